@@ -1,0 +1,86 @@
+"""Files that appear whole or not at all."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from coreset.errors import CoresetError
+
+STANDARD_STREAM = "-"
+
+
+def check_writable(path: Path | str, force: bool, inputs: Sequence[Path] = ()) -> None:
+    """Refuse, before any work is done, a file that may not or cannot be written."""
+    if str(path) == STANDARD_STREAM:
+        return
+    path = Path(path)
+    with writing_errors(path):
+        if path.exists() and any(path.samefile(source) for source in inputs if Path(source).exists()):
+            raise CoresetError(f"{path} is the input, which is never written to. Name another file.")
+        if path.is_dir():
+            raise CoresetError(f"{path} is a folder. Name a file to write.")
+        if path.is_file() and not force:
+            raise CoresetError(f"{path} exists. Add --force to replace it.")
+        if not is_stream(path):
+            check_folder(path)
+
+
+def check_folder(path: Path) -> None:
+    folder = Path(os.path.realpath(path)).parent
+    if not folder.is_dir():
+        raise CoresetError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise CoresetError(f"Cannot write {path}: no permission to write in {folder}.")
+
+
+def is_stream(path: Path | str) -> bool:
+    """Whether this is standard output, a device or a pipe, which is written to and never replaced."""
+    target = Path(path)
+    return str(path) == STANDARD_STREAM or (target.exists() and not target.is_file() and not target.is_dir())
+
+
+@contextmanager
+def atomic_file(path: Path | str, like: Sequence[Path] = ()) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` on success, no more widely readable than the `like` files."""
+    with writing_errors(path):
+        if str(path) == STANDARD_STREAM:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif is_stream(path):
+            with Path(path).open("wb") as file:
+                yield file
+        else:
+            target = Path(os.path.realpath(path))
+            mode, scratch = narrowest_mode([*like, target]), scratch_beside(target)
+            try:
+                with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                    yield file
+                scratch.replace(target)
+            finally:
+                scratch.unlink(missing_ok=True)
+
+
+def scratch_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
+
+
+def narrowest_mode(like: Sequence[Path], widest: int = 0o666) -> int:
+    """The owner keeps full use of the result; others get only what every one of these files gives them."""
+    for path in map(Path, like):
+        if path.exists():
+            widest &= path.stat().st_mode | 0o700
+    return widest
+
+
+@contextmanager
+def writing_errors(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has had enough, as `head` does, which is no fault of the input
+    except OSError as error:
+        raise CoresetError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,0 +1,178 @@
+"""Typed tables whose structs are flattened for matching: Parquet, Arrow files and Arrow's memory."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.errors import CoresetError
+from coreset.tables.bridge import take_rows
+from coreset.tables.nesting import flatten, leaves
+from coreset.tables.reading import MAX_NESTING, check_width
+from coreset.tables.storage import Source, split_suffix
+from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names, within
+
+
+class NestedTable(Table):
+    suffix = ".parquet"
+
+    def describe(self, stored: pa.Schema) -> None:
+        """Set the flat schema from the stored one. The index that pandas stores is kept in outputs, but is no column."""
+        self.stored_schema = stored
+        if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
+            raise CoresetError(f"{self.name} is nested deeper than the limit of {MAX_NESTING} levels.")
+        flat = [(leaf, field.name) for field in stored for leaf in leaves(field)]
+        check_width(self.name, len(flat))
+        self.flat_names = unique_names(leaf.name for leaf, _ in flat)
+        self.roots = {name: root for name, (_, root) in zip(self.flat_names, flat, strict=True)}
+        named = (leaf.with_name(name) for name, (leaf, _) in zip(self.flat_names, flat, strict=True))
+        self.schema = pa.schema([field for field in named if not field.name.startswith("__index_level_")])
+        self.is_flat = self.schema.names == stored.names
+
+    @abstractmethod
+    def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
+        """Like `pieces`, as stored. It may give more columns than `roots`."""
+
+    def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]:
+        start = int(rows[0])
+        return pick(self.stored_pieces(self.pass_rows, start, roots), rows - start)
+
+    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+        return (self.flat(piece, columns) for piece in self.stored_pieces(size, start, self._roots(columns)))
+
+    def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
+        return (self.flat(piece, columns) for piece in self.stored(rows, self._roots(columns)))
+
+    def _roots(self, columns: Columns) -> Columns:
+        return columns if self.is_flat and columns else None
+
+    def flat(self, piece: pa.Table, columns: Columns) -> pa.Table:
+        if self.is_flat:
+            return only(piece, columns)
+        return only(flatten(piece).rename_columns(self.flat_names), self.schema.names if columns is None else columns)
+
+
+def _depth(kind: pa.DataType, above: int = 0) -> int:
+    children = [kind.field(at).type for at in range(kind.num_fields)] if above <= MAX_NESTING else []
+    return max((_depth(child, above + 1) for child in children), default=above)
+
+
+class ArrowTable(NestedTable):
+    """An Arrow table in memory."""
+
+    name = "the table"
+    format = "Arrow table"
+
+    def __init__(self, data: pa.Table) -> None:
+        self.data, self.row_count = data, len(data)
+        self.row_bytes = max(1, data.get_total_buffer_size() // max(1, len(data)))
+        self.describe(data.schema)
+
+    def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
+        yield self.data.slice(start) if start else self.data
+
+    def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]:
+        data = only(self.data, roots)
+        return (take_rows(data, rows[at : at + self.pass_rows]) for at in range(0, len(rows), self.pass_rows))
+
+
+class GroupedFile(NestedTable):
+    """A file of row groups, each of which can be read alone."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.name, self.paths = source, source.name, source.paths
+        with source.errors():
+            schema, sizes, byte_count = self.survey()
+        self.describe(schema)
+        self.bounds = [0, *accumulate(sizes)]
+        self.row_count = self.bounds[-1]
+        self.row_bytes = max(byte_count // max(1, self.row_count), 8 * len(self.schema))
+
+    @abstractmethod
+    def survey(self) -> tuple[pa.Schema, list[int], int]:
+        """The schema, each group's rows, and the size in memory."""
+
+    @abstractmethod
+    def read_groups(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.RecordBatch]: ...
+
+    def open(self) -> pa.NativeFile:
+        self.source.check_unchanged()
+        if self.source.compression or not self.paths:
+            return pa.BufferReader(b"".join(self.source.blocks()))
+        return pa.OSFile(str(self.source.path))
+
+    def _read(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.Table]:
+        with self.source.errors():
+            for batch in self.read_groups(groups, size, roots):
+                self.source.check_unchanged()
+                piece = pa.Table.from_batches([batch])
+                piece.validate(full=True)
+                yield piece.replace_schema_metadata(self.stored_schema.metadata)
+
+    def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
+        first = int(np.searchsorted(self.bounds, start, "right")) - 1
+        groups = list(range(first, len(self.bounds) - 1))
+        return skip_rows(self._read(groups, min(size, self.pass_rows), roots), start - self.bounds[first])
+
+    def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]:
+        groups = np.flatnonzero(np.diff(np.searchsorted(rows, self.bounds))).tolist()
+        starts = accumulate((self.bounds[group + 1] - self.bounds[group] for group in groups), initial=0)
+        spans = zip(groups, starts, strict=False)
+        places = [within(rows, self.bounds[group], self.bounds[group + 1]) + start for group, start in spans]
+        return pick(self._read(groups, self.pass_rows, roots), np.concatenate(places))
+
+    def content(self) -> Iterator[Any]:
+        return self.source.raw_blocks()
+
+
+class ParquetTable(GroupedFile):
+    format = "Parquet"
+
+    def _reader(self, file: pa.NativeFile) -> Any:
+        from pyarrow import parquet
+
+        # Without a buffer size, a column's whole chunk is read at once, however large its row group is.
+        return parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
+
+    def survey(self) -> tuple[pa.Schema, list[int], int]:
+        with self.open() as file:
+            reader = self._reader(file)
+            groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
+            stored = sum(group.total_byte_size for group in groups)
+            first = next(reader.iter_batches(64, use_threads=False), None)  # dictionaries hide the size of long strings
+            sampled = first.nbytes // len(first) * reader.metadata.num_rows if first else 0
+            return reader.schema_arrow, [group.num_rows for group in groups], max(stored, sampled)
+
+    def read_groups(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.RecordBatch]:
+        with self.open() as file:
+            reader = self._reader(file)
+            for group in groups:
+                yield from reader.iter_batches(size, [group], roots)
+
+
+class FeatherTable(GroupedFile):
+    """Arrow's file format, or its stream format, in which Hugging Face saves data sets."""
+
+    format = "Arrow"
+
+    def survey(self) -> tuple[pa.Schema, list[int], int]:
+        extension = split_suffix(self.source.inner_name)[1]
+        self.suffix = extension if extension.lower() in (".feather", ".ipc") else ".arrow"
+        with self.open() as file:
+            self.is_stream = file.read(6) != b"ARROW1"
+            file.seek(0)
+            reader = pa.ipc.open_stream(file) if self.is_stream else pa.ipc.open_file(file)
+            batches = reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            sizes = [(len(batch), batch.get_total_buffer_size()) for batch in batches]
+            return reader.schema, [rows for rows, _ in sizes], sum(size for _, size in sizes)
+
+    def read_groups(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.RecordBatch]:
+        with self.open() as file:
+            if self.is_stream:
+                wanted = set(groups)
+                yield from (batch for at, batch in enumerate(pa.ipc.open_stream(file)) if at in wanted)
+            else:
+                yield from map(pa.ipc.open_file(file).get_batch, groups)

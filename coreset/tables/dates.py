@@ -1,0 +1,104 @@
+"""Dates and times of day as people spell them, read as seconds since 1970 or since midnight."""
+
+import re
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coreset.tables.bridge import by_distinct, by_word, raw_values, to_mask
+from coreset.tables.reading import DAY_FIRST
+
+TIME_OF_DAY = "time"
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH = "|".join([*_MONTHS, "sept", *(month[:3] for month in _MONTHS)])
+_CLOCK = (
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?"
+)
+_DAY = (
+    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<day>(?:\d{{1,4}}|{_MONTH})(?:(?:st|nd|rd|th)?[-/., ]+(?:\d{{1,4}}|{_MONTH})){{1,2}})"
+)
+DATE_PATTERN = rf"^{_DAY}(?:(?:t|,? +){_CLOCK})?$"
+TIME_PATTERN = rf"^{_CLOCK}$"
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def typed_seconds(cells: pa.Array) -> NDArray[np.float64]:
+    """Arrow's timestamps, dates, times and durations."""
+    ticks = raw_values(cells, np.int32 if cells.type.bit_width == 32 else np.int64)
+    seconds = ticks * 86400.0 if pa.types.is_date32(cells.type) else ticks / _TICKS[getattr(cells.type, "unit", "ms")]
+    return np.where(to_mask(cells.is_valid()), seconds, np.nan) if cells.null_count else seconds
+
+
+def read_dates(cells: pa.Array, order: str) -> NDArray[np.float64]:
+    """Strings as seconds, with NaN for all that are no date. `order` settles 01/02/2024, or is TIME_OF_DAY."""
+    seconds = None if order == TIME_OF_DAY else read_iso(cells)
+    return by_distinct(cells, lambda distinct: _read_spelt(distinct, order)) if seconds is None else seconds
+
+
+def read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
+    for zone in (None, "UTC"):
+        try:
+            cells[:32].cast(pa.timestamp("us", zone))
+            return typed_seconds(cells.cast(pa.timestamp("us", zone)))
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _read_spelt(cells: pa.Array, order: str) -> NDArray[np.float64]:
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
+    found = pc.extract_regex(words, TIME_PATTERN if order == TIME_OF_DAY else DATE_PATTERN)
+    parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+    days = 0 if order == TIME_OF_DAY else by_word(parts["day"], lambda word: _day_number(word, order))
+    return days * 86400 + _clock_seconds(parts)
+
+
+def _clock_seconds(parts: dict[str, pa.Array]) -> NDArray[np.float64]:
+    hour, minute, second = (
+        by_word(parts[name], lambda word: float(word or 0)) for name in ("hour", "minute", "second")
+    )
+    half = by_word(parts["half"], lambda word: {"a": 0, "p": 12}.get(word[:1], np.nan))
+    seconds = np.where(np.isnan(half), hour, hour % 12 + half) * 3600 + minute * 60 + second
+    seconds += by_word(parts["fraction"], lambda word: float(f"0.{word}")) - by_word(parts["zone"], _zone_seconds)
+    return np.where((hour <= 24) & (minute < 60) & (second <= 60), seconds, np.nan)
+
+
+def _zone_seconds(zone: str) -> float:
+    digits = zone[1:].replace(":", "").ljust(4, "0")
+    return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if zone.startswith("-") else 1)
+
+
+def _day_number(word: str, order: str) -> float:
+    """Days since 1970, or NaN."""
+    parts = _year_month_day(word, order)
+    if parts is None or len(parts[0]) not in (2, 4) or not (parts[0] + parts[2]).isdecimal() or len(parts[2]) > 2:
+        return np.nan
+    year, day = int(parts[0]), int(parts[2])
+    month = int(parts[1]) if parts[1].isdecimal() else [name[:3] for name in _MONTHS].index(parts[1][:3]) + 1
+    if len(parts[0]) == 2:
+        year += 2000 if year < 69 else 1900
+    try:
+        return (date(year, month, day) - date(1970, 1, 1)).days
+    except ValueError:
+        return np.nan
+
+
+def _year_month_day(word: str, order: str) -> tuple[str, str, str] | None:
+    parts = re.findall(rf"\d+|{_MONTH}", word)
+    named = [not part.isdecimal() for part in parts]
+    if len(parts) == 2:  # a month of a year
+        year, month = parts if len(parts[0]) == 4 and not named[0] else parts[::-1]
+        is_month = any(named) or (len(month) == 2 and re.fullmatch(r"\d+[-/]\d+", word))
+        return (year, month, "1") if is_month and re.fullmatch(r"(1[6-9]|2[01])\d\d", year) else None
+    first, second, third = parts
+    if not any(named) and (" " in word or "," in word or ("." in word and len(word) < 8)):
+        return None  # a list of numbers, or a version such as 1.2.10
+    if len(first) == 4 and not named[0]:
+        return first, second, third
+    return (third, second, first) if named[1] or (order == DAY_FIRST and not named[0]) else (third, first, second)

@@ -1,0 +1,75 @@
+"""Numbers as people spell them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coreset.tables.bridge import by_distinct, from_numpy, to_floats, to_mask
+
+_CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
+_PLAIN = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
+
+
+def dressed_pattern(decimal: str) -> str:
+    """A number with thousands separators, a currency or percent sign, or an accountant's minus."""
+    group = f"[{',' if decimal == '.' else '.'} '’]"
+    integer = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
+    amount = rf"(?:{integer}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    signed = rf"[-+]? ?(?:{_CURRENCY} ?)?[-+]?{amount} ?(?:%|{_CURRENCY})?"
+    return rf"^(?:{signed}-?|(?:{_CURRENCY} ?)?\({signed}\))$"
+
+
+def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return to_mask(pc.match_substring_regex(cells, pattern))
+
+
+def read_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
+    """Strings as numbers, with NaN for all that are none."""
+    cells = with_points(cells, decimal)
+    if (values := read_clean(cells)) is not None:
+        return values
+    cells = pc.ascii_trim_whitespace(cells)
+    values = _read_plain(cells)
+    if (rest := np.isnan(values)).any():
+        values[rest] = by_distinct(cells.filter(from_numpy(rest)), _read_dressed)
+    return values
+
+
+def with_points(cells: pa.Array, decimal: str) -> pa.Array:
+    """Decimal commas become points, and points commas, in one pass over the column's bytes."""
+    if decimal == "." or not len(cells):
+        return cells
+    own = pa.concat_arrays([cells])  # a slice shares the bytes of its whole
+    valid, offsets, data = own.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().translate(_SWAP_MARKS))
+    return pa.Array.from_buffers(own.type, len(own), [valid, offsets, swapped])
+
+
+def read_clean(cells: pa.Array) -> NDArray[np.float64] | None:
+    """The numbers, if every cell is one as a program would write it."""
+    try:
+        cells[:32].cast(pa.float64())  # a cast does not stop at its first failure, and failures are slow
+        return to_floats(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_plain(cells: pa.Array) -> NDArray[np.float64]:
+    values = np.full(len(cells), np.nan)
+    plain = matches(cells, _PLAIN)
+    values[plain] = to_floats(cells.filter(from_numpy(plain)).cast(pa.float64()))
+    return values
+
+
+def _read_dressed(cells: pa.Array) -> NDArray[np.float64]:
+    if not matches(cells, r"[\p{Nd}∞]").any():
+        return np.full(len(cells), np.nan)
+    replace = pc.replace_substring_regex
+    cells = replace(replace(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")), "[−–]", "-"), "∞", "inf")
+    values = _read_plain(cells)
+    dressed = np.isnan(values) & matches(cells, dressed_pattern("."))
+    amounts = cells.filter(from_numpy(dressed))
+    values[dressed] = _read_plain(replace(amounts, r"[^\d.]+", "")) * np.where(matches(amounts, r"[-(]"), -1, 1)
+    return values

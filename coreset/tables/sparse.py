@@ -1,0 +1,73 @@
+"""SciPy's sparse matrices, which are never made dense."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.errors import CoresetError
+from coreset.tables.bridge import from_numpy
+from coreset.tables.storage import Source
+from coreset.tables.table import SPARSE_WIDTH, Columns, Extra, Rows, Table
+
+SPARSE_MEMBERS = {"format.npy", "shape.npy", "data.npy"}
+
+
+class SparseTable(Table):
+    """One column that maps positions to values."""
+
+    name = "the matrix"
+    format = "sparse matrix"
+    suffix = ".npz"
+
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2:
+            raise CoresetError(f"{self.name} must have two dimensions, rows and columns.")
+        self.layout, self.matrix, self.row_count = matrix.format, matrix.tocsr(), matrix.shape[0]
+        self.row_bytes = 8 + 8 * self.matrix.nnz // max(1, self.row_count)
+        kind = pa.map_(pa.int32(), pa.float32() if matrix.dtype == np.float32 else pa.float64())
+        self.schema = pa.schema([pa.field("0", kind, metadata={SPARSE_WIDTH: str(matrix.shape[1])})])
+
+    def _to_arrow(self, part: Any) -> pa.Table:
+        part.sum_duplicates()
+        values = from_numpy(part.data).cast(self.schema.types[0].item_type, safe=False)
+        column = pa.MapArray.from_arrays(
+            *(from_numpy(own.astype(np.int32)) for own in (part.indptr, part.indices)), values
+        )
+        return pa.Table.from_arrays([column], schema=self.schema)
+
+    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+        return (self._to_arrow(self.matrix[at : at + size].copy()) for at in range(start, self.row_count, size))
+
+    def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
+        yield self._to_arrow(self.matrix[rows])
+
+    def content(self) -> Iterator[Any]:
+        yield repr((self.matrix.shape, self.matrix.dtype)).encode()
+        yield from map(np.ascontiguousarray, (self.matrix.indptr, self.matrix.indices, self.matrix.data))
+
+    def subset(self, rows: Rows, drop: Sequence[str] = ()) -> Any:
+        return self.matrix[rows].asformat(self.layout)
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy(self, rows: Rows, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+        from scipy import sparse
+
+        if extra:
+            raise CoresetError(f'A sparse matrix has no room for "{next(iter(extra))}". Write a .parquet file with -o.')
+        sparse.save_npz(file, self.subset(rows))
+
+
+def open_sparse(source: Source) -> SparseTable:
+    from scipy import sparse
+
+    with source.errors(KeyError), source.raw() as file:
+        matrix = sparse.load_npz(file)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+    table = SparseTable(matrix)
+    table.name, table.paths = source.name, source.paths
+    return table

@@ -1,0 +1,104 @@
+"""A text file as bytes in which separators, quotes and line ends are their ASCII selves."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from coreset.errors import CoresetError
+from coreset.tables.storage import Source, after
+
+_EVIDENCE_BYTES = 32 << 10
+_MARKS = {"utf-8": codecs.BOM_UTF8, "utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
+_MARKS |= {"utf-32-le": codecs.BOM_UTF32_LE, "utf-32-be": codecs.BOM_UTF32_BE}
+
+
+class Text:
+    """UTF-16 and UTF-32 are turned into UTF-8 on the way in and back on the way out. The rest stay as they are."""
+
+    def __init__(self, source: Source, encoding: str | None) -> None:
+        self.source, self.name = source, source.name
+        start = next(source.blocks(), b"")[:4]
+        self.encoding = _exact_codec(encoding or _detect(source), start)
+        self.is_wide = self.encoding.startswith(("utf-16", "utf-32"))
+        self.codec = "utf-8" if self.is_wide else self.encoding  # of the bytes that `blocks` gives
+        mark = _MARKS.get(self.encoding, b"")
+        self.mark = mark if start.startswith(mark) else b""
+
+    @property
+    def seeks(self) -> bool:
+        """Whether `blocks` starts at an offset without reading up to it."""
+        return not self.is_wide and (not self.source.compression or self.source.held is not None)
+
+    def blocks(self, offset: int = 0) -> Iterator[bytes]:
+        """The content after any byte-order mark, from an offset on."""
+        if not self.is_wide:
+            return self.source.blocks(len(self.mark) + offset)
+        words = codecs.iterdecode(self.source.blocks(len(self.mark)), self.encoding)
+        return after(self._narrow(words), offset)
+
+    def _narrow(self, words: Iterator[str]) -> Iterator[bytes]:
+        try:
+            yield from (block.encode() for block in words)
+        except UnicodeError as error:
+            raise CoresetError(f"{self.name} is not all {self.encoding}. Name its encoding with --encoding.") from error
+
+    def decode(self, data: bytes, offset: int | None = None) -> str:
+        try:
+            return data.decode(self.codec)
+        except UnicodeDecodeError as error:
+            where = self.name if offset is None else self.place(offset + error.start)
+            raise CoresetError(f"{where} is not {self.encoding} text. Name the encoding with --encoding.") from error
+
+    def restore(self, data: bytes) -> bytes:
+        """Bytes from `blocks` as the file has them."""
+        return data.decode().encode(self.encoding) if self.is_wide else data
+
+    def place(self, offset: int) -> str:
+        """The line that an offset lies in, for a message."""
+        line, last = 1, b""
+        for block in self.blocks():
+            part = block[:offset]
+            line += part.count(b"\n") + part.count(b"\r") - (last + part).count(b"\r\n")
+            offset, last = offset - len(part), part[-1:]
+            if not offset:
+                break
+        return f"Line {line:,} of {self.name}"
+
+
+def _detect(source: Source) -> str:
+    evidence = _evidence(source)
+    if not evidence:
+        return "utf-8"
+    import chardet
+
+    if encoding := chardet.detect(evidence)["encoding"]:
+        return encoding
+    raise CoresetError(f"{source.name} is neither text nor a known format. If it is text, name its --encoding.")
+
+
+def _evidence(source: Source) -> bytes:
+    """The lines that tell encodings apart, however late they come. Plain ASCII has none."""
+    found = b""
+    for index, block in enumerate(source.blocks()):
+        if index == 0 and (block[:512].count(0) > len(block[:512]) // 16 or block.startswith(tuple(_MARKS.values()))):
+            return block[:_EVIDENCE_BYTES]
+        if not block.isascii():
+            # A character may straddle two blocks, so the ends of a block are no evidence.
+            inner = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", block) if index else block
+            lines = [line for line in inner.splitlines(keepends=True) if not line.isascii()]
+            found += b"".join(lines[:-1] if found or lines[1:] else lines)
+        if len(found) >= _EVIDENCE_BYTES:
+            break
+    return found
+
+
+def _exact_codec(encoding: str, start: bytes) -> str:
+    """The codec's name, with the byte order spelt out and no mark of its own."""
+    try:
+        "".encode(encoding)
+        name = codecs.lookup(encoding).name
+    except LookupError as error:
+        raise CoresetError(f'--encoding "{encoding}" is unknown. Try utf-8, utf-16 or cp1252.') from error
+    if name in ("utf-16", "utf-32"):
+        return f"{name}-be" if start.startswith(_MARKS[f"{name}-be"]) else f"{name}-le"
+    return {"utf-8-sig": "utf-8", "ascii": "utf-8"}.get(name, name)
