@@ -1,7 +1,7 @@
 """Between NumPy and Arrow by way of buffers: pyarrow's own conversions import pandas, which takes 0.3 s."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:

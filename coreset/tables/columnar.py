@@ -16,43 +16,53 @@ from coreset.tables.storage import Source, split_suffix
 from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names, within
 
 
+class Flattening:
+    """From a stored schema to a flat one. The index that pandas stores is kept in outputs, but is no column."""
+
+    def __init__(self, stored: pa.Schema, name: str) -> None:
+        if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
+            raise CoresetError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels.")
+        flat = [leaf for field in stored for leaf in leaves(field)]
+        check_width(name, len(flat))
+        self.stored, self.names = stored, unique_names(leaf.name for leaf in flat)
+        named = (leaf.with_name(own) for own, leaf in zip(self.names, flat, strict=True))
+        self.schema = pa.schema([field for field in named if not field.name.startswith("__index_level_")])
+        self.is_flat = self.schema.names == stored.names
+
+    def roots(self, columns: Columns) -> Columns:
+        """The stored columns to read for these flat ones."""
+        return columns if self.is_flat and columns else None
+
+    def apply(self, piece: pa.Table, columns: Columns) -> pa.Table:
+        if self.is_flat:
+            return only(piece, columns)
+        return only(flatten(piece).rename_columns(self.names), self.schema.names if columns is None else columns)
+
+
 class NestedTable(Table):
     suffix = ".parquet"
 
     def describe(self, stored: pa.Schema) -> None:
-        """Set the flat schema from the stored one. The index that pandas stores is kept in outputs, but is no column."""
-        self.stored_schema = stored
-        if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
-            raise CoresetError(f"{self.name} is nested deeper than the limit of {MAX_NESTING} levels.")
-        flat = [(leaf, field.name) for field in stored for leaf in leaves(field)]
-        check_width(self.name, len(flat))
-        self.flat_names = unique_names(leaf.name for leaf, _ in flat)
-        self.roots = {name: root for name, (_, root) in zip(self.flat_names, flat, strict=True)}
-        named = (leaf.with_name(name) for name, (leaf, _) in zip(self.flat_names, flat, strict=True))
-        self.schema = pa.schema([field for field in named if not field.name.startswith("__index_level_")])
-        self.is_flat = self.schema.names == stored.names
+        self.flattening = Flattening(stored, self.name)
+        self.schema = self.flattening.schema
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return self.flattening.stored
 
     @abstractmethod
     def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
         """Like `pieces`, as stored. It may give more columns than `roots`."""
 
-    def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]:
-        start = int(rows[0])
-        return pick(self.stored_pieces(self.pass_rows, start, roots), rows - start)
+    @abstractmethod
+    def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]: ...
 
     def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
-        return (self.flat(piece, columns) for piece in self.stored_pieces(size, start, self._roots(columns)))
+        pieces = self.stored_pieces(size, start, self.flattening.roots(columns))
+        return (self.flattening.apply(piece, columns) for piece in pieces)
 
     def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
-        return (self.flat(piece, columns) for piece in self.stored(rows, self._roots(columns)))
-
-    def _roots(self, columns: Columns) -> Columns:
-        return columns if self.is_flat and columns else None
-
-    def flat(self, piece: pa.Table, columns: Columns) -> pa.Table:
-        if self.is_flat:
-            return only(piece, columns)
-        return only(flatten(piece).rename_columns(self.flat_names), self.schema.names if columns is None else columns)
+        return (self.flattening.apply(piece, columns) for piece in self.stored(rows, self.flattening.roots(columns)))
 
 
 def _depth(kind: pa.DataType, above: int = 0) -> int:

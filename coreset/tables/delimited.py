@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -96,6 +97,10 @@ class DelimitedTable(IndexedTable):
         for batch in self.batches(self.pass_rows, 0, empty) if empty else ():
             empty = [name for name in empty if not pc.any(pc.match_substring_regex(batch[name], r"\S")).as_py()]
         self.schema = pa.schema([field for field in self.schema if field.name not in empty])
+
+    @property
+    def spelling(self) -> tuple[Any, ...]:
+        return *super().spelling, *self.names
 
     def _row(self, records: Records, index: int) -> Row:
         return [unquote(cell, self.dialect).decode(self.text.codec, "replace") for cell in records.cells(index)]

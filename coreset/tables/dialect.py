@@ -101,4 +101,4 @@ def _detect(sample: str, separator: bytes | None) -> Dialect:
     unquoted = not found.quotechar and found.delimiter == "\t" and re.search(r'(^|\t)"', sample, re.MULTILINE)
     quote = b"" if unquoted else b"'" if found.quotechar == "'" and '"' not in sample else b'"'
     escape = b"\\" if found.escapechar == "\\" and '\\"' in sample else b""
-    return Dialect(found.delimiter.encode(), quote, escape)
+    return Dialect((found.delimiter or "").encode(), quote, escape)

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from coreset.tables.text import Text
 
 _TAIL_BYTES = 64 << 10  # the last block has at least this much, so that it holds any notes below the data
 _PARSERS = 2
+
+Parser = Callable[[bytes], pa.Table]
 
 
 class Block(NamedTuple):
@@ -92,12 +95,12 @@ class IndexedTable(Table):
             self._cut_short()
         return records.lines(found[rows])
 
-    def _parse(self, block: Block, data: bytes, rows: Rows | None, columns: Columns) -> pa.Table:
+    def _parse(self, block: Block, data: bytes, rows: Rows | None, parse: Parser) -> pa.Table:
         """Some of a block's rows, or all of them."""
         if rows is None and not block.clean:
             rows = np.arange(block.row_count)
         try:
-            piece = self.parse(data if rows is None else b"".join(self._lines(block, data, rows)), columns)
+            piece = parse(data if rows is None else b"".join(self._lines(block, data, rows)))
             if len(piece) != (block.row_count if rows is None else len(rows)):
                 raise ValueError("the rows cannot be told apart")
         except ValueError as error:
@@ -115,11 +118,19 @@ class IndexedTable(Table):
 
     def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
         blocks = self.blocks[bisect_right(self.blocks, start, key=lambda block: block.first_row) - 1 :]
-        jobs = ((block, data, None, columns) for block, data in self._read(blocks))
+        jobs = ((block, data, None, partial(self.parse, columns=columns)) for block, data in self._read(blocks))
         return skip_rows(_ahead(self._parse, jobs), start - blocks[0].first_row)
 
     def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
-        return _ahead(self._parse, ((*found, columns) for found in self._holding(rows)))
+        return self.parse_rows(rows, partial(self.parse, columns=columns))
+
+    def parse_rows(self, rows: Rows, parse: Parser) -> Iterator[pa.Table]:
+        return _ahead(self._parse, ((*found, parse) for found in self._holding(rows)))
+
+    @property
+    def spelling(self) -> tuple[Any, ...]:
+        """What two files must have in common for their lines to share a third."""
+        return type(self), self.text.encoding, self.dialect
 
     def content(self) -> Iterator[Any]:
         yield repr((self.text.encoding, self.dialect, len(self.above), self.row_count)).encode()

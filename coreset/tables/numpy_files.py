@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.tables.arrays import ArrayTable, read_rows
-from coreset.tables.storage import HELD_BYTES, Source, zip_member
+from coreset.tables.storage import Source, zip_member
 from coreset.tables.table import Extra, Rows
 
 
@@ -70,7 +70,7 @@ class NumpyFile(ArrayTable):
         if self.paths and not self.source.compression:
             with self.source.errors():
                 return np.load(self.source.path, mmap_mode="r", allow_pickle=False)
-        if name not in self.held and (self.headers[name].size <= HELD_BYTES or self.headers[name].fortran):
+        if name not in self.held and (self.headers[name].size <= self.source.room or self.headers[name].fortran):
             with self._open(name) as file:
                 self.held[name] = npy.read_array(file, allow_pickle=False)
         return self.held.get(name)

@@ -12,10 +12,13 @@ import pyarrow as pa
 from coreset.errors import CoresetError
 from coreset.tables.atomic import atomic_file, check_writable, is_stream
 from coreset.tables.converting import BINARY_WRITERS, JSON_WRITERS, TEXT_WRITERS, Writer
+from coreset.tables.images import ImageFolder
+from coreset.tables.listing import AND_THE_REST, is_glob
+from coreset.tables.sheet_writer import write_workbook
 from coreset.tables.storage import packed, split_suffix
 from coreset.tables.table import Extra, Rows, Table
 
-_WRITERS: dict[str, Writer] = TEXT_WRITERS | JSON_WRITERS | BINARY_WRITERS
+_WRITERS: dict[str, Writer] = TEXT_WRITERS | JSON_WRITERS | BINARY_WRITERS | {".xlsx": write_workbook}
 _ALIASES = {".ndjson": ".jsonl"}
 
 
@@ -30,13 +33,16 @@ class Output:
 def default_output(table: Table, tag: str = "coreset") -> Path:
     """NAME.coreset.EXT in the current folder."""
     table = table.original
-    name = Path(table.name).resolve().name if Path(table.name).is_dir() else split_suffix(table.name)[0]
-    stem = re.sub(r"[*?\[].*", "", name).rstrip("-_. ") if len(table.paths) > 1 else name
+    named = Path(re.sub(r"[-_. ]*[*?\[].*", "", table.name) if is_glob(Path(table.name)) else table.name)
+    stem = named.resolve().name if named.is_dir() else split_suffix(named.name.removesuffix(AND_THE_REST))[0]
     return Path(f"{stem if table.paths and stem else 'data'}.{tag}{table.suffix}")
 
 
 def check_output(table: Table, output: Output) -> None:
     """Refuse, before any work is done, an output that could not be written."""
+    if images := _as_folder(table, output):
+        images.check_target(Path(output.path), output.force)
+        return
     check_writable(output.path, output.force, table.paths)
     _format(table.original, output)
     if set(table.original.schema.names) <= set(output.drop):
@@ -50,14 +56,28 @@ def write_rows(table: Table, rows: Rows, output: Output, extra: Extra = MappingP
     extra = {name: np.asarray(values) for name, values in extra.items()}
     if taken := [name for name in extra if name in table.schema.names and name not in output.drop]:
         raise CoresetError(f'{table.name} already has a column "{taken[0]}". Choose another name, or --drop it.')
+    if images := _as_folder(table, output):
+        images.write_folder(rows, Path(output.path), output.link, extra)
+    else:
+        _write_file(table, rows, output, extra)
+
+
+def _as_folder(table: Table, output: Output) -> ImageFolder | None:
+    """The table, if it is images that go to a folder and not to a list."""
+    is_list = is_stream(output.path) or split_suffix(str(output.path).lower())[1] in _WRITERS
+    return table.original if isinstance(table.original, ImageFolder) and not is_list else None
+
+
+def _write_file(table: Table, rows: Rows, output: Output, extra: Extra) -> None:
     extension, compression = _format(table, output)
+    drop = ["label"] if isinstance(table, ImageFolder) and extension == ".txt" else output.drop
     member = split_suffix(str(output.path))[0] + extension
     with atomic_file(output.path, table.paths) as file, packed(file, compression, member) as stream:
         if _is_own(table, extension):
-            table.copy(rows, stream, output.drop, extra)
+            table.copy(rows, stream, drop, extra)
             return
         try:
-            _WRITERS[extension](table.outgoing(rows, output.drop, extra, extension not in TEXT_WRITERS), stream)
+            _WRITERS[extension](table.outgoing(rows, drop, extra, extension not in TEXT_WRITERS), stream)
         except (pa.ArrowException, OverflowError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error
@@ -77,7 +97,7 @@ def _format(table: Table, output: Output) -> tuple[str, str]:
     """The extension and the compression to write."""
     _, extension, compression = split_suffix(str(output.path).lower())
     if not extension and (compression or is_stream(output.path)):
-        extension = _own_format(table)[0] or ".csv"
+        extension = _own_format(table)[0] or (".txt" if isinstance(table, ImageFolder) else ".csv")
     if extension not in _WRITERS and not _is_own(table, extension):
         known = ".csv, .tsv, .txt, .jsonl, .json, .parquet, .arrow, .xlsx, .npy or .npz"
         raise CoresetError(f"Cannot tell a format from the name {output.path}. End it in {known}.")

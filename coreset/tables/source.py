@@ -1,37 +1,130 @@
 """The one door to every kind of data."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
 from coreset.tables.columnar import FeatherTable, ParquetTable
+from coreset.tables.images import IMAGE_SUFFIXES, ImageFolder
+from coreset.tables.listing import AND_THE_REST, DATA_SUFFIXES, extension, is_glob, list_files
 from coreset.tables.memory import open_memory
 from coreset.tables.numpy_files import NumpyFile
 from coreset.tables.reading import Reading
-from coreset.tables.storage import Source
+from coreset.tables.several import SeveralFiles
+from coreset.tables.sparse import SPARSE_MEMBERS, open_sparse
+from coreset.tables.storage import HELD_BYTES, Source
 from coreset.tables.table import Table
 from coreset.tables.text import Text
+from coreset.tables.workbook import Workbook
+
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_FOREIGN = {b"\x80\x02": "pickle", b"\x80\x03": "pickle", b"\x80\x04": "pickle", b"\x80\x05": "pickle", b"%PDF-": "PDF"}
+_FOREIGN |= {b"SQLite format": "database", b"\x89HDF": "HDF5 file", b"\x89PNG": "image", b"\xff\xd8\xff": "image"}
 
 
 def open_table(data: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
+    """A table of a path, "-", a glob, a folder, a list of paths, or data in memory. It has rows and columns."""
     if isinstance(data, Table):
         return data
-    table = open_file(Path(data), reading) if isinstance(data, str | os.PathLike) else open_memory(data)
+    paths = _as_paths(data)
+    table = _open_paths(paths, reading) if paths else open_memory(data)
     if not table.row_count or not len(table.schema):
-        raise CoresetError(f"{table.name} has no rows.")
+        raise CoresetError(f"{table.name} has no {'columns' if table.row_count else 'rows'}.")
     table.decimal, table.dates = reading.decimal or table.decimal, reading.dates or table.dates
     return table
 
 
-def open_file(path: Path, reading: Reading) -> Table:
-    from coreset.tables.delimited import open_text
+def _as_paths(data: Any) -> list[Path]:
+    """A list of strings is text, unless every one of them is a data file's name or a folder's."""
+    if isinstance(data, str | os.PathLike):
+        if not os.fspath(data):
+            raise CoresetError("The name of the data is empty.")
+        return [Path(data)]
+    return list(map(Path, data)) if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
 
-    source = Source(path)
-    if source.signature.startswith(b"PAR1"):
+
+def _is_path(item: object) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    kind = extension(item)
+    return item == "-" or kind in DATA_SUFFIXES or (kind not in IMAGE_SUFFIXES and os.path.exists(item))  # noqa: PTH110
+
+
+def _open_paths(paths: Sequence[Path], reading: Reading) -> Table:
+    is_folder = os.path.isdir(paths[0])  # noqa: PTH112
+    if len(paths) == 1 and not is_folder and not is_glob(paths[0]):
+        return _open_file(Source(paths[0]), reading)
+    files, notes = list_files(paths)
+    is_one_folder = len(paths) == 1 and is_folder
+    root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))  # noqa: PTH100
+    table: Table
+    if all(extension(file) in IMAGE_SUFFIXES for file in files):
+        table = ImageFolder(paths[0] if is_one_folder else root, files)
+    else:
+        sources = [Source(file, HELD_BYTES // len(files)) for file in files]
+        notes += [f"Passed over {source.name}, which is empty." for source in sources if not source.signature]
+        parts = [_open_file(source, reading) for source in [own for own in sources if own.signature] or sources]
+        name = str(paths[0]) + (AND_THE_REST if paths[1:] else "")
+        root = Path(os.path.abspath(paths[0])) if is_one_folder else root  # noqa: PTH100
+        is_alone = len(parts) == 1 and "=" not in str(files[0].parent)
+        table = parts[0] if is_alone else SeveralFiles(name, [part for part in parts if part.row_count] or parts, root)
+    table.notes = [*notes, *table.notes]
+    return table
+
+
+def _open_file(source: Source, reading: Reading) -> Table:
+    """The content tells the format. The extension only tells kinds of text apart."""
+    if source.signature.startswith(_OLD_WORKBOOK):
+        return Workbook(source, reading)
+    if source.compression == ".zip" and (table := _open_archive(source, reading)):
+        return table
+    start = next(source.blocks(), b"")
+    if not start:
+        raise CoresetError(f"{source.name} is empty.")
+    if start.startswith(b"PAR1") and (b"\0" in start or extension(source.inner_name) == ".parquet"):
         return ParquetTable(source)
-    if source.signature.startswith(b"ARROW1"):
+    if start.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):
         return FeatherTable(source)
-    if source.signature.startswith(b"\x93NUMPY") or path.suffix == ".npz":
+    if start.startswith(b"\x93NUMPY"):
         return NumpyFile(source)
-    return open_text(Text(source, reading.encoding), reading)
+    _refuse_foreign(source, start)
+    return _open_text(Text(source, reading.encoding), reading)
+
+
+def _open_archive(source: Source, reading: Reading) -> Table | None:
+    """A format that is itself a zip archive, or None for a zip of one file."""
+    members = source.members()
+    if _WORKBOOK_MEMBERS.intersection(members):
+        return Workbook(source, reading)
+    if SPARSE_MEMBERS.issubset(members):
+        return open_sparse(source)
+    if members and all(name.endswith(".npy") for name in members):
+        return NumpyFile(source)
+    if len(members) != 1:
+        raise CoresetError(f"{source.name} holds {len(members):,} files. Unpack it, and name the ones to read.")
+    return None
+
+
+def _refuse_foreign(source: Source, start: bytes) -> None:
+    if kind := next((kind for mark, kind in _FOREIGN.items() if start.startswith(mark)), None):
+        way_out = "Name its folder." if kind == "image" else "Export the rows to CSV or Parquet."
+        raise CoresetError(f"{source.name} is a kind of file that is not read: {kind}. {way_out}")
+    if (claimed := extension(source.inner_name)) in (".parquet", ".feather", ".arrow", ".npy", ".npz", ".xlsx"):
+        raise CoresetError(f"{source.name} is damaged, or is no {claimed} file. If it is text, rename it to .csv.")
+
+
+def _open_text(text: Text, reading: Reading) -> Table:
+    from coreset.tables.delimited import open_text
+    from coreset.tables.json_lines import JsonArrayTable, JsonLinesTable
+
+    start, kind = next(text.blocks(), b"").lstrip(), extension(text.source.inner_name)
+    claims_json = kind in (".json", ".jsonl", ".ndjson")
+    if re.match(rb"\[\s*\{", start) or (claims_json and re.match(rb"\[|\{\s*[\r\n]", start)):
+        return JsonArrayTable(text)
+    if claims_json or (re.match(rb'\{\s*"', start) and not reading.separator):
+        return JsonLinesTable(text)
+    return open_text(text, reading)

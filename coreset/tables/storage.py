@@ -38,7 +38,8 @@ _DAMAGE = (
 class Source:
     """One input file. What cannot be read twice, such as standard input, is kept in memory."""
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, room: int = HELD_BYTES) -> None:
+        self.room = room  # for keeping what was unpacked
         piped = str(path) == STANDARD_STREAM
         self.path = Path(path).absolute()
         self.name = "standard input" if piped else str(path)
@@ -123,9 +124,9 @@ class Source:
         size = 0
         for block in self._unpack():
             size += len(block)
-            kept = [*kept, block] if size <= HELD_BYTES else []
+            kept = [*kept, block] if size <= self.room else []
             yield block
-        if size <= HELD_BYTES:
+        if size <= self.room:
             self.held = b"".join(kept)
 
     def _unpack(self) -> Iterator[bytes]:

@@ -73,12 +73,18 @@ class Table(ABC):
         """The rows at these sorted positions."""
         if not len(rows):
             return only(self.schema.empty_table(), columns)
-        return pa.concat_tables(self.chosen(rows, columns)).combine_chunks()
+        if columns is not None and not columns:
+            return self.take(rows, self.schema.names[:1]).select([])
+        return pa.concat_tables(self.chosen(np.asarray(rows, np.int64), columns)).combine_chunks()
 
     def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
         """The rows at these sorted positions, a run at a time."""
         start = int(rows[0])
         return pick(self.batches(self.pass_rows, start, columns), rows - start)
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return self.schema
 
     def stored(self, rows: Rows) -> Iterator[pa.Table]:
         """Like `chosen`, with the nesting and the metadata that the source keeps."""
@@ -92,7 +98,7 @@ class Table(ABC):
         """The stored rows as they are written in another format."""
         types = find_types(self.stored(rows), self.decimal) if typed and self.untyped and len(rows) else {}
         done = 0
-        for piece in self.stored(rows) if len(rows) else [self.take(rows)]:
+        for piece in self.stored(rows) if len(rows) else [self.stored_schema.empty_table()]:
             result = without(retype(piece, types, self.decimal), drop)
             for name, values in extra.items():
                 result = result.append_column(name, from_numpy(values[done : done + len(piece)]))
