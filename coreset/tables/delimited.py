@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from coreset.errors import CoresetError
-from coreset.tables.dialect import find_dialect, head_rows, splits_evenly
+from coreset.tables.dialect import find_dialect, head_rows, is_prose
 from coreset.tables.indexed import IndexedTable, LineTable
 from coreset.tables.layout import Row, count_notes, describe_titles, excerpt, find_layout, is_comment
 from coreset.tables.reading import MAX_RECORD_BYTES, Reading, check_width
@@ -19,6 +19,7 @@ from coreset.tables.spelling import find_conventions
 from coreset.tables.storage import split_suffix
 from coreset.tables.table import Columns, Extra, counted, unique_names
 from coreset.tables.text import Text
+from coreset.tables.totals import TOTALS_NOTE, ends_in_totals
 
 _HEAD_BYTES = 256 << 10
 _HEAD_LINES = 12
@@ -35,7 +36,7 @@ def open_text(text: Text, reading: Reading) -> IndexedTable:
     if not any(map(any, rows)):
         raise CoresetError(f"{text.name} has no rows{' after --skip' if skipped else ''}.")
     may_be_prose = split_suffix(text.source.inner_name)[1].lower() in (".txt", ".text") and not reading.header
-    if may_be_prose and not (splits_evenly(rows) or (reading.separator and dialect.separator)):
+    if may_be_prose and not (reading.separator and dialect.separator) and is_prose(records, rows):
         return LineTable(text, skipped)
     return DelimitedTable(text, reading, skipped, records, rows)
 
@@ -77,6 +78,9 @@ class DelimitedTable(IndexedTable):
         self.passed_over = {"empty row": 0, "comment line": 0}
         self.scan()
         self.notes += [f"Passed over {counted(count, kind)}." for kind, count in self.passed_over.items() if count]
+        if self.blocks and ends_in_totals(self, self.last_row):
+            self.forget_last_row()
+            self.notes.append(TOTALS_NOTE)
         self._leave_out_spacers([at for at, name in enumerate(names) if not name and not any(row[at] for row in body)])
 
     def _names(self, header: Row, body: list[Row]) -> list[str]:
@@ -126,6 +130,8 @@ class DelimitedTable(IndexedTable):
             rows = rows[rows < end]
         if len(rows) < len(records) or not records.all_have(self.width):
             self._check_cells(records, rows, offset)
+        if len(rows):
+            self.last_row = self._row(Records(records[rows[-1]], self.dialect), 0)
         return rows
 
     def _check_cells(self, records: Records, rows: Positions, offset: int) -> None:

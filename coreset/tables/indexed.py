@@ -72,6 +72,12 @@ class IndexedTable(Table):
             self.row_count += len(rows)
         self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)
 
+    def forget_last_row(self) -> None:
+        ((block, data),) = self._read([self.blocks.pop()])
+        size = block.size - len(self._lines(block, data, np.array([-1]))[0])
+        self.blocks += [block._replace(size=size, row_count=block.row_count - 1)] if block.row_count > 1 else []
+        self.row_count -= 1
+
     def _read(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, bytes]]:
         """Each block's bytes. A stream that cannot seek is opened once and read through."""
         stream: Iterator[bytes] = iter(())

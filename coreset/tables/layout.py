@@ -28,7 +28,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, titles: bool = True) -
     width = usual_width(rows)
     top = _top_row(rows, width, header) if titles else next(at for at, row in enumerate(rows) if any(row))
     below = _below(rows, top, width)
-    numbered = _holds_values([row[0] for row in below if not row[0].startswith("#")])
+    numbered = holds_values([row[0] for row in below if not row[0].startswith("#")])
     if header is None:
         header = len(rows[top]) != width or _header_evidence(rows[top], below) >= 0
         if header and _has_second_header(rows, top, width):
@@ -125,7 +125,7 @@ def _below(rows: Sequence[Row], at: int, width: int) -> list[Row]:
     return [row for row in later if len(row) == width and any(row) and not row[0].startswith("# ")][:_SAMPLE_ROWS]
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
+def holds_values(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if not is_missing(cell)]
     return 2 * sum(map(looks_like_value, present)) > len(present)
 
@@ -139,7 +139,7 @@ def _columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
 
 def _over_values(row: Row, below: Sequence[Row]) -> list[str]:
     """The row's cells that stand over columns of numbers or dates."""
-    return [cell for cell, cells in _columns(row, below) if not is_missing(cell) and _holds_values(cells)]
+    return [cell for cell, cells in _columns(row, below) if not is_missing(cell) and holds_values(cells)]
 
 
 def _names_every_value(row: Row, below: Sequence[Row]) -> bool:
@@ -197,4 +197,5 @@ def _has_second_header(rows: Sequence[Row], top: int, width: int) -> bool:
     below = _below(rows, top + 1, width)
     if len(below) < 3 or len(rows[top + 1]) != width or rows[top + 1][0].startswith("#"):
         return False
-    return len(set(_over_values(rows[top + 1], below))) > 1 and _names_every_value(rows[top + 1], below)
+    over = [cell for cell, cells in _columns(rows[top + 1], below) if cell and holds_values(cells)]
+    return len(over) > 1 and _names_every_value(rows[top + 1], below)

@@ -66,6 +66,8 @@ def _open_pandas(data: Any) -> Table:
 
 
 def pandas_column(column: Any) -> pa.Array:
+    if is_a(column.dtype, "pandas", "SparseDtype"):
+        column = column.sparse.to_dense()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufc":
         return from_numpy(column.to_numpy())
     cells = from_objects(column)

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coreset.errors import CoresetError
 from coreset.tables.bridge import from_numpy, from_strings
@@ -110,9 +111,13 @@ def _partitions(parts: Sequence[Table], root: Path, taken: list[str]) -> pa.Tabl
     folders = [Path(normpath(part.paths[0])).relative_to(root).parts[:-1] if part.paths else () for part in parts]
     pairs = [dict(name.split("=", 1) for name in names if "=" in name[1:]) for names in folders]
     keys = [key for key in dict.fromkeys(key for own in pairs for key in own) if key not in taken]
-    words = {key: [unquote(own.get(key, "")).replace(_NO_VALUE, "") for own in pairs] for key in keys}
-    table = pa.table({key: from_strings(values) for key, values in words.items()})
+    words = {key: from_strings([unquote(own.get(key, _NO_VALUE)) for own in pairs]) for key in keys}
+    table = pa.table({key: _null_where_absent(values) for key, values in words.items()})
     return table if parts[0].untyped else retype(table, find_types([table], "."), ".")
+
+
+def _null_where_absent(values: pa.Array) -> pa.Array:
+    return pc.if_else(pc.match_substring(values, _NO_VALUE), pa.nulls(len(values), pa.string()), values)
 
 
 def _agreed(parts: Sequence[Table], setting: str) -> str | None:

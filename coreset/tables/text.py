@@ -3,11 +3,16 @@
 import codecs
 import re
 from collections.abc import Iterator
+from itertools import filterfalse, islice
 
 from coreset.errors import CoresetError
+from coreset.tables.reading import MAX_RECORD_BYTES
 from coreset.tables.storage import Source, after
 
 _EVIDENCE_BYTES = 32 << 10
+_EVIDENCE_LINES = 500
+# Offered every encoding there is, the detector takes a few accents for Thai or Korean.
+_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac-roman")
 _MARKS = {"utf-8": codecs.BOM_UTF8, "utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
 _MARKS |= {"utf-32-le": codecs.BOM_UTF32_LE, "utf-32-be": codecs.BOM_UTF32_BE}
 
@@ -71,25 +76,29 @@ def _detect(source: Source) -> str:
         return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(evidence)["encoding"]:
+    if encoding := chardet.detect(evidence, include_encodings=_DETECTED)["encoding"]:
         return encoding
     raise CoresetError(f"{source.name} is neither text nor a known format. If it is text, name its --encoding.")
 
 
 def _evidence(source: Source) -> bytes:
-    """The lines that tell encodings apart, however late they come. Plain ASCII has none."""
-    found = b""
+    """The phrases that tell encodings apart, however late they come. Plain ASCII has none."""
+    lines: list[bytes] = []
+    cut_off = b""
     for index, block in enumerate(source.blocks()):
-        if index == 0 and (block[:512].count(0) > len(block[:512]) // 16 or block.startswith(tuple(_MARKS.values()))):
+        start = block[:512]
+        if index == 0 and (start.count(0) > len(start) // 16 or start.startswith(tuple(_MARKS.values()))):
             return block[:_EVIDENCE_BYTES]
-        if not block.isascii():
-            # A character may straddle two blocks, so the ends of a block are no evidence.
-            inner = re.sub(rb"\A[\x80-\xbf]{1,3}", b"", block) if index else block
-            lines = [line for line in inner.splitlines(keepends=True) if not line.isascii()]
-            found += b"".join(lines[:-1] if found or lines[1:] else lines)
-        if len(found) >= _EVIDENCE_BYTES:
+        if cut_off or not block.isascii():
+            *whole, cut_off = (cut_off + block).splitlines(keepends=True)  # a character may straddle two blocks
+            lines += islice(filterfalse(bytes.isascii, whole), _EVIDENCE_LINES)
+            cut_off = b"" if cut_off.isascii() else cut_off
+        if len(lines) >= _EVIDENCE_LINES or len(cut_off) > MAX_RECORD_BYTES:
+            cut_off = b"" if lines else cut_off
             break
-    return found
+    # Each phrase once: a euro sign in every row would outweigh the words.
+    phrases = filterfalse(bytes.isascii, re.split(rb'[\d,;\t|"\r\n]+', b"".join(lines) + cut_off))
+    return b"".join(phrase + b"\n" for phrase in islice(dict.fromkeys(phrases), _EVIDENCE_LINES))
 
 
 def _exact_codec(encoding: str, start: bytes) -> str:

@@ -17,6 +17,7 @@ from coreset.tables.sheet_writer import write_sheet
 from coreset.tables.spelling import find_conventions
 from coreset.tables.storage import Source
 from coreset.tables.table import Extra, Rows, counted, unique_names
+from coreset.tables.totals import TOTALS_NOTE, ends_in_totals
 
 Grid = list[list[Any]]
 
@@ -47,6 +48,9 @@ class Workbook(ArrowTable):
         super().__init__(pa.table({name: _column(cells) for name, own, cells in columns if own or any(_words(cells))}))
         texts = ([cell for cell in row if isinstance(cell, str)] for row in self.rows[:_HEAD_ROWS])
         self.decimal, self.dates = find_conventions(texts, None)
+        if self.rows and ends_in_totals(self, _words(self.rows[-1])):
+            super().__init__(self.data[:-1])
+            self.notes.append(TOTALS_NOTE)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workbook, (self.source, self.reading)
