@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from coreset.errors import CoresetError
+from coreset.options import Options, option
 
 MAX_COLUMNS = 100_000
 MAX_RECORD_BYTES = 64 << 20
@@ -12,25 +13,22 @@ DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Options):
     """Overrides for how a file is read. None means that it is found from the file."""
 
-    separator: str | None = None  # one character, "tab", "space" (runs of them) or "none" (a line is a cell)
-    encoding: str | None = None
-    header: bool | None = None
-    skip: int | None = None  # lines above the table
-    decimal: str | None = None  # "." or ","
-    sheet: str | None = None  # a name, or a number from 1
-    dates: str | None = None  # "day-first" or "month-first"
-    quote: str | None = None  # one character, or "none"
+    separator: str | None = option(None, "One character, tab, space (runs of them) or none (a line is a cell).", "X")
+    encoding: str | None = option(None, "The text's encoding, such as cp1252.", "NAME")
+    header: bool | None = option(None, "Whether the first row holds the names.")
+    skip: int | None = option(None, "Lines above the table.", "N", least=0)
+    decimal: str | None = option(None, 'The decimal mark: "." or ",".', "X")
+    dates: str | None = option(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
+    quote: str | None = option(None, "The quoting character, or none.", "X")
+    sheet: str | None = option(None, "A workbook's sheet: its name, or a number from 1.", "NAME")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.decimal not in (None, ".", ","):
             raise CoresetError(f'--decimal takes "." or ",", not "{self.decimal}".')
-        if self.dates not in (None, DAY_FIRST, MONTH_FIRST):
-            raise CoresetError(f'--dates takes {DAY_FIRST} or {MONTH_FIRST}, not "{self.dates}".')
-        if self.skip is not None and self.skip < 0:
-            raise CoresetError(f"--skip takes a number of lines, not {self.skip}.")
 
 
 def check_width(name: str, width: int) -> None:

@@ -1,0 +1,45 @@
+"""Time and peak memory, each measured in a process of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def measure(command, cwd=None, env=None):
+    """Seconds, and the peak resident megabytes of the process and its children together."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(
+        list(map(str, command)),
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as process:
+        while True:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+            with suppress(psutil.TimeoutExpired):
+                status = process.wait(0.02)
+                break
+        if status:
+            raise SystemExit(f"{' '.join(map(str, command))} failed: {process.stderr.read().decode()}")
+    return time.perf_counter() - start, peak / 1e6
+
+
+def coreset_command(*arguments):
+    return [sys.executable, "-m", "coreset", *arguments]
+
+
+def import_torch_seconds():
+    """The yardstick for start-up costs."""
+    return min(measure([sys.executable, "-c", "import torch"])[0] for _ in range(3))
+
+
+def timed(job):
+    start = time.perf_counter()
+    result = job()
+    return result, time.perf_counter() - start

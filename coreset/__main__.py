@@ -1,0 +1,3 @@
+from coreset.cli import main
+
+main()

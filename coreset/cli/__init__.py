@@ -1,0 +1,60 @@
+"""The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from coreset.cli import cache, inspect, select
+from coreset.errors import CoresetError
+from coreset.version import __version__
+
+app = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (select.select, inspect.inspect, cache.cache):
+    app.command()(command)
+
+_UsageError = typer.BadParameter.__base__  # typer does not export it
+ERROR, INTERRUPTED = 2, 130
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
+    if version or not context.invoked_subcommand:
+        typer.echo(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """The exit status. Whatever the user can mend is one line on standard error."""
+    try:
+        status = app(arguments, prog_name="coreset", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except CoresetError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except _UsageError as error:  # type: ignore[misc]
+        return _fail(error.format_message())
+    return _fail("Interrupted.", INTERRUPTED) if status == INTERRUPTED else int(status)
+
+
+def _fail(message: str, status: int = ERROR) -> int:
+    from coreset.report.terminal import plain
+
+    print(f"coreset: {plain(message)}", file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
+    sys.exit(run())

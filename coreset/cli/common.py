@@ -1,0 +1,47 @@
+"""What the commands do alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from coreset.errors import CoresetError
+from coreset.tables.reading import Reading
+
+
+def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
+    """The table, opened ahead of the API call so that the outputs can be checked before the work starts."""
+    from coreset.tables.source import open_table
+
+    reading = Reading(**{item.name: options[item.name] for item in fields(Reading)})
+    return open_table(data[0] if len(data) == 1 else list(data), reading)
+
+
+def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
+    """Every file that the command reads."""
+    named = (options.get(name) for name in ("keep_rows", "exclude_rows", "target", "features", "model"))
+    return [*table.paths, *(Path(path) for path in named if path)]
+
+
+def check_files(paths: Sequence[Path | str | None], force: bool, inputs: Sequence[Path], as_json: bool = False) -> None:
+    """Refuse files that could not be written, or that would be written twice."""
+    from coreset.tables.atomic import check_writable
+
+    named = [path for path in paths if path is not None]
+    places = [path if str(path) == "-" else Path(path).resolve() for path in [*named, *["-"] * as_json]]
+    if twice := [str(place) for place in places if list(map(str, places)).count(str(place)) > 1]:
+        raise CoresetError(
+            f"Two outputs would go to {'standard output' if twice[0] == '-' else twice[0]}. Give each its own file."
+        )
+    for path in named:
+        if not Path(path).is_dir():
+            check_writable(path, force, inputs)
+
+
+def tell(facts: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:
+    from coreset.report.json import to_json
+
+    if as_json:
+        print(to_json(facts))
+    else:
+        show(facts)

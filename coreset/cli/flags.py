@@ -1,0 +1,71 @@
+"""Flags built from the option classes, and those that several commands share."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Annotated, Any, Optional
+
+import typer
+
+from coreset.options import flag_of
+
+Command = Callable[..., None]
+
+Data = Annotated[
+    list[str], typer.Argument(help="A file, several, a glob, a folder, or - for standard input.", show_default=False)
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
+
+_FIRST = ("label", "trials", "seed")  # shown with the command's own options
+_COMMA_SEPARATED = ("columns", "layers")
+
+
+def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command that takes `**options` a flag for each field of these classes."""
+
+    def extend(command: Command) -> Command:
+        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+        items = [
+            (item, group) for group in groups for item in fields(group) if item.metadata and item.name not in without
+        ]
+        added = [_parameter(item, None if item.name in _FIRST else group.__name__) for item, group in items]
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        return command
+
+    return extend
+
+
+def _parameter(item: Field[Any], panel: str | None) -> inspect.Parameter:
+    rules, flag, default = item.metadata, flag_of(item), item.default
+    kind: Any = type(rules["least"]) if "least" in rules else str
+    text = f"{rules['help']} One of: {', '.join(rules['choices'])}." if "choices" in rules else rules["help"]
+    callback = _split_at_commas if item.name in _COMMA_SEPARATED else _lower if "choices" in rules else None
+    if rules.get("many"):
+        kind, default = list[str], None
+    elif item.type in (bool, bool | None):
+        kind, flag = bool, flag if default is False else f"{flag}/--no-{flag[2:]}"
+    metavar = None if kind is bool else rules["takes"] or "NAME"
+    option = typer.Option(
+        flag, help=text, metavar=metavar, rich_help_panel=panel, callback=callback, show_default=kind is not bool
+    )
+    annotation = Annotated[Optional[kind], option]  # noqa: UP045
+    return inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _split_at_commas(values: list[str] | None) -> list[str]:
+    """A comma within a name is typed as \\,."""
+    return [
+        part.strip().replace("\\,", ",")
+        for value in values or ()
+        for part in re.split(r"(?<!\\),", value)
+        if part.strip()
+    ]
+
+
+def _lower(value: str | None) -> str | None:
+    return value and value.lower()

@@ -1,0 +1,105 @@
+"""`coreset select`"""
+
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import coreset
+from coreset.cli.common import check_files, inputs_of, open_data, tell
+from coreset.cli.flags import AsJson, Force, Report, with_options
+from coreset.errors import CoresetError
+from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search
+from coreset.tables.reading import Reading
+
+_EXAMPLE = Path("example.csv")
+_NEED_DATA = (
+    "label",
+    "columns",
+    "ignore",
+    "drop",
+    "kinds",
+    "features",
+    "stratify",
+    "group",
+    "weights",
+    "keep_rows",
+    "exclude_rows",
+    "target",
+)
+
+
+def _output(text: str, takes: str | None = None, *flags: str) -> Any:
+    return typer.Option(*flags, help=text, metavar=takes, rich_help_panel="Output")
+
+
+@with_options(Columns, Search, Constraints, Model, Scoring, Reading, Resources)
+def select(
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example."
+        ),
+    ] = None,
+    size: Annotated[str, typer.Option(metavar="N", help="A count, or a share such as 5%.")] = "1000",
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="NAME.coreset.EXT unless told. Another extension converts."
+        ),
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+    report: Report = None,
+    indices: Annotated[str | None, _output("Also write the rows' numbers, from 0.", "FILE")] = None,
+    only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
+    write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
+    link: Annotated[bool, _output("Link the chosen images instead of copying them.", None, "--link")] = False,
+    **options: Any,
+) -> None:
+    """Choose the rows that stand for the whole data set, and write them."""
+    from coreset.report.progress import showing_progress
+    from coreset.report.selection import show_selection
+    from coreset.tables.output import Output, check_output, default_output
+
+    with showing_progress():
+        replaces = force
+        if not data:
+            replaces = _write_example(options, force, needs_data=bool(output or indices)) or force
+        table = open_data(data or [str(_EXAMPLE)], options)
+        output = output or str(default_output(table))
+        check_output(table, Output(output, replaces, link=link))
+        check_files([output, indices, report], replaces, inputs_of(table, options), as_json)
+        check_files([indices, report], force, ())
+        selection = coreset.select(table, size, **options)
+        selection.write(output, force=replaces, only_new=only_new, write_weights=write_weights, link=link)
+        if indices:
+            selection.write_indices(indices, force=force, only_new=only_new)
+        if report:
+            selection.report(report, force=force)
+    facts = {**selection.to_dict(), "output": output, "indices": indices, "report": report and str(report)}
+    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices)))
+
+
+def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bool:
+    """Whether the example was there already, in which case so may its coreset be."""
+    from pyarrow import csv
+
+    from coreset.examples import LABEL, example
+    from coreset.runtime.progress import log
+    from coreset.tables.atomic import atomic_file, check_writable
+
+    if needs_data or any(options[name] for name in _NEED_DATA):
+        raise CoresetError("DATA is missing. Name the file to choose from: coreset select DATA")
+    content = BytesIO()
+    csv.write_csv(example(), content, csv.WriteOptions(quoting_style="none"))
+    is_there = _EXAMPLE.is_file() and _EXAMPLE.read_bytes() == content.getvalue()
+    if not is_there:
+        check_writable(_EXAMPLE, force)
+        with atomic_file(_EXAMPLE) as file:
+            file.write(content.getvalue())
+    log.info("No DATA was given, so this runs on %s, a made-up table.", _EXAMPLE)
+    options["label"] = LABEL
+    return is_there

@@ -1,0 +1,1 @@
+"""Column kinds, and columns to points and bins."""

@@ -1,0 +1,45 @@
+"""A column of categories as one histogram axis."""
+
+from collections import Counter
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.features.keys import fold
+
+LEAST_NAMED = 10  # a level with fewer rows could identify someone, so a model never holds its name
+_MOST_NAMED, _UNNAMED_BINS = 190, 64  # the bins must fit in a byte, with one to spare for pooling
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A bin for each named level, the commonest first. The other levels are hashed into the bins that follow."""
+
+    name: str
+    levels: list[str]
+    cased: bool
+    gap: float = 2.0  # the squared distance between two levels; one-hot columns have 2
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + _UNNAMED_BINS
+
+    def bins_of(self, words: list[str]) -> NDArray[np.uint16]:
+        named = {fold(level, self.cased): place for place, level in enumerate(self.levels)}
+        keys = (fold(word, self.cased) for word in words)
+        bins = [named[key] if key in named else len(named) + crc32(key.encode()) % _UNNAMED_BINS for key in keys]
+        return np.array(bins, np.uint16)
+
+
+def fit_categories(name: str, counts: Counter[str], cased: bool) -> Categories:
+    """Each level is named by its commonest spelling. Ties go to the first seen, so no spelling changes the order."""
+    totals, spellings = Counter[str](), dict[str, str]()
+    for word, count in counts.items():
+        key = fold(word, cased)
+        totals[key] += count
+        if count > counts[spellings.setdefault(key, word)]:
+            spellings[key] = word
+    levels = [spellings[key] for key, count in totals.most_common(_MOST_NAMED) if count >= LEAST_NAMED]
+    return Categories(name, levels, cased)

@@ -1,0 +1,95 @@
+"""A space, learnt from the sample: how much each column counts in the distance between two rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coreset.features.blocks import fit_blocks
+from coreset.features.categories import Categories, fit_categories
+from coreset.features.kinds import Column, Wishes, describe_columns
+from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, fit_numbers, span_of
+from coreset.features.sample import Sample
+from coreset.features.space import MOST_SEARCHED_AXES, Space
+from coreset.runtime.device import Means
+
+_LABEL_SHARE = 0.7**2  # the label's variance, as a share of all the others'
+_LEAST_SHARED = 48  # this many columns of like range are pixels or an embedding, and share one scale
+_LEAST_BLOCK_VARIANCE = 4.0
+
+
+def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
+    """Each number and category counts alike. A block counts as half of them all, and the label as 0.7 of the rest."""
+    columns = describe_columns(sample, wishes)
+    numbers, still, categories = _fit_axes(sample, columns)
+    direct, wide = _split_wide(sample, numbers, {column.name: column for column in columns}, wishes.label)
+    spreads = {axis.name: 1.0 for axis in direct} | {axis.name: _spread(sample, columns, axis) for axis in categories}
+    label_spread = spreads.pop(wishes.label or "", 0.0)
+    scalars = sum(spreads.values())
+    share = max(_LEAST_BLOCK_VARIANCE, scalars / 2)
+    blocks, variances = fit_blocks(sample, columns, wide, share, wishes.embed, means)
+    boost = max(1.0, _LABEL_SHARE * (scalars + variances) / label_spread) if label_spread else 1.0
+    categories = [_boosted(axis, boost) if axis.name == wishes.label else axis for axis in categories]
+    stretch = np.array([boost**0.5 if axis.name == wishes.label else 1 for axis in direct], np.float32)
+    return Space(columns, direct, wide, still, categories, blocks, stretch, wishes.label)
+
+
+def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
+    """Every column is kept. Features are brought to [0, 1] by one common range, and the label by its own."""
+    columns = [
+        replace(column, kind="number", reason="", advancing=False) if column.spelling.kind == "number" else column
+        for column in describe_columns(sample, wishes)
+    ]
+    numbers, still, categories = _fit_axes(sample, columns)
+    values = {
+        column.name: sample.numbers(column.name, column.spelling)
+        for column in columns
+        if column.kind in ("number", "date")
+    }
+    alone = {column.name for column in columns if column.kind == "date"} | {wishes.label}
+    common = span_of([own for name, own in values.items() if name not in alone])
+    spans = [span_of([values[axis.name]]) if axis.name in alone else common for axis in numbers]
+    direct = [replace(axis, centre=low, scale=span) for axis, (low, span) in zip(numbers, spans, strict=True)]
+    blocks, _ = fit_blocks(sample, columns, [], None, wishes.embed, means)
+    return Space(columns, direct, [], still, categories, blocks, np.ones(len(direct), np.float32), wishes.label)
+
+
+def _fit_axes(sample: Sample, columns: list[Column]) -> tuple[list[Numbers], list[Numbers], list[Categories]]:
+    """The matched numbers, the constant ones, and the categories."""
+    scalars = [column for column in columns if column.watched and column.kind not in ("text", "image", "vector")]
+    most_bins = FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS
+    numbers, still, categories = list[Numbers](), list[Numbers](), list[Categories]()
+    for column in scalars:
+        if column.kind == "category" or column.spelling.kind in ("text", "boolean"):
+            categories.append(fit_categories(column.name, sample.counts(column.name, column.spelling), column.cased))
+        else:
+            axis = fit_numbers(column.name, sample.numbers(column.name, column.spelling), most_bins)
+            (still if column.kind == "ignored" else numbers).append(axis)
+    return numbers, still, categories
+
+
+def _split_wide(
+    sample: Sample, numbers: list[Numbers], columns: dict[str, Column], label: str | None
+) -> tuple[list[Numbers], list[Numbers]]:
+    """Those that keep a coordinate each, and those that are projected together."""
+    plain = [axis for axis in numbers if axis.name != label and not columns[axis.name].advancing]
+    if len(plain) < _LEAST_SHARED:
+        return numbers, []
+    ranges = np.array([span_of([sample.numbers(axis.name, columns[axis.name].spelling)])[1] for axis in plain])
+    usual = float(np.median(ranges))
+    if np.mean((ranges > usual / 2) & (ranges < usual * 2)) >= 0.75:
+        wide = [replace(axis, scale=usual / 4) for axis, own in zip(plain, ranges, strict=True) if own < usual * 4]
+    else:
+        wide = plain if len(plain) > MOST_SEARCHED_AXES else []
+    taken = {axis.name for axis in wide}
+    return [axis for axis in numbers if axis.name not in taken], wide
+
+
+def _spread(sample: Sample, columns: list[Column], axis: Categories) -> float:
+    """The total variance of a category's one-hot columns."""
+    spelling = next(column.spelling for column in columns if column.name == axis.name)
+    counts = np.fromiter(sample.counts(axis.name, spelling).values(), float)
+    return float(1 - (counts @ counts) / counts.sum() ** 2)
+
+
+def _boosted(axis: Categories, boost: float) -> Categories:
+    return replace(axis, gap=axis.gap * min(boost, 1e4))

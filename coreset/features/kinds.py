@@ -1,0 +1,185 @@
+"""What kind of thing each column holds, and whether it is matched."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.errors import CoresetError
+from coreset.features.keys import MISSING, case_matters, fold
+from coreset.features.sample import Sample
+from coreset.features.vectors import nested_kind
+from coreset.options import KINDS, Columns
+from coreset.tables.spelling import Spelling
+from coreset.tables.table import IMAGE_PATHS, Table
+
+MOST_CLASSES_BY_VALUE = 20
+_LEAST_FOR_ID = 20  # in fewer rows, being all different says nothing
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|key|index|idx|ssn|phone)$)|[a-z]I[dD]$")
+_IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+_TEXT = Spelling("text")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str  # one of KINDS
+    spelling: Spelling = _TEXT
+    reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary" or "by request"
+    cased: bool = False  # whether letter case tells its values apart
+    advancing: bool = False  # a date or a counter, which later data continues instead of repeating
+
+    @property
+    def watched(self) -> bool:
+        """Constant and empty columns are not matched, yet they are counted, so that a change in them is seen."""
+        return self.kind != "ignored" or self.reason in ("constant", "empty")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The column options, with the table's own names."""
+
+    names: tuple[str, ...]  # the columns that may be matched
+    insisted: frozenset[str]  # those that are matched even if they look like ids
+    kinds: Mapping[str, str]
+    label: str | None
+    embed: str | None
+
+
+def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched: set[str]) -> Wishes:
+    kinds = {table.find(name): kind for name, kind in _kind_pairs(options)}
+    left_out = {table.find(name) for name in (*options.ignore, *options.drop)}
+    left_out |= {name for name, kind in kinds.items() if kind == "ignored"}
+    insisted = {found for name in options.columns for found in _find_all(table, name)}
+    allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
+    names = tuple(name for name in table.schema.names if name in allowed)
+    return Wishes(names, frozenset(insisted), kinds, label, options.embed)
+
+
+def _kind_pairs(options: Columns) -> list[tuple[str | int, str]]:
+    given = options.kinds
+    pairs = list(given.items()) if isinstance(given, Mapping) else [str(pair).rpartition("=")[::2] for pair in given]
+    for name, kind in pairs:
+        if name == "" or kind.strip().lower() not in KINDS:
+            raise CoresetError(f'--as takes COLUMN=KIND, where KIND is {", ".join(KINDS)}, not "{kind}".')
+    return [(name, kind.strip().lower()) for name, kind in pairs]
+
+
+def _find_all(table: Table, name: str | int) -> list[str]:
+    """A column, or every column below a dotted path."""
+    below = [known for known in table.schema.names if known.startswith(f"{name}.")]
+    return below if below and name not in table.schema.names else [table.find(name)]
+
+
+def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
+    """Every column of the table, in its order."""
+    allowed = set(wishes.names)
+    return [
+        describe(sample, name, wishes) if name in allowed else Column(name, "ignored", reason="by request")
+        for name in sample.table.schema.names
+    ]
+
+
+def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
+    field, asked = sample.cells.schema.field(name), wishes.kinds.get(name)
+    if IMAGE_PATHS in (field.metadata or {}) or asked in ("text", "image"):
+        return Column(name, asked or "image")
+    if pa.types.is_nested(field.type) or pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type):
+        kind = nested_kind(sample.cells[name])
+        found = Column(name, kind, reason="binary" if kind == "ignored" else "")
+    else:
+        found = _describe_scalars(sample, name, asked, name in wishes.insisted or name == wishes.label)
+    if asked and asked != found.kind and not found.reason:
+        raise CoresetError(f'Column "{name}" does not read as {asked}: it holds {found.kind} values. Leave out --as.')
+    return _as_label(sample, found) if name == wishes.label and not asked else found
+
+
+def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bool) -> Column:
+    spelling = sample.spelling(name)
+    if asked == "number" and spelling.kind != "number":
+        spelling = replace(spelling, kind="number")
+        if np.isnan(sample.numbers(name, spelling)).all():
+            raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
+    if spelling.kind in ("text", "boolean") or asked == "category":
+        column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
+        return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)
+    column = Column(name, spelling.kind, spelling)
+    return _unless(_describe_numbers(column, sample.numbers(name, spelling), sample.table), insisted or bool(asked))
+
+
+def _unless(column: Column, insisted: bool) -> Column:
+    """An id is matched after all when the user names it."""
+    if not insisted or column.reason != "id":
+        return column
+    return replace(column, kind="number" if column.spelling.kind == "number" else "category", reason="")
+
+
+def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table) -> Column:
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return replace(column, kind="ignored", reason="empty")
+    low, high = float(present.min()), float(present.max())
+    if low == high and len(present) == len(values):
+        return replace(column, kind="ignored", reason="constant")
+    if column.kind == "date":
+        return replace(column, advancing=column.spelling.order != "time")
+    if len(present) < _LEAST_FOR_ID or high - low < _LEAST_FOR_ID - 1:
+        return column
+    rising = bool((present[1:] >= present[:-1]).all())
+    if _is_counter(present, rising or high - low < 2 * table.row_count or bool(_ID_NAME.search(column.name))):
+        return replace(column, kind="ignored", reason="id")
+    is_clock = any(9e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    return replace(column, advancing=is_clock or rising)
+
+
+def _is_counter(values: NDArray[np.float64], is_numbered: bool) -> bool:
+    if not is_numbered or (values != np.floor(values)).any():
+        return False
+    return all(len(np.unique(some)) == len(some) for some in (values[:256], values))
+
+
+def _describe_words(column: Column, counts: Counter[str]) -> Column:
+    cased = case_matters(counts)
+    words = [word for word in counts if word != MISSING]
+    rows, distinct = counts.total() - counts[MISSING], len({fold(word, cased) for word in words})
+    column = replace(column, cased=cased)
+    if not words or (distinct == 1 and not counts[MISSING]):
+        return replace(column, kind="ignored", reason="constant" if words else "empty")
+    probe = words[:: len(words) // 200 + 1]
+    if np.mean([bool(_IMAGE_NAME.search(word)) and "://" not in word for word in probe]) > 0.9:
+        return replace(column, kind="image")
+    length = np.mean([_word_count(word) for word in probe])
+    if length >= 1.5 and distinct > rows / 2 and (rows >= _LEAST_FOR_ID or length >= 4):
+        return replace(column, kind="text")
+    if length >= 5 and distinct > 100:
+        return replace(column, kind="text")
+    is_id = rows >= _LEAST_FOR_ID and len(words) >= 0.9 * rows
+    return replace(column, kind="ignored", reason="id") if is_id else column
+
+
+def _word_count(text: str) -> float:
+    """Scripts that are written without spaces have a word for about every two characters."""
+    return 1 + text.count(" ") + sum("\u0e00" <= character <= "\ud7ff" for character in text[:200]) / 2
+
+
+def _as_label(sample: Sample, column: Column) -> Column:
+    if column.kind == "number" and _are_classes(sample.numbers(column.name, column.spelling)):
+        return replace(column, kind="category", advancing=False)
+    if column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type):
+        raise CoresetError(f'Column "{column.name}" holds lists, so it cannot be the --label.')
+    if column.kind in ("vector", "image"):
+        raise CoresetError(f'Column "{column.name}" holds {column.kind}s, so it cannot be the --label.')
+    return replace(column, kind="category") if column.kind == "text" else column
+
+
+def _are_classes(values: NDArray[np.float64]) -> bool:
+    """Few values, or whole numbers that count from 0 or 1 with hardly a gap and several rows each."""
+    distinct = np.unique(values[~np.isnan(values)])
+    is_whole, repeats = bool((distinct == np.floor(distinct)).all()), len(values) >= 5 * len(distinct)
+    if len(distinct) <= MOST_CLASSES_BY_VALUE:
+        return is_whole or repeats
+    return is_whole and repeats and distinct[0] in (0, 1) and len(distinct) >= 0.97 * distinct[-1]

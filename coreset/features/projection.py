@@ -1,0 +1,74 @@
+"""Wide rows to their leading principal components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_EXPLAINED = 0.95
+_WIDEST_EXACT, _MOST_EXACT, _MOST_RANDOMISED = 1_100, 512, 192
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The components, then how far a row lies from the space that they span."""
+
+    centre: NDArray[np.float32]  # (width,)
+    components: NDArray[np.float32]  # (count, width), orthonormal
+    scale: float
+
+    @property
+    def count(self) -> int:
+        return len(self.components) + 1
+
+    def __call__(self, rows: Any) -> NDArray[np.float32]:
+        """(rows, width), dense or sparse, in; (count, rows) out."""
+        points = np.empty((self.count, rows.shape[0]), np.float32)
+        if isinstance(rows, np.ndarray):
+            centred = rows - self.centre
+            points[:-1], squares = self.components @ centred.T, np.einsum("ij,ij->i", centred, centred)
+        else:
+            points[:-1] = (rows @ self.components.T - self.components @ self.centre).T
+            squares = np.ravel(rows.multiply(rows).sum(1)) - 2 * (rows @ self.centre) + self.centre @ self.centre
+        lost = squares - np.einsum("ij,ij->j", points[:-1], points[:-1])
+        points[-1] = np.sqrt(np.maximum(lost - 1e-4 * squares, 0))  # less what rounding alone leaves
+        return points * np.float32(self.scale)
+
+
+def fit_projection(rows: Any, variance: float) -> Projection:
+    """Keep components by the variance that they explain, and scale them so that theirs adds up to `variance`."""
+    centre = np.ravel(np.asarray(rows.mean(0))).astype(np.float32)
+    if not isinstance(rows, np.ndarray) or rows.shape[1] > _WIDEST_EXACT:
+        variances, components = _randomised(rows, centre)
+    else:
+        variances, components = principal_components(rows - centre)
+    count = min(_MOST_EXACT, int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1)
+    kept = float(variances[:count].sum())
+    return Projection(centre, np.ascontiguousarray(components[:count]), (variance / kept) ** 0.5 if kept else 1.0)
+
+
+def principal_components(centred: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The variances, largest first, and their directions as rows."""
+    variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
+    return np.maximum(variances[::-1], 0), directions.T[::-1]
+
+
+def _randomised(rows: Any, centre: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Subspace iteration (Halko, Martinsson and Tropp, 2011), centring on the fly so that sparse rows stay sparse."""
+    sketch = np.random.default_rng(0).standard_normal((rows.shape[0], min(_MOST_RANDOMISED, *rows.shape)), np.float32)
+    for _ in range(3):
+        basis = _orthonormal(rows.T @ (sketch - sketch.mean(0)))
+        sketch = rows @ basis - centre @ basis
+    if not basis.shape[1]:
+        return np.zeros(1, np.float32), np.zeros((1, rows.shape[1]), np.float32)
+    variances, directions = principal_components(sketch)
+    return variances, directions @ basis.T
+
+
+def _orthonormal(columns: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A basis for the columns' span, from their small Gram matrix: much quicker than QR on a tall one."""
+    wide = columns.astype(float)
+    values, vectors = np.linalg.eigh(wide.T @ wide)
+    kept = values > 1e-11 * values[-1]
+    return (wide @ (vectors[:, kept] / np.sqrt(values[kept]))).astype(np.float32)

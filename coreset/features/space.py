@@ -1,0 +1,146 @@
+"""Rows to points and bins."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.divergence.counting import Bins
+from coreset.features.categories import Categories
+from coreset.features.keys import distinct_words
+from coreset.features.kinds import Column
+from coreset.features.numbers import Numbers
+from coreset.features.projection import Projection
+from coreset.features.vectors import Embedder
+from coreset.runtime.device import Means
+from coreset.tables.bridge import Cells, from_numpy
+from coreset.tables.spelling import parse_numbers, stray_words
+from coreset.tables.table import Table
+
+Axis = Numbers | Categories
+Coordinates = NDArray[np.float32]  # (dimensions, rows)
+Strays = dict[str, tuple[int, str]]  # for a column of numbers: how many cells are words, and the first of them
+
+MOST_SEARCHED_AXES = 256
+_SUMMARIES = 8
+
+
+@dataclass(frozen=True)
+class Block:
+    """Many numbers that count as one thing: a text, image or vector column, or a table's wide run of numbers."""
+
+    name: str  # empty for a run of columns
+    projection: Projection
+    summaries: list[Numbers]  # histogram axes: the first components, then the distance from them
+    embedder: Embedder | None = None
+
+    def points(self, cells: dict[str, Cells], wide: Coordinates, table: Table, means: Means) -> Coordinates:
+        if self.embedder is None:
+            return self.projection(wide.T)
+        if self.name not in cells:
+            return np.zeros((self.projection.count, wide.shape[1]), np.float32)
+        return self.projection(self.embedder(cells[self.name], self.name, table, means))
+
+
+@dataclass(frozen=True)
+class Points:
+    """Categories have no coordinates: their bins stand for one-hot columns."""
+
+    coordinates: Coordinates
+    bins: Bins  # a row for each of the space's axes
+    strays: Strays = field(default_factory=dict)
+
+    def where(self, mask: NDArray[np.bool_]) -> "Points":
+        return Points(self.coordinates.compress(mask, 1), self.bins.compress(mask, 1))
+
+
+@dataclass(frozen=True)
+class Space:
+    """Coordinates come in the order: `direct` numbers, flags for their missing values, blocks."""
+
+    columns: list[Column]
+    direct: list[Numbers]  # a coordinate each
+    wide: list[Numbers]  # together the input of the nameless block
+    still: list[Numbers]  # constant or empty: counted only
+    categories: list[Categories]
+    blocks: list[Block]
+    stretch: NDArray[np.float32]  # a factor for each direct coordinate
+    label: str | None = None
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        summaries = [axis for block in self.blocks for axis in block.summaries]
+        return [*self.direct, *self.wide, *self.still, *self.categories, *summaries]
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that `encode` reads."""
+        return [column.name for column in self.columns if column.watched]
+
+    @property
+    def matched(self) -> list[Column]:
+        return [column for column in self.columns if column.kind != "ignored"]
+
+    @cached_property
+    def width(self) -> int:
+        """The most bins on any axis."""
+        return max((axis.width for axis in self.axes), default=1)
+
+    @property
+    def category_axes(self) -> slice:
+        first = len(self.direct) + len(self.wide) + len(self.still)
+        return slice(first, first + len(self.categories))
+
+    @cached_property
+    def searched_axes(self) -> list[int]:
+        """The axes whose histograms the search matches. A very wide run is matched through its summaries."""
+        skipped = {axis.name for axis in self.wide} if len(self.wide) > MOST_SEARCHED_AXES else set()
+        skipped |= {column.name for column in self.columns if column.kind == "ignored"}
+        return [place for place, axis in enumerate(self.axes) if axis.name not in skipped]
+
+    def encode(self, batch: pa.Table, table: Table, means: Means) -> Points:
+        """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
+        numbers, strays = [*self.direct, *self.wide, *self.still], Strays()
+        bins = np.empty((len(self.axes), len(batch)), np.uint16)
+        scores = np.empty((len(numbers), len(batch)), np.float32)
+        cells = dict(zip(batch.column_names, batch.columns, strict=True))
+        for place, axis in enumerate(numbers):
+            own, spelling = cells.get(axis.name, _nothing(batch)), self.by_name[axis.name].spelling
+            if axis.place(parse_numbers(own, spelling), scores[place], bins[place]) > own.null_count:
+                strays |= strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), self.by_name[axis.name])
+        for place, category in enumerate(self.categories, len(numbers)):
+            which, words = distinct_words(
+                cells.get(category.name, _nothing(batch)), self.by_name[category.name].spelling
+            )
+            category.bins_of(words).take(which, out=bins[place])
+        direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
+        flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
+        blocks = [block.points(cells, wide, table, means) for block in self.blocks]
+        self._place_blocks(blocks, bins[self.category_axes.stop :])
+        return Points(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, strays)
+
+    def _place_blocks(self, points: list[Coordinates], bins: Bins) -> None:
+        scratch, free = np.empty(bins.shape[1], np.float32), iter(bins)
+        for block, own in zip(self.blocks, points, strict=True):
+            for axis, values in zip(block.summaries, summarise(own), strict=True):
+                axis.place(values, scratch, next(free))
+
+
+def summarise(points: Coordinates) -> NDArray[np.float64]:
+    """A block's first coordinates and its last."""
+    return points[[*range(min(_SUMMARIES, len(points)) - 1), -1]].astype(float)
+
+
+def _nothing(batch: pa.Table) -> pa.Array:
+    return pa.nulls(len(batch), pa.float64())
+
+
+def strays_in(unread: Cells, column: Column) -> Strays:
+    words = stray_words(unread, column.spelling)
+    return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}

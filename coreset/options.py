@@ -1,0 +1,181 @@
+"""Every option, declared once. The API takes them as keywords, and the command line builds its flags from them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from coreset.errors import CoresetError, did_you_mean
+
+KINDS = ("number", "category", "date", "text", "image", "vector", "ignored")
+MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
+COMBINES = ("mean", "mean-square", "max")
+
+
+def option(default: Any, text: str, takes: str = "", **rules: Any) -> Any:
+    """A field with its help. `takes` names its value; the rules are `choices`, `least`, `most`, `many` and `flag`."""
+    return field(default=default, metadata={"help": text, "takes": takes, **rules})
+
+
+def flag_of(item: Field[Any]) -> str:
+    return str(item.metadata.get("flag", "--" + item.name.replace("_", "-")))
+
+
+@dataclass(frozen=True)
+class Options:
+    """Checks each field against its rules."""
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if item.metadata.get("many") and isinstance(value, str | int):
+                object.__setattr__(self, item.name, (value,))
+            elif item.metadata.get("many") and not isinstance(value, Mapping):
+                object.__setattr__(self, item.name, () if value is None else tuple(value))
+            elif value is not None and not callable(value):
+                _check(flag_of(item), value, item.metadata)
+
+
+def _check(flag: str, value: Any, rules: Mapping[str, Any]) -> None:
+    if "choices" in rules and value not in rules["choices"]:
+        raise CoresetError(f'{flag} takes {", ".join(rules["choices"])}, not "{value}".')
+    if "least" not in rules:
+        return
+    whole = isinstance(rules["least"], int)
+    if not hasattr(value, "__index__" if whole else "__float__"):
+        raise CoresetError(f"{flag} takes a {'whole ' if whole else ''}number, not {value!r}.")
+    if not rules["least"] <= value <= rules.get("most", value):
+        span = f"from {rules['least']} to {rules['most']:,}" if "most" in rules else f"{rules['least']} or more"
+        raise CoresetError(f"{flag} must be {span}, not {value}.")
+
+
+@dataclass(frozen=True)
+class Columns(Options):
+    """Which columns are matched, and as what."""
+
+    label: Any = option(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
+    columns: Sequence[str | int] = option((), "Match only these.", "A,B", many=True)
+    ignore: Sequence[str | int] = option((), "Not matched, still written.", "COLUMN", many=True)
+    drop: Sequence[str | int] = option((), "Neither matched nor written.", "COLUMN", many=True)
+    kinds: Any = option((), f"Read a column as {', '.join(KINDS)}.", "COLUMN=KIND", many=True, flag="--as")
+    features: Any = option(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
+    embed: str | None = option(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
+
+
+@dataclass(frozen=True)
+class Model(Options):
+    """What shapes the encoder and its latent axes."""
+
+    encoder: str = option("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
+    preset: str | None = option(None, "The published recipe, exactly.", choices=("original",))
+    latent_dim: int = option(4, "How many latent axes.", "N", least=1, most=256)
+    bins: int = option(10, "Bins on each latent axis.", "N", least=2, most=256)
+    layers: Sequence[int] = option((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
+    steps: int | None = option(None, "Training steps, 300 unless told.", "N", least=1)
+    epochs: int | None = option(None, "Passes over the training rows, in place of --steps.", "N", least=1)
+    batch_size: int | None = option(None, "Rows in a training step, 256 unless told.", "N", least=1)
+    device: str = option("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(str(width).strip().isdigit() and 0 < int(width) <= 16384 for width in self.layers):
+            raise CoresetError("--layers takes widths from 1 to 16,384, such as 400,30.")
+        object.__setattr__(self, "layers", tuple(map(int, self.layers)))
+        if self.original and self.encoder == "pca":
+            raise CoresetError("--preset original trains an autoencoder. Leave out --encoder pca.")
+
+    @property
+    def original(self) -> bool:
+        return self.preset == "original"
+
+
+@dataclass(frozen=True)
+class Scoring(Options):
+    """How a subset's frequency vectors are scored."""
+
+    measure: str | Callable[..., float] = option("kl", "How two frequency vectors are compared.", choices=MEASURES)
+    combine: str = option("mean", "How the latent axes' values become one.", choices=COMBINES)
+    smoothing: float | None = option(None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", least=0.0)
+
+    def under(self, model: Model) -> "Scoring":
+        """The original recipe does not smooth."""
+        return replace(self, smoothing=0.0) if model.original and self.smoothing is None else self
+
+
+@dataclass(frozen=True)
+class Search(Options):
+    """How the rows are chosen."""
+
+    trials: int = option(200, "How many random subsets are scored.", "N", least=1, most=1_000_000)
+    seed: int = option(0, "The same seed gives the same rows.", "N", least=0)
+    refine: bool = option(True, "Improve the best trial by swapping rows.")
+    purpose: str = option(
+        "training", "'evaluation' gives every row the same chance.", choices=("training", "evaluation"), flag="--for"
+    )
+    model: Path | str | None = option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+
+
+@dataclass(frozen=True)
+class Constraints(Options):
+    """What the subset must obey, and what it must match."""
+
+    stratify: Sequence[str | int] = option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
+    min_per_class: int | None = option(None, "At least this many rows of every class.", "N", least=1)
+    balance: bool = option(False, "The same number of rows for every class, as far as each has them.")
+    keep_rows: Any = option(None, "Rows that must be in: row numbers or an earlier subset.", "FILE")
+    exclude_rows: Any = option(None, "Rows that must stay out: row numbers or an earlier subset.", "FILE")
+    group: Any = option(None, "Rows with the same value go in or stay out together.", "COLUMN")
+    weights: Any = option(None, "How many times each row counts.", "COLUMN")
+    unique: bool = option(False, "Never two rows whose matched columns are identical.")
+    target: Any = option(None, "Choose rows that look like this data set instead.", "FILE")
+
+
+@dataclass(frozen=True)
+class Resources(Options):
+    """What a run may use. None of it changes the rows."""
+
+    jobs: int | None = option(None, "How many cores to use, all unless told.", "N", least=-1024)
+    memory: str | int | None = option(None, "The most that the process may take, such as 2GB.", "SIZE")
+    scheduler: str | None = option(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
+    cache: bool = option(True, "Keep and reuse the trained model.")
+    cache_dir: Path | str | None = option(None, "The cache's folder.", "FOLDER")
+    progress: Callable[[str, int, int], None] | None = None  # called with the stage, the rows done and their total
+
+
+def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:
+    """One instance of each group, from keywords that must all belong to one."""
+    names = [{item.name for item in fields(group)} for group in groups]
+    known = set().union(*names)
+    if unknown := sorted(given.keys() - known):
+        raise CoresetError(f'There is no option "{unknown[0]}". {did_you_mean(unknown[0], sorted(known))}')
+    return [
+        group(**{name: given[name] for name in own & given.keys()}) for group, own in zip(groups, names, strict=True)
+    ]
+
+
+def row_count_of(size: int | float | str, total: int, name: str, flag: str = "--size") -> int:
+    """A count such as 1000, or a share such as 5% or 0.05, as a number of rows."""
+    text = str(size).strip().replace("_", "")
+    if text.replace(",", "").isdigit() and all(len(part) == 3 for part in text.split(",")[1:]) and text[:2] != "0,":
+        count = int(text.replace(",", ""))
+    else:
+        count = _rows_in_share(text, total, flag)
+    if count < 1:
+        raise CoresetError(f"{flag} {size} is no rows. Ask for 1 or more.")
+    if count > total:
+        raise CoresetError(f"{flag} {size} is more than the {total:,} rows of {name}.")
+    return count
+
+
+def _rows_in_share(text: str, total: int, flag: str) -> int:
+    try:
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = float("nan")
+    if share > 1 and share.is_integer() and not text.endswith("%"):
+        return int(share)
+    if not 0 < share <= 1:
+        raise CoresetError(
+            f'{flag} takes a count such as 1000, or a share up to 100% such as 5% or 0.05, not "{text}".'
+        )
+    return max(1, round(share * total))

@@ -1,0 +1,75 @@
+"""A parent made ready to have subsets chosen from it."""
+
+from dataclasses import dataclass, replace
+
+from coreset.options import Model, Resources, Scoring
+from coreset.pipeline.census import Census, take_census
+from coreset.pipeline.choosing import Outcome, choose
+from coreset.pipeline.marks import Marks
+from coreset.pipeline.parent import Fitted, Parent
+from coreset.pipeline.parts import Encoding, Part
+from coreset.pipeline.passes import Passes
+from coreset.pipeline.planning import Plan, Seed, make_plan
+from coreset.pipeline.roles import find_roles
+from coreset.pipeline.targeting import Target
+from coreset.runtime.device import means_of
+from coreset.search.quotas import Demand
+
+
+@dataclass(frozen=True)
+class Task:
+    """One subset to choose."""
+
+    demand: Demand
+    way: str
+    trials: int
+    seed: Seed
+    scoring: Scoring
+    marks: Marks
+    target: Target | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    outcome: Outcome
+    plan: Plan
+    census: Census
+
+
+class Job:
+    """Holds the encoded partitions that fit in memory, so that several subsets cost one reading."""
+
+    def __init__(self, parent: Parent, fitted: Fitted, resources: Resources, model: Model, rings: bool):
+        roles = find_roles(parent, fitted.reference.space, rings)
+        self.fitted, self.resources = fitted, resources
+        self.encoding = Encoding(parent.table, fitted.reference, fitted.sources, means_of(model, resources), roles)
+        self.passes: Passes[Part] = self.encoding.passes(resources)
+
+    def count(self, marks: Marks | None = None, target: Target | None = None) -> Census:
+        """The first census also completes the model with the parent's frequency vectors, and caches it."""
+        census = take_census(self.passes, self.encoding, marks, target and target.likeness)
+        if self.encoding.reference.counts is None:
+            self.encoding = replace(self.encoding, reference=self.fitted.counted(census.counts, self.resources))
+        return census
+
+    def run(self, task: Task) -> Done:
+        census = self.count(task.marks, task.target)
+        plan, roles = (
+            make_plan(self.passes, census, task.demand, task.marks, task.target, task.seed),
+            self.encoding.roles,
+        )
+        if roles.group:
+            from coreset.pipeline.grouping import choose_groups
+
+            return Done(
+                choose_groups(self.passes, plan, census, self.encoding, task.scoring, task.trials, task.way),
+                plan,
+                census,
+            )
+        is_plain = not roles.weights and not plan.quotas.bent and task.marks.excluded_count
+        wanted = census.counts if is_plain else None
+        return Done(
+            choose(self.passes, plan, self.encoding.reference, wanted, task.scoring, task.trials, task.way),
+            plan,
+            census,
+        )

@@ -1,0 +1,106 @@
+"""The parent, opened: its table, what its columns are for, and its model from the cache or from training."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from coreset.errors import CoresetError
+from coreset.features.alignment import align
+from coreset.features.kinds import Wishes, resolve_wishes
+from coreset.options import Columns, Constraints, Model, Resources
+from coreset.reference.model import Counts, Reference, learn
+from coreset.reference.store import FORMAT_VERSION, load_reference, to_bytes
+from coreset.runtime.cache import Cache
+from coreset.runtime.device import means_of
+from coreset.tables.joined import with_column, with_vectors
+from coreset.tables.reading import Reading
+from coreset.tables.source import open_table
+from coreset.tables.table import Table, unique_names
+from coreset.version import __version__
+
+
+@dataclass(frozen=True)
+class Parent:
+    table: Table  # with a column joined for each option that was given as an array
+    wishes: Wishes
+    label: str | None = None
+    stratify: tuple[str, ...] = ()
+    weights: str | None = None
+    group: str | None = None
+    drop: tuple[str, ...] = ()
+
+
+def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
+    table = original = open_table(data, reading)
+    constraints, named = constraints or Constraints(), dict[str, str | None]()
+    label = table.label if columns.label is None else columns.label
+    for role, given in (("label", label), ("weights", constraints.weights), ("group", constraints.group)):
+        if given is None or isinstance(given, str) or getattr(given, "ndim", 0) == 0 == hasattr(given, "__len__"):
+            named[role] = None if given is None else original.find(given if isinstance(given, str) else int(given))
+        else:
+            named[role] = name = _free_name(table, role)
+            table = with_column(table, name, given)
+    wishes = resolve_wishes(
+        original, columns, named["label"], {name for name in (named["weights"], named["group"]) if name}
+    )
+    joined = [name for name in [named["label"]] if name and name not in original.schema.names]
+    if columns.features is not None:
+        joined.append(_free_name(table, "features"))
+        table = with_vectors(table, joined[-1], columns.features)
+    stratify, drop = (tuple(dict.fromkeys(map(original.find, own))) for own in (constraints.stratify, columns.drop))
+    if len(drop) == len(original.schema):
+        raise CoresetError(f"--drop leaves no column of {table.name} to write.")
+    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), stratify=stratify, drop=drop, **named)
+
+
+def _free_name(table: Table, name: str) -> str:
+    return unique_names([*table.schema.names, name])[-1]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model for a table, and where it came from."""
+
+    reference: Reference
+    sources: dict[str, str] = field(default_factory=dict)  # the table's name for each column that the model reads
+    cached: bool = False
+    entry: Path | None = None  # where to cache it once its counts are known
+
+    def counted(self, counts: Counts, resources: Resources) -> Reference:
+        reference = replace(self.reference, counts=counts)
+        if self.entry:
+            Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
+        return reference
+
+
+def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_empty: bool = False) -> Fitted:
+    """The cache is keyed by the data's content and by every setting that shapes the model. A damaged entry is rebuilt."""
+    cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
+    if resources.cache:
+        shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
+        entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
+        with suppress(CoresetError):
+            if cache.has(entry):
+                return _own(load_reference(entry), parent.table, may_be_empty, cached=True)
+    return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
+
+
+def _own(reference: Reference, table: Table, may_be_empty: bool, **origin: Any) -> Fitted:
+    if not reference.space.matched and not may_be_empty:
+        raise CoresetError(
+            f"{table.name} has nothing to match on: every column is an id, constant, empty or left out. "
+            "Name one with --columns, or give its kind with --as."
+        )
+    return Fitted(reference, {name: name for name in reference.space.names}, **origin)
+
+
+def borrow(path: Path | str, table: Table) -> Fitted:
+    """A saved model's encoder and scales, for a table that has the same columns."""
+    reference = load_reference(Path(path))
+    aligned = align(reference.space, table)
+    for column in reference.space.matched:
+        if column.name not in aligned.sources:
+            fault = "holds another kind of value in" if column.name in aligned.retyped else "has no"
+            raise CoresetError(f'{table.name} {fault} column "{column.name}", which {path} needs. Leave out --model.')
+    return Fitted(replace(reference, space=aligned.space, counts=None), aligned.sources, cached=True)

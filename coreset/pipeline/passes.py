@@ -1,0 +1,139 @@
+"""A task run on every partition of a table, in threads or on a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import repeat
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+from joblib import Parallel, delayed, parallel_config
+from joblib.parallel import get_active_backend
+
+from coreset.errors import CoresetError
+from coreset.features.sample import cell_count
+from coreset.options import Resources
+from coreset.runtime.kernel import announcing_compiles
+from coreset.runtime.memory import parse_bytes, spare_bytes
+from coreset.runtime.parallel import in_threads, job_count, serial_blas
+from coreset.runtime.progress import advance, listening
+from coreset.tables.table import Table
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+PARTITION_CELLS = 2_700_000
+_MOST_ROWS, _LEAST_ROWS = 262_144, 256
+_BYTES_A_CELL, _BYTES_A_ROW = 24, 240  # while a partition is worked on
+_MOST_KEPT_BYTES = 256 << 20
+
+
+@contextmanager
+def running(resources: Resources) -> Iterator[None]:
+    """What every command's work is wrapped in. All of it is undone at the end."""
+    with ExitStack() as stack:
+        if resources.memory is not None:
+            parse_bytes(resources.memory)
+        stack.enter_context(listening(resources.progress))
+        stack.enter_context(announcing_compiles())
+        stack.enter_context(serial_blas())
+        if resources.scheduler:
+            stack.enter_context(_dask_client(resources.scheduler))
+            stack.enter_context(parallel_config(backend="dask"))
+        yield
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+
+        return Client(address, timeout=10)
+    except ImportError:
+        raise CoresetError('--scheduler needs Dask. Install it with: pip install "dask[distributed]"') from None
+    except (OSError, ValueError):
+        raise CoresetError(f"No Dask scheduler answers at {address}. Start one, or leave out --scheduler.") from None
+
+
+class Passes(Generic[Part]):
+    """The partitions depend on the data alone. Memory decides only how many are held and worked on at once."""
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        prepare: Callable[[pa.Table, int], Part],
+        resources: Resources,
+        width: int = 0,
+    ):
+        """`prepare` takes a batch and its first row's number. `width` is the numbers a row in what it returns."""
+        self.table, self.columns, self.prepare, self.resources = table, list(columns), prepare, resources
+        cells = max(width, cell_count(table.schema, columns))
+        self.rows = max(_LEAST_ROWS, min(_MOST_ROWS, PARTITION_CELLS // cells))
+        self.starts = range(0, table.row_count, self.rows)
+        self._footprint = min(self.rows, table.row_count) * (3 * table.row_bytes + _BYTES_A_CELL * cells + _BYTES_A_ROW)
+        self._kept_bytes = table.row_count * (6 * cells + 24)
+        self._kept: list[Part] | None = None
+
+    @property
+    def inner_jobs(self) -> int:
+        """The cores that a task may use itself."""
+        return job_count(self.resources.jobs) if len(self.starts) == 1 else 1
+
+    def run(
+        self, stage: str, task: Callable[[Part, Any], Result], briefs: Iterable[Any] | None = None
+    ) -> Iterator[Result]:
+        """The task's result for each partition and its brief, in order."""
+        advance(stage, 0, self.table.row_count)
+        briefs = repeat(None) if briefs is None else briefs
+        results = self._elsewhere(task, briefs) if self._is_remote() else self._here(task, briefs)
+        for done, result in enumerate(results, 1):
+            advance(stage, min(done * self.rows, self.table.row_count), self.table.row_count)
+            yield result
+
+    def _is_remote(self) -> bool:
+        """Workers can read only files. Data in memory stays here."""
+        backend = get_active_backend(prefer="threads")[0]
+        return bool(self.table.paths) and not getattr(backend, "supports_sharedmem", False)
+
+    def _elsewhere(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
+        work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)
+        tasks = (delayed(work)(start, brief) for start, brief in zip(self.starts, briefs, strict=False))
+        return iter(Parallel(-1, return_as="generator", batch_size=1)(tasks))
+
+    def _here(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
+        jobs, may_keep = self._room()
+        if self._kept is not None:
+            yield from in_threads(lambda pair: task(*pair), zip(self._kept, briefs, strict=False), jobs)
+            return
+
+        def work(item: tuple[list[pa.Table], int, Any]) -> tuple[Any, Result]:
+            batch, start, brief = item
+            part = self.prepare(batch.pop(), start)  # popped, so that the batch is freed once it is encoded
+            return part if may_keep else None, task(part, brief)
+
+        batches, kept = ([batch] for batch in self.table.batches(self.rows, 0, self.columns)), []
+        for part, result in in_threads(work, zip(batches, self.starts, briefs, strict=False), jobs):
+            kept.append(part)
+            self._kept = kept if may_keep and len(kept) == len(self.starts) else None
+            yield result
+
+    def _room(self) -> tuple[int, bool]:
+        """How many partitions may be worked on at once, and whether all of them can be kept for the next pass."""
+        if len(self.starts) == 1 and self.resources.memory is None:
+            return 1, True
+        spare = spare_bytes(self.resources.memory)
+        if self.resources.memory is not None and spare < self._footprint and not hasattr(self, "_jobs"):
+            needed = (parse_bytes(self.resources.memory) - spare + self._footprint) / 1e6
+            raise CoresetError(
+                f"--memory {self.resources.memory} is too little for {self.table.name}. Give it {needed + 50:.0f}MB."
+            )
+        may_keep = len(self.starts) == 1 or self._kept_bytes < min(_MOST_KEPT_BYTES, spare / 4)
+        if not hasattr(self, "_jobs"):  # once: later passes reuse what the first has freed but the process still holds
+            fitting = (spare - may_keep * self._kept_bytes) // self._footprint
+            self._jobs = int(max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)))
+        return self._jobs, may_keep
+
+
+def _read_and_run(table: Table, columns: list[str], rows: int, prepare: Any, task: Any, start: int, brief: Any) -> Any:
+    with serial_blas():
+        return task(prepare(next(table.batches(rows, start, columns)), start), brief)

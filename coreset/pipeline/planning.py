@@ -1,0 +1,103 @@
+"""From the census and the constraints to a brief for each partition."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coreset.errors import CoresetError
+from coreset.pipeline.census import Census, standing_of
+from coreset.pipeline.marks import Marks
+from coreset.pipeline.parts import Part
+from coreset.pipeline.passes import Passes
+from coreset.pipeline.targeting import Likeness, Target
+from coreset.search.pool import Pool
+from coreset.search.quotas import Demand, Quotas, allot, round_at_random
+from coreset.search.shares import Floats, Ints, share_out
+from coreset.search.trials import Lottery, make_lottery
+
+Seed = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """One partition's share of the work. The arrays have an entry for each of its strata."""
+
+    seed: Seed
+    marks: Marks
+    likeness: Likeness | None
+    stratum: Ints  # its number in the whole parent
+    quota: Ints  # the rows to draw, beyond the pinned ones
+    mass: Floats  # the subset rows that one unit of weight stands for
+
+    def random(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng((*self.seed, purpose))
+
+    def pool(self, part: Part) -> Pool:
+        """With no rows drawn yet."""
+        weight, appeal, pinned = standing_of(part, self.marks, self.likeness)
+        chance = share_out(appeal, part.stratum, self.quota, most=(appeal > 0).astype(float))
+        rows, points = np.arange(part.start, part.start + len(part)), part.points
+        mass, undrawn = weight * self.mass[part.stratum], np.zeros(len(part), bool)
+        return Pool(
+            rows,
+            points.coordinates,
+            points.bins,
+            part.latent,
+            self.stratum[part.stratum],
+            mass,
+            chance,
+            pinned,
+            undrawn,
+        )
+
+    def lottery(self, pool: Pool) -> Lottery:
+        return make_lottery(pool.stratum, pool.chance, self.random(0))
+
+
+@dataclass(frozen=True)
+class Plan:
+    size: int
+    briefs: list[Brief]
+    quotas: Quotas
+    classes: Ints  # each stratum's
+    target: Pool | None
+
+
+def make_plan(
+    passes: Passes[Part], census: Census, demand: Demand, marks: Marks, target: Target | None, seed: Seed
+) -> Plan:
+    random, strata = np.random.default_rng(seed), census.strata
+    if not strata.weight.any():
+        raise CoresetError("--weights are all 0, which leaves nothing to match.")
+    classes = target.classes_among(census.class_names) if target and target.has_classes else None
+    if classes is not None:
+        in_target = np.bincount(classes, minlength=len(census.class_names) + 1).astype(float)
+        if not in_target[:-1].any():
+            raise CoresetError(
+                "--target has none of the data's classes. Remove its label column, or leave out --label."
+            )
+        demand = replace(demand, class_shares=in_target[:-1])
+    quotas = allot(strata, demand, random)
+    claims, most = census.claims(quotas.mass)
+    owed = round_at_random(
+        share_out(claims, census.stratum, quotas.rows - strata.pinned, most=most), census.stratum, random
+    )
+    briefs = [
+        Brief(
+            (*seed, number),
+            marks.within(start, start + passes.rows),
+            target and target.likeness,
+            census.stratum[own],
+            owed[own],
+            quotas.mass[census.stratum[own]],
+        )
+        for number, (start, own) in enumerate(
+            zip(passes.starts, map(slice, census.bounds, census.bounds[1:]), strict=True)
+        )
+    ]
+    if target is None:
+        return Plan(demand.size, briefs, quotas, strata.classes, None)
+    mass = np.ones(len(target.part))
+    if classes is not None:
+        mass = (np.bincount(strata.classes, quotas.rows, len(in_target)) / np.maximum(in_target, 1))[classes]
+    return Plan(demand.size, briefs, quotas, strata.classes, target.pool(mass * demand.size / mass.sum()))

@@ -1,0 +1,1 @@
+"""The encoder, the parent's frequency vectors, their file and the cache."""

@@ -1,0 +1,110 @@
+"""Points to latent values, by one NumPy forward pass over the saved weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.divergence.counting import Bins, count_bins
+from coreset.features.projection import principal_components
+from coreset.features.space import Points, Space
+
+Matrix = NDArray[np.float32]
+Layer = tuple[Matrix, Matrix]  # weights of shape (inputs, outputs), and biases
+
+_ROWS_AT_ONCE = 1_024  # so that the hidden layer stays in the processor's cache
+_LEAST_LEVEL_SHARE, _MOST_LEVELS = 0.002, 1_024
+_LOGISTIC_SCALE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function, so the bins fill evenly
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Which coordinates and which levels of the categories the encoder sees."""
+
+    coordinates: NDArray[np.int64]
+    level_axes: NDArray[np.int64]  # for each one-hot input, its axis,
+    level_bins: NDArray[np.uint16]  # its bin,
+    level_heights: Matrix  # and the value that stands for 1
+
+    def __call__(self, points: Points, rows: slice = slice(None)) -> Matrix:
+        """(rows, inputs)"""
+        inputs = np.empty((len(self.coordinates) + len(self.level_axes), points.bins[:0, rows].shape[1]), np.float32)
+        inputs[: len(self.coordinates)] = points.coordinates[self.coordinates, rows]
+        is_level = points.bins[self.level_axes, rows] == self.level_bins[:, None]
+        np.multiply(is_level, self.level_heights[:, None], out=inputs[len(self.coordinates) :])
+        return inputs.T
+
+
+def choose_inputs(space: Space, points: Points) -> Inputs:
+    """Dates and counters stay out, since later data lies beyond their range, unless there is nothing else."""
+    counts = count_bins(points.bins[space.category_axes], space.width)
+    least = max(_LEAST_LEVEL_SHARE * points.bins.shape[1], np.sort(counts, None)[-_MOST_LEVELS:][:1].sum())
+    axes, bins = np.nonzero((counts >= least) & (counts < points.bins.shape[1]))
+    heights = np.sqrt(np.array([axis.gap / 2 for axis in space.categories], np.float32))
+    every = np.arange(len(points.coordinates))
+    steady = np.setdiff1d(
+        every, [place for place, axis in enumerate(space.direct) if space.by_name[axis.name].advancing]
+    )
+    coordinates = steady if len(steady) or len(axes) else every
+    return Inputs(coordinates, axes + space.category_axes.start, bins.astype(np.uint16), heights[axes])
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """With `squashed`, hidden layers use tanh and the latent and output layers a sigmoid. Otherwise ReLU and none."""
+
+    inputs: Inputs
+    encoding: list[Layer]
+    decoding: list[Layer]
+    squashed: bool = False
+
+    def latent_bins(self, points: Points, bin_count: int, standard: Layer) -> Bins:
+        """Each row's bin on each latent axis: equal bins of [0, 1], the last closed."""
+        bins = np.empty((len(standard[0]), points.bins.shape[1]), np.uint16)
+        for rows in _runs(points):
+            values = self._through(self.encoding, self.inputs(points, rows))
+            unit = values if self.squashed else _sigmoid((values - standard[0]) * standard[1])
+            bins[:, rows] = np.minimum(unit * bin_count, bin_count - 1).T
+        return bins
+
+    def standard(self, inputs: Matrix) -> Layer:
+        """The centre and the factor that spread these rows' latent values evenly. An axis of mere rounding gets 0."""
+        values = self._through(self.encoding, inputs)
+        spread = values.std(0)
+        return values.mean(0), np.where(
+            spread > 1e-3 * spread.max(), _LOGISTIC_SCALE / np.maximum(spread, 1e-20), 0
+        ).astype(np.float32)
+
+    def errors(self, points: Points) -> NDArray[np.float64]:
+        """Each row's mean squared reconstruction error."""
+        errors = np.empty(points.bins.shape[1])
+        for rows in _runs(points):
+            inputs = self.inputs(points, rows)
+            gaps = self._through(self.decoding, self._through(self.encoding, inputs)) - inputs
+            errors[rows] = np.einsum("ij,ij->i", gaps, gaps) / max(1, inputs.shape[1])
+        return errors
+
+    def _through(self, layers: list[Layer], values: Matrix) -> Matrix:
+        for depth, (weights, biases) in enumerate(layers, 1):
+            values = values @ weights
+            values += biases
+            if depth < len(layers):
+                values = np.tanh(values, out=values) if self.squashed else np.maximum(values, 0, out=values)
+        return _sigmoid(values) if self.squashed else values
+
+
+def principal_layers(inputs: Matrix, latent_dim: int) -> tuple[list[Layer], list[Layer]]:
+    """The best linear autoencoder: the leading principal components."""
+    centre = inputs.mean(0)
+    found = principal_components(inputs - centre)[1][:latent_dim]
+    directions = np.pad(found, ((0, latent_dim - len(found)), (0, 0)))
+    return [(np.ascontiguousarray(directions.T), -(directions @ centre))], [(np.ascontiguousarray(directions), centre)]
+
+
+def _runs(points: Points) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, points.bins.shape[1], _ROWS_AT_ONCE))
+
+
+def _sigmoid(values: Matrix) -> Matrix:
+    return np.tanh(values / 2) / 2 + np.float32(0.5)

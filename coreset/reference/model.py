@@ -1,0 +1,113 @@
+"""What is learnt from a parent: its space, its encoder and its frequency vectors. It holds none of the rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.divergence.counting import Bins, count_bins
+from coreset.features.fitting import fit_original_space, fit_space
+from coreset.features.kinds import Wishes
+from coreset.features.numbers import Numbers, fit_numbers
+from coreset.features.sample import Sample, spread_rows
+from coreset.features.space import Points, Space
+from coreset.options import Model
+from coreset.reference.encoder import Encoder, Layer, choose_inputs, principal_layers
+from coreset.runtime.device import Means
+from coreset.runtime.progress import advance
+from coreset.tables.table import Table
+
+_ROWS_FOR_PCA = 6_000
+_RINGS = (0.99, 0.999)
+_ERROR_BINS = 100
+_ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Frequency vectors, as rows in each bin. They add across batches."""
+
+    latent: NDArray[np.float64]  # (latent axes, bins)
+    columns: NDArray[np.float64]  # (the space's axes, its width)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.latent + other.latent, self.columns + other.columns)
+
+    @property
+    def rows(self) -> float:
+        return float(self.latent[0].sum())
+
+
+@dataclass(frozen=True)
+class Reference:
+    space: Space
+    encoder: Encoder
+    standard: Layer  # the centre and factor of the latent values
+    bin_count: int
+    centre: NDArray[np.float32]  # of the coordinates
+    rings: NDArray[np.float32]  # the squared distances from there beyond which a row is outlying
+    error: Numbers  # the reconstruction error's axis,
+    error_counts: NDArray[np.float64]  # counted on rows that training did not see
+    options: dict[str, Any]  # those that shaped it
+    counts: Counts | None = None  # of every row of the parent, once they have been read
+
+    def latent_bins(self, points: Points) -> Bins:
+        return self.encoder.latent_bins(points, self.bin_count, self.standard)
+
+    def count(self, bins: Bins, latent: Bins, weights: NDArray[Any] | None = None) -> Counts:
+        return Counts(count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.width, weights))
+
+    def count_errors(self, errors: NDArray[np.float64]) -> NDArray[np.float64]:
+        bins = np.empty((1, len(errors)), np.uint16)
+        self.error.place(errors, np.empty(len(errors), np.float32), bins[0])
+        return count_bins(bins, self.error.width)[0]
+
+    def ring_of(self, points: Points) -> NDArray[np.int64]:
+        """0 for most rows, 1 for the farthest hundredth from the centre, and 2 for the farthest thousandth."""
+        reach = _squared_reach(points, self.centre)
+        return (reach > self.rings[0]).astype(np.int64) + (reach > self.rings[1])
+
+
+def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:
+    """Everything but the counts, from a uniform sample."""
+    advance("Sampling")
+    if options.original:
+        sample = Sample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
+        space = fit_original_space(sample, wishes, means)
+    else:
+        sample = Sample(table, wishes.names)
+        space = fit_space(sample, wishes, means)
+    lessons = _lessons(sample, options)
+    points = space.encode(sample.take(lessons), table, means)
+    is_held = sample.is_held[lessons] & (not options.original)  # the original recipe trains on every row
+    seen, unseen = points.where(~is_held), points.where(is_held)
+    inputs = choose_inputs(space, seen)
+    rows = inputs(seen)
+    encoder = Encoder(inputs, *_layers(rows, options), squashed=options.original)
+    errors, centre = encoder.errors(unseen), points.coordinates.mean(1)
+    error = fit_numbers("reconstruction error", errors, _ERROR_BINS)
+    rings = np.sort(_squared_reach(points, centre))[(np.array(_RINGS) * points.bins.shape[1]).astype(int)]
+    settings = {"encoder": options.encoder, "preset": options.preset}
+    reference = Reference(
+        space, encoder, encoder.standard(rows), options.bins, centre, rings, error, np.empty(0), settings
+    )
+    return replace(reference, error_counts=reference.count_errors(errors))
+
+
+def _lessons(sample: Sample, options: Model) -> NDArray[np.int64]:
+    """The sample's rows that the encoder needs. Principal components settle on far fewer than a network does."""
+    return spread_rows(len(sample.rows), _ROWS_FOR_PCA if options.encoder == "pca" else len(sample.rows))
+
+
+def _layers(rows: NDArray[np.float32], options: Model) -> tuple[list[Layer], list[Layer]]:
+    if options.encoder == "pca" or not rows.shape[1]:
+        return principal_layers(rows, options.latent_dim)
+    from coreset.reference.training import train
+
+    return train(rows, options)
+
+
+def _squared_reach(points: Points, centre: NDArray[np.float32]) -> NDArray[np.float32]:
+    coordinates = points.coordinates
+    return np.einsum("ij,ij->j", coordinates, coordinates) - 2 * (centre @ coordinates)

@@ -1,0 +1,1 @@
+"""One result, shown in the terminal, as JSON or as a page."""

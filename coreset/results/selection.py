@@ -1,0 +1,206 @@
+"""What `select` returns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.divergence.gaps import gap, random_gap
+from coreset.divergence.measures import shares
+from coreset.errors import CoresetError
+from coreset.features.numbers import Numbers
+from coreset.pipeline.job import Done
+from coreset.pipeline.parent import Parent
+from coreset.pipeline.parts import Encoding
+from coreset.results.columns import column_facts, stray_notes
+from coreset.tables.atomic import atomic_file, check_writable
+from coreset.tables.output import Output, write_rows
+from coreset.tables.table import counted
+
+_FEW_IN_CLASS = 10
+_WORST_COLUMNS = 5
+
+
+@dataclass(frozen=True)
+class Divergences:
+    median_trial: float
+    best_trial: float
+    coreset: float
+
+
+class Selection:
+    """The coreset, and how well it stands for its parent."""
+
+    def __init__(
+        self,
+        parent: Parent,
+        encoding: Encoding,
+        done: Done,
+        kept: NDArray[np.int64],
+        cached: bool,
+        for_evaluation: bool,
+    ):
+        outcome = done.outcome
+        self._parent, self._encoding, self._done, self._kept, self._for_evaluation = (
+            parent,
+            encoding,
+            done,
+            kept,
+            for_evaluation,
+        )
+        self.indices: NDArray[np.int64] = outcome.chosen.rows
+        """The chosen rows' positions in the parent, sorted."""
+        self.trial_scores: NDArray[np.float64] = outcome.trial_scores
+        self.per_axis: NDArray[np.float64] = outcome.scorer.per_axis(outcome.chosen.counts.latent)
+        scores = np.sort(outcome.trial_scores)
+        median = (scores[len(scores) // 2] + scores[(len(scores) - 1) // 2]) / 2
+        self.divergence = Divergences(
+            float(median), float(scores[0]), float(outcome.scorer(outcome.chosen.counts.latent))
+        )
+        self.cached, self.refined = cached, outcome.refined
+        if not parent.table.original.paths:  # now, since the caller may go on to change their data
+            self.__dict__["rows"] = self.rows
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __repr__(self) -> str:
+        rows, divergence = self._parent.table.row_count, self.divergence
+        return f"Selection({len(self):,} of {rows:,} rows, divergence {divergence.coreset:.2g}, median trial {divergence.median_trial:.2g})"
+
+    @cached_property
+    def rows(self) -> Any:
+        """The chosen rows in the caller's own type. For a file, an Arrow table."""
+        return self._parent.table.subset(self.indices, self._parent.drop)
+
+    @property
+    def new_indices(self) -> NDArray[np.int64]:
+        """Those that were not in `keep_rows`."""
+        return self.indices[~np.isin(self.indices, self._kept)]
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """For each chosen row, the weight that restores the parent's class shares: 1 unless they were bent."""
+        if not self._is_bent:
+            return np.ones(len(self))
+        strata = self._done.census.strata
+        weights = (np.bincount(strata.classes, strata.weight) / np.maximum(self._class_rows, 1))[self._classes]
+        return np.asarray(weights / weights.mean())
+
+    def write(
+        self,
+        path: Path | str,
+        *,
+        force: bool = False,
+        only_new: bool = False,
+        write_weights: str | None = None,
+        link: bool = False,
+    ) -> None:
+        """Write the parent's own rows, in the format that the extension names."""
+        table, is_written = self._parent.table, ~np.isin(self.indices, self._kept if only_new else ())
+        if write_weights in table.original.schema.names and write_weights not in self._parent.drop:
+            raise CoresetError(
+                f'{table.name} already has a column "{write_weights}". Give --write-weights another name.'
+            )
+        extra = {write_weights: self.weights[is_written]} if write_weights else {}
+        write_rows(table, self.indices[is_written], Output(path, force, self._parent.drop, link), extra)
+
+    def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
+        """Write the 0-based numbers of the data rows, one a line."""
+        write_row_numbers(self.new_indices if only_new else self.indices, path, force, self._parent.table.paths)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        table, scoring, space = self._parent.table, self._done.outcome.scorer.scoring, self._encoding.reference.space
+        label = space.by_name.get(self._parent.label or "")
+        is_number = label is not None and label.kind in ("number", "date")
+        return {
+            "data": table.name,
+            "rows": table.row_count,
+            "size": len(self),
+            "asked": self._done.plan.size,
+            "kept": len(self._kept),
+            "cached": self.cached,
+            "refined": self.refined,
+            "trials": len(self.trial_scores),
+            "measure": scoring.measure if isinstance(scoring.measure, str) else "custom",
+            "divergence": asdict(self.divergence),
+            "per_axis": self.per_axis.tolist(),
+            "label": self._parent.label and {"name": self._parent.label, "as": "number" if is_number else "classes"},
+            "classes": self._class_facts(),
+            "bent": self._is_bent,
+            "columns": column_facts(space.columns),
+            "worst_columns": self._worst_columns(),
+            "notes": [*table.notes, *stray_notes(self._done.census.strays), *self._notes()],
+        }
+
+    @property
+    def _is_bent(self) -> bool:
+        return self._done.plan.quotas.bent and self._done.plan.target is None
+
+    @cached_property
+    def _classes(self) -> NDArray[np.int64]:
+        return self._done.plan.classes[self._done.outcome.chosen.strata]
+
+    @cached_property
+    def _class_rows(self) -> NDArray[np.int64]:
+        return np.bincount(self._classes, minlength=len(self._done.census.class_names))
+
+    def _class_facts(self) -> list[dict[str, Any]]:
+        census = self._done.census
+        if not self._encoding.roles.keys:
+            return []
+        found = zip(census.class_names, census.class_rows.tolist(), self._class_rows.tolist(), strict=True)
+        return sorted(
+            ({"name": name, "rows": rows, "chosen": chosen} for name, rows, chosen in found),
+            key=lambda own: -own["rows"],
+        )
+
+    def _worst_columns(self) -> list[dict[str, Any]]:
+        space, outcome = self._encoding.reference.space, self._done.outcome
+        wanted, counts, worst = (
+            outcome.wanted.columns,
+            outcome.chosen.counts.columns,
+            dict[str, tuple[float, int, bool]](),
+        )
+        gaps = {ordered: gap(wanted, counts, ordered) for ordered in (False, True)}
+        for place, axis in enumerate(space.axes):
+            if axis.name and space.by_name[axis.name].kind != "ignored":
+                ordered = isinstance(axis, Numbers)
+                worst[axis.name] = max(
+                    worst.get(axis.name, (-1, 0, False)), (float(gaps[ordered][place]), place, ordered)
+                )
+        ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:_WORST_COLUMNS]
+        sizes = len(self), self._parent.table.row_count
+        return [
+            {"name": name, "gap": own, "random": random_gap(wanted[place], *sizes, ordered)}
+            for name, (own, place, ordered) in ranked
+        ]
+
+    def _notes(self) -> list[str]:
+        notes, asked = [], self._done.plan.size
+        if self._for_evaluation:
+            notes.append("The rows were drawn by lot from equal, compact cells, so scores on them are unbiased.")
+        if self._is_bent:
+            notes.append(
+                "The class shares are bent on purpose. --write-weights NAME adds weights that restore the parent's."
+            )
+        if self._encoding.roles.group:
+            miss = np.abs(shares(self._class_rows) - shares(self._done.census.class_rows)).max()
+            of_shares = f", and class shares within {100 * miss:.1f} points" if self._encoding.roles.keys else ""
+            notes.append(f"Whole groups give {counted(len(self), 'row')} where {asked:,} were asked for{of_shares}.")
+        few = int(((self._class_rows < _FEW_IN_CLASS) & (self._class_rows < self._done.census.class_rows)).sum())
+        if few and self._encoding.roles.keys and not self._encoding.roles.group:
+            notes.append(f"{few:,} of the classes got under {_FEW_IN_CLASS} rows. --min-per-class N gives each more.")
+        return notes
+
+
+def write_row_numbers(rows: NDArray[np.int64], path: Path | str, force: bool, inputs: Sequence[Path]) -> None:
+    check_writable(path, force, inputs)
+    with atomic_file(path, inputs) as file:
+        for start in range(0, len(rows), 1 << 16):
+            file.write("".join(f"{row}\n" for row in rows[start : start + (1 << 16)].tolist()).encode())

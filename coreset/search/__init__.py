@@ -1,0 +1,1 @@
+"""Quotas, trials, shards and swaps: arrays in, row numbers out."""

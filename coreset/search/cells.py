@@ -1,0 +1,36 @@
+"""Sampling with exact chances, spread evenly over the space: one row from each compact cell."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from coreset.search.distance import Cloud
+from coreset.search.pool import Mask, Pool
+from coreset.search.shards import cut
+from coreset.search.shares import Floats, Ints, round_fairly, stable_order
+
+_WORTH_THINNING = 0.7
+_RARELY = 1e-9
+
+
+def spread_sample(cloud: Cloud, stratum: Ints, chance: Floats, random: np.random.Generator, cell: float = 1) -> Mask:
+    """Each row is taken with exactly its chance, so any mean over the sample is unbiased."""
+    order = stable_order(cut(cloud, chance, cell, random))
+    order = order[stable_order(stratum[order])]
+    taken = np.empty(len(chance), bool)
+    taken[order] = round_fairly(chance[order], stratum[order], random)
+    return taken
+
+
+def thinning_chance(pool: Pool, factor: float) -> Floats | None:
+    """The chance that leaves `factor` rows for each row of the subset, or None if that is most of them."""
+    chance = np.minimum(1, factor * np.maximum(pool.mass, pool.chance))
+    return chance if chance.sum() < _WORTH_THINNING * len(pool) else None
+
+
+def thin(pool: Pool, cloud: Cloud, chance: Floats, random: np.random.Generator) -> Pool:
+    """Fewer rows that stand for the same reference. The pinned rows and the best trial's come along, weightless."""
+    taken = spread_sample(cloud, pool.stratum, chance, random, cell=2)
+    places = np.flatnonzero(taken | pool.pinned | pool.drawn)
+    kept, scale = pool.take(places), taken[places] / np.maximum(chance[places], 1e-300)
+    return replace(kept, mass=kept.mass * scale, chance=np.maximum(kept.chance * scale, kept.drawn * _RARELY))

@@ -1,0 +1,65 @@
+"""Totals shared out in proportion, within bounds, and rounded without bias."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+_ONE = 1 << 36  # fractions are added as integers, so that no rounding error can change a total
+
+
+def share_out(wanted: Floats, group: Ints, totals: NDArray[Any], least: Any = 0.0, most: Any = np.inf) -> Floats:
+    """Each group's total among its members, in proportion to `wanted` as far as the bounds allow.
+
+    Variable fixing (Bitran and Hax, 1981): whichever bound is broken by more in all must hold in the answer.
+    """
+    free = np.where(most > least, np.maximum(wanted, 1e-12 * (wanted.max(initial=0) or 1)), 0)
+    fixed, left = np.where(free > 0, 0.0, least), totals.astype(float)
+    while True:
+        unfixed = np.maximum(left - np.bincount(group, fixed, len(left)), 0) if fixed.any() else left
+        shares = free * (unfixed / np.maximum(np.bincount(group, free, len(left)), 1e-200))[group] + fixed
+        excess = shares - np.clip(shares, least, most)
+        if not excess.any():
+            return shares
+        is_bound = excess * np.bincount(group, excess, len(left))[group] >= 0
+        is_bound &= excess != 0
+        fixed, free = np.where(is_bound, np.clip(shares, least, most), fixed), np.where(is_bound, 0, free)
+
+
+def round_fairly(shares: Floats, group: Ints, random: np.random.Generator) -> Ints:
+    """Round each share up with a chance equal to its fraction, so that any run of neighbours is off by less than 1.
+
+    Members of a group are adjacent. A group whose shares add up to a whole number keeps it. Each group starts at
+    its own random offset, or many small ones would all round up at the same place (Madow's systematic sampling).
+    """
+    whole = shares.astype(np.int64)
+    fractions = ((shares - whole) * _ONE).astype(np.int64)
+    starts = run_starts(group)
+    sums = np.add.reduceat(fractions, starts) if len(starts) else starts
+    short = (_ONE // 2 - sums) % _ONE - _ONE // 2
+    short[np.abs(short) > _ONE >> 12] = 0
+    offsets = random.integers(np.maximum(short, 0), _ONE + np.minimum(short, 0))
+    running = np.cumsum(fractions)
+    running += np.repeat(offsets - (running - fractions)[starts], np.diff(starts, append=len(group)))
+    return whole + (running >> 36) - ((running - fractions) >> 36)
+
+
+def run_starts(group: NDArray[Any]) -> Ints:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([np.ones(min(1, len(group)), bool), group[1:] != group[:-1]]))
+
+
+def stable_order(keys: Ints) -> Ints:
+    """NumPy sorts short integers by radix, in linear time."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def compact(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and which of them each key is."""
+    if keys.max(initial=0) > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]

@@ -1,0 +1,122 @@
+"""Swap descent on the energy distance (Székely and Rizzo, 2013) between one shard and its chosen rows.
+
+With cost(x) the sum of mass(p) d(x, p) over the reference less the sum of d(x, s) over the chosen rows, putting j
+in the place of i lowers the energy in proportion to cost(i) - cost(j) - d(i, j).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.runtime.kernel import kernel
+from coreset.search.distance import Cloud, distances
+from coreset.search.shares import Floats, Ints
+
+_TILE = 1_024  # reference rows at a time, so that they stay in the processor's cache
+_SWEEPS = 6
+_TAKEN = np.float32(1e18)
+
+
+class Offers(NamedTuple):
+    """For each candidate, the swap that it would be best in."""
+
+    cost: NDArray[np.float32]
+    slot: NDArray[np.int64]  # whose place it would take; its own if it is chosen
+    link: NDArray[np.float32]  # its distance to the row in that place
+
+
+def survey(cloud: Cloud, mass: Floats, candidates: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each of a padded cloud's first rows: its weighted distance to all the rows, and that to the nearest other."""
+    field, nearest = np.zeros(len(mass), np.float32), np.full(len(mass), _TAKEN, np.float32)
+    _survey(*cloud, mass.astype(np.float32), candidates, field, nearest.view(np.int32))
+    return field[:candidates], nearest[:candidates]
+
+
+def descend(
+    cloud: Cloud, field: NDArray[np.float32], chosen: Ints, firsts: Ints, stops: Ints, patience: int = _SWEEPS
+) -> Offers:
+    """Improve `chosen` in place. Slot s may take any of the candidates from `firsts[s]` up to `stops[s]`."""
+    count = len(field)
+    cost, apart = field.copy(), np.empty((len(chosen), count), np.float32)
+    barred, gains = np.zeros(count, np.float32), np.empty(count, np.float32)
+    _descend(*cloud, cost, chosen, firsts, stops, patience, apart, barred, gains, gains.view(np.int32))
+    slot = np.zeros(count, np.int32)
+    _best_slots(cost, chosen, firsts, stops, apart, np.full(count, _TAKEN, np.float32), slot)
+    slot[chosen] = np.arange(len(chosen))
+    return Offers(cost, slot.astype(np.int64), apart[slot, np.arange(count)])
+
+
+@kernel
+def _survey(coordinates: Any, codes: Any, gaps: Any, mass: Any, candidates: int, field: Any, nearest: Any) -> None:
+    """Each pair is measured once, for both its rows. Floats of one sign are ordered as their bits, which vectorises."""
+    buffer = np.empty(_TILE, np.float32)
+    bits = buffer.view(np.int32)
+    for tile in range(0, len(mass), _TILE):
+        stop = min(tile + _TILE, len(mass))
+        for query in range(min(candidates, stop - 1)):
+            start = max(tile, query + 1)
+            out, masses, total, least = buffer[: stop - start], mass[start:], np.float32(0), nearest[query]
+            distances(coordinates, codes, gaps, query, start, out)
+            for i in range(len(out)):
+                total += masses[i] * out[i]
+                least = min(least, bits[i])
+            field[query] += total
+            nearest[query] = least
+            fields, nearests, own = field[start:], nearest[start:], mass[query]
+            for i in range(min(stop, candidates) - start):
+                fields[i] += own * out[i]
+                nearests[i] = min(nearests[i], bits[i])
+
+
+@kernel
+def _descend(
+    coordinates: Any, codes: Any, gaps: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, sweeps: int,
+    apart: Any, barred: Any, gains: Any, bits: Any,
+) -> None:  # fmt: skip
+    """Each slot in turn takes its best candidate. Its distances are kept, so only a swap measures any."""
+    for sweep in range(sweeps + 1):
+        swaps = 0
+        for slot in range(len(chosen)):
+            row = apart[slot]
+            if sweep:
+                first = firsts[slot]
+                best = _best_offer(
+                    cost[chosen[slot]], cost[first : stops[slot]], row[first:], barred[first:], gains, bits
+                )
+                if best < 0:
+                    continue
+                for i in range(len(cost)):
+                    cost[i] += row[i]
+                barred[chosen[slot]], chosen[slot] = 0, first + best
+            distances(coordinates, codes, gaps, chosen[slot], np.int64(0), row)
+            for i in range(len(cost)):
+                cost[i] -= row[i]
+            barred[chosen[slot]] = _TAKEN
+            swaps += 1
+        if swaps <= len(chosen) // 50:
+            break
+
+
+@kernel
+def _best_offer(own: Any, cost: Any, apart: Any, barred: Any, gains: Any, bits: Any) -> int:
+    """The candidate that gains most, or -1 if none gains more than rounding could."""
+    bar = own - np.float32(2e-4)
+    for i in range(len(cost)):
+        gains[i] = bar - cost[i] - apart[i] - barred[i]
+    most, best = np.int32(0), np.int32(-1)
+    for i in range(len(cost)):
+        most = max(most, bits[i])
+    for i in range(len(cost) if most else 0):
+        best = max(best, np.int32(i) if bits[i] == most else np.int32(-1))
+    return best
+
+
+@kernel
+def _best_slots(cost: Any, chosen: Any, firsts: Any, stops: Any, apart: Any, least: Any, slots: Any) -> None:
+    for slot in range(len(chosen)):
+        first, own = firsts[slot], cost[chosen[slot]]
+        row, leasts, bests = apart[slot, first : stops[slot]], least[first:], slots[first:]
+        for i in range(len(row)):
+            bests[i] = np.int32(slot) if row[i] - own < leasts[i] else bests[i]
+            leasts[i] = min(leasts[i], row[i] - own)
