@@ -61,6 +61,7 @@ class DelimitedTable(IndexedTable):
     untyped = True
 
     def __init__(self, text: Text, reading: Reading, skipped: bytes, head: Records, rows: list[Row]) -> None:
+        self.suffix = ".tsv" if head.dialect.separator == b"\t" else ".csv"  # unless the file has its own
         super().__init__(text)
         check_width(self.name, max(map(len, rows)))
         self.dialect = head.dialect
@@ -110,8 +111,10 @@ class DelimitedTable(IndexedTable):
         return [unquote(cell, self.dialect).decode(self.text.codec, "replace") for cell in records.cells(index)]
 
     def _comments(self, records: Records) -> list[int]:
-        marked = records.starting_with(b"#").tolist()
-        return [at for at in marked if is_comment(self._row(records, at), self.width, self.layout.numbered)]
+        marked = records.starting_with(b"#")
+        if len(marked) and not self.layout.numbered:  # a column of colours or tags has one in every row
+            marked = marked[records.cell_counts()[marked] != self.width]
+        return [at for at in marked.tolist() if is_comment(self._row(records, at), self.width, self.layout.numbered)]
 
     def rows_among(self, records: Records) -> Positions:
         return np.delete(np.arange(len(records)), [*records.blank(), *self._comments(records)])

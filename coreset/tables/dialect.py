@@ -50,7 +50,7 @@ def head_rows(head: bytes, dialect: Dialect, codec: str) -> tuple[Records, list[
     while len(rows) < len(records) and (filled < 8 or (cells < _HEAD_CELLS and filled < 200)):
         row = [unquote(cell, dialect).decode(codec, "replace").strip() for cell in records.cells(len(rows))]
         rows.append(row)
-        cells, filled = cells + len(row), filled + (any(row) and not row[0].startswith("# "))
+        cells, filled = cells + len(row), filled + (any(row) and not row[0].startswith(("# ", "##")) and row[0] != "#")
     return records, rows
 
 
@@ -117,7 +117,7 @@ def _sample(head: bytes) -> list[bytes]:
 
 def _first(lines: list[bytes], size: int) -> list[bytes]:
     count = np.searchsorted(np.cumsum([len(line) for line in lines]), size)
-    return lines[: max(_SAMPLE_LINES, count)]
+    return lines[: max(_SAMPLE_LINES, int(count))]
 
 
 def _detect(lines: list[bytes], separators: list[bytes]) -> Dialect:

@@ -20,6 +20,7 @@ from coreset.tables.table import Columns, Extra, Rows, Table, skip_rows, within
 from coreset.tables.text import Text
 
 _TAIL_BYTES = 64 << 10  # the last block has at least this much, so that it holds any notes below the data
+_COLUMN_BYTES = 4 << 10
 _PARSERS = 2
 
 Parser = Callable[[bytes], pa.Table]
@@ -63,7 +64,8 @@ class IndexedTable(Table):
 
     def scan(self) -> None:
         offset, self.row_count = len(self.above), 0
-        for records, last in split_stream(self.text, self.dialect, offset):
+        least = min(len(self.schema) * _COLUMN_BYTES, 24 << 20)  # each block costs a little for every column
+        for records, last in split_stream(self.text, self.dialect, offset, least):
             if len(rows := self.survey(records, offset, last)):
                 size = int(records.ends[rows[-1]])
                 self.blocks.append(Block(offset, size, self.row_count, len(rows), rows[-1] + 1 == len(rows)))
@@ -185,11 +187,11 @@ class LineTable(IndexedTable):
         return pa.Table.from_arrays([from_strings(lines)], schema=self.schema)
 
 
-def split_stream(text: Text, dialect: Dialect, offset: int) -> Iterator[tuple[Records, bool]]:
+def split_stream(text: Text, dialect: Dialect, offset: int, least: int) -> Iterator[tuple[Records, bool]]:
     """The text from an offset on as runs of whole records, each with whether it is the last."""
     held = b""
     for block in text.blocks(offset):
-        if held and len(block) >= _TAIL_BYTES:
+        if len(held) > least and len(block) >= _TAIL_BYTES:
             records = Records(held, dialect, final=False)
             if len(held) - records.size > MAX_RECORD_BYTES:
                 limit = f"is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"

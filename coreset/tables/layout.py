@@ -96,7 +96,9 @@ def _top_row(rows: Sequence[Row], width: int, header: bool | None) -> int:
     for at in plain[:_TITLE_ROWS]:  # lines such as "Exported,2024-01-31" may be as full as the table's own
         is_apart = at > top and len(rows[at]) == width and (not any(rows[at - 1]) or len(rows[top]) != width)
         if is_apart and rows[at] != rows[top] and _names_every_value(rows[at], _below(rows, at, width)):
-            return at
+            between = _below(rows[:at], top, width)
+            if len(between) < 2 or not _names_every_value(rows[top], between):  # or it is a row with a stray word
+                return at
     evidence = _header_evidence(rows[top], _below(rows, top, width)) if header is not False else -1
     for at in reversed([at for at in filled if at < top]):
         if evidence > 0 or _is_title(rows, at, width, evidence == 0):
@@ -166,10 +168,15 @@ def _header_evidence(row: Row, below: Sequence[Row]) -> int:
 
 
 def _is_index_header(row: Row, below: Sequence[Row]) -> bool:
-    """Whether the row counts its own columns from 0, as pandas writes them, and the rows below do not look alike."""
+    """Whether the row counts its own columns, as pandas writes them, and the rows below do not look alike."""
     names = [cell for cell in row if cell.isdecimal()]
-    counts = names == [str(place) for place in range(len(names))] and len(names) >= max(2, len(row) - 2)
-    return counts and (not row[0] or all(any("." in cell for cell in other) for other in below))
+    first = int(names[:1] == ["1"] and len(names) < len(row))
+    counts = names == [str(first + place) for place in range(len(names))] and len(names) >= max(2, len(row) - 2)
+    return counts and (not row[0] or all(_has_fractions(row, other) for other in below))
+
+
+def _has_fractions(names: Row, row: Row) -> bool:
+    return all("." in cell or is_missing(cell) for name, cell in zip(names, row, strict=True) if name.isdecimal())
 
 
 def _is_scale(values: Sequence[str], row: Row, below: Sequence[Row]) -> bool:

@@ -1,5 +1,8 @@
 """Numbers as people spell them."""
 
+import re
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,13 +28,26 @@ def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_mask(pc.match_substring_regex(cells, pattern))
 
 
+def ends_in_digit(cells: pa.Array) -> NDArray[np.bool_]:
+    if not len(cells) or not cells.buffers()[2]:
+        return np.zeros(len(cells), bool)
+    _, offsets, data = cells.buffers()
+    width = np.int32 if cells.type == pa.string() else np.int64
+    bounds: NDArray[Any] = np.frombuffer(offsets, width, cells.offset + len(cells) + 1)[cells.offset :]
+    last = np.frombuffer(data, np.uint8)[bounds[1:] - 1]
+    return (last >= ord("0")) & (last <= ord("9")) & (np.diff(bounds) > 0)
+
+
 def read_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     """Strings as numbers, with NaN for all that are none."""
     cells = with_points(cells, decimal)
-    if (values := read_clean(cells)) is not None:
+    if (values := _read_clean(cells)) is not None:
         return values
     cells = pc.ascii_trim_whitespace(cells)
-    values = _read_plain(cells)
+    values, likely = np.full(len(cells), np.nan), ends_in_digit(cells)
+    candidates = cells.filter(from_numpy(likely))
+    clean = _read_clean(candidates)  # padding and gaps are the usual reasons to be here
+    values[likely] = _read_plain(candidates) if clean is None else clean
     if (rest := np.isnan(values)).any():
         values[rest] = by_distinct(cells.filter(from_numpy(rest)), _read_dressed)
     return values
@@ -47,7 +63,7 @@ def with_points(cells: pa.Array, decimal: str) -> pa.Array:
     return pa.Array.from_buffers(own.type, len(own), [valid, offsets, swapped])
 
 
-def read_clean(cells: pa.Array) -> NDArray[np.float64] | None:
+def _read_clean(cells: pa.Array) -> NDArray[np.float64] | None:
     """The numbers, if every cell is one as a program would write it."""
     try:
         cells[:32].cast(pa.float64())  # a cast does not stop at its first failure, and failures are slow
@@ -64,7 +80,7 @@ def _read_plain(cells: pa.Array) -> NDArray[np.float64]:
 
 
 def _read_dressed(cells: pa.Array) -> NDArray[np.float64]:
-    if not matches(cells, r"[\p{Nd}∞]").any():
+    if len(cells) < 100 and not re.search(r"(?i)[\d∞]|inf", "".join(filter(None, cells.to_pylist()))):
         return np.full(len(cells), np.nan)
     replace = pc.replace_substring_regex
     cells = replace(replace(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")), "[−–]", "-"), "∞", "inf")

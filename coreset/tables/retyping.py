@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.tables.bridge import by_word, from_numpy, whole
-from coreset.tables.numbers import matches, with_points
+from coreset.tables.bridge import by_word, from_numpy, to_mask
+from coreset.tables.numbers import ends_in_digit, matches, with_points
 from coreset.tables.spelling import is_missing
 
 _PATTERNS = {
@@ -20,29 +20,33 @@ Types = dict[str, pa.DataType]
 
 
 def find_types(pieces: Iterable[pa.Table], decimal: str | None) -> Types:
-    possible: dict[str, list[pa.DataType]] = {}
+    """For pieces whose columns are all strings."""
+    names: list[str] = []
+    fits, has_values = np.ones((len(_PATTERNS), 1), bool), np.zeros(1, bool)
     for piece in pieces:
-        for field, column in zip(piece.schema, piece.columns, strict=True):
-            if field.type == pa.string() and (kinds := possible.get(field.name, list(_PATTERNS))):
-                cells = _values(whole(column), decimal).drop_null()
-                if len(cells):
-                    possible[field.name] = [kind for kind in kinds if matches(cells, _PATTERNS[kind]).all()]
-    return {name: kinds[0] for name, kinds in possible.items() if kinds}
+        names, cells = piece.column_names, _values(piece, decimal)
+        missing = to_mask(cells.is_null()).reshape(len(names), -1)
+        has_values = has_values | ~missing.all(axis=1)
+        fits = fits & [(matches(cells, own).reshape(missing.shape) | missing).all(axis=1) for own in _PATTERNS.values()]
+    kinds = list(_PATTERNS)
+    return {names[at]: kinds[fits[:, at].argmax()] for at in np.flatnonzero(fits.any(axis=0) & has_values)}
 
 
 def retype(piece: pa.Table, types: Types, decimal: str | None) -> pa.Table:
     if not types:
         return piece
-    columns = [
-        _values(whole(column), decimal).cast(types[name]) if name in types else column
-        for name, column in zip(piece.column_names, piece.columns, strict=True)
-    ]
-    return pa.Table.from_arrays(columns, piece.column_names)
+    cells, columns = (
+        _values(piece.select(list(types)), decimal),
+        dict(zip(piece.column_names, piece.columns, strict=True)),
+    )
+    typed = {name: cells.slice(at * len(piece), len(piece)).cast(types[name]) for at, name in enumerate(types)}
+    return pa.table(columns | typed)
 
 
-def _values(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """Trimmed, with decimal points, and null where missing."""
-    missing = ~matches(cells, r"[1-9]|0(?:[^/]|$)")
+def _values(piece: pa.Table, decimal: str | None) -> pa.Array:
+    """The columns end to end, since there may be thousands: trimmed, with decimal points, and null where missing."""
+    cells = pa.concat_arrays([chunk for column in piece.columns for chunk in column.chunks])
+    missing = ~ends_in_digit(cells)
     missing[missing] = np.nan_to_num(by_word(cells.filter(from_numpy(missing)), is_missing), nan=1) == 1
     trimmed = pc.ascii_trim_whitespace(with_points(cells, decimal or "."))
     return pc.if_else(from_numpy(missing), pa.nulls(len(cells), pa.string()), trimmed)

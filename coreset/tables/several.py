@@ -113,7 +113,7 @@ def _partitions(parts: Sequence[Table], root: Path, taken: list[str]) -> pa.Tabl
     keys = [key for key in dict.fromkeys(key for own in pairs for key in own) if key not in taken]
     words = {key: from_strings([unquote(own.get(key, _NO_VALUE)) for own in pairs]) for key in keys}
     table = pa.table({key: _null_where_absent(values) for key, values in words.items()})
-    return table if parts[0].untyped else retype(table, find_types([table], "."), ".")
+    return table if parts[0].untyped or not keys else retype(table, find_types([table], "."), ".")
 
 
 def _null_where_absent(values: pa.Array) -> pa.Array:

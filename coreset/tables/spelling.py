@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError
 from coreset.tables.bridge import Cells, by_distinct, by_word, from_numpy, raw_values, to_floats, whole
 from coreset.tables.dates import DATE_PATTERN, TIME_OF_DAY, TIME_PATTERN, read_dates, read_iso, typed_seconds
-from coreset.tables.numbers import dressed_pattern, matches, read_clean, read_numbers, with_points
+from coreset.tables.numbers import dressed_pattern, matches, read_numbers
 from coreset.tables.reading import DAY_FIRST, MONTH_FIRST
 
 MISSING_MARKS = frozenset(
@@ -69,7 +69,7 @@ def find_spelling(cells: Cells, name: str, decimal: str | None = None, dates: st
 
 def parse_numbers(cells: Cells, spelling: Spelling) -> NDArray[np.float64]:
     """Any scalar column as float64, perhaps read-only: dates as seconds, and NaN for what is missing or stray."""
-    if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1:
+    if isinstance(cells, pa.ChunkedArray) and 1 < cells.num_chunks < len(cells) // 4096:
         return np.concatenate([parse_numbers(chunk, spelling) for chunk in cells.chunks])
     cells = whole(cells)
     if pa.types.is_dictionary(cells.type):
@@ -188,8 +188,9 @@ def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | No
         mark for mark, sure in _SURE_DECIMALS.items() if any(mark in word and sure.fullmatch(word) for word in words)
     ]
     mark = marks[0] if len(marks) == 1 else decimal or "."
-    values = read_clean(with_points(cells, mark))
-    if values is None or (not marks and not decimal and (values % 1 > 0).any()):
+    values = read_numbers(cells, mark)
+    is_sure = _fits(cells, values) if len(marks) == 1 else bool(decimal) and not np.isnan(values).any()
+    if not is_sure and re.search(rb"[.,]", pa.concat_arrays([cells]).buffers()[2]):
         mark, values = _settle_decimal(cells, name, decimal)
     return Spelling("number", mark) if _fits(cells, values) and not _are_codes(cells, values) else _TEXT
 
@@ -211,8 +212,8 @@ def _are_codes(cells: pa.Array, values: NDArray[np.float64]) -> bool:
     read = values[np.isfinite(values)]
     if not len(read) or (read != np.floor(read)).any():
         return False
-    digits = np.searchsorted(10.0 ** np.arange(1, 17), np.abs(values), "right") + 1 + (values < 0)
-    lengths = raw_values(pc.binary_length(cells).cast(pa.int64()), np.int64)
+    digits = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
+    lengths = raw_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
     suspects = (lengths > digits) | (np.abs(values) >= 2**53)
     if not suspects.any():
         return False

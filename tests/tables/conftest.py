@@ -31,4 +31,5 @@ def small_blocks(monkeypatch):
     """Makes a small file cross as many boundaries as a huge one."""
     monkeypatch.setattr(storage, "BLOCK_BYTES", 257)
     monkeypatch.setattr(indexed, "_TAIL_BYTES", 100)
+    monkeypatch.setattr(indexed, "_COLUMN_BYTES", 0)
     monkeypatch.setattr(table, "PASS_BYTES", 1000)

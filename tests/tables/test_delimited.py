@@ -62,6 +62,8 @@ def test_what_surrounds_a_table_is_passed_over(write, read, text):
         ("x,n\nGrain,1\nSource,2\n", ["x", "n"], 2),
         ("firm,n\nShell,1\nEni,2\nTotal,7\n", ["firm", "n"], 3),
         ("x,n\nit's\0,1\nb,2\n", ["x", "n"], 2),
+        ("x,n\na,1\nb,2\n\nc,soon\nd,4\ne,5\n", ["x", "n"], 5),
+        ("kind,1,2\na,0.5,0.1\nb,0.3,0.2\n", ["kind", "1", "2"], 2),
         ("x,n\nTea,1\nRice,\n", ["x", "n"], 2),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', ["0", "a", "b"], 2),
         ("name\nAnn Lee\nBob Ray\n", ["name"], 2),
