@@ -8,19 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.features.kinds import Column
+from coreset.features.models import choose_models
 from coreset.features.numbers import COARSE_BINS, Numbers, fit_numbers, span_of
 from coreset.features.projection import Projection, fit_projection
 from coreset.features.sample import Sample
 from coreset.features.space import Block, summarise
 from coreset.features.vectors import fit_embedder
 from coreset.runtime.device import Means
+from coreset.tables.table import Table
 
 _SHORT_TEXT = 20  # bytes: a name or a title counts as one column, not as a document
 _WIDEST_ORIGINAL = 4_096
 
 
 def fit_blocks(
-    sample: Sample, columns: list[Column], wide: list[Numbers], share: float | None, model: str | None, means: Means
+    sample: Sample, columns: list[Column], wide: list[Numbers], share: float | None, embed: str | None, means: Means
 ) -> tuple[list[Block], float]:
     """The blocks, and their total variance. With no `share`, dense values are only brought to [0, 1]."""
     blocks, total = [], 0.0
@@ -31,9 +33,10 @@ def fit_blocks(
             axis.place(sample.numbers(axis.name, spellings[axis.name]), own, scratch)
         total = max(share or 0, len(wide) / 8)
         blocks.append(_block("", scores.T, fit_projection(scores.T[~sample.is_held], total)))
+    models = choose_models(embed, {column.kind for column in columns} & {"text", "image"})
     for column in (column for column in columns if column.kind in ("text", "image", "vector")):
         cells = sample.cells[column.name]
-        embedder = fit_embedder(column.kind, cells, sample.table.schema.field(column.name), model)
+        embedder = fit_embedder(column.kind, column.name, sample, models.get(column.kind), means)
         rows = embedder(cells, column.name, sample.table, means)
         variance = 1.0 if share is None or (column.kind == "text" and _is_short(cells)) else share
         is_kept = share is None and isinstance(rows, np.ndarray) and rows.shape[1] <= _WIDEST_ORIGINAL
@@ -41,6 +44,11 @@ def fit_blocks(
         blocks.append(replace(_block(column.name, rows, projection), embedder=embedder))
         total += variance
     return blocks, total
+
+
+def is_current(blocks: list[Block], table: Table) -> bool:
+    """Whether blocks that were learnt from this table still hold for the files that lie outside it."""
+    return all(block.embedder.is_current(block.name, table) for block in blocks if block.embedder)
 
 
 def _block(name: str, rows: Any, projection: Projection) -> Block:

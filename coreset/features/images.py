@@ -35,6 +35,14 @@ def open_image(cell: ImageCell, table: Table, least_side: int | None = None) -> 
         raise CoresetError(f"{name} is a broken image: {cause.rstrip('.')}. Mend or remove it.") from error
 
 
+def is_image(content: bytes) -> bool:
+    """By its first bytes."""
+    from PIL import Image
+
+    Image.init()
+    return any(Image.OPEN[known][1](content[:32]) for known in _FORMATS if known in Image.OPEN)  # type: ignore[misc]
+
+
 def image_bytes(cell: ImageCell, table: Table) -> bytes:
     if isinstance(cell, bytes):
         return cell

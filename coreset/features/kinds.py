@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError
 from coreset.features.keys import MISSING, case_matters, fold
 from coreset.features.sample import Sample
+from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
 from coreset.options import KINDS, Columns
 from coreset.tables.spelling import Spelling
@@ -29,7 +30,7 @@ class Column:
     name: str
     kind: str  # one of KINDS
     spelling: Spelling = _TEXT
-    reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary" or "by request"
+    reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary", "in --features" or "by request"
     cased: bool = False  # whether letter case tells its values apart
     advancing: bool = False  # a date or a counter, which later data continues instead of repeating
 
@@ -48,6 +49,7 @@ class Wishes:
     kinds: Mapping[str, str]
     label: str | None
     embed: str | None
+    has_features: bool = False  # whether ready-made embeddings stand for the text and the images
 
 
 def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched: set[str]) -> Wishes:
@@ -57,7 +59,7 @@ def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched:
     insisted = {found for name in options.columns for found in _find_all(table, name)}
     allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
     names = tuple(name for name in table.schema.names if name in allowed)
-    return Wishes(names, frozenset(insisted), kinds, label, options.embed)
+    return Wishes(names, frozenset(insisted), kinds, label, options.embed, options.features is not None)
 
 
 def _kind_pairs(options: Columns) -> list[tuple[str | int, str]]:
@@ -78,17 +80,28 @@ def _find_all(table: Table, name: str | int) -> list[str]:
 def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
     """Every column of the table, in its order."""
     allowed = set(wishes.names)
-    return [
+    columns = [
         describe(sample, name, wishes) if name in allowed else Column(name, "ignored", reason="by request")
         for name in sample.table.schema.names
     ]
+    spare = _spare(columns, sample, wishes)
+    return [Column(own.name, "ignored", reason=spare[own.name]) if own.name in spare else own for own in columns]
+
+
+def _spare(columns: list[Column], sample: Sample, wishes: Wishes) -> dict[str, str]:
+    """Columns that another stands for, and why. Hugging Face keeps an image's file name beside its bytes."""
+    rich = [column.name for column in columns if column.kind in ("text", "image")]
+    stored = [name for name in rich if name.endswith(".bytes") and is_binary(sample.cells[name].type)]
+    named = {*wishes.insisted, *wishes.kinds}
+    embedded = {name: "in --features" for name in rich if wishes.has_features and name not in named}
+    return embedded | {name.removesuffix("bytes") + "path": "id" for name in stored}
 
 
 def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
     field, asked = sample.cells.schema.field(name), wishes.kinds.get(name)
     if IMAGE_PATHS in (field.metadata or {}) or asked in ("text", "image"):
         return Column(name, asked or "image")
-    if pa.types.is_nested(field.type) or pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type):
+    if pa.types.is_nested(field.type) or is_binary(field.type):
         kind = nested_kind(sample.cells[name])
         found = Column(name, kind, reason="binary" if kind == "ignored" else "")
     else:

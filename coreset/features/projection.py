@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _EXPLAINED = 0.95
-_WIDEST_EXACT, _MOST_EXACT, _MOST_RANDOMISED = 1_100, 512, 192
+_WIDEST_EXACT, _MOST_DENSE, _MOST_SPARSE = 1_100, 512, 192
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Projection:
 
 def fit_projection(rows: Any, variance: float) -> Projection:
     """Keep components by the variance that they explain, and scale them so that theirs adds up to `variance`."""
-    centre = np.ravel(np.asarray(rows.mean(0))).astype(np.float32)
-    if not isinstance(rows, np.ndarray) or rows.shape[1] > _WIDEST_EXACT:
-        variances, components = _randomised(rows, centre)
+    centre = np.ravel(np.asarray(rows.mean(0, dtype=float))).astype(np.float32)
+    if isinstance(rows, np.ndarray):
+        variances, components = _dense_components(rows - centre)
     else:
-        variances, components = principal_components(rows - centre)
-    count = min(_MOST_EXACT, int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1)
+        variances, components = _randomised(rows, centre, _MOST_SPARSE)
+    count = min(_MOST_DENSE, int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1)
     kept = float(variances[:count].sum())
     return Projection(centre, np.ascontiguousarray(components[:count]), (variance / kept) ** 0.5 if kept else 1.0)
 
@@ -54,9 +54,18 @@ def principal_components(centred: NDArray[np.float32]) -> tuple[NDArray[np.float
     return np.maximum(variances[::-1], 0), directions.T[::-1]
 
 
-def _randomised(rows: Any, centre: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _dense_components(centred: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Very wide rows get a few components, or if those leave much unexplained, as many as narrow rows may."""
+    if centred.shape[1] <= _WIDEST_EXACT:
+        return principal_components(centred)
+    origin, total = np.zeros(centred.shape[1], np.float32), np.einsum("ij,ij->i", centred, centred).mean()
+    variances, components = _randomised(centred, origin, _MOST_SPARSE)
+    return (variances, components) if variances.sum() >= 0.75 * total else _randomised(centred, origin, _MOST_DENSE)
+
+
+def _randomised(rows: Any, centre: NDArray[np.float32], most: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Subspace iteration (Halko, Martinsson and Tropp, 2011), centring on the fly so that sparse rows stay sparse."""
-    sketch = np.random.default_rng(0).standard_normal((rows.shape[0], min(_MOST_RANDOMISED, *rows.shape)), np.float32)
+    sketch = np.random.default_rng(0).standard_normal((rows.shape[0], min(most, *rows.shape)), np.float32)
     for _ in range(3):
         basis = _orthonormal(rows.T @ (sketch - sketch.mean(0)))
         sketch = rows @ basis - centre @ basis

@@ -14,6 +14,7 @@ from coreset.tables.table import SPARSE_WIDTH, Table
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
 _HELD_OUT = 0.25
+_MOST_BYTES_A_CELL = 32
 _CELLS_IN_LIST = 256  # assumed where the schema does not say
 
 
@@ -23,6 +24,7 @@ class Sample:
     def __init__(self, table: Table, names: Sequence[str], most_rows: int = _MOST_ROWS, most_cells: int = _MOST_CELLS):
         self.table = table
         size = min(most_rows, max(_LEAST_ROWS, most_cells // cell_count(table.schema, names)))
+        size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * most_cells // table.row_bytes))  # documents, images
         self.rows = spread_rows(table.row_count, size)
         self.cells = table.take(self.rows, names or table.schema.names[:1])
         self.is_held = np.random.default_rng(1).random(len(self.rows)) < _HELD_OUT  # nothing is trained on these

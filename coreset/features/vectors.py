@@ -1,16 +1,25 @@
 """Text, image and vector columns as matrices."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
+from coreset.features.embeddings import content_keys, embeddings_of
+from coreset.features.images import is_image
+from coreset.features.models import Pretrained, find_model
+from coreset.features.ngrams import fit_rarity, ngram_rows
+from coreset.features.sample import Sample
+from coreset.features.texts import is_binary, texts_of
 from coreset.runtime.device import Means
 from coreset.tables.bridge import Cells, raw_values, to_floats, whole
-from coreset.tables.table import SPARSE_WIDTH, Table
+from coreset.tables.spelling import is_missing
+from coreset.tables.table import IMAGE_PATHS, SPARSE_WIDTH, Table
 
 _WIDEST_SPARSE = 1 << 15  # further columns are folded onto these
 
@@ -20,34 +29,76 @@ class Embedder:
     """How a column's cells become rows of a matrix. It is stored with the model, so it holds none of them."""
 
     kind: str  # "text", "image" or "vector"
-    width: int = 0
-    model: str | None = None
+    width: int = 0  # of a vector, or of a pretrained model's embedding
+    model: str | None = None  # the pretrained one's name,
+    digest: str = ""  # and a hash of its files
+    rarity: NDArray[np.float32] | None = None  # the n-grams' weights, for text with no such model
+    linked: str = ""  # a hash of the image files that the parent's column names
 
     def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
         """(rows, width) float32, dense or sparse."""
-        if self.kind == "text":
-            from sklearn.feature_extraction.text import HashingVectorizer
-
-            hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), n_features=1 << 14, dtype=np.float32)
-            return hasher.transform([str(cell or "") for cell in cells.to_pylist()])
+        if self.rarity is not None:
+            return ngram_rows(texts_of(cells), self.rarity)
+        if self.model is not None:
+            return self._embeddings(cells, table, means)
         if pa.types.is_map(cells.type):
             return _sparse_rows(whole(cells), self.width)
         return _dense_rows(whole(cells), self.width, name)
 
+    def is_current(self, name: str, table: Table) -> bool:
+        """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
+        is_same_model = self.model is None or find_model(self.model, [self.kind]).digest == self.digest
+        return is_same_model and self.linked == _linked(self.kind, name, table)
 
-def fit_embedder(kind: str, cells: Cells, field: pa.Field, model: str | None) -> Embedder:
-    if kind != "vector":
-        return Embedder(kind, model=model)
+    def _embeddings(self, cells: Cells, table: Table, means: Means) -> NDArray[np.float32]:
+        """A missing cell is all zeros."""
+        model = find_model(str(self.model), [self.kind])
+        if model.digest != self.digest:
+            raise CoresetError(f"{self.model} has changed since the --model file was made. Run 'coreset fit' again.")
+        rows, present = np.zeros((len(cells), self.width), np.float32), _present(self.kind, cells)
+        if present:
+            rows[list(present)] = embeddings_of(model, list(present.values()), table, means)
+        return rows
+
+
+def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None, means: Means) -> Embedder:
+    cells, field = sample.cells[name], sample.table.schema.field(name)
+    if model is not None:
+        if not (present := _present(kind, cells)):
+            raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
+        linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
+        width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
+        return Embedder(kind, width, model.name, model.digest, linked=linked)
+    if kind == "text":
+        return Embedder(kind, rarity=fit_rarity(texts_of(cells)))
     if pa.types.is_map(field.type):
         return Embedder(kind, min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])))
     return Embedder(kind, pc.max(pc.list_value_length(cells)).as_py())
 
 
+def _present(kind: str, cells: Cells) -> dict[int, Any]:
+    """The texts, paths or files' bytes that are not missing, by their rows."""
+    values = (cells if kind == "image" and is_binary(cells.type) else texts_of(cells)).to_pylist()
+    return {row: own for row, own in enumerate(values) if own and not (isinstance(own, str) and is_missing(own[:99]))}
+
+
+def _linked(kind: str, name: str, table: Table) -> str:
+    """A folder's own fingerprint covers its images, as a table's covers the bytes in its cells."""
+    field = table.schema.field(name)
+    if kind != "image" or is_binary(field.type) or IMAGE_PATHS in (field.metadata or {}):
+        return ""
+    digest = sha256()
+    for batch in table.batches(table.pass_rows, 0, [name]):
+        digest.update(content_keys(kind, list(_present(kind, batch[name]).values()), table).tobytes())
+    return digest.hexdigest()
+
+
 def nested_kind(cells: Cells) -> str:
-    """Lists of numbers of one length are vectors. Other nested values are matched by their text."""
+    """Lists of numbers of one length are vectors, and other nested values are text. Bytes may be images."""
     kind = cells.type
     if not pa.types.is_nested(kind):
-        return "ignored"
+        probe = cells.drop_null()[:16].to_pylist() if is_binary(kind) else []
+        return "image" if 2 * sum(map(is_image, probe)) > len(probe) else "ignored"
     if pa.types.is_map(kind):
         return "vector" if kind.key_type == pa.int32() and pa.types.is_floating(kind.item_type) else "text"
     item = getattr(kind, "value_type", pa.null())

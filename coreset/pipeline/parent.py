@@ -7,6 +7,7 @@ from typing import Any
 
 from coreset.errors import CoresetError
 from coreset.features.alignment import align
+from coreset.features.blocks import is_current
 from coreset.features.kinds import Wishes, resolve_wishes
 from coreset.options import Columns, Constraints, Model, Resources
 from coreset.reference.model import Counts, Reference, learn
@@ -81,8 +82,8 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
         shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
         entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
         with suppress(CoresetError):
-            if cache.has(entry):
-                return _own(load_reference(entry), parent.table, may_be_empty, cached=True)
+            if cache.has(entry) and is_current((reference := load_reference(entry)).space.blocks, parent.table):
+                return _own(reference, parent.table, may_be_empty, cached=True)
     return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
 
 

@@ -52,7 +52,7 @@ class Encoding:
     def passes(self, resources: Resources) -> Passes[Part]:
         space = self.reference.space
         width = sum(block.projection.count for block in space.blocks) + len(space.direct)
-        if any(column.kind == "text" for column in space.columns):
+        if any(column.kind in ("text", "image") for column in space.columns):
             width += self.table.row_bytes // _BYTES_OF_TEXT_A_CELL
         return Passes(self.table, self.columns, self, resources, width)
 

@@ -13,6 +13,7 @@ from joblib.parallel import get_active_backend
 from coreset.errors import CoresetError
 from coreset.features.sample import cell_count
 from coreset.options import Resources
+from coreset.runtime.device import sharing_scratch
 from coreset.runtime.kernel import announcing_compiles
 from coreset.runtime.memory import parse_bytes, spare_bytes
 from coreset.runtime.parallel import in_threads, job_count, serial_blas
@@ -37,6 +38,7 @@ def running(resources: Resources) -> Iterator[None]:
         stack.enter_context(listening(resources.progress))
         stack.enter_context(announcing_compiles())
         stack.enter_context(serial_blas())
+        stack.enter_context(sharing_scratch())
         if resources.scheduler:
             stack.enter_context(_dask_client(resources.scheduler))
             stack.enter_context(parallel_config(backend="dask"))

@@ -1,7 +1,6 @@
 """Train the autoencoder. Only its weights leave this file, as NumPy arrays."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain, count, islice, pairwise
 from math import ceil, cos, pi
 from typing import Any
@@ -12,7 +11,7 @@ from torch.optim.adam import adam
 
 from coreset.options import Model
 from coreset.reference.encoder import Layer, Matrix
-from coreset.runtime.device import torch_device
+from coreset.runtime.device import one_thread, torch_device
 from coreset.runtime.progress import advance
 
 _STEPS, _BATCH, _PEAK_RATE = 300, 256, 0.006
@@ -27,7 +26,7 @@ def train(inputs: Matrix, options: Model) -> tuple[list[Layer], list[Layer]]:
     batch = options.batch_size or (_ORIGINAL_BATCH if options.original else _BATCH)
     epochs = options.epochs or (_ORIGINAL_EPOCHS if options.original and not options.steps else 0)
     steps = epochs * ceil(len(inputs) / batch) or options.steps or _STEPS
-    with _one_thread(), torch.inference_mode(False), torch.enable_grad():
+    with one_thread(), torch.inference_mode(False), torch.enable_grad():
         layers = [
             [torch.from_numpy(part).to(device).requires_grad_() for part in _fresh(*shape, random)] for shape in shapes
         ]
@@ -86,14 +85,3 @@ def _batches(rows: int, size: int, random: np.random.Generator) -> Iterator[Any]
 
 def _one_cycle(done: float) -> float:
     return _PEAK_RATE * (0.04 + 0.96 * done / 0.2 if done < 0.2 else (1 + cos(pi * (done - 0.2) / 0.8)) / 2)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The weights must not depend on the number of cores, and matrices this small gain little from more."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -31,9 +31,13 @@ class Cache:
 
     def __init__(self, folder: Path | str | None = None):
         self.folder = Path(folder or os.environ.get("CORESET_CACHE_DIR") or user_cache_path("coreset")).expanduser()
+        self._has_warned = False
 
     def path(self, kind: str, *sources: object) -> Path:
         return self.folder / f"{kind}-{sha256(repr(sources).encode()).hexdigest()[:32]}{_SUFFIX}"
+
+    def paths(self, kind: str = "*") -> list[Path]:
+        return sorted(self.folder.glob(f"{kind}-{'?' * 32}{_SUFFIX}"))
 
     def has(self, path: Path) -> bool:
         """Also marks the entry as used just now."""
@@ -50,15 +54,17 @@ class Cache:
                 draft.write_bytes(content)
                 draft.replace(path)
         except OSError as error:
-            log.warning(
-                "Nothing is cached, since %s cannot be written (%s). Try --cache-dir.", self.folder, error.strerror
-            )
+            if not self._has_warned:
+                log.warning(
+                    "Nothing is cached, since %s cannot be written (%s). Try --cache-dir.", self.folder, error.strerror
+                )
+            self._has_warned = True
         self.shrink(MOST_BYTES)
 
     def entries(self) -> list[Entry]:
         """The most recently used first."""
         found = []
-        for path in self.folder.glob(f"*-{'?' * 32}{_SUFFIX}"):
+        for path in self.paths():
             with suppress(OSError):  # another run may just have removed it
                 status = path.stat()
                 found.append(Entry(path, status.st_size, status.st_mtime))

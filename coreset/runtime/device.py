@@ -1,11 +1,20 @@
-"""Where torch runs."""
+"""Where torch runs, and where a run keeps what pretrained models compute."""
 
-from dataclasses import dataclass
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
 from coreset.options import Model, Resources
-from coreset.runtime.cache import Cache
+from coreset.runtime.cache import Cache, Entry
+from coreset.runtime.parallel import job_count
 
 
 def torch_device(name: str) -> Any:
@@ -20,13 +29,68 @@ def torch_device(name: str) -> Any:
     return torch.device(name)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Results must not depend on the number of cores, and small matrices gain little from more."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class _Unbounded(Cache):
+    def shrink(self, most_bytes: int) -> list[Entry]:
+        return []
+
+
+class Scratch:
+    """A private folder that is made on first use and removed with this object. Workers that can see it share it."""
+
+    def __init__(self, shared: Path | None = None) -> None:
+        self._shared = shared
+
+    @cached_property
+    def cache(self) -> Cache:
+        if self._shared and self._shared.is_dir():
+            return _Unbounded(self._shared)
+        folder = tempfile.mkdtemp(prefix="coreset-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return _Unbounded(folder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scratch, (self.cache.folder,)
+
+
+_scratch: ContextVar[Scratch | None] = ContextVar("scratch", default=None)
+
+
+@contextmanager
+def sharing_scratch() -> Iterator[None]:
+    """All the `Means` made within have one scratch folder, so that no step embeds what an earlier one has."""
+    token = _scratch.set(_scratch.get() or Scratch())
+    try:
+        yield
+    finally:
+        _scratch.reset(token)
+
+
 @dataclass(frozen=True)
 class Means:
     """What pretrained models run on, and where their embeddings are kept."""
 
     device: str = "auto"
     cache: Cache | None = None
+    cores: int | None = None  # as --jobs gives them
+    scratch: Scratch = field(default_factory=lambda: _scratch.get() or Scratch())
+
+    @property
+    def jobs(self) -> int:
+        return job_count(self.cores)
 
 
 def means_of(model: Model, resources: Resources) -> Means:
-    return Means(model.device, Cache(resources.cache_dir) if resources.cache else None)
+    return Means(model.device, Cache(resources.cache_dir) if resources.cache else None, resources.jobs)

@@ -1,0 +1,155 @@
+"""Run a pretrained model, so that a cell's embedding depends neither on its neighbours nor on the number of cores.
+
+Rounding follows a batch's shape and the threads that share it. So a batch holds cells of one length, is filled up to
+a size that this length settles, and has one thread. The cores work on several batches at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
+from importlib import import_module
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.errors import CoresetError
+from coreset.features.images import ImageCell, open_image
+from coreset.features.models import PIXELS, Pretrained, first_line, lacking
+from coreset.runtime.device import Means, one_thread, torch_device
+from coreset.runtime.parallel import in_threads
+from coreset.tables.table import Table
+
+Places = NDArray[np.int64]
+Vectors = NDArray[np.float16]
+
+_THUMBNAIL = 16  # pixels a side
+_CPU_TOKENS, _GPU_TOKENS = 256, 4_096  # in a batch
+_TOKENS_AN_IMAGE = 64
+_MOST_TOKENS, _MOST_CHARACTERS_A_TOKEN = 8_192, 16
+
+
+def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> Iterator[tuple[Places, Vectors]]:
+    """The embeddings a batch at a time, each with its cells' places."""
+    if model.name == PIXELS:
+        batches = np.array_split(np.arange(len(cells)), len(cells) // 64 + 1)
+        yield from in_threads(lambda own: (own, _thumbnails([cells[at] for at in own], table)), batches, means.jobs)
+        return
+    network = _load(model, means.device)
+
+    def run(batch: tuple[Places, int]) -> tuple[Places, Vectors]:
+        places, size = batch
+        return places, network([cells[at] for at in np.resize(places, size)], table)[: len(places)]
+
+    with one_thread():
+        yield from in_threads(run, _batches(network.lengths(cells), network.tokens), means.jobs)
+
+
+def _batches(lengths: NDArray[np.int64], tokens: int) -> Iterator[tuple[Places, int]]:
+    for length in np.unique(lengths).tolist():
+        places, size = np.flatnonzero(lengths == length), max(1, tokens // max(1, length))
+        yield from ((places[start : start + size], size) for start in range(0, len(places), size))
+
+
+def _thumbnails(cells: list[ImageCell], table: Table) -> Vectors:
+    small = [open_image(cell, table, 4 * _THUMBNAIL).resize((_THUMBNAIL, _THUMBNAIL)) for cell in cells]
+    return (np.array(small).reshape(len(cells), -1) / 255).astype(np.float16)
+
+
+class _Network:
+    def __init__(self, device: Any) -> None:
+        self.device, self.tokens = device, _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
+        self.turn: AbstractContextManager[Any] = nullcontext() if device.type == "cpu" else Lock()
+
+    def __call__(self, cells: list[Any], table: Table) -> Vectors:
+        """Of length 1, since these models are made to be compared by angle."""
+        import torch
+
+        torch.set_num_threads(1)  # some of torch's libraries keep this setting for each thread
+        inputs = self.prepare(cells, table)
+        with self.turn, torch.inference_mode():
+            return torch.nn.functional.normalize(self.forward(inputs).float()).nan_to_num().half().cpu().numpy()
+
+    def lengths(self, cells: Sequence[Any]) -> NDArray[np.int64]:
+        return np.full(len(cells), _TOKENS_AN_IMAGE)
+
+    def prepare(self, cells: list[Any], table: Table) -> Any:
+        raise NotImplementedError
+
+    def forward(self, inputs: Any) -> Any:
+        raise NotImplementedError
+
+
+class _TextNetwork(_Network):
+    def __init__(self, library: Any, folder: str, device: Any) -> None:
+        super().__init__(device)
+        with _no_loading_bar():
+            self.model = library.SentenceTransformer(
+                folder, device=str(device), local_files_only=True, model_kwargs={"use_safetensors": True}
+            ).eval()
+        self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
+        self.longest = int(_MOST_CHARACTERS_A_TOKEN * min(self.model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
+        self.tokenising = Lock()  # a tokenizer changes its own settings on every call
+
+    def lengths(self, cells: Sequence[Any]) -> NDArray[np.int64]:
+        runs = (cells[start : start + 256] for start in range(0, len(cells), 256))
+        masks = ((self.prepare(run).get("attention_mask"), len(run)) for run in runs)
+        return np.concatenate(
+            [np.ones(count, np.int64) if mask is None else mask.sum(1).numpy() for mask, count in masks]
+        )
+
+    def prepare(self, cells: Sequence[Any], table: Table | None = None) -> Any:
+        tokenise = getattr(self.model, "preprocess", None) or self.model.tokenize  # its name in older releases
+        with self.tokenising:
+            return tokenise([self.prompt + text[: self.longest] for text in cells])
+
+    def forward(self, inputs: Any) -> Any:
+        moved = {name: part.to(self.device) if hasattr(part, "to") else part for name, part in inputs.items()}
+        return self.model(moved)["sentence_embedding"]
+
+
+class _ImageNetwork(_Network):
+    def __init__(self, library: Any, folder: str, device: Any) -> None:
+        super().__init__(device)
+        self.model = library.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).to(device).eval()
+        settings = library.data.resolve_model_data_config(self.model)
+        self.transform = library.data.create_transform(**settings | {"crop_pct": 1.0, "crop_mode": "squash"})
+        self.side = max(settings["input_size"])
+
+    def prepare(self, cells: list[Any], table: Table) -> Any:
+        import torch
+
+        inputs = {cell: self.transform(open_image(cell, table, self.side)) for cell in dict.fromkeys(cells)}
+        return torch.stack([inputs[cell] for cell in cells]).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, inputs: Any) -> Any:
+        return self.model(inputs.to(self.device))
+
+
+@lru_cache(2)
+def _load(model: Pretrained, device: str) -> _Network:
+    place, is_text = torch_device(device), model.kind == "text"
+    try:
+        library = import_module("sentence_transformers" if is_text else "timm")
+    except ModuleNotFoundError as error:
+        raise lacking(model.kind) from error
+    except (ImportError, RuntimeError) as error:
+        raise lacking(model.kind, f"fails to import ({first_line(error)})") from error
+    try:
+        return (_TextNetwork if is_text else _ImageNetwork)(library, str(model.folder), place)
+    except Exception as error:  # whatever the library makes of damaged or foreign files
+        raise CoresetError(f"Cannot load {model.name}: {first_line(error)}. Give --embed another model.") from error
+
+
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    from transformers.utils import logging
+
+    was_shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if was_shown:
+            logging.enable_progress_bar()
