@@ -48,7 +48,7 @@ class Energy:
 
 
 class SlicedEnergy:
-    """The same over random directions, on which it is Cramér's distance. The parent is streamed, so any size will do."""
+    """The same over random directions, on which it is Cramér's distance. The parent may be of any size."""
 
     def __init__(self, batches, directions=96, bins=8_192):
         self.counts, self.total = np.zeros((directions, bins)), 0

@@ -46,7 +46,7 @@ def select(
         parent = shared_with(parent, target_table) if target_table else parent
         job = _prepare(parent, count, search, constraints, model, resources)
         marks = find_marks(parent, job.encoding, constraints, resources)
-        target = target_table and read_target(target_table, job.encoding)
+        target = read_target(target_table, job.encoding) if target_table else None
         is_even = search.purpose == "evaluation"
         way = SPREAD if is_even else REFINE if search.refine and not model.original else AS_DRAWN
         demand = Demand(
@@ -67,13 +67,10 @@ def _prepare(
     job = Job(replace(parent, label=None) if model.original else parent, fitted, resources, model, rings)
     if (constraints.balance or constraints.min_per_class) and not job.encoding.roles.keys:
         flag = "--balance" if constraints.balance else "--min-per-class"
-        way_out = (
-            f'"{parent.label}" is read as a number: try --as "{parent.label}=category"'
-            if parent.label
-            else "give --label"
-        )
+        if parent.label is None:
+            raise CoresetError(f"{flag} needs classes. Give --label.")
         raise CoresetError(
-            f"{flag} needs classes, so {way_out}." if not parent.label else f"{flag} needs classes, and {way_out}."
+            f'{flag} needs classes, and the label is read as a number. Add --as "{parent.label}=category".'
         )
     return job
 

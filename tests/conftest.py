@@ -16,3 +16,24 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("CORESET_DATA names no folder of real data")
     return Path(folder)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run the command line in an empty folder. Gives the exit status, standard output and standard error."""
+    from coreset.cli import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def small_partitions(monkeypatch):
+    """Returns a function that makes partitions of about so many cells, so that a small table has many."""
+    return lambda cells: monkeypatch.setattr("coreset.pipeline.passes.PARTITION_CELLS", cells)

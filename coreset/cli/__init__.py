@@ -1,5 +1,6 @@
 """The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -7,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from coreset.cli import cache, inspect, select
+from coreset.cli import cache, compare, evaluate, fit, inspect, select, split
 from coreset.errors import CoresetError
 from coreset.version import __version__
 
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (select.select, inspect.inspect, cache.cache):
+for command in (select.select, compare.compare, fit.fit, split.split, evaluate.evaluate, inspect.inspect, cache.cache):
     app.command()(command)
 
 _UsageError = typer.BadParameter.__base__  # typer does not export it
@@ -39,6 +40,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
         status = INTERRUPTED
     except CoresetError as error:
         return _fail(str(error))
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except MemoryError:
         return _fail("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
     except OSError as error:

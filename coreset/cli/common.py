@@ -14,7 +14,7 @@ def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
     from coreset.tables.source import open_table
 
     reading = Reading(**{item.name: options[item.name] for item in fields(Reading)})
-    return open_table(data[0] if len(data) == 1 else list(data), reading)
+    return open_table(data[0] if len(data) == 1 else [Path(path) for path in data], reading)
 
 
 def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:

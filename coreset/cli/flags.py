@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Optional
@@ -18,19 +18,25 @@ Data = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
+Link = Annotated[bool, typer.Option("--link", help="Link images instead of copying them.", rich_help_panel="Output")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
 
-_FIRST = ("label", "trials", "seed")  # shown with the command's own options
-_COMMA_SEPARATED = ("columns", "layers")
+_FIRST = ("label", "trials", "seed", "test", "validation", "folds", "sizes")  # shown with the command's own options
+_COMMA_SEPARATED = ("columns", "layers", "sizes")
 
 
-def with_options(*groups: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command that takes `**options` a flag for each field of these classes."""
+def with_options(
+    *groups: type, without: Collection[str] = (), some: Mapping[type, Collection[str]] | None = None
+) -> Callable[[Command], Command]:
+    """Give a command that takes `**options` a flag for each field of these classes, and for `some` of others."""
 
     def extend(command: Command) -> Command:
         own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
         items = [
             (item, group) for group in groups for item in fields(group) if item.metadata and item.name not in without
+        ]
+        items += [
+            (item, group) for group, names in (some or {}).items() for item in fields(group) if item.name in names
         ]
         added = [_parameter(item, None if item.name in _FIRST else group.__name__) for item, group in items]
         command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]

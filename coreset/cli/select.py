@@ -9,7 +9,7 @@ import typer
 
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, tell
-from coreset.cli.flags import AsJson, Force, Report, with_options
+from coreset.cli.flags import AsJson, Force, Link, Report, with_options
 from coreset.errors import CoresetError
 from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search
 from coreset.tables.reading import Reading
@@ -56,7 +56,7 @@ def select(
     indices: Annotated[str | None, _output("Also write the rows' numbers, from 0.", "FILE")] = None,
     only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
     write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
-    link: Annotated[bool, _output("Link the chosen images instead of copying them.", None, "--link")] = False,
+    link: Link = False,
     **options: Any,
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""

@@ -7,7 +7,7 @@ import numpy as np
 from coreset.features.blocks import fit_blocks
 from coreset.features.categories import Categories, fit_categories
 from coreset.features.kinds import Column, Wishes, describe_columns
-from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, fit_numbers, span_of
+from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, bins_for, fit_numbers, span_of
 from coreset.features.sample import Sample
 from coreset.features.space import MOST_SEARCHED_AXES, Space
 from coreset.runtime.device import Means
@@ -56,7 +56,7 @@ def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
 def _fit_axes(sample: Sample, columns: list[Column]) -> tuple[list[Numbers], list[Numbers], list[Categories]]:
     """The matched numbers, the constant ones, and the categories."""
     scalars = [column for column in columns if column.watched and column.kind not in ("text", "image", "vector")]
-    most_bins = FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS
+    most_bins = bins_for(sample.table.row_count, FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS)
     numbers, still, categories = list[Numbers](), list[Numbers](), list[Categories]()
     for column in scalars:
         if column.kind == "category" or column.spelling.kind in ("text", "boolean"):

@@ -145,8 +145,12 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
     rising = bool((present[1:] >= present[:-1]).all())
     if _is_counter(present, rising or high - low < 2 * table.row_count or bool(_ID_NAME.search(column.name))):
         return replace(column, kind="ignored", reason="id")
-    is_clock = any(9e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
-    return replace(column, advancing=is_clock or rising)
+    return replace(column, advancing=is_clock(low, high) or rising)
+
+
+def is_clock(low: float, high: float) -> bool:
+    """Whether numbers in this range could be recent times, in seconds since 1970 or in their thousandths."""
+    return any(9e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
 
 
 def _is_counter(values: NDArray[np.float64], is_numbered: bool) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from coreset.runtime.kernel import kernel
 
 FINE_BINS, COARSE_BINS = 1022, 62
-_LEAST_IN_BIN = 10  # so that the edges in a model file do not spell out a small column's values
+_RUN = 256
 _KNEE, _FARTHEST = 16.0, 32.0  # standard deviations at which the tail is compressed, and cut
 
 
@@ -35,6 +35,11 @@ class Numbers:
         view = np.ascontiguousarray(values).view()
         view.flags.writeable = False  # one compiled form, whoever owns the values
         return int(_place(view, self.centre, self.scale, padded, self.width - 1, coordinates, bins))
+
+
+def bins_for(rows: int, most: int) -> int:
+    """So few that the edges in a model file do not spell out a small column's values."""
+    return min(most, max(8, rows // 10))
 
 
 def fit_numbers(name: str, values: NDArray[np.float64], most_bins: int, part: str = "") -> Numbers:
@@ -70,15 +75,14 @@ def _plain_moments(ordered: NDArray[np.float64]) -> tuple[float, float]:
     return mean * unit, float(values @ values / len(values)) ** 0.5 * unit or 1.0
 
 
-def _edges(ordered: NDArray[np.float64], most_bins: int) -> NDArray[np.float64]:
+def _edges(ordered: NDArray[np.float64], count: int) -> NDArray[np.float64]:
     """Near-equal quantiles, each halfway between two neighbouring values. A lone value is fenced on both sides."""
     if not len(ordered):
         return np.empty(0)
     steps = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     if not len(steps):
         return ordered[0] + np.array([-1e-6, 1e-6]) * (abs(ordered[0]) or 1)
-    count = min(most_bins, max(4, len(ordered) // _LEAST_IN_BIN))
-    if len(steps) > min(count, 32):
+    if len(steps) >= count:
         quantiles = np.arange(1, count) * len(ordered) / count
         nearest = np.searchsorted((steps[1:] + steps[:-1]) / 2, quantiles)
         steps = steps[nearest[np.diff(nearest, prepend=-1) > 0]]
@@ -87,20 +91,22 @@ def _edges(ordered: NDArray[np.float64], most_bins: int) -> NDArray[np.float64]:
 
 @kernel
 def _place(values: Any, centre: float, scale: float, edges: Any, missing: int, coordinates: Any, bins: Any) -> int:
-    """`edges` is padded to a power of two, so the binary search needs no branch."""
-    absent = 0
-    for row in range(len(values)):
-        value = values[row]
-        if value != value:
-            coordinates[row], bins[row] = 0, missing
-            absent += 1
-            continue
-        below, step = np.uint64(0), np.uint64(len(edges) // 2)
+    """`edges` is padded to a power of two, so a run of values can be searched in step, with no branch."""
+    absent, below = 0, np.empty(_RUN, np.uint32)
+    for first in range(0, len(values), _RUN):
+        run, scores, places = values[first : first + _RUN], coordinates[first:], bins[first:]
+        for i in range(len(run)):
+            below[i] = 0
+        step = len(edges) // 2
         while step:
-            below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
-            step >>= np.uint64(1)
-        score = (value - centre) / scale
-        if abs(score) > _KNEE:
-            score = np.copysign(min(_KNEE + np.log1p(abs(score) - _KNEE), _FARTHEST), score)
-        coordinates[row], bins[row] = score, below
+            for i in range(len(run)):
+                ahead = np.uint32(below[i] + step)
+                below[i] = ahead if edges[np.uint32(ahead - 1)] < run[i] else below[i]
+            step //= 2
+        for i in range(len(run)):
+            score, is_absent = (run[i] - centre) / scale, run[i] != run[i]
+            if abs(score) > _KNEE:
+                score = np.copysign(min(_KNEE + np.log1p(abs(score) - _KNEE), _FARTHEST), score)
+            scores[i], places[i] = 0 if is_absent else score, missing if is_absent else below[i]
+            absent += is_absent
     return absent

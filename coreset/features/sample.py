@@ -27,8 +27,7 @@ class Sample:
         size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * most_cells // table.row_bytes))  # documents, images
         self.rows = spread_rows(table.row_count, size)
         self.cells = table.take(self.rows, names or table.schema.names[:1])
-        self.is_held = np.random.default_rng(1).random(len(self.rows)) < _HELD_OUT  # nothing is trained on these
-        self.is_held[:1] = False
+        self.is_held = _held_out(len(self.rows))  # nothing is trained on these
         self._numbers: dict[str, NDArray[np.float64]] = {}
         self._counts: dict[str, Counter[str]] = {}
 
@@ -59,6 +58,17 @@ def spread_rows(total: int, size: int) -> NDArray[np.int64]:
         return np.arange(total)
     bounds = np.arange(size + 1) * total // size
     return bounds[:-1] + (np.random.default_rng(0).random(size) * np.diff(bounds)).astype(np.int64)
+
+
+def training_rows(total: int, size: int) -> NDArray[np.int64]:
+    """Those rows of a sample of this size that were not held out."""
+    return spread_rows(total, size)[~_held_out(size)]
+
+
+def _held_out(size: int) -> NDArray[np.bool_]:
+    is_held = np.random.default_rng(1).random(size) < _HELD_OUT
+    is_held[:1] = False
+    return is_held
 
 
 def cell_count(schema: pa.Schema, names: Sequence[str]) -> int:

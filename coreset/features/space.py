@@ -1,6 +1,6 @@
 """Rows to points and bins."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,10 +69,22 @@ class Space:
     stretch: NDArray[np.float32]  # a factor for each direct coordinate
     label: str | None = None
 
+    @property
+    def numbers(self) -> list[Numbers]:
+        return [*self.direct, *self.wide, *self.still]
+
+    def with_edges(self, edges: list[NDArray[np.float64]]) -> "Space":
+        """The same points, with other bins for each of `numbers`."""
+        own = iter(edges)
+        direct, wide, still = (
+            [replace(axis, edges=next(own)) for axis in axes] for axes in (self.direct, self.wide, self.still)
+        )
+        return replace(self, direct=direct, wide=wide, still=still)
+
     @cached_property
     def axes(self) -> list[Axis]:
         summaries = [axis for block in self.blocks for axis in block.summaries]
-        return [*self.direct, *self.wide, *self.still, *self.categories, *summaries]
+        return [*self.numbers, *self.categories, *summaries]
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -106,18 +118,17 @@ class Space:
 
     def encode(self, batch: pa.Table, table: Table, means: Means) -> Points:
         """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
-        numbers, strays = [*self.direct, *self.wide, *self.still], Strays()
+        numbers, strays = self.numbers, Strays()
         bins = np.empty((len(self.axes), len(batch)), np.uint16)
         scores = np.empty((len(numbers), len(batch)), np.float32)
         cells = dict(zip(batch.column_names, batch.columns, strict=True))
+        nothing = pa.nulls(len(batch), pa.float64())
         for place, axis in enumerate(numbers):
-            own, spelling = cells.get(axis.name, _nothing(batch)), self.by_name[axis.name].spelling
+            own, spelling = cells.get(axis.name, nothing), self.by_name[axis.name].spelling
             if axis.place(parse_numbers(own, spelling), scores[place], bins[place]) > own.null_count:
                 strays |= strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), self.by_name[axis.name])
         for place, category in enumerate(self.categories, len(numbers)):
-            which, words = distinct_words(
-                cells.get(category.name, _nothing(batch)), self.by_name[category.name].spelling
-            )
+            which, words = distinct_words(cells.get(category.name, nothing), self.by_name[category.name].spelling)
             category.bins_of(words).take(which, out=bins[place])
         direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
         flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
@@ -137,8 +148,9 @@ def summarise(points: Coordinates) -> NDArray[np.float64]:
     return points[[*range(min(_SUMMARIES, len(points)) - 1), -1]].astype(float)
 
 
-def _nothing(batch: pa.Table) -> pa.Array:
-    return pa.nulls(len(batch), pa.float64())
+def add_strays(strays: Strays, more: Strays) -> None:
+    for name, (count, word) in more.items():
+        strays[name] = (strays[name][0] + count, strays[name][1]) if name in strays else (count, word)
 
 
 def strays_in(unread: Cells, column: Column) -> Strays:

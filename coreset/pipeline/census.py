@@ -7,7 +7,7 @@ import numpy as np
 
 from coreset.errors import CoresetError
 from coreset.features.keys import fold
-from coreset.features.space import Strays
+from coreset.features.space import Strays, add_strays
 from coreset.pipeline.marks import Marks, Standing
 from coreset.pipeline.parts import Encoding, Part
 from coreset.pipeline.passes import Passes
@@ -64,8 +64,7 @@ def take_census(
     levels: list[dict[str, tuple[int, str]]] = [{} for _ in cased]
     for tally in passes.run("Counting", partial(_tally, reference, likeness), briefs):
         counts = tally.counts + counts if tally.counts and counts else counts or tally.counts
-        for name, (count, word) in tally.strays.items():
-            strays[name] = (strays[name][0] + count, strays[name][1]) if name in strays else (count, word)
+        add_strays(strays, tally.strays)
         for own, names, known, is_cased in zip(tally.keys, tally.levels, levels, cased, strict=False):
             numbers = {
                 level: known.setdefault(fold(names[level], is_cased), (len(known), names[level]))[0]

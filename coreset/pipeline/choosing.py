@@ -18,16 +18,17 @@ from coreset.pipeline.planning import Brief, Plan, Seed
 from coreset.reference.model import Counts, Reference
 from coreset.runtime.parallel import job_count
 from coreset.runtime.progress import advance
+from coreset.search.axes import Wanted
 from coreset.search.cells import spread_sample, thin, thinning_chance
 from coreset.search.distance import Metric
 from coreset.search.pool import Mask, Pool, join
-from coreset.search.refining import Wanted, balance, refine
+from coreset.search.refining import balance, refine
 from coreset.search.settling import settle
 from coreset.search.shares import Floats, Ints
 
 AS_DRAWN, REFINE, BALANCE, SPREAD = "as drawn", "refine", "balance", "spread"
 ROUND_VALUES = 10_000_000  # what the search holds at once
-_POOL_FACTOR, _LEAST_POOL = 32, 16_384
+_POOL_FACTOR, _LEAST_POOL = 16, 16_384
 _ROUND_ROWS = (40_000, 300_000)
 
 
@@ -74,8 +75,8 @@ def choose(
 def _try(
     reference: Reference, trials: int, jobs: int, weigh: bool, part: Part, brief: Brief
 ) -> tuple[NDArray[Any], Any]:
-    pool = brief.pool(part)
-    counts = brief.lottery(pool).count(pool.latent, reference.bin_count, trials, jobs)
+    pool, lottery = brief.stage(part)
+    counts = lottery.count(pool.latent, reference.bin_count, trials, jobs)
     pinned = count_bins(pool.latent.take(brief.marks.pinned, 1), reference.bin_count)
     return counts + pinned, reference.count(pool.bins, pool.latent, pool.mass) if weigh else None
 
@@ -109,11 +110,12 @@ class _Job:
 
     def gather(self, factor: float, part: Part, brief: Brief) -> Pool:
         """A partition's rows with the winner's marked, thinned to `factor` for each row of the subset."""
-        pool = brief.pool(part)
+        pool, lottery = brief.stage(part)
         if self.way == SPREAD:
             cloud = self.metric.cloud(pool.coordinates, pool.bins)
             return replace(pool, drawn=spread_sample(cloud, pool.stratum, pool.chance, brief.random(1)))
-        pool.drawn[brief.lottery(pool).draw(self.winner)] = True
+        pool = replace(pool, drawn=np.zeros(len(pool), bool))
+        pool.drawn[lottery.draw(self.winner)] = True
         return pool if self.way == AS_DRAWN else self.thinned(pool, factor, brief.random(1))
 
     def thinned(self, pool: Pool, factor: float, random: np.random.Generator) -> Pool:

@@ -163,7 +163,7 @@ class _Features:
 def _refine(
     passes: Passes[Part], plan: Plan, features: _Features, hashes: Hashes, groups: Groups, winner: Mask
 ) -> Mask:
-    """Only some thousands of groups may move. The others are added up as two: those that are in, and those that are out."""
+    """Only some thousands of groups may move. The others are added up as two, those in and those out."""
     free = np.random.default_rng((*plan.briefs[0].seed, 4)).permutation(np.flatnonzero(groups.free))
     inside = free[winner[free]][:_MOVABLE_CHOSEN]
     movable = np.concatenate([inside, free[~winner[free]][: _MOVABLE - len(inside)]])

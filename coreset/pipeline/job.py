@@ -47,29 +47,21 @@ class Job:
 
     def count(self, marks: Marks | None = None, target: Target | None = None) -> Census:
         """The first census also completes the model with the parent's frequency vectors, and caches it."""
-        census = take_census(self.passes, self.encoding, marks, target and target.likeness)
+        census = take_census(self.passes, self.encoding, marks, target.likeness if target else None)
         if self.encoding.reference.counts is None:
             self.encoding = replace(self.encoding, reference=self.fitted.counted(census.counts, self.resources))
         return census
 
-    def run(self, task: Task) -> Done:
-        census = self.count(task.marks, task.target)
-        plan, roles = (
-            make_plan(self.passes, census, task.demand, task.marks, task.target, task.seed),
-            self.encoding.roles,
-        )
-        if roles.group:
+    def run(self, task: Task, census: Census | None = None) -> Done:
+        """`census` is one already taken with the task's marks and target."""
+        census, passes = census or self.count(task.marks, task.target), self.passes
+        plan = make_plan(passes, census, task.demand, task.marks, task.target, task.seed)
+        if self.encoding.roles.group:
             from coreset.pipeline.grouping import choose_groups
 
-            return Done(
-                choose_groups(self.passes, plan, census, self.encoding, task.scoring, task.trials, task.way),
-                plan,
-                census,
-            )
-        is_plain = not roles.weights and not plan.quotas.bent and task.marks.excluded_count
-        wanted = census.counts if is_plain else None
-        return Done(
-            choose(self.passes, plan, self.encoding.reference, wanted, task.scoring, task.trials, task.way),
-            plan,
-            census,
-        )
+            outcome = choose_groups(passes, plan, census, self.encoding, task.scoring, task.trials, task.way)
+        else:
+            is_plain = not self.encoding.roles.weights and not plan.quotas.bent and task.marks.excluded_count
+            wanted = census.counts if is_plain else None
+            outcome = choose(passes, plan, self.encoding.reference, wanted, task.scoring, task.trials, task.way)
+        return Done(outcome, plan, census)

@@ -66,24 +66,26 @@ class Fitted:
     reference: Reference
     sources: dict[str, str] = field(default_factory=dict)  # the table's name for each column that the model reads
     cached: bool = False
-    entry: Path | None = None  # where to cache it once its counts are known
+    entry: Path | None = None  # where it is cached, again whenever it gains counts
 
     def counted(self, counts: Counts, resources: Resources) -> Reference:
-        reference = replace(self.reference, counts=counts)
+        return self.keep(replace(self.reference, counts=counts), resources)
+
+    def keep(self, reference: Reference, resources: Resources) -> Reference:
         if self.entry:
             Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
         return reference
 
 
 def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_empty: bool = False) -> Fitted:
-    """The cache is keyed by the data's content and by every setting that shapes the model. A damaged entry is rebuilt."""
+    """The cache is keyed by the content and by every setting that shapes the model. A damaged entry is rebuilt."""
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
         shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
         entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
         with suppress(CoresetError):
             if cache.has(entry) and is_current((reference := load_reference(entry)).space.blocks, parent.table):
-                return _own(reference, parent.table, may_be_empty, cached=True)
+                return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)
     return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
 
 
@@ -96,12 +98,12 @@ def _own(reference: Reference, table: Table, may_be_empty: bool, **origin: Any) 
     return Fitted(reference, {name: name for name in reference.space.names}, **origin)
 
 
-def borrow(path: Path | str, table: Table) -> Fitted:
-    """A saved model's encoder and scales, for a table that has the same columns."""
-    reference = load_reference(Path(path))
+def borrow(model: Any, table: Table) -> Fitted:
+    """The encoder and scales of a model from `fit`, or of its file, for a table that has the same columns."""
+    reference = model.reference if hasattr(model, "reference") else load_reference(Path(model))
     aligned = align(reference.space, table)
     for column in reference.space.matched:
         if column.name not in aligned.sources:
             fault = "holds another kind of value in" if column.name in aligned.retyped else "has no"
-            raise CoresetError(f'{table.name} {fault} column "{column.name}", which {path} needs. Leave out --model.')
+            raise CoresetError(f'{table.name} {fault} column "{column.name}", which {model} needs. Leave out --model.')
     return Fitted(replace(reference, space=aligned.space, counts=None), aligned.sources, cached=True)

@@ -49,15 +49,21 @@ class Encoding:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*self.sources.values(), *self.roles.names])) or self.table.schema.names[:1]
 
-    def passes(self, resources: Resources) -> Passes[Part]:
+    @property
+    def width(self) -> int:
+        """About how many numbers a row becomes."""
         space = self.reference.space
         width = sum(block.projection.count for block in space.blocks) + len(space.direct)
         if any(column.kind in ("text", "image") for column in space.columns):
             width += self.table.row_bytes // _BYTES_OF_TEXT_A_CELL
-        return Passes(self.table, self.columns, self, resources, width)
+        return width
+
+    def passes(self, resources: Resources) -> Passes[Part]:
+        return Passes(self.table, self.columns, self, resources, self.width)
 
     def points(self, batch: pa.Table) -> Points:
-        own = batch.select(list(self.sources.values())).rename_columns(list(self.sources)) if self.sources else batch
+        own = batch.select(list(self.sources.values()))
+        own = own.rename_columns(list(self.sources)) if self.sources else own  # renaming no columns loses the rows
         return self.reference.space.encode(own, self.table, self.means)
 
     def __call__(self, batch: pa.Table, start: int) -> Part:
@@ -69,15 +75,14 @@ class Encoding:
             stratum = compact(stratum * (int(key.max()) + 1) + key)[1]
         member = np.empty(stratum.max() + 1, np.int64)
         member[stratum] = np.arange(len(batch))
-        levels, roles = [names for _, names in found] or [[""]], self.roles
-        return Part(
-            start, points, self.reference.latent_bins(points), stratum, np.array([key[member] for key in keys], np.int64),
-            levels, roles.weights_in(batch, start), roles.groups_in(batch, start),
-        )  # fmt: skip
+        levels, latent = [names for _, names in found] or [[""]], self.reference.latent_bins(points)
+        weights, groups = self.roles.weights_in(batch, start), self.roles.groups_in(batch, start)
+        return Part(start, points, latent, stratum, np.array([key[member] for key in keys]), levels, weights, groups)
 
 
 def metric_of(space: Space, bin_count: int) -> Metric:
     names = [axis.name for axis in space.categories]
     gaps = np.array([axis.gap for axis in space.categories], np.float32)
     label = names.index(space.label) if space.label in names else None
-    return Metric(space.category_axes, gaps, space.searched_axes, space.width, bin_count, label)
+    target = next((place for place, axis in enumerate(space.direct) if axis.name == space.label), None)
+    return Metric(space.category_axes, gaps, space.searched_axes, space.width, bin_count, label, target)

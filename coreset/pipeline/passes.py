@@ -66,6 +66,7 @@ class Passes(Generic[Part]):
         prepare: Callable[[pa.Table, int], Part],
         resources: Resources,
         width: int = 0,
+        keeps: bool = True,  # whether there may be a second pass
     ):
         """`prepare` takes a batch and its first row's number. `width` is the numbers a row in what it returns."""
         self.table, self.columns, self.prepare, self.resources = table, list(columns), prepare, resources
@@ -73,7 +74,7 @@ class Passes(Generic[Part]):
         self.rows = max(_LEAST_ROWS, min(_MOST_ROWS, PARTITION_CELLS // cells))
         self.starts = range(0, table.row_count, self.rows)
         self._footprint = min(self.rows, table.row_count) * (3 * table.row_bytes + _BYTES_A_CELL * cells + _BYTES_A_ROW)
-        self._kept_bytes = table.row_count * (6 * cells + 24)
+        self._keeps, self._kept_bytes = keeps, table.row_count * (6 * cells + 24)
         self._kept: list[Part] | None = None
 
     @property
@@ -129,7 +130,7 @@ class Passes(Generic[Part]):
             raise CoresetError(
                 f"--memory {self.resources.memory} is too little for {self.table.name}. Give it {needed + 50:.0f}MB."
             )
-        may_keep = len(self.starts) == 1 or self._kept_bytes < min(_MOST_KEPT_BYTES, spare / 4)
+        may_keep = self._keeps and (len(self.starts) == 1 or self._kept_bytes < min(_MOST_KEPT_BYTES, spare / 4))
         if not hasattr(self, "_jobs"):  # once: later passes reuse what the first has freed but the process still holds
             fitting = (spare - may_keep * self._kept_bytes) // self._footprint
             self._jobs = int(max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)))

@@ -28,30 +28,26 @@ class Brief:
     stratum: Ints  # its number in the whole parent
     quota: Ints  # the rows to draw, beyond the pinned ones
     mass: Floats  # the subset rows that one unit of weight stands for
+    kept: list[tuple[Pool, Lottery]] | None  # a lone partition is staged only once
 
     def random(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng((*self.seed, purpose))
 
-    def pool(self, part: Part) -> Pool:
-        """With no rows drawn yet."""
+    def stage(self, part: Part) -> tuple[Pool, Lottery]:
+        """The partition's rows, none drawn yet, and the lottery that draws the trials from them."""
+        if self.kept:
+            return self.kept[0]
         weight, appeal, pinned = standing_of(part, self.marks, self.likeness)
-        chance = share_out(appeal, part.stratum, self.quota, most=(appeal > 0).astype(float))
-        rows, points = np.arange(part.start, part.start + len(part)), part.points
+        chance = appeal * (self.quota / np.maximum(np.bincount(part.stratum, appeal), 1e-300))[part.stratum]
+        if chance.max() > 1:
+            chance = share_out(appeal, part.stratum, self.quota, most=(appeal > 0).astype(float))
+        rows, points, stratum = np.arange(part.start, part.start + len(part)), part.points, self.stratum[part.stratum]
         mass, undrawn = weight * self.mass[part.stratum], np.zeros(len(part), bool)
-        return Pool(
-            rows,
-            points.coordinates,
-            points.bins,
-            part.latent,
-            self.stratum[part.stratum],
-            mass,
-            chance,
-            pinned,
-            undrawn,
-        )
-
-    def lottery(self, pool: Pool) -> Lottery:
-        return make_lottery(pool.stratum, pool.chance, self.random(0))
+        pool = Pool(rows, points.coordinates, points.bins, part.latent, stratum, mass, chance, pinned, undrawn)
+        staged = pool, make_lottery(stratum, chance, self.random(0))
+        if self.kept is not None:
+            self.kept.append(staged)
+        return staged
 
 
 @dataclass(frozen=True)
@@ -86,10 +82,11 @@ def make_plan(
         Brief(
             (*seed, number),
             marks.within(start, start + passes.rows),
-            target and target.likeness,
+            target.likeness if target else None,
             census.stratum[own],
             owed[own],
             quotas.mass[census.stratum[own]],
+            [] if len(passes.starts) == 1 else None,
         )
         for number, (start, own) in enumerate(
             zip(passes.starts, map(slice, census.bounds, census.bounds[1:]), strict=True)

@@ -101,9 +101,7 @@ def _likeness(target: Points, encoding: Encoding) -> Likeness:
     some = theirs.take(spread_rows(counts[1], _ANCHORS // 2))
     nearest = np.hstack(list(cross_distances(some, ours))).argmin(1)
     anchors = ours.take(np.union1d(nearest, spread_rows(counts[0], _ANCHORS // 2)))
-    ours_in, theirs_in = (
-        np.bincount(_nearest(anchors, own), minlength=anchors.codes.shape[1]) for own in (ours, theirs)
-    )
+    ours_in, theirs_in = (np.bincount(_nearest(anchors, own), minlength=len(anchors)) for own in (ours, theirs))
     return Likeness(metric, anchors, theirs_in / np.maximum(ours_in, 1) * counts[0] / counts[1] + _EVERYWHERE)
 
 

@@ -13,7 +13,7 @@ from coreset.features.space import Points, Space
 Matrix = NDArray[np.float32]
 Layer = tuple[Matrix, Matrix]  # weights of shape (inputs, outputs), and biases
 
-_ROWS_AT_ONCE = 1_024  # so that the hidden layer stays in the processor's cache
+_VALUES_AT_ONCE = 1 << 18  # so that the hidden layer stays in the processor's cache
 _LEAST_LEVEL_SHARE, _MOST_LEVELS = 0.002, 1_024
 _LOGISTIC_SCALE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function, so the bins fill evenly
 
@@ -62,10 +62,10 @@ class Encoder:
     def latent_bins(self, points: Points, bin_count: int, standard: Layer) -> Bins:
         """Each row's bin on each latent axis: equal bins of [0, 1], the last closed."""
         bins = np.empty((len(standard[0]), points.bins.shape[1]), np.uint16)
-        for rows in _runs(points):
-            values = self._through(self.encoding, self.inputs(points, rows))
-            unit = values if self.squashed else _sigmoid((values - standard[0]) * standard[1])
-            bins[:, rows] = np.minimum(unit * bin_count, bin_count - 1).T
+        for rows in self._runs(points):
+            values = np.ascontiguousarray(self._through(self.encoding, self.inputs(points, rows)).T)
+            unit = values if self.squashed else _sigmoid((values - standard[0][:, None]) * standard[1][:, None])
+            bins[:, rows] = np.minimum(unit * bin_count, bin_count - 1)
         return bins
 
     def standard(self, inputs: Matrix) -> Layer:
@@ -79,11 +79,15 @@ class Encoder:
     def errors(self, points: Points) -> NDArray[np.float64]:
         """Each row's mean squared reconstruction error."""
         errors = np.empty(points.bins.shape[1])
-        for rows in _runs(points):
+        for rows in self._runs(points):
             inputs = self.inputs(points, rows)
             gaps = self._through(self.decoding, self._through(self.encoding, inputs)) - inputs
             errors[rows] = np.einsum("ij,ij->i", gaps, gaps) / max(1, inputs.shape[1])
         return errors
+
+    def _runs(self, points: Points) -> Iterator[slice]:
+        step = max(256, _VALUES_AT_ONCE // max(16, *(max(weights.shape) for weights, _ in self.encoding)))
+        return (slice(start, start + step) for start in range(0, points.bins.shape[1], step))
 
     def _through(self, layers: list[Layer], values: Matrix) -> Matrix:
         for depth, (weights, biases) in enumerate(layers, 1):
@@ -102,9 +106,5 @@ def principal_layers(inputs: Matrix, latent_dim: int) -> tuple[list[Layer], list
     return [(np.ascontiguousarray(directions.T), -(directions @ centre))], [(np.ascontiguousarray(directions), centre)]
 
 
-def _runs(points: Points) -> Iterator[slice]:
-    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, points.bins.shape[1], _ROWS_AT_ONCE))
-
-
 def _sigmoid(values: Matrix) -> Matrix:
-    return np.tanh(values / 2) / 2 + np.float32(0.5)
+    return np.asarray(np.tanh(values / 2) / 2 + 0.5, np.float32)

@@ -35,6 +35,7 @@ def show_cache(facts: dict[str, Any]) -> None:
         (own["kind"], f"{own['bytes'] / 1e6:.2f} MB", f"used {datetime.fromtimestamp(own['used']):%Y-%m-%d %H:%M}")
         for own in entries
     ]
-    total = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {sum(own['bytes'] for own in entries) / 1e6:.1f} MB"
+    megabytes = sum(own["bytes"] for own in entries) / 1e6
+    total = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {megabytes:.1f} MB"
     sections = [("Folder", lines([facts["folder"]])), ("Entries", None if facts["cleared"] else grid(rows, right=[1]))]
     show(f"Removed {total}." if facts["cleared"] else f"The cache holds {total}.", sections)

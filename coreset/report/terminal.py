@@ -1,4 +1,4 @@
-"""The parts from which summaries for the terminal are built. Users' text is never read as markup or as control codes."""
+"""The parts of summaries for the terminal. Users' text is never read as markup or as control codes."""
 
 import re
 from collections.abc import Iterable, Sequence

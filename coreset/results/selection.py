@@ -4,25 +4,29 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.divergence.gaps import gap, random_gap
+from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
-from coreset.features.numbers import Numbers
 from coreset.pipeline.job import Done
 from coreset.pipeline.parent import Parent
 from coreset.pipeline.parts import Encoding
-from coreset.results.columns import column_facts, stray_notes
+from coreset.results.columns import column_facts, stray_notes, worst_columns
+from coreset.results.histograms import Pair
+from coreset.results.reporting import Reportable
 from coreset.tables.atomic import atomic_file, check_writable
 from coreset.tables.output import Output, write_rows
 from coreset.tables.table import counted
 
+if TYPE_CHECKING:
+    from coreset.report.page import Page
+
 _FEW_IN_CLASS = 10
-_WORST_COLUMNS = 5
+_CHARTED_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Divergences:
     coreset: float
 
 
-class Selection:
+class Selection(Reportable):
     """The coreset, and how well it stands for its parent."""
 
     def __init__(
@@ -61,7 +65,7 @@ class Selection:
         self.divergence = Divergences(
             float(median), float(scores[0]), float(outcome.scorer(outcome.chosen.counts.latent))
         )
-        self.cached, self.refined = cached, outcome.refined
+        self.cached, self.refined, self._inputs = cached, outcome.refined, parent.table.paths
         if not parent.table.original.paths:  # now, since the caller may go on to change their data
             self.__dict__["rows"] = self.rows
 
@@ -70,7 +74,8 @@ class Selection:
 
     def __repr__(self) -> str:
         rows, divergence = self._parent.table.row_count, self.divergence
-        return f"Selection({len(self):,} of {rows:,} rows, divergence {divergence.coreset:.2g}, median trial {divergence.median_trial:.2g})"
+        scores = f"divergence {divergence.coreset:.2g}, median trial {divergence.median_trial:.2g}"
+        return f"Selection({len(self):,} of {rows:,} rows, {scores})"
 
     @cached_property
     def rows(self) -> Any:
@@ -116,6 +121,7 @@ class Selection:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         table, scoring, space = self._parent.table, self._done.outcome.scorer.scoring, self._encoding.reference.space
+        outcome = self._done.outcome
         label = space.by_name.get(self._parent.label or "")
         is_number = label is not None and label.kind in ("number", "date")
         return {
@@ -134,9 +140,26 @@ class Selection:
             "classes": self._class_facts(),
             "bent": self._is_bent,
             "columns": column_facts(space.columns),
-            "worst_columns": self._worst_columns(),
+            "worst_columns": worst_columns(space, outcome.wanted, outcome.chosen.counts, table.row_count),
             "notes": [*table.notes, *stray_notes(self._done.census.strays), *self._notes()],
         }
+
+    def _pages(self) -> "list[Page]":
+        from coreset.report.page import THUMBNAIL
+        from coreset.report.selection_page import selection_page
+        from coreset.results.views import images_of, map_of
+
+        facts, wanted, counts = self.to_dict(), self._done.outcome.wanted, self._done.outcome.chosen.counts
+        columns = [self._worst_pair(own["name"]).bars() | own for own in facts["worst_columns"][:_CHARTED_COLUMNS]]
+        latent, places = (shares(wanted.latent), shares(counts.latent)), map_of(self._encoding, self.indices)
+        images = images_of(self._encoding, self.indices, THUMBNAIL)
+        return [selection_page(facts, self.trial_scores, latent, columns, places, images)]
+
+    def _worst_pair(self, name: str) -> Pair:
+        space, outcome = self._encoding.reference.space, self._done.outcome
+        found = zip(space.axes, outcome.wanted.columns, outcome.chosen.counts.columns, strict=True)
+        pairs = [Pair(axis, space.by_name[name], ours, theirs) for axis, ours, theirs in found if axis.name == name]
+        return max(pairs, key=lambda pair: float(gap(pair.ours, pair.theirs, ordered=True)))
 
     @property
     def _is_bent(self) -> bool:
@@ -159,27 +182,6 @@ class Selection:
             ({"name": name, "rows": rows, "chosen": chosen} for name, rows, chosen in found),
             key=lambda own: -own["rows"],
         )
-
-    def _worst_columns(self) -> list[dict[str, Any]]:
-        space, outcome = self._encoding.reference.space, self._done.outcome
-        wanted, counts, worst = (
-            outcome.wanted.columns,
-            outcome.chosen.counts.columns,
-            dict[str, tuple[float, int, bool]](),
-        )
-        gaps = {ordered: gap(wanted, counts, ordered) for ordered in (False, True)}
-        for place, axis in enumerate(space.axes):
-            if axis.name and space.by_name[axis.name].kind != "ignored":
-                ordered = isinstance(axis, Numbers)
-                worst[axis.name] = max(
-                    worst.get(axis.name, (-1, 0, False)), (float(gaps[ordered][place]), place, ordered)
-                )
-        ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:_WORST_COLUMNS]
-        sizes = len(self), self._parent.table.row_count
-        return [
-            {"name": name, "gap": own, "random": random_gap(wanted[place], *sizes, ordered)}
-            for name, (own, place, ordered) in ranked
-        ]
 
     def _notes(self) -> list[str]:
         notes, asked = [], self._done.plan.size

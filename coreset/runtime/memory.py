@@ -36,6 +36,7 @@ def _limits() -> list[int]:
 def check_room(needed: int, memory: str | int | None, cause: str) -> None:
     """For what grows with the data. Small needs are met from memory that the process has freed but still holds."""
     if needed > _SMALL and needed > (spare := spare_bytes(memory)):
+        left = max(0, spare) // 10**6
         raise CoresetError(
-            f"{cause} needs {needed / 1e6:,.0f}MB for this data, and {max(0, spare) / 1e6:,.0f}MB is left. Raise --memory."
+            f"{cause} needs {needed // 10**6:,}MB for this data, and {left:,}MB is left. Raise --memory."
         )

@@ -7,16 +7,17 @@ import numpy as np
 from coreset.search.distance import Cloud
 from coreset.search.pool import Mask, Pool
 from coreset.search.shards import cut
-from coreset.search.shares import Floats, Ints, round_fairly, stable_order
+from coreset.search.shares import Floats, Ints, order_by, round_fairly
 
 _WORTH_THINNING = 0.7
+_THINNING_CELL = 4
 _RARELY = 1e-9
 
 
 def spread_sample(cloud: Cloud, stratum: Ints, chance: Floats, random: np.random.Generator, cell: float = 1) -> Mask:
     """Each row is taken with exactly its chance, so any mean over the sample is unbiased."""
-    order = stable_order(cut(cloud, chance, cell, random))
-    order = order[stable_order(stratum[order])]
+    piece = cut(cloud, chance, cell, random)
+    order = order_by(stratum * (piece.max() + 1) + piece, random.random(len(piece)))
     taken = np.empty(len(chance), bool)
     taken[order] = round_fairly(chance[order], stratum[order], random)
     return taken
@@ -30,7 +31,7 @@ def thinning_chance(pool: Pool, factor: float) -> Floats | None:
 
 def thin(pool: Pool, cloud: Cloud, chance: Floats, random: np.random.Generator) -> Pool:
     """Fewer rows that stand for the same reference. The pinned rows and the best trial's come along, weightless."""
-    taken = spread_sample(cloud, pool.stratum, chance, random, cell=2)
+    taken = spread_sample(cloud, pool.stratum, chance, random, cell=_THINNING_CELL)
     places = np.flatnonzero(taken | pool.pinned | pool.drawn)
     kept, scale = pool.take(places), taken[places] / np.maximum(chance[places], 1e-300)
     return replace(kept, mass=kept.mass * scale, chance=np.maximum(kept.chance * scale, kept.drawn * _RARELY))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +11,44 @@ from numpy.typing import NDArray
 from coreset.runtime.kernel import kernel
 from coreset.search.shares import Floats, Ints
 
+LANE = 64  # bytes in a cache line, and rows in a step of the widest vector instructions
 _OTHER = 255  # no category has so many bins
 _UNROLLED = 4
 _ROWS_AT_ONCE = 4_096
 
 
-class Cloud(NamedTuple):
+class Lanes(NamedTuple):
+    """A cloud as `distances` wants it: padded with zeros, each dimension starting on a cache line. For one thread."""
+
+    coordinates: NDArray[np.float32]
+    codes: NDArray[np.uint8]
+    weights: NDArray[np.uint16]  # half the squared distance that a mismatch of each code adds
+    scratch: NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Cloud:
     """Rows along the last axis, so that one row's distances to all the others vectorise."""
 
     coordinates: NDArray[np.float32]
     codes: NDArray[np.uint8]
     gaps: NDArray[np.float32]  # the squared distance that a mismatch of each code adds
 
+    def __len__(self) -> int:
+        return self.codes.shape[1]
+
     def take(self, places: Ints) -> "Cloud":
         return Cloud(self.coordinates.take(places, 1), self.codes.take(places, 1), self.gaps)
 
-    def padded(self) -> "Cloud":
-        """With zeros added so that `distances` can take several dimensions at a step."""
-        return Cloud(*(_pad(part, step) for part, step in zip(self, (_UNROLLED, 2, 2), strict=True)))
+    def lanes(self) -> Lanes:
+        width = whole_lanes(len(self))
+        coordinates = aligned((max(_UNROLLED, _rounded_up(len(self.coordinates), _UNROLLED)), width), np.float32)
+        codes = aligned((_rounded_up(len(self.codes), _UNROLLED), width), np.uint8)
+        weights = np.zeros(len(codes), np.uint16)
+        coordinates[: len(self.coordinates), : len(self)] = self.coordinates
+        codes[: len(self.codes), : len(self)] = self.codes
+        weights[: len(self.gaps)] = np.minimum(np.rint(self.gaps / 2), 2**15 - len(self.gaps) // 4)
+        return Lanes(coordinates, codes, weights, aligned((width,), np.uint16))
 
 
 @dataclass(frozen=True)
@@ -39,7 +60,8 @@ class Metric:
     searched_axes: list[int]
     width: int  # the most bins on a column's axis
     bin_count: int  # on a latent axis
-    label: int | None = None  # which of the categories is the label
+    label: int | None = None  # which of the categories is the label,
+    target: int | None = None  # or which of the coordinates
 
     def pooling(self, wanted: Floats) -> NDArray[np.uint8]:
         """Each category's code for each bin. Levels that are owed under one row share one, or none would be picked."""
@@ -50,65 +72,64 @@ class Metric:
         return codes
 
     def cloud(self, coordinates: NDArray[np.float32], bins: NDArray[np.uint16], wanted: Floats | None = None) -> Cloud:
-        wanted = np.ones((len(bins), self.width)) if wanted is None else wanted
-        codes = np.empty((len(self.gaps), bins.shape[1]), np.uint8)
-        for table, own, out in zip(self.pooling(wanted), bins[self.category_axes], codes, strict=True):
-            table.take(own, out=out, mode="clip")
+        codes = bins[self.category_axes].astype(np.uint8)
+        for table, own in zip(() if wanted is None else self.pooling(wanted), codes, strict=False):
+            own[:] = table.take(own)
         return Cloud(np.ascontiguousarray(coordinates), codes, self.gaps)
 
 
 def cross_distances(anchors: Cloud, cloud: Cloud) -> Iterator[NDArray[np.float32]]:
     """(anchors, rows), for a run of rows at a time."""
-    count = anchors.coordinates.shape[1]
-    for start in range(0, cloud.coordinates.shape[1], _ROWS_AT_ONCE):
+    for start in range(0, len(cloud), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        both = Cloud(
-            np.hstack([anchors.coordinates, cloud.coordinates[:, rows]]),
-            np.hstack([anchors.codes, cloud.codes[:, rows]]),
-            cloud.gaps,
-        ).padded()
-        result = np.empty((count, both.coordinates.shape[1] - count), np.float32)
-        for anchor, out in enumerate(result):
-            distances(*both, anchor, count, out)
+        coordinates = np.hstack([cloud.coordinates[:, rows], anchors.coordinates])
+        lanes = Cloud(coordinates, np.hstack([cloud.codes[:, rows], anchors.codes]), cloud.gaps).lanes()
+        result = np.empty((len(anchors), coordinates.shape[1] - len(anchors)), np.float32)
+        _cross(lanes, result)
         yield result
 
 
+def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
+    """An array that starts on a cache line. A vector load that straddles two costs half as much again."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = make(size + LANE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % LANE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def whole_lanes(rows: int) -> int:
+    return _rounded_up(rows, LANE)
+
+
+def _rounded_up(count: int, step: int) -> int:
+    return count + -count % step
+
+
 @kernel
-def distances(coordinates: Any, codes: Any, gaps: Any, query: int, start: int, out: Any) -> None:
-    """From one row of a padded cloud to `len(out)` rows from `start` on."""
+def distances(lanes: Any, query: int, start: int, out: Any) -> None:
+    """From one row to `len(out)` rows from `start` on."""
+    coordinates, codes, weights, unlike = lanes
     for i in range(len(out)):
-        out[i] = 0
+        unlike[i] = 0
+    for k in range(0, len(codes), _UNROLLED):
+        a, b, c, d = codes[k, start:], codes[k + 1, start:], codes[k + 2, start:], codes[k + 3, start:]
+        p, q, r, s = codes[k, query], codes[k + 1, query], codes[k + 2, query], codes[k + 3, query]
+        w, x, y, z = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        for i in range(len(out)):
+            unlike[i] += w * (a[i] != p) + x * (b[i] != q) + y * (c[i] != r) + z * (d[i] != s)
     for k in range(0, len(coordinates), _UNROLLED):
-        a, b, c, d = (
-            coordinates[k, start:],
-            coordinates[k + 1, start:],
-            coordinates[k + 2, start:],
-            coordinates[k + 3, start:],
-        )
-        p, q, r, s = (
-            coordinates[k, query],
-            coordinates[k + 1, query],
-            coordinates[k + 2, query],
-            coordinates[k + 3, query],
-        )
+        four = coordinates[k : k + _UNROLLED]
+        e, f, g, h = four[0, start:], four[1, start:], four[2, start:], four[3, start:]
+        t, u, v, m = four[0, query], four[1, query], four[2, query], four[3, query]
+        is_last = k + _UNROLLED == len(coordinates)
         for i in range(len(out)):
-            w, x, y, z = a[i] - p, b[i] - q, c[i] - r, d[i] - s
-            out[i] += w * w + x * x + y * y + z * z
-    for k in range(0, len(codes), 2):
-        e, f, t, u, g, h = (
-            codes[k, start:],
-            codes[k + 1, start:],
-            codes[k, query],
-            codes[k + 1, query],
-            gaps[k],
-            gaps[k + 1],
-        )
-        for i in range(len(out)):
-            out[i] += (g if e[i] != t else np.float32(0)) + (h if f[i] != u else np.float32(0))
-    for i in range(len(out)):
-        out[i] = np.sqrt(out[i])
+            total = out[i] if k else np.float32(2) * np.float32(unlike[i])
+            one, two, three, last = e[i] - t, f[i] - u, g[i] - v, h[i] - m
+            total += one * one + two * two + three * three + last * last
+            out[i] = np.sqrt(total) if is_last else total
 
 
-def _pad(array: NDArray[Any], step: int) -> NDArray[Any]:
-    missing = -len(array) % step
-    return np.concatenate([array, np.zeros((missing, *array.shape[1:]), array.dtype)]) if missing else array
+@kernel
+def _cross(lanes: Any, result: Any) -> None:
+    for anchor in range(len(result)):
+        distances(lanes, result.shape[1] + anchor, np.int64(0), result[anchor])

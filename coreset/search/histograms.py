@@ -5,6 +5,7 @@ which makes the energy Cramér's distance. On another it is the two bins' levels
 which makes it a weighted squared error of the counts. Either way a swap's gain is a look-up in the frequency vectors.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from coreset.divergence.counting import Bins, count_bins
 from coreset.runtime.kernel import kernel
-from coreset.search.distance import Cloud, distances
+from coreset.search.distance import Lanes, distances
 from coreset.search.shares import Floats, Ints
 from coreset.search.swaps import Offers
 
@@ -27,7 +28,7 @@ class Axes:
 
 
 def ordered_axes(bins: Bins, wanted: Floats, shape: Floats, weight: float) -> Axes:
-    """Steps follow the root of `shape`, the reference's counts, so that one heavy value does not take all the weight."""
+    """Steps follow the root of `shape`, the reference's counts, so that no heavy value takes all the weight."""
     steps = np.sqrt(shape)
     steps /= np.maximum(steps.sum(1, keepdims=True), 1e-300)
     return Axes(bins, wanted, weight * (np.cumsum(steps, 1) - steps / 2), ordered=True)
@@ -48,23 +49,12 @@ class Histograms:
         self.levels = _stack([axes.levels for axes in families])
         self.cost = _stack([_costs(axes, chosen) for axes in families])
 
-    def improve(self, chosen: Ints, offers: Offers, cloud: Cloud, bounds: Ints, stakes: list[float]) -> None:
+    def improve(self, chosen: Ints, offers: Offers, lanes: Lanes, bounds: Ints, stakes: Sequence[float]) -> None:
         """One sweep over the offers for each stake, the weight of the shards' own energy. All is updated in place."""
         rows = np.empty((2, int(np.diff(bounds).max())), np.float32)
+        axes = self.bins, self.levels, self.cost, self.widths, self.ordered
         for stake in stakes:
-            _sweep(
-                self.bins,
-                self.levels,
-                self.cost,
-                self.widths,
-                self.ordered,
-                chosen,
-                *offers,
-                np.float32(stake),
-                *cloud,
-                bounds,
-                rows,
-            )
+            _sweep(*axes, chosen, *offers, np.float32(stake), lanes, bounds, rows)
 
 
 def _costs(axes: Axes, chosen: Ints) -> Floats:
@@ -85,7 +75,7 @@ def _stack(tables: list[Floats]) -> NDArray[np.float32]:
 @kernel
 def _sweep(
     bins: Any, levels: Any, bin_cost: Any, widths: Any, ordered: int, chosen: Any, cost: Any, slots: Any, links: Any,
-    stake: Any, coordinates: Any, codes: Any, gaps: Any, bounds: Any, rows: Any,
+    stake: Any, lanes: Any, bounds: Any, rows: Any,
 ) -> None:  # fmt: skip
     for shard in range(len(bounds) - 1):
         first, stop = bounds[shard], bounds[shard + 1]
@@ -99,8 +89,8 @@ def _sweep(
             chosen[slot], slots[old] = new, slot
             if stake:
                 gone, come = rows[0, : stop - first], rows[1, : stop - first]
-                distances(coordinates, codes, gaps, old, first, gone)
-                distances(coordinates, codes, gaps, new, first, come)
+                distances(lanes, old, first, gone)
+                distances(lanes, new, first, come)
                 costs, own_links, own_slots = cost[first:], links[first:], slots[first:]
                 for i in range(len(gone)):
                     costs[i] += gone[i] - come[i]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.search.pool import Mask, Pool
-from coreset.search.shares import Floats, Ints, round_fairly, run_starts, share_out, stable_order
+from coreset.search.shares import Floats, Ints, order_by, round_fairly, run_starts, share_out, stable_order
 
 _CANDIDATES_A_ROW = 8
 _LEAST_CANDIDATES = 2_000
@@ -25,7 +25,7 @@ def goal_of(pool: Pool) -> Goal:
     mass, free = pool.mass - pool.pinned, pool.chance > 0
     if 2 * pool.drawn.sum() <= free.sum():
         return Goal(mass, pool.chance, pool.drawn, flipped=False)
-    return Goal(free - mass, free * np.maximum(1 - pool.chance, 1e-9), free & ~pool.drawn, flipped=True)
+    return Goal(free - mass, np.where(free, np.maximum(1 - pool.chance, 1e-9), 0), free & ~pool.drawn, flipped=True)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def lay_out(goal: Goal, stratum: Ints, shard: Ints, random: np.random.Generator)
     shards, free = int(shard.max()) + 1, np.flatnonzero(goal.chance)
     waits = random.standard_exponential(len(free)) * goal.chance.max() / goal.chance[free]
     cell_key = stratum[free] * shards + shard[free]
-    order = np.argsort(cell_key + np.where(goal.start[free], 0.1, 0.5) + 0.3 * waits / (1 + waits))
+    order = order_by(2 * cell_key + ~goal.start[free], 0.99 * waits / (1 + waits))
     free, starts = free[order], run_starts(cell_key[order])
     sizes = np.diff(starts, append=len(free))
     quota = _cell_quotas(goal, stratum, shard, free, starts, sizes, random)

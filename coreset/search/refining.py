@@ -1,31 +1,28 @@
-"""Improve the best trial by swapping rows: within shards for the joint distribution, then across them for histograms."""
-
-from dataclasses import dataclass
+"""Improve the best trial by swaps: within shards for the joint distribution, then across them for the histograms."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.divergence.counting import count_bins
 from coreset.runtime.parallel import in_threads
+from coreset.search.axes import Wanted, column_axes, latent_axes, trait_axis
 from coreset.search.distance import Cloud, Metric
-from coreset.search.histograms import Axes, Histograms, ordered_axes, unordered_axes
+from coreset.search.hardness import hardness
+from coreset.search.histograms import Histograms
 from coreset.search.layout import Goal, Layout, goal_of, lay_out
 from coreset.search.pool import Mask, Pool
 from coreset.search.shards import cut
 from coreset.search.shares import Floats
 from coreset.search.swaps import Offers, descend, survey
 
-T = dict(per=48, lo=160, hi=720, wc=1.0, cat=0.33, wl=0.05, wi=0.0, st=[4, 2, 1, 1, 1])
+# A shard's edge costs more energy the more dimensions it has, and time grows with its size.
+_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (256, 900)
+# Weights in the last pass. These are shares of the usual distance between any two rows,
+_COLUMNS, _HARDNESS = 1.5, (0.3, 0.2, 0.5)
+# and these of that between neighbours, which is what a swap costs.
+_LATENT, _ISOLATION = 0.5, 0.15
+_SMALL_SHARE = 0.1  # with no label, only subsets this small, the kind that models are scored on, pay for isolation
+_STAKES = (6, 3, 1.5, 1, 1, 1)  # swaps that cost the least energy go first
 _BALANCING_SWEEPS = 24
-_ISOLATION_BINS = 32
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The reference's frequency vectors, as rows of the subset."""
-
-    latent: Floats
-    columns: Floats
 
 
 def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator, jobs: int) -> Mask:
@@ -34,15 +31,19 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     if not goal.start.any():
         return pool.drawn
     cloud = metric.cloud(pool.coordinates, pool.bins, wanted.columns)
-    dimensions = len(cloud.coordinates) + len(cloud.codes)
-    shard = cut(cloud, goal.chance, np.clip(T["per"] * dimensions, T["lo"], T["hi"]), random)
-    layout, cloud = lay_out(goal, pool.stratum, shard, random), cloud.padded()
+    shard_rows = np.clip(_SHARD_ROWS_A_DIMENSION * (len(cloud.coordinates) + len(cloud.codes)), *_SHARD_ROWS)
+    layout = lay_out(goal, pool.stratum, cut(cloud, goal.chance, shard_rows, random), random)
     offers, nearest, reach = _solve_shards(cloud, goal.mass, layout, jobs)
-    families = _families(pool, metric, wanted, goal, layout, reach)
-    if T["wi"]:
-        families.append(_isolation(nearest, layout, T["wi"] * reach))
-    candidates = cloud.take(layout.candidates)
-    Histograms(families, layout.chosen).improve(layout.chosen, offers, candidates, layout.bounds, T["st"])
+    local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
+    axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
+    axes.append(latent_axes(pool, wanted.latent, goal, layout, _LATENT * local))
+    if metric.label is not None or metric.target is not None:
+        traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]
+        axes += [trait_axis(own, layout, weight * reach) for own, weight in zip(traits, _HARDNESS, strict=True)]
+    elif len(layout.chosen) < _SMALL_SHARE * len(pool):
+        axes.append(trait_axis(nearest, layout, _ISOLATION * local))
+    lanes = cloud.take(layout.candidates).lanes()
+    Histograms(axes, layout.chosen).improve(layout.chosen, offers, lanes, layout.bounds, _STAKES)
     return _result(pool, goal, layout)
 
 
@@ -52,13 +53,13 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     if not goal.start.any():
         return pool.drawn
     layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random)
-    histograms = Histograms(_families(pool, metric, wanted, goal, layout, len(metric.searched_axes))[:2], layout.chosen)
-    every, nothing = np.arange(len(layout.candidates)), np.zeros(len(layout.candidates), np.float32)
-    stop = np.searchsorted(layout.firsts, every, "right")
+    histograms = Histograms(column_axes(pool, metric, wanted.columns, goal, layout, 100), layout.chosen)
+    nothing = np.zeros(len(layout.candidates), np.float32)
+    nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing[:0]).lanes()
+    stop = np.searchsorted(layout.firsts, np.arange(len(nothing)), "right")
     first = np.searchsorted(layout.firsts, layout.firsts[stop - 1])
-    nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing)
     for _ in range(_BALANCING_SWEEPS):
-        slots = first + (random.random(len(every)) * (stop - first)).astype(np.int64)
+        slots = first + (random.random(len(nothing)) * (stop - first)).astype(np.int64)
         slots[layout.chosen] = np.arange(len(layout.chosen))
         histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, [0])
     return _result(pool, goal, layout)
@@ -80,7 +81,7 @@ def _solve_shards(cloud: Cloud, mass: Floats, layout: Layout, jobs: int) -> tupl
     def solve(shard: int) -> float:
         own, slots = slice(*layout.bounds[shard : shard + 2]), slice(*slot_bounds[shard : shard + 2])
         places = np.concatenate([layout.candidates[own], layout.others[slice(*layout.other_bounds[shard : shard + 2])]])
-        local, chosen = cloud.take(places), layout.chosen[slots] - own.start
+        local, chosen = cloud.take(places).lanes(), layout.chosen[slots] - own.start
         field, nearest[own] = survey(local, _adding_up(mass[places], len(chosen)), own.stop - own.start)
         found = descend(local, field, chosen, layout.firsts[slots] - own.start, layout.stops[slots] - own.start)
         layout.chosen[slots] = chosen + own.start
@@ -97,36 +98,3 @@ def _adding_up(mass: Floats, total: int) -> Floats:
     """The energy is a distance only between two things of equal mass."""
     positive = np.maximum(mass, 0) if mass.max() > 0 else np.ones(len(mass))
     return mass + positive * ((total - mass.sum()) / positive.sum())
-
-
-def _families(pool: Pool, metric: Metric, wanted: Wanted, goal: Goal, layout: Layout, reach: float) -> list[Axes]:
-    """Numbers, categories and latent axes. Their weights are shares of `reach`, the usual distance between rows."""
-    settled = np.flatnonzero(pool.pinned | (goal.flipped & (pool.chance > 0)))
-    sign = -1 if goal.flipped else 1
-    columns = sign * (wanted.columns - count_bins(pool.bins.take(settled, 1), metric.width))
-    latent = sign * (wanted.latent - count_bins(pool.latent.take(settled, 1), metric.bin_count))
-    bins, categories = pool.bins.take(layout.candidates, 1), range(len(pool.bins))[metric.category_axes]
-    numbers = [axis for axis in metric.searched_axes if axis not in categories]
-    pooling, weight = metric.pooling(wanted.columns), reach * T["wc"] / max(1, len(metric.searched_axes))
-    codes = np.take_along_axis(pooling, bins[metric.category_axes], 1).astype(np.uint16)
-    pooled = np.array(
-        [
-            np.bincount(own, counts[: len(own)], 256)
-            for own, counts in zip(pooling, columns[metric.category_axes], strict=True)
-        ]
-    )
-    # Near zero, KL is the squared error of each count over the count.
-    rarity = np.clip(wanted.latent.mean() / np.maximum(wanted.latent, 1e-9), 0.5, 4)
-    return [
-        ordered_axes(bins[numbers], columns[numbers], wanted.columns[numbers], weight),
-        unordered_axes(codes, pooled.reshape(-1, 256), T["cat"] * weight),
-        unordered_axes(pool.latent.take(layout.candidates, 1), latent, T["wl"] * reach * rarity / len(latent)),
-    ]
-
-
-def _isolation(nearest: NDArray[np.float32], layout: Layout, weight: float) -> Axes:
-    """Energy alone favours rows with close neighbours, which models find easy. This keeps the lonely ones' share."""
-    edges = np.sort(nearest)[np.arange(1, _ISOLATION_BINS) * len(nearest) // _ISOLATION_BINS]
-    bins = np.searchsorted(edges, nearest).astype(np.uint16)[None]
-    wanted = count_bins(bins, _ISOLATION_BINS, layout.stands_for)
-    return ordered_axes(bins, wanted, wanted, weight)

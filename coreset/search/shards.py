@@ -52,7 +52,7 @@ def _cut(
             total += weights[i]
         left = 0
         if total > most and len(rows) > 1 and depth + 1 < len(stops):
-            size = min(len(rows), 16 + len(rows) // 8, _PROBE)
+            size = min(len(rows), 8 + len(rows) // 16, _PROBE)
             for i in range(size):
                 spare[i] = rows[i * len(rows) // size]
             middle = _aim(coordinates, codes, gaps, spare[:size], noise, direction, levels, keys)

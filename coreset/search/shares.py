@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]  # float64, which NumPy's own annotations often fail to see
 Ints = NDArray[np.int64]
 
 _ONE = 1 << 36  # fractions are added as integers, so that no rounding error can change a total
@@ -55,6 +55,19 @@ def run_starts(group: NDArray[Any]) -> Ints:
 def stable_order(keys: Ints) -> Ints:
     """NumPy sorts short integers by radix, in linear time."""
     return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+
+
+def order_by(major: Ints, minor: Floats) -> Ints:
+    """By `major`, then by `minor`, which lies in [0, 1). One sort of packed integers beats `argsort` several times."""
+    row_bits = len(major).bit_length()
+    minor_bits = min(40, 63 - row_bits - int(major.max(initial=0)).bit_length())
+    keys = major << minor_bits
+    keys += (minor * 2**minor_bits).astype(np.int64)
+    keys <<= row_bits
+    keys += np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << row_bits) - 1
+    return keys
 
 
 def compact(keys: Ints) -> tuple[Ints, Ints]:

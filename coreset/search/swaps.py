@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
-from coreset.search.distance import Cloud, distances
+from coreset.search.distance import LANE, Lanes, aligned, distances, whole_lanes
 from coreset.search.shares import Floats, Ints
 
 _TILE = 1_024  # reference rows at a time, so that they stay in the processor's cache
@@ -26,54 +26,70 @@ class Offers(NamedTuple):
     link: NDArray[np.float32]  # its distance to the row in that place
 
 
-def survey(cloud: Cloud, mass: Floats, candidates: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """For each of a padded cloud's first rows: its weighted distance to all the rows, and that to the nearest other."""
-    field, nearest = np.zeros(len(mass), np.float32), np.full(len(mass), _TAKEN, np.float32)
-    _survey(*cloud, mass.astype(np.float32), candidates, field, nearest.view(np.int32))
+def survey(lanes: Lanes, mass: Floats, candidates: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each of the first rows: its weighted distance to all the rows, and its distance to the nearest other."""
+    masses, field, nearest, buffer = aligned((4, len(lanes.scratch)), np.float32)
+    masses[: len(mass)], nearest[:] = mass, _TAKEN
+    _survey(lanes, masses, len(mass), candidates, field, nearest.view(np.int32), buffer, buffer.view(np.int32))
     return field[:candidates], nearest[:candidates]
 
 
 def descend(
-    cloud: Cloud, field: NDArray[np.float32], chosen: Ints, firsts: Ints, stops: Ints, patience: int = _SWEEPS
+    lanes: Lanes, field: NDArray[np.float32], chosen: Ints, firsts: Ints, stops: Ints, sweeps: int = _SWEEPS
 ) -> Offers:
     """Improve `chosen` in place. Slot s may take any of the candidates from `firsts[s]` up to `stops[s]`."""
     count = len(field)
-    cost, apart = field.copy(), np.empty((len(chosen), count), np.float32)
-    barred, gains = np.zeros(count, np.float32), np.empty(count, np.float32)
-    _descend(*cloud, cost, chosen, firsts, stops, patience, apart, barred, gains, gains.view(np.int32))
+    apart = aligned((len(chosen), whole_lanes(count)), np.float32, np.empty)
+    cost, barred, gains = aligned((3, whole_lanes(count)), np.float32)
+    cost[:count] = field
+    _descend(lanes, cost, chosen, firsts, stops, sweeps, apart, barred, gains, gains.view(np.int32))
     slot = np.zeros(count, np.int32)
     _best_slots(cost, chosen, firsts, stops, apart, np.full(count, _TAKEN, np.float32), slot)
     slot[chosen] = np.arange(len(chosen))
-    return Offers(cost, slot.astype(np.int64), apart[slot, np.arange(count)])
+    return Offers(cost[:count], slot.astype(np.int64), apart[slot, np.arange(count)])
 
 
 @kernel
-def _survey(coordinates: Any, codes: Any, gaps: Any, mass: Any, candidates: int, field: Any, nearest: Any) -> None:
-    """Each pair is measured once, for both its rows. Floats of one sign are ordered as their bits, which vectorises."""
-    buffer = np.empty(_TILE, np.float32)
-    bits = buffer.view(np.int32)
-    for tile in range(0, len(mass), _TILE):
+def _survey(
+    lanes: Any, mass: Any, count: int, candidates: int, field: Any, nearest: Any, buffer: Any, bits: Any
+) -> None:
+    """A pair in two lanes is measured once, for both its rows. Positive floats are ordered as their bits are."""
+    for tile in range(0, count, _TILE):
         stop = min(tile + _TILE, len(mass))
-        for query in range(min(candidates, stop - 1)):
-            start = max(tile, query + 1)
+        for query in range(min(candidates, stop)):
+            lane = query - query % LANE
+            start = max(tile, lane)
             out, masses, total, least = buffer[: stop - start], mass[start:], np.float32(0), nearest[query]
-            distances(coordinates, codes, gaps, query, start, out)
+            distances(lanes, query, start, out)
             for i in range(len(out)):
                 total += masses[i] * out[i]
+            if start == lane:
+                out[query - start] = _TAKEN
+            for i in range(min(stop, count) - start):
                 least = min(least, bits[i])
             field[query] += total
             nearest[query] = least
-            fields, nearests, own = field[start:], nearest[start:], mass[query]
-            for i in range(min(stop, candidates) - start):
-                fields[i] += own * out[i]
-                nearests[i] = min(nearests[i], bits[i])
+            later = max(tile, lane + LANE)
+            fields, nearests, own = field[later:], nearest[later:], mass[query]
+            outs, out_bits = buffer[later - start :], bits[later - start :]
+            for i in range(min(stop, candidates) - later):
+                fields[i] += own * outs[i]
+                nearests[i] = min(nearests[i], out_bits[i])
 
 
 @kernel
 def _descend(
-    coordinates: Any, codes: Any, gaps: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, sweeps: int,
-    apart: Any, barred: Any, gains: Any, bits: Any,
-) -> None:  # fmt: skip
+    lanes: Any,
+    cost: Any,
+    chosen: Any,
+    firsts: Any,
+    stops: Any,
+    sweeps: int,
+    apart: Any,
+    barred: Any,
+    gains: Any,
+    bits: Any,
+) -> None:
     """Each slot in turn takes its best candidate. Its distances are kept, so only a swap measures any."""
     for sweep in range(sweeps + 1):
         swaps = 0
@@ -89,7 +105,7 @@ def _descend(
                 for i in range(len(cost)):
                     cost[i] += row[i]
                 barred[chosen[slot]], chosen[slot] = 0, first + best
-            distances(coordinates, codes, gaps, chosen[slot], np.int64(0), row)
+            distances(lanes, chosen[slot], np.int64(0), row)
             for i in range(len(cost)):
                 cost[i] -= row[i]
             barred[chosen[slot]] = _TAKEN
@@ -99,7 +115,7 @@ def _descend(
 
 
 @kernel
-def _best_offer(own: Any, cost: Any, apart: Any, barred: Any, gains: Any, bits: Any) -> int:
+def _best_offer(own: Any, cost: Any, apart: Any, barred: Any, gains: Any, bits: Any) -> Any:
     """The candidate that gains most, or -1 if none gains more than rounding could."""
     bar = own - np.float32(2e-4)
     for i in range(len(cost)):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
 from coreset.runtime.parallel import in_threads
-from coreset.search.shares import Floats, Ints
+from coreset.search.shares import Floats, Ints, order_by
 
 _DRAWS_A_TASK = 4_000_000  # fewer take less time than starting a thread
 
@@ -45,12 +45,13 @@ class Lottery:
 
 def make_lottery(stratum: Ints, chance: Floats, random: np.random.Generator) -> Lottery:
     """Rows of like chance share a cell, so an even draw within it gives each its own."""
-    free = np.flatnonzero(chance)
-    likelihood = chance[free] / (chance.max(initial=0) or 1)
-    order = free[np.argsort(stratum[free] + 0.9 * (1 - likelihood) + 1e-3 * likelihood * random.random(len(free)))]
-    sorted_chance = chance[order]
+    ranks = random.random(len(chance))
+    ranks *= 1e-3
+    ranks += 0.9 - chance * (0.9 / (chance.max() or 1))
+    order = order_by(np.where(chance > 0, stratum, stratum.max() + 1), ranks)[: np.count_nonzero(chance)]
+    ordered = chance[order]
     cells = np.arange(round(chance.sum()) + 1)
-    edges = np.searchsorted(np.cumsum(sorted_chance) - sorted_chance / 2, cells)
+    edges = np.searchsorted(np.cumsum(ordered) - ordered / 2, cells)
     return Lottery(order, np.maximum.accumulate(edges - cells) + cells, random.integers(2**63, dtype=np.uint64))
 
 

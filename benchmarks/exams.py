@@ -1,0 +1,62 @@
+"""A labelled set, parted at random into rows to choose from and rows to score on."""
+
+import numpy as np
+import pandas as pd
+
+import coreset
+from benchmarks import data
+from benchmarks.quality import to_points
+from benchmarks.rivals import stratified_rows
+from coreset.pipeline.scoring import Exam, metric_for, quick_models, rows_worth
+
+_NUMERIC_TARGETS = ("bike_hourly", "california_housing")
+
+
+class Labelled:
+    def __init__(self, folder, name, most=40_000, held_out=4_000):
+        table, self.label = data.load(folder, name, rows=10_000 + held_out), data.LABELS[name]
+        table = table.sample(min(len(table), most + held_out), random_state=0).reset_index(drop=True)
+        self.has_classes = name not in _NUMERIC_TARGETS
+        truth = pd.factorize(table[self.label])[0] if self.has_classes else table[self.label].to_numpy(float)
+        points, count = _features(table.drop(columns=self.label)), len(table) - min(held_out, len(table) // 4)
+        self.table, self.points, self.truth = table[:count], points[:count], truth[:count]
+        test, metric = np.arange(count, len(table)), metric_for(truth, self.has_classes)
+        self.exam = Exam(quick_models(self.has_classes), points.__getitem__, truth, test, metric)
+        self._curve = {}
+
+    def score(self, rows):
+        return self.exam.sit(rows)[0].mean()
+
+    def coreset(self, size, seed, **options):
+        return coreset.select(self.table, size, label=self.label, seed=seed, **options).indices
+
+    def random(self, size, seed):
+        return stratified_rows(self.truth if self.has_classes else np.zeros(len(self.truth)), size, seed)
+
+    def random_scores(self, size):
+        """Small subsets vary more and cost less, so more are drawn."""
+        size = min(size, len(self.table))
+        if size not in self._curve:
+            repeats = 1 if size == len(self.table) else int(np.clip(12_000 // size, 3, 16))
+            self._curve[size] = np.array([self.score(self.random(size, seed)) for seed in range(repeats)])
+        return self._curve[size]
+
+    def worth(self, score, size):
+        """How many stratified random rows reach this score, as a multiple of `size`."""
+        sizes = sorted({min(int(size * factor), len(self.table)) for factor in (0.5, 1, 2, 4, 8)})
+        return rows_worth(score, np.array(sizes), np.array([self.random_scores(own).mean() for own in sizes])) / size
+
+    def points_with_label(self):
+        """For rivals, the label joins the points as it does for us: at 0.7 of their total standard deviation."""
+        label = np.eye(self.truth.max() + 1)[self.truth] if self.has_classes else self.truth[:, None]
+        return np.column_stack([self.points, label * 0.7 * np.sqrt(self.points.var(0).sum() / label.var(0).sum())])
+
+
+def _features(table):
+    if "text" not in table:
+        return to_points(table)
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(table["text"])
+    return 5 * TruncatedSVD(128, random_state=0).fit_transform(words).astype(np.float32)

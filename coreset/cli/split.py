@@ -1,0 +1,44 @@
+"""`coreset split`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import coreset
+from coreset.cli.common import open_data, tell
+from coreset.cli.flags import AsJson, Data, Force, Link, with_options
+from coreset.options import Columns, Constraints, Model, Resources, Search, Splitting
+from coreset.tables.reading import Reading
+
+
+@with_options(
+    Splitting,
+    Columns,
+    Reading,
+    Resources,
+    some={Search: ["seed"], Constraints: ["group", "stratify"], Model: ["device"]},
+)
+def split(
+    data: Data,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where NAME.train.EXT and the others go.")
+    ] = Path(),
+    force: Force = False,
+    as_json: AsJson = False,
+    link: Link = False,
+    **options: Any,
+) -> None:
+    """Part a data set into train and test, or into folds, with the same columns and classes in each."""
+    from coreset.report.progress import showing_progress
+    from coreset.report.splitting import show_split
+    from coreset.results.splitting import check_parts
+    from coreset.splitting import part_sizes
+
+    with showing_progress():
+        table = open_data(data, options)
+        sizes = part_sizes(table, Splitting(options["test"], options["validation"], options["folds"]))
+        check_parts(table, list(sizes), output, force)
+        result = coreset.split(table, **options)
+        paths = result.write(output, force=force, link=link)
+    tell({**result.to_dict(), "output": {name: str(path) for name, path in paths.items()}}, as_json, show_split)

@@ -1,0 +1,98 @@
+"""What `split` returns."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.errors import CoresetError
+from coreset.pipeline.parent import Parent
+from coreset.reference.model import Counts, Reference
+from coreset.results.columns import column_facts, worst_columns
+from coreset.tables.output import Output, check_output, default_output, write_rows
+from coreset.tables.table import Table
+
+Positions = NDArray[np.int64]
+
+
+class Split:
+    """Every row is in exactly one part. Positions are sorted."""
+
+    def __init__(self, parent: Parent, reference: Reference, counts: dict[str, Counts], part: NDArray[np.uint8]):
+        self._parent, self._reference, self._counts, self._part = parent, reference, counts, part
+        self.names = sorted(counts, key=lambda name: (name in ("validation", "test"), name == "test"))
+
+    def __repr__(self) -> str:
+        return f"Split({', '.join(f'{name} {self._counts[name].rows:,.0f}' for name in self.names)})"
+
+    def __getitem__(self, name: str) -> Positions:
+        """A part by one of `names`."""
+        return self._positions([name] if self._counts[name] else [])
+
+    @property
+    def train(self) -> Positions:
+        """With folds, all of them together."""
+        return self._positions([name for name in self.names if name not in ("test", "validation")])
+
+    @property
+    def test(self) -> Positions:
+        return self._positions(["test"])
+
+    @property
+    def validation(self) -> Positions:
+        return self._positions(["validation"])
+
+    @property
+    def folds(self) -> list[Positions]:
+        return [self[name] for name in self.names if name.startswith("fold")]
+
+    def rows(self, name: str) -> Any:
+        """A part in the caller's own type. For a file, an Arrow table."""
+        return self._parent.table.subset(self[name], self._parent.drop)
+
+    def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Path]:
+        """Write NAME.train.EXT and so on, and return their paths. A failure leaves none that was not there before."""
+        paths = check_parts(self._parent.table, self.names, Path(folder), force)
+        fresh = [path for path in paths.values() if not path.exists()]
+        try:
+            for name, path in paths.items():
+                write_rows(self._parent.table, self[name], Output(path, force, self._parent.drop, link))
+        except BaseException:
+            for path in filter(Path.is_file, fresh):
+                path.unlink()
+            raise
+        return paths
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        table, space, whole = self._parent.table, self._reference.space, self._reference.counts
+        assert whole is not None
+        parts = [
+            {
+                "name": name,
+                "rows": round(self._counts[name].rows),
+                "worst_columns": worst_columns(space, whole, self._counts[name], table.row_count),
+            }
+            for name in self.names
+        ]
+        return {
+            "data": table.name,
+            "rows": table.row_count,
+            "parts": parts,
+            "columns": column_facts(space.columns),
+            "notes": list(table.notes),
+        }
+
+    def _positions(self, names: list[str]) -> Positions:
+        return np.flatnonzero(np.array([name in names for name in self._counts])[self._part])
+
+
+def check_parts(table: Table, names: list[str], folder: Path, force: bool) -> dict[str, Path]:
+    """Each part's path, once it is known that all can be written."""
+    if not folder.is_dir():
+        raise CoresetError(f"There is no folder {folder} to write the parts to. Make it, or give -o another.")
+    paths = {name: folder / default_output(table, name) for name in names}
+    for path in paths.values():
+        check_output(table, Output(path, force))
+    return paths

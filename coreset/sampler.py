@@ -1,0 +1,63 @@
+"""The same jobs in the shapes that scikit-learn and imbalanced-learn expect."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import _safe_indexing
+
+from coreset.selection import select
+from coreset.splitting import split
+from coreset.tables.source import open_table
+
+
+class CoresetSampler(BaseEstimator):
+    """A step of an imbalanced-learn pipeline that trains on a coreset. `options` holds more keywords of `select`."""
+
+    def __init__(
+        self,
+        size: int | float | str = 1000,
+        *,
+        min_per_class: int | None = None,
+        balance: bool = False,
+        trials: int = 200,
+        seed: int = 0,
+        encoder: str = "autoencoder",
+        cache: bool = True,
+        options: dict[str, Any] | None = None,
+    ):
+        self.size, self.min_per_class, self.balance, self.trials = size, min_per_class, balance, trials
+        self.seed, self.encoder, self.cache, self.options = seed, encoder, cache, options
+
+    def fit(self, X: Any, y: Any = None) -> "CoresetSampler":
+        self.fit_resample(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any = None) -> tuple[Any, Any]:
+        """A fold with fewer rows than `size` is kept whole."""
+        options, table = self.get_params(deep=False), open_table(X)
+        options |= options.pop("options") or {}
+        if isinstance(self.size, Integral):
+            options["size"] = min(int(self.size), table.row_count)
+        selection = select(table, label=y, **options)
+        self.sample_indices_, self.sample_weights_ = selection.indices, selection.weights
+        return selection.rows, None if y is None else _safe_indexing(y, selection.indices)
+
+
+class CoresetKFold(BaseCrossValidator):
+    """Folds with the same columns and classes in each. With `groups`, each group stays in one fold."""
+
+    __metadata_request__split: ClassVar = {"groups": True}
+
+    def __init__(self, n_splits: int = 5, *, seed: int = 0):
+        self.n_splits, self.seed = n_splits, seed
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+        label = None if y is None or np.ndim(y) > 1 else y
+        yield from split(X, folds=self.n_splits, label=label, group=groups, seed=self.seed, cache=False).folds

@@ -1,0 +1,18 @@
+import json
+from pathlib import Path
+
+
+def test_inspect_says_how_a_file_is_read(cli):
+    rows = [f"{row};{row % 7},5;{'' if row % 4 else 'ja'};{13 + row % 9}.01.2024" for row in range(1, 101)]
+    rows[3] = "4;zwölf;ja;13.01.2024"
+    Path("in.csv").write_text("\n".join(["Umsatz 2024", "", "nr;preis;neu;tag", *rows]), encoding="cp1252")
+    facts = json.loads(cli("inspect", "in.csv", "--json")[1])
+    assert facts["rows"] == 100
+    assert [(own["name"], own["kind"], own["missing"]) for own in facts["columns"]] == [
+        ("nr", "ignored", 0),
+        ("preis", "number", 0.01),
+        ("neu", "category", 0.75),
+        ("tag", "date", 0),
+    ]
+    out = cli("inspect", "in.csv")[1]
+    assert all(word in out for word in ("semicolon", "zwölf", "75.0%", "1,5"))

@@ -1,0 +1,174 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import mixed_table
+
+QUICK = ("--encoder", "pca", "--size", 50)
+
+
+@pytest.fixture
+def shop(cli):
+    mixed_table(600).to_csv("shop.csv", index=False)
+    return Path("shop.csv")
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "coreset", *map(str, arguments)]
+
+
+def test_the_owners_command_runs_twice_on_the_example(cli):
+    status, out, err = cli("select", "--size", 1000, "--trials", 200)
+    first = Path("example.coreset.csv").read_bytes()
+    assert (status, first.count(b"\n"), len(pd.read_csv("example.csv"))) == (0, 1_001, 20_000)
+    assert "made-up" in err
+    assert max(map(len, out.splitlines())) <= 80
+    assert all(
+        word in out
+        for word in ("customer (id)", "fraud", "median trial", "best of 200", "random", "example.coreset.csv")
+    )
+    assert cli("select", "--size", 1000, "--trials", 200)[0] == 0
+    assert Path("example.coreset.csv").read_bytes() == first
+
+
+def test_the_example_never_replaces_a_users_file(cli):
+    Path("example.csv").write_text("mine\n")
+    assert cli("select")[0] == 2
+    assert Path("example.csv").read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("option", [("-o", "x.csv"), ("--indices", "x.txt"), ("--label", "age"), ("--drop", "age")])
+def test_a_script_that_lost_its_data_gets_no_made_up_rows(cli, option):
+    assert cli("select", *option)[::2] == (
+        2,
+        "coreset: DATA is missing. Name the file to choose from: coreset select DATA\n",
+    )
+    assert not list(Path().iterdir())
+
+
+def test_the_output_is_the_parents_own_lines_and_no_more_readable(cli, shop):
+    shop.chmod(0o600)
+    status, out, _ = cli("select", shop, *QUICK, "--indices", "rows.txt", "--json")
+    facts, lines = json.loads(out), shop.read_text().splitlines()
+    assert Path(facts["output"]).read_text().splitlines() == [
+        lines[0],
+        *(lines[row + 1] for row in np.loadtxt("rows.txt", int)),
+    ]
+    assert (status, facts["rows"], facts["size"], facts["cached"], facts["refined"]) == (0, 600, 50, False, True)
+    assert [own["kind"] for own in facts["columns"]] == ["number"] * 3 + ["category"] * 2
+    assert facts["divergence"]["coreset"] < facts["divergence"]["best_trial"] < facts["divergence"]["median_trial"]
+    assert {Path(name).stat().st_mode & 0o777 for name in ("rows.txt", "shop.coreset.csv")} == {0o600}
+
+
+def test_a_coreset_is_extended_and_only_the_new_rows_written(cli, shop):
+    cli("select", shop, *QUICK, "-o", "first.csv", "--indices", "first.txt")
+    for kept in ("first.csv", "first.txt"):
+        cli("select", shop, *QUICK, "--size", 80, "--keep-rows", kept, "--only-new", "-o", f"after-{kept}.parquet")
+        both = pd.concat([pd.read_csv("first.csv"), pd.read_parquet(f"after-{kept}.parquet")])
+        assert len(both.drop_duplicates()) == len(both) == 80
+
+
+def test_bent_shares_are_announced_and_their_weights_written(cli, shop):
+    out = cli("select", shop, *QUICK, "--label", -1, "--balance", "--write-weights", "w", "--drop", "colour")[1]
+    chosen = pd.read_csv("shop.coreset.csv")
+    assert "bent on purpose" in out
+    assert list(chosen) == ["height", "income", "visits", "kind", "w"]
+    assert chosen.groupby("kind")["w"].sum()["rare"] / 50 == pytest.approx((pd.read_csv(shop)["kind"] == "rare").mean())
+
+
+def test_a_small_class_brings_a_hint(cli, shop):
+    assert "--min-per-class" in cli("select", shop, *QUICK, "--label", "kind")[1]
+
+
+def test_markup_and_control_codes_stay_text(cli):
+    mixed_table(600).rename(columns={"kind": "[red]\x1b[2J:smile:"}).to_csv("odd.csv", index=False)
+    for out in (cli("select", "odd.csv", *QUICK, "--label", -1)[1], cli("inspect", "odd.csv")[1]):
+        assert r"[red]\x1b[2J:smile:" in out
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (None, (), "No such file"),
+        ("", (), "empty"),
+        ("a,b\n", (), "no rows"),
+        ("a,b\n1,2\n3,4\n", ("--size", 3), "more than the 2 rows"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "--label", "c"), 'no column "c"'),
+        ("a,b\n1,x\n1,x\n", ("--size", 1), "nothing to match on"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "-o", "nowhere/out.csv"), "no folder"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "-o", "in.csv", "--force"), "in.csv"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "--indices", "in.csv", "--force"), "in.csv"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "-o", "x.csv", "--indices", "x.csv"), "Two outputs"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "-o", "-", "--json"), "standard output"),
+        ("a,b\n1,2\n3,4\n", ("--size", 1, "--write-weights", "a"), "already has"),
+        ("a,b\n1,2\n3,4\n", ("--trials", "many"), "--trials"),
+        ("a,b\n1,2\n3,4\n", ("--sise", 1), "--size"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(cli, content, arguments, message):
+    if content is not None:
+        Path("in.csv").write_text(content)
+    status, out, err = cli("select", "in.csv", "--encoder", "pca", *arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert [path.read_text() for path in Path().iterdir()] == [content] * (content is not None)
+
+
+def test_an_existing_output_is_refused_before_any_work(cli, shop, monkeypatch):
+    Path("shop.coreset.csv").write_text("mine")
+    monkeypatch.setattr("coreset.selection.select", None)
+    assert "--force" in cli("select", shop, *QUICK)[2]
+
+
+def test_ctrl_c_exits_with_130_and_leaves_nothing(shop):
+    os.mkfifo("kept.csv")
+    with subprocess.Popen(command("select", "kept.csv", *QUICK), stderr=subprocess.PIPE, text=True) as process:
+        with Path("kept.csv").open("w"):  # opens once the command is reading
+            process.send_signal(signal.SIGINT)
+            process.wait()
+        assert (process.returncode, process.stderr.read().strip()) == (130, "coreset: Interrupted.")
+    assert sorted(os.listdir()) == ["kept.csv", "shop.csv"]
+
+
+def test_ctrl_c_while_writing_leaves_no_partial_file(cli, shop, monkeypatch):
+    def interrupt(self, rows, file, *_):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    from coreset.tables.source import open_table
+
+    monkeypatch.setattr(type(open_table(shop)), "copy", interrupt)
+    assert cli("select", shop, *QUICK)[0] == 130
+    assert os.listdir() == ["shop.csv"]
+
+
+def test_it_works_in_a_pipe(cli, shop):
+    cli("select", shop, *QUICK)
+    piped = subprocess.run(command("select", "-", *QUICK, "-o", "-"), input=shop.read_bytes(), capture_output=True)
+    assert piped.stdout == Path("shop.coreset.csv").read_bytes()
+    assert b"Chose 50" in piped.stderr
+
+
+def imported_by(*arguments):
+    lines = subprocess.run(
+        [sys.executable, "-X", "importtime", *command(*arguments)[1:]], capture_output=True, text=True, check=True
+    ).stderr
+    return {line.rpartition("|")[2].strip() for line in lines.splitlines()}
+
+
+def test_help_imports_nothing_heavy():
+    assert not {"numpy", "pyarrow", "torch", "numba"} & imported_by("select", "--help")
+
+
+def test_a_cached_run_with_another_size_and_seed_does_not_import_torch(cli, shop):
+    cli("select", shop, "--size", 50)
+    imported = imported_by("select", shop, "--size", 70, "--seed", 3, "--trials", 9, "--force")
+    assert "numba" in imported
+    assert not {"torch", "sklearn", "matplotlib"} & imported

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import coreset
+from coreset import CoresetError
+from tests.helpers import energy_ratio, mixed_table, pick, points_of
+
+ROWS = 300
+RANDOM = np.random.default_rng(0)
+STEPS = np.arange(ROWS)
+
+
+def kind_of(values, name="x", **options):
+    column = coreset.inspect(pd.DataFrame({name: values}), **options).columns[0]
+    return column["reason"] or column["kind"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (RANDOM.normal(size=ROWS), "number"),
+        (RANDOM.choice(10**6, ROWS, replace=False), "number"),
+        (RANDOM.integers(0, 4, ROWS), "number"),
+        (STEPS + 1000, "id"),
+        (RANDOM.permutation(ROWS), "id"),
+        ([f"u{step:x}-k" for step in STEPS], "id"),
+        (RANDOM.choice(["007", "012"], ROWS), "category"),
+        (RANDOM.choice(["New York", "Rio de Janeiro"], ROWS), "category"),
+        (RANDOM.random(ROWS) < 0.5, "category"),
+        (pd.Categorical(RANDOM.choice(["a", "b"], ROWS)), "category"),
+        (pd.date_range("2020-01-01", periods=ROWS), "date"),
+        ([f"where is parcel {step} now" for step in STEPS], "text"),
+        ([f"我的包裹在哪里{step}" for step in STEPS], "text"),
+        ([7.5] * ROWS, "constant"),
+        (["Yes", "yes "] * (ROWS // 2), "constant"),
+        ([None] * ROWS, "empty"),
+        ([np.nan] * ROWS, "empty"),
+        (list(RANDOM.random((ROWS, 3))), "vector"),
+    ],
+)
+def test_each_kind_is_recognised(values, kind):
+    assert kind_of(values) == kind
+
+
+def test_unique_numbers_are_an_id_when_the_name_says_so():
+    assert kind_of(RANDOM.choice(10**9, ROWS, replace=False), "customer_id") == "id"
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [(STEPS % 10, "category"), (STEPS % 50, "category"), (18 + STEPS % 50, "number"), (RANDOM.random(ROWS), "number")],
+)
+def test_a_numeric_label_is_classes_only_when_it_numbers_them(values, kind):
+    assert kind_of(values, label="x") == kind
+
+
+def test_the_user_overrules_a_kind():
+    assert kind_of(STEPS % 50, kinds={"X": "category"}) == "category"
+    assert kind_of(STEPS, columns=["x"]) == "number"
+    with pytest.raises(CoresetError, match="holds no numbers"):
+        kind_of(["a", "b"] * 50, kinds=["x=number"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["a", "A", "b", "B"] * 50, {"a", "A", "b", "B"}),
+        (["cat"] * 90 + ["CAT", " Cat\u00a0"] * 5 + ["dog"] * 100, {"cat", "dog"}),
+        (["M"] * 98 + ["m"] * 2 + ["F"] * 100, {"M", "F"}),
+        (["NA", "", "US", "?"] * 50, {"NA", "", "US"}),
+        (["1", "1.0", "2", " 2"] * 50, {"1", "2"}),
+    ],
+)
+def test_stray_spellings_merge_and_real_classes_do_not(cells, classes):
+    table = pd.DataFrame({"x": RANDOM.random(200), "y": cells})
+    assert {own["name"] for own in pick(table, 20, label="y").to_dict()["classes"]} == classes
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        np.full(3_000, np.nan),
+        np.ones(3_000),
+        np.r_[1e300, np.zeros(2_999)],
+        np.r_[-1e308, 1e308, RANDOM.random(2_998)],
+        RANDOM.standard_cauchy(3_000) ** 3,
+        RANDOM.integers(0, 1_500, 3_000).astype(str).astype(object) + "x",
+    ],
+    ids=["empty", "constant", "one huge", "both extremes", "heavy tails", "many levels"],
+)
+@pytest.mark.filterwarnings("error")
+def test_an_odd_column_leaves_the_others_matched(odd):
+    table = mixed_table(3_000)
+    assert energy_ratio(points_of(table), pick(table.assign(odd=odd), 200).indices) < 0.25
+
+
+def test_mostly_duplicate_rows_are_matched():
+    table = mixed_table(30).sample(3_000, replace=True, random_state=0)
+    assert energy_ratio(points_of(table), pick(table, 200).indices) < 0.1
+
+
+def test_pixels_share_one_scale_so_that_rare_ones_do_not_swamp_the_rest():
+    random = np.random.default_rng(0)
+    pixels = np.clip(random.normal(size=(3_000, 3)) @ random.normal(size=(3, 100)) * 40 + 128, 0, 255)
+    pixels[:, :20] = (random.random((3_000, 20)) < 0.01) * 3
+    assert energy_ratio(pixels, pick(pixels, 150).indices) < 0.13

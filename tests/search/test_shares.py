@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+from coreset.search.shares import order_by, round_fairly, share_out
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_bounded_shares_are_those_of_one_clipped_factor(seed):
+    random = np.random.default_rng(seed)
+    wanted, least = random.lognormal(0, 2, 12), random.integers(0, 4, 12)
+    most = least + random.integers(0, 9, 12)
+    total = random.integers(least.sum(), most.sum() + 1)
+    factor = brentq(lambda own: np.clip(own * wanted, least, most).sum() - total, 0, 1e9, xtol=1e-14)
+    found = share_out(wanted, np.zeros(12, int), np.array([total]), least, most)
+    assert found == pytest.approx(np.clip(factor * wanted, least, most), abs=1e-6)
+
+
+def test_rounding_keeps_each_total_and_is_right_on_average():
+    random = np.random.default_rng(0)
+    shares, group = np.array([0.1, 0.2, 0.7, 1 / 3, 1 / 3, 4 / 3, 0.25]), np.array([0, 0, 0, 1, 1, 1, 2])
+    draws = np.array([round_fairly(shares, group, random) for _ in range(4_000)])
+    assert (draws[:, :3].sum(1) == 1).all()
+    assert (draws[:, 3:6].sum(1) == 2).all()
+    assert draws.mean(0) == pytest.approx(shares, abs=0.025)
+
+
+def test_packed_order_is_the_lexical_one():
+    random = np.random.default_rng(0)
+    major, minor = random.integers(0, 50, 3_000), random.random(3_000)
+    assert (order_by(major, minor) == np.lexsort((minor, major))).all()

@@ -1,0 +1,96 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from coreset.search.distance import Cloud, cross_distances
+from coreset.search.histograms import Histograms, ordered_axes, unordered_axes
+from coreset.search.shards import cut
+from coreset.search.swaps import descend, survey
+from tests.helpers import energy
+
+
+def make_cloud(rows, seed, dimensions=5, categories=3):
+    """The cloud, and the same rows with one-hot columns written out."""
+    random = np.random.default_rng(seed)
+    coordinates = random.standard_normal((dimensions, rows), np.float32)
+    codes, gaps = random.integers(0, 3, (categories, rows), np.uint8), np.float32([2, 8, 2, 2, 4][:categories])
+    one_hot = [np.eye(3)[own] * np.sqrt(gap / 2) for own, gap in zip(codes, gaps, strict=True)]
+    return Cloud(coordinates, codes, gaps), np.column_stack([coordinates.T, *one_hot])
+
+
+def converge(cloud, size, candidates=None):
+    count, chosen, lanes = candidates or len(cloud), np.arange(size), cloud.lanes()
+    field, _ = survey(lanes, np.full(len(cloud), size / len(cloud)), count)
+    return chosen, descend(lanes, field, chosen, np.zeros(size, int), np.full(size, count), sweeps=100)
+
+
+@pytest.mark.parametrize(("dimensions", "categories"), [(0, 2), (1, 0), (4, 4), (9, 5)])
+def test_distances_are_those_of_one_hot_columns(dimensions, categories):
+    cloud, points = make_cloud(5_000, 0, dimensions, categories)
+    found = np.hstack(list(cross_distances(cloud.take(np.arange(3)), cloud)))
+    assert np.allclose(found, cdist(points[:3], points), atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "candidates"), [(2, 2), (64, 64), (65, 3), (1_500, 1_100), (2_100, 70)])
+def test_the_field_and_the_nearest_row_are_exact(rows, candidates):
+    (cloud, points), mass = make_cloud(rows, 1), np.random.default_rng(0).normal(size=rows)
+    field, nearest = survey(cloud.lanes(), mass, candidates)
+    apart = cdist(points[:candidates], points)
+    assert np.allclose(field, apart @ mass, atol=2e-3)
+    assert np.allclose(nearest, np.sort(apart)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_single_swap_improves_a_converged_subset(seed):
+    cloud, points = make_cloud(40, seed)
+    chosen, _ = converge(cloud, 6)
+    others = np.setdiff1d(range(40), chosen)
+    neighbours = [[*np.delete(chosen, slot), new] for slot in range(6) for new in others]
+    assert energy(points[chosen], points) <= min(energy(points[rows], points) for rows in neighbours) + 1e-4
+
+
+def test_descent_ends_near_the_best_of_all_subsets():
+    ranks = []
+    for seed in range(8):
+        cloud, points = make_cloud(14, seed)
+        found = energy(points[converge(cloud, 4)[0]], points)
+        ranks.append(sum(energy(points[list(rows)], points) < found - 1e-6 for rows in combinations(range(14), 4)))
+    assert np.median(ranks) <= 1
+    assert max(ranks) <= 10  # of 1,001
+
+
+def test_the_last_pass_ends_where_no_offered_swap_lowers_the_whole_energy():
+    (cloud, points), random = make_cloud(60, 0), np.random.default_rng(0)
+    bins = random.integers(0, 6, (2, 60), np.uint16)
+    wanted = np.array([np.bincount(own, minlength=6) for own in bins]) * 10 / 60
+    axes = [ordered_axes(bins[:1], wanted[:1], wanted[:1], 5), unordered_axes(bins[1:], wanted[1:], 2.0)]
+    apart = cdist(points, points) + cdist(*[axes[0].levels[0, bins[0], None]] * 2) + 2 * (bins[1] != bins[1, :, None])
+
+    def total(rows):
+        excess = np.bincount(rows, minlength=60) - 10 / 60
+        return -excess @ apart @ excess
+
+    chosen, offers = converge(cloud, 10)
+    before = total(chosen)
+    Histograms(axes, chosen).improve(chosen, offers, cloud.lanes(), np.array([0, 60]), [1] * 20)
+    offered = [np.where(np.arange(10) == offers.slot[new], new, chosen) for new in range(60)]
+    assert total(chosen) < before
+    assert total(chosen) <= min(map(total, offered)) + 0.01
+
+
+@pytest.mark.parametrize("copies", [1, 400])
+def test_shards_respect_the_limit_even_among_equal_rows(copies):
+    cloud = make_cloud(2_000, 0)[0].take(np.arange(2_000) // copies)
+    sizes = np.bincount(cut(cloud, np.ones(2_000), 100, np.random.default_rng(0)))
+    assert sizes.max() <= 100
+    assert sizes.min() >= 30
+
+
+def test_shards_part_where_clusters_do():
+    cloud = make_cloud(1_000, 0)[0]
+    is_far = np.arange(1_000) % 20 < 9
+    cloud.coordinates[2] += 30 * is_far
+    piece = cut(cloud, np.ones(1_000), 600, np.random.default_rng(0))
+    assert (piece == piece[0]).tolist() == is_far.tolist()

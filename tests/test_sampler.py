@@ -1,0 +1,35 @@
+import numpy as np
+from imblearn.pipeline import make_pipeline
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_validate
+
+from coreset import CoresetKFold, CoresetSampler
+from tests.helpers import mixed_table, pick
+
+TABLE = mixed_table(1_200)
+X, Y = TABLE[["height", "income", "visits"]], TABLE["kind"]
+
+
+def test_the_sampler_gives_the_rows_that_select_does():
+    sampler = clone(CoresetSampler(90, balance=True, trials=20, encoder="pca", options={"bins": 5}))
+    rows, labels = sampler.fit_resample(X, Y)
+    expected = pick(X, 90, label=Y, balance=True, bins=5).indices
+    assert rows.index.tolist() == labels.index.tolist() == sampler.sample_indices_.tolist() == expected.tolist()
+
+
+def test_a_grid_search_tunes_the_size_in_a_pipeline():
+    pipeline = make_pipeline(CoresetSampler(encoder="pca"), LogisticRegression())
+    search = GridSearchCV(pipeline, {"coresetsampler__size": [3, 5_000]}, cv=CoresetKFold(3), error_score="raise")
+    assert search.fit(X.to_numpy(), Y.to_numpy()).best_params_ == {"coresetsampler__size": 5_000}
+
+
+def test_the_cross_validator_tests_each_row_once_and_keeps_groups_whole():
+    groups = np.arange(1_200) // 6
+    found = cross_validate(LogisticRegression(), X, Y, groups=groups, cv=CoresetKFold(4), return_indices=True)[
+        "indices"
+    ]
+    assert sorted(np.concatenate(found["test"])) == list(range(1_200))
+    assert not any(
+        set(groups[train]) & set(groups[test]) for train, test in zip(found["train"], found["test"], strict=True)
+    )

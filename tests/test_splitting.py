@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp
+from sklearn.neighbors import KNeighborsClassifier
+
+import coreset
+from coreset import CoresetError
+from tests.helpers import mixed_table
+
+TABLE = mixed_table(4_000)
+
+
+def test_every_row_is_in_one_part_of_the_size_asked_for():
+    parts = coreset.split(TABLE, test=0.2, validation=300, label="kind")
+    assert [len(parts.train), len(parts.validation), len(parts.test)] == [2_900, 300, 800]
+    assert sorted([*parts.train, *parts.validation, *parts.test]) == list(range(4_000))
+    assert np.abs(parts.rows("test")["kind"].value_counts() - TABLE["kind"].value_counts() / 5).max() < 1
+
+
+@pytest.mark.parametrize("options", [{"test": 0.2}, {"test": 0.7}, {"folds": 4}])
+def test_column_gaps_are_far_below_a_random_splits(options):
+    def gap(rows):
+        return np.mean(
+            [
+                ks_2samp(TABLE[name][rows], TABLE[name], method="asymp").statistic
+                for name in ("height", "income", "visits")
+            ]
+        )
+
+    parts = coreset.split(TABLE, **options)
+    for rows in parts.folds or [parts.test]:
+        draws = [np.random.default_rng(seed).choice(4_000, len(rows), replace=False) for seed in range(8)]
+        assert gap(rows) < 0.3 * np.mean([gap(own) for own in draws])
+
+
+def test_a_split_does_not_flatter_a_model():
+    random = np.random.default_rng(0)
+    points, classes = np.repeat(random.normal(size=(750, 8)), 2, 0), np.repeat(random.integers(0, 5, 750), 2)
+    points += random.normal(0, 0.1, points.shape)  # each row has a twin, which a matched test set would leave behind
+
+    def accuracy(test):
+        train = np.setdiff1d(np.arange(1_500), test)
+        return KNeighborsClassifier(1).fit(points[train], classes[train]).score(points[test], classes[test])
+
+    ours = np.mean([accuracy(coreset.split(points, 0.2, label=classes, seed=seed).test) for seed in range(20)])
+    assert ours == pytest.approx(
+        np.mean([accuracy(random.choice(1_500, 300, replace=False)) for _ in range(40)]), abs=0.025
+    )
+
+
+def test_no_group_is_in_two_parts():
+    group = np.random.default_rng(0).integers(0, 300, 4_000)
+    parts = coreset.split(TABLE, test="10%", folds=3, group=group, label="kind")
+    assert sum(len(set(group[rows])) for rows in [parts.test, *parts.folds]) == 300
+    assert [len(rows) for rows in [parts.test, *parts.folds]] == [400, 1_200, 1_200, 1_200]
+
+
+def test_a_class_of_one_row_stays_in_training():
+    assert 0 in coreset.split(TABLE, label=np.arange(4_000) == 0).train
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"test": "100%"}, "too few"),
+        ({"test": 0.6, "validation": 0.5}, "too few"),
+        ({"folds": 1}, "--folds"),
+        ({"folds": 5, "group": "kind"}, "groups"),
+    ],
+)
+def test_impossible_parts_are_refused(options, message):
+    with pytest.raises(CoresetError, match=message):
+        coreset.split(TABLE, **options)
+
+
+def test_the_command_writes_every_row_once(cli, tmp_path):
+    TABLE.to_csv("shop.csv", index=False)
+    status, out, _ = cli("split", "shop.csv", "--test", "20%", "--label", "kind")
+    header, *rows = (tmp_path / "shop.csv").read_text().splitlines()
+    train, test = ((tmp_path / f"shop.{name}.csv").read_text().splitlines() for name in ("train", "test"))
+    assert (status, train[0], test[0], len(test)) == (0, header, header, 801)
+    assert sorted(train[1:] + test[1:]) == sorted(rows)
+    assert "shop.test.csv" in out
+    assert "--force" in cli("split", "shop.csv")[2]
