@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import file_digest, sha256
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
-from coreset.runtime.progress import log
+from coreset.runtime.progress import advance, log
 
 PIXELS = "pixels"
 DEFAULT_IMAGE_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -55,9 +56,12 @@ def find_model(name: str, kinds: Collection[str]) -> Pretrained:
         folder = _at_hand(name) or _download(name, kinds)
     else:
         raise CoresetError(f'--embed "{name}" is neither a folder nor a name on Hugging Face, such as owner/model.')
-    kind = _suited(name, _kind_of(name, folder), kinds)
-    _check_safe(name, folder)
-    return Pretrained(name, kind, folder, _digest(_stamps(folder)))
+    try:
+        kind = _suited(name, _kind_of(name, folder), kinds)
+        _check_safe(name, folder)
+        return Pretrained(name, kind, folder, _digest(_stamps(folder)))
+    except (OSError, LookupError, AttributeError, TypeError) as error:  # settings of another shape
+        raise CoresetError(f"{name} is damaged: {first_line(error)}. Fetch the model again.") from error
 
 
 def lacking(kind: str, cause: str = "is not installed") -> CoresetError:
@@ -69,6 +73,17 @@ def lacking(kind: str, cause: str = "is not installed") -> CoresetError:
 
 def first_line(error: Exception) -> str:
     return (str(error).strip().partition("\n")[0][:160] or type(error).__name__).rstrip(". ")
+
+
+@contextmanager
+def without_bars(are_shown: bool, hide: Callable[[], Any], show: Callable[[], Any]) -> Iterator[None]:
+    """A library's own progress bars would draw over ours."""
+    hide()
+    try:
+        yield
+    finally:
+        if are_shown:
+            show()
 
 
 def _at_hand(name: str) -> Path | None:
@@ -85,6 +100,7 @@ def _download(name: str, kinds: Collection[str]) -> Path:
     """The settings come first, so that a model that cannot be used costs no weights."""
     _require(kinds)
     log.warning("Downloading the model %s from Hugging Face. Later runs reuse it.", name)
+    advance("Downloading")
     _require([_suited(name, _kind_of(name, _fetch(name, _SETTINGS)), kinds)])
     return _fetch(name, _SETTINGS + _WEIGHTS)
 
@@ -95,10 +111,13 @@ def _require(kinds: Collection[str]) -> None:
 
 
 def _fetch(name: str, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, utils
 
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        with without_bars(
+            not utils.are_progress_bars_disabled(), utils.disable_progress_bars, utils.enable_progress_bars
+        ):
+            return Path(snapshot_download(name, allow_patterns=patterns))
     except Exception as error:  # the hub's client and its HTTP library each have their own
         raise CoresetError(
             f"Cannot download the model {name}: {first_line(error)}. Give --embed another name, or a model's folder."

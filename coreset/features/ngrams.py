@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
-from coreset.tables.bridge import raw_values
 
 _BITS = 14
 WIDTH = 1 << _BITS
@@ -17,7 +16,7 @@ _GRAMS_A_CHARACTER = 3
 _SPACE = 32
 _MIX = np.uint32(0x9E3779B1)
 # ASCII punctuation parts words, as white space does.
-_FOLDED = np.array([byte if byte > 127 or chr(byte).isalnum() else _SPACE for byte in range(256)], np.uint8)
+_FOLDED = bytes(byte if byte > 127 or chr(byte).isalnum() else _SPACE for byte in range(256))
 
 
 def fit_rarity(texts: pa.LargeStringArray) -> NDArray[np.float32]:
@@ -35,47 +34,38 @@ def ngram_rows(texts: pa.LargeStringArray, rarity: NDArray[np.float32]) -> Any:
 
 
 def _hash(texts: pa.LargeStringArray, rarity: NDArray[np.float32], documents: NDArray[np.int64]) -> tuple[Any, ...]:
-    texts = pc.utf8_lower(texts)
-    offsets = raw_values(pa.Array.from_buffers(pa.int64(), len(texts) + 1, [None, texts.buffers()[1]]), np.int64).copy()
-    data = _FOLDED[np.frombuffer(texts.buffers()[2] or b"", np.uint8)]
+    _, offset_bytes, text_bytes = pc.utf8_lower(texts).buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(texts) + 1).copy()
+    data = np.frombuffer(text_bytes.to_pybytes().translate(_FOLDED), np.uint8)
     room = int(np.minimum(_GRAMS_A_CHARACTER * (np.diff(offsets) + 1), _MOST_KEPT).sum())
     values, buckets, bounds = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(offsets), np.int32)
-    counts, found = np.zeros(WIDTH, np.float32), np.empty(WIDTH + 1, np.int32)
-    _fill_rows(data, offsets, np.array(rarity), documents, counts, found, values, buckets, bounds)
+    scratch = np.zeros(WIDTH, np.float32), np.empty(WIDTH + 1, np.int32), np.empty(WIDTH, np.float32)
+    _fill_rows(data, offsets, np.array(rarity), documents, scratch, (values, buckets, bounds))
     return values[: bounds[-1]], buckets[: bounds[-1]], bounds
 
 
 @kernel
-def _fill_rows(
-    data: Any,
-    offsets: Any,
-    rarity: Any,
-    documents: Any,
-    counts: Any,
-    found: Any,
-    values: Any,
-    buckets: Any,
-    bounds: Any,
-) -> None:
-    """`counts` and `found` are scratch. `documents` gains one for each text that has the bucket."""
-    filled = 0
+def _fill_rows(data: Any, offsets: Any, rarity: Any, documents: Any, scratch: Any, out: Any) -> None:
+    """`out` is a CSR matrix's three arrays. `documents` gains one for each text that has the bucket."""
+    (counts, found, weights), (values, buckets, bounds), filled = scratch, out, 0
     for row in range(len(offsets) - 1):
         distinct = _count(data, offsets[row], offsets[row + 1], counts, found)
         for i in range(distinct):
+            weights[i] = np.sqrt(counts[found[i]]) * rarity[found[i]]
             documents[found[i]] += 1
-            counts[found[i]] = np.sqrt(counts[found[i]]) * rarity[found[i]]
-        least, kept = 0.0, distinct
-        while kept > _MOST_KEPT:
-            least, kept = least * 1.25 + 0.05, 0
-            for i in range(distinct):
-                kept += counts[found[i]] > least
-        squares = 0.0
-        for i in range(distinct):
-            if counts[found[i]] > least:
-                values[filled], buckets[filled] = counts[found[i]], found[i]
-                squares += values[filled] * values[filled]
-                filled += 1
             counts[found[i]] = 0
+        least, higher, above = np.float32(0), np.float32(0), distinct
+        while above > _MOST_KEPT:  # those between the last two thresholds fill what room is left
+            least, higher, above = higher, np.float32(higher * 1.05 + 0.02), 0
+            for i in range(distinct):
+                above += weights[i] > higher
+        spare, squares = _MOST_KEPT - above, 0.0
+        for i in range(distinct):
+            if weights[i] > higher or (weights[i] > least and spare > 0):
+                values[filled], buckets[filled] = weights[i], found[i]
+                spare -= weights[i] <= higher
+                squares += weights[i] * weights[i]
+                filled += 1
         for i in range(bounds[row], filled):
             values[i] /= np.sqrt(squares)
         bounds[row + 1] = filled

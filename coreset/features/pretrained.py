@@ -5,7 +5,7 @@ a size that this length settles, and has one thread. The cores work on several b
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from importlib import import_module
 from threading import Lock
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.images import ImageCell, open_image
-from coreset.features.models import PIXELS, Pretrained, first_line, lacking
+from coreset.features.models import PIXELS, Pretrained, first_line, lacking, without_bars
 from coreset.runtime.device import Means, one_thread, torch_device
 from coreset.runtime.parallel import in_threads
 from coreset.tables.table import Table
@@ -40,7 +40,7 @@ def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -
 
     def run(batch: tuple[Places, int]) -> tuple[Places, Vectors]:
         places, size = batch
-        return places, network([cells[at] for at in np.resize(places, size)], table)[: len(places)]
+        return places, network([cells[at] for at in np.resize(places, size).tolist()], table)[: len(places)]
 
     with one_thread():
         yield from in_threads(run, _batches(network.lengths(cells), network.tokens), means.jobs)
@@ -83,10 +83,16 @@ class _Network:
 
 class _TextNetwork(_Network):
     def __init__(self, library: Any, folder: str, device: Any) -> None:
+        from transformers.utils import logging
+
         super().__init__(device)
-        with _no_loading_bar():
+        with without_bars(logging.is_progress_bar_enabled(), logging.disable_progress_bar, logging.enable_progress_bar):
             self.model = library.SentenceTransformer(
-                folder, device=str(device), local_files_only=True, model_kwargs={"use_safetensors": True}
+                folder,
+                device=str(device),
+                local_files_only=True,
+                trust_remote_code=False,
+                model_kwargs={"use_safetensors": True},
             ).eval()
         self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
         self.longest = int(_MOST_CHARACTERS_A_TOKEN * min(self.model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
@@ -140,16 +146,3 @@ def _load(model: Pretrained, device: str) -> _Network:
         return (_TextNetwork if is_text else _ImageNetwork)(library, str(model.folder), place)
     except Exception as error:  # whatever the library makes of damaged or foreign files
         raise CoresetError(f"Cannot load {model.name}: {first_line(error)}. Give --embed another model.") from error
-
-
-@contextmanager
-def _no_loading_bar() -> Iterator[None]:
-    from transformers.utils import logging
-
-    was_shown = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if was_shown:
-            logging.enable_progress_bar()

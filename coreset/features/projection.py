@@ -1,10 +1,13 @@
 """Wide rows to their leading principal components."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from coreset.runtime.kernel import kernel
 
 _EXPLAINED = 0.95
 _WIDEST_EXACT, _MOST_DENSE, _MOST_SPARSE = 1_100, 512, 192
@@ -22,6 +25,10 @@ class Projection:
     def count(self) -> int:
         return len(self.components) + 1
 
+    @cached_property
+    def _columns(self) -> NDArray[np.float32]:
+        return np.ascontiguousarray(np.vstack([self.components, self.centre]).T)
+
     def __call__(self, rows: Any) -> NDArray[np.float32]:
         """(rows, width), dense or sparse, in; (count, rows) out."""
         points = np.empty((self.count, rows.shape[0]), np.float32)
@@ -29,8 +36,9 @@ class Projection:
             centred = rows - self.centre
             points[:-1], squares = self.components @ centred.T, np.einsum("ij,ij->i", centred, centred)
         else:
-            points[:-1] = (rows @ self.components.T - self.components @ self.centre).T
-            squares = np.ravel(rows.multiply(rows).sum(1)) - 2 * (rows @ self.centre) + self.centre @ self.centre
+            products, squares = _sparse_product(rows, self._columns)
+            points[:-1] = (products[:, :-1] - self.components @ self.centre).T
+            squares += self.centre @ self.centre - 2 * products[:, -1]
         lost = squares - np.einsum("ij,ij->j", points[:-1], points[:-1])
         points[-1] = np.sqrt(np.maximum(lost - 1e-4 * squares, 0))  # less what rounding alone leaves
         return points * np.float32(self.scale)
@@ -66,9 +74,10 @@ def _dense_components(centred: NDArray[np.float32]) -> tuple[NDArray[np.float32]
 def _randomised(rows: Any, centre: NDArray[np.float32], most: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Subspace iteration (Halko, Martinsson and Tropp, 2011), centring on the fly so that sparse rows stay sparse."""
     sketch = np.random.default_rng(0).standard_normal((rows.shape[0], min(most, *rows.shape)), np.float32)
+    transposed = rows.T if isinstance(rows, np.ndarray) else rows.T.tocsr()
     for _ in range(3):
-        basis = _orthonormal(rows.T @ (sketch - sketch.mean(0)))
-        sketch = rows @ basis - centre @ basis
+        basis = _orthonormal(_product(transposed, sketch - sketch.mean(0)))
+        sketch = _product(rows, basis) - centre @ basis
     if not basis.shape[1]:
         return np.zeros(1, np.float32), np.zeros((1, rows.shape[1]), np.float32)
     variances, directions = principal_components(sketch)
@@ -79,5 +88,27 @@ def _orthonormal(columns: NDArray[np.float32]) -> NDArray[np.float32]:
     """A basis for the columns' span, from their small Gram matrix: much quicker than QR on a tall one."""
     wide = columns.astype(float)
     values, vectors = np.linalg.eigh(wide.T @ wide)
-    kept = values > 1e-11 * values[-1]
+    kept = values > 1e-11 * values.max(initial=0)
     return (wide @ (vectors[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
+
+
+def _product(rows: Any, columns: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(rows @ columns) if isinstance(rows, np.ndarray) else _sparse_product(rows, columns)[0]
+
+
+def _sparse_product(rows: Any, columns: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The product, and each row's squared length. SciPy's own product lacks the processor's wide instructions."""
+    products, squares = np.zeros((rows.shape[0], columns.shape[1]), np.float32), np.zeros(rows.shape[0], np.float32)
+    _add_products(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(columns), products, squares)
+    return products, squares
+
+
+@kernel
+def _add_products(bounds: Any, places: Any, values: Any, columns: Any, products: Any, squares: Any) -> None:
+    for row in range(len(products)):
+        out = products[row]
+        for entry in range(bounds[row], bounds[row + 1]):
+            value, line = values[entry], columns[places[entry]]
+            squares[row] += value * value
+            for i in range(len(out)):
+                out[i] += value * line[i]

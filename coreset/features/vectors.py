@@ -55,7 +55,7 @@ class Embedder:
         model = find_model(str(self.model), [self.kind])
         if model.digest != self.digest:
             raise CoresetError(f"{self.model} has changed since the --model file was made. Run 'coreset fit' again.")
-        rows, present = np.zeros((len(cells), self.width), np.float32), _present(self.kind, cells)
+        rows, present = np.zeros((len(cells), self.width), np.float32), present_cells(self.kind, cells)
         if present:
             rows[list(present)] = embeddings_of(model, list(present.values()), table, means)
         return rows
@@ -64,7 +64,7 @@ class Embedder:
 def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None, means: Means) -> Embedder:
     cells, field = sample.cells[name], sample.table.schema.field(name)
     if model is not None:
-        if not (present := _present(kind, cells)):
+        if not (present := present_cells(kind, cells)):
             raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
         linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
         width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
@@ -76,7 +76,7 @@ def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None,
     return Embedder(kind, pc.max(pc.list_value_length(cells)).as_py())
 
 
-def _present(kind: str, cells: Cells) -> dict[int, Any]:
+def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
     """The texts, paths or files' bytes that are not missing, by their rows."""
     values = (cells if kind == "image" and is_binary(cells.type) else texts_of(cells)).to_pylist()
     return {row: own for row, own in enumerate(values) if own and not (isinstance(own, str) and is_missing(own[:99]))}
@@ -89,7 +89,7 @@ def _linked(kind: str, name: str, table: Table) -> str:
         return ""
     digest = sha256()
     for batch in table.batches(table.pass_rows, 0, [name]):
-        digest.update(content_keys(kind, list(_present(kind, batch[name]).values()), table).tobytes())
+        digest.update(content_keys(kind, list(present_cells(kind, batch[name]).values()), table).tobytes())
     return digest.hexdigest()
 
 

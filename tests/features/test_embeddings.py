@@ -1,0 +1,76 @@
+import gc
+import pickle
+import tempfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import coreset
+from coreset.features import embeddings
+from coreset.pipeline import passes
+from coreset.runtime import cache
+from coreset.runtime.device import Scratch
+
+PIXELS = {"embed": "pixels", "encoder": "pca"}
+
+
+@pytest.fixture(scope="module")
+def paths(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
+    for row in range(600):
+        Image.fromarray(random.integers(0, 256, (2, 2, 3), np.uint8)).save(folder / f"{row}.png")
+    return [str(folder / f"{row}.png") for row in range(600)]
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every cell that reaches the real embedder."""
+    cells, embed = [], embeddings.embed
+    monkeypatch.setattr(embeddings, "embed", lambda model, own, *rest: cells.extend(own) or embed(model, own, *rest))
+    return cells
+
+
+def rows_of(paths, **options):
+    return coreset.select(pa.table({"file": paths}), 40, **PIXELS, **options).indices.tolist()
+
+
+@pytest.mark.parametrize("room", ["no cache", "a full cache", "a cache"])
+def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, monkeypatch, room):
+    monkeypatch.setattr(passes, "PARTITION_CELLS", 1)
+    monkeypatch.setattr(passes, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr("coreset.features.sample.spread_rows", lambda total, _: np.arange(0, total, 9))
+    monkeypatch.setattr(cache, "MOST_BYTES", 0 if room == "a full cache" else cache.MOST_BYTES)
+    rows_of(paths + paths[::2], cache=room != "no cache", jobs=2)
+    assert sorted(embedded) == sorted(paths)
+
+
+def test_a_second_run_embeds_nothing_and_a_grown_file_only_what_is_new(paths, embedded):
+    assert rows_of(paths[:200]) == rows_of(paths[:200])
+    assert len(embedded) == 200
+    grown = rows_of(paths[190:230] + paths[:5])
+    assert sorted(embedded[200:]) == sorted(paths[200:230])
+    assert grown == rows_of(paths[190:230] + paths[:5], cache=False)
+
+
+def test_damaged_embeddings_are_made_again(paths):
+    before = rows_of(paths[:100])
+    for entry in coreset.Cache().entries():
+        entry.path.write_bytes(entry.path.read_bytes()[:1000])
+    assert rows_of(paths[:100]) == before
+
+
+def test_without_the_cache_nothing_stays_on_disk(paths, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    rows_of(paths[:100], cache=False)
+    gc.collect()
+    assert not coreset.Cache().entries()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_worker_shares_the_run_s_private_folder_and_leaves_it_in_place():
+    scratch = Scratch()
+    assert pickle.loads(pickle.dumps(scratch)).cache.folder == scratch.cache.folder
+    gc.collect()
+    assert scratch.cache.folder.stat().st_mode & 0o777 == 0o700

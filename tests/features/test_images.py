@@ -1,0 +1,103 @@
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import coreset
+from coreset import CoresetError
+from coreset.features.images import open_image
+from coreset.tables.source import open_table
+
+NOWHERE = open_table(pa.table({"a": [1]}))
+PIXELS = {"embed": "pixels", "encoder": "pca"}
+SHADES = np.random.default_rng(0).integers(0, 4, 120)
+
+
+def encoded(image, kind="PNG", **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def picture(row, shade):
+    noise = np.random.default_rng(row).integers(0, 20, (10 + row % 7, 12, 3))
+    return encoded(Image.fromarray((noise + 70 * shade).astype(np.uint8)))
+
+
+@pytest.fixture
+def listing(tmp_path):
+    """A table of relative paths to images of mixed sizes in four shades."""
+    (tmp_path / "files").mkdir()
+    for row, shade in enumerate(SHADES):
+        (tmp_path / f"files/{row:03}.png").write_bytes(picture(row, shade))
+    (tmp_path / "list.csv").write_text("file\n" + "".join(f"files/{row:03}.png\n" for row in range(len(SHADES))))
+    return tmp_path / "list.csv"
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "seen"),
+    [
+        ("L", 90, (90, 90, 90)),
+        ("1", 1, (255, 255, 255)),
+        ("RGBA", (0, 0, 0, 0), (255, 255, 255)),
+        ("LA", (0, 128), (127, 127, 127)),
+        ("CMYK", (0, 255, 255, 0), (255, 0, 0)),
+        ("I;16", 100 * 257, (100, 100, 100)),
+        ("F", 0.2, (51, 51, 51)),
+    ],
+)
+def test_every_mode_becomes_the_colour_that_it_shows_on_white(mode, colour, seen):
+    assert open_image(encoded(Image.new(mode, (3, 2), colour), "TIFF"), NOWHERE).getpixel((0, 0)) == seen
+
+
+def test_a_palette_s_transparent_colour_is_white():
+    assert open_image(encoded(Image.new("P", (3, 2)), "GIF", transparency=0), NOWHERE).getpixel((0, 0)) == (255,) * 3
+
+
+def test_a_photograph_taken_sideways_is_upright():
+    upright, exif = np.zeros((32, 16), np.uint8), Image.Exif()
+    upright[:16], exif[0x0112] = 255, 6
+    found = open_image(encoded(Image.fromarray(np.rot90(upright)), "JPEG", exif=exif), NOWHERE)
+    assert np.abs(np.asarray(found, int)[..., 0] - upright).max() < 10
+
+
+def test_a_folder_a_list_of_paths_and_stored_bytes_give_the_same_rows_in_the_right_shares(listing):
+    cells = [{"bytes": picture(row, shade), "path": f"gone/{row}.png"} for row, shade in enumerate(SHADES)]
+    sources = listing, listing.parent / "files", pa.table({"image": cells})
+    first, *others = (coreset.select(source, 24, **PIXELS).indices.tolist() for source in sources)
+    assert others == [first, first]
+    assert np.abs(np.bincount(SHADES[first]) - np.bincount(SHADES) / 5).max() <= 1
+
+
+@pytest.mark.parametrize("content", [b"no image", picture(0, 0)[:100], None])
+def test_a_broken_or_missing_image_is_named_in_one_line(listing, content):
+    file = listing.parent / "files/007.png"
+    file.write_bytes(content) if content else file.unlink()
+    with pytest.raises(CoresetError, match=r"^[^\n]*files.007\.png[^\n]*$"):
+        coreset.select(listing, 5, **PIXELS)
+
+
+def test_a_row_with_no_image_is_no_error(listing):
+    rows = listing.read_text().splitlines()
+    listing.write_text("\n".join(f"{row},{place or 'n'}" for place, row in enumerate([*rows, "", "NA"])))
+    assert len(coreset.select(listing, 5, **PIXELS)) == 5
+
+
+def test_a_path_that_two_tables_folders_both_have_is_refused(tmp_path):
+    for part in "ab":
+        (tmp_path / part).mkdir()
+        (tmp_path / part / "list.csv").write_text("file,n\nx.png,1\n")
+        (tmp_path / part / "x.png").write_bytes(picture(0, 0))
+    with pytest.raises(CoresetError, match="Make the paths absolute"):
+        open_image("x.png", open_table([tmp_path / part / "list.csv" for part in "ab"]))
+
+
+@pytest.mark.parametrize("source", ["list.csv", "files"])
+def test_an_image_edited_behind_its_path_is_seen(listing, source):
+    data = listing.parent / source
+    assert [coreset.select(data, 24, **PIXELS).cached for _ in range(2)] == [False, True]
+    (listing.parent / "files/003.png").write_bytes(picture(999, 3))
+    after = coreset.select(data, 24, **PIXELS)
+    assert not after.cached
+    assert after.indices.tolist() == coreset.select(data, 24, cache=False, **PIXELS).indices.tolist()

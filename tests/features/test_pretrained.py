@@ -1,0 +1,123 @@
+"""These run the real models, and skip only where one or its library cannot be had."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+
+import coreset
+from coreset import CoresetError
+from coreset.features.embeddings import embeddings_of
+from coreset.features.models import DEFAULT_IMAGE_MODEL, find_model
+from coreset.runtime.device import Means
+from coreset.tables.source import open_table
+
+NOWHERE = open_table(pa.table({"a": [1]}))
+TEXTS = [f"I {verb} my {thing}{' again' * (len(thing) % 2)}" for verb in ("lost", "found", "sold", "love", "broke")
+         for thing in ("card", "phone", "dog", "house", "car", "watch")]  # fmt: skip
+
+
+def fetched(name, kind, library):
+    pytest.importorskip(library)
+    try:
+        return find_model(name, [kind])
+    except CoresetError as error:
+        if "Cannot download" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def text_model():
+    return fetched("all-MiniLM-L6-v2", "text", "sentence_transformers")
+
+
+@pytest.fixture(scope="module")
+def image_model():
+    return fetched(DEFAULT_IMAGE_MODEL, "image", "timm")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Stripes that run one way or the other, in a subfolder each."""
+    for row in range(24):
+        (folder := tmp_path / "photos" / ["across", "down"][row % 2]).mkdir(parents=True, exist_ok=True)
+        stripes = np.tile(np.random.default_rng(row).integers(0, 256, (30 + row, 1, 3), np.uint8), (1, 40, 1))
+        Image.fromarray(stripes.swapaxes(0, row % 2)).save(folder / f"{row}.png")
+    return sorted(map(str, (tmp_path / "photos").glob("*/*.png")))
+
+
+def test_text_embeddings_are_the_library_s_own(text_model):
+    from sentence_transformers import SentenceTransformer
+
+    texts = [*TEXTS, "a long story " * 2000]
+    expected = SentenceTransformer(str(text_model.folder)).encode(texts, normalize_embeddings=True)
+    assert np.allclose(embeddings_of(text_model, texts, NOWHERE, Means()), expected, atol=1e-3)
+
+
+def test_image_embeddings_are_the_library_s_own(image_model, photos):
+    import timm
+    import torch
+
+    network = timm.create_model(f"local-dir:{image_model.folder}", pretrained=True, num_classes=0).eval()
+    pixels = np.array([Image.open(path).resize((224, 224), Image.Resampling.BICUBIC) for path in photos[:3]]) / 255
+    inputs = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
+    expected = torch.nn.functional.normalize(network(torch.tensor(inputs).float().permute(0, 3, 1, 2))).detach()
+    assert np.allclose(embeddings_of(image_model, photos[:3], NOWHERE, Means()), expected.numpy(), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["text", "image"])
+def test_an_embedding_depends_neither_on_its_neighbours_nor_on_the_cores(request, kind, photos):
+    model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS if kind == "text" else photos
+    together = embeddings_of(model, cells, NOWHERE, Means(cores=2))
+    assert np.array_equal(embeddings_of(model, cells[::-7], NOWHERE, Means(cores=1)), together[::-7])
+
+
+def test_a_cached_run_gives_the_same_rows_without_torch(text_model, tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    stages, options = set(), {"embed": text_model.name, "steps": 5}
+    fresh = coreset.select(tmp_path / "texts.txt", 6, progress=lambda stage, *_: stages.add(stage), **options)
+    script = f"import sys, coreset; print(coreset.select(sys.argv[1], 6, **{options}).indices, 'torch' in sys.modules)"
+    again = subprocess.run([sys.executable, "-c", script, tmp_path / "texts.txt"], capture_output=True, text=True)
+    assert (again.stdout, again.stderr) == (f"{fresh.indices} False\n", "")
+    assert "Embedding" in stages
+    assert not any(b"my card" in entry.path.read_bytes() for entry in coreset.Cache().entries())
+
+
+def test_a_table_may_have_both_text_and_images(text_model, photos):
+    table = pa.table({"caption": TEXTS[:24], "file": photos})
+    selection = coreset.select(table, 6, encoder="pca", embed=f"{text_model.name},pixels")
+    assert [column["kind"] for column in selection.to_dict()["columns"]] == ["text", "image"]
+
+
+def test_a_folder_of_images_gives_one_that_torchvision_opens(image_model, photos, tmp_path):
+    from torchvision.datasets import ImageFolder
+
+    coreset.select(tmp_path / "photos", 6, encoder="pca").write(tmp_path / "out")
+    output = ImageFolder(tmp_path / "out")
+    assert (output.classes, output.targets) == (["across", "down"], [0, 0, 0, 1, 1, 1])
+
+
+def test_a_download_is_announced_and_happens_once(image_model, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert {fetched(image_model.name, "image", "timm").digest for _ in range(2)} == {image_model.digest}
+    assert [record.levelname for record in caplog.records if "Downloading the model" in record.message] == ["WARNING"]
+
+
+def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
+    words = TfidfVectorizer(min_df=10).fit(train.text)
+
+    def score(rows):
+        model = LogisticRegression(C=30).fit(words.transform(rows.text), rows.category)
+        return model.score(words.transform(test.text), test.category)
+
+    drawn = train.groupby("category").sample(frac=0.077, random_state=0)
+    assert score(coreset.select(train, 770, label="category", encoder="pca").rows) > score(drawn) + 0.03
