@@ -1,17 +1,23 @@
 """Another table, read with the parent's column kinds and scales."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from coreset.features.categories import Categories
 from coreset.features.kinds import Column
 from coreset.features.sample import Sample
-from coreset.features.space import Space
+from coreset.features.space import Block, Space
 from coreset.features.vectors import nested_kind
 from coreset.tables.spelling import stray_words
 from coreset.tables.table import Table
+
+_MOST_WORDS = 512
+_UNNEEDED = ("by request", "in --features")
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,7 @@ class Alignment:
     lost: list[str]  # the parent's columns that the other lacks
     retyped: list[str]  # those that hold another kind of thing there
     extra: list[str]  # the other's columns that the parent lacks
-
-    def renamed(self, batch: pa.Table) -> pa.Table:
-        """A batch of the columns in `sources.values()`, under the parent's names."""
-        return batch.rename_columns(list(self.sources))
+    unnamed: dict[str, dict[int, list[str]]]  # for a category, the other's commonest words in each bin with no name
 
 
 def match_names(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
@@ -37,17 +40,40 @@ def match_names(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
 
 def align(space: Space, table: Table) -> Alignment:
     pairs = match_names(space.by_name, table.schema.names)
-    sources = {name: pairs[name] for name in space.names if name in pairs}
+    sources, paired = {name: pairs[name] for name in space.names if name in pairs}, set(pairs.values())
     sample = Sample(table, list(sources.values()), most_rows=4_096)
     read = {name: respell(space.by_name[name], sample, source) for name, source in sources.items()}
+    read |= {block.name: None for block in space.blocks if read.get(block.name) and _is_resized(block, sample, sources)}
     retyped = [name for name, column in read.items() if column is None]
+    words = {
+        axis.name: _unnamed_words(axis, sample.counts(sources[axis.name], column.spelling))
+        for axis in space.categories
+        if (column := read.get(axis.name))
+    }
     return Alignment(
         replace(space, columns=[read.get(column.name) or column for column in space.columns]),
         {name: source for name, source in sources.items() if name not in retyped},
-        [column.name for column in space.columns if column.name not in pairs and column.reason != "by request"],
+        [column.name for column in space.columns if column.name not in pairs and column.reason not in _UNNEEDED],
         retyped,
-        [name for name in table.schema.names if name not in set(pairs.values())],
+        [name for name in table.schema.names if name not in paired],
+        words,
     )
+
+
+def _is_resized(block: Block, sample: Sample, sources: dict[str, str]) -> bool:
+    """Whether a column of vectors has another length than the parent's."""
+    cells = sample.cells[sources[block.name]]
+    if not block.embedder or block.embedder.kind != "vector" or pa.types.is_map(cells.type):
+        return False
+    return bool(pc.max(pc.list_value_length(cells)).as_py() != block.embedder.width)
+
+
+def _unnamed_words(axis: Categories, counts: Counter[str]) -> dict[int, list[str]]:
+    words, found = sorted(counts, key=lambda word: (-counts[word], word))[:_MOST_WORDS], dict[int, list[str]]()
+    for place, word in zip(axis.bins_of(words).tolist(), words, strict=True):
+        if place >= len(axis.levels):
+            found.setdefault(place, []).append(word)
+    return found
 
 
 def respell(column: Column, sample: Sample, source: str) -> Column | None:
@@ -63,7 +89,11 @@ def respell(column: Column, sample: Sample, source: str) -> Column | None:
     found = sample.spelling(source, table.decimal or own.decimal, table.dates or own.order)
     if found.kind == own.kind:
         return replace(column, spelling=found)
-    if column.kind == "category" or column.reason == "empty" or own.kind in ("text", "boolean"):
+    if (
+        column.kind == "category"
+        or (column.reason == "empty" and found.kind != "text")
+        or own.kind in ("text", "boolean")
+    ):
         return column if own.kind == "text" else replace(column, spelling=found)
     if found.kind != "text":
         return None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -19,7 +20,7 @@ from coreset.features.projection import Projection
 from coreset.features.space import Block, Space
 from coreset.features.vectors import Embedder
 from coreset.reference.encoder import Encoder, Inputs
-from coreset.reference.model import Counts, Reference
+from coreset.reference.model import Counts, Profile, Reference, Survey
 from coreset.tables.atomic import atomic_file
 from coreset.tables.spelling import Spelling
 
@@ -32,6 +33,8 @@ _CLASSES = {
     for kind in (
         Reference,
         Counts,
+        Profile,
+        Survey,
         Encoder,
         Inputs,
         Space,
@@ -56,6 +59,16 @@ def to_bytes(reference: Reference) -> bytes:
 def save_reference(reference: Reference, path: Path, like: Sequence[Path] = ()) -> None:
     with atomic_file(path, like) as file:
         file.write(to_bytes(reference))
+
+
+def is_model_file(path: Path) -> bool:
+    """By its first bytes: the header's length, then JSON. The usual extension vouches for a damaged or absent file."""
+    with suppress(OSError, ValueError):
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                if file.read(10)[4:] == b'\0\0\0\0{"':
+                    return True
+    return path.suffix.lower() == SUFFIX
 
 
 def load_reference(path: Path) -> Reference:

@@ -8,9 +8,10 @@ from io import StringIO
 from typing import Any
 
 import numpy as np
-from matplotlib import cycler, style
+from matplotlib import style
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike, NDArray
 
 from coreset.report.page import Chart
@@ -18,6 +19,8 @@ from coreset.report.terminal import plain
 
 PARENT, OTHER = "#9fb0c3", "#d9480f"
 _SMALL, _LARGE = (3.2, 2.1), (4.8, 3.1)  # inches
+_COLOURS = [OTHER, "#52606d", "#1c7ed6", "#2f855a", "#9c36b5", "#b7791f", "#0c8599"]
+_MOST_AXES = 32
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "coreset",  # equal charts have equal bytes
@@ -27,7 +30,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#7b8794",
-    "axes.prop_cycle": cycler(color=[OTHER, "#52606d", "#1c7ed6", "#2f855a", "#9c36b5", "#b7791f", "#0c8599"]),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "legend.frameon": False,
 }
 
@@ -75,10 +78,29 @@ def overlay(title: str, labels: Sequence[str], pair: Sequence[Any], names: Seque
         places, shown = np.arange(len(labels)), [plain(label, 14) for label in labels]
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len("".join(shown)) > 24 else {}
         axes.set_xticks(places, shown, fontsize=8, **slant)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
         return [axes.bar(places, pair[0], 0.86, color=PARENT), axes.bar(places, pair[1], 0.4, color=OTHER)]
 
     return Chart(title, _svg(draw, names, _SMALL), caption)
+
+
+def latent_overlays(
+    pair: Sequence[Any], values: Any, names: Sequence[str], captions: Sequence[str] = ()
+) -> list[Chart]:
+    """A chart for each latent axis with its divergence, or for the most divergent of very many."""
+    ours, theirs = np.asarray(pair)
+    bins = ours.shape[1]
+    labels = [f"{place + 1}" if place % (bins // 11 + 1) == 0 else "" for place in range(bins)]
+    return [
+        overlay(
+            f"Axis {axis + 1}: {values[axis]:.3g}",
+            labels,
+            (ours[axis], theirs[axis]),
+            names,
+            "".join(captions[axis : axis + 1]),
+        )
+        for axis in np.sort(np.argsort(-np.asarray(values), kind="stable")[:_MOST_AXES])
+    ]
 
 
 def marked_histogram(title: str, values: NDArray[Any], mark: float, names: Sequence[str], x_name: str) -> Chart:
@@ -89,7 +111,7 @@ def marked_histogram(title: str, values: NDArray[Any], mark: float, names: Seque
         span = min(0, finite.min(initial=0)), max(finite.max(initial=0), mark if np.isfinite(mark) else 0) or 1
         axes.set(xlabel=x_name, ylabel=names[0])
         axes.locator_params("x", nbins=5)
-        return [axes.hist(finite, 40, span, color=PARENT)[2], axes.axvline(mark, color=OTHER, linewidth=2)]
+        return [axes.hist(finite, 40, range=span, color=PARENT)[2], axes.axvline(mark, color=OTHER, linewidth=2)]
 
     return Chart(title, _svg(draw, names, _LARGE))
 
@@ -114,7 +136,7 @@ def _svg(draw: Callable[[Any], list[Any]], names: Sequence[str], size: tuple[flo
         marks, shown = draw(figure.add_subplot()), [plain(name, 30) for name in names]
         figure.legend(marks, shown, loc="outside upper right", ncols=2, handlelength=1.2, borderpad=0)
         figure.savefig(text, format="svg", dpi=160, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    svg = text.getvalue()
+    svg = text.getvalue().replace("<svg ", f'<svg style="max-width: {1.15 * size[0]:.1f}in" ', 1)
     # Its style sheet would reach the whole document, and the groups' ids would repeat from chart to chart.
     return re.sub(
         r'<style.*?</style>|(?<=<g) id="[^"]*"| xmlns(:xlink)?="[^"]*"(?=[^<]*>)', "", svg[svg.index("<svg") :]

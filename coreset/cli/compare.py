@@ -1,0 +1,55 @@
+"""`coreset compare`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import coreset
+from coreset.cli.common import check_files, tell
+from coreset.cli.flags import AsJson, Force, Report, with_options
+from coreset.errors import CoresetError
+from coreset.options import Columns, Judging, Model, Resources, Scoring
+from coreset.tables.reading import Reading
+
+DRIFT = 1
+
+
+@with_options(Judging, Columns, Model, Scoring, Reading, Resources, without=("features",))
+def compare(
+    p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
+    q: Annotated[list[str], typer.Argument(help="The data sets to hold against P, one for each argument.")],
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help="Exit with 1 on a large gap, or a lost or retyped column.")
+    ] = False,
+    fail_above: Annotated[float | None, typer.Option(metavar="X", help="Exit with 1 on a divergence above X.")] = None,
+    as_json: AsJson = False,
+    report: Report = None,
+    force: Force = False,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE.npy", help="Ready-made embeddings, once for each data set.", rich_help_panel="Columns"
+        ),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Say how far Q differs from P, whether it matters, and where."""
+    from coreset.report.comparison import show_comparison
+    from coreset.report.progress import showing_progress
+
+    if fail_above is not None and not fail_above >= 0:
+        raise CoresetError(f"--fail-above must be 0 or more, not {fail_above}.")
+    if [p, *q].count("-") > 1:
+        raise CoresetError("Standard input can be read only once. Name a file for the other data set.")
+    check_files([report], force, [Path(name) for name in (p, *q, *(features or ()))], as_json)
+    with showing_progress():
+        result = coreset.compare(p, *q, features=features or None, **options)
+        if report:
+            result.report(report, force=force)
+    if str(report) != "-":
+        tell({**result.to_dict(), "report": report and str(report)}, as_json, show_comparison)
+    each = result if isinstance(result, list) else [result]
+    is_above = fail_above is not None and any(own.divergence > fail_above for own in each)
+    if is_above or (fail_on_drift and result.drift):
+        raise typer.Exit(DRIFT)

@@ -1,0 +1,38 @@
+"""`coreset fit`"""
+
+from typing import Annotated, Any
+
+import typer
+
+import coreset
+from coreset.cli.common import check_files, inputs_of, open_data, tell
+from coreset.cli.flags import AsJson, Data, Force, with_options
+from coreset.options import Columns, Model, Resources
+from coreset.tables.reading import Reading
+
+
+@with_options(Columns, Model, Reading, Resources)
+def fit(
+    data: Data,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="NAME.coreset.safetensors unless told.")
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
+    from coreset.reference.store import SUFFIX
+    from coreset.report.comparison import show_model
+    from coreset.report.progress import showing_progress
+    from coreset.tables.atomic import check_writable
+    from coreset.tables.output import default_output
+
+    with showing_progress():
+        table = open_data(data, options)
+        output = output or default_output(table).name.removesuffix(table.suffix) + SUFFIX
+        check_files([output], force, inputs_of(table, options), as_json)
+        check_writable(output, force)  # a folder is no place for a model
+        model = coreset.fit(table, **options)
+        model.save(output, force=force)
+    tell({**model.to_dict(), "output": output}, as_json, show_model)

@@ -1,0 +1,139 @@
+"""Two histograms of one axis, as people read them: in a few labelled bars, and in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from coreset.divergence.measures import Floats, shares
+from coreset.features.categories import Categories
+from coreset.features.kinds import Column
+from coreset.features.numbers import Numbers
+from coreset.features.space import Axis
+
+_BARS, _NAMED_NEW = 12, 3
+_TAIL = 0.01  # the share at each end that the even bars need not span
+_MISSING, _RARE = "(missing)", "(rare values)"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The parent's counts on an axis, and another data set's."""
+
+    axis: Axis
+    column: Column
+    ours: Floats
+    theirs: Floats
+    words: Mapping[int, list[str]] = field(default_factory=dict)  # the other's own names for unnamed bins
+
+    @property
+    def both(self) -> Floats:
+        return shares(np.array([self.ours, self.theirs])[:, : self.axis.width])
+
+    def bars(self) -> dict[str, Any]:
+        axis = self.axis
+        labels, pair = self._ranges(axis) if isinstance(axis, Numbers) else self._levels(axis)
+        part = getattr(axis, "part", "")
+        return {"title": f"{axis.name}: {part}" if part else axis.name, "labels": labels, "pair": pair}
+
+    def _ranges(self, axis: Numbers) -> tuple[list[str], Floats]:
+        both, cuts = self.both, _even_cuts(axis.edges, self.both.mean(0)[:-1])
+        labels = [f"≤ {self._spelt(edge)}" for edge in axis.edges[cuts]]
+        labels += [f"> {self._spelt(axis.edges[cuts[-1]])}" if len(cuts) else "any value", _MISSING]
+        pair = np.add.reduceat(both, [0, *(cuts + 1), axis.width - 1], axis=1)
+        return (labels, pair) if both[:, -1].any() else (labels[:-1], pair[:, :-1])
+
+    def _levels(self, axis: Categories) -> tuple[list[str], Floats]:
+        both, names = self.both, self._names(axis)
+        notable = sorted(names, key=lambda place: -both[:, place].max() - 4 * np.ptp(both[:, place]))
+        shown = sorted(notable[: _BARS - 1], key=lambda place: tuple(-both[:, place]))
+        labels, rest = [names[place] for place in shown], np.delete(both, shown, axis=1).sum(1)
+        return ([*labels, "(other)"], np.c_[both[:, shown], rest]) if rest.any() else (labels, both[:, shown])
+
+    def _names(self, axis: Categories) -> dict[int, str]:
+        """The parent's levels, and those of the other's that share a bin with nothing."""
+        new = {place: words[0] for place, words in self.words.items() if not self.ours[place] and len(words) == 1}
+        return {place: name or _MISSING for place, name in (dict(enumerate(axis.levels)) | new).items()}
+
+    def change(self, means: tuple[float, float]) -> str:
+        """Which way the other differs."""
+        axis, (ours, theirs) = self.axis, self.both
+        if np.allclose(ours, theirs, rtol=0, atol=1e-12):
+            return "none"
+        if isinstance(axis, Categories):
+            return self._change_of_levels(axis)
+        if axis.part:
+            return _change_of_content(axis, ours, theirs)
+        missing = _moved("missing values", ours[-1], theirs[-1])
+        if not (ours[:-1].any() and theirs[:-1].any()):
+            return missing
+        excess, more_missing = np.cumsum(shares(theirs[:-1]) - shares(ours[:-1])), abs(theirs[-1] - ours[-1])
+        found = {missing: more_missing, self._change_of_values(excess, means): np.abs(excess).max()}
+        return "; ".join(text for text, size in found.items() if size >= max(found.values()) / 2)
+
+    def _change_of_values(self, excess: Floats, means: tuple[float, float]) -> str:
+        """`excess` is the other's cumulative share less the parent's. Its taking both signs is a change of spread."""
+        if not np.isfinite(means).all():
+            return "infinite values"
+        before, after = (self._spelt(mean) for mean in means)
+        mean = f"mean {'rose' if means[1] > means[0] else 'fell'} from {before} to {after}"
+        mean = f"mean stayed at {before}" if before == after else mean
+        if min(excess.max(), -excess.min()) <= np.abs(excess).max() / 2:
+            return mean
+        return f"{'more' if excess.argmax() < excess.argmin() else 'less'} spread out; {mean}"
+
+    def _change_of_levels(self, axis: Categories) -> str:
+        ours, theirs = self.both
+        is_new, names = (ours == 0) & (theirs > 0), self._names(axis)
+        growth = np.where(is_new, 0, theirs - ours)
+        found = {self._new_levels(is_new): theirs[is_new].sum()}
+        for place in (int(growth.argmax()), int(growth.argmin())):
+            name = names.get(place, _RARE)
+            spelt = {_MISSING: "missing values", _RARE: "rare or new values"}.get(name, f'"{name[:40]}"')
+            found.setdefault(_moved(spelt, ours[place], theirs[place]), abs(growth[place]))
+        return "; ".join([text for text, size in found.items() if size >= max(found.values()) / 3][:2])
+
+    def _new_levels(self, is_new: Any) -> str:
+        theirs = self.both[1]
+        places = [place for place in np.argsort(-theirs, kind="stable").tolist() if is_new[place]]
+        words = [word for place in places for word in self.words.get(place, [])]
+        if words == [""]:
+            return _moved("missing values", 0, theirs[is_new].sum())
+        named = ", ".join(f'"{word[:40]}"' if word else _MISSING for word in words[:_NAMED_NEW])
+        more = ", ..." if len(words) > _NAMED_NEW else ""
+        return f"new categories in {_percent(theirs[is_new].sum())} of rows" + (f": {named}{more}" if words else "")
+
+    def _spelt(self, value: float) -> str:
+        spelling = self.column.spelling
+        if spelling.kind == "date" and abs(value) < 6e10:
+            moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
+            return f"{moment:%H:%M}" if spelling.order == "time" else moment.date().isoformat()
+        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
+
+
+def _even_cuts(edges: Floats, pooled: Floats) -> Any:
+    """Places among the edges, about evenly spaced over the bulk of the rows, with no empty bar between them."""
+    below = shares(pooled).cumsum()[:-1]
+    inner = np.flatnonzero((below > 0) & (below < 1 - 1e-12))
+    alike = np.split(inner, np.flatnonzero(np.diff(below[inner])) + 1) if len(inner) else []
+    places = np.array([own[len(own) // 2] for own in alike], int)
+    if len(places) < _BARS:
+        return places
+    low, high = edges[places[np.minimum(np.searchsorted(below[places], [_TAIL, 1 - _TAIL]), len(places) - 1)]]
+    return np.unique(places[np.abs(edges[places] - np.linspace(low, high, _BARS - 1)[:, None]).argmin(1)])
+
+
+def _change_of_content(axis: Numbers, ours: Floats, theirs: Floats) -> str:
+    if axis.part.startswith("component"):
+        return f"content moved along {axis.part}"
+    return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"
+
+
+def _moved(name: str, before: float, after: float) -> str:
+    return f"{name} {'grew' if after > before else 'shrank'} from {_percent(before)} to {_percent(after)}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share >= 0.01 else f"{100 * share:.2g}%"
