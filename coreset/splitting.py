@@ -63,8 +63,8 @@ def split(
             chosen = job.run(task, None if number else census).outcome.chosen
             part[chosen.rows], left = number, left - chosen.counts
             found.append(chosen.counts)
-        if not left.rows:
-            raise CoresetError(f"{parent.table.name} has too few groups for {len(sizes)} parts. Leave out --group.")
+            if not left.rows:
+                raise CoresetError(f"{parent.table.name} has too few groups for {len(sizes)} parts. Leave out --group.")
         return Split(parent, job.encoding.reference, dict(zip(sizes, [*found, left], strict=True)), part)
 
 

@@ -21,8 +21,10 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     """Each number and category counts alike. A block counts as half of them all, and the label as 0.7 of the rest."""
     columns = describe_columns(sample, wishes)
     numbers, still, categories = _fit_axes(sample, columns)
-    direct, wide = _split_wide(sample, numbers, {column.name: column for column in columns}, wishes.label)
-    spreads = {axis.name: 1.0 for axis in direct} | {axis.name: _spread(sample, columns, axis) for axis in categories}
+    by_name = {column.name: column for column in columns}
+    direct, wide = _split_wide(sample, numbers, by_name, wishes.label)
+    spreads = {axis.name: 1.0 for axis in direct}
+    spreads |= {axis.name: _spread(sample, by_name[axis.name], axis) for axis in categories}
     label_spread = spreads.pop(wishes.label or "", 0.0)
     scalars = sum(spreads.values())
     share = max(_LEAST_BLOCK_VARIANCE, scalars / 2)
@@ -84,11 +86,11 @@ def _split_wide(
     return [axis for axis in numbers if axis.name not in taken], wide
 
 
-def _spread(sample: Sample, columns: list[Column], axis: Categories) -> float:
+def _spread(sample: Sample, column: Column, axis: Categories) -> float:
     """The total variance of a category's one-hot columns."""
-    spelling = next(column.spelling for column in columns if column.name == axis.name)
-    counts = np.fromiter(sample.counts(axis.name, spelling).values(), float)
-    return float(1 - (counts @ counts) / counts.sum() ** 2)
+    counts = sample.counts(column.name, column.spelling)
+    shares = np.bincount(axis.bins_of(list(counts)), list(counts.values())) / counts.total()
+    return float(1 - shares @ shares)
 
 
 def _boosted(axis: Categories, boost: float) -> Categories:

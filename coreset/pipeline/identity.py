@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.alignment import match_names, respell
-from coreset.features.keys import hash_cells, mix
+from coreset.features.keys import case_matters, hash_cells, mix
 from coreset.features.kinds import Column
 from coreset.features.sample import Sample
 from coreset.options import Constraints, Resources
@@ -123,15 +123,23 @@ def _shared_columns(table: Table, subset: Table, flag: str) -> tuple[_Hasher, _H
     sample, other = Sample(table, list(pairs)), Sample(subset, list(pairs.values()))
     ours, theirs = {}, {}
     for name, source in pairs.items():
-        nested = pa.types.is_nested(sample.cells[name].type)
-        column = Column(name, "category") if nested else Column(name, "category", sample.spelling(name))
-        if hash_cells(sample.cells[name], column.spelling, False).any():
-            ours[name], theirs[source] = column, column if nested else respell(column, other, source) or column
+        column = _as_key(sample, name)
+        if hash_cells(sample.cells[name], column.spelling, column.cased).any():
+            ours[name], theirs[source] = column, respell(column, other, source) or column
     if not ours:
         raise CoresetError(
             f"{subset.name} shares no column with {table.name}. {flag} takes an earlier subset or row numbers."
         )
     return _Hasher(ours), _Hasher(theirs)
+
+
+def _as_key(sample: Sample, name: str) -> Column:
+    if pa.types.is_nested(sample.cells[name].type):
+        return Column(name, "category")
+    spelling = sample.spelling(name)
+    return Column(
+        name, "category", spelling, cased=spelling.kind == "text" and case_matters(sample.counts(name, spelling))
+    )
 
 
 def _hashes(part: tuple[Hashes, pa.Table, int], _: None) -> Hashes:

@@ -114,7 +114,7 @@ def test_dask_gives_the_same_rows_when_a_worker_is_killed(cluster, sorted_table,
 
         rows = pick(path, 300, progress=kill).indices
     assert not victims
-    assert len(stream.data) > 30
+    assert len({task["worker"] for task in stream.data}) >= 2
     assert (rows == pick(path, 300).indices).all()
 
 

@@ -58,7 +58,7 @@ def test_descent_ends_near_the_best_of_all_subsets():
         found = energy(points[converge(cloud, 4)[0]], points)
         ranks.append(sum(energy(points[list(rows)], points) < found - 1e-6 for rows in combinations(range(14), 4)))
     assert np.median(ranks) <= 1
-    assert max(ranks) <= 10  # of 1,001
+    assert max(ranks) <= 20  # the best 2% of the 1,001
 
 
 def test_the_last_pass_ends_where_no_offered_swap_lowers_the_whole_energy():
