@@ -1,15 +1,18 @@
 """How `compare` answers as Q grows more random, and how often it raises a false alarm.
 
-    python -m benchmarks.noise --data FOLDER [alarms] [power] [curves]
+    python -m benchmarks.noise --data FOLDER [alarms] [power] [curves] [scale]
 
 P is 10,000 random rows of a data set, and each Q is drawn from a pool of others. A pool is spoilt and encoded once,
 so the draws from it overlap. `curves` also writes benchmarks/results/noise.html.
 """
 
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 from scipy.special import kolmogorov
 from scipy.stats import spearmanr
 from sklearn.kernel_approximation import RBFSampler
@@ -17,6 +20,7 @@ from sklearn.metrics import pairwise_distances
 
 import coreset
 from benchmarks import data
+from benchmarks.timing import coreset_command, measure
 from coreset.divergence.measures import Scorer
 from coreset.features.alignment import align
 from coreset.options import Judging, Scoring
@@ -201,8 +205,8 @@ def power(folder, names):
 def curves(folder, names, draws=20):
     rows, sections = [], []
     for name in names[:3]:
-        benches = {f"{count} axes": Bench(folder, name, False, latent_dim=count) for count in AXES}
-        first = benches["1 axes"]
+        benches = {f"L = {count}": Bench(folder, name, False, latent_dim=count) for count in AXES}
+        first = benches["L = 1"]
         peers, charts = Peers(first), []
         for kind, spoil in KINDS.items():
             scores, of_peers = {key: [] for key in benches}, []
@@ -225,6 +229,23 @@ def curves(folder, names, draws=20):
     data.result_path("noise.html").write_text(render([page]), "utf-8")
 
 
+def scale(folder, names):
+    """Whole commands on generated Parquet files of 10 columns."""
+    commands = [
+        "fit 100000.parquet -o small.model --memory 800MB",
+        "fit 10000000.parquet -o large.model --memory 800MB",
+        "compare small.model 1000.parquet",
+        "compare large.model 1000.parquet",
+        "compare small.model 10000000.parquet --memory 500MB",
+    ]
+    with TemporaryDirectory() as scratch:
+        for size in (1_000, 100_000, 10_000_000):
+            table = pa.table({f"c{place}": random.standard_normal(size, np.float32) for place in range(10)})
+            parquet.write_table(table, f"{scratch}/{size}.parquet", 100_000, use_dictionary=False)
+        found = {own: measure(coreset_command(*own.split(), "--no-cache"), scratch) for own in commands}
+    data.print_table([{"coreset": own, "seconds": seconds, "peak MB": peak} for own, (seconds, peak) in found.items()])
+
+
 def chart(title, values, y_name):
     return line_chart(title, [Line(key, LEVELS, own) for key, own in values.items()], "noise", y_name)
 
@@ -239,7 +260,7 @@ def percent(hits):
 
 
 if __name__ == "__main__":
-    parts, parser = {part.__name__: part for part in (alarms, power, curves)}, data.parser(__doc__)
+    parts, parser = {part.__name__: part for part in (alarms, power, curves, scale)}, data.parser(__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all unless told")
     parser.add_argument("--sets", nargs="+", default=SETS, help="the data sets to run on")
     arguments = parser.parse_args()

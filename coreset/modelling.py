@@ -63,10 +63,7 @@ def open_model(saved: FittedModel | Path | str, columns: Columns, model: Model) 
 
 def _shaping(columns: Columns, model: Model) -> dict[str, str]:
     """The options that were given, by flag. Arrays are data, and the device changes nothing."""
-    values = {item: getattr(group, item.name) for group in (columns, model) for item in fields(group)}
-    return {
-        flag_of(item): str(value).casefold()
-        for item, value in values.items()
-        if item.name not in ("features", "device") and isinstance(value, str | int | tuple | dict)
-        if value != item.default
-    }
+    named = replace(columns, features=None, label=columns.label if isinstance(columns.label, str | int) else None)
+    groups = named, replace(model, device=Model.device)
+    values = {item: getattr(group, item.name) for group in groups for item in fields(group)}
+    return {flag_of(item): str(value).casefold() for item, value in values.items() if value != item.default}

@@ -134,7 +134,9 @@ def _svg(draw: Callable[[Any], list[Any]], names: Sequence[str], size: tuple[flo
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser has the fonts
         figure = Figure(size, layout="constrained")
         marks, shown = draw(figure.add_subplot()), [plain(name, 30) for name in names]
-        figure.legend(marks, shown, loc="outside upper right", ncols=2, handlelength=1.2, borderpad=0)
+        figure.legend(
+            marks, shown, loc="outside upper right", ncols=2 + 2 * (len(names) > 4), handlelength=1.2, borderpad=0
+        )
         figure.savefig(text, format="svg", dpi=160, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = text.getvalue().replace("<svg ", f'<svg style="max-width: {1.15 * size[0]:.1f}in" ', 1)
     # Its style sheet would reach the whole document, and the groups' ids would repeat from chart to chart.

@@ -69,11 +69,16 @@ def _column_section(facts: dict[str, Any]) -> Section:
         f"below p = {facts['alpha']:g}, and large if it also reaches {facts['tolerance']:g}."
     )
     rows = [
-        (own["name"], f"{own['gap']:.3f}", own["status"], _p_value(own["p_value"]), own["change"])
+        (own["name"], f"{own['gap']:.3f}", own["status"], _p_value(own["p_value"]), _change(own))
         for own in columns[:_MOST_LISTED]
     ]
     more = [f"{len(columns) - len(rows):,} more are in --json."] if len(columns) > len(rows) else []
     return Section("All columns", [text, *more], Grid(("Column", "Gap", "Status", "p", "Change"), rows, right=(1, 3)))
+
+
+def _change(column: dict[str, Any]) -> str:
+    """A direction that chance explains would only mislead."""
+    return "" if column["status"] == "alike" else str(column["change"])
 
 
 def _p_value(value: float | None) -> str:

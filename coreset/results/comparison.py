@@ -25,7 +25,7 @@ from coreset.results.verdict import Finding
 if TYPE_CHECKING:
     from coreset.report.page import Page
 
-_CHARTED_COLUMNS, _DRIVERS, _LEAST_INFLUENCE = 8, 3, 0.05
+_CHARTED_COLUMNS, _DRIVERS, _LEAST_INFLUENCE = (4, 12), 3, 0.05
 _ERROR = Column("reconstruction error", "number")
 
 
@@ -108,7 +108,8 @@ class Comparison(Reportable):
         from coreset.report.comparison_page import comparison_page
 
         shown = [own for own in self.columns if own["status"] not in (*verdict.BROKEN, verdict.CONTINUES)]
-        columns = [self._pair(self._places[own["name"]]).bars() | own for own in shown[:_CHARTED_COLUMNS]]
+        count = np.clip(sum(own["status"] != verdict.ALIKE for own in shown), *_CHARTED_COLUMNS)
+        columns = [self._pair(self._places[own["name"]]).bars() | own for own in shown[:count]]
         error = Pair(self._parent.reference.error, _ERROR, self._evidence.parent[-2], self._other.survey.counts[-2])
         clusters = shares(np.array([self._evidence.parent[-1], self._other.survey.counts[-1]]))
         return [comparison_page(self.to_dict(), columns, error.bars(), clusters)]
