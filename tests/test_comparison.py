@@ -9,6 +9,7 @@ from scipy import stats
 
 import coreset
 from coreset import CoresetError
+from coreset.options import MEASURES
 from coreset.report.json import to_json
 
 QUICK = {"encoder": "pca", "cache": False}
@@ -37,7 +38,7 @@ def column(comparison, name):
     return next(own for own in comparison.columns if own["name"] == name)
 
 
-@pytest.mark.parametrize("measure", coreset.options.MEASURES)
+@pytest.mark.parametrize("measure", MEASURES)
 def test_a_data_set_is_at_exactly_zero_from_itself(p, model, measure):
     found = coreset.compare(model, p, measure=measure)
     assert (found.divergence, found.p_value, found.drift) == (0, 1, False)

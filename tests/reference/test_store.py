@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import coreset
 from coreset import CoresetError
+from coreset.options import KINDS
 from coreset.reference.store import load_reference
 
 
@@ -43,7 +44,7 @@ def test_every_kind_of_column_survives_bit_for_bit(tmp_path):
         **{f"wide {place}": random.random(rows) for place in range(50)},
     )
     model = coreset.fit(table, encoder="pca", embed="pixels")
-    assert {own["kind"] for own in model.to_dict()["columns"]} == set(coreset.options.KINDS)
+    assert {own["kind"] for own in model.to_dict()["columns"]} == set(KINDS)
     model.save(tmp_path / "model")
     assert contents(load_reference(tmp_path / "model")) == contents(model.reference)
     assert coreset.compare(tmp_path / "model", table).divergence == 0
