@@ -1,5 +1,6 @@
 """The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -19,7 +20,7 @@ for command in (select.select, compare.compare, fit.fit, split.split, evaluate.e
     app.command()(command)
 
 _UsageError = typer.BadParameter.__base__  # typer does not export it
-ERROR, INTERRUPTED = 2, 130
+ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 @app.callback(invoke_without_command=True)
@@ -42,7 +43,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except BrokenPipeError:  # the reader, such as head, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return BROKEN_PIPE
     except MemoryError:
         return _fail("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
     except OSError as error:
@@ -61,4 +62,8 @@ def _fail(message: str, status: int = ERROR) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    sys.exit(run())
+    # The libraries make a million objects that live to the end. Searching them for garbage costs a fifth of a run.
+    gc.set_threshold(50_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -1,6 +1,7 @@
 """A column of numbers or dates as one coordinate and one histogram axis."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,15 @@ class Numbers:
     def width(self) -> int:
         return len(self.edges) + 2
 
+    @cached_property
+    def _padded_edges(self) -> NDArray[np.float64]:
+        return np.concatenate([self.edges, np.full((1 << len(self.edges).bit_length()) - len(self.edges), np.inf)])
+
     def place(self, values: NDArray[np.float64], coordinates: NDArray[np.float32], bins: NDArray[np.uint16]) -> int:
         """Fill in each value's coordinate and bin, and return how many values are missing."""
-        padded = np.full(1 << len(self.edges).bit_length(), np.inf)
-        padded[: len(self.edges)] = self.edges
         view = np.ascontiguousarray(values).view()
         view.flags.writeable = False  # one compiled form, whoever owns the values
-        return int(_place(view, self.centre, self.scale, padded, self.width - 1, coordinates, bins))
+        return int(_place(view, self.centre, self.scale, self._padded_edges, self.width - 1, coordinates, bins))
 
 
 def bins_for(rows: int, most: int) -> int:

@@ -105,6 +105,11 @@ class Space:
         return max((axis.width for axis in self.axes), default=1)
 
     @property
+    def dimensions(self) -> int:
+        """How many coordinates a row has."""
+        return sum(1 + axis.has_missing for axis in self.direct) + sum(block.projection.count for block in self.blocks)
+
+    @property
     def category_axes(self) -> slice:
         first = len(self.direct) + len(self.wide) + len(self.still)
         return slice(first, first + len(self.categories))

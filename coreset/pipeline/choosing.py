@@ -153,7 +153,7 @@ class _Job:
 def _improve(passes: Passes[Part], plan: Plan, job: _Job, whole: _Whole | None) -> Chosen:
     """Partitions are thinned, and as many as the search can hold are refined together, in a round."""
     space, rows = job.reference.space, passes.table.row_count
-    width = len(space.direct) + sum(block.projection.count for block in space.blocks) + len(space.axes) // 2
+    width = space.dimensions + len(space.axes) // 2
     room = float(np.clip(ROUND_VALUES // max(1, width), *_ROUND_ROWS))
     pooled = min(rows, job.factor * job.size)
     if job.way in (AS_DRAWN, SPREAD) or (pooled > room and pooled / len(plan.briefs) > room / 2):
@@ -177,6 +177,6 @@ def collect(found: Iterator[Chosen]) -> Chosen:
     rows, strata, counts = [], [], list[Counts]()
     for chosen in found:
         rows.append(chosen.rows)
-        strata.append(chosen.strata)
+        strata.append(chosen.strata.astype(np.uint16))  # there are few, and a large subset has many rows
         counts = [reduce(add, [*counts, chosen.counts])]
     return Chosen(np.concatenate(rows), np.concatenate(strata), counts[0])

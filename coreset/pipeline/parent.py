@@ -84,7 +84,7 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
         shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
         entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
         with suppress(CoresetError):
-            if cache.has(entry) and is_current((reference := load_reference(entry)).space.blocks, parent.table):
+            if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
                 return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)
     return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
 

@@ -59,7 +59,9 @@ class Encoding:
         return width
 
     def passes(self, resources: Resources) -> Passes[Part]:
-        return Passes(self.table, self.columns, self, resources, self.width)
+        space = self.reference.space
+        kept_bytes = 4 * space.dimensions + 2 * (len(space.axes) + len(self.reference.standard[0])) + 24
+        return Passes(self.table, self.columns, self, resources, self.width, kept_bytes)
 
     def points(self, batch: pa.Table) -> Points:
         own = batch.select(list(self.sources.values()))

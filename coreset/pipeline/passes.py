@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any, Generic, TypeVar
 
@@ -23,7 +23,7 @@ from coreset.tables.table import Table
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
-PARTITION_CELLS = 2_700_000
+PARTITION_CELLS, _MOST_CELLS = 2_700_000, 8_000_000
 _MOST_ROWS, _LEAST_ROWS = 262_144, 256
 _BYTES_A_CELL, _BYTES_A_ROW = 24, 240  # while a partition is worked on
 _MOST_KEPT_BYTES = 256 << 20
@@ -66,15 +66,19 @@ class Passes(Generic[Part]):
         prepare: Callable[[pa.Table, int], Part],
         resources: Resources,
         width: int = 0,
-        keeps: bool = True,  # whether there may be a second pass
+        kept_bytes: int | None = None,
     ):
-        """`prepare` takes a batch and its first row's number. `width` is the numbers a row in what it returns."""
+        """`prepare` takes a batch and its first row's number, and needs `width` numbers a row if that is more than
+        the batch has. With `kept_bytes`, the size of a row in what it returns, that is kept for later passes if it fits.
+        """
         self.table, self.columns, self.prepare, self.resources = table, list(columns), prepare, resources
         cells = max(width, cell_count(table.schema, columns))
-        self.rows = max(_LEAST_ROWS, min(_MOST_ROWS, PARTITION_CELLS // cells))
+        # Each column costs some time a partition, so thousands of columns get larger ones.
+        least = min(len(columns) // 2, _MOST_CELLS // cells)
+        self.rows = max(_LEAST_ROWS, least, min(_MOST_ROWS, PARTITION_CELLS // cells))
         self.starts = range(0, table.row_count, self.rows)
         self._footprint = min(self.rows, table.row_count) * (3 * table.row_bytes + _BYTES_A_CELL * cells + _BYTES_A_ROW)
-        self._keeps, self._kept_bytes = keeps, table.row_count * (6 * cells + 24)
+        self._kept_bytes = None if kept_bytes is None else table.row_count * kept_bytes
         self._kept: list[Part] | None = None
 
     @property
@@ -104,7 +108,7 @@ class Passes(Generic[Part]):
         return iter(Parallel(-1, return_as="generator", batch_size=1)(tasks))
 
     def _here(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
-        jobs, may_keep = self._room()
+        jobs, may_keep = self._room
         if self._kept is not None:
             yield from in_threads(lambda pair: task(*pair), zip(self._kept, briefs, strict=False), jobs)
             return
@@ -120,21 +124,21 @@ class Passes(Generic[Part]):
             self._kept = kept if may_keep and len(kept) == len(self.starts) else None
             yield result
 
+    @cached_property
     def _room(self) -> tuple[int, bool]:
-        """How many partitions may be worked on at once, and whether all of them can be kept for the next pass."""
-        if len(self.starts) == 1 and self.resources.memory is None:
-            return 1, True
-        spare = spare_bytes(self.resources.memory)
-        if self.resources.memory is not None and spare < self._footprint and not hasattr(self, "_jobs"):
-            needed = (parse_bytes(self.resources.memory) - spare + self._footprint) / 1e6
-            raise CoresetError(
-                f"--memory {self.resources.memory} is too little for {self.table.name}. Give it {needed + 50:.0f}MB."
-            )
-        may_keep = self._keeps and (len(self.starts) == 1 or self._kept_bytes < min(_MOST_KEPT_BYTES, spare / 4))
-        if not hasattr(self, "_jobs"):  # once: later passes reuse what the first has freed but the process still holds
-            fitting = (spare - may_keep * self._kept_bytes) // self._footprint
-            self._jobs = int(max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)))
-        return self._jobs, may_keep
+        """How many partitions may be worked on at once, and whether all of them can be kept for the next pass.
+
+        Asked only once, since later passes reuse what the first has freed and the process still holds.
+        """
+        memory, is_lone = self.resources.memory, len(self.starts) == 1
+        spare = self._footprint if is_lone and memory is None else spare_bytes(memory)
+        if memory is not None and spare < self._footprint:
+            needed = (parse_bytes(memory) - spare + self._footprint) // 10**6 + 50
+            raise CoresetError(f"--memory {memory} is too little for {self.table.name}. Give it {needed}MB or more.")
+        kept = self._kept_bytes
+        kept = kept if kept is not None and (is_lone or kept < min(_MOST_KEPT_BYTES, spare / 4)) else None
+        fitting = (spare - (kept or 0)) // self._footprint
+        return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), kept is not None
 
 
 def _read_and_run(table: Table, columns: list[str], rows: int, prepare: Any, task: Any, start: int, brief: Any) -> Any:

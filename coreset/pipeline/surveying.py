@@ -74,7 +74,7 @@ class Surveyor:
     def survey(self, resources: Resources, marked: NDArray[np.int64] | None = None) -> tuple[Survey, Strays, Bins]:
         """The table's counts, its stray words, and the bins of the `marked` rows."""
         encoding, marked = self.encoding, np.empty(0, np.int64) if marked is None else marked
-        passes = Passes(encoding.table, encoding.columns, self, resources, encoding.width, keeps=False)
+        passes = Passes(encoding.table, encoding.columns, self, resources, encoding.width)
         briefs = (within(marked, start, start + passes.rows) for start in passes.starts)
         total, strays, kept = None, Strays(), []
         for found, own_strays, bins in passes.run("Counting", self._tally, briefs):

@@ -26,8 +26,8 @@ class Wanted:
 
 
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> list[Axes]:
-    """The numbers and the categories, which share `weight` equally."""
-    weight /= max(1, len(metric.searched_axes))
+    """The numbers and the categories, which share `weight` equally. A block's few axes get a dimension's share each."""
+    weight /= max(1, len(metric.searched_axes), len(pool.coordinates))
     owed, bins = _still_owed(wanted, pool.bins, pool, goal), pool.bins.take(layout.candidates, 1)
     categories, pooling = metric.category_axes, metric.pooling(wanted)
     numbers = [axis for axis in metric.searched_axes if not categories.start <= axis < categories.stop]

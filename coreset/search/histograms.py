@@ -5,7 +5,6 @@ which makes the energy Cramér's distance. On another it is the two bins' levels
 which makes it a weighted squared error of the counts. Either way a swap's gain is a look-up in the frequency vectors.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,12 +48,16 @@ class Histograms:
         self.levels = _stack([axes.levels for axes in families])
         self.cost = _stack([_costs(axes, chosen) for axes in families])
 
-    def improve(self, chosen: Ints, offers: Offers, lanes: Lanes, bounds: Ints, stakes: Sequence[float]) -> None:
-        """One sweep over the offers for each stake, the weight of the shards' own energy. All is updated in place."""
+    def stress(self, count: int, factor: float) -> None:
+        """Make the last `count` unordered axes weigh more."""
+        self.levels[-count:] *= factor
+        self.cost[-count:] *= factor
+
+    def improve(self, chosen: Ints, offers: Offers, lanes: Lanes, bounds: Ints, stake: float) -> None:
+        """One sweep over the offers. `stake` is the weight of the shards' own energy. All is updated in place."""
         rows = np.empty((2, int(np.diff(bounds).max())), np.float32)
         axes = self.bins, self.levels, self.cost, self.widths, self.ordered
-        for stake in stakes:
-            _sweep(*axes, chosen, *offers, np.float32(stake), lanes, bounds, rows)
+        _sweep(*axes, chosen, *offers, np.float32(stake), lanes, bounds, rows)
 
 
 def _costs(axes: Axes, chosen: Ints) -> Floats:

@@ -19,9 +19,10 @@ _SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (256, 900)
 # Weights in the last pass. These are shares of the usual distance between any two rows,
 _COLUMNS, _HARDNESS = 1.5, (0.3, 0.2, 0.5)
 # and these of that between neighbours, which is what a swap costs.
-_LATENT, _ISOLATION = 0.5, 0.15
+_LATENT, _ISOLATION = 0.15, 0.15
 _SMALL_SHARE = 0.1  # with no label, only subsets this small, the kind that models are scored on, pay for isolation
-_STAKES = (6, 3, 1.5, 1, 1, 1)  # swaps that cost the least energy go first
+# The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
+_SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
 _BALANCING_SWEEPS = 24
 
 
@@ -43,7 +44,10 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     elif len(layout.chosen) < _SMALL_SHARE * len(pool):
         axes.append(trait_axis(nearest, layout, _ISOLATION * local))
     lanes = cloud.take(layout.candidates).lanes()
-    Histograms(axes, layout.chosen).improve(layout.chosen, offers, lanes, layout.bounds, _STAKES)
+    histograms = Histograms(axes, layout.chosen)
+    for stake, stress in _SWEEPS:
+        histograms.stress(len(pool.latent), stress)
+        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake)
     return _result(pool, goal, layout)
 
 
@@ -61,7 +65,7 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     for _ in range(_BALANCING_SWEEPS):
         slots = first + (random.random(len(nothing)) * (stop - first)).astype(np.int64)
         slots[layout.chosen] = np.arange(len(layout.chosen))
-        histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, [0])
+        histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
     return _result(pool, goal, layout)
 
 

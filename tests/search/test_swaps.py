@@ -74,7 +74,9 @@ def test_the_last_pass_ends_where_no_offered_swap_lowers_the_whole_energy():
 
     chosen, offers = converge(cloud, 10)
     before = total(chosen)
-    Histograms(axes, chosen).improve(chosen, offers, cloud.lanes(), np.array([0, 60]), [1] * 20)
+    histograms = Histograms(axes, chosen)
+    for _ in range(20):
+        histograms.improve(chosen, offers, cloud.lanes(), np.array([0, 60]), 1)
     offered = [np.where(np.arange(10) == offers.slot[new], new, chosen) for new in range(60)]
     assert total(chosen) < before
     assert total(chosen) <= min(map(total, offered)) + 0.01
