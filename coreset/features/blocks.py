@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.features.kinds import Column
-from coreset.features.models import choose_models
+from coreset.features.models import Pretrained, choose_models
 from coreset.features.numbers import COARSE_BINS, Numbers, fit_numbers, span_of
 from coreset.features.projection import Projection, fit_projection
 from coreset.features.sample import Sample
-from coreset.features.space import Block, summarise
+from coreset.features.space import Block, Space, summarise
 from coreset.features.vectors import fit_embedder
 from coreset.runtime.device import Means
 from coreset.tables.table import Table
@@ -33,7 +33,7 @@ def fit_blocks(
             axis.place(sample.numbers(axis.name, spellings[axis.name]), own, scratch)
         total = max(share or 0, len(wide) / 8)
         blocks.append(_block("", scores.T, fit_projection(scores.T[~sample.is_held], total)))
-    models = choose_models(embed, {column.kind for column in columns} & {"text", "image"})
+    models = _models_for(columns, embed)
     for column in (column for column in columns if column.kind in ("text", "image", "vector")):
         cells = sample.cells[column.name]
         embedder = fit_embedder(column.kind, column.name, sample, models.get(column.kind), means)
@@ -46,9 +46,15 @@ def fit_blocks(
     return blocks, total
 
 
-def is_current(blocks: list[Block], table: Table) -> bool:
-    """Whether blocks that were learnt from this table still hold for the files that lie outside it."""
-    return all(block.embedder.is_current(block.name, table) for block in blocks if block.embedder)
+def is_current(space: Space, table: Table, embed: str | None) -> bool:
+    """Whether a space that was learnt from this table still holds for the files that lie outside it."""
+    models = _models_for(space.columns, embed)
+    embedders = {block.name: block.embedder for block in space.blocks if block.embedder}
+    return all(own.is_current(name, table, models.get(own.kind)) for name, own in embedders.items())
+
+
+def _models_for(columns: list[Column], embed: str | None) -> dict[str, Pretrained]:
+    return choose_models(embed, {column.kind for column in columns} & {"text", "image"})
 
 
 def _block(name: str, rows: Any, projection: Projection) -> Block:

@@ -117,8 +117,11 @@ class _TextNetwork(_Network):
 
 class _ImageNetwork(_Network):
     def __init__(self, library: Any, folder: str, device: Any) -> None:
+        import torch
+
         super().__init__(device)
-        self.model = library.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).to(device).eval()
+        model = library.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+        self.model = model.to(device, memory_format=torch.channels_last).eval()
         settings = library.data.resolve_model_data_config(self.model)
         self.transform = library.data.create_transform(**settings | {"crop_pct": 1.0, "crop_mode": "squash"})
         self.side = max(settings["input_size"])

@@ -45,9 +45,9 @@ class Embedder:
             return _sparse_rows(whole(cells), self.width)
         return _dense_rows(whole(cells), self.width, name)
 
-    def is_current(self, name: str, table: Table) -> bool:
+    def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
-        is_same_model = self.model is None or find_model(self.model, [self.kind]).digest == self.digest
+        is_same_model = model is None or (model.name, model.digest) == (self.model, self.digest)
         return is_same_model and self.linked == _linked(self.kind, name, table)
 
     def _embeddings(self, cells: Cells, table: Table, means: Means) -> NDArray[np.float32]:
@@ -79,7 +79,7 @@ def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None,
 def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
     """The texts, paths or files' bytes that are not missing, by their rows."""
     values = (cells if kind == "image" and is_binary(cells.type) else texts_of(cells)).to_pylist()
-    return {row: own for row, own in enumerate(values) if own and not (isinstance(own, str) and is_missing(own[:99]))}
+    return {row: own for row, own in enumerate(values) if own and not (isinstance(own, str) and is_missing(own))}
 
 
 def _linked(kind: str, name: str, table: Table) -> str:

@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 
 import coreset
 from coreset.features.ngrams import WIDTH, fit_rarity, ngram_rows
@@ -97,3 +99,15 @@ def test_text_numbers_and_categories_in_one_table_are_all_matched():
 
 def test_texts_that_are_all_alike_are_no_error():
     assert len(coreset.select(pa.table({"t": ["one text"] * 30}), 3, encoder="pca", kinds={"t": "text"})) == 3
+
+
+def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data):
+    train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
+    words = TfidfVectorizer(min_df=10).fit(train.text)
+
+    def score(rows):
+        model = LogisticRegression(C=30).fit(words.transform(rows.text), rows.category)
+        return model.score(words.transform(test.text), test.category)
+
+    drawn = train.groupby("category").sample(frac=0.077, random_state=0)
+    assert score(coreset.select(train, 770, label="category", encoder="pca").rows) > score(drawn) + 0.03

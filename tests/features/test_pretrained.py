@@ -1,14 +1,13 @@
 """These run the real models, and skip only where one or its library cannot be had."""
 
+import shutil
 import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 from PIL import Image
-from sklearn.linear_model import LogisticRegression
 
 import coreset
 from coreset import CoresetError
@@ -109,15 +108,11 @@ def test_a_download_is_announced_and_happens_once(image_model, tmp_path, monkeyp
     assert [record.levelname for record in caplog.records if "Downloading the model" in record.message] == ["WARNING"]
 
 
-def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data):
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
-    words = TfidfVectorizer(min_df=10).fit(train.text)
-
-    def score(rows):
-        model = LogisticRegression(C=30).fit(words.transform(rows.text), rows.category)
-        return model.score(words.transform(test.text), test.category)
-
-    drawn = train.groupby("category").sample(frac=0.077, random_state=0)
-    assert score(coreset.select(train, 770, label="category", encoder="pca").rows) > score(drawn) + 0.03
+def test_the_same_relative_name_for_another_model_is_no_cache_hit(text_model, tmp_path, monkeypatch):
+    found = []
+    for place, longest in (("a", 256), ("b", 4)):
+        shutil.copytree(text_model.folder, tmp_path / place / "model")
+        (tmp_path / place / "model/sentence_bert_config.json").write_text(f'{{"max_seq_length": {longest}}}')
+        monkeypatch.chdir(tmp_path / place)
+        found.append(coreset.select(TEXTS, 6, encoder="pca", embed="model").cached)
+    assert found == [False, False]
