@@ -37,7 +37,18 @@ class Numbers:
         """Fill in each value's coordinate and bin, and return how many values are missing."""
         view = np.ascontiguousarray(values).view()
         view.flags.writeable = False  # one compiled form, whoever owns the values
-        return int(_place(view, self.centre, self.scale, self._padded_edges, self.width - 1, coordinates, bins))
+        return int(
+            _place(
+                view,
+                self.centre,
+                self.scale,
+                self._padded_edges,
+                self.width - 1,
+                coordinates,
+                bins,
+                np.empty(_RUN, np.uint32),
+            )
+        )
 
 
 def bins_for(rows: int, most: int) -> int:
@@ -93,9 +104,11 @@ def _edges(ordered: NDArray[np.float64], count: int) -> NDArray[np.float64]:
 
 
 @kernel
-def _place(values: Any, centre: float, scale: float, edges: Any, missing: int, coordinates: Any, bins: Any) -> int:
+def _place(
+    values: Any, centre: float, scale: float, edges: Any, missing: int, coordinates: Any, bins: Any, below: Any
+) -> int:
     """`edges` is padded to a power of two, so a run of values can be searched in step, with no branch."""
-    absent, below = 0, np.empty(_RUN, np.uint32)
+    absent = 0
     for first in range(0, len(values), _RUN):
         run, scores, places = values[first : first + _RUN], coordinates[first:], bins[first:]
         for i in range(len(run)):

@@ -15,6 +15,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
+    "_nrt": False,  # no counting of references to slices, so a kernel cannot allocate: its caller does
 }
 
 

@@ -1,6 +1,7 @@
 """Tasks on joblib's threads, with results that do not depend on how many there are."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -19,6 +20,14 @@ def in_threads(task: Callable[[Any], Result], items: Iterable[Any], jobs: int) -
     """The task's result for each item, in order. Items are drawn only as threads come free."""
     pool = Parallel(jobs, require="sharedmem", return_as="generator", batch_size=1, pre_dispatch="n_jobs")
     return iter(pool(delayed(task)(item) for item in items))
+
+
+def side_by_side(task: Callable[[Any], Result], items: Sequence[Any], jobs: int) -> list[Result]:
+    """The same for work of milliseconds, to which joblib's polling would add up to ten."""
+    if min(jobs, len(items)) < 2:
+        return list(map(task, items))
+    with ThreadPoolExecutor(jobs) as threads:
+        return list(threads.map(task, items))
 
 
 def job_count(jobs: int | None) -> int:

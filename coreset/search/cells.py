@@ -36,7 +36,9 @@ def thin(pool: Pool, cloud: Cloud, chance: Floats, random: np.random.Generator) 
     if rough.mean() < _WORTH_THINNING / 2:
         taken = random.random(len(pool)) < (rough := np.maximum(rough, chance))
         some = np.flatnonzero(taken)
-        taken[some] = spread_sample(cloud.take(some), pool.stratum[some], chance[some] / rough[some], random, _THINNING_CELL)
+        taken[some] = spread_sample(
+            cloud.take(some), pool.stratum[some], chance[some] / rough[some], random, _THINNING_CELL
+        )
     else:
         taken = spread_sample(cloud, pool.stratum, chance, random, _THINNING_CELL)
     places = np.flatnonzero(taken | pool.pinned | pool.drawn)

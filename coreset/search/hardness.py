@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
-from coreset.runtime.parallel import in_threads
+from coreset.runtime.parallel import side_by_side
 from coreset.search.distance import Cloud, Metric, aligned, distances
 from coreset.search.shares import Floats, Ints
 
@@ -44,7 +44,7 @@ def hardness(
             found[first : first + step],
         )
 
-    list(in_threads(run, range(0, len(candidates), step), jobs))
+    side_by_side(run, range(0, len(candidates), step), jobs)
     return found.T
 
 

@@ -53,11 +53,13 @@ class Histograms:
         self.levels[-count:] *= factor
         self.cost[-count:] *= factor
 
-    def improve(self, chosen: Ints, offers: Offers, lanes: Lanes, bounds: Ints, stake: float) -> None:
-        """One sweep over the offers. `stake` is the weight of the shards' own energy. All is updated in place."""
+    def improve(
+        self, chosen: Ints, offers: Offers, lanes: Lanes, bounds: Ints, stake: float, limit: float = np.inf
+    ) -> None:
+        """One sweep, in place, over the offers that cost the shards' energy at most `limit`. `stake` is its weight."""
         rows = np.empty((2, int(np.diff(bounds).max())), np.float32)
         axes = self.bins, self.levels, self.cost, self.widths, self.ordered
-        _sweep(*axes, chosen, *offers, np.float32(stake), lanes, bounds, rows)
+        _sweep(*axes, chosen, *offers, np.float32(stake), np.float32(limit), lanes, bounds, rows)
 
 
 def _costs(axes: Axes, chosen: Ints) -> Floats:
@@ -78,15 +80,19 @@ def _stack(tables: list[Floats]) -> NDArray[np.float32]:
 @kernel
 def _sweep(
     bins: Any, levels: Any, bin_cost: Any, widths: Any, ordered: int, chosen: Any, cost: Any, slots: Any, links: Any,
-    stake: Any, lanes: Any, bounds: Any, rows: Any,
+    stake: Any, limit: Any, lanes: Any, bounds: Any, rows: Any,
 ) -> None:  # fmt: skip
     for shard in range(len(bounds) - 1):
         first, stop = bounds[shard], bounds[shard + 1]
         for new in range(first, stop):
             slot = slots[new]
             old = chosen[slot]
-            loss = stake * (cost[new] + links[new] - cost[old])
-            if old == new or loss + _loss(bins[old], bins[new], levels, bin_cost, ordered) > -1e-3:
+            loss = cost[new] + links[new] - cost[old]
+            if (
+                old == new
+                or loss > limit
+                or stake * loss + _loss(bins[old], bins[new], levels, bin_cost, ordered) > -1e-3
+            ):
                 continue
             _move(bins[old], bins[new], levels, bin_cost, widths, ordered)
             chosen[slot], slots[old] = new, slot

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.runtime.parallel import in_threads
+from coreset.runtime.parallel import side_by_side
 from coreset.search.axes import Wanted, column_axes, latent_axes, trait_axis
 from coreset.search.distance import Cloud, Metric
 from coreset.search.hardness import hardness
@@ -15,14 +15,19 @@ from coreset.search.shares import Floats
 from coreset.search.swaps import Offers, descend, survey
 
 # A shard's edge costs more energy the more dimensions it has, and time grows with its size.
-_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (256, 900)
+_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 900)
 # Weights in the last pass. These are shares of the usual distance between any two rows,
-_COLUMNS, _HARDNESS = 1.5, (0.3, 0.2, 0.5)
+_COLUMNS, _HARDNESS = 2.0, (0.3, 0.2, 0.5)
 # and these of that between neighbours, which is what a swap costs.
 _LATENT, _ISOLATION = 0.15, 0.15
+_ROWS_IN_CLASS = (15, 35)
 _SMALL_SHARE = 0.1  # with no label, only subsets this small, the kind that models are scored on, pay for isolation
 # The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
 _SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
+_OFFERS_A_ROW, _LEAST_OFFERS = (
+    1,
+    8_000,
+)  # a larger subset has no more bins to mend, so only its cheapest swaps are tried
 _BALANCING_SWEEPS = 24
 
 
@@ -38,16 +43,17 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
     axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
     axes.append(latent_axes(pool, wanted.latent, goal, layout, _LATENT * local))
-    if metric.label is not None or metric.target is not None:
+    if metric.label is None and metric.target is None:
+        axes += [trait_axis(nearest, layout, _ISOLATION * local)] * (len(layout.chosen) < _SMALL_SHARE * len(pool))
+    elif weight := reach * _room_for_hard_rows(metric, wanted):
         traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]
-        axes += [trait_axis(own, layout, weight * reach) for own, weight in zip(traits, _HARDNESS, strict=True)]
-    elif len(layout.chosen) < _SMALL_SHARE * len(pool):
-        axes.append(trait_axis(nearest, layout, _ISOLATION * local))
+        axes += [trait_axis(own, layout, share * weight) for own, share in zip(traits, _HARDNESS, strict=True)]
     lanes = cloud.take(layout.candidates).lanes()
     histograms = Histograms(axes, layout.chosen)
+    limit = offers.limit(layout.chosen, max(_LEAST_OFFERS, _OFFERS_A_ROW * len(layout.chosen)))
     for stake, stress in _SWEEPS:
         histograms.stress(len(pool.latent), stress)
-        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake)
+        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake, limit)
     return _result(pool, goal, layout)
 
 
@@ -67,6 +73,14 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
         slots[layout.chosen] = np.arange(len(layout.chosen))
         histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
     return _result(pool, goal, layout)
+
+
+def _room_for_hard_rows(metric: Metric, wanted: Wanted) -> float:
+    """From 0 to 1. A class of a dozen rows needs every one to be typical of it, or models learn less."""
+    if metric.label is None:
+        return 1.0
+    rows = wanted.columns[metric.category_axes][metric.label]
+    return float(np.interp(rows @ rows / rows.sum(), _ROWS_IN_CLASS, (0, 1)))
 
 
 def _result(pool: Pool, goal: Goal, layout: Layout) -> Mask:
@@ -94,7 +108,7 @@ def _solve_shards(cloud: Cloud, mass: Floats, layout: Layout, jobs: int) -> tupl
 
     sizes = np.diff(slot_bounds)
     largest_first = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    reach = sum(in_threads(solve, largest_first, min(jobs, len(largest_first)))) / len(layout.chosen)
+    reach = sum(side_by_side(solve, largest_first, jobs)) / len(layout.chosen)
     return offers, nearest, reach or 1.0
 
 

@@ -9,8 +9,9 @@ from coreset.search.distance import Cloud
 from coreset.search.shares import Floats, Ints
 
 _MOST_DIMENSIONS = 32
-_PROBE = 256
-_LEAST_SIDE = 0.38
+_PROBE = 256  # the most rows from which a direction is found
+_LEAST_SIDE = 0.42
+_DEEPEST = _NOISE = 4_096
 
 
 def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator) -> Ints:
@@ -19,44 +20,33 @@ def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator) 
     if len(coordinates) > _MOST_DIMENSIONS:
         spreads = coordinates[:, :: count // _PROBE + 1].var(1)
         coordinates = coordinates[np.argsort(-spreads, kind="stable")[:_MOST_DIMENSIONS]]
-    piece, levels = np.empty(count, np.int64), np.empty((len(cloud.codes), 256), np.float32)
-    _cut(
-        coordinates,
-        cloud.codes,
-        cloud.gaps,
-        levels,
-        weight,
-        float(most),
-        random.random(4096) - 0.5,
-        np.arange(count, dtype=np.uint32),
-        piece,
-    )
+    points = np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps
+    direction = np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32)
+    scratch = np.empty(count), np.empty(count), np.empty(count, np.uint32), random.random(_NOISE) - 0.5
+    order, piece, stops = np.arange(count, dtype=np.uint32), np.empty(count, np.int64), np.full(_DEEPEST, count)
+    _cut(points, direction, scratch, weight, float(most), order, stops, piece)
     return piece
 
 
 @kernel
 def _cut(
-    coordinates: Any, codes: Any, gaps: Any, levels: Any, weight: Any, most: float, noise: Any, order: Any, piece: Any
+    points: Any, direction: Any, scratch: Any, weight: Any, most: float, order: Any, stops: Any, piece: Any
 ) -> None:
-    keys, weights, spare = (
-        np.empty(len(order), np.float64),
-        np.empty(len(order), np.float64),
-        np.empty(len(order), np.uint32),
-    )
-    stops, direction = np.empty(4096, np.int64), np.empty(len(coordinates), np.float64)
-    start, depth, pieces, stops[0] = 0, 0, 0, len(order)
+    """Depth first. `stops` is the stack of where the pieces still to be cut end in `order`."""
+    keys, weights, spare, noise = scratch
+    start = depth = pieces = 0
     while depth >= 0:
-        rows, total = order[start : stops[depth]], 0.0
+        rows, total, left = order[start : stops[depth]], 0.0, 0
         for i in range(len(rows)):
             weights[i] = weight[rows[i]]
             total += weights[i]
-        left = 0
         if total > most and len(rows) > 1 and depth + 1 < len(stops):
-            size = min(len(rows), 8 + len(rows) // 16, _PROBE)
-            for i in range(size):
-                spare[i] = rows[i * len(rows) // size]
-            middle = _aim(coordinates, codes, gaps, spare[:size], noise, direction, levels, keys)
-            _project(coordinates, codes, rows, direction, levels, keys)
+            probe = spare[: min(len(rows), 8 + len(rows) // 16, _PROBE)]
+            for i in range(len(probe)):
+                probe[i], keys[i] = rows[i * len(rows) // len(probe)], noise[i]
+            middle = _aim(points, probe, direction, keys[: len(probe)])
+            _project(points, rows, direction, keys)
+            _forget(points[1], probe, direction[1])
             left = _split(rows, keys, weights, total, middle, noise, spare)
         if 0 < left < len(rows):
             depth += 1
@@ -68,41 +58,58 @@ def _cut(
 
 
 @kernel
-def _aim(
-    coordinates: Any, codes: Any, gaps: Any, rows: Any, noise: Any, direction: Any, levels: Any, keys: Any
-) -> float:
-    """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters."""
-    middle = 0.0
-    for i in range(len(rows)):
-        keys[i] = noise[i]
-    for step in range(6):
+def _aim(points: Any, rows: Any, direction: Any, keys: Any) -> float:
+    """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters.
+
+    A direction has a part for each coordinate, and one for each level of each category.
+    """
+    (coordinates, codes, gaps), (along, levels), middle = points, direction, 0.0
+    for step in range(6 if len(rows) > 16 else 3):
         mean, size = 0.0, 1e-30
         for i in range(len(rows)):
             keys[i] = keys[i] if step < 4 else np.float64(keys[i] > middle)
             mean += keys[i] / len(rows)
         for i in range(len(rows)):
-            keys[i] -= mean
-            size += abs(keys[i])
-        for k in range(len(coordinates)):
-            pull = 0.0
-            for i in range(len(rows)):
-                pull += keys[i] * coordinates[k, rows[i]]
-            direction[k] = pull / size
-        for k in range(len(codes)):
-            for level in range(256):
-                levels[k, level] = 0
-            for i in range(len(rows)):
-                levels[k, codes[k, rows[i]]] += keys[i] * (gaps[k] / 2 / size)
-        _project(coordinates, codes, rows, direction, levels, keys)
-        middle = _between_clusters(keys[: len(rows)])
+            size += abs(keys[i] - mean)
+        _forget(codes, rows, levels)
+        for k in range(len(along)):
+            along[k] = 0
+        for i in range(len(rows)):
+            row, pull = rows[i], np.float32((keys[i] - mean) / size)
+            for k in range(len(along)):
+                along[k] += pull * coordinates[row, k]
+            for k in range(len(gaps)):
+                levels[k, codes[row, k]] += pull * gaps[k] * np.float32(0.5)
+        _project(points, rows, direction, keys)
+        middle = _between_clusters(keys)
     return middle
+
+
+@kernel
+def _forget(codes: Any, rows: Any, levels: Any) -> None:
+    """Only the levels that these rows have can be other than zero."""
+    for row in rows:
+        for k in range(len(levels)):
+            levels[k, codes[row, k]] = 0
+
+
+@kernel
+def _project(points: Any, rows: Any, direction: Any, keys: Any) -> None:
+    (coordinates, codes, _), (along, levels) = points, direction
+    for i in range(len(rows)):
+        key, row = np.float32(0), rows[i]
+        for k in range(len(along)):
+            key += along[k] * coordinates[row, k]
+        for k in range(len(levels)):
+            key += levels[k, codes[row, k]]
+        keys[i] = key
 
 
 @kernel
 def _between_clusters(keys: Any) -> float:
     total = 0.0
-    for key in keys:
-        total += key
+    for i in range(len(keys)):
+        total += keys[i]
     middle = total / len(keys)
     for _ in range(3):
         above, count = 0.0, 0
@@ -115,40 +122,26 @@ def _between_clusters(keys: Any) -> float:
 
 
 @kernel
-def _project(coordinates: Any, codes: Any, rows: Any, direction: Any, levels: Any, keys: Any) -> None:
-    for i in range(len(rows)):
-        key, row = 0.0, rows[i]
-        for k in range(len(coordinates)):
-            key += direction[k] * coordinates[k, row]
-        for k in range(len(codes)):
-            key += levels[k, codes[k, row]]
-        keys[i] = key
-
-
-@kernel
-def _split(rows: Any, keys: Any, weights: Any, total: float, middle: float, noise: Any, spare: Any) -> int:
+def _split(rows: Any, keys: Any, weights: Any, total: float, middle: float, noise: Any, spare: Any) -> Any:
     """Put the rows below `middle` first, having moved it until neither side is too light. Returns their number."""
     reach = 1e-9
     for i in range(len(rows)):
-        keys[i] += 1e-7 * noise[i & 4095] - middle  # so that equal rows can be parted too
+        keys[i] += 1e-4 * noise[i & _NOISE - 1] - middle  # so that equal rows can be parted too
         reach += abs(keys[i]) * weights[i] * (4 / total)
     low, high, bar = -reach, reach, 0.0
     for _ in range(48):
         below = 0.0
         for i in range(len(rows)):
             below += weights[i] * (keys[i] < bar)
-        if below < _LEAST_SIDE * total and below < total / 2 - 0.5:
-            low, bar = bar, bar + (high - bar) / 4
-        elif below > (1 - _LEAST_SIDE) * total and below > total / 2 + 0.5:
-            high, bar = bar, bar - (bar - low) / 4
-        else:
+        if abs(below - total / 2) <= max(0.5, (0.5 - _LEAST_SIDE) * total):
             break
-        bar = bar if high - low > reach / 2 else (low + high) / 2
-    left = right = 0
+        low, high = (bar, high) if below < total / 2 else (low, bar)
+        bar = (low + high) / 2
+    left = right = np.uint64(0)
     for i in range(len(rows)):
         rows[left] = spare[right] = rows[i]
-        left += keys[i] < bar
-        right += not keys[i] < bar
+        left += np.uint64(keys[i] < bar)
+        right += np.uint64(not keys[i] < bar)
     for i in range(right):
         rows[left + i] = spare[i]
-    return left
+    return np.int64(left)

@@ -25,6 +25,13 @@ class Offers(NamedTuple):
     slot: NDArray[np.int64]  # whose place it would take; its own if it is chosen
     link: NDArray[np.float32]  # its distance to the row in that place
 
+    def limit(self, chosen: Ints, count: int) -> float:
+        """The loss below which lie `count` of the swaps."""
+        if count + len(chosen) >= len(self.cost):
+            return np.inf
+        losses = self.cost + self.link - self.cost[chosen][self.slot]
+        return float(np.partition(losses, count + len(chosen))[count + len(chosen)])
+
 
 def survey(lanes: Lanes, mass: Floats, candidates: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """For each of the first rows: its weighted distance to all the rows, and its distance to the nearest other."""
@@ -40,9 +47,9 @@ def descend(
     """Improve `chosen` in place. Slot s may take any of the candidates from `firsts[s]` up to `stops[s]`."""
     count = len(field)
     apart = aligned((len(chosen), whole_lanes(count)), np.float32, np.empty)
-    cost, barred, gains = aligned((3, whole_lanes(count)), np.float32)
+    cost, barred = aligned((2, whole_lanes(count)), np.float32)
     cost[:count] = field
-    _descend(lanes, cost, chosen, firsts, stops, sweeps, apart, barred, gains, gains.view(np.int32))
+    _descend(lanes, cost, chosen, firsts, stops, sweeps, apart, barred)
     slot = np.zeros(count, np.int32)
     _best_slots(cost, chosen, firsts, stops, apart, np.full(count, _TAKEN, np.float32), slot)
     slot[chosen] = np.arange(len(chosen))
@@ -78,18 +85,7 @@ def _survey(
 
 
 @kernel
-def _descend(
-    lanes: Any,
-    cost: Any,
-    chosen: Any,
-    firsts: Any,
-    stops: Any,
-    sweeps: int,
-    apart: Any,
-    barred: Any,
-    gains: Any,
-    bits: Any,
-) -> None:
+def _descend(lanes: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, sweeps: int, apart: Any, barred: Any) -> None:
     """Each slot in turn takes its best candidate. Its distances are kept, so only a swap measures any."""
     for sweep in range(sweeps + 1):
         swaps = 0
@@ -97,9 +93,7 @@ def _descend(
             row = apart[slot]
             if sweep:
                 first = firsts[slot]
-                best = _best_offer(
-                    cost[chosen[slot]], cost[first : stops[slot]], row[first:], barred[first:], gains, bits
-                )
+                best = _best_offer(cost[chosen[slot]], cost[first : stops[slot]], row[first:], barred[first:])
                 if best < 0:
                     continue
                 for i in range(len(cost)):
@@ -115,16 +109,14 @@ def _descend(
 
 
 @kernel
-def _best_offer(own: Any, cost: Any, apart: Any, barred: Any, gains: Any, bits: Any) -> Any:
+def _best_offer(own: Any, cost: Any, apart: Any, barred: Any) -> Any:
     """The candidate that gains most, or -1 if none gains more than rounding could."""
-    bar = own - np.float32(2e-4)
+    bar, most, best = own - np.float32(2e-4), np.int32(0), np.int32(-1)
     for i in range(len(cost)):
-        gains[i] = bar - cost[i] - apart[i] - barred[i]
-    most, best = np.int32(0), np.int32(-1)
-    for i in range(len(cost)):
-        most = max(most, bits[i])
+        most = max(most, np.float32(bar - cost[i] - apart[i] - barred[i]).view(np.int32))
     for i in range(len(cost) if most else 0):
-        best = max(best, np.int32(i) if bits[i] == most else np.int32(-1))
+        gain = np.float32(bar - cost[i] - apart[i] - barred[i])
+        best = max(best, np.int32(i) if gain >= np.int32(most).view(np.float32) - np.float32(1e-4) else np.int32(-1))
     return best
 
 

@@ -37,7 +37,14 @@ class Lottery:
         firsts = range(0, trials, step)
 
         def run(first: int) -> None:
-            _count(self.edges, self.key, first, shuffled, counts[first : first + step])
+            _count(
+                self.edges,
+                self.key,
+                first,
+                shuffled,
+                np.empty(len(self.edges) - 1, np.int64),
+                counts[first : first + step],
+            )
 
         list(in_threads(run, firsts, len(firsts)))
         return counts
@@ -67,8 +74,7 @@ def _draw(edges: Any, key: Any, trial: int, places: Any) -> None:
 
 
 @kernel
-def _count(edges: Any, key: Any, first: int, latent: Any, counts: Any) -> None:
-    places = np.empty(len(edges) - 1, np.int64)
+def _count(edges: Any, key: Any, first: int, latent: Any, places: Any, counts: Any) -> None:
     for trial in range(len(counts)):
         _draw(edges, key, first + trial, places)
         for cell in range(len(places)):
