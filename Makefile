@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test clean
+.PHONY: run test test-images clean
 
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
@@ -12,6 +12,9 @@ test: .venv-test/ready
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
+
+test-images: .venv-images/ready
+	.venv-images/bin/pytest -q tests/features/test_pretrained.py tests/features/test_images.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -23,5 +26,13 @@ test: .venv-test/ready
 	.venv-test/bin/python $(PIP) --editable ".[test,cluster,text]"
 	touch $@
 
+# timm needs torchvision, which is tied to one build of torch.
+.venv-images/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-images
+	grep -v '^torch==' constraints.txt > .venv-images/constraints.txt
+	.venv-images/bin/python -m pip install --quiet --no-compile --constraint .venv-images/constraints.txt \
+		torch==2.14.1 torchvision==0.29.1 timm==1.0.32 pytest pandas --editable .
+	touch $@
+
 clean:
-	rm -rf .venv .venv-test build *.egg-info example.csv example.coreset.csv
+	rm -rf .venv .venv-test .venv-images build *.egg-info example.csv example.coreset.csv

@@ -68,7 +68,7 @@ def test_the_original_recipe_trains_as_torch_modules_do(monkeypatch):
         optimiser.step()
     errors = ((network(rows) - rows) ** 2).mean(1).detach().numpy()
     assert reference.encoder.errors(points) == pytest.approx(errors, rel=1e-2)
-    assert np.mean(reference.latent_bins(points).T == (network[:6](rows) * 10).int().numpy()) > 0.98
+    assert np.mean((network[:6](rows) * 10).int().numpy() == reference.latent_bins(points).T) > 0.98
 
 
 def test_the_original_recipe_writes_its_best_trial():
