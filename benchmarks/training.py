@@ -97,9 +97,8 @@ def bias(folder, seeds=20):
             count = seeds * (3 if "purpose" in options else 1)
             subsets = (coreset.select(labelled.table, seed=seed, **options).indices for seed in range(count))
             gaps = 100 * np.array([scores[:, own].mean(1) - scores.mean(1) for own in subsets])
-            row[way] = (
-                f"{gaps.mean():+.2f} ± {gaps.mean(1).std(ddof=1) / count**0.5:.2f} (worst model {max(gaps.mean(0), key=abs):+.2f})"
-            )
+            noise, worst = gaps.mean(1).std(ddof=1) / count**0.5, max(gaps.mean(0), key=abs)
+            row[way] = f"{gaps.mean():+.2f} ± {noise:.2f} (worst model {worst:+.2f})"
         rows.append(row)
     data.print_table(rows)
 

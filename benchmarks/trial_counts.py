@@ -56,7 +56,6 @@ if __name__ == "__main__":
         for trials in TRIALS
     ]
     data.print_table(rows)
-    print(
-        f"{int(1.5 * arguments.size):,} random rows score {labelled.random_scores(int(1.5 * arguments.size)).mean():.3f}"
-    )
+    more = int(1.5 * arguments.size)
+    print(f"{more:,} random rows score {labelled.random_scores(more).mean():.3f}")
     plot(rows, data.result_path("trial_counts.png"))

@@ -129,6 +129,11 @@ class Constraints(Options):
     unique: bool = option(False, "Never two rows whose matched columns are identical.")
     target: Any = option(None, "Choose rows that look like this data set instead.", "FILE")
 
+    def __post_init__(self) -> None:
+        if hasattr(self.stratify, "dtype") and not hasattr(self.stratify, "get_loc"):  # a value a row, not names
+            object.__setattr__(self, "stratify", (self.stratify,))
+        super().__post_init__()
+
 
 @dataclass(frozen=True)
 class Splitting(Options):

@@ -6,7 +6,8 @@ from typing import Any
 from coreset.errors import CoresetError
 from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, flag_of, row_count_of, sort_options
 from coreset.pipeline.choosing import AS_DRAWN, REFINE, SPREAD
-from coreset.pipeline.identity import find_marks
+from coreset.pipeline.duplicates import with_originals
+from coreset.pipeline.finding import find_marks
 from coreset.pipeline.job import Job, Task
 from coreset.pipeline.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.pipeline.passes import running
@@ -44,8 +45,9 @@ def select(
         count = row_count_of(size, parent.table.row_count, parent.table.name)
         target_table = None if constraints.target is None else open_table(constraints.target)
         parent = shared_with(parent, target_table) if target_table else parent
+        marks = find_marks(parent.table.original, constraints, resources)
         job = _prepare(parent, count, search, constraints, model, resources)
-        marks = find_marks(parent, job.encoding, constraints, resources)
+        marks = with_originals(marks, job.encoding, resources) if constraints.unique else marks
         target = read_target(target_table, job.encoding) if target_table else None
         is_even = search.purpose == "evaluation"
         way = SPREAD if is_even else REFINE if search.refine and not model.original else AS_DRAWN
@@ -82,7 +84,7 @@ def _check_mix(constraints: Constraints, search: Search) -> None:
     others = [
         flag_of(item)
         for item, value in values.items()
-        if type(value) is not type(item.default) or value != item.default
+        if value is not item.default and not (isinstance(value, tuple) and not value)
     ]
     if others or search.purpose == "evaluation":
         clash = others[0] if others else "--for evaluation"

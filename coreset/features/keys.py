@@ -50,16 +50,16 @@ def case_matters(counts: Counter[str]) -> bool:
     return sum(sum(found[:-1]) for found in rivals) > sum(found[-1] for found in rivals) / 3
 
 
-def hash_cells(cells: Cells, spelling: Spelling, cased: bool) -> NDArray[np.uint64]:
-    """Equal values hash alike in any file. Missing values hash to 0."""
+def hash_cells(cells: Cells, spelling: Spelling, cased: bool, roughly: bool = False) -> NDArray[np.uint64]:
+    """Equal values hash alike in any file, and missing ones to 0. `roughly` takes fractions in single precision."""
     if pa.types.is_nested(cells.type):
         return _digests(map(_content, whole(cells)))
     if spelling.kind != "text":
         values = parse_numbers(cells, spelling) + 0.0
         if not (np.abs(values) >= 2**53).any():
-            # Rounded to 12 digits or so, since a number that went through a spreadsheet loses the last few.
-            bits = np.where(values == np.floor(values), values.view(np.uint64), (values.view(np.uint64) + 2048) >> 12)
-            return np.where(np.isnan(values), np.uint64(0), mix(bits + np.uint64(1)))
+            if roughly:
+                values = np.where(values == np.floor(values), values, values.astype(np.float32))
+            return np.where(np.isnan(values), np.uint64(0), mix(values.view(np.uint64) + np.uint64(1)))
     which, words = distinct_words(cells, spelling)
     return _digests(fold(word, cased).encode() for word in words)[which]
 

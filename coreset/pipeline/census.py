@@ -58,7 +58,7 @@ def take_census(
     passes: Passes[Part], encoding: Encoding, marks: Marks | None = None, likeness: Likeness | None = None
 ) -> Census:
     reference, marks = encoding.reference, marks or Marks()
-    briefs = (marks.within(start, start + passes.rows) for start in passes.starts)
+    briefs = marks.across(passes.starts)
     counts, strays, keys, sums = reference.counts, Strays(), [], []
     cased = [key.column.cased for key in encoding.roles.keys] or [True]
     levels: list[dict[str, tuple[int, str]]] = [{} for _ in cased]

@@ -1,12 +1,14 @@
 """Rows that must be in, must stay out, or stand for their duplicates."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from coreset.search.pool import Mask
 from coreset.search.shares import Floats, Ints
+from coreset.tables.table import within
 
 
 def no_rows() -> Ints:
@@ -31,19 +33,15 @@ class Marks:
     copies: Floats | None = None  # and the weight of that whole set
     excluded_count: bool = True  # whether excluded rows are still part of the reference
 
-    def within(self, start: int, stop: int) -> "Marks":
-        """Those of one partition, numbered from its start."""
-        pinned, excluded, originals = (
-            slice(*np.searchsorted(rows, (start, stop)))
-            for rows in (self.pinned, self.excluded, no_rows() if self.originals is None else self.originals)
-        )
-        return Marks(
-            self.pinned[pinned] - start,
-            self.excluded[excluded] - start,
-            None if self.originals is None else self.originals[originals] - start,
-            None if self.copies is None else self.copies[originals],
-            self.excluded_count,
-        )
+    def across(self, starts: range) -> Iterator["Marks"]:
+        """Those of each partition, numbered from its start."""
+        for start in starts:
+            stop = start + starts.step
+            own = replace(self, pinned=within(self.pinned, start, stop), excluded=within(self.excluded, start, stop))
+            if self.originals is not None and self.copies is not None:
+                copies = self.copies[slice(*np.searchsorted(self.originals, (start, stop)))]
+                own = replace(own, originals=within(self.originals, start, stop), copies=copies)
+            yield own
 
     def standing(self, weight: Floats) -> Standing:
         appeal, pinned = weight.copy(), np.zeros(len(weight), bool)

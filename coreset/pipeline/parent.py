@@ -34,25 +34,28 @@ class Parent:
 
 def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
     table = original = open_table(data, reading)
-    constraints, named = constraints or Constraints(), dict[str, str | None]()
-    label = table.label if columns.label is None else columns.label
-    for role, given in (("label", label), ("weights", constraints.weights), ("group", constraints.group)):
-        if given is None or isinstance(given, str) or getattr(given, "ndim", 0) == 0 == hasattr(given, "__len__"):
-            named[role] = None if given is None else original.find(given if isinstance(given, str) else int(given))
-        else:
-            named[role] = name = _free_name(table, role)
-            table = with_column(table, name, given)
-    wishes = resolve_wishes(
-        original, columns, named["label"], {name for name in (named["weights"], named["group"]) if name}
-    )
-    joined = [name for name in [named["label"]] if name and name not in original.schema.names]
+    constraints = constraints or Constraints()
+
+    def named(role: str, given: Any) -> Any:
+        """The column that an option means. An array is joined to the table as a new one."""
+        nonlocal table
+        if given is None or isinstance(given, str) or getattr(given, "ndim", hasattr(given, "__len__")) == 0:
+            return None if given is None else original.find(given if isinstance(given, str) else int(given))
+        table = with_column(table, _free_name(table, role), given)
+        return table.schema.names[-1]
+
+    label = named("label", table.label if columns.label is None else columns.label)
+    weights, group = named("weights", constraints.weights), named("group", constraints.group)
+    stratify = tuple(dict.fromkeys(named("stratum", own) for own in constraints.stratify))
+    wishes = resolve_wishes(original, columns, label, {weights, group})
+    joined = [label] if label and label not in original.schema.names else []
     if columns.features is not None:
         joined.append(_free_name(table, "features"))
         table = with_vectors(table, joined[-1], columns.features)
-    stratify, drop = (tuple(dict.fromkeys(map(original.find, own))) for own in (constraints.stratify, columns.drop))
+    drop = tuple(dict.fromkeys(map(original.find, columns.drop)))
     if len(drop) == len(original.schema):
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
-    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), stratify=stratify, drop=drop, **named)
+    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
 
 
 def _free_name(table: Table, name: str) -> str:

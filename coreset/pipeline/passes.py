@@ -68,8 +68,9 @@ class Passes(Generic[Part]):
         width: int = 0,
         kept_bytes: int | None = None,
     ):
-        """`prepare` takes a batch and its first row's number, and needs `width` numbers a row if that is more than
-        the batch has. With `kept_bytes`, the size of a row in what it returns, that is kept for later passes if it fits.
+        """`prepare` takes a batch and its first row's number, and may need more numbers a row than that has: `width`.
+
+        With `kept_bytes`, the size of a row in what it returns, that is kept for later passes if it fits.
         """
         self.table, self.columns, self.prepare, self.resources = table, list(columns), prepare, resources
         cells = max(width, cell_count(table.schema, columns))

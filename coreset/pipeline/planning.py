@@ -1,6 +1,7 @@
 """From the census and the constraints to a brief for each partition."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -65,36 +66,15 @@ def make_plan(
     random, strata = np.random.default_rng(seed), census.strata
     if not strata.weight.any():
         raise CoresetError("--weights are all 0, which leaves nothing to match.")
-    classes = target.classes_among(census.class_names) if target and target.has_classes else None
-    if classes is not None:
-        in_target = np.bincount(classes, minlength=len(census.class_names) + 1).astype(float)
-        if not in_target[:-1].any():
-            raise CoresetError(
-                "--target has none of the data's classes. Remove its label column, or leave out --label."
-            )
-        demand = replace(demand, class_shares=in_target[:-1])
-    quotas = allot(strata, demand, random)
+    class_shares = target.class_rows(census.class_names) if target else None
+    quotas = allot(strata, replace(demand, class_shares=class_shares), random)
     claims, most = census.claims(quotas.mass)
-    owed = round_at_random(
-        share_out(claims, census.stratum, quotas.rows - strata.pinned, most=most), census.stratum, random
-    )
-    briefs = [
-        Brief(
-            (*seed, number),
-            marks.within(start, start + passes.rows),
-            target.likeness if target else None,
-            census.stratum[own],
-            owed[own],
-            quotas.mass[census.stratum[own]],
-            [] if len(passes.starts) == 1 else None,
-        )
-        for number, (start, own) in enumerate(
-            zip(passes.starts, map(slice, census.bounds, census.bounds[1:]), strict=True)
-        )
-    ]
-    if target is None:
-        return Plan(demand.size, briefs, quotas, strata.classes, None)
-    mass = np.ones(len(target.part))
-    if classes is not None:
-        mass = (np.bincount(strata.classes, quotas.rows, len(in_target)) / np.maximum(in_target, 1))[classes]
-    return Plan(demand.size, briefs, quotas, strata.classes, target.pool(mass * demand.size / mass.sum()))
+    shares = share_out(claims, census.stratum, quotas.rows - strata.pinned, most=most)
+    owed, likeness = round_at_random(shares, census.stratum, random), target.likeness if target else None
+    briefs = []
+    for number, own in enumerate(marks.across(passes.starts)):
+        entries = slice(*census.bounds[number : number + 2])
+        stratum, kept = census.stratum[entries], list[Any]() if len(passes.starts) == 1 else None
+        briefs.append(Brief((*seed, number), own, likeness, stratum, owed[entries], quotas.mass[stratum], kept))
+    pool = target.pool(census.class_names, np.bincount(strata.classes, quotas.rows)) if target else None
+    return Plan(demand.size, briefs, quotas, strata.classes, pool)

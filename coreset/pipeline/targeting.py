@@ -43,19 +43,32 @@ class Target:
     has_classes: bool
     cased: bool
 
-    def classes_among(self, names: list[str]) -> Ints:
+    def class_rows(self, names: list[str]) -> Floats | None:
+        """Its rows in each of the parent's classes, if it has the label."""
+        if not self.has_classes:
+            return None
+        rows = np.bincount(self._classes(names), minlength=len(names) + 1)[:-1]
+        if not rows.any():
+            raise CoresetError(
+                "--target has none of the data's classes. Remove its label column, or leave out --label."
+            )
+        return rows.astype(float)
+
+    def pool(self, names: list[str], quotas: Floats) -> Pool:
+        """As reference only. Each class weighs as much as its quota."""
+        count, points, rows = len(self.part), self.part.points, self.class_rows(names)
+        mass = np.ones(count) if rows is None else np.append(quotas / np.maximum(rows, 1), 0)[self._classes(names)]
+        mass *= quotas.sum() / (mass.sum() or 1)
+        nowhere, never = np.zeros(count, np.int64), np.zeros(count, bool)
+        return Pool(
+            nowhere - 1, points.coordinates, points.bins, self.part.latent, nowhere, mass, 0.0 * mass, never, never
+        )
+
+    def _classes(self, names: list[str]) -> Ints:
         """Each row's class among the parent's, or one past the last for a class that the parent lacks."""
         known = {fold(name, self.cased): place for place, name in enumerate(names)}
         own = np.array([known.get(fold(name, self.cased), len(names)) for name in self.part.levels[0]])
         return own[self.part.keys[0, self.part.stratum]]
-
-    def pool(self, mass: Floats) -> Pool:
-        """As reference only."""
-        count, points = len(mass), self.part.points
-        nowhere, never = np.zeros(count, np.int64), np.zeros(count, bool)
-        return Pool(
-            nowhere - 1, points.coordinates, points.bins, self.part.latent, nowhere, mass, np.zeros(count), never, never
-        )
 
 
 def shared_with(parent: Parent, target: Table) -> Parent:
@@ -73,23 +86,14 @@ def read_target(table: Table, encoding: Encoding) -> Target:
     aligned = align(reference.space, table)
     if lacking := [column.name for column in reference.space.matched if column.name not in aligned.sources]:
         raise CoresetError(f'Column "{lacking[0]}" of {table.name} does not hold what the data\'s does. Try --ignore.')
-    names = match_names(encoding.roles.names[: len(encoding.roles.keys[:1])], table.schema.names)
-    sample = Sample(
-        table, list(dict.fromkeys([*aligned.sources.values(), *names.values()])), _MOST_TARGET_ROWS, _MOST_TARGET_CELLS
-    )
-    keys = tuple(
-        replace(
-            key,
-            column=replace(
-                respell(key.column, sample, names[key.column.name]) or key.column, name=names[key.column.name]
-            ),
-        )
-        for key in encoding.roles.keys[: len(names)]
-    )
-    part = Encoding(table, replace(reference, space=aligned.space), aligned.sources, encoding.means, Roles(keys))(
-        sample.cells, 0
-    )
-    return Target(part, _likeness(part.points, encoding), bool(keys), bool(keys) and keys[0].column.cased)
+    pairs = match_names([key.column.name for key in encoding.roles.keys[:1]], table.schema.names)
+    names = list(dict.fromkeys([*aligned.sources.values(), *pairs.values()]))
+    sample, keys = Sample(table, names, _MOST_TARGET_ROWS, _MOST_TARGET_CELLS), []
+    for key, name in zip(encoding.roles.keys, pairs.values(), strict=False):
+        keys.append(replace(key, column=replace(respell(key.column, sample, name) or key.column, name=name)))
+    own = Encoding(table, replace(reference, space=aligned.space), aligned.sources, encoding.means, Roles(tuple(keys)))
+    part = own(sample.cells, 0)
+    return Target(part, _likeness(part.points, encoding), bool(keys), any(key.column.cased for key in keys))
 
 
 def _likeness(target: Points, encoding: Encoding) -> Likeness:

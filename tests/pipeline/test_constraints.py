@@ -115,6 +115,25 @@ def test_an_earlier_subset_is_found_after_it_was_labelled_and_the_parent_grew(tm
     assert np.setdiff1d(selection.indices, selection.new_indices).tolist() == [*range(400, 440), *range(900, 905)]
 
 
+def test_an_earlier_subset_is_found_with_its_labels_filled_in_and_its_last_digits_changed():
+    random = np.random.default_rng(0)
+    parent = pd.DataFrame(random.normal(size=(2_000, 20))).assign(
+        answer=np.where(random.random(2_000) < 0.2, "no", None)
+    )
+    earlier = parent[:500].assign(answer="yes").map(lambda own: own if own == "yes" else float(f"{own:.14e}"))
+    assert pick(parent, 501, keep_rows=earlier).new_indices.min() >= 500
+
+
+def test_excluded_rows_that_are_not_found_are_reported(caplog):
+    assert pick(TABLE[:100], 50, exclude_rows=TABLE[50:110]).indices.tolist() == list(range(50))
+    assert "lacks 10 rows" in caplog.text
+
+
+def test_strata_may_be_given_as_an_array():
+    town = np.random.default_rng(0).permutation(4_000) % 40
+    assert np.bincount(town[pick(TABLE, 80, stratify=np.char.add("t", town.astype(str))).indices]).tolist() == [2] * 40
+
+
 def test_a_kept_row_that_is_not_found_is_refused():
     with pytest.raises(CoresetError, match=r"1 row.* row 3"):
         pick(TABLE, 100, keep_rows=pd.concat([TABLE[:3], TABLE[3:4].assign(height=99.0)]))

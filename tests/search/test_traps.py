@@ -1,4 +1,4 @@
-"""Ways in which a plain swap search goes wrong. Each test fails without its remedy."""
+"""Ways in which a plain swap search goes wrong. Each test shows that a remedy holds."""
 
 import numpy as np
 import pandas as pd

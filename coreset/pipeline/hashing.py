@@ -1,0 +1,31 @@
+"""A hash for each row, by which equal rows are known."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.features.keys import hash_cells, mix
+from coreset.features.kinds import Column
+
+Hashes = NDArray[np.uint64]
+
+
+class Hashed(NamedTuple):
+    hashes: Hashes
+    batch: pa.Table
+    start: int
+
+
+@dataclass(frozen=True)
+class Hasher:
+    columns: dict[str, Column]  # under the table's own names
+    roughly: bool = False  # to the seven digits that outlast a spreadsheet or another parser
+
+    def __call__(self, batch: pa.Table, start: int) -> Hashed:
+        hashes = np.zeros(len(batch), np.uint64)
+        for name, column in self.columns.items():
+            hashes = mix(hashes + hash_cells(batch[name], column.spelling, column.cased, self.roughly) + np.uint64(1))
+        return Hashed(hashes, batch, start)
