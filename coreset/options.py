@@ -9,6 +9,7 @@ from coreset.errors import CoresetError, did_you_mean
 
 KINDS = ("number", "category", "date", "text", "image", "vector", "ignored")
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
+_HABITS = {"n": "size", "frac": "size", "random_state": "seed", "n_jobs": "jobs", "y": "label", "groups": "group"}
 COMBINES = ("mean", "mean-square", "max")
 
 
@@ -32,7 +33,7 @@ class Options:
                 object.__setattr__(self, item.name, (value,))
             elif item.metadata.get("many") and not isinstance(value, Mapping):
                 object.__setattr__(self, item.name, () if value is None else tuple(value))
-            elif value is not None and not callable(value):
+            elif (value is not None or item.default is not None) and not callable(value):
                 _check(flag_of(item), value, item.metadata)
 
 
@@ -177,7 +178,8 @@ def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:
     names = [{item.name for item in fields(group)} for group in groups]
     known = set().union(*names)
     if unknown := sorted(given.keys() - known):
-        raise CoresetError(f'There is no option "{unknown[0]}". {did_you_mean(unknown[0], sorted(known))}')
+        hint = f"Use {_HABITS[unknown[0]]}." if unknown[0] in _HABITS else did_you_mean(unknown[0], sorted(known))
+        raise CoresetError(f'There is no option "{unknown[0]}". {hint}')
     return [
         group(**{name: given[name] for name in own & given.keys()}) for group, own in zip(groups, names, strict=True)
     ]

@@ -42,7 +42,7 @@ class CoresetSampler(BaseEstimator):
         options |= options.pop("options") or {}
         if isinstance(self.size, Integral):
             options["size"] = min(int(self.size), table.row_count)
-        selection = select(table, label=y, **options)
+        selection = select(table, label=_by_position(y), **options)
         self.sample_indices_, self.sample_weights_ = selection.indices, selection.weights
         return selection.rows, None if y is None else _safe_indexing(y, selection.indices)
 
@@ -60,4 +60,11 @@ class CoresetKFold(BaseCrossValidator):
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
         label = None if y is None or np.ndim(y) > 1 else y
-        yield from split(X, folds=self.n_splits, label=label, group=groups, seed=self.seed, cache=False).folds
+        yield from split(
+            X, folds=self.n_splits, label=_by_position(label), group=_by_position(groups), seed=self.seed, cache=False
+        ).folds
+
+
+def _by_position(values: Any) -> Any:
+    """scikit-learn pays no heed to a pandas index."""
+    return None if values is None else np.asarray(values)

@@ -95,6 +95,24 @@ def test_rows_come_back_in_the_callers_own_type():
     assert (selection.rows.toarray() == array[selection.indices]).all()
 
 
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+def test_a_named_index_is_written(tmp_path, extension):
+    selection = pick(TABLE.set_index(["kind", "visits"]), 30)
+    selection.write(path := tmp_path / f"out.{extension}")
+    found = pd.read_csv(path) if extension == "csv" else pd.read_parquet(path)
+    assert found.to_dict("list") == selection.rows.reset_index().to_dict("list")
+
+
+def test_columns_are_named_by_commas_unless_a_name_has_them():
+    table = TABLE.rename(columns={"height": "tall, really"})
+    assert list(pick(table, 9, drop=["tall, really", "income, visits"]).rows) == ["colour", "kind"]
+
+
+def test_a_column_of_several_levels_is_a_label():
+    table = pd.concat({"a": TABLE}, axis=1)
+    assert len(pick(table, 30, label=("a", "kind")).to_dict()["classes"]) == 3
+
+
 def test_a_torch_dataset_gives_a_subset_with_its_classes():
     dataset = torch.utils.data.TensorDataset(torch.tensor(points_of(TABLE)), torch.arange(2_000) % 4)
     subset = pick(dataset, 40).rows
@@ -119,6 +137,8 @@ def test_columns_that_are_left_out_change_nothing():
         ({"size": -3}, "takes a count"),
         ({"label": "Kidn"}, 'Did you mean "kind"'),
         ({"label": [1, 2]}, "2,000"),
+        ({"seed": None}, "whole number"),
+        ({"random_state": 1}, "Use seed"),
         ({"trials": 0}, "--trials must be"),
         ({"seed": 1.5}, "whole number"),
         ({"stratifi": "kind"}, 'Did you mean "stratify"'),

@@ -82,3 +82,5 @@ def test_the_command_writes_every_row_once(cli, tmp_path):
     assert sorted(train[1:] + test[1:]) == sorted(rows)
     assert "shop.test.csv" in out
     assert "--force" in cli("split", "shop.csv")[2]
+    assert cli("split", "shop.csv", "-o", "parts")[0] == 0
+    assert len(list((tmp_path / "parts").iterdir())) == 2

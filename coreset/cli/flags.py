@@ -1,7 +1,6 @@
 """Flags built from the option classes, and those that several commands share."""
 
 import inspect
-import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from pathlib import Path
@@ -22,7 +21,7 @@ Link = Annotated[bool, typer.Option("--link", help="Link images instead of copyi
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
 
 _FIRST = ("label", "trials", "seed", "test", "validation", "folds", "sizes")  # shown with the command's own options
-_COMMA_SEPARATED = ("columns", "layers", "sizes")
+_COMMA_SEPARATED = ("layers", "sizes")
 
 
 def with_options(
@@ -64,13 +63,7 @@ def _parameter(item: Field[Any], panel: str | None) -> inspect.Parameter:
 
 
 def _split_at_commas(values: list[str] | None) -> list[str]:
-    """A comma within a name is typed as \\,."""
-    return [
-        part.strip().replace("\\,", ",")
-        for value in values or ()
-        for part in re.split(r"(?<!\\),", value)
-        if part.strip()
-    ]
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
 
 
 def _lower(value: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """A column of categories as one histogram axis."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from zlib import crc32
@@ -7,9 +8,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.features.keys import fold
+from coreset.features.keys import MISSING, fold
 
 LEAST_NAMED = 10  # a level with fewer rows could identify someone, so a model never holds its name
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w|^\+\d[\d ()-]{7,}$")  # of e-mail, or a telephone's
 _MOST_NAMED, _UNNAMED_BINS = 190, 64  # the bins must fit in a byte, with one to spare for pooling
 
 
@@ -42,4 +44,11 @@ def fit_categories(name: str, counts: Counter[str], cased: bool) -> Categories:
         if count > counts[spellings.setdefault(key, word)]:
             spellings[key] = word
     levels = [spellings[key] for key, count in totals.most_common(_MOST_NAMED) if count >= LEAST_NAMED]
-    return Categories(name, levels, cased)
+    return Categories(name, [] if _are_people(totals, levels) else levels, cased)
+
+
+def _are_people(totals: Counter[str], levels: list[str]) -> bool:
+    """Addresses, or hundreds of levels that mostly have a few rows each: the commonest of them are somebody too."""
+    rare = sum(count for count in totals.values() if count < LEAST_NAMED)
+    is_sparse = len(totals) > _MOST_NAMED and 2 * rare > totals.total() - totals[MISSING]
+    return is_sparse or any(_ADDRESS.search(level) for level in levels)

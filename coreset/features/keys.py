@@ -1,8 +1,10 @@
 """What a cell stands for, however it is spelt: the names of classes, categories and groups."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import blake2b
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +53,10 @@ def case_matters(counts: Counter[str]) -> bool:
 
 
 def hash_cells(cells: Cells, spelling: Spelling, cased: bool, roughly: bool = False) -> NDArray[np.uint64]:
-    """Equal values hash alike in any file, and missing ones to 0. `roughly` takes fractions in single precision."""
+    """Equal values hash alike in any file, and missing ones to 0.
+
+    `roughly` passes over what a spreadsheet or pandas loses: digits beyond single precision, leading zeros, and NA.
+    """
     if pa.types.is_nested(cells.type):
         return _digests(map(_content, whole(cells)))
     if spelling.kind != "text":
@@ -61,7 +66,13 @@ def hash_cells(cells: Cells, spelling: Spelling, cased: bool, roughly: bool = Fa
                 values = np.where(values == np.floor(values), values, values.astype(np.float32))
             return np.where(np.isnan(values), np.uint64(0), mix(values.view(np.uint64) + np.uint64(1)))
     which, words = distinct_words(cells, spelling)
+    words = list(map(_as_resaved, words)) if roughly else words
     return _digests(fold(word, cased).encode() for word in words)[which]
+
+
+def _as_resaved(word: str) -> str:
+    digits = re.fullmatch(r"\+?0*(\d+)(?:\.0)?", word)
+    return digits[1] if digits else MISSING if word.casefold() in MISSING_MARKS else word
 
 
 def _content(cell: pa.Scalar) -> bytes:
@@ -95,6 +106,7 @@ def _words(distinct: pa.Array, spelling: Spelling) -> list[str]:
 
 def _trimmed(cell: object) -> str:
     word = MISSING if cell is None else " ".join(str(cell).split())
+    word = word if word.isascii() else normalize("NFKC", word)
     return MISSING if word.casefold() in _MARKS else word
 
 

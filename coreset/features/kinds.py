@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +20,8 @@ from coreset.tables.table import IMAGE_PATHS, Table
 
 MOST_CLASSES_BY_VALUE = 20
 _LEAST_FOR_ID = 20  # in fewer rows, being all different says nothing
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|key|index|idx|ssn|phone)$)|[a-z]I[dD]$")
+_MOST_KEYS_AS_LEVELS = 200  # a column named like an id, with more values, points to customers or orders
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|key|ssn|phone|e-?mail)$)|[a-z]I[dD]$")
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _TEXT = Spelling("text")
 
@@ -54,9 +55,9 @@ class Wishes:
 
 def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched: set[str]) -> Wishes:
     kinds = {table.find(name): kind for name, kind in _kind_pairs(options)}
-    left_out = {table.find(name) for name in (*options.ignore, *options.drop)}
+    left_out = set(find_columns(table, (*options.ignore, *options.drop)))
     left_out |= {name for name, kind in kinds.items() if kind == "ignored"}
-    insisted = {found for name in options.columns for found in _find_all(table, name)}
+    insisted = set(find_columns(table, options.columns))
     allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
     names = tuple(name for name in table.schema.names if name in allowed)
     return Wishes(names, frozenset(insisted), kinds, label, options.embed, options.features is not None)
@@ -71,10 +72,17 @@ def _kind_pairs(options: Columns) -> list[tuple[str | int, str]]:
     return [(name, kind.strip().lower()) for name, kind in pairs]
 
 
-def _find_all(table: Table, name: str | int) -> list[str]:
-    """A column, or every column below a dotted path."""
-    below = [known for known in table.schema.names if known.startswith(f"{name}.")]
-    return below if below and name not in table.schema.names else [table.find(name)]
+def find_columns(table: Table, given: Iterable[str | int]) -> tuple[str, ...]:
+    """Each is a column, several parted by commas, or a dotted path that stands for every column below it."""
+    known, found = {name.strip().casefold() for name in table.schema.names}, list[str]()
+    for name in given:
+        if isinstance(name, str) and name.strip().casefold() not in known:
+            below = [own for own in table.schema.names if own.startswith(f"{name.strip()}.")]
+            parts = [part for part in name.split(",") if part.strip()]
+            found += below or (find_columns(table, parts) if "," in name else [table.find(name)])
+        else:
+            found.append(table.find(name))
+    return tuple(dict.fromkeys(found))
 
 
 def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
@@ -120,7 +128,7 @@ def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bo
     if spelling.kind in ("text", "boolean") or asked == "category":
         column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
         return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)
-    column = Column(name, spelling.kind, spelling)
+    column = Column(name, "date" if asked == "date" else spelling.kind, spelling)  # numbers may count seconds
     return _unless(_describe_numbers(column, sample.numbers(name, spelling), sample.table), insisted or bool(asked))
 
 
@@ -143,7 +151,10 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
     if len(present) < _LEAST_FOR_ID or high - low < _LEAST_FOR_ID - 1:
         return column
     rising = bool((present[1:] >= present[:-1]).all())
-    if _is_counter(present, rising or high - low < 2 * table.row_count or bool(_ID_NAME.search(column.name))):
+    is_named = bool(_ID_NAME.search(column.name))
+    if _is_counter(present, rising or is_named or high - low < 2 * table.row_count) or (
+        is_named and _are_keys(present)
+    ):
         return replace(column, kind="ignored", reason="id")
     return replace(column, advancing=is_clock(low, high) or rising)
 
@@ -157,6 +168,10 @@ def _is_counter(values: NDArray[np.float64], is_numbered: bool) -> bool:
     if not is_numbered or (values != np.floor(values)).any():
         return False
     return all(len(np.unique(some)) == len(some) for some in (values[:256], values))
+
+
+def _are_keys(values: NDArray[np.float64]) -> bool:
+    return bool((values == np.floor(values)).all()) and len(np.unique(values)) > _MOST_KEYS_AS_LEVELS
 
 
 def _describe_words(column: Column, counts: Counter[str]) -> Column:
@@ -175,6 +190,7 @@ def _describe_words(column: Column, counts: Counter[str]) -> Column:
     if length >= 5 and distinct > 100:
         return replace(column, kind="text")
     is_id = rows >= _LEAST_FOR_ID and len(words) >= 0.9 * rows
+    is_id |= distinct > _MOST_KEYS_AS_LEVELS and bool(_ID_NAME.search(column.name))
     return replace(column, kind="ignored", reason="id") if is_id else column
 
 

@@ -19,6 +19,7 @@ from coreset.pipeline.marks import Marks, no_rows
 from coreset.pipeline.passes import Passes
 from coreset.runtime.progress import log
 from coreset.search.shares import Ints
+from coreset.tables.memory import is_a
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, counted
 
@@ -38,7 +39,7 @@ def _rows_of(given: Any, table: Table, flag: str, taken: Ints, resources: Resour
     """From row numbers, a mask, a file of row numbers, an earlier `Selection` or the rows themselves."""
     if given is None:
         return no_rows()
-    numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table.row_count)
+    numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
     if numbers is None:
         return _find_rows(open_table(given), table, flag, taken, resources)
     if len(wrong := numbers[(numbers < 0) | (numbers >= table.row_count)]):
@@ -59,13 +60,19 @@ def _numbers_in_file(path: Path) -> Ints | None:
     return np.array(text.split(), np.int64) if is_list else None
 
 
-def _numbers_in(given: Any, row_count: int) -> Ints | None:
+def _numbers_in(given: Any, table: Table) -> Ints | None:
+    if is_a(given, "pandas", "Index") and table.index is not None:
+        if not table.index.is_unique or not given.isin(table.index).all():
+            raise CoresetError(
+                "Rows given as an index must each name one row of the data. Give their positions instead."
+            )
+        return np.asarray(table.index.get_indexer(given), np.int64)
     if any(hasattr(given, name) for name in _TABLE_MARKS):
         return None
     values = np.asarray(
         list(given) if isinstance(given, set) else given.indices if hasattr(given, "new_indices") else given
     )
-    if values.dtype == bool and values.shape == (row_count,):
+    if values.dtype == bool and values.shape == (table.row_count,):
         return np.flatnonzero(values)
     return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
 
@@ -75,16 +82,22 @@ def _find_rows(subset: Table, table: Table, flag: str, taken: Ints, resources: R
     ours, theirs = _shared_columns(table, subset, flag)
     hashed = Passes(subset, list(theirs.columns), theirs, resources).run("Finding rows", _hashes)
     _, firsts, counts = found = np.unique(np.concatenate(list(hashed)), return_index=True, return_counts=True)
-    task = partial(_matches, found[0], counts + len(taken))
+    task = partial(_matches, found[0], counts + len(taken) + 1)
     matches = Passes(table, list(ours.columns), ours, resources).run("Finding rows", task)
     rows, which = map(np.concatenate, zip(*matches, strict=True))
+    if len(ours.columns) < len(table.schema) and (
+        alike := int((np.bincount(which, minlength=len(counts)) > counts).sum())
+    ):
+        log.warning(
+            "%s of %s fit several rows on the shared columns. The first are taken.", counted(alike, "row"), subset.name
+        )
     order = np.lexsort((rows, np.isin(rows, taken), which))
     rows, which = _first_of_each(rows[order], which[order], counts)
     if (lacking := counts - np.bincount(which, minlength=len(counts))).any():
         first = firsts[lacking > 0].min()
         cause = f"{table.name} lacks {counted(int(lacking.sum()), 'row')} of {subset.name}, such as row {first}"
         if flag == _KEEP:
-            raise CoresetError(f"{cause}. Undo any edits to the shared columns, or give {_KEEP} the row numbers.")
+            raise CoresetError(f"{cause}. Remove any column that was edited, or give {_KEEP} the row numbers.")
         log.warning("%s, so %s passes over them.", cause, flag)
     return np.sort(rows)
 
@@ -112,7 +125,7 @@ def _as_key(sample: Sample, name: str) -> Column:
 
 
 def _is_missing(sample: Sample, name: str, column: Column) -> Any:
-    return hash_cells(sample.cells[name], column.spelling, column.cased) == 0
+    return hash_cells(sample.cells[name], column.spelling, column.cased, roughly=True) == 0
 
 
 def _was_filled_in(ours: Any, theirs: Any) -> bool:

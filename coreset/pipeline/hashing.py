@@ -22,7 +22,7 @@ class Hashed(NamedTuple):
 @dataclass(frozen=True)
 class Hasher:
     columns: dict[str, Column]  # under the table's own names
-    roughly: bool = False  # to the seven digits that outlast a spreadsheet or another parser
+    roughly: bool = False  # for rows that may have been through a spreadsheet
 
     def __call__(self, batch: pa.Table, start: int) -> Hashed:
         hashes = np.zeros(len(batch), np.uint64)

@@ -8,13 +8,14 @@ from typing import Any
 from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
-from coreset.features.kinds import Wishes, resolve_wishes
+from coreset.features.kinds import Wishes, find_columns, resolve_wishes
 from coreset.options import Columns, Constraints, Model, Resources
 from coreset.reference.model import Counts, Reference, learn
 from coreset.reference.store import FORMAT_VERSION, load_reference, to_bytes
 from coreset.runtime.cache import Cache
 from coreset.runtime.device import means_of
 from coreset.tables.joined import with_column, with_vectors
+from coreset.tables.memory import is_a
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, unique_names
@@ -39,8 +40,9 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     def named(role: str, given: Any) -> Any:
         """The column that an option means. An array is joined to the table as a new one."""
         nonlocal table
-        if given is None or isinstance(given, str) or getattr(given, "ndim", hasattr(given, "__len__")) == 0:
-            return None if given is None else original.find(given if isinstance(given, str) else int(given))
+        if _is_name(given, original):
+            return None if given is None else original.find(int(given) if hasattr(given, "__index__") else str(given))
+        _check_order(role, given, original)
         table = with_column(table, _free_name(table, role), given)
         return table.schema.names[-1]
 
@@ -52,10 +54,27 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     if columns.features is not None:
         joined.append(_free_name(table, "features"))
         table = with_vectors(table, joined[-1], columns.features)
-    drop = tuple(dict.fromkeys(map(original.find, columns.drop)))
+    drop = find_columns(original, columns.drop)
     if len(drop) == len(original.schema):
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
     return Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+
+
+def _is_name(given: Any, table: Table) -> bool:
+    if isinstance(given, tuple):  # pandas names a column of several levels so
+        return str(given) in table.schema.names
+    return isinstance(given, str) or not getattr(given, "ndim", hasattr(given, "__len__"))
+
+
+def _check_order(role: str, given: Any, table: Table) -> None:
+    """pandas pairs values with rows by the index, and scikit-learn by position. If they disagree, neither is safe."""
+    if not is_a(given, "pandas", "Series") or table.index is None or len(given) != table.row_count:
+        return
+    if not given.index.equals(table.index) and given.index.isin(table.index).all():
+        raise CoresetError(
+            f"The {role}'s index is the data's in another order. "
+            "Pass series.loc[data.index] to pair them by it, or series.to_numpy() to pair them by position."
+        )
 
 
 def _free_name(table: Table, name: str) -> str:

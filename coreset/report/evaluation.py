@@ -33,7 +33,7 @@ def score_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
             f"{own['size']:,}",
             _score(own["coreset"]),
             _score(own["random"]),
-            f"{own['worth']:,}",
+            "no clear gain" if own["outcome"] == "no clear gain" else f"{own['worth']:,}",
             f"{own['coreset']['seconds']:.2f} s",
         )
         for own in facts["sizes"]

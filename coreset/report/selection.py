@@ -9,6 +9,8 @@ _WORST = 3
 
 def show_selection(facts: dict[str, Any], stderr: bool = False) -> None:
     title = f"Chose {facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}."
+    if facts["kept"]:
+        title += f" {facts['kept']:,} were kept, and {facts['size'] - facts['kept']:,} are new."
     worst = [
         (plain(own["name"], 30), f"gap {own['gap']:.4f}", f"random {own['random']:.4f}")
         for own in facts["worst_columns"][:_WORST]

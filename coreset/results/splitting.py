@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
 from coreset.pipeline.parent import Parent
 from coreset.reference.model import Counts, Reference
 from coreset.results.columns import column_facts, worst_columns
+from coreset.tables.atomic import check_folder
 from coreset.tables.output import Output, check_output, default_output, write_rows
 from coreset.tables.table import Table
 
 Positions = NDArray[np.int64]
+
+_GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
 
 
 class Split:
@@ -54,6 +56,7 @@ class Split:
     def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Path]:
         """Write NAME.train.EXT and so on, and return their paths. A failure leaves none that was not there before."""
         paths = check_parts(self._parent.table, self.names, Path(folder), force)
+        Path(folder).mkdir(exist_ok=True)
         fresh = [path for path in paths.values() if not path.exists()]
         try:
             for name, path in paths.items():
@@ -81,7 +84,7 @@ class Split:
             "rows": table.row_count,
             "parts": parts,
             "columns": column_facts(space.columns),
-            "notes": list(table.notes),
+            "notes": [*table.notes, *[_GROUPS_NOTE] * bool(self._parent.group)],
         }
 
     def _positions(self, names: list[str]) -> Positions:
@@ -90,9 +93,9 @@ class Split:
 
 def check_parts(table: Table, names: list[str], folder: Path, force: bool) -> dict[str, Path]:
     """Each part's path, once it is known that all can be written."""
-    if not folder.is_dir():
-        raise CoresetError(f"There is no folder {folder} to write the parts to. Make it, or give -o another.")
     paths = {name: folder / default_output(table, name) for name in names}
-    for path in paths.values():
+    if not folder.exists():
+        check_folder(folder)
+    for path in paths.values() if folder.exists() else ():
         check_output(table, Output(path, force))
     return paths

@@ -24,6 +24,7 @@ class Lanes(NamedTuple):
     codes: NDArray[np.uint8]
     weights: NDArray[np.uint16]  # half the squared distance that a mismatch of each code adds
     scratch: NDArray[np.uint16]
+    bend: np.float32
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,17 @@ class Cloud:
     coordinates: NDArray[np.float32]
     codes: NDArray[np.uint8]
     gaps: NDArray[np.float32]  # the squared distance that a mismatch of each code adds
+    bend: float = 0.0  # a distance d counts as d / (1 + bend d), so that near rows matter more and far ones less
 
     def __len__(self) -> int:
         return self.codes.shape[1]
 
+    @property
+    def dimensions(self) -> int:
+        return len(self.coordinates) + len(self.codes)
+
     def take(self, places: Ints) -> "Cloud":
-        return Cloud(self.coordinates.take(places, 1), self.codes.take(places, 1), self.gaps)
+        return Cloud(self.coordinates.take(places, 1), self.codes.take(places, 1), self.gaps, self.bend)
 
     def lanes(self) -> Lanes:
         width = whole_lanes(len(self))
@@ -48,7 +54,7 @@ class Cloud:
         coordinates[: len(self.coordinates), : len(self)] = self.coordinates
         codes[: len(self.codes), : len(self)] = self.codes
         weights[: len(self.gaps)] = np.minimum(np.rint(self.gaps / 2), 2**15 - len(self.gaps) // 4)
-        return Lanes(coordinates, codes, weights, aligned((width,), np.uint16))
+        return Lanes(coordinates, codes, weights, aligned((width,), np.uint16), np.float32(self.bend))
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,10 @@ class Metric:
     bin_count: int  # on a latent axis
     label: int | None = None  # which of the categories is the label,
     target: int | None = None  # or which of the coordinates
+
+    @property
+    def has_label(self) -> bool:
+        return self.label is not None or self.target is not None
 
     def pooling(self, wanted: Floats) -> NDArray[np.uint8]:
         """Each category's code for each bin. Levels that are owed under one row share one, or none would be picked."""
@@ -108,7 +118,7 @@ def _rounded_up(count: int, step: int) -> int:
 @kernel
 def distances(lanes: Any, query: int, start: int, out: Any) -> None:
     """From one row to `len(out)` rows from `start` on."""
-    coordinates, codes, weights, unlike = lanes
+    coordinates, codes, weights, unlike, bend = lanes
     for i in range(len(out)):
         unlike[i] = 0
     for k in range(0, len(codes), _UNROLLED):
@@ -127,6 +137,8 @@ def distances(lanes: Any, query: int, start: int, out: Any) -> None:
             one, two, three, last = e[i] - t, f[i] - u, g[i] - v, h[i] - m
             total += one * one + two * two + three * three + last * last
             out[i] = np.sqrt(total) if is_last else total
+    for i in range(len(out) if bend else 0):
+        out[i] /= np.float32(1) + bend * out[i]
 
 
 @kernel

@@ -14,14 +14,15 @@ from coreset.runtime.parallel import side_by_side
 from coreset.search.distance import Cloud, Metric, aligned, distances
 from coreset.search.shares import Floats, Ints
 
-_PAIRS, _LEAST_NEIGHBOURS = 32_000_000, 1_024
+_WORK = 2 * 10**9  # pairs times dimensions
+_LEAST_PAIRS, _LEAST_NEIGHBOURS = 32_000_000, 1_024
 
 
 def hardness(
     cloud: Cloud, metric: Metric, mass: Floats, candidates: Ints, random: np.random.Generator, jobs: int
 ) -> NDArray[np.float32]:
     """(2, candidates), from a random sample of the reference, by a distance that is blind to the label."""
-    count = max(_LEAST_NEIGHBOURS, _PAIRS // len(candidates))
+    count = max(_LEAST_NEIGHBOURS, max(_LEAST_PAIRS, _WORK // (cloud.dimensions + 4)) // len(candidates))
     neighbours = np.argsort(random.standard_exponential(len(mass)) / np.maximum(mass, 1e-30))[:count]
     both = cloud.take(np.concatenate([neighbours, candidates]))
     labels, cap = np.zeros(len(both), np.float32), 1.0

@@ -7,7 +7,6 @@ import numpy as np
 from coreset.search.pool import Mask, Pool
 from coreset.search.shares import Floats, Ints, order_by, round_fairly, run_starts, share_out, stable_order
 
-_CANDIDATES_A_ROW = 8
 _LEAST_CANDIDATES = 2_000
 
 
@@ -42,7 +41,7 @@ class Layout:
     stands_for: Floats  # how many slots each candidate stands for; 0 if it is only there as the best trial's
 
 
-def lay_out(goal: Goal, stratum: Ints, shard: Ints, random: np.random.Generator) -> Layout:
+def lay_out(goal: Goal, stratum: Ints, shard: Ints, random: np.random.Generator, candidates_a_row: int) -> Layout:
     """A cell is one stratum's free rows in one shard. Its quota starts with the best trial's rows in it."""
     shards, free = int(shard.max()) + 1, np.flatnonzero(goal.chance)
     waits = random.standard_exponential(len(free)) * goal.chance.max() / goal.chance[free]
@@ -51,7 +50,7 @@ def lay_out(goal: Goal, stratum: Ints, shard: Ints, random: np.random.Generator)
     free, starts = free[order], run_starts(cell_key[order])
     sizes = np.diff(starts, append=len(free))
     quota = _cell_quotas(goal, stratum, shard, free, starts, sizes, random)
-    offered = np.minimum(sizes, quota * max(_CANDIDATES_A_ROW, _LEAST_CANDIDATES // int(quota.sum())))
+    offered = np.minimum(sizes, quota * max(candidates_a_row, _LEAST_CANDIDATES // int(quota.sum())))
     by_shard = stable_order(shard[free[starts]])
     quota, offered, starts = quota[by_shard], offered[by_shard], starts[by_shard]
     firsts = np.cumsum(offered) - offered

@@ -1,11 +1,13 @@
 """Improve the best trial by swaps: within shards for the joint distribution, then across them for the histograms."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.parallel import side_by_side
 from coreset.search.axes import Wanted, column_axes, latent_axes, trait_axis
-from coreset.search.distance import Cloud, Metric
+from coreset.search.distance import Cloud, Metric, cross_distances
 from coreset.search.hardness import hardness
 from coreset.search.histograms import Histograms
 from coreset.search.layout import Goal, Layout, goal_of, lay_out
@@ -16,8 +18,11 @@ from coreset.search.swaps import Offers, descend, survey
 
 # A shard's edge costs more energy the more dimensions it has, and time grows with its size.
 _SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 900)
+_CANDIDATES = 8  # for each row owed
+# Models of labelled images and text learn more from rows that are matched to their near neighbours.
+_WIDE, _WIDE_CANDIDATES, _BEND = 64, 12, 1.5
 # Weights in the last pass. These are shares of the usual distance between any two rows,
-_COLUMNS, _HARDNESS = 2.0, (0.3, 0.2, 0.5)
+_COLUMNS, _HARDNESS = 2.0, (0.9, 0.3, 1.5)
 # and these of that between neighbours, which is what a swap costs.
 _LATENT, _ISOLATION = 0.15, 0.15
 _ROWS_IN_CLASS = (15, 35)
@@ -37,18 +42,20 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     if not goal.start.any():
         return pool.drawn
     cloud = metric.cloud(pool.coordinates, pool.bins, wanted.columns)
-    shard_rows = np.clip(_SHARD_ROWS_A_DIMENSION * (len(cloud.coordinates) + len(cloud.codes)), *_SHARD_ROWS)
-    layout = lay_out(goal, pool.stratum, cut(cloud, goal.chance, shard_rows, random), random)
-    offers, nearest, reach = _solve_shards(cloud, goal.mass, layout, jobs)
+    shard = cut(cloud, goal.chance, np.clip(_SHARD_ROWS_A_DIMENSION * cloud.dimensions, *_SHARD_ROWS), random)
+    is_local = metric.has_label and cloud.dimensions >= _WIDE
+    layout = lay_out(goal, pool.stratum, shard, random, _WIDE_CANDIDATES if is_local else _CANDIDATES)
+    bent = replace(cloud, bend=_BEND / _usual_distance(cloud)) if is_local else cloud
+    offers, nearest, reach = _solve_shards(bent, goal.mass, layout, jobs)
     local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
     axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
     axes.append(latent_axes(pool, wanted.latent, goal, layout, _LATENT * local))
-    if metric.label is None and metric.target is None:
+    if not metric.has_label:
         axes += [trait_axis(nearest, layout, _ISOLATION * local)] * (len(layout.chosen) < _SMALL_SHARE * len(pool))
     elif weight := reach * _room_for_hard_rows(metric, wanted):
         traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]
         axes += [trait_axis(own, layout, share * weight) for own, share in zip(traits, _HARDNESS, strict=True)]
-    lanes = cloud.take(layout.candidates).lanes()
+    lanes = bent.take(layout.candidates).lanes()
     histograms = Histograms(axes, layout.chosen)
     limit = offers.limit(layout.chosen, max(_LEAST_OFFERS, _OFFERS_A_ROW * len(layout.chosen)))
     for stake, stress in _SWEEPS:
@@ -62,7 +69,7 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     goal = goal_of(pool)
     if not goal.start.any():
         return pool.drawn
-    layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random)
+    layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random, _CANDIDATES)
     histograms = Histograms(column_axes(pool, metric, wanted.columns, goal, layout, 100), layout.chosen)
     nothing = np.zeros(len(layout.candidates), np.float32)
     nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing[:0]).lanes()
@@ -73,6 +80,11 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
         slots[layout.chosen] = np.arange(len(layout.chosen))
         histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
     return _result(pool, goal, layout)
+
+
+def _usual_distance(cloud: Cloud) -> float:
+    some = cloud.take(np.arange(0, len(cloud), len(cloud) // 128 + 1))
+    return float(next(cross_distances(some, some)).mean()) or 1.0
 
 
 def _room_for_hard_rows(metric: Metric, wanted: Wanted) -> float:

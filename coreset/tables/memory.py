@@ -1,7 +1,7 @@
 """Data that Python already holds. Its rows go back in the caller's own type."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from coreset.tables.arrays import ArrayTable, object_columns
 from coreset.tables.bridge import from_numpy, from_objects, from_strings
 from coreset.tables.columnar import ArrowTable
 from coreset.tables.sparse import SparseTable
-from coreset.tables.table import Rows, Table, unique_names
+from coreset.tables.table import Extra, Rows, Table, unique_names
 
 
 def is_a(data: object, module: str, *names: str) -> bool:
@@ -24,7 +24,7 @@ def open_memory(data: Any) -> Table:
     if isinstance(data, pa.Table):
         return ArrowTable(data)
     if is_a(data, "pandas", "DataFrame", "Series"):
-        return _open_pandas(data)
+        return PandasTable(data)
     if isinstance(data, np.ndarray) or is_a(data, "torch", "Tensor"):
         return _open_array(data)
     if is_a(data, "scipy.sparse", "sparray", "spmatrix"):
@@ -54,15 +54,27 @@ class Held(ArrowTable):
         return self.cut(rows, drop)
 
 
-def _open_pandas(data: Any) -> Table:
-    frame = data.to_frame() if data.ndim == 1 else data
-    names = unique_names(frame.columns)
+class PandasTable(Held):
+    """The index is not matched. One with a name is data all the same, and is written."""
 
-    def cut(rows: Rows, drop: Sequence[str]) -> Any:
-        chosen = data.take(rows)
-        return chosen.iloc[:, [name not in drop for name in names]] if drop and data.ndim == 2 else chosen
+    def __init__(self, data: Any) -> None:
+        frame = data.to_frame() if data.ndim == 1 else data
+        names, self.index = unique_names(frame.columns), frame.index
 
-    return Held(pa.Table.from_arrays([pandas_column(column) for _, column in frame.items()], names), "pandas", cut)
+        def cut(rows: Rows, drop: Sequence[str]) -> Any:
+            chosen = data.take(rows)
+            return chosen.iloc[:, [name not in drop for name in names]] if drop and data.ndim == 2 else chosen
+
+        super().__init__(pa.Table.from_arrays([pandas_column(own) for _, own in frame.items()], names), "pandas", cut)
+
+    def outgoing(self, rows: Rows, drop: Sequence[str], extra: Extra, typed: bool) -> Iterator[pa.Table]:
+        levels = [(at, str(name)) for at, name in enumerate(self.index.names) if name and name not in self.schema.names]
+        done = 0
+        for piece in super().outgoing(rows, drop, extra, typed):
+            index, done = self.index[rows[done : done + len(piece)]], done + len(piece)
+            for level, name in reversed(levels):
+                piece = piece.add_column(0, name, pandas_column(index.get_level_values(level).to_series()))
+            yield piece
 
 
 def pandas_column(column: Any) -> pa.Array:

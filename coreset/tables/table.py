@@ -36,6 +36,7 @@ class Table(ABC):
     row_bytes: int  # a row's rough size in Arrow's memory
     paths: Sequence[Path] = ()  # the files that it is read from
     notes: Sequence[str] = ()  # what was passed over, a sentence each
+    index: Any = None  # a pandas frame's
     label: str | None = None  # the column that the source itself marks as the label
     decimal: str | None = None  # the decimal mark to assume where a column's own values leave it open
     dates: str | None = None  # likewise "day-first" or "month-first"

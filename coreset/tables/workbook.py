@@ -21,6 +21,7 @@ from coreset.tables.totals import TOTALS_NOTE, ends_in_totals
 
 Grid = list[list[Any]]
 
+_COVER_ROWS = 12
 _HEAD_ROWS = 200
 
 
@@ -92,7 +93,9 @@ def _read_sheet(source: Source, wanted: str | None) -> tuple[str, Grid, list[str
         names = book.sheet_names
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         choices = (visible or names) if wanted is None else [_find_sheet(names, str(wanted), source.name)]
-        tables = (sheet for sheet in map(book.get_sheet_by_name, choices) if sheet.width > 1 and sheet.height > 1)
+        tables = (
+            sheet for sheet in map(book.get_sheet_by_name, choices) if sheet.width > 1 and sheet.height > _COVER_ROWS
+        )
         sheet = next(tables, None) or max(map(book.get_sheet_by_name, choices), key=lambda sheet: sheet.height)
         return sheet.name, sheet.to_python(skip_empty_area=False), [name for name in names if name != sheet.name]
 

@@ -55,7 +55,24 @@ def test_a_numeric_label_is_classes_only_when_it_numbers_them(values, kind):
     assert kind_of(values, label="x") == kind
 
 
+def test_repeated_values_are_an_id_when_the_name_says_so_and_they_are_many():
+    keys = RANDOM.integers(0, 900, 3_000)
+    assert kind_of(keys, "order_id") == kind_of([f"{key}@shop.example" for key in keys], "Email") == "id"
+    assert (kind_of(keys, "amount"), kind_of(keys % 30, "store_id")) == ("number", "number")
+
+
+def test_no_frequent_customer_is_named_in_a_model(tmp_path):
+    person = np.where(RANDOM.random(3_000) < 0.1, 0, RANDOM.integers(0, 1_000, 3_000))
+    people = {
+        "name": [f"Person{own} Family" for own in person],
+        "agent": [f"a{own % 5}@shop.example" for own in person],
+    }
+    coreset.fit(mixed_table(3_000).assign(**people), encoder="pca").save(path := tmp_path / "model")
+    assert [word in path.read_bytes() for word in (b"Person0", b"shop.example", b"green")] == [False, False, True]
+
+
 def test_the_user_overrules_a_kind():
+    assert kind_of(1_700_000_000 + STEPS, kinds={"x": "date"}) == "date"
     assert kind_of(STEPS % 50, kinds={"X": "category"}) == "category"
     assert kind_of(STEPS, columns=["x"]) == "number"
     with pytest.raises(CoresetError, match="holds no numbers"):
@@ -69,6 +86,7 @@ def test_the_user_overrules_a_kind():
         (["cat"] * 90 + ["CAT", " Cat\u00a0"] * 5 + ["dog"] * 100, {"cat", "dog"}),
         (["M"] * 98 + ["m"] * 2 + ["F"] * 100, {"M", "F"}),
         (["NA", "", "US", "?"] * 50, {"NA", "", "US"}),
+        (["caf\u00e9", "cafe\u0301", "tea", "ｔｅａ"] * 50, {"café", "tea"}),
         (["1", "1.0", "2", " 2"] * 50, {"1", "2"}),
     ],
 )

@@ -215,3 +215,29 @@ def test_a_size_that_whole_groups_cannot_meet_is_reported():
 def test_a_clash_is_refused_with_its_numbers(options, message):
     with pytest.raises(CoresetError, match=message):
         pick(TABLE, 100, **options)
+
+
+def test_an_earlier_subset_is_found_after_a_round_trip_through_pandas(tmp_path):
+    random = np.random.default_rng(0)
+    table = TABLE.assign(zip=random.choice(["02001", "90210", ""], 4_000), country=random.choice(["NA", "US"], 4_000))
+    table.to_csv(parent := tmp_path / "parent.csv", index=False)
+    first = pick(parent, 100)
+    first.write(done := tmp_path / "done.csv")
+    pd.read_csv(done).to_csv(done, index=False)
+    assert pick(parent, 100, keep_rows=done).indices.tolist() == first.indices.tolist()
+
+
+def test_kept_rows_that_fit_several_are_reported(caplog):
+    assert pick(TABLE, 50, keep_rows=TABLE[["colour", "kind"]][:1]).indices[0] == 0
+    assert "fit several rows" in caplog.text
+
+
+def test_a_pandas_index_names_rows_by_their_labels():
+    shuffled = TABLE.sample(frac=1, random_state=0)
+    assert set(pick(shuffled, 60, keep_rows=TABLE.index[:50]).rows.index) > set(range(50))
+
+
+@pytest.mark.parametrize("role", ["label", "weights", "group"])
+def test_a_series_in_another_order_is_refused(role):
+    with pytest.raises(CoresetError, match="another order"):
+        pick(TABLE.sample(frac=1, random_state=0), 50, **{role: TABLE["visits"]})

@@ -36,7 +36,7 @@ def test_an_outlier_a_tiny_scale_and_a_huge_offset_spoil_nothing(outlier):
     points = normal(5_000, 4)
     awkward = points * [1, 1e-6, 1, 1] + [0, 0, 1.7e9, 0]
     awkward[0, 0] = outlier
-    assert energy_ratio(points, pick(awkward, 250).indices) < 0.15
+    assert energy_ratio(points, pick(awkward, 250).indices) < 1.2 * energy_ratio(points, pick(points, 250).indices)
 
 
 def test_a_class_of_one_in_a_thousand_gets_a_row():
