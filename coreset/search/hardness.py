@@ -15,7 +15,7 @@ from coreset.search.distance import Cloud, Metric, aligned, distances
 from coreset.search.shares import Floats, Ints
 
 _WORK = 2 * 10**9  # pairs times dimensions
-_LEAST_PAIRS, _LEAST_NEIGHBOURS = 32_000_000, 1_024
+_LEAST_PAIRS, _LEAST_NEIGHBOURS = 64_000_000, 1_024
 
 
 def hardness(

@@ -1,39 +1,41 @@
 """Improve the best trial by swaps: within shards for the joint distribution, then across them for the histograms."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.runtime.parallel import side_by_side
 from coreset.search.axes import Wanted, column_axes, latent_axes, trait_axis
 from coreset.search.distance import Cloud, Metric, cross_distances
 from coreset.search.hardness import hardness
-from coreset.search.histograms import Histograms
+from coreset.search.histograms import Axes, Histograms
 from coreset.search.layout import Goal, Layout, goal_of, lay_out
 from coreset.search.pool import Mask, Pool
 from coreset.search.shards import cut
-from coreset.search.shares import Floats
-from coreset.search.swaps import Offers, descend, survey
+from coreset.search.solving import solve_shards
+from coreset.search.swaps import Offers
 
 # A shard's edge costs more energy the more dimensions it has, and time grows with its size.
 _SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 900)
-_CANDIDATES = 8  # for each row owed
-# Models of labelled images and text learn more from rows that are matched to their near neighbours.
-_WIDE, _WIDE_CANDIDATES, _BEND = 64, 12, 1.5
-# Weights in the last pass. These are shares of the usual distance between any two rows,
-_COLUMNS, _HARDNESS = 2.0, (0.9, 0.3, 1.5)
-# and these of that between neighbours, which is what a swap costs.
-_LATENT, _ISOLATION = 0.15, 0.15
-_ROWS_IN_CLASS = (15, 35)
+_COLUMNS = 2.0  # their weight in the last pass, as a share of the usual distance between any two rows
+_LATENT, _ISOLATION = 0.15, 0.15  # as shares of that between neighbours, which is what a swap costs
 _SMALL_SHARE = 0.1  # with no label, only subsets this small, the kind that models are scored on, pay for isolation
+_ROWS_IN_CLASS = (15, 35)
 # The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
 _SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
-_OFFERS_A_ROW, _LEAST_OFFERS = (
-    1,
-    8_000,
-)  # a larger subset has no more bins to mend, so only its cheapest swaps are tried
+_OFFERS = 8_000  # or one for each row: a larger subset has no more bins to mend, so only its cheapest swaps are tried
 _BALANCING_SWEEPS = 24
+
+
+@dataclass(frozen=True)
+class _Style:
+    candidates: int  # for each row owed
+    bend: float  # of the distance, at its usual value
+    hardness: tuple[float, float, float]  # weights for the nearest row's distance, the neighbours', and their labels
+
+
+_PLAIN = _Style(8, 0, (0.9, 0.3, 1.5))
+# Models of labelled images and text learn more from rows that are matched to their near neighbours.
+_WIDE, _WIDE_DIMENSIONS = _Style(12, 0.7, (0.2, 0.1, 1.5)), 64
 
 
 def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator, jobs: int) -> Mask:
@@ -42,26 +44,29 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     if not goal.start.any():
         return pool.drawn
     cloud = metric.cloud(pool.coordinates, pool.bins, wanted.columns)
+    style = _WIDE if metric.has_label and cloud.dimensions >= _WIDE_DIMENSIONS else _PLAIN
     shard = cut(cloud, goal.chance, np.clip(_SHARD_ROWS_A_DIMENSION * cloud.dimensions, *_SHARD_ROWS), random)
-    is_local = metric.has_label and cloud.dimensions >= _WIDE
-    layout = lay_out(goal, pool.stratum, shard, random, _WIDE_CANDIDATES if is_local else _CANDIDATES)
-    bent = replace(cloud, bend=_BEND / _usual_distance(cloud)) if is_local else cloud
-    offers, nearest, reach = _solve_shards(bent, goal.mass, layout, jobs)
+    layout = lay_out(goal, pool.stratum, shard, random, style.candidates)
+    bent = replace(cloud, bend=style.bend / _usual_distance(cloud)) if style.bend else cloud
+    offers, nearest, reach = solve_shards(bent, goal.mass, layout, jobs)
     local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
     axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
-    axes.append(latent_axes(pool, wanted.latent, goal, layout, _LATENT * local))
-    if not metric.has_label:
-        axes += [trait_axis(nearest, layout, _ISOLATION * local)] * (len(layout.chosen) < _SMALL_SHARE * len(pool))
-    elif weight := reach * _room_for_hard_rows(metric, wanted):
+    if not metric.has_label and len(layout.chosen) < _SMALL_SHARE * len(pool):
+        axes.append(trait_axis(nearest, layout, _ISOLATION * local))
+    if metric.has_label and (weight := reach * _room_for_hard_rows(metric, wanted)):
         traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]
-        axes += [trait_axis(own, layout, share * weight) for own, share in zip(traits, _HARDNESS, strict=True)]
-    lanes = bent.take(layout.candidates).lanes()
-    histograms = Histograms(axes, layout.chosen)
-    limit = offers.limit(layout.chosen, max(_LEAST_OFFERS, _OFFERS_A_ROW * len(layout.chosen)))
-    for stake, stress in _SWEEPS:
-        histograms.stress(len(pool.latent), stress)
-        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake, limit)
+        axes += [trait_axis(own, layout, share * weight) for own, share in zip(traits, style.hardness, strict=True)]
+    _last_pass([*axes, latent_axes(pool, wanted.latent, goal, layout, _LATENT * local)], bent, layout, offers)
     return _result(pool, goal, layout)
+
+
+def _last_pass(axes: list[Axes], cloud: Cloud, layout: Layout, offers: Offers) -> None:
+    """The latent axes come last."""
+    histograms, lanes = Histograms(axes, layout.chosen), cloud.take(layout.candidates).lanes()
+    limit = offers.limit(layout.chosen, max(_OFFERS, len(layout.chosen)))
+    for stake, stress in _SWEEPS:
+        histograms.stress(len(axes[-1].bins), stress)
+        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake, limit)
 
 
 def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator) -> Mask:
@@ -69,7 +74,7 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     goal = goal_of(pool)
     if not goal.start.any():
         return pool.drawn
-    layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random, _CANDIDATES)
+    layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random, _PLAIN.candidates)
     histograms = Histograms(column_axes(pool, metric, wanted.columns, goal, layout, 100), layout.chosen)
     nothing = np.zeros(len(layout.candidates), np.float32)
     nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing[:0]).lanes()
@@ -99,32 +104,3 @@ def _result(pool: Pool, goal: Goal, layout: Layout) -> Mask:
     chosen = np.zeros(len(pool), bool)
     chosen[layout.candidates[layout.chosen]] = True
     return (pool.chance > 0) & ~chosen if goal.flipped else chosen
-
-
-def _solve_shards(cloud: Cloud, mass: Floats, layout: Layout, jobs: int) -> tuple[Offers, NDArray[np.float32], float]:
-    """Improves `layout.chosen` in place. Also gives each candidate's isolation, and the usual distance between rows."""
-    slot_bounds = np.searchsorted(layout.firsts, layout.bounds)
-    count = len(layout.candidates)
-    offers = Offers(np.empty(count, np.float32), np.empty(count, np.int64), np.empty(count, np.float32))
-    nearest = np.empty(count, np.float32)
-
-    def solve(shard: int) -> float:
-        own, slots = slice(*layout.bounds[shard : shard + 2]), slice(*slot_bounds[shard : shard + 2])
-        places = np.concatenate([layout.candidates[own], layout.others[slice(*layout.other_bounds[shard : shard + 2])]])
-        local, chosen = cloud.take(places).lanes(), layout.chosen[slots] - own.start
-        field, nearest[own] = survey(local, _adding_up(mass[places], len(chosen)), own.stop - own.start)
-        found = descend(local, field, chosen, layout.firsts[slots] - own.start, layout.stops[slots] - own.start)
-        layout.chosen[slots] = chosen + own.start
-        offers.cost[own], offers.slot[own], offers.link[own] = found.cost, found.slot + slots.start, found.link
-        return float(np.abs(field).mean())
-
-    sizes = np.diff(slot_bounds)
-    largest_first = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    reach = sum(side_by_side(solve, largest_first, jobs)) / len(layout.chosen)
-    return offers, nearest, reach or 1.0
-
-
-def _adding_up(mass: Floats, total: int) -> Floats:
-    """The energy is a distance only between two things of equal mass."""
-    positive = np.maximum(mass, 0) if mass.max() > 0 else np.ones(len(mass))
-    return mass + positive * ((total - mass.sum()) / positive.sum())
