@@ -13,7 +13,10 @@ from coreset.options import flag_of
 Command = Callable[..., None]
 
 Data = Annotated[
-    list[str], typer.Argument(help="A file, several, a glob, a folder, or - for standard input.", show_default=False)
+    list[str],
+    typer.Argument(
+        metavar="DATA...", help="A file, several, a glob, a folder, or - for standard input.", show_default=False
+    ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]

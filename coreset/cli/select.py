@@ -40,7 +40,8 @@ def select(
     data: Annotated[
         list[str] | None,
         typer.Argument(
-            help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example."
+            metavar="[DATA]...",
+            help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example.",
         ),
     ] = None,
     size: Annotated[str, typer.Option(metavar="N", help="A count, or a share such as 5%.")] = "1000",

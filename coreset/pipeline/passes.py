@@ -16,7 +16,7 @@ from coreset.options import Resources
 from coreset.runtime.device import sharing_scratch
 from coreset.runtime.kernel import announcing_compiles
 from coreset.runtime.memory import parse_bytes, spare_bytes
-from coreset.runtime.parallel import in_threads, job_count, serial_blas
+from coreset.runtime.parallel import abandonable, in_threads, job_count, serial_blas
 from coreset.runtime.progress import advance, listening
 from coreset.tables.table import Table
 
@@ -106,7 +106,7 @@ class Passes(Generic[Part]):
     def _elsewhere(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
         work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)
         tasks = (delayed(work)(start, brief) for start, brief in zip(self.starts, briefs, strict=False))
-        return iter(Parallel(-1, return_as="generator", batch_size=1)(tasks))
+        return abandonable(Parallel(-1, return_as="generator", batch_size=1)(tasks))
 
     def _here(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
         jobs, may_keep = self._room

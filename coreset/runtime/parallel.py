@@ -1,6 +1,7 @@
 """Tasks on joblib's threads, with results that do not depend on how many there are."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -19,7 +20,18 @@ _holds: list[Any] = []
 def in_threads(task: Callable[[Any], Result], items: Iterable[Any], jobs: int) -> Iterator[Result]:
     """The task's result for each item, in order. Items are drawn only as threads come free."""
     pool = Parallel(jobs, require="sharedmem", return_as="generator", batch_size=1, pre_dispatch="n_jobs")
-    return iter(pool(delayed(task)(item) for item in items))
+    return abandonable(pool(delayed(task)(item) for item in items))
+
+
+def abandonable(results: Generator[Result, None, None]) -> Iterator[Result]:
+    """joblib warns of results that go unused, which would follow every error raised between two of them."""
+    for result in results:
+        try:
+            yield result
+        except GeneratorExit:
+            with warnings.catch_warnings(action="ignore"):
+                results.close()
+            raise
 
 
 def side_by_side(task: Callable[[Any], Result], items: Sequence[Any], jobs: int) -> list[Result]:

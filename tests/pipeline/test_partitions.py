@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -126,3 +127,12 @@ def test_split_holds_across_partitions(sorted_table, small_partitions):
         np.ptp(pd.DataFrame([sorted_table["kind"][fold].value_counts() for fold in parts.folds]).to_numpy(), 0).max()
         <= 1
     )
+
+
+def test_too_many_strata_are_refused_midway_with_no_warning(small_partitions, monkeypatch, recwarn):
+    small_partitions(1_500)
+    monkeypatch.setattr("coreset.pipeline.census.MOST_STRATA", 50)
+    with pytest.raises(CoresetError, match="over 50 strata"):
+        pick(mixed_table(5_000), 10, label="height", kinds={"height": "category"}, jobs=2)
+    gc.collect()
+    assert not recwarn.list

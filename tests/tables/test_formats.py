@@ -121,7 +121,8 @@ def test_a_sparse_archive_comes_back_sparse(tmp_path):
 
 def test_a_sheet_is_read_below_its_title_and_written_alone(tmp_path, read):
     book = openpyxl.Workbook()
-    book.active.append(["A cover"])
+    for row in (["Item", "Value"], ["Author", "Sales"], ["Year", 2024]):
+        book.active.append(row)
     sheet, moment = book.create_sheet("Sales"), datetime(2024, 5, 6, 7, 8)
     for row in (["Title"], [], ["code", "n", "at"], ["007", 1, moment], [], ["x", 2.5, None], [], ["Source: us"]):
         sheet.append(row)
