@@ -58,30 +58,39 @@ def take_census(
     passes: Passes[Part], encoding: Encoding, marks: Marks | None = None, likeness: Likeness | None = None
 ) -> Census:
     reference, marks = encoding.reference, marks or Marks()
-    briefs = marks.across(passes.starts)
+    levels = [_Levels(key.column.cased) for key in encoding.roles.keys] or [_Levels(cased=True)]
     counts, strays, keys, sums = reference.counts, Strays(), [], []
-    cased = [key.column.cased for key in encoding.roles.keys] or [True]
-    levels: list[dict[str, tuple[int, str]]] = [{} for _ in cased]
-    for tally in passes.run("Counting", partial(_tally, reference, likeness), briefs):
+    for tally in passes.run("Counting", partial(_tally, reference, likeness), marks.across(passes.starts)):
         counts = tally.counts + counts if tally.counts and counts else counts or tally.counts
         add_strays(strays, tally.strays)
-        for own, names, known, is_cased in zip(tally.keys, tally.levels, levels, cased, strict=False):
-            numbers = {
-                level: known.setdefault(fold(names[level], is_cased), (len(known), names[level]))[0]
-                for level in np.unique(own).tolist()
-            }
-            own[:] = [numbers[level] for level in own.tolist()]
-        _check_strata(max(tally.keys.shape[1], *map(len, levels)), encoding)
-        keys.append(tally.keys)
+        numbered = [
+            known.number(own, names) for known, own, names in zip(levels, tally.keys, tally.levels, strict=False)
+        ]
+        keys.append(np.array([*numbered, tally.keys[-1]]))
         sums.append(tally.sums)
-    every = np.hstack(keys)
+        _check_strata(max(tally.keys.shape[1], *(len(known.names) for known in levels)), encoding)
+    every, bounds = np.hstack(keys), np.cumsum([0, *(own.shape[1] for own in keys)])
     stratum = combinations(every)
     _check_strata(int(stratum.max()), encoding)
     assert counts is not None
-    return Census(
-        counts, strays, [name for _, name in levels[0].values()], every[:, np.unique(stratum, return_index=True)[1]],
-        stratum, np.hstack(sums), np.cumsum([0, *(own.shape[1] for own in keys)]),
-    )  # fmt: skip
+    distinct = every[:, np.unique(stratum, return_index=True)[1]]
+    return Census(counts, strays, levels[0].names, distinct, stratum, np.hstack(sums), bounds)
+
+
+class _Levels:
+    """One key's levels, numbered in the order in which the partitions bring them."""
+
+    def __init__(self, cased: bool):
+        self.cased, self.names, self._numbers = cased, list[str](), dict[str, int]()
+
+    def number(self, levels: Ints, names: list[str]) -> Ints:
+        """A partition's own numbers as the whole parent's."""
+        numbers = np.zeros(len(names), np.int64)
+        for level in np.unique(levels).tolist():
+            numbers[level] = self._numbers.setdefault(fold(names[level], self.cased), len(self.names))
+            if numbers[level] == len(self.names):
+                self.names.append(names[level])
+        return numbers[levels]
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,7 @@ def _tally(reference: Reference, likeness: Likeness | None, part: Part, marks: M
     weight, appeal, pinned = standing_of(part, marks, likeness)
     sums = [np.bincount(part.stratum, own) for own in (None, weight, appeal + weight * pinned, appeal > 0, pinned)]
     counts = None if reference.counts else reference.count(part.points.bins, part.latent)
-    return _Tally(counts, part.points.strays, part.keys.copy(), part.levels, np.array(sums, float))
+    return _Tally(counts, part.points.strays, part.keys, part.levels, np.array(sums, float))
 
 
 def _check_strata(count: int, encoding: Encoding) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +26,7 @@ from coreset.search.settling import settle
 from coreset.search.shares import Floats, Ints
 
 AS_DRAWN, REFINE, BALANCE, SPREAD = "as drawn", "refine", "balance", "spread"
-ROUND_VALUES = 10_000_000  # what the search holds at once
+_ROUND_VALUES = 10_000_000  # what the search holds at once
 _POOL_FACTOR, _LEAST_POOL = 16, 16_384
 _ROUND_ROWS = (40_000, 300_000)
 
@@ -61,8 +60,9 @@ def choose(
     if plan.target:
         wanted = reference.count(plan.target.bins, plan.target.latent, plan.target.mass)
     trial = partial(_try, reference, trials, passes.inner_jobs, wanted is None)
-    latent, weighted = reduce(_add_tries, passes.run("Trials", trial, plan.briefs))
+    latent, weighted = reduce(_Tried.plus, passes.run("Trials", trial, plan.briefs))
     wanted = wanted or weighted
+    assert wanted is not None
     scorer = Scorer(wanted.latent, scoring)
     scores = scorer(latent)
     job = _Job(reference, metric_of(reference.space, reference.bin_count), way, int(np.argmin(scores)), plan.size)
@@ -72,17 +72,19 @@ def choose(
     return Outcome(chosen, wanted, scorer, scores, way == REFINE)
 
 
-def _try(
-    reference: Reference, trials: int, jobs: int, weigh: bool, part: Part, brief: Brief
-) -> tuple[NDArray[Any], Any]:
+class _Tried(NamedTuple):
+    latent: NDArray[Any]  # every trial's counts
+    weighted: Counts | None  # the reference's, if they are not known yet
+
+    def plus(self, other: "_Tried") -> "_Tried":
+        return _Tried(self.latent + other.latent, self.weighted and other.weighted and self.weighted + other.weighted)
+
+
+def _try(reference: Reference, trials: int, jobs: int, weigh: bool, part: Part, brief: Brief) -> _Tried:
     pool, lottery = brief.stage(part)
     counts = lottery.count(pool.latent, reference.bin_count, trials, jobs)
     pinned = count_bins(pool.latent.take(brief.marks.pinned, 1), reference.bin_count)
-    return counts + pinned, reference.count(pool.bins, pool.latent, pool.mass) if weigh else None
-
-
-def _add_tries(one: tuple[NDArray[Any], Any], other: tuple[NDArray[Any], Any]) -> tuple[NDArray[Any], Any]:
-    return one[0] + other[0], one[1] and one[1] + other[1]
+    return _Tried(counts + pinned, reference.count(pool.bins, pool.latent, pool.mass) if weigh else None)
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class _Job:
 
     def _search(self, pool: Pool, counts: Counts, random: np.random.Generator, jobs: int, whole: _Whole | None) -> Mask:
         scale = (pool.drawn.sum() + pool.pinned.sum()) / (counts.rows or 1)
-        wanted = Wanted(counts.latent * scale, counts.columns * scale)
+        wanted = Wanted(counts.latent * scale, counts.columns * scale, whole is not None)
         if self.way == BALANCE:
             return balance(pool, self.metric, wanted, random)
         chosen = refine(pool, self.metric, wanted, random, jobs)
@@ -154,7 +156,7 @@ def _improve(passes: Passes[Part], plan: Plan, job: _Job, whole: _Whole | None) 
     """Partitions are thinned, and as many as the search can hold are refined together, in a round."""
     space, rows = job.reference.space, passes.table.row_count
     width = space.dimensions + len(space.axes) // 2
-    room = float(np.clip(ROUND_VALUES // max(1, width), *_ROUND_ROWS))
+    room = float(np.clip(_ROUND_VALUES // max(1, width), *_ROUND_ROWS))
     pooled = min(rows, job.factor * job.size)
     if job.way in (AS_DRAWN, SPREAD) or (pooled > room and pooled / len(plan.briefs) > room / 2):
         return collect(passes.run("Refining", partial(job.alone, passes.inner_jobs), plan.briefs))
@@ -168,15 +170,16 @@ def _improve(passes: Passes[Part], plan: Plan, job: _Job, whole: _Whole | None) 
             if rounds == 1:
                 advance("Refining")
             yield job.finish(pool, plan.briefs[own[0]].seed, jobs, whole if rounds == 1 else None)
-        next(pools, None)
+        next(pools, None)  # so that the pass ends
 
     return collect(finished())
 
 
 def collect(found: Iterator[Chosen]) -> Chosen:
-    rows, strata, counts = [], [], list[Counts]()
+    rows, strata, counts = [], [], None
     for chosen in found:
         rows.append(chosen.rows)
         strata.append(chosen.strata.astype(np.uint16))  # there are few, and a large subset has many rows
-        counts = [reduce(add, [*counts, chosen.counts])]
-    return Chosen(np.concatenate(rows), np.concatenate(strata), counts[0])
+        counts = counts + chosen.counts if counts else chosen.counts
+    assert counts is not None
+    return Chosen(np.concatenate(rows), np.concatenate(strata), counts)

@@ -21,27 +21,21 @@ _ORIGINAL_LAYERS, _ORIGINAL_EPOCHS, _ORIGINAL_BATCH, _ORIGINAL_RATE = (400, 30),
 def train(inputs: Matrix, options: Model) -> tuple[list[Layer], list[Layer]]:
     """The encoding and the decoding layers. torch's own random state is never touched."""
     random, device = np.random.default_rng(0), torch_device(options.device)
-    widths = [inputs.shape[1], *hidden_widths(inputs.shape[1], options), options.latent_dim]
+    widths = [inputs.shape[1], *_hidden_widths(inputs.shape[1], options), options.latent_dim]
     shapes = [*pairwise(widths), *pairwise(widths[::-1])]
     batch = options.batch_size or (_ORIGINAL_BATCH if options.original else _BATCH)
     epochs = options.epochs or (_ORIGINAL_EPOCHS if options.original and not options.steps else 0)
     steps = epochs * ceil(len(inputs) / batch) or options.steps or _STEPS
     with one_thread(), torch.inference_mode(False), torch.enable_grad():
-        layers = [
-            [torch.from_numpy(part).to(device).requires_grad_() for part in _fresh(*shape, random)] for shape in shapes
-        ]
-        _descend(
-            layers,
-            torch.from_numpy(np.ascontiguousarray(inputs)).to(device),
-            islice(_batches(len(inputs), batch, random), steps),
-            steps,
-            options.original,
-        )
+        starts = [_fresh(*shape, random) for shape in shapes]
+        layers = [[torch.from_numpy(part).to(device).requires_grad_() for part in start] for start in starts]
+        rows = torch.from_numpy(np.ascontiguousarray(inputs)).to(device)
+        _descend(layers, rows, islice(_batches(len(inputs), batch, random), steps), steps, options.original)
     trained = [(weights.detach().cpu().numpy(), biases.detach().cpu().numpy()) for weights, biases in layers]
     return trained[: len(widths) - 1], trained[len(widths) - 1 :]
 
 
-def hidden_widths(inputs: int, options: Model) -> tuple[int, ...]:
+def _hidden_widths(inputs: int, options: Model) -> tuple[int, ...]:
     return tuple(options.layers) or (_ORIGINAL_LAYERS if options.original else (min(256, max(64, 4 * inputs)),))
 
 

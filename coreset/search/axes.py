@@ -23,6 +23,7 @@ class Wanted:
 
     latent: Floats
     columns: Floats
+    is_whole: bool  # or else one round's part of it
 
 
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> list[Axes]:

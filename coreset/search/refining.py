@@ -18,7 +18,9 @@ from coreset.search.swaps import Offers
 _SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 900)
 _COLUMNS = 2.0  # their weight in the last pass, as a share of the usual distance between any two rows
 _LATENT, _ISOLATION = 0.15, 0.15  # as shares of that between neighbours, which is what a swap costs
-_SMALL_SHARE = 0.1  # with no label, only subsets this small, the kind that models are scored on, pay for isolation
+# With no label, isolation is matched in subsets this small, the kind that models are scored on, and in rounds of a
+# large one, whose biases would add up.
+_SMALL_SHARE = 0.1
 _ROWS_IN_CLASS = (15, 35)
 # The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
 _SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
@@ -51,7 +53,7 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
     offers, nearest, reach = solve_shards(bent, goal.mass, layout, jobs)
     local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
     axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
-    if not metric.has_label and len(layout.chosen) < _SMALL_SHARE * len(pool):
+    if not metric.has_label and (len(layout.chosen) < _SMALL_SHARE * len(pool) or not wanted.is_whole):
         axes.append(trait_axis(nearest, layout, _ISOLATION * local))
     if metric.has_label and (weight := reach * _room_for_hard_rows(metric, wanted)):
         traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]

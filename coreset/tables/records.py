@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Positions = NDArray[np.int64]
 
-LF, CR, SPACE, TAB = b"\n\r \t"
+LF, CR, SPACE = b"\n\r "
 
 
 @dataclass(frozen=True)
