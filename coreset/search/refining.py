@@ -37,7 +37,7 @@ class _Style:
 
 _PLAIN = _Style(8, 0, (0.9, 0.3, 1.5))
 # Models of labelled images and text learn more from rows that are matched to their near neighbours.
-_WIDE, _WIDE_DIMENSIONS = _Style(12, 0.7, (0.2, 0.1, 1.5)), 64
+_WIDE, _WIDE_DIMENSIONS = _Style(12, 0.4, (0.5, 0.2, 0.7)), 64
 
 
 def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator, jobs: int) -> Mask:
