@@ -20,30 +20,28 @@ from benchmarks.quality import column_gap
 from coreset.pipeline.scoring import Exam, quick_models
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
-_SEEDS = 4
+_SEEDS = 6
 
 
-def worth(folder, sizes):
+def worth(folder, sizes, rivalled):
     for size in sizes:
         rows = []
         for name in data.names_in(folder, data.LABELS):
             labelled = Labelled(folder, name, most=20_000)
             if size <= 0.7 * len(labelled.table):
-                rows.append({f"{size:,} rows": name, **_worth_of(labelled, size)})
+                rows.append({f"{size:,} rows": name, **_worth_of(labelled, size, _RIVALS if rivalled else {})})
         medians = {key: float(np.median([row[key] for row in rows])) if "x" in key else "" for key in list(rows[0])[1:]}
         data.print_table([*rows, {f"{size:,} rows": "median", **medians}])
 
 
-def _worth_of(labelled, size):
+def _worth_of(labelled, size, ways):
     ours, theirs = (
         [labelled.score(labelled.coreset(size, seed)) for seed in range(_SEEDS)],
         labelled.random_scores(size),
     )
     noise = np.sqrt(np.var(ours, ddof=1) / len(ours) + np.var(theirs, ddof=1) / len(theirs))
     points = labelled.points_with_label()
-    others = {
-        f"{name} x": labelled.worth(labelled.score(choose(points, size)), size) for name, choose in _RIVALS.items()
-    }
+    others = {f"{name} x": labelled.worth(labelled.score(choose(points, size)), size) for name, choose in ways.items()}
     gain = f"{np.mean(ours) - theirs.mean():+.3f} ± {noise:.3f}"
     return {"random": float(theirs.mean()), "gain": gain, "coreset x": labelled.worth(np.mean(ours), size), **others}
 
@@ -131,6 +129,7 @@ if __name__ == "__main__":
     parts = {"worth": worth, "ranking": ranking, "bias": bias, "split": split}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sizes", nargs="+", type=int, default=[200, 1_000, 5_000])
+    parser.add_argument("--no-rivals", dest="rivals", action="store_false", help="they take most of the time")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments.data, *[arguments.sizes] * (part == "worth"))
+        parts[part](arguments.data, *[arguments.sizes, arguments.rivals] * (part == "worth"))

@@ -73,6 +73,10 @@ class Metric:
     def has_label(self) -> bool:
         return self.label is not None or self.target is not None
 
+    def parted(self, factor: float) -> NDArray[np.float32]:
+        """The gaps, with that between classes so many times as large."""
+        return np.where(np.arange(len(self.gaps)) == self.label, factor * self.gaps, self.gaps)
+
     def pooling(self, wanted: Floats) -> NDArray[np.uint8]:
         """Each category's code for each bin. Levels that are owed under one row share one, or none would be picked."""
         owed = wanted[self.category_axes, :_OTHER]

@@ -31,13 +31,15 @@ _BALANCING_SWEEPS = 24
 @dataclass(frozen=True)
 class _Style:
     candidates: int  # for each row owed
+    parting: float  # a factor for the squared distance between classes
     bend: float  # of the distance, at its usual value
     hardness: tuple[float, float, float]  # weights for the nearest row's distance, the neighbours', and their labels
 
 
-_PLAIN = _Style(8, 0, (0.9, 0.3, 1.5))
+# Models learn more when each class of a table is matched by itself, and no shard's edge runs through it.
+_PLAIN = _Style(8, 6, 0, (0.7, 0.2, 1.5))
 # Models of labelled images and text learn more from rows that are matched to their near neighbours.
-_WIDE, _WIDE_DIMENSIONS = _Style(12, 0.4, (0.5, 0.2, 0.7)), 64
+_WIDE, _WIDE_DIMENSIONS = _Style(12, 1, 0.4, (0.5, 0.2, 0.7)), 64
 
 
 def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator, jobs: int) -> Mask:
@@ -47,6 +49,7 @@ def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generat
         return pool.drawn
     cloud = metric.cloud(pool.coordinates, pool.bins, wanted.columns)
     style = _WIDE if metric.has_label and cloud.dimensions >= _WIDE_DIMENSIONS else _PLAIN
+    cloud = replace(cloud, gaps=metric.parted(style.parting))
     shard = cut(cloud, goal.chance, np.clip(_SHARD_ROWS_A_DIMENSION * cloud.dimensions, *_SHARD_ROWS), random)
     layout = lay_out(goal, pool.stratum, shard, random, style.candidates)
     bent = replace(cloud, bend=style.bend / _usual_distance(cloud)) if style.bend else cloud
