@@ -15,6 +15,7 @@ from coreset.features.numbers import Numbers
 from coreset.features.projection import Projection
 from coreset.features.vectors import Embedder
 from coreset.runtime.device import Means
+from coreset.runtime.parallel import side_by_side
 from coreset.tables.bridge import Cells, from_numpy
 from coreset.tables.spelling import parse_numbers, stray_words
 from coreset.tables.table import Table
@@ -25,6 +26,7 @@ Strays = dict[str, tuple[int, str]]  # for a column of numbers: how many cells a
 
 MOST_SEARCHED_AXES = 256
 _SUMMARIES = 8
+_ROWS_FOR_THREADS = 16_000
 
 
 @dataclass(frozen=True)
@@ -123,18 +125,24 @@ class Space:
 
     def encode(self, batch: pa.Table, table: Table, means: Means) -> Points:
         """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
-        numbers, strays = self.numbers, Strays()
         bins = np.empty((len(self.axes), len(batch)), np.uint16)
-        scores = np.empty((len(numbers), len(batch)), np.float32)
+        scores = np.empty((len(self.numbers), len(batch)), np.float32)
         cells = dict(zip(batch.column_names, batch.columns, strict=True))
         nothing = pa.nulls(len(batch), pa.float64())
-        for place, axis in enumerate(numbers):
-            own, spelling = cells.get(axis.name, nothing), self.by_name[axis.name].spelling
-            if axis.place(parse_numbers(own, spelling), scores[place], bins[place]) > own.null_count:
-                strays |= strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), self.by_name[axis.name])
-        for place, category in enumerate(self.categories, len(numbers)):
-            which, words = distinct_words(cells.get(category.name, nothing), self.by_name[category.name].spelling)
-            category.bins_of(words).take(which, out=bins[place])
+
+        def fill(place: int) -> Strays:
+            axis = self.axes[place]
+            own, column = cells.get(axis.name, nothing), self.by_name[axis.name]
+            if isinstance(axis, Categories):
+                which, words = distinct_words(own, column.spelling)
+                axis.bins_of(words).take(which, out=bins[place])
+            elif axis.place(parse_numbers(own, column.spelling), scores[place], bins[place]) > own.null_count:
+                return strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), column)
+            return {}
+
+        jobs = means.jobs if _ROWS_FOR_THREADS <= len(batch) == table.row_count else 1  # else partitions fill the cores
+        found = side_by_side(fill, range(self.category_axes.stop), jobs)
+        strays = {name: stray for own in found for name, stray in own.items()}
         direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
         flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
         blocks = [block.points(cells, wide, table, means) for block in self.blocks]

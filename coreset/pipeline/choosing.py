@@ -110,29 +110,31 @@ class _Job:
         """How many rows of the reference the search keeps for each row of the subset."""
         return max(_POOL_FACTOR, _LEAST_POOL / self.size)
 
-    def gather(self, factor: float, part: Part, brief: Brief) -> Pool:
+    def gather(self, factor: float, jobs: int, part: Part, brief: Brief) -> Pool:
         """A partition's rows with the winner's marked, thinned to `factor` for each row of the subset."""
         pool, lottery = brief.stage(part)
         if self.way == SPREAD:
             cloud = self.metric.cloud(pool.coordinates, pool.bins)
-            return replace(pool, drawn=spread_sample(cloud, pool.stratum, pool.chance, brief.random(1)))
+            return replace(pool, drawn=spread_sample(cloud, pool.stratum, pool.chance, brief.random(1), jobs))
         pool = replace(pool, drawn=np.zeros(len(pool), bool))
         pool.drawn[lottery.draw(self.winner)] = True
-        return pool if self.way == AS_DRAWN else self.thinned(pool, factor, brief.random(1))
+        return pool if self.way == AS_DRAWN else self.thinned(pool, factor, brief.random(1), jobs)
 
-    def thinned(self, pool: Pool, factor: float, random: np.random.Generator) -> Pool:
+    def thinned(self, pool: Pool, factor: float, random: np.random.Generator, jobs: int) -> Pool:
         chance = thinning_chance(pool, factor)
-        return pool if chance is None else thin(pool, self.metric.cloud(pool.coordinates, pool.bins), chance, random)
+        if chance is None:
+            return pool
+        return thin(pool, self.metric.cloud(pool.coordinates, pool.bins), chance, random, jobs)
 
     def alone(self, jobs: int, part: Part, brief: Brief) -> Chosen:
-        return self.finish(self.gather(self.factor, part, brief), brief.seed, jobs, None)
+        return self.finish(self.gather(self.factor, jobs, part, brief), brief.seed, jobs, None)
 
     def finish(self, pool: Pool, seed: Seed, jobs: int, whole: _Whole | None) -> Chosen:
         chosen = pool.drawn
         if self.way in (REFINE, BALANCE) and chosen.any():
             random = np.random.default_rng((*seed, 2))
             counts = whole.wanted if whole else self.reference.count(pool.bins, pool.latent, pool.mass)
-            pool = self.thinned(pool, self.factor, random)
+            pool = self.thinned(pool, self.factor, random, jobs)
             if whole and whole.target:
                 pool = join([replace(pool, mass=np.zeros(len(pool))), whole.target])
             chosen = self._search(pool, counts, random, jobs, whole)
@@ -161,7 +163,7 @@ def _improve(passes: Passes[Part], plan: Plan, job: _Job, whole: _Whole | None) 
     if job.way in (AS_DRAWN, SPREAD) or (pooled > room and pooled / len(plan.briefs) > room / 2):
         return collect(passes.run("Refining", partial(job.alone, passes.inner_jobs), plan.briefs))
     factor = job.factor if len(plan.briefs) == 1 else max(job.factor, room / 2 / job.size)
-    pools = passes.run("Thinning", partial(job.gather, factor), plan.briefs)
+    pools = passes.run("Thinning", partial(job.gather, factor, passes.inner_jobs), plan.briefs)
     rounds, jobs = int(np.ceil(pooled / room)), job_count(passes.resources.jobs)
 
     def finished() -> Iterator[Chosen]:

@@ -26,6 +26,9 @@ class Lanes(NamedTuple):
     scratch: NDArray[np.uint16]
     bend: np.float32
 
+    def for_thread(self) -> "Lanes":
+        return self._replace(scratch=aligned(self.scratch.shape, np.uint16))
+
 
 @dataclass(frozen=True)
 class Cloud:

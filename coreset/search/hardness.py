@@ -34,7 +34,7 @@ def hardness(
     step = -(-len(candidates) // jobs)
 
     def run(first: int) -> None:
-        own, apart = lanes._replace(scratch=lanes.scratch.copy()), aligned((len(neighbours),), np.float32)
+        own, apart = lanes.for_thread(), aligned((len(neighbours),), np.float32)
         _weigh(
             own,
             labels,

@@ -15,7 +15,7 @@ from coreset.search.solving import solve_shards
 from coreset.search.swaps import Offers
 
 # A shard's edge costs more energy the more dimensions it has, and time grows with its size.
-_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 900)
+_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 600)
 _COLUMNS = 2.0  # their weight in the last pass, as a share of the usual distance between any two rows
 _LATENT, _ISOLATION = 0.15, 0.15  # as shares of that between neighbours, which is what a swap costs
 # With no label, isolation is matched in subsets this small, the kind that models are scored on, and in rounds of a
@@ -86,7 +86,7 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     stop = np.searchsorted(layout.firsts, np.arange(len(nothing)), "right")
     first = np.searchsorted(layout.firsts, layout.firsts[stop - 1])
     for _ in range(_BALANCING_SWEEPS):
-        slots = first + (random.random(len(nothing)) * (stop - first)).astype(np.int64)
+        slots = (first + random.random(len(nothing)) * (stop - first)).astype(np.int32)
         slots[layout.chosen] = np.arange(len(layout.chosen))
         histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
     return _result(pool, goal, layout)

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
+from coreset.runtime.parallel import side_by_side
 from coreset.search.distance import Cloud
 from coreset.search.shares import Floats, Ints
 
@@ -12,26 +14,38 @@ _MOST_DIMENSIONS = 32
 _PROBE = 256  # the most rows from which a direction is found
 _LEAST_SIDE = 0.42
 _DEEPEST = _NOISE = 4_096
+_PARTS, _PIECES_A_PART = 6, 100  # many pieces are cut from a few large parts, side by side
 
 
-def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator) -> Ints:
+def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator, jobs: int = 1) -> Ints:
     """Each row's piece, of at most `most` weight unless it is one row. Pieces with near numbers lie near each other."""
     coordinates, count = cloud.coordinates, len(weight)
     if len(coordinates) > _MOST_DIMENSIONS:
         spreads = coordinates[:, :: count // _PROBE + 1].var(1)
         coordinates = coordinates[np.argsort(-spreads, kind="stable")[:_MOST_DIMENSIONS]]
     points = np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps
-    direction = np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32)
-    scratch = np.empty(count), np.empty(count), np.empty(count, np.uint32), random.random(_NOISE) - 0.5
-    order, piece, stops = np.arange(count, dtype=np.uint32), np.empty(count, np.int64), np.full(_DEEPEST, count)
-    _cut(points, direction, scratch, weight, float(most), order, stops, piece)
-    return piece
+    noise, piece = random.random(_NOISE) - 0.5, np.empty(count, np.int64)
+
+    def cut_up(rows: NDArray[np.uint32], most: float = most) -> int:
+        """Sorts the rows by their pieces, and returns how many there are."""
+        direction = np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32)
+        scratch = np.empty(len(rows)), np.empty(len(rows)), np.empty_like(rows), noise
+        return int(_cut(points, direction, scratch, weight, float(most), rows, np.full(_DEEPEST, len(rows)), piece))
+
+    order, share = np.arange(count, dtype=np.uint32), weight.sum() / _PARTS
+    if share < _PIECES_A_PART * most:
+        cut_up(order)
+        return piece
+    cut_up(order, share)
+    part = piece.copy()
+    pieces = side_by_side(cut_up, np.split(order, np.cumsum(np.bincount(part))[:-1]), jobs)
+    return piece + (np.cumsum(pieces) - pieces)[part]
 
 
 @kernel
 def _cut(
     points: Any, direction: Any, scratch: Any, weight: Any, most: float, order: Any, stops: Any, piece: Any
-) -> None:
+) -> int:
     """Depth first. `stops` is the stack of where the pieces still to be cut end in `order`."""
     keys, weights, spare, noise = scratch
     start = depth = pieces = 0
@@ -55,6 +69,7 @@ def _cut(
             for row in rows:
                 piece[row] = pieces
             start, depth, pieces = stops[depth], depth - 1, pieces + 1
+    return pieces
 
 
 @kernel

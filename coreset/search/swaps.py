@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
+from coreset.runtime.parallel import side_by_side
 from coreset.search.distance import LANE, Lanes, aligned, distances, whole_lanes
 from coreset.search.shares import Floats, Ints
 
 _TILE = 1_024  # reference rows at a time, so that they stay in the processor's cache
-_SWEEPS = 6
+# In each sweep, the loss that a swap may bring, as a share of the distance between neighbours (threshold accepting:
+# Dueck and Scheuer, 1990). It leads out of poor local optima. The first sweep only measures.
+COOLING = (0, 0.12, 0.1, 0.08, 0.05, 0.02, 0)
 _TAKEN = np.float32(1e18)
 
 
@@ -22,7 +25,7 @@ class Offers(NamedTuple):
     """For each candidate, the swap that it would be best in."""
 
     cost: NDArray[np.float32]
-    slot: NDArray[np.int64]  # whose place it would take; its own if it is chosen
+    slot: NDArray[np.int32]  # whose place it would take; its own if it is chosen
     link: NDArray[np.float32]  # its distance to the row in that place
 
     def limit(self, chosen: Ints, count: int) -> float:
@@ -33,35 +36,45 @@ class Offers(NamedTuple):
         return float(np.partition(losses, count + len(chosen))[count + len(chosen)])
 
 
-def survey(lanes: Lanes, mass: Floats, candidates: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """For each of the first rows: its weighted distance to all the rows, and its distance to the nearest other."""
-    masses, field, nearest, buffer = aligned((4, len(lanes.scratch)), np.float32)
-    masses[: len(mass)], nearest[:] = mass, _TAKEN
-    _survey(lanes, masses, len(mass), candidates, field, nearest.view(np.int32), buffer, buffer.view(np.int32))
-    return field[:candidates], nearest[:candidates]
+def survey(
+    lanes: Lanes, mass: Floats, candidates: int, hands: int = 1, jobs: int = 1
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """For each of the first rows: its weighted distance to all the rows, and its distance to the nearest other.
+
+    The tiles are dealt into `hands`, which run side by side.
+    """
+    masses = aligned((len(lanes.scratch),), np.float32)
+    fields, nearests, buffers = aligned((3, hands, len(masses)), np.float32)
+    masses[: len(mass)], nearests[:] = mass, _TAKEN
+
+    def run(hand: int) -> None:
+        sums = fields[hand], nearests[hand].view(np.int32), buffers[hand], buffers[hand].view(np.int32)
+        _survey(lanes.for_thread(), masses, len(mass), candidates, hand, hands, *sums)
+
+    side_by_side(run, range(hands), jobs)
+    return fields[:, :candidates].sum(0), nearests[:, :candidates].min(0)
 
 
-def descend(
-    lanes: Lanes, field: NDArray[np.float32], chosen: Ints, firsts: Ints, stops: Ints, sweeps: int = _SWEEPS
-) -> Offers:
-    """Improve `chosen` in place. Slot s may take any of the candidates from `firsts[s]` up to `stops[s]`."""
+def descend(lanes: Lanes, field: NDArray[np.float32], chosen: Ints, firsts: Ints, stops: Ints, slack: Floats) -> Offers:
+    """Improve `chosen` in place, a sweep for each `slack`. Slot s takes candidates from `firsts[s]` to `stops[s]`."""
     count = len(field)
     apart = aligned((len(chosen), whole_lanes(count)), np.float32, np.empty)
     cost, barred = aligned((2, whole_lanes(count)), np.float32)
     cost[:count] = field
-    _descend(lanes, cost, chosen, firsts, stops, sweeps, apart, barred)
+    _descend(lanes, cost, chosen, firsts, stops, slack.astype(np.float32), apart, barred)
     slot = np.zeros(count, np.int32)
     _best_slots(cost, chosen, firsts, stops, apart, np.full(count, _TAKEN, np.float32), slot)
     slot[chosen] = np.arange(len(chosen))
-    return Offers(cost[:count], slot.astype(np.int64), apart[slot, np.arange(count)])
+    return Offers(cost[:count], slot, apart[slot, np.arange(count)])
 
 
 @kernel
 def _survey(
-    lanes: Any, mass: Any, count: int, candidates: int, field: Any, nearest: Any, buffer: Any, bits: Any
-) -> None:
+    lanes: Any, mass: Any, count: int, candidates: int, hand: int, hands: int,
+    field: Any, nearest: Any, buffer: Any, bits: Any,
+) -> None:  # fmt: skip
     """A pair in two lanes is measured once, for both its rows. Positive floats are ordered as their bits are."""
-    for tile in range(0, count, _TILE):
+    for tile in range(hand * _TILE, count, hands * _TILE):
         stop = min(tile + _TILE, len(mass))
         for query in range(min(candidates, stop)):
             lane = query - query % LANE
@@ -85,15 +98,17 @@ def _survey(
 
 
 @kernel
-def _descend(lanes: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, sweeps: int, apart: Any, barred: Any) -> None:
+def _descend(lanes: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, slack: Any, apart: Any, barred: Any) -> None:
     """Each slot in turn takes its best candidate. Its distances are kept, so only a swap measures any."""
-    for sweep in range(sweeps + 1):
+    for sweep in range(len(slack)):
         swaps = 0
         for slot in range(len(chosen)):
             row = apart[slot]
             if sweep:
                 first = firsts[slot]
-                best = _best_offer(cost[chosen[slot]], cost[first : stops[slot]], row[first:], barred[first:])
+                best = _best_offer(
+                    cost[chosen[slot]] + slack[sweep], cost[first : stops[slot]], row[first:], barred[first:]
+                )
                 if best < 0:
                     continue
                 for i in range(len(cost)):
@@ -110,14 +125,14 @@ def _descend(lanes: Any, cost: Any, chosen: Any, firsts: Any, stops: Any, sweeps
 
 @kernel
 def _best_offer(own: Any, cost: Any, apart: Any, barred: Any) -> Any:
-    """The candidate that gains most, or -1 if none gains more than rounding could."""
-    bar, most, best = own - np.float32(2e-4), np.int32(0), np.int32(-1)
+    """The candidate that gains most, or -1 if none gains more than rounding. A gain's low bits hold its place."""
+    bar, best, low = own - np.float32(2e-4), np.int32(0), np.int32(1)
+    while low < len(cost):
+        low = np.int32(2 * low + 1)
     for i in range(len(cost)):
-        most = max(most, np.float32(bar - cost[i] - apart[i] - barred[i]).view(np.int32))
-    for i in range(len(cost) if most else 0):
-        gain = np.float32(bar - cost[i] - apart[i] - barred[i])
-        best = max(best, np.int32(i) if gain >= np.int32(most).view(np.float32) - np.float32(1e-4) else np.int32(-1))
-    return best
+        gain = np.float32(bar - cost[i] - apart[i] - barred[i]).view(np.int32)
+        best = max(best, np.int32(gain & ~low | np.int32(i)))
+    return best & low if best > low else -1
 
 
 @kernel

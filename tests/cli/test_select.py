@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -129,10 +130,12 @@ def test_an_existing_output_is_refused_before_any_work(cli, shop, monkeypatch):
 
 def test_ctrl_c_exits_with_130_and_leaves_nothing(shop):
     os.mkfifo("kept.csv")
-    with subprocess.Popen(command("select", "kept.csv", *QUICK), stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits deafness to it
+    arguments = command("select", "kept.csv", *QUICK)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         with Path("kept.csv").open("w"):  # opens once the command is reading
             process.send_signal(signal.SIGINT)
-            process.wait()
+        process.wait()
         assert (process.returncode, process.stderr.read().strip()) == (130, "coreset: Interrupted.")
     assert sorted(os.listdir()) == ["kept.csv", "shop.csv"]
 

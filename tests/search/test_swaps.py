@@ -20,10 +20,11 @@ def make_cloud(rows, seed, dimensions=5, categories=3):
     return Cloud(coordinates, codes, gaps), np.column_stack([coordinates.T, *one_hot])
 
 
-def converge(cloud, size, candidates=None):
+def converge(cloud, size, candidates=None, slack=()):
     count, chosen, lanes = candidates or len(cloud), np.arange(size), cloud.lanes()
     field, _ = survey(lanes, np.full(len(cloud), size / len(cloud)), count)
-    return chosen, descend(lanes, field, chosen, np.zeros(size, int), np.full(size, count), sweeps=100)
+    sweeps = np.concatenate([slack, np.zeros(100)])
+    return chosen, descend(lanes, field, chosen, np.zeros(size, int), np.full(size, count), sweeps)
 
 
 @pytest.mark.parametrize(("dimensions", "categories"), [(0, 2), (1, 0), (4, 4), (9, 5)])
@@ -34,9 +35,10 @@ def test_distances_are_those_of_one_hot_columns(dimensions, categories):
 
 
 @pytest.mark.parametrize(("rows", "candidates"), [(2, 2), (64, 64), (65, 3), (1_500, 1_100), (2_100, 70)])
-def test_the_field_and_the_nearest_row_are_exact(rows, candidates):
+@pytest.mark.parametrize("hands", [1, 4])
+def test_the_field_and_the_nearest_row_are_exact(rows, candidates, hands):
     (cloud, points), mass = make_cloud(rows, 1), np.random.default_rng(0).normal(size=rows)
-    field, nearest = survey(cloud.lanes(), mass, candidates)
+    field, nearest = survey(cloud.lanes(), mass, candidates, hands, jobs=2)
     apart = cdist(points[:candidates], points)
     assert np.allclose(field, apart @ mass, atol=2e-3)
     assert np.allclose(nearest, np.sort(apart)[:, 1], atol=1e-5)
@@ -59,6 +61,15 @@ def test_descent_ends_near_the_best_of_all_subsets():
         ranks.append(sum(energy(points[list(rows)], points) < found - 1e-6 for rows in combinations(range(14), 4)))
     assert np.median(ranks) <= 1
     assert max(ranks) <= 20  # the best 2% of the 1,001
+
+
+def test_accepting_small_losses_first_ends_lower():
+    gains = []
+    for seed in range(12):
+        cloud, points = make_cloud(400, seed)
+        plain, cooled = (converge(cloud, 60, slack=slack)[0] for slack in ((), np.linspace(0.2, 0, 12)))
+        gains.append(energy(points[plain], points) - energy(points[cooled], points))
+    assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))
 
 
 def test_the_last_pass_ends_where_no_offered_swap_lowers_the_whole_energy():
@@ -88,6 +99,13 @@ def test_shards_respect_the_limit_even_among_equal_rows(copies):
     sizes = np.bincount(cut(cloud, np.ones(2_000), 100, np.random.default_rng(0)))
     assert sizes.max() <= 100
     assert sizes.min() >= 30
+
+
+def test_many_pieces_are_numbered_without_gaps_on_any_number_of_cores():
+    cloud = make_cloud(8_000, 0)[0]
+    alone, shared = (cut(cloud, np.ones(8_000), 4, np.random.default_rng(0), jobs) for jobs in (1, 3))
+    assert alone.tolist() == shared.tolist()
+    assert set(np.bincount(alone).tolist()) <= {1, 2, 3, 4}
 
 
 def test_shards_part_where_clusters_do():
