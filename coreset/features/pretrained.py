@@ -118,9 +118,12 @@ class _TextNetwork(_Network):
 class _ImageNetwork(_Network):
     def __init__(self, library: Any, folder: str, device: Any) -> None:
         import torch
+        from safetensors.torch import load_file
 
         super().__init__(device)
-        model = library.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+        # Left to find the weights itself, timm may take a pickle that lies beside them.
+        weights = {"source": "", "state_dict": load_file(f"{folder}/model.safetensors")}
+        model = library.create_model(f"local-dir:{folder}", True, pretrained_cfg_overlay=weights, num_classes=0)
         self.model = model.to(device, memory_format=torch.channels_last).eval()
         settings = library.data.resolve_model_data_config(self.model)
         self.transform = library.data.create_transform(**settings | {"crop_pct": 1.0, "crop_mode": "squash"})

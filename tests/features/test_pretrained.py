@@ -63,11 +63,19 @@ def test_image_embeddings_are_the_library_s_own(image_model, photos):
     import timm
     import torch
 
-    network = timm.create_model(f"local-dir:{image_model.folder}", pretrained=True, num_classes=0).eval()
+    network = timm.create_model(f"hf-hub:{image_model.name}", pretrained=True, num_classes=0).eval()
     pixels = np.array([Image.open(path).resize((224, 224), Image.Resampling.BICUBIC) for path in photos[:3]]) / 255
     inputs = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     expected = torch.nn.functional.normalize(network(torch.tensor(inputs).float().permute(0, 3, 1, 2))).detach()
     assert np.allclose(embeddings_of(image_model, photos[:3], NOWHERE, Means()), expected.numpy(), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["text", "image"])
+def test_a_pickle_beside_the_weights_is_never_opened(request, kind, photos, tmp_path):
+    model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[:2] if kind == "text" else photos[:2]
+    (shutil.copytree(model.folder, tmp_path / "model") / "pytorch_model.bin").write_text("opening this would fail")
+    beside = embeddings_of(find_model(str(tmp_path / "model"), [kind]), cells, NOWHERE, Means())
+    assert np.array_equal(beside, embeddings_of(model, cells, NOWHERE, Means()))
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])
