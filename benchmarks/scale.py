@@ -50,18 +50,25 @@ def chosen_points(rows, path):
         yield points[chosen[slice(*np.searchsorted(chosen, (start, start + _RUN)))] - start]
 
 
+def best_of(command, folder=None):
+    """The least time and the highest peak of three runs, or of one that takes long."""
+    runs = [measure(command, folder)]
+    runs += [measure(command, folder) for _ in range(2 * (runs[0][0] < 20))]
+    return min(seconds for seconds, _ in runs), max(peak for _, peak in runs)
+
+
 def race(rows, arguments, folder):
     parent, indices = folder / f"parent.{arguments.format}", folder / "rows.txt"
     write(rows, parent)
     energy = SlicedEnergy(generate(rows), directions=24, bins=4_096)
     for size in arguments.sizes:
         options = "--size", size, "--no-cache", "--memory", arguments.memory, "--indices", indices, "--force"
-        seconds, peak = measure(coreset_command("select", parent, *options), cwd=folder)
+        seconds, peak = best_of(coreset_command("select", parent, *options), folder)
         row = {"rows": rows, "file MB": parent.stat().st_size / 1e6, "size": size, "seconds": seconds, "peak MB": peak}
         row |= {"energy": energy(chosen_points(rows, indices)), "twinning seconds": "", "its MB": "", "its energy": ""}
         if rows <= arguments.twinning:
             step = round(100 / float(size[:-1])) if size.endswith("%") else rows // int(size)
-            row["twinning seconds"], row["its MB"] = measure([sys.executable, "-c", _TWINNING, parent, step, indices])
+            row["twinning seconds"], row["its MB"] = best_of([sys.executable, "-c", _TWINNING, parent, step, indices])
             row["its energy"] = energy(chosen_points(rows, indices))
         print(row, file=sys.stderr)
         yield row

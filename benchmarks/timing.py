@@ -5,8 +5,11 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import count
 
 import psutil
+
+_POLLS_A_SEARCH = 10  # searching for children at every poll would take a tenth of a core from what is timed
 
 
 def measure(command, cwd=None, env=None):
@@ -19,9 +22,11 @@ def measure(command, cwd=None, env=None):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
     ) as process:
-        while True:
+        for poll in count():
             with suppress(psutil.Error):
-                peak = max(peak, sum(own.memory_info().rss for own in [process, *process.children(recursive=True)]))
+                if poll % _POLLS_A_SEARCH == 0:
+                    family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(own.memory_info().rss for own in family if own.is_running()))
             with suppress(psutil.TimeoutExpired):
                 status = process.wait(0.02)
                 break

@@ -66,7 +66,7 @@ def evaluate(
         )
         models = quick_models(has_classes) if estimator is None else {type(estimator).__name__: estimator}
         exam = Exam(models, inputs, truth, test, metric_for(truth, has_classes))
-        job = Job(seen, load_or_learn(seen, model, resources), resources, model, rings=True)
+        job = Job(seen, load_or_learn(seen, model, resources), resources, model, rings=True, listed=0)
         coresets = {size: [train[_coreset(job, size, (seed, run))] for run in range(repeats)] for size in counts}
         curve = sorted(
             {size for count in counts for factor in _CURVE if 3 <= (size := int(count * factor)) < len(train)}

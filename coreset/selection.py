@@ -66,7 +66,7 @@ def _prepare(
     else:
         fitted = borrow(search.model, parent.table)
     rings = not model.original and constraints.target is None and parent.group is None
-    job = Job(replace(parent, label=None) if model.original else parent, fitted, resources, model, rings)
+    job = Job(replace(parent, label=None) if model.original else parent, fitted, resources, model, rings, count)
     if (constraints.balance or constraints.min_per_class) and not job.encoding.roles.keys:
         flag = "--balance" if constraints.balance else "--min-per-class"
         if parent.label is None:

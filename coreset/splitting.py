@@ -52,7 +52,9 @@ def split(
     with running(resources):
         parent = open_parent(data, reading, columns, Constraints(stratify, group=group))
         sizes = part_sizes(parent.table, wishes)
-        job = Job(parent, load_or_learn(parent, model, resources, may_be_empty=True), resources, model, rings=False)
+        fitted = load_or_learn(parent, model, resources, may_be_empty=True)
+        last = list(sizes.values())[-1]
+        job = Job(parent, fitted, resources, model, rings=False, listed=max(last, parent.table.row_count - last))
         part = np.full(parent.table.row_count, len(sizes) - 1, np.uint8)
         census = job.count()
         left, found = census.counts, []

@@ -1,10 +1,12 @@
 """The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
 
+import atexit
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -63,7 +65,17 @@ def _fail(message: str, status: int = ERROR) -> int:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     # The libraries make a million objects that live to the end. Searching them for garbage costs a fifth of a run.
-    gc.set_threshold(50_000)
-    status = run()
-    gc.freeze()
-    sys.exit(status)
+    gc.set_threshold(200_000)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # first, so that it runs after the libraries' own
+    statuses.append(run())
+    sys.exit(statuses[0])
+
+
+def _leave(statuses: list[int]) -> None:
+    """Skip the taking apart of every module, which with torch costs a twentieth of a run."""
+    with suppress(OSError):  # Python then reports it in its usual way
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if statuses:
+            os._exit(statuses[0])

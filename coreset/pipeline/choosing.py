@@ -178,10 +178,11 @@ def _improve(passes: Passes[Part], plan: Plan, job: _Job, whole: _Whole | None) 
 
 
 def collect(found: Iterator[Chosen]) -> Chosen:
-    rows, strata, counts = [], [], None
+    """A bytearray grows in place, where joining a list of arrays would hold a large subset twice."""
+    rows, strata, counts = bytearray(), bytearray(), None
     for chosen in found:
-        rows.append(chosen.rows)
-        strata.append(chosen.strata.astype(np.uint16))  # there are few, and a large subset has many rows
+        rows += chosen.rows.astype(np.int64, copy=False).tobytes()
+        strata += chosen.strata.astype(np.uint16).tobytes()
         counts = counts + chosen.counts if counts else chosen.counts
     assert counts is not None
-    return Chosen(np.concatenate(rows), np.concatenate(strata), counts)
+    return Chosen(np.frombuffer(rows, np.int64), np.frombuffer(strata, np.uint16), counts)

@@ -15,6 +15,8 @@ from coreset.pipeline.targeting import Target
 from coreset.runtime.device import means_of
 from coreset.search.quotas import Demand
 
+_BYTES_A_LISTED_ROW = 11
+
 
 @dataclass(frozen=True)
 class Task:
@@ -39,11 +41,12 @@ class Done:
 class Job:
     """Holds the encoded partitions that fit in memory, so that several subsets cost one reading."""
 
-    def __init__(self, parent: Parent, fitted: Fitted, resources: Resources, model: Model, rings: bool):
+    def __init__(self, parent: Parent, fitted: Fitted, resources: Resources, model: Model, rings: bool, listed: int):
+        """`listed` is how many rows' numbers will be held at once."""
         roles = find_roles(parent, fitted.reference.space, rings)
         self.fitted, self.resources = fitted, resources
         self.encoding = Encoding(parent.table, fitted.reference, fitted.sources, means_of(model, resources), roles)
-        self.passes: Passes[Part] = self.encoding.passes(resources)
+        self.passes: Passes[Part] = self.encoding.passes(resources, _BYTES_A_LISTED_ROW * listed)
 
     def count(self, marks: Marks | None = None, target: Target | None = None) -> Census:
         """The first census also completes the model with the parent's frequency vectors, and caches it."""

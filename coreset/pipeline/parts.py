@@ -58,10 +58,10 @@ class Encoding:
             width += self.table.row_bytes // _BYTES_OF_TEXT_A_CELL
         return width
 
-    def passes(self, resources: Resources) -> Passes[Part]:
+    def passes(self, resources: Resources, result_bytes: int) -> Passes[Part]:
         space = self.reference.space
         kept_bytes = 4 * space.dimensions + 2 * (len(space.axes) + len(self.reference.standard[0])) + 24
-        return Passes(self.table, self.columns, self, resources, self.width, kept_bytes)
+        return Passes(self.table, self.columns, self, resources, self.width, kept_bytes, result_bytes)
 
     def points(self, batch: pa.Table) -> Points:
         own = batch.select(list(self.sources.values()))

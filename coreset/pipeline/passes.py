@@ -67,10 +67,12 @@ class Passes(Generic[Part]):
         resources: Resources,
         width: int = 0,
         kept_bytes: int | None = None,
+        result_bytes: int = 0,
     ):
         """`prepare` takes a batch and its first row's number, and may need more numbers a row than that has: `width`.
 
         With `kept_bytes`, the size of a row in what it returns, that is kept for later passes if it fits.
+        `result_bytes` are set aside for what the passes gather.
         """
         self.table, self.columns, self.prepare, self.resources = table, list(columns), prepare, resources
         cells = max(width, cell_count(table.schema, columns))
@@ -80,6 +82,7 @@ class Passes(Generic[Part]):
         self.starts = range(0, table.row_count, self.rows)
         self._footprint = min(self.rows, table.row_count) * (3 * table.row_bytes + _BYTES_A_CELL * cells + _BYTES_A_ROW)
         self._kept_bytes = None if kept_bytes is None else table.row_count * kept_bytes
+        self._result_bytes = result_bytes
         self._kept: list[Part] | None = None
 
     @property
@@ -132,7 +135,7 @@ class Passes(Generic[Part]):
         Asked only once, since later passes reuse what the first has freed and the process still holds.
         """
         memory, is_lone = self.resources.memory, len(self.starts) == 1
-        spare = self._footprint if is_lone and memory is None else spare_bytes(memory)
+        spare = self._footprint if is_lone and memory is None else spare_bytes(memory) - self._result_bytes
         if memory is not None and spare < self._footprint:
             needed = (parse_bytes(memory) - spare + self._footprint) // 10**6 + 50
             raise CoresetError(f"--memory {memory} is too little for {self.table.name}. Give it {needed}MB or more.")

@@ -93,8 +93,9 @@ class Selection(Reportable):
         if not self._is_bent:
             return np.ones(len(self))
         strata = self._done.census.strata
-        weights = (np.bincount(strata.classes, strata.weight) / np.maximum(self._class_rows, 1))[self._classes]
-        return np.asarray(weights / weights.mean())
+        by_class = np.bincount(strata.classes, strata.weight) / np.maximum(self._class_rows, 1)
+        by_class *= len(self) / (by_class @ self._class_rows)
+        return np.asarray(by_class[self._done.plan.classes][self._done.outcome.chosen.strata])
 
     def write(
         self,
@@ -106,7 +107,7 @@ class Selection(Reportable):
         link: bool = False,
     ) -> None:
         """Write the parent's own rows, in the format that the extension names."""
-        table, is_written = self._parent.table, ~np.isin(self.indices, self._kept if only_new else ())
+        table, is_written = self._parent.table, ~np.isin(self.indices, self._kept) if only_new else slice(None)
         if write_weights in table.original.schema.names and write_weights not in self._parent.drop:
             raise CoresetError(
                 f'{table.name} already has a column "{write_weights}". Give --write-weights another name.'
@@ -166,12 +167,9 @@ class Selection(Reportable):
         return self._done.plan.quotas.bent and self._done.plan.target is None
 
     @cached_property
-    def _classes(self) -> NDArray[np.int64]:
-        return self._done.plan.classes[self._done.outcome.chosen.strata]
-
-    @cached_property
     def _class_rows(self) -> NDArray[np.int64]:
-        return np.bincount(self._classes, minlength=len(self._done.census.class_names))
+        strata, rows = np.unique(self._done.outcome.chosen.strata, return_counts=True)
+        return np.bincount(self._done.plan.classes[strata], rows, len(self._done.census.class_names)).astype(np.int64)
 
     def _class_facts(self) -> list[dict[str, Any]]:
         census = self._done.census

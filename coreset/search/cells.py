@@ -11,7 +11,7 @@ from coreset.search.shares import Floats, Ints, order_by, round_fairly
 
 _WORTH_THINNING = 0.7
 _THINNING_CELL = 4
-_ROUGH_FACTOR = 1_024  # down to so many rows for each of the subset's, plain random thinning costs no energy
+_ROUGH_FACTOR = 300  # plain random thinning, down to so many rows for each of the subset's, adds 0.003 to the energy
 _RARELY = 1e-9
 
 

@@ -13,7 +13,7 @@ from coreset.tables.bridge import take_rows
 from coreset.tables.nesting import flatten, leaves
 from coreset.tables.reading import MAX_NESTING, check_width
 from coreset.tables.storage import Source, split_suffix
-from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names, within
+from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names
 
 
 class Flattening:
@@ -129,10 +129,8 @@ class GroupedFile(NestedTable):
 
     def stored(self, rows: Rows, roots: Columns = None) -> Iterator[pa.Table]:
         groups = np.flatnonzero(np.diff(np.searchsorted(rows, self.bounds))).tolist()
-        starts = accumulate((self.bounds[group + 1] - self.bounds[group] for group in groups), initial=0)
-        spans = zip(groups, starts, strict=False)
-        places = [within(rows, self.bounds[group], self.bounds[group + 1]) + start for group, start in spans]
-        return pick(self._read(groups, self.pass_rows, roots), np.concatenate(places))
+        spans = ((self.bounds[group], self.bounds[group + 1]) for group in groups)
+        return pick(self._read(groups, self.pass_rows, roots), rows, spans)
 
     def content(self) -> Iterator[Any]:
         return self.source.raw_blocks()

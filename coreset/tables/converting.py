@@ -23,7 +23,7 @@ from coreset.tables.storage import KeptOpen
 
 Pieces = Iterator[pa.Table]
 
-_GROUP_BYTES = 32 << 20
+_GROUP_BYTES = 16 << 20
 
 
 def write_parquet(pieces: Pieces, file: IO[bytes]) -> None:

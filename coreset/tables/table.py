@@ -81,7 +81,7 @@ class Table(ABC):
     def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
         """The rows at these sorted positions, a run at a time."""
         start = int(rows[0])
-        return pick(self.batches(self.pass_rows, start, columns), rows - start)
+        return pick(self.batches(self.pass_rows, start, columns), rows, [(start, self.row_count)])
 
     @property
     def stored_schema(self) -> pa.Schema:
@@ -176,10 +176,12 @@ def within(rows: Rows, start: int, stop: int) -> Rows:
     return rows[first:last] - start
 
 
-def pick(pieces: Iterable[pa.Table], rows: Rows) -> Iterator[pa.Table]:
-    """The rows at these sorted positions of a stream, which is read no further than the last."""
-    start = 0
-    for piece in pieces:
+def pick(pieces: Iterable[pa.Table], rows: Rows, spans: Iterable[tuple[int, int]]) -> Iterator[pa.Table]:
+    """The rows at these sorted positions, from a stream of a table's `spans`, read no further than the last."""
+    spans, start, stop = iter(spans), 0, 0
+    for piece in filter(len, pieces):
+        if start == stop:
+            start, stop = next(spans)
         if len(local := within(rows, start, start + len(piece))):
             yield take_rows(piece, local)
         start += len(piece)

@@ -74,6 +74,14 @@ def test_rows_do_not_depend_on_memory_jobs_or_how_the_data_is_filed(
         assert (pick(tmp_path, 500, **options).indices == expected).all()
 
 
+def test_memory_is_set_aside_for_the_chosen_rows(monkeypatch):
+    monkeypatch.setattr("coreset.pipeline.passes.spare_bytes", lambda _: 10**8)
+    monkeypatch.setattr("coreset.pipeline.job._BYTES_A_LISTED_ROW", 10**5)
+    assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100
+    with pytest.raises(CoresetError, match="--memory 1GB is too little"):
+        pick(mixed_table(2_000), 1_500, memory="1GB")
+
+
 def test_a_file_that_changes_between_passes_is_noticed(tmp_path):
     mixed_table().to_csv(path := tmp_path / "live.csv", index=False)
 
