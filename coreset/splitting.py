@@ -22,11 +22,13 @@ from coreset.pipeline.marks import Marks
 from coreset.pipeline.parent import load_or_learn, open_parent
 from coreset.pipeline.passes import running
 from coreset.results.splitting import Split
+from coreset.runtime.memory import check_room
 from coreset.search.quotas import Demand
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
 _DEFAULT_TEST = "20%"
+_BYTES_A_LAST_ROW = 14  # the last part is what is left, and is listed only when the search is over
 
 
 def split(
@@ -54,7 +56,8 @@ def split(
         sizes = part_sizes(parent.table, wishes)
         fitted = load_or_learn(parent, model, resources, may_be_empty=True)
         last = list(sizes.values())[-1]
-        job = Job(parent, fitted, resources, model, rings=False, listed=max(last, parent.table.row_count - last))
+        check_room(_BYTES_A_LAST_ROW * last, resources.memory, "Listing the largest part")
+        job = Job(parent, fitted, resources, model, rings=False, listed=parent.table.row_count - last)
         part = np.full(parent.table.row_count, len(sizes) - 1, np.uint8)
         census = job.count()
         left, found = census.counts, []
