@@ -19,6 +19,7 @@ from coreset.pipeline.marks import Marks, no_rows
 from coreset.pipeline.passes import Passes
 from coreset.runtime.progress import log
 from coreset.search.shares import Ints
+from coreset.tables.bridge import take_rows
 from coreset.tables.memory import is_a
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, counted
@@ -80,10 +81,13 @@ def _numbers_in(given: Any, table: Table) -> Ints | None:
 def _find_rows(subset: Table, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
     """Match on the shared columns. A row that the subset holds twice takes two of the parent's, untaken ones first."""
     ours, theirs = _shared_columns(table, subset, flag)
-    hashed = Passes(subset, list(theirs.columns), theirs, resources).run("Finding rows", _hashes)
-    _, firsts, counts = found = np.unique(np.concatenate(list(hashed)), return_index=True, return_counts=True)
-    task = partial(_matches, found[0], counts + len(taken) + 1)
-    matches = Passes(table, list(ours.columns), ours, resources).run("Finding rows", task)
+    quick = [column.spelling.kind != "text" for column in ours.columns.values()]
+    passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
+    hashed = passes.run("Finding rows", partial(_both_hashes, theirs))
+    sieve, hashes = map(np.concatenate, zip(*hashed, strict=True))
+    _, firsts, counts = found = np.unique(hashes, return_index=True, return_counts=True)
+    task = partial(_matches, ours, found[0], counts + len(taken) + 1, np.unique(sieve))
+    matches = Passes(table, list(ours.columns), ours.only(quick), resources).run("Finding rows", task)
     rows, which = map(np.concatenate, zip(*matches, strict=True))
     if len(ours.columns) < len(table.schema) and (
         alike := int((np.bincount(which, minlength=len(counts)) > counts).sum())
@@ -133,16 +137,26 @@ def _was_filled_in(ours: Any, theirs: Any) -> bool:
     return bool(ours.all() or (ours.mean() > 0.3 and theirs.mean() < ours.mean() - 1 / len(theirs) ** 0.5))
 
 
-def _hashes(part: Hashed, _: None) -> Hashes:
-    return part.hashes
+def _both_hashes(whole: Hasher, part: Hashed, _: None) -> tuple[Hashes, Hashes]:
+    return part.hashes, whole(part.batch, part.start).hashes
 
 
-def _matches(sought: Hashes, most: Ints, part: Hashed, _: None) -> tuple[Ints, Ints]:
-    """The first `most` rows that have each hash, and which they have."""
-    which = np.minimum(np.searchsorted(sought, part.hashes), len(sought) - 1)
-    rows = np.flatnonzero(sought[which] == part.hashes)
-    rows = rows[np.argsort(which[rows], kind="stable")]
-    return _first_of_each(rows + part.start, which[rows], most)
+def _matches(whole: Hasher, sought: Hashes, most: Ints, sieve: Hashes, part: Hashed, _: None) -> tuple[Ints, Ints]:
+    """The first `most` rows that have each hash, and which they have.
+
+    Words are slow to hash, so `part` comes hashed by its other columns, and only rows that are in `sieve` go on.
+    """
+    passed = _found_in(sieve, part.hashes)[0]
+    rows, which = _found_in(sought, whole(take_rows(part.batch, passed), part.start).hashes)
+    order = np.argsort(which, kind="stable")
+    return _first_of_each(passed[rows[order]] + part.start, which[order], most)
+
+
+def _found_in(sought: Hashes, hashes: Hashes) -> tuple[Ints, Ints]:
+    """The places of the hashes that are among the sorted `sought`, and which of those each is."""
+    which = np.minimum(np.searchsorted(sought, hashes), len(sought) - 1)
+    places = np.flatnonzero(sought[which] == hashes)
+    return places, which[places]
 
 
 def _first_of_each(rows: Ints, which: Ints, most: Ints) -> tuple[Ints, Ints]:

@@ -1,6 +1,7 @@
 """A hash for each row, by which equal rows are known."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ class Hashed(NamedTuple):
 class Hasher:
     columns: dict[str, Column]  # under the table's own names
     roughly: bool = False  # for rows that may have been through a spreadsheet
+
+    def only(self, is_kept: list[bool]) -> "Hasher":
+        return Hasher(dict(compress(self.columns.items(), is_kept)), self.roughly)
 
     def __call__(self, batch: pa.Table, start: int) -> Hashed:
         hashes = np.zeros(len(batch), np.uint64)

@@ -25,7 +25,7 @@ _ROWS_IN_CLASS = (15, 35)
 # The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
 _SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
 _OFFERS = 8_000  # or one for each row: a larger subset has no more bins to mend, so only its cheapest swaps are tried
-_BALANCING_SWEEPS = 24
+_BALANCING_SWEEPS, _BALANCING_OFFERS = (10, 24), 2_000_000  # many rows have no more bins to mend than few
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Genera
     nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing[:0]).lanes()
     stop = np.searchsorted(layout.firsts, np.arange(len(nothing)), "right")
     first = np.searchsorted(layout.firsts, layout.firsts[stop - 1])
-    for _ in range(_BALANCING_SWEEPS):
+    for _ in range(np.clip(_BALANCING_OFFERS // len(nothing), *_BALANCING_SWEEPS)):
         slots = (first + random.random(len(nothing)) * (stop - first)).astype(np.int32)
         slots[layout.chosen] = np.arange(len(layout.chosen))
         histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
