@@ -1,6 +1,6 @@
 """How long reading a CSV file into typed columns takes, as a ratio to `pyarrow.csv.read_csv` on the clean file.
 
-python benchmarks/reading.py [--rows 1000000] [--repeats 5]
+python -m benchmarks.reading [--rows 1000000] [--repeats 5]
 """
 
 import argparse
