@@ -29,14 +29,15 @@ class Wanted:
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> list[Axes]:
     """The numbers and the categories, which share `weight` equally. A block's few axes get a dimension's share each."""
     weight /= max(1, len(metric.searched_axes), len(pool.coordinates))
-    owed, bins = _still_owed(wanted, pool.bins, pool, goal), pool.bins.take(layout.candidates, 1)
     categories, pooling = metric.category_axes, metric.pooling(wanted)
     numbers = [axis for axis in metric.searched_axes if not categories.start <= axis < categories.stop]
-    codes, pooled = np.empty_like(bins[categories]), np.empty((len(pooling), 256))
-    for place, (table, own, counts) in enumerate(zip(pooling, bins[categories], owed[categories], strict=True)):
-        codes[place], pooled[place] = table.take(own), np.bincount(table, counts[: len(table)], 256)
+    owed, owed_levels = (_still_owed(wanted[own], pool.bins[own], pool, goal) for own in (numbers, categories))
+    bins, codes = (pool.bins[own].take(layout.candidates, 1) for own in (numbers, categories))
+    pooled = np.empty((len(pooling), 256))
+    for place, (table, counts) in enumerate(zip(pooling, owed_levels, strict=True)):
+        codes[place], pooled[place] = table.take(codes[place]), np.bincount(table, counts[: len(table)], 256)
     return [
-        ordered_axes(bins[numbers], owed[numbers], wanted[numbers], weight),
+        ordered_axes(bins, owed, wanted[numbers], weight),
         unordered_axes(codes, pooled, _CATEGORY_WEIGHT * weight),
     ]
 

@@ -1,7 +1,7 @@
 """The distance between rows: Euclidean, with each category standing for its one-hot columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -48,6 +48,13 @@ class Cloud:
 
     def take(self, places: Ints) -> "Cloud":
         return Cloud(self.coordinates.take(places, 1), self.codes.take(places, 1), self.gaps, self.bend)
+
+    def leading(self, count: int) -> "Cloud":
+        """With only the coordinates that vary most."""
+        if len(self.coordinates) <= count:
+            return self
+        spreads = self.coordinates[:, :: len(self) // 256 + 1].var(1)
+        return replace(self, coordinates=self.coordinates[np.argsort(-spreads, kind="stable")[:count]])
 
     def lanes(self) -> Lanes:
         width = whole_lanes(len(self))

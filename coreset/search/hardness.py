@@ -16,6 +16,7 @@ from coreset.search.shares import Floats, Ints
 
 _WORK = 2 * 10**9  # pairs times dimensions
 _LEAST_PAIRS, _LEAST_NEIGHBOURS = 64_000_000, 1_024
+_MOST_DIMENSIONS = 64  # the rest hardly change who a row's neighbours are
 
 
 def hardness(
@@ -30,7 +31,7 @@ def hardness(
         labels[:], both.codes[metric.label] = both.codes[metric.label], 0
     else:
         labels[:], both.coordinates[metric.target], cap = both.coordinates[metric.target], 0, np.inf
-    lanes, found = both.lanes(), np.empty((len(candidates), 2), np.float32)
+    lanes, found = both.leading(_MOST_DIMENSIONS).lanes(), np.empty((len(candidates), 2), np.float32)
     step = -(-len(candidates) // jobs)
 
     def run(first: int) -> None:

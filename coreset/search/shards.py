@@ -19,10 +19,7 @@ _PARTS, _PIECES_A_PART = 6, 100  # many pieces are cut from a few large parts, s
 
 def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator, jobs: int = 1) -> Ints:
     """Each row's piece, of at most `most` weight unless it is one row. Pieces with near numbers lie near each other."""
-    coordinates, count = cloud.coordinates, len(weight)
-    if len(coordinates) > _MOST_DIMENSIONS:
-        spreads = coordinates[:, :: count // _PROBE + 1].var(1)
-        coordinates = coordinates[np.argsort(-spreads, kind="stable")[:_MOST_DIMENSIONS]]
+    coordinates, count = cloud.leading(_MOST_DIMENSIONS).coordinates, len(weight)
     points = np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps
     noise, piece = random.random(_NOISE) - 0.5, np.empty(count, np.int64)
 
