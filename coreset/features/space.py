@@ -26,7 +26,7 @@ Strays = dict[str, tuple[int, str]]  # for a column of numbers: how many cells a
 
 MOST_SEARCHED_AXES = 256
 _SUMMARIES = 8
-_ROWS_FOR_THREADS = 16_000
+_ROWS_FOR_THREADS = 30_000
 
 
 @dataclass(frozen=True)
