@@ -15,9 +15,9 @@ from coreset.search.solving import solve_shards
 from coreset.search.swaps import Offers
 
 # A shard's edge costs more energy the more dimensions it has, and time grows with its size.
-_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 600)
-_COLUMNS = 2.0  # their weight in the last pass, as a share of the usual distance between any two rows
-_LATENT, _ISOLATION = 0.15, 0.15  # as shares of that between neighbours, which is what a swap costs
+_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 550)
+_COLUMNS = 1.8  # their weight in the last pass, as a share of the usual distance between any two rows
+_LATENT, _ISOLATION = 0.1, 0.15  # as shares of that between neighbours, which is what a swap costs
 # With no label, isolation is matched in subsets this small, the kind that models are scored on, and in rounds of a
 # large one, whose biases would add up.
 _SMALL_SHARE = 0.1

@@ -17,7 +17,7 @@ from coreset.search.shares import Floats, Ints
 _TILE = 1_024  # reference rows at a time, so that they stay in the processor's cache
 # In each sweep, the loss that a swap may bring, as a share of the distance between neighbours (threshold accepting:
 # Dueck and Scheuer, 1990). It leads out of poor local optima. The first sweep only measures.
-COOLING = (0, 0.12, 0.1, 0.08, 0.05, 0.02, 0)
+COOLING = (0, 0.14, 0.12, 0.1, 0.08, 0.05, 0.02, 0)
 _TAKEN = np.float32(1e18)
 
 
