@@ -23,7 +23,7 @@ _LATENT, _ISOLATION = 0.1, 0.15  # as shares of that between neighbours, which i
 _SMALL_SHARE = 0.1
 _ROWS_IN_CLASS = (15, 35)
 # The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
-_SWEEPS = ((6, 1), (3, 1), (1.5, 1), (1, 4), (1, 4), (1, 3))
+_SWEEPS = ((6, 1), (3, 1), (1.5, 1.5), (1, 4), (1, 4), (1, 4))
 _OFFERS = 8_000  # or one for each row: a larger subset has no more bins to mend, so only its cheapest swaps are tried
 _BALANCING_SWEEPS, _BALANCING_OFFERS = (10, 24), 2_000_000  # many rows have no more bins to mend than few
 
