@@ -28,7 +28,9 @@ class Wanted:
 
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> list[Axes]:
     """The numbers and the categories, which share `weight` equally. A block's few axes get a dimension's share each."""
-    weight /= max(1, len(metric.searched_axes), len(pool.coordinates))
+    of_block = weight / max(1, len(metric.searched_axes), len(pool.coordinates))
+    columns = sum(axis < metric.category_axes.stop for axis in metric.searched_axes)
+    weight = of_block if columns == len(metric.searched_axes) else weight / (columns + 1)
     categories, pooling = metric.category_axes, metric.pooling(wanted)
     numbers = [axis for axis in metric.searched_axes if not categories.start <= axis < categories.stop]
     owed, owed_levels = (_still_owed(wanted[own], pool.bins[own], pool, goal) for own in (numbers, categories))
@@ -37,7 +39,7 @@ def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: 
     for place, (table, counts) in enumerate(zip(pooling, owed_levels, strict=True)):
         codes[place], pooled[place] = table.take(codes[place]), np.bincount(table, counts[: len(table)], 256)
     return [
-        ordered_axes(bins, owed, wanted[numbers], weight),
+        ordered_axes(bins, owed, wanted[numbers], np.where(np.array(numbers) < categories.stop, weight, of_block)),
         unordered_axes(codes, pooled, _CATEGORY_WEIGHT * weight),
     ]
 

@@ -26,11 +26,11 @@ class Axes:
     ordered: bool
 
 
-def ordered_axes(bins: Bins, wanted: Floats, shape: Floats, weight: float) -> Axes:
+def ordered_axes(bins: Bins, wanted: Floats, shape: Floats, weight: Floats | float) -> Axes:
     """Steps follow the root of `shape`, the reference's counts, so that no heavy value takes all the weight."""
     steps = np.sqrt(shape)
     steps /= np.maximum(steps.sum(1, keepdims=True), 1e-300)
-    return Axes(bins, wanted, weight * (np.cumsum(steps, 1) - steps / 2), ordered=True)
+    return Axes(bins, wanted, np.reshape(weight, (-1, 1)) * (np.cumsum(steps, 1) - steps / 2), ordered=True)
 
 
 def unordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:

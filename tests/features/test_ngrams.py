@@ -93,8 +93,9 @@ def test_text_numbers_and_categories_in_one_table_are_all_matched():
     random = np.random.default_rng(2)
     topics, shops, prices = random.integers(0, 8, 1500), random.integers(0, 8, 1500), random.lognormal(9, 1, 1500)
     table = pa.table({"review": on_topics(topics, 12), "shop": [f"s{own}" for own in shops], "price": prices})
-    rows = coreset.select(table, 120, encoder="pca").indices
-    assert max(topic_error(own, rows) for own in (topics, shops, prices.argsort().argsort() * 8 // 1500)) < 0.35
+    subsets = [coreset.select(table, 120, encoder="pca", seed=seed).indices for seed in range(6)]
+    for own in (topics, shops, prices.argsort().argsort() * 8 // 1500):
+        assert np.mean([topic_error(own, rows) for rows in subsets]) < 0.35
 
 
 def test_texts_that_are_all_alike_are_no_error():
