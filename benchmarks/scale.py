@@ -16,7 +16,7 @@ from pyarrow import csv, parquet
 
 from benchmarks.data import print_table
 from benchmarks.quality import SlicedEnergy
-from benchmarks.timing import coreset_command, measure
+from benchmarks.timing import best_of, coreset_command
 
 _RUN = 500_000
 _TWINNING = """
@@ -48,13 +48,6 @@ def chosen_points(rows, path):
     chosen = csv.read_csv(path, csv.ReadOptions(column_names=["row"]))["row"].to_numpy()
     for start, points in zip(range(0, rows, _RUN), generate(rows), strict=True):
         yield points[chosen[slice(*np.searchsorted(chosen, (start, start + _RUN)))] - start]
-
-
-def best_of(command, folder=None):
-    """The least time and the highest peak of three runs, or of one that takes long."""
-    runs = [measure(command, folder)]
-    runs += [measure(command, folder) for _ in range(2 * (runs[0][0] < 20))]
-    return min(seconds for seconds, _ in runs), max(peak for _, peak in runs)
 
 
 def race(rows, arguments, folder):

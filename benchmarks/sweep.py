@@ -17,7 +17,7 @@ from PIL import Image
 
 import coreset
 from benchmarks.data import print_table
-from benchmarks.timing import coreset_command, import_torch_seconds, measure, timed
+from benchmarks.timing import best_of, coreset_command, import_torch_seconds, measure, timed
 from coreset.options import flag_of
 from coreset.selection import OPTIONS
 
@@ -170,7 +170,7 @@ def start_up(folder, rows):
     )
     fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
     seconds = {
-        "--help": min(measure(coreset_command("--help"))[0] for _ in range(3)),
+        "--help": best_of(coreset_command("--help"))[0],
         "first run, which compiles": measure([*select, "--no-cache"], folder, fresh)[0],
         "nothing cached": measure(select, folder, cache | fresh)[0],
         "cached": measure(select, folder, cache | fresh)[0],

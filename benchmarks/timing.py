@@ -35,13 +35,20 @@ def measure(command, cwd=None, env=None):
     return time.perf_counter() - start, peak / 1e6
 
 
+def best_of(command, folder=None):
+    """The least time and the highest peak of three runs, or of one that takes long."""
+    runs = [measure(command, folder)]
+    runs += [measure(command, folder) for _ in range(2 * (runs[0][0] < 20))]
+    return min(seconds for seconds, _ in runs), max(peak for _, peak in runs)
+
+
 def coreset_command(*arguments):
     return [sys.executable, "-m", "coreset", *arguments]
 
 
 def import_torch_seconds():
     """The yardstick for start-up costs."""
-    return min(measure([sys.executable, "-c", "import torch"])[0] for _ in range(3))
+    return best_of([sys.executable, "-c", "import torch"])[0]
 
 
 def timed(job):
