@@ -95,6 +95,7 @@ def test_text_numbers_and_categories_in_one_table_are_all_matched():
     table = pa.table({"review": on_topics(topics, 12), "shop": [f"s{own}" for own in shops], "price": prices})
     subsets = [coreset.select(table, 120, encoder="pca", seed=seed).indices for seed in range(6)]
     for own in (topics, shops, prices.argsort().argsort() * 8 // 1500):
+        assert topic_error(own, subsets[0]) < 0.35
         assert np.mean([topic_error(own, rows) for rows in subsets]) < 0.35
 
 
