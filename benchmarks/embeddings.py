@@ -120,7 +120,7 @@ def memory(_, work):
     lists = pa.ListArray.from_arrays(np.arange(0, vectors.size + 1, 384), vectors.ravel())
     parquet.write_table(pa.table({"embedding": lists}), work / "vectors.parquet")
     pd.DataFrame({"id": range(len(vectors))}).to_csv(work / "ids.csv", index=False)
-    imports = measure([sys.executable, "-c", "import coreset.cli, coreset.selection, torch"])[1]
+    imports = measure([sys.executable, "-c", "import coreset.cli, coreset.selection.select, torch"])[1]
     runs = [
         cost("--features", select(work, work / "ids.csv", "--features", work / "vectors.npy")),
         cost("a list column in Parquet", select(work, work / "vectors.parquet")),

@@ -7,7 +7,7 @@ import coreset
 from benchmarks import data
 from benchmarks.quality import to_points
 from benchmarks.rivals import stratified_rows
-from coreset.pipeline.scoring import Exam, metric_for, quick_models, rows_worth
+from coreset.evaluation.exam import Exam, metric_for, quick_models, rows_worth
 
 _NUMERIC_TARGETS = ("bike_hourly", "california_housing")
 

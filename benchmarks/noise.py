@@ -21,16 +21,17 @@ from sklearn.metrics import pairwise_distances
 import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
+from coreset.comparison.evidence import weigh
+from coreset.comparison.options import Judging
+from coreset.comparison.result import Comparison, Other
+from coreset.comparison.surveying import surveyor_of
+from coreset.dataset.parts import Encoding
 from coreset.divergence.measures import Scorer
 from coreset.features.alignment import align
-from coreset.options import Judging, Scoring
-from coreset.pipeline.comparing import weigh
-from coreset.pipeline.parts import Encoding
-from coreset.pipeline.surveying import surveyor_of
-from coreset.reference.model import Survey
+from coreset.model.reference import Survey
+from coreset.options import Scoring
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render
-from coreset.results.comparison import Comparison, Other
 from coreset.runtime.device import Means
 from coreset.tables.source import open_table
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from coreset.tables.source import open_table
-from coreset.tables.spelling import find_spelling, parse_numbers
+from coreset.tables.values.spelling import find_spelling, parse_numbers
 
 SAMPLE_ROWS = 8_000
 BATCH_ROWS = 65_536

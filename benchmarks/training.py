@@ -17,7 +17,7 @@ import coreset
 from benchmarks import data, rivals
 from benchmarks.exams import Labelled
 from benchmarks.quality import column_gap
-from coreset.pipeline.scoring import Exam, quick_models
+from coreset.evaluation.exam import Exam, quick_models
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
 _SEEDS = 6

@@ -7,41 +7,41 @@ from coreset.errors import CoresetError as CoresetError
 from coreset.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from coreset.comparison import compare as compare
-    from coreset.evaluation import evaluate as evaluate
+    from coreset.comparison.compare import compare as compare
+    from coreset.comparison.fit import fit as fit
+    from coreset.comparison.fitted import FittedModel as FittedModel
+    from coreset.comparison.result import Comparison as Comparison
+    from coreset.evaluation.evaluate import evaluate as evaluate
+    from coreset.evaluation.result import Evaluation as Evaluation
     from coreset.examples import example as example
-    from coreset.inspection import Inspection as Inspection
-    from coreset.inspection import inspect as inspect
-    from coreset.modelling import fit as fit
-    from coreset.results.comparison import Comparison as Comparison
-    from coreset.results.evaluation import Evaluation as Evaluation
-    from coreset.results.fitted import FittedModel as FittedModel
-    from coreset.results.selection import Selection as Selection
-    from coreset.results.splitting import Split as Split
+    from coreset.inspection.inspect import Inspection as Inspection
+    from coreset.inspection.inspect import inspect as inspect
     from coreset.runtime.cache import Cache as Cache
     from coreset.sampler import CoresetKFold as CoresetKFold
     from coreset.sampler import CoresetSampler as CoresetSampler
-    from coreset.selection import select as select
-    from coreset.splitting import split as split
+    from coreset.selection.result import Selection as Selection
+    from coreset.selection.select import select as select
+    from coreset.splitting.result import Split as Split
+    from coreset.splitting.split import split as split
 
 # Each name is imported on first use, so that `import coreset` loads nothing heavy.
 _HOMES = {
     "Cache": "runtime.cache",
-    "Comparison": "results.comparison",
+    "Comparison": "comparison.result",
     "CoresetKFold": "sampler",
     "CoresetSampler": "sampler",
-    "Evaluation": "results.evaluation",
-    "FittedModel": "results.fitted",
-    "Inspection": "inspection",
-    "Selection": "results.selection",
-    "Split": "results.splitting",
-    "compare": "comparison",
-    "evaluate": "evaluation",
+    "Evaluation": "evaluation.result",
+    "FittedModel": "comparison.fitted",
+    "Inspection": "inspection.inspect",
+    "Selection": "selection.result",
+    "Split": "splitting.result",
+    "compare": "comparison.compare",
+    "evaluate": "evaluation.evaluate",
     "example": "examples",
-    "fit": "modelling",
-    "inspect": "inspection",
-    "select": "selection",
-    "split": "splitting",
+    "fit": "comparison.fit",
+    "inspect": "inspection.inspect",
+    "select": "selection.select",
+    "split": "splitting.split",
 }
 
 

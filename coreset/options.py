@@ -137,23 +137,6 @@ class Constraints(Options):
 
 
 @dataclass(frozen=True)
-class Splitting(Options):
-    """The parts of a split."""
-
-    test: int | float | str | None = option(None, "A count or a share: 20% unless told, none with --folds.", "N")
-    validation: int | float | str | None = option(None, "A count or a share for a third part.", "N")
-    folds: int | None = option(None, "Part the rest into this many folds.", "K", least=2, most=250)
-
-
-@dataclass(frozen=True)
-class Evaluating(Options):
-    """What an evaluation tries."""
-
-    sizes: Sequence[int | float | str] = option((), "Counts or shares to try.", "250,1000,4000", many=True)
-    repeats: int = option(5, "Subsets of each kind and size.", "N", least=2, most=1_000)
-
-
-@dataclass(frozen=True)
 class Resources(Options):
     """What a run may use. None of it changes the rows."""
 
@@ -163,14 +146,6 @@ class Resources(Options):
     cache: bool = option(True, "Keep and reuse the trained model.")
     cache_dir: Path | str | None = option(None, "The cache's folder.", "FOLDER")
     progress: Callable[[str, int, int], None] | None = None  # called with the stage, the rows done and their total
-
-
-@dataclass(frozen=True)
-class Judging(Options):
-    """When a difference matters."""
-
-    tolerance: float = option(0.1, "The least gap that is large.", "X", least=0.0, most=1.0)
-    alpha: float = option(0.001, "The p-value below which a gap is detectable.", "X", least=0.0, most=1.0)
 
 
 def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:

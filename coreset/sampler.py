@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing
 
-from coreset.selection import select
-from coreset.splitting import split
+from coreset.selection.select import select
+from coreset.splitting.split import split
 from coreset.tables.source import open_table
 
 

@@ -36,4 +36,4 @@ def cli(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def small_partitions(monkeypatch):
     """Returns a function that makes partitions of about so many cells, so that a small table has many."""
-    return lambda cells: monkeypatch.setattr("coreset.pipeline.passes.PARTITION_CELLS", cells)
+    return lambda cells: monkeypatch.setattr("coreset.dataset.passes.PARTITION_CELLS", cells)

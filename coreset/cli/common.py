@@ -25,7 +25,7 @@ def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
 
 def check_files(paths: Sequence[Path | str | None], force: bool, inputs: Sequence[Path], as_json: bool = False) -> None:
     """Refuse files that could not be written, or that would be written twice."""
-    from coreset.tables.atomic import check_writable
+    from coreset.tables.writing.atomic import check_writable
 
     named = [path for path in paths if path is not None]
     places = [path if str(path) == "-" else Path(path).resolve() for path in [*named, *["-"] * as_json]]

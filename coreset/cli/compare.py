@@ -8,8 +8,9 @@ import typer
 import coreset
 from coreset.cli.common import check_files, tell
 from coreset.cli.flags import AsJson, Force, Report, with_options
+from coreset.comparison.options import Judging
 from coreset.errors import CoresetError
-from coreset.options import Columns, Judging, Model, Resources, Scoring
+from coreset.options import Columns, Model, Resources, Scoring
 from coreset.tables.reading import Reading
 
 DRIFT = 1
@@ -35,7 +36,7 @@ def compare(
     **options: Any,
 ) -> None:
     """Say how far Q differs from P, whether it matters, and where."""
-    from coreset.report.comparison import show_comparison
+    from coreset.comparison.summary import show_comparison
     from coreset.report.progress import showing_progress
 
     if fail_above is not None and not fail_above >= 0:

@@ -5,14 +5,15 @@ from typing import Any
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, tell
 from coreset.cli.flags import AsJson, Data, Force, Report, with_options
-from coreset.options import Columns, Evaluating, Model, Resources, Search
+from coreset.evaluation.options import Evaluating
+from coreset.options import Columns, Model, Resources, Search
 from coreset.tables.reading import Reading
 
 
 @with_options(Evaluating, Columns, Model, Reading, Resources, without=("preset", "scheduler"), some={Search: ["seed"]})
 def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: Report = None, **options: Any) -> None:
     """Train quick models on coresets, on random rows and on everything, and say what a coreset is worth."""
-    from coreset.report.evaluation import show_evaluation
+    from coreset.evaluation.summary import show_evaluation
     from coreset.report.progress import showing_progress
 
     with showing_progress():

@@ -22,11 +22,11 @@ def fit(
     **options: Any,
 ) -> None:
     """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
-    from coreset.reference.store import SUFFIX
-    from coreset.report.comparison import show_model
+    from coreset.comparison.summary import show_model
+    from coreset.model.store import SUFFIX
     from coreset.report.progress import showing_progress
-    from coreset.tables.atomic import check_writable
-    from coreset.tables.output import default_output
+    from coreset.tables.writing.atomic import check_writable
+    from coreset.tables.writing.output import default_output
 
     with showing_progress():
         table = open_data(data, options)

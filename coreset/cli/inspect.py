@@ -12,6 +12,6 @@ from coreset.tables.reading import Reading
 @with_options(Columns, Reading, without=("embed",))
 def inspect(data: Data, as_json: AsJson = False, **options: Any) -> None:
     """Show how a file will be read, without training anything."""
-    from coreset.report.overview import show_inspection
+    from coreset.inspection.summary import show_inspection
 
     tell(coreset.inspect(open_data(data, options), **options).to_dict(), as_json, show_inspection)

@@ -62,8 +62,8 @@ def select(
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""
     from coreset.report.progress import showing_progress
-    from coreset.report.selection import show_selection
-    from coreset.tables.output import Output, check_output, default_output
+    from coreset.selection.summary import show_selection
+    from coreset.tables.writing.output import Output, check_output, default_output
 
     with showing_progress():
         replaces = force
@@ -90,7 +90,7 @@ def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bo
 
     from coreset.examples import LABEL, example
     from coreset.runtime.progress import log
-    from coreset.tables.atomic import atomic_file, check_writable
+    from coreset.tables.writing.atomic import atomic_file, check_writable
 
     if needs_data or any(options[name] for name in _NEED_DATA):
         raise CoresetError("DATA is missing. Name the file to choose from: coreset select DATA")

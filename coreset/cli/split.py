@@ -8,7 +8,8 @@ import typer
 import coreset
 from coreset.cli.common import open_data, tell
 from coreset.cli.flags import AsJson, Data, Force, Link, with_options
-from coreset.options import Columns, Constraints, Model, Resources, Search, Splitting
+from coreset.options import Columns, Constraints, Model, Resources, Search
+from coreset.splitting.options import Splitting
 from coreset.tables.reading import Reading
 
 
@@ -31,9 +32,9 @@ def split(
 ) -> None:
     """Part a data set into train and test, or into folds, with the same columns and classes in each."""
     from coreset.report.progress import showing_progress
-    from coreset.report.splitting import show_split
-    from coreset.results.splitting import check_parts
-    from coreset.splitting import part_sizes
+    from coreset.splitting.result import check_parts
+    from coreset.splitting.split import part_sizes
+    from coreset.splitting.summary import show_split
 
     with showing_progress():
         table = open_data(data, options)

@@ -13,8 +13,8 @@ from coreset.features.kinds import Column
 from coreset.features.sample import Sample
 from coreset.features.space import Block, Space
 from coreset.features.vectors import nested_kind
-from coreset.tables.spelling import stray_words
 from coreset.tables.table import Table
+from coreset.tables.values.spelling import stray_words
 
 _MOST_WORDS = 512
 _UNNEEDED = ("by request", "in --features")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.tables.bridge import Cells, raw_values, to_floats, whole
-from coreset.tables.spelling import MISSING_MARKS, Spelling, parse_numbers
+from coreset.tables.values.spelling import MISSING_MARKS, Spelling, parse_numbers
 
 MISSING = ""
 # A country, a blood group or a grade may be spelt so. They are levels of their own, apart from empty cells.

@@ -15,8 +15,8 @@ from coreset.features.sample import Sample
 from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
 from coreset.options import KINDS, Columns
-from coreset.tables.spelling import Spelling
 from coreset.tables.table import IMAGE_PATHS, Table
+from coreset.tables.values.spelling import Spelling
 
 MOST_CLASSES_BY_VALUE = 20
 _LEAST_FOR_ID = 20  # in fewer rows, being all different says nothing

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from coreset.features.keys import distinct_words
 from coreset.tables.bridge import take_rows
-from coreset.tables.spelling import Spelling, find_spelling, parse_numbers
 from coreset.tables.table import SPARSE_WIDTH, Table
+from coreset.tables.values.spelling import Spelling, find_spelling, parse_numbers
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
 _HELD_OUT = 0.25

@@ -17,8 +17,8 @@ from coreset.features.vectors import Embedder
 from coreset.runtime.device import Means
 from coreset.runtime.parallel import side_by_side
 from coreset.tables.bridge import Cells, from_numpy
-from coreset.tables.spelling import parse_numbers, stray_words
 from coreset.tables.table import Table
+from coreset.tables.values.spelling import parse_numbers, stray_words
 
 Axis = Numbers | Categories
 Coordinates = NDArray[np.float32]  # (dimensions, rows)

@@ -18,8 +18,8 @@ from coreset.features.sample import Sample
 from coreset.features.texts import is_binary, texts_of
 from coreset.runtime.device import Means
 from coreset.tables.bridge import Cells, raw_values, to_floats, whole
-from coreset.tables.spelling import is_missing
 from coreset.tables.table import IMAGE_PATHS, SPARSE_WIDTH, Table
+from coreset.tables.values.spelling import is_missing
 
 _WIDEST_SPARSE = 1 << 15  # further columns are folded onto these
 

@@ -1,1 +1,1 @@
-"""One result, shown in the terminal, as JSON or as a page."""
+"""The parts of every summary, JSON object and page. It knows no command."""

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.errors import CoresetError
-from coreset.tables.arrays import ArrayTable
 from coreset.tables.bridge import from_numpy, from_objects
-from coreset.tables.columnar import ArrowTable
-from coreset.tables.memory import is_a, pandas_column, to_numpy
-from coreset.tables.numpy_files import NumpyFile
+from coreset.tables.formats.arrays import ArrayTable
+from coreset.tables.formats.columnar import ArrowTable
+from coreset.tables.formats.memory import is_a, pandas_column, to_numpy
+from coreset.tables.formats.numpy_files import NumpyFile
+from coreset.tables.formats.sparse import SparseTable
 from coreset.tables.source import open_table
-from coreset.tables.sparse import SparseTable
 from coreset.tables.table import Columns, Rows, Table, only
 
 _INHERITED = ("name", "format", "row_count", "notes", "label", "decimal", "dates", "suffix", "untyped")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from coreset.errors import CoresetError
-from coreset.tables.images import IMAGE_SUFFIXES
+from coreset.tables.formats.images import IMAGE_SUFFIXES
 from coreset.tables.storage import split_suffix
 from coreset.tables.table import counted
 

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
-from coreset.tables.columnar import FeatherTable, ParquetTable
-from coreset.tables.images import IMAGE_SUFFIXES, ImageFolder
+from coreset.tables.formats.columnar import FeatherTable, ParquetTable
+from coreset.tables.formats.images import IMAGE_SUFFIXES, ImageFolder
+from coreset.tables.formats.memory import open_memory
+from coreset.tables.formats.numpy_files import NumpyFile
+from coreset.tables.formats.several import SeveralFiles
+from coreset.tables.formats.sparse import SPARSE_MEMBERS, open_sparse
+from coreset.tables.formats.workbook import Workbook
 from coreset.tables.listing import AND_THE_REST, DATA_SUFFIXES, extension, is_glob, list_files
-from coreset.tables.memory import open_memory
-from coreset.tables.numpy_files import NumpyFile
 from coreset.tables.reading import Reading
-from coreset.tables.several import SeveralFiles
-from coreset.tables.sparse import SPARSE_MEMBERS, open_sparse
 from coreset.tables.storage import HELD_BYTES, Source
 from coreset.tables.table import Table
-from coreset.tables.text import Text
-from coreset.tables.workbook import Workbook
+from coreset.tables.text.source import Text
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -118,8 +118,8 @@ def _refuse_foreign(source: Source, start: bytes) -> None:
 
 
 def _open_text(text: Text, reading: Reading) -> Table:
-    from coreset.tables.delimited import open_text
-    from coreset.tables.json_lines import JsonArrayTable, JsonLinesTable
+    from coreset.tables.formats.delimited import open_text
+    from coreset.tables.formats.json_lines import JsonArrayTable, JsonLinesTable
 
     start, kind = next(text.blocks(), b"").lstrip(), extension(text.source.inner_name)
     claims_json = kind in (".json", ".jsonl", ".ndjson")

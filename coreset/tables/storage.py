@@ -15,7 +15,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from coreset.errors import CoresetError
-from coreset.tables.atomic import STANDARD_STREAM
+from coreset.tables.writing.atomic import STANDARD_STREAM
 
 BLOCK_BYTES = 2 << 20
 HELD_BYTES = 64 << 20  # compressed content up to this size is unpacked once and kept

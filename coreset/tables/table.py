@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError, did_you_mean
 from coreset.tables.bridge import from_numpy, take_rows
 from coreset.tables.nesting import without
-from coreset.tables.retyping import find_types, retype
+from coreset.tables.values.retyping import find_types, retype
 
 Rows = NDArray[np.int64]
 Columns = Sequence[str] | None  # None is all of them

@@ -124,7 +124,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, content, arguments, mes
 
 def test_an_existing_output_is_refused_before_any_work(cli, shop, monkeypatch):
     Path("shop.coreset.csv").write_text("mine")
-    monkeypatch.setattr("coreset.selection.select", None)
+    monkeypatch.setattr("coreset.selection.select.select", None)
     assert "--force" in cli("select", shop, *QUICK)[2]
 
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import coreset
+from coreset.dataset import passes
 from coreset.features import embeddings
-from coreset.pipeline import passes
 from coreset.runtime import cache
 from coreset.runtime.device import Scratch
 

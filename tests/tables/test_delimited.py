@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from coreset.errors import CoresetError
-from coreset.tables import indexed
-from coreset.tables.output import Output, write_rows
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
+from coreset.tables.text import indexed
+from coreset.tables.writing.output import Output, write_rows
 
 PLAIN = {"a": ["1", "3", "5"], "b": ["2", "4", "6"]}
 

@@ -6,9 +6,9 @@ import pytest
 from pyarrow import parquet
 
 from coreset.errors import CoresetError
-from coreset.tables.output import Output, check_output, default_output, write_rows
 from coreset.tables.source import open_table
 from coreset.tables.table import IMAGE_PATHS
+from coreset.tables.writing.output import Output, check_output, default_output, write_rows
 
 
 def test_a_folder_a_glob_and_a_list_are_one_table_less_earlier_outputs(write, read, tmp_path):

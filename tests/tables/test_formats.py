@@ -13,9 +13,9 @@ from pyarrow import parquet
 from scipy import sparse
 
 from coreset.errors import CoresetError
-from coreset.tables.output import Output, write_rows
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
+from coreset.tables.writing.output import Output, write_rows
 
 
 def test_json_fields_may_be_nested_late_or_of_mixed_types(write, read, small_blocks):

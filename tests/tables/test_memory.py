@@ -6,9 +6,9 @@ from scipy import sparse
 
 from coreset.errors import CoresetError
 from coreset.tables.joined import with_column, with_vectors
-from coreset.tables.output import Output, write_rows
 from coreset.tables.source import open_table
 from coreset.tables.table import SPARSE_WIDTH
+from coreset.tables.writing.output import Output, write_rows
 
 ROWS = np.array([0, 2])
 COLUMNS = {"a": [1, 2, 3], "b": ["x", "y", "z"]}

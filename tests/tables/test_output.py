@@ -9,9 +9,9 @@ import pytest
 from pyarrow import parquet
 
 from coreset.errors import CoresetError
-from coreset.tables.atomic import atomic_file
-from coreset.tables.output import Output, check_output, default_output, write_rows
 from coreset.tables.source import open_table
+from coreset.tables.writing.atomic import atomic_file
+from coreset.tables.writing.output import Output, check_output, default_output, write_rows
 
 BOTH = np.arange(2)
 

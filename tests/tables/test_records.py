@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from coreset.tables.records import Dialect, Records
+from coreset.tables.text.records import Dialect, Records
 
 COMMAS = Dialect(b",", b'"')
 

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from coreset.tables.output import Output, write_rows
 from coreset.tables.source import open_table
-from coreset.tables.spelling import find_spelling, parse_numbers
+from coreset.tables.values.spelling import find_spelling, parse_numbers
+from coreset.tables.writing.output import Output, write_rows
 
 EUROPEAN = str.maketrans(",.", ".,")
 AMOUNTS = [

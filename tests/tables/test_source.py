@@ -11,9 +11,9 @@ import pytest
 from pyarrow import feather
 
 from coreset.errors import CoresetError
-from coreset.tables.output import Output, write_rows
 from coreset.tables.source import open_table
 from coreset.tables.storage import Source
+from coreset.tables.writing.output import Output, write_rows
 
 SAVERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from coreset.errors import CoresetError
-from coreset.tables.spelling import Spelling, find_spelling, parse_numbers, stray_words
+from coreset.tables.values.spelling import Spelling, find_spelling, parse_numbers, stray_words
 
 NAN, INF = np.nan, np.inf
 

@@ -1,0 +1,1 @@
+"""`compare` and `fit`: how far data sets differ, whether it matters, and where."""

@@ -1,0 +1,165 @@
+"""The parent's rows that `--keep-rows` and `--exclude-rows` mean."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.dataset.hashing import Hashed, Hasher, Hashes
+from coreset.dataset.marks import Marks, no_rows
+from coreset.dataset.passes import Passes
+from coreset.errors import CoresetError
+from coreset.features.alignment import match_names, respell
+from coreset.features.keys import case_matters, hash_cells
+from coreset.features.kinds import Column
+from coreset.features.sample import Sample
+from coreset.options import Constraints, Resources
+from coreset.runtime.progress import log
+from coreset.search.shares import Ints
+from coreset.tables.bridge import take_rows
+from coreset.tables.formats.memory import is_a
+from coreset.tables.source import open_table
+from coreset.tables.table import Table, counted
+
+_KEEP, _EXCLUDE = "--keep-rows", "--exclude-rows"
+_TABLE_MARKS = ("columns", "column_names", "tocsr", "schema")  # what rows have, and row numbers do not
+
+
+def find_marks(table: Table, constraints: Constraints, resources: Resources) -> Marks:
+    pinned = _rows_of(constraints.keep_rows, table, _KEEP, no_rows(), resources)
+    excluded = _rows_of(constraints.exclude_rows, table, _EXCLUDE, pinned, resources)
+    if len(both := np.intersect1d(pinned, excluded)):
+        raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {counted(len(both), 'row')}, such as row {both[0]}.")
+    return Marks(pinned, excluded)
+
+
+def _rows_of(given: Any, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
+    """From row numbers, a mask, a file of row numbers, an earlier `Selection` or the rows themselves."""
+    if given is None:
+        return no_rows()
+    numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
+    if numbers is None:
+        return _find_rows(open_table(given), table, flag, taken, resources)
+    if len(wrong := numbers[(numbers < 0) | (numbers >= table.row_count)]):
+        raise CoresetError(f"{flag} names row {wrong[0]}, and those of {table.name} are 0 to {table.row_count - 1}.")
+    return np.unique(numbers)
+
+
+def _numbers_in_file(path: Path) -> Ints | None:
+    """None unless every line is a whole number."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        head = file.read(4_096).removeprefix(b"\xef\xbb\xbf")
+        if not re.fullmatch(rb"[\d\s-]*", head):
+            return None
+        text = head + file.read()
+    is_list = all(re.fullmatch(rb"\s*(-?\d{1,18})?\s*", line) for line in text.splitlines())
+    return np.array(text.split(), np.int64) if is_list else None
+
+
+def _numbers_in(given: Any, table: Table) -> Ints | None:
+    if is_a(given, "pandas", "Index") and table.index is not None:
+        if not table.index.is_unique or not given.isin(table.index).all():
+            raise CoresetError(
+                "Rows given as an index must each name one row of the data. Give their positions instead."
+            )
+        return np.asarray(table.index.get_indexer(given), np.int64)
+    if any(hasattr(given, name) for name in _TABLE_MARKS):
+        return None
+    values = np.asarray(
+        list(given) if isinstance(given, set) else given.indices if hasattr(given, "new_indices") else given
+    )
+    if values.dtype == bool and values.shape == (table.row_count,):
+        return np.flatnonzero(values)
+    return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
+
+
+def _find_rows(subset: Table, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
+    """Match on the shared columns. A row that the subset holds twice takes two of the parent's, untaken ones first."""
+    ours, theirs = _shared_columns(table, subset, flag)
+    quick = [column.spelling.kind != "text" for column in ours.columns.values()]
+    passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
+    hashed = passes.run("Finding rows", partial(_both_hashes, theirs))
+    sieve, hashes = map(np.concatenate, zip(*hashed, strict=True))
+    _, firsts, counts = found = np.unique(hashes, return_index=True, return_counts=True)
+    task = partial(_matches, ours, found[0], counts + len(taken) + 1, np.unique(sieve))
+    matches = Passes(table, list(ours.columns), ours.only(quick), resources).run("Finding rows", task)
+    rows, which = map(np.concatenate, zip(*matches, strict=True))
+    if len(ours.columns) < len(table.schema) and (
+        alike := int((np.bincount(which, minlength=len(counts)) > counts).sum())
+    ):
+        log.warning(
+            "%s of %s fit several rows on the shared columns. The first are taken.", counted(alike, "row"), subset.name
+        )
+    order = np.lexsort((rows, np.isin(rows, taken), which))
+    rows, which = _first_of_each(rows[order], which[order], counts)
+    if (lacking := counts - np.bincount(which, minlength=len(counts))).any():
+        first = firsts[lacking > 0].min()
+        cause = f"{table.name} lacks {counted(int(lacking.sum()), 'row')} of {subset.name}, such as row {first}"
+        if flag == _KEEP:
+            raise CoresetError(f"{cause}. Remove any column that was edited, or give {_KEEP} the row numbers.")
+        log.warning("%s, so %s passes over them.", cause, flag)
+    return np.sort(rows)
+
+
+def _shared_columns(table: Table, subset: Table, flag: str) -> tuple[Hasher, Hasher]:
+    pairs = match_names(table.schema.names, subset.schema.names)
+    sample, other = Sample(table, list(pairs)), Sample(subset, list(pairs.values()))
+    ours, theirs = {}, {}
+    for name, source in pairs.items():
+        column = _as_key(sample, name)
+        respelt = respell(column, other, source) or column
+        if not _was_filled_in(_is_missing(sample, name, column), _is_missing(other, source, respelt)):
+            ours[name], theirs[source] = column, respelt
+    if not ours:
+        raise CoresetError(f"{subset.name} shares no column with {table.name}. {flag} takes a subset or row numbers.")
+    return Hasher(ours, roughly=True), Hasher(theirs, roughly=True)
+
+
+def _as_key(sample: Sample, name: str) -> Column:
+    if pa.types.is_nested(sample.cells[name].type):
+        return Column(name, "category")
+    spelling = sample.spelling(name)
+    cased = spelling.kind == "text" and case_matters(sample.counts(name, spelling))
+    return Column(name, "category", spelling, cased=cased)
+
+
+def _is_missing(sample: Sample, name: str, column: Column) -> Any:
+    return hash_cells(sample.cells[name], column.spelling, column.cased, roughly=True) == 0
+
+
+def _was_filled_in(ours: Any, theirs: Any) -> bool:
+    """A label that the parent often lacks, and the subset clearly less often, does not tell which row is which."""
+    return bool(ours.all() or (ours.mean() > 0.3 and theirs.mean() < ours.mean() - 1 / len(theirs) ** 0.5))
+
+
+def _both_hashes(whole: Hasher, part: Hashed, _: None) -> tuple[Hashes, Hashes]:
+    return part.hashes, whole(part.batch, part.start).hashes
+
+
+def _matches(whole: Hasher, sought: Hashes, most: Ints, sieve: Hashes, part: Hashed, _: None) -> tuple[Ints, Ints]:
+    """The first `most` rows that have each hash, and which they have.
+
+    Words are slow to hash, so `part` comes hashed by its other columns, and only rows that are in `sieve` go on.
+    """
+    passed = _found_in(sieve, part.hashes)[0]
+    rows, which = _found_in(sought, whole(take_rows(part.batch, passed), part.start).hashes)
+    order = np.argsort(which, kind="stable")
+    return _first_of_each(passed[rows[order]] + part.start, which[order], most)
+
+
+def _found_in(sought: Hashes, hashes: Hashes) -> tuple[Ints, Ints]:
+    """The places of the hashes that are among the sorted `sought`, and which of those each is."""
+    which = np.minimum(np.searchsorted(sought, hashes), len(sought) - 1)
+    places = np.flatnonzero(sought[which] == hashes)
+    return places, which[places]
+
+
+def _first_of_each(rows: Ints, which: Ints, most: Ints) -> tuple[Ints, Ints]:
+    """`which` is sorted."""
+    is_early = np.arange(len(rows)) - np.searchsorted(which, which) < most[which]
+    return rows[is_early], which[is_early]

@@ -1,0 +1,131 @@
+"""The parent, opened: its table, what its columns are for, and its model from the cache or from training."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from coreset.errors import CoresetError
+from coreset.features.alignment import align
+from coreset.features.blocks import is_current
+from coreset.features.kinds import Wishes, find_columns, resolve_wishes
+from coreset.model.reference import Counts, Reference, learn
+from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
+from coreset.options import Columns, Constraints, Model, Resources
+from coreset.runtime.cache import Cache
+from coreset.runtime.device import means_of
+from coreset.tables.formats.memory import is_a
+from coreset.tables.joined import with_column, with_vectors
+from coreset.tables.reading import Reading
+from coreset.tables.source import open_table
+from coreset.tables.table import Table, unique_names
+from coreset.version import __version__
+
+
+@dataclass(frozen=True)
+class Parent:
+    table: Table  # with a column joined for each option that was given as an array
+    wishes: Wishes
+    label: str | None = None
+    stratify: tuple[str, ...] = ()
+    weights: str | None = None
+    group: str | None = None
+    drop: tuple[str, ...] = ()
+
+
+def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
+    table = original = open_table(data, reading)
+    constraints = constraints or Constraints()
+
+    def named(role: str, given: Any) -> Any:
+        """The column that an option means. An array is joined to the table as a new one."""
+        nonlocal table
+        if _is_name(given, original):
+            return None if given is None else original.find(int(given) if hasattr(given, "__index__") else str(given))
+        _check_order(role, given, original)
+        table = with_column(table, _free_name(table, role), given)
+        return table.schema.names[-1]
+
+    label = named("label", table.label if columns.label is None else columns.label)
+    weights, group = named("weights", constraints.weights), named("group", constraints.group)
+    stratify = tuple(dict.fromkeys(named("stratum", own) for own in constraints.stratify))
+    wishes = resolve_wishes(original, columns, label, {weights, group})
+    joined = [label] if label and label not in original.schema.names else []
+    if columns.features is not None:
+        joined.append(_free_name(table, "features"))
+        table = with_vectors(table, joined[-1], columns.features)
+    drop = find_columns(original, columns.drop)
+    if len(drop) == len(original.schema):
+        raise CoresetError(f"--drop leaves no column of {table.name} to write.")
+    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+
+
+def _is_name(given: Any, table: Table) -> bool:
+    if isinstance(given, tuple):  # pandas names a column of several levels so
+        return str(given) in table.schema.names
+    return isinstance(given, str) or not getattr(given, "ndim", hasattr(given, "__len__"))
+
+
+def _check_order(role: str, given: Any, table: Table) -> None:
+    """pandas pairs values with rows by the index, and scikit-learn by position. If they disagree, neither is safe."""
+    if not is_a(given, "pandas", "Series") or table.index is None or len(given) != table.row_count:
+        return
+    if not given.index.equals(table.index) and given.index.isin(table.index).all():
+        raise CoresetError(
+            f"The {role}'s index is the data's in another order. "
+            "Pass series.loc[data.index] to pair them by it, or series.to_numpy() to pair them by position."
+        )
+
+
+def _free_name(table: Table, name: str) -> str:
+    return unique_names([*table.schema.names, name])[-1]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model for a table, and where it came from."""
+
+    reference: Reference
+    sources: dict[str, str] = field(default_factory=dict)  # the table's name for each column that the model reads
+    cached: bool = False
+    entry: Path | None = None  # where it is cached, again whenever it gains counts
+
+    def counted(self, counts: Counts, resources: Resources) -> Reference:
+        return self.keep(replace(self.reference, counts=counts), resources)
+
+    def keep(self, reference: Reference, resources: Resources) -> Reference:
+        if self.entry:
+            Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
+        return reference
+
+
+def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_empty: bool = False) -> Fitted:
+    """The cache is keyed by the content and by every setting that shapes the model. A damaged entry is rebuilt."""
+    cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
+    if resources.cache:
+        shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
+        entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
+        with suppress(CoresetError):
+            if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
+                return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)
+    return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
+
+
+def _own(reference: Reference, table: Table, may_be_empty: bool, **origin: Any) -> Fitted:
+    if not reference.space.matched and not may_be_empty:
+        raise CoresetError(
+            f"{table.name} has nothing to match on: every column is an id, constant, empty or left out. "
+            "Name one with --columns, or give its kind with --as."
+        )
+    return Fitted(reference, {name: name for name in reference.space.names}, **origin)
+
+
+def borrow(model: Any, table: Table) -> Fitted:
+    """The encoder and scales of a model from `fit`, or of its file, for a table that has the same columns."""
+    reference = model.reference if hasattr(model, "reference") else load_reference(Path(model))
+    aligned = align(reference.space, table)
+    for column in reference.space.matched:
+        if column.name not in aligned.sources:
+            fault = "holds another kind of value in" if column.name in aligned.retyped else "has no"
+            raise CoresetError(f'{table.name} {fault} column "{column.name}", which {model} needs. Leave out --model.')
+    return Fitted(replace(reference, space=aligned.space, counts=None), aligned.sources, cached=True)

@@ -1,0 +1,99 @@
+"""Columns that steer the choice instead of being matched: classes, strata, weights and groups."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.dataset.parent import Parent
+from coreset.errors import CoresetError
+from coreset.features.keys import MISSING, distinct_keys, hash_cells, mix
+from coreset.features.kinds import Column, describe
+from coreset.features.sample import Sample
+from coreset.features.space import Space
+from coreset.tables.values.spelling import Spelling, parse_numbers
+
+_QUANTILES = 10
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column whose values, or whose quantiles, part the rows into strata."""
+
+    column: Column
+    edges: tuple[float, ...] | None = None
+
+    def levels(self, batch: pa.Table) -> tuple[NDArray[np.integer], list[str]]:
+        """Which level each row has, and their names."""
+        cells = batch[self.column.name]
+        if self.edges is None:
+            return distinct_keys(cells, self.column.spelling, self.column.cased)
+        values = parse_numbers(cells, self.column.spelling)
+        names = [f"({low:.10g}, {high:.10g}]" for low, high in pairwise([-np.inf, *self.edges, np.inf])]
+        return np.where(np.isnan(values), len(names), np.searchsorted(self.edges, values)), [*names, MISSING]
+
+
+@dataclass(frozen=True)
+class Roles:
+    keys: tuple[Key, ...] = ()  # the first one's levels are the classes
+    weights: Column | None = None
+    group: Column | None = None
+    rings: bool = False  # whether outlying rows are strata of their own
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in (*(key.column for key in self.keys), self.weights, self.group) if column]
+
+    def weights_in(self, batch: pa.Table, start: int) -> NDArray[np.float64] | None:
+        if self.weights is None:
+            return None
+        weights = parse_numbers(batch[self.weights.name], self.weights.spelling)
+        if len(wrong := np.flatnonzero(~((weights >= 0) & (weights < 1e100)))):
+            cell = batch[self.weights.name][int(wrong[0])].as_py()
+            found = "empty" if cell in (None, "") else f'"{cell}"'
+            raise CoresetError(f"--weights takes numbers of 0 or more, and row {start + wrong[0]:,}'s is {found}.")
+        return weights
+
+    def groups_in(self, batch: pa.Table, start: int) -> NDArray[np.uint64] | None:
+        """A row with no group is a group of its own."""
+        if self.group is None:
+            return None
+        hashes = hash_cells(batch[self.group.name], self.group.spelling, self.group.cased)
+        return np.where(hashes == 0, mix(~np.arange(start, start + len(batch), dtype=np.uint64)), hashes)
+
+
+def find_roles(parent: Parent, space: Space, rings: bool) -> Roles:
+    """A label gives classes unless it is a number to predict."""
+    known = space.by_name.get(parent.label or "") if space.label == parent.label else None
+    known = known if known and known.kind != "ignored" else None
+    unknown = [
+        name for name in (None if known else parent.label, *parent.stratify, parent.weights, parent.group) if name
+    ]
+    if not unknown:
+        return Roles((Key(known),) if known and known.kind == "category" else (), rings=rings)
+    sample = Sample(parent.table, list(dict.fromkeys(unknown)))
+    wishes = replace(parent.wishes, label=parent.label, insisted=frozenset(unknown))
+    found = {name: describe(sample, name, wishes) for name in unknown}
+    if nested := [name for name in unknown if pa.types.is_nested(sample.cells[name].type)]:
+        raise CoresetError(f'Column "{nested[0]}" holds lists, so it cannot give strata, weights or groups.')
+    label = known or found.get(parent.label or "")
+    keys = [Key(label)] if label and label.kind not in ("number", "date") else []
+    keys += [_key(sample, found[name]) for name in parent.stratify if not keys or name != parent.label]
+    weights = found.get(parent.weights or "")
+    if weights and weights.spelling.kind == "text":
+        weights = replace(weights, spelling=Spelling("number"))
+    return Roles(tuple(keys), weights, found.get(parent.group or ""), rings)
+
+
+def _key(sample: Sample, column: Column) -> Key:
+    if column.kind not in ("number", "date"):
+        return Key(column)
+    values = sample.numbers(column.name, column.spelling)
+    values = values[np.isfinite(values)]
+    if len(np.unique(values)) <= 2 * _QUANTILES:
+        return Key(column)
+    return Key(
+        column, tuple(np.unique(np.quantile(values, np.arange(1, _QUANTILES) / _QUANTILES, method="lower")).tolist())
+    )

@@ -1,0 +1,1 @@
+"""`inspect`: how a data set will be read."""

@@ -1,0 +1,159 @@
+"""What is learnt from a parent: its space, its encoder and its frequency vectors. It holds none of the rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.divergence.counting import Bins, count_bins
+from coreset.features.fitting import fit_original_space, fit_space
+from coreset.features.kinds import Wishes
+from coreset.features.numbers import Numbers, fit_numbers
+from coreset.features.sample import Sample
+from coreset.features.space import Points, Space
+from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layers
+from coreset.options import Model
+from coreset.runtime.device import Means
+from coreset.runtime.progress import advance
+from coreset.tables.table import Table
+
+_ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
+_RINGS = (0.99, 0.999)
+_ERROR_BINS = 100
+_ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Frequency vectors, as rows in each bin. They add across batches."""
+
+    latent: NDArray[np.float64]  # (latent axes, bins)
+    columns: NDArray[np.float64]  # (the space's axes, its width)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.latent + other.latent, self.columns + other.columns)
+
+    def __sub__(self, other: "Counts") -> "Counts":
+        return Counts(self.latent - other.latent, self.columns - other.columns)
+
+    @property
+    def rows(self) -> float:
+        return float(self.latent[0].sum())
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A table as a comparison sees it. Surveys add across batches."""
+
+    counts: NDArray[np.float64]  # on the space's axes, the latent axes, the reconstruction error, the clusters
+    totals: NDArray[np.float64]  # (2, the space's numbers): the sum of the finite values, and how many there are
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(self.counts + other.counts, self.totals + other.totals)
+
+    @property
+    def rows(self) -> int:
+        return int(self.counts[-1].sum())
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        return np.where(self.totals[1] > 0, self.totals[0] / np.maximum(self.totals[1], 1), np.nan)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What stands in for the parent in a comparison."""
+
+    edges: list[NDArray[np.float64]]  # for each of the space's numbers; finer than the search needs
+    centres: NDArray[np.float32]  # of the clusters, among the encoder's inputs
+    survey: Survey  # of every row
+    trained: NDArray[np.float64]  # the counts on the learnt axes of the rows that training saw
+    influence: NDArray[np.float32]  # (latent axes, the space's axes): how far each settles the other, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Reference:
+    space: Space
+    encoder: Encoder
+    standard: Layer  # the centre and factor of the latent values
+    bin_count: int
+    centre: NDArray[np.float32]  # of the coordinates
+    rings: NDArray[np.float32]  # the squared distances from there beyond which a row is outlying
+    error: Numbers  # the reconstruction error's axis, fitted on rows that training did not see
+    sampled: int  # how many rows the sample had, which settles the ones that training saw
+    options: dict[str, Any]  # those that shaped it
+    counts: Counts | None = None  # of every row of the parent, once they have been read
+    profile: Profile | None = None  # once `fit` or `compare` has read them
+
+    @property
+    def profiled(self) -> Profile:
+        assert self.profile is not None
+        return self.profile
+
+    @property
+    def latent_axes(self) -> slice:
+        """Their places in a survey's counts."""
+        return slice(len(self.space.axes), len(self.space.axes) + len(self.standard[0]))
+
+    @property
+    def learnt_axes(self) -> slice:
+        """Those that depend on training: the blocks' summaries, and all that follow them."""
+        return slice(self.space.category_axes.stop, None)
+
+    def latent_bins(self, points: Points) -> Bins:
+        return self.encoder.latent_bins(points, self.bin_count, self.standard)
+
+    def count(self, bins: Bins, latent: Bins, weights: NDArray[Any] | None = None) -> Counts:
+        return Counts(count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.width, weights))
+
+    def error_bins(self, points: Points) -> NDArray[np.uint16]:
+        bins = np.empty(points.bins.shape[1], np.uint16)
+        self.error.place(_errors(self.encoder, points), np.empty(len(bins), np.float32), bins)
+        return bins
+
+    def ring_of(self, points: Points) -> NDArray[np.int64]:
+        """0 for most rows, 1 for the farthest hundredth from the centre, and 2 for the farthest thousandth."""
+        reach = _squared_reach(points, self.centre)
+        return (reach > self.rings[0]).astype(np.int64) + (reach > self.rings[1])
+
+
+def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:
+    """Everything but the counts, from a uniform sample."""
+    advance("Sampling")
+    if options.original:
+        sample = Sample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
+        space = fit_original_space(sample, wishes, means)
+    else:
+        sample = Sample(table, wishes.names, _ROWS_FOR_PCA if options.encoder == "pca" else _ROWS_FOR_NETWORK)
+        space = fit_space(sample, wishes, means)
+    points = space.encode(sample.cells, table, means)
+    is_held = sample.is_held & (not options.original)  # the original recipe trains on every row
+    seen, unseen = points.where(~is_held), points.where(is_held)
+    inputs = choose_inputs(space, seen)
+    rows = inputs(seen)
+    encoder = Encoder(inputs, *_layers(rows, options), squashed=options.original)
+    errors, centre = _errors(encoder, unseen), points.coordinates.mean(1)
+    error = fit_numbers("reconstruction error", errors, _ERROR_BINS)
+    rings = np.sort(_squared_reach(points, centre))[(np.array(_RINGS) * points.bins.shape[1]).astype(int)]
+    settings = {"encoder": options.encoder, "preset": options.preset}
+    standard = encoder.standard(rows)
+    return Reference(space, encoder, standard, options.bins, centre, rings, error, len(sample.rows), settings)
+
+
+def _errors(encoder: Encoder, points: Points) -> NDArray[np.float64]:
+    """Root mean squares, rounded so that the last bits, which vary with a batch's size, never decide a row's bin."""
+    return np.sqrt(encoder.errors(points)).round(4)
+
+
+def _layers(rows: NDArray[np.float32], options: Model) -> tuple[list[Layer], list[Layer]]:
+    if options.encoder == "pca" or not rows.shape[1]:
+        return principal_layers(rows, options.latent_dim)
+    from coreset.model.training import train
+
+    return train(rows, options)
+
+
+def _squared_reach(points: Points, centre: NDArray[np.float32]) -> NDArray[np.float32]:
+    coordinates = points.coordinates
+    return np.einsum("ij,ij->j", coordinates, coordinates) - 2 * (centre @ coordinates)

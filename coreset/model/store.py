@@ -1,0 +1,124 @@
+"""The model file: safetensors, with the arrays as tensors and everything else as JSON in its metadata."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from coreset.errors import CoresetError
+from coreset.features.categories import Categories
+from coreset.features.kinds import Column
+from coreset.features.numbers import Numbers
+from coreset.features.projection import Projection
+from coreset.features.space import Block, Space
+from coreset.features.vectors import Embedder
+from coreset.model.encoder import Encoder, Inputs
+from coreset.model.reference import Counts, Profile, Reference, Survey
+from coreset.tables.values.spelling import Spelling
+from coreset.tables.writing.atomic import atomic_file
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+_KEY = "coreset"
+# The only classes that a file can name. Their names and fields are part of the format.
+_CLASSES = {
+    kind.__name__: kind
+    for kind in (
+        Reference,
+        Counts,
+        Profile,
+        Survey,
+        Encoder,
+        Inputs,
+        Space,
+        Block,
+        Projection,
+        Embedder,
+        Numbers,
+        Categories,
+        Column,
+        Spelling,
+    )
+}
+
+
+def to_bytes(reference: Reference) -> bytes:
+    tensors: dict[str, Any] = {}
+    model = _pack(reference, tensors)
+    header = {"version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
+    return bytes(save(tensors, {_KEY: json.dumps(header)}))
+
+
+def save_reference(reference: Reference, path: Path, like: Sequence[Path] = ()) -> None:
+    with atomic_file(path, like) as file:
+        file.write(to_bytes(reference))
+
+
+def is_model_file(path: Path) -> bool:
+    """By its first bytes: the header's length, then JSON. The usual extension vouches for a damaged or absent file."""
+    with suppress(OSError, ValueError):
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                if file.read(10)[4:] == b'\0\0\0\0{"':
+                    return True
+    return path.suffix.lower() == SUFFIX
+
+
+def load_reference(path: Path) -> Reference:
+    if not path.is_file():
+        raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        version = header["version"]
+        if version == FORMAT_VERSION and header["sha256"] == _digest(header["model"], tensors):
+            reference: Reference = _unpack(header["model"], tensors)
+            return reference
+        is_later = version > FORMAT_VERSION
+    except (SafetensorError, OSError, ValueError, KeyError, TypeError):
+        is_later = False
+    if is_later:
+        raise CoresetError(
+            f"{path} has model format {version}, and this coreset reads {FORMAT_VERSION}. Upgrade coreset."
+        )
+    raise CoresetError(
+        f"{path} is damaged, or is no coreset model. Make it again with: coreset fit DATA -o {path} --force"
+    )
+
+
+def _pack(value: Any, tensors: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        tensors[str(len(tensors))] = np.ascontiguousarray(value)
+        return {"tensor": str(len(tensors) - 1)}
+    if is_dataclass(value):
+        packed = {item.name: _pack(getattr(value, item.name), tensors) for item in fields(value)}
+        return {"class": type(value).__name__, "fields": packed}
+    if isinstance(value, list | tuple):
+        return [_pack(item, tensors) for item in value]
+    return {"plain": value} if isinstance(value, dict) else value
+
+
+def _unpack(value: Any, tensors: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "class" in value:
+        return _CLASSES[value["class"]](**{name: _unpack(item, tensors) for name, item in value["fields"].items()})
+    return tensors[value["tensor"]] if "tensor" in value else value["plain"]
+
+
+def _digest(model: Any, tensors: dict[str, Any]) -> str:
+    digest = sha256(json.dumps(model).encode())
+    for name in sorted(tensors):
+        digest.update(repr((tensors[name].dtype.str, tensors[name].shape)).encode())
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()

@@ -1,1 +1,0 @@
-"""What the commands return: row numbers and figures, which can be written and shown."""

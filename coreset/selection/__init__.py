@@ -1,0 +1,1 @@
+"""`select`: the few rows that stand for a whole data set."""

@@ -1,0 +1,1 @@
+"""`split`: parts of a data set with the same columns and classes."""

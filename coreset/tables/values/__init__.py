@@ -1,0 +1,1 @@
+"""Numbers, dates and missing values as people spell them."""

@@ -1,0 +1,1 @@
+"""The chosen rows, written whole or not at all."""
