@@ -28,7 +28,7 @@ from coreset.comparison.surveying import surveyor_of
 from coreset.dataset.parts import Encoding
 from coreset.divergence.measures import Scorer
 from coreset.features.alignment import align
-from coreset.model.reference import Survey
+from coreset.model.profile import Survey
 from coreset.options import Scoring
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render

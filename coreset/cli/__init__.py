@@ -1,12 +1,9 @@
 """The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -21,7 +18,6 @@ app = typer.Typer(
 for command in (select.select, compare.compare, fit.fit, split.split, evaluate.evaluate, inspect.inspect, cache.cache):
     app.command()(command)
 
-_UsageError = typer.BadParameter.__base__  # typer does not export it
 ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
@@ -50,7 +46,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _fail("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-    except _UsageError as error:  # type: ignore[misc]
+    except typer.TyperException as error:
         return _fail(error.format_message())
     return _fail("Interrupted.", INTERRUPTED) if status == INTERRUPTED else int(status)
 
@@ -64,18 +60,4 @@ def _fail(message: str, status: int = ERROR) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    # The libraries make a million objects that live to the end. Searching them for garbage costs a fifth of a run.
-    gc.set_threshold(200_000)
-    statuses: list[int] = []
-    atexit.register(_leave, statuses)  # first, so that it runs after the libraries' own
-    statuses.append(run())
-    sys.exit(statuses[0])
-
-
-def _leave(statuses: list[int]) -> None:
-    """Skip the taking apart of every module, which with torch costs a twentieth of a run."""
-    with suppress(OSError):  # Python then reports it in its usual way
-        sys.stdout.flush()
-        sys.stderr.flush()
-        if statuses:
-            os._exit(statuses[0])
+    sys.exit(run())

@@ -13,7 +13,8 @@ from coreset.divergence.measures import Floats, shares
 from coreset.divergence.significance import p_values, plausible_parents, share_p_value
 from coreset.features.kinds import Column, is_clock
 from coreset.features.numbers import Numbers
-from coreset.model.reference import Profile, Reference, Survey
+from coreset.model.profile import Profile, Survey
+from coreset.model.reference import Reference
 
 _COLUMNS, _LATENT, _ERROR, _CLUSTERS = 0.4, 0.2, 0.2, 0.2  # each family's part of the allowance for false alarms
 _SURELY_FULLER = 0.001

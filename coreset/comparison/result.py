@@ -17,7 +17,7 @@ from coreset.divergence.measures import Floats, Scorer, shares
 from coreset.divergence.significance import chance_scores
 from coreset.features.alignment import Alignment
 from coreset.features.kinds import Column
-from coreset.model.reference import Survey
+from coreset.model.profile import Survey
 from coreset.options import Scoring
 from coreset.report.columns import column_facts
 from coreset.report.histograms import Pair

@@ -15,7 +15,8 @@ from coreset.features.sample import spread_rows, training_rows
 from coreset.features.space import Strays, add_strays, strays_in
 from coreset.model.clusters import cluster_bins, fit_centres
 from coreset.model.encoder import Matrix
-from coreset.model.reference import Profile, Reference, Survey
+from coreset.model.profile import Profile, Survey
+from coreset.model.reference import Reference
 from coreset.options import Resources
 from coreset.tables.bridge import from_numpy
 from coreset.tables.table import within

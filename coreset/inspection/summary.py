@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coreset.report.terminal import console, grid, lines, plain, show
+from coreset.report.terminal import grid, lines, plain, show
 
 _MOST_LISTED = 100
 
@@ -15,7 +15,6 @@ def show_inspection(facts: dict[str, Any]) -> None:
         *([f"{len(columns) - len(shown):,} more columns are in --json."] * (shown is not columns)),
     ]
     title = f"{facts['data']}: {facts['rows']:,} rows, {len(columns):,} columns"
-    show(title, [("Format", lines([facts["format"]])), ("Note", lines(notes))])
     rows = [
         (
             plain(own["name"], 22),
@@ -25,4 +24,5 @@ def show_inspection(facts: dict[str, Any]) -> None:
         )
         for own in shown
     ]
-    console().print(grid([("column", "kind", "missing", "examples"), *rows], right=[2]))
+    listed = grid([("column", "kind", "missing", "examples"), *rows], right=[2])
+    show(title, [("Format", lines([facts["format"]])), ("Note", lines(notes))], below=listed)

@@ -52,8 +52,8 @@ def bar(value: float, most: float, width: int = 20) -> RenderableType:
     return Bar(1, 0, share, width=width) if console().encoding.startswith("utf") else Text("#" * round(share * width))
 
 
-def show(title: str, sections: Iterable[Section], stderr: bool = False) -> None:
-    """A headline, then each section that has content beside its name."""
+def show(title: str, sections: Iterable[Section], stderr: bool = False, below: RenderableType | None = None) -> None:
+    """A headline, each section that has content beside its name, then whatever needs the full width."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
@@ -63,6 +63,8 @@ def show(title: str, sections: Iterable[Section], stderr: bool = False) -> None:
     out = console(stderr)
     with out.capture() as captured:
         out.print(Text(plain(title), style="bold"), table, sep="\n")
+        if below is not None:
+            out.print(below)
     text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
     out.file.write(text.encode(out.encoding, "replace").decode(out.encoding))
 

@@ -1,7 +1,8 @@
 import pytest
 
-from coreset.tables import indexed, storage, table
+from coreset.tables import storage, table
 from coreset.tables.source import open_table
+from coreset.tables.text import indexed
 
 
 @pytest.fixture

@@ -113,8 +113,11 @@ class ArrayTable(Table):
 
 def read_rows(array: NDArray[Any], rows: slice | Rows) -> NDArray[Any]:
     """Some rows of an array. A file that is mapped for reading gives its pages back, or they would pile up."""
-    pages = getattr(array, "_mmap", None)
-    if pages is None or getattr(array, "mode", None) == "c" or not hasattr(mmap, "MADV_DONTNEED"):
+    pages: Any = array
+    while isinstance(pages, np.ndarray):
+        pages = pages.base
+    is_shared_map = isinstance(array, np.memmap) and isinstance(pages, mmap.mmap) and array.mode != "c"
+    if not is_shared_map or not hasattr(mmap, "MADV_DONTNEED"):
         return np.asarray(array[rows])
     result = np.array(array[rows])
     pages.madvise(mmap.MADV_DONTNEED)
