@@ -87,6 +87,20 @@ def by_word(cells: pa.Array, convert: Callable[[str], float]) -> NDArray[np.floa
     return by_distinct(cells, lambda words: np.array([convert(word) for word in words.to_pylist()], np.float64))
 
 
+def cast_to(piece: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
+    """A piece with the types that it shares with others. A value that they cannot hold is refused, never altered."""
+    if piece.schema.equals(schema):
+        return piece
+    columns = []
+    for field, column in zip(schema, piece.columns, strict=True):
+        try:
+            columns.append(column.cast(field.type))
+        except pa.ArrowException as error:
+            fault = f'Column "{field.name}" of {name} has a value that does not fit {field.type}'
+            raise CoresetError(f"{fault}, as other rows need. Give the column one type throughout.") from error
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 def take_rows(piece: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
     try:
         return piece.take(from_numpy(rows))

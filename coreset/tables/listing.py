@@ -9,6 +9,7 @@ from pathlib import Path
 from coreset.errors import CoresetError
 from coreset.tables.formats.images import IMAGE_SUFFIXES
 from coreset.tables.storage import split_suffix
+from coreset.tables.stores import check_loose, held_out, is_scratch, saved_files
 from coreset.tables.table import counted
 
 # A folder's data are its files of the first of these families that it has. The rest, a README say, are strays.
@@ -44,13 +45,37 @@ def list_files(given: Sequence[Path]) -> tuple[list[Path], list[str]]:
     earlier = set() if len(earlier) == len(listed) else earlier
     files = [file for file in listed if file not in earlier]
     wanted = set(named) | set(_family(files))
+    data = list(dict.fromkeys(file for file in files if file in wanted))
+    if not data:
+        raise CoresetError(f"{given[0]} holds no data files or images.")
     notes = [
         _passed_over(sorted(earlier), "earlier output"),
         _passed_over([f for f in files if f not in wanted], "other file"),
     ]
-    if not wanted.intersection(files):
-        raise CoresetError(f"{given[0]} holds no data files or images.")
-    return list(dict.fromkeys(file for file in files if file in wanted)), [note for note in notes if note]
+    if extension(data[0]) not in IMAGE_SUFFIXES:
+        data, more_notes = _of_the_table(data, given)
+        notes += more_notes
+    return data, [note for note in notes if note]
+
+
+def _of_the_table(files: list[Path], given: Sequence[Path]) -> tuple[list[Path], list[str]]:
+    """The files less those that the programs which wrote them would not read with the rest, and notes on those."""
+    check_loose(files)
+    roots = {root for root in map(_fixed_part, given) if root.is_dir()}
+    scratch = {file for file in files for root in roots.intersection(file.parents) if is_scratch(file, root)}
+    scratch = set() if len(scratch) == len(files) else scratch.difference(given)
+    files = [file for file in files if file not in scratch]
+    unseen = set(held_out(files, given[0])) if len(given) == 1 and given[0].is_dir() else set()
+    notes = [_passed_over(sorted(scratch), "scratch file")]
+    if unseen:
+        everything = given[0] / "*"
+        notes.append(f"Read the training split alone, without {counted(len(unseen), 'file')}. {everything} reads all.")
+    return [file for file in files if file not in unseen], notes
+
+
+def _fixed_part(path: Path) -> Path:
+    """The folder that a pattern starts from. A folder that exists is taken as it is spelt, brackets and all."""
+    return next(part for part in (path, *path.parents) if not is_glob(part))
 
 
 def _matches(path: Path) -> list[Path]:
@@ -64,6 +89,9 @@ def _matches(path: Path) -> list[Path]:
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
     """The files in order, less hidden ones and the bookkeeping of Spark and its like."""
     if folder.resolve() in above:
+        return
+    if saved := saved_files(folder):
+        yield from saved
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

@@ -88,7 +88,8 @@ def test_real_parquet_files_come_back_whole(real_data, tmp_path):
     for path in (real_data / "formats" / "parquet").iterdir():
         table = open_table(path)
         write_rows(table, np.arange(table.row_count), Output(tmp_path / path.name))
-        assert parquet.read_table(tmp_path / path.name).equals(parquet.read_table(path)), path.name
+        parent = parquet.read_table(path, coerce_int96_timestamp_unit="us")
+        assert parquet.read_table(tmp_path / path.name).equals(parent), path.name
 
 
 def test_each_aligned_array_of_an_archive_is_cut_to_the_rows(tmp_path):

@@ -1,4 +1,4 @@
-"""Typed tables whose structs are flattened for matching: Parquet, Arrow files and Arrow's memory."""
+"""Typed tables whose structs are flattened for matching: Arrow's memory and files, and the base of Parquet."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -10,10 +10,13 @@ import pyarrow as pa
 
 from coreset.errors import CoresetError
 from coreset.tables.bridge import take_rows
+from coreset.tables.formats.range_index import find_range_index
 from coreset.tables.nesting import flatten, leaves
 from coreset.tables.reading import MAX_NESTING, check_width
 from coreset.tables.storage import Source, split_suffix
 from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names
+
+_UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")
 
 
 class Flattening:
@@ -26,7 +29,7 @@ class Flattening:
         check_width(name, len(flat))
         self.stored, self.names = stored, unique_names(leaf.name for leaf in flat)
         named = (leaf.with_name(own) for own, leaf in zip(self.names, flat, strict=True))
-        self.schema = pa.schema([field for field in named if not field.name.startswith("__index_level_")])
+        self.schema = pa.schema([field for field in named if not field.name.startswith(_UNNAMED_INDEXES)])
         self.is_flat = self.schema.names == stored.names
 
     def roots(self, columns: Columns) -> Columns:
@@ -96,9 +99,10 @@ class GroupedFile(NestedTable):
         self.source, self.name, self.paths = source, source.name, source.paths
         with source.errors():
             schema, sizes, byte_count = self.survey()
-        self.describe(schema)
         self.bounds = [0, *accumulate(sizes)]
         self.row_count = self.bounds[-1]
+        self.counter = find_range_index(schema, self.row_count)
+        self.describe(self.counter.added_to(schema) if self.counter else schema)
         self.row_bytes = max(byte_count // max(1, self.row_count), 8 * len(self.schema))
 
     @abstractmethod
@@ -115,11 +119,17 @@ class GroupedFile(NestedTable):
         return pa.OSFile(str(self.source.path))
 
     def _read(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.Table]:
+        spans, start, stop = ((self.bounds[group], self.bounds[group + 1]) for group in groups), 0, 0
         with self.source.errors():
-            for batch in self.read_groups(groups, size, roots):
+            for batch in filter(len, self.read_groups(groups, size, None if self.counter else roots)):
                 self.source.check_unchanged()
                 piece = pa.Table.from_batches([batch])
                 piece.validate(full=True)
+                while start == stop:
+                    start, stop = next(spans)
+                if self.counter:
+                    piece = piece.append_column(self.counter.name, self.counter.values(start, len(piece)))
+                start += len(piece)
                 yield piece.replace_schema_metadata(self.stored_schema.metadata)
 
     def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
@@ -134,31 +144,6 @@ class GroupedFile(NestedTable):
 
     def content(self) -> Iterator[Any]:
         return self.source.raw_blocks()
-
-
-class ParquetTable(GroupedFile):
-    format = "Parquet"
-
-    def _reader(self, file: pa.NativeFile) -> Any:
-        from pyarrow import parquet
-
-        # Without a buffer size, a column's whole chunk is read at once, however large its row group is.
-        return parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
-
-    def survey(self) -> tuple[pa.Schema, list[int], int]:
-        with self.open() as file:
-            reader = self._reader(file)
-            groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
-            stored = sum(group.total_byte_size for group in groups)
-            first = next(reader.iter_batches(64, use_threads=False), None)  # dictionaries hide the size of long strings
-            sampled = first.nbytes // len(first) * reader.metadata.num_rows if first else 0
-            return reader.schema_arrow, [group.num_rows for group in groups], max(stored, sampled)
-
-    def read_groups(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.RecordBatch]:
-        with self.open() as file:
-            reader = self._reader(file)
-            for group in groups:
-                yield from reader.iter_batches(size, [group], roots)
 
 
 class FeatherTable(GroupedFile):

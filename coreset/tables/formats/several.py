@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.errors import CoresetError
-from coreset.tables.bridge import from_numpy, from_strings
+from coreset.tables.bridge import cast_to, from_numpy, from_strings
 from coreset.tables.table import Columns, Extra, Rows, Table, within
 from coreset.tables.text.indexed import IndexedTable
 from coreset.tables.values.retyping import find_types, retype
@@ -40,7 +40,7 @@ class SeveralFiles(Table):
         for field, values in zip(self.partitions.schema, self.partitions.columns, strict=True):
             piece = piece.append_column(field, values.take(from_numpy(np.full(len(piece), index))))
         piece = piece.select(schema.names)
-        return piece if piece.schema.equals(schema) else piece.cast(schema, safe=False)
+        return cast_to(piece, schema, self.parts[index].name)
 
     def _plan(self, columns: Columns) -> tuple[list[str], pa.Schema]:
         """What to read from each file, and what to make of it."""
