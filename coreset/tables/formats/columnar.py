@@ -12,6 +12,7 @@ from coreset.errors import CoresetError
 from coreset.tables.bridge import take_rows
 from coreset.tables.formats.range_index import find_range_index
 from coreset.tables.nesting import flatten, leaves
+from coreset.tables.plain import plain_schema, plain_table
 from coreset.tables.reading import MAX_NESTING, check_width
 from coreset.tables.storage import Source, split_suffix
 from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names
@@ -25,18 +26,21 @@ class Flattening:
     def __init__(self, stored: pa.Schema, name: str) -> None:
         if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
             raise CoresetError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels.")
-        flat = [leaf for field in stored for leaf in leaves(field)]
+        plain = plain_schema(stored)
+        flat = [leaf for field in plain for leaf in leaves(field)]
         check_width(name, len(flat))
         self.stored, self.names = stored, unique_names(leaf.name for leaf in flat)
         named = (leaf.with_name(own) for own, leaf in zip(self.names, flat, strict=True))
         self.schema = pa.schema([field for field in named if not field.name.startswith(_UNNAMED_INDEXES)])
-        self.is_flat = self.schema.names == stored.names
+        self.is_flat, self.is_plain = self.schema.names == stored.names, plain.equals(stored)
 
     def roots(self, columns: Columns) -> Columns:
         """The stored columns to read for these flat ones."""
         return columns if self.is_flat and columns else None
 
     def apply(self, piece: pa.Table, columns: Columns) -> pa.Table:
+        if not self.is_plain:
+            piece = plain_table(piece)
         if self.is_flat:
             return only(piece, columns)
         return only(flatten(piece).rename_columns(self.names), self.schema.names if columns is None else columns)

@@ -11,7 +11,7 @@ from coreset.errors import CoresetError
 from coreset.tables.bridge import from_numpy, from_objects, from_strings
 from coreset.tables.formats.arrays import ArrayTable, object_columns
 from coreset.tables.formats.columnar import ArrowTable
-from coreset.tables.formats.sparse import SparseTable
+from coreset.tables.formats.sparse import SparseTable, SparseTensor
 from coreset.tables.table import Extra, Rows, Table, unique_names
 
 
@@ -25,6 +25,8 @@ def open_memory(data: Any) -> Table:
         return ArrowTable(data)
     if is_a(data, "pandas", "DataFrame", "Series"):
         return PandasTable(data)
+    if is_a(data, "torch", "Tensor") and data.layout != sys.modules["torch"].strided:
+        return SparseTensor(data)
     if isinstance(data, np.ndarray) or is_a(data, "torch", "Tensor"):
         return _open_array(data)
     if is_a(data, "scipy.sparse", "sparray", "spmatrix"):

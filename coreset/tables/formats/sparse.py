@@ -1,4 +1,4 @@
-"""SciPy's sparse matrices, which are never made dense."""
+"""The sparse matrices of SciPy and torch, which are never made dense."""
 
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
@@ -58,7 +58,28 @@ class SparseTable(Table):
 
         if extra:
             raise CoresetError(f'A sparse matrix has no room for "{next(iter(extra))}". Write a .parquet file with -o.')
-        sparse.save_npz(file, self.subset(rows))
+        sparse.save_npz(file, self.matrix[rows].asformat(self.layout))
+
+
+class SparseTensor(SparseTable):
+    """A sparse torch tensor."""
+
+    def __init__(self, tensor: Any) -> None:
+        from scipy import sparse
+
+        self.tensor = tensor
+        entries = tensor.detach().cpu().to_sparse_coo().coalesce()
+        if (entries.sparse_dim(), entries.dense_dim()) != (2, 0):
+            raise CoresetError("A sparse tensor must have two dimensions, both of them sparse.")
+        values = entries.values().double() if entries.element_size() == 8 else entries.values().float()
+        super().__init__(sparse.coo_array((values.numpy(), tuple(entries.indices().numpy())), tuple(entries.shape)))
+
+    def subset(self, rows: Rows, drop: Sequence[str] = ()) -> Any:
+        import torch
+
+        chosen = self.tensor.to_sparse_coo().index_select(0, torch.tensor(rows, device=self.tensor.device))
+        is_compressed = self.tensor.layout in (torch.sparse_csr, torch.sparse_csc)
+        return chosen.to_sparse(layout=self.tensor.layout) if is_compressed else chosen.coalesce()
 
 
 def open_sparse(source: Source) -> SparseTable:
