@@ -78,11 +78,15 @@ def _fixed_part(path: Path) -> Path:
     return next(part for part in (path, *path.parents) if not is_glob(part))
 
 
+def expand(pattern: Path) -> list[Path]:
+    folder = _fixed_part(pattern)
+    names = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [folder / name for name in sorted(names)]
+
+
 def _matches(path: Path) -> list[Path]:
-    if not is_glob(path):
-        return [path]
-    if found := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
-        return list(map(Path, found))
+    if found := expand(path) if is_glob(path) else [path]:
+        return found
     raise CoresetError(f"No file matches {path}.")
 
 

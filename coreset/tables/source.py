@@ -15,7 +15,7 @@ from coreset.tables.formats.parquet import ParquetTable
 from coreset.tables.formats.several import SeveralFiles
 from coreset.tables.formats.sparse import SPARSE_MEMBERS, open_sparse
 from coreset.tables.formats.workbook import Workbook
-from coreset.tables.listing import AND_THE_REST, DATA_SUFFIXES, extension, is_glob, list_files
+from coreset.tables.listing import AND_THE_REST, DATA_SUFFIXES, expand, extension, is_glob, list_files
 from coreset.tables.reading import Reading
 from coreset.tables.storage import HELD_BYTES, Source
 from coreset.tables.table import Table
@@ -40,19 +40,26 @@ def open_table(data: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
 
 
 def _as_paths(data: Any) -> list[Path]:
-    """A list of strings is text, unless every one of them is a data file's name or a folder's."""
+    """A list of strings is text, unless every one of them is a data file's name, a folder's or a pattern of them."""
     if isinstance(data, str | os.PathLike):
         if not os.fspath(data):
             raise CoresetError("The name of the data is empty.")
-        return [Path(data)]
-    return list(map(Path, data)) if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
+        return [_as_path(data)]
+    return list(map(_as_path, data)) if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
+
+
+def _as_path(name: str | os.PathLike[str]) -> Path:
+    """A shell leaves ~ as it is in a quoted pattern, and Python has no shell."""
+    return Path(name if os.path.lexists(name) else os.path.expanduser(name))  # noqa: PTH111
 
 
 def _is_path(item: object) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
     kind = extension(item)
-    return item == "-" or kind in DATA_SUFFIXES or (kind not in IMAGE_SUFFIXES and os.path.exists(item))  # noqa: PTH110
+    if item == "-" or kind in DATA_SUFFIXES:
+        return True
+    return kind not in IMAGE_SUFFIXES and bool(expand(_as_path(item)) if "*" in item else os.path.exists(item))  # noqa: PTH110
 
 
 def _open_paths(paths: Sequence[Path], reading: Reading) -> Table:

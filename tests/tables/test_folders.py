@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,17 @@ def test_a_folder_a_glob_and_a_list_are_one_table_less_earlier_outputs(write, re
     assert default_output(table) == default_output(open_table(tmp_path / "sales/*.csv")) == Path("sales.coreset.csv")
     write_rows(table, np.array([1, 2]), Output(tmp_path / "out.csv"))
     assert (tmp_path / "out.csv").read_text() == "n,s\n2,b\n3,c\n"
+
+
+@pytest.mark.parametrize(
+    "patterns", [["*.csv", "*.tsv"], ["a*.csv", "*.?sv"], ["~/copy [1]/*.?sv"], ["../copy [1]/*"], ["?.csv", "c.tsv"]]
+)
+def test_patterns_that_no_shell_expanded_name_each_file_once(write, cli, tmp_path, monkeypatch, patterns):
+    for name in ("a.csv", "b.csv", "c.tsv"):
+        write("n\n1\n2\n", f"copy [1]/{name}")
+    monkeypatch.chdir(tmp_path / "copy [1]")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert open_table(patterns).row_count == json.loads(cli("inspect", *patterns, "--json")[1])["rows"] == 6
 
 
 def test_files_that_are_spelt_differently_are_written_by_column_name(write, tmp_path):
