@@ -1,13 +1,14 @@
 # Each target builds the virtual environment that it needs, at the versions in constraints.txt.
 PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
+export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 
-.PHONY: run test test-images clean
+.PHONY: run test test-images postgres clean
 
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
 
-test: .venv-test/ready
+test: .venv-test/ready postgres
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
@@ -16,6 +17,10 @@ test: .venv-test/ready
 test-images: .venv-images/ready
 	.venv-images/bin/pytest -q tests/features/test_pretrained.py tests/features/test_images.py
 
+# The tests start a server of their own on a temporary folder, and need only its programs.
+postgres:
+	sh tests/install-postgres.sh .venv-postgres
+
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	.venv/bin/python $(PIP) --editable .
@@ -23,7 +28,7 @@ test-images: .venv-images/ready
 
 .venv-test/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python $(PIP) --editable ".[test,cluster,text]"
+	.venv-test/bin/python $(PIP) --editable ".[test,cluster,text,sql,delta]"
 	touch $@
 
 # timm needs torchvision, which is tied to one build of torch.
@@ -35,4 +40,4 @@ test-images: .venv-images/ready
 	touch $@
 
 clean:
-	rm -rf .venv .venv-test .venv-images build *.egg-info example.csv example.coreset.csv
+	rm -rf .venv .venv-test .venv-images .venv-postgres build *.egg-info example.csv example.coreset.csv

@@ -1,12 +1,23 @@
 """What the commands do alike."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
+from coreset.tables.addresses import as_local
 from coreset.tables.reading import Reading
+
+
+@dataclass(frozen=True)
+class Name:
+    """An argument that names data, and so is no row of text. Unlike a Path, it leaves a URL as it is."""
+
+    text: str
+
+    def __fspath__(self) -> str:
+        return self.text
 
 
 def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
@@ -14,7 +25,7 @@ def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
     from coreset.tables.source import open_table
 
     reading = Reading(**{item.name: options[item.name] for item in fields(Reading)})
-    return open_table(data[0] if len(data) == 1 else [Path(path) for path in data], reading)
+    return open_table(data[0] if len(data) == 1 else list(map(Name, data)), reading)
 
 
 def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
@@ -28,14 +39,14 @@ def check_files(paths: Sequence[Path | str | None], force: bool, inputs: Sequenc
     from coreset.tables.writing.atomic import check_writable
 
     named = [path for path in paths if path is not None]
-    places = [path if str(path) == "-" else Path(path).resolve() for path in [*named, *["-"] * as_json]]
+    for path in named:
+        if not Path(path).is_dir():
+            check_writable(path, force, inputs)
+    places = [path if str(path) == "-" else Path(as_local(path)).resolve() for path in [*named, *["-"] * as_json]]
     if twice := [str(place) for place in places if list(map(str, places)).count(str(place)) > 1]:
         raise CoresetError(
             f"Two outputs would go to {'standard output' if twice[0] == '-' else twice[0]}. Give each its own file."
         )
-    for path in named:
-        if not Path(path).is_dir():
-            check_writable(path, force, inputs)
 
 
 def tell(facts: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:

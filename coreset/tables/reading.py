@@ -1,5 +1,6 @@
 """The options for reading a file, and the limits on what is read. Light enough for `--help` to import."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from coreset.errors import CoresetError
@@ -24,11 +25,23 @@ class Reading(Options):
     dates: str | None = option(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
     quote: str | None = option(None, "The quoting character, or none.", "X")
     sheet: str | None = option(None, "A workbook's sheet: its name, or a number from 1.", "NAME")
+    table: Sequence[str] = option((), "A database's table or view. 'compare' takes one for each.", "NAME", many=True)
+    query: Sequence[str] = option((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.table and self.query:
+            raise CoresetError("--table and --query both say which rows to read. Give only one of them.")
         if self.decimal not in (None, ".", ","):
             raise CoresetError(f'--decimal takes "." or ",", not "{self.decimal}".')
+
+    @property
+    def database_flag(self) -> str:
+        return "--table" if self.table else "--query"
+
+    @property
+    def statement_count(self) -> int:
+        return len(self.table) + len(self.query)
 
 
 def check_width(name: str, width: int) -> None:

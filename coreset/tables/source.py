@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
+from coreset.tables.addresses import as_local, as_url, shown
+from coreset.tables.fetching import copy_open_file, fetch
 from coreset.tables.formats.columnar import FeatherTable
 from coreset.tables.formats.images import IMAGE_SUFFIXES, ImageFolder
 from coreset.tables.formats.memory import open_memory
@@ -14,9 +16,12 @@ from coreset.tables.formats.numpy_files import NumpyFile
 from coreset.tables.formats.parquet import ParquetTable
 from coreset.tables.formats.several import SeveralFiles
 from coreset.tables.formats.sparse import SPARSE_MEMBERS, open_sparse
+from coreset.tables.formats.streams import open_stream
 from coreset.tables.formats.workbook import Workbook
 from coreset.tables.listing import AND_THE_REST, DATA_SUFFIXES, expand, extension, is_glob, list_files
+from coreset.tables.managed import database_opener, open_managed
 from coreset.tables.reading import Reading
+from coreset.tables.scratch import Scratch, renamed, renaming
 from coreset.tables.storage import HELD_BYTES, Source
 from coreset.tables.table import Table
 from coreset.tables.text.source import Text
@@ -24,42 +29,74 @@ from coreset.tables.text.source import Text
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _FOREIGN = {b"\x80\x02": "pickle", b"\x80\x03": "pickle", b"\x80\x04": "pickle", b"\x80\x05": "pickle", b"%PDF-": "PDF"}
-_FOREIGN |= {b"SQLite format": "database", b"\x89HDF": "HDF5 file", b"\x89PNG": "image", b"\xff\xd8\xff": "image"}
+_FOREIGN |= {b"\x89HDF": "HDF5 file", b"\x89PNG": "image", b"\xff\xd8\xff": "image"}
 
 
 def open_table(data: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
-    """A table of a path, "-", a glob, a folder, a list of paths, or data in memory. It has rows and columns."""
+    """A table of a path, "-", a glob, a folder, a URL, a list of them, or an object. It has rows and columns."""
     if isinstance(data, Table):
         return data
-    paths = _as_paths(data)
-    table = _open_paths(paths, reading) if paths else open_memory(data)
+    if reading.statement_count > 1:
+        raise CoresetError(f"{reading.database_flag} is given {reading.statement_count} times. Give it once.")
+    names = _as_names(data)
+    table = _open_names(names, reading) if names else _open_object(data, reading)
+    if reading.statement_count and not table.from_database:
+        raise CoresetError(f"{reading.database_flag} is for a database, which {table.name} is not. Leave it out.")
     if not table.row_count or not len(table.schema):
         raise CoresetError(f"{table.name} has no {'columns' if table.row_count else 'rows'}.")
     table.decimal, table.dates = reading.decimal or table.decimal, reading.dates or table.dates
     return table
 
 
-def _as_paths(data: Any) -> list[Path]:
+def _as_names(data: Any) -> list[Path | str]:
     """A list of strings is text, unless every one of them is a data file's name, a folder's or a pattern of them."""
     if isinstance(data, str | os.PathLike):
         if not os.fspath(data):
             raise CoresetError("The name of the data is empty.")
-        return [_as_path(data)]
-    return list(map(_as_path, data)) if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
+        return [_as_name(data)]
+    return list(map(_as_name, data)) if isinstance(data, list | tuple) and all(map(_is_path, data)) else []
 
 
-def _as_path(name: str | os.PathLike[str]) -> Path:
-    """A shell leaves ~ as it is in a quoted pattern, and Python has no shell."""
-    return Path(name if os.path.lexists(name) else os.path.expanduser(name))  # noqa: PTH111
+def _as_name(given: str | os.PathLike[str]) -> Path | str:
+    """A URL, or else a path. A shell leaves ~ as it is in a quoted pattern, and Python has no shell."""
+    name = as_local(os.fspath(given))
+    return as_url(name) or Path(name if os.path.lexists(name) else os.path.expanduser(name))  # noqa: PTH111
 
 
 def _is_path(item: object) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    kind = extension(item)
+    kind = extension(shown(item))
     if item == "-" or kind in DATA_SUFFIXES:
         return True
-    return kind not in IMAGE_SUFFIXES and bool(expand(_as_path(item)) if "*" in item else os.path.exists(item))  # noqa: PTH110
+    name = _as_name(item) if "*" in item else item
+    return kind not in IMAGE_SUFFIXES and bool(expand(name) if isinstance(name, Path) else os.path.exists(name))  # noqa: PTH110
+
+
+def _open_names(names: Sequence[Path | str], reading: Reading) -> Table:
+    paths = [name for name in names if isinstance(name, Path)]
+    if len(names) == 1 and (table := open_managed(names[0], reading)):
+        return table
+    if len(paths) == len(names):
+        return _open_paths(paths, reading)
+    return _open_copies(*fetch(names), reading)
+
+
+def _open_object(data: Any, reading: Reading) -> Table:
+    if not (hasattr(data, "read") and callable(getattr(data, "readline", None))):
+        return open_memory(data) or open_stream(data)
+    copy = copy_open_file(data)
+    table = _open_copies([copy], [copy.path], reading)
+    table.paths = [Path(copy.name).absolute()] if os.path.isfile(copy.name) else ()  # noqa: PTH113
+    return table
+
+
+def _open_copies(copies: Sequence[Scratch], paths: Sequence[Path], reading: Reading) -> Table:
+    with renaming(copies):
+        table = _open_paths(paths, reading)
+    table.name, table.spooled = renamed(table.name, copies), True
+    table.notes = [renamed(note, copies) for note in table.notes]
+    return table
 
 
 def _open_paths(paths: Sequence[Path], reading: Reading) -> Table:
@@ -99,6 +136,8 @@ def _open_file(source: Source, reading: Reading) -> Table:
         return FeatherTable(source)
     if start.startswith(b"\x93NUMPY"):
         return NumpyFile(source)
+    if open_database := database_opener(start):
+        return open_database(source, reading)
     _refuse_foreign(source, start)
     return _open_text(Text(source, reading.encoding), reading)
 

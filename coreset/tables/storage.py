@@ -15,6 +15,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from coreset.errors import CoresetError
+from coreset.tables.addresses import shown
+from coreset.tables.scratch import copy_of, renamed, scratch_holding
 from coreset.tables.writing.atomic import STANDARD_STREAM
 
 BLOCK_BYTES = 2 << 20
@@ -42,7 +44,8 @@ class Source:
         self.room = room  # for keeping what was unpacked
         piped = str(path) == STANDARD_STREAM
         self.path = Path(path).absolute()
-        self.name = "standard input" if piped else str(path)
+        self.scratch = scratch_holding(self.path)  # so that a temporary copy lasts as long as it is read
+        self.name = "standard input" if piped else shown(renamed(str(path), [self.scratch]) if self.scratch else path)
         self.piped: bytes | None = None
         self.held: bytes | None = None
         with self.errors():
@@ -96,6 +99,15 @@ class Source:
         with self.errors(), self.path.open("rb") if self.piped is None else io.BytesIO(self.piped) as file:
             yield file
         self.check_unchanged()
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """The content as a plain file, for a library that takes nothing else."""
+        if self.paths and not self.compression:
+            yield self.path
+        else:
+            scratch = copy_of(self.blocks(), self.name)
+            yield scratch.path
 
     def raw_blocks(self) -> Iterator[bytes]:
         with self.raw() as file:

@@ -3,53 +3,50 @@
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from coreset.errors import CoresetError
 
 DELTA_LOG = "_delta_log"
+SAVED_STATE = "state.json"
 
 # These keep deleted rows in their folders, and only a log says which files count. Each has a pattern that marks it.
 _LOGGED = {
     "Delta": DELTA_LOG,
-    "Iceberg": "metadata/*.metadata.json*",
+    "Iceberg": "metadata/[v0-9]*.metadata.json*",
     "Hudi": ".hoodie",
     "Paimon": "snapshot/snapshot-[0-9]*",
 }
+LOG_FOLDERS = [pattern.partition("/")[0] for pattern in _LOGGED.values()]
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test", "eval": "test"}
 _SPLITS |= dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
-
-
-def refuse_logged(folder: str, holds: Callable[[str], bool]) -> None:
-    """Refuse to read a folder as loose files if a log governs it. `holds` says whether a pattern matches in it."""
-    kind = next((kind for kind, pattern in _LOGGED.items() if holds(pattern)), None)
-    if kind:
-        way_out = "Name that folder alone." if kind == "Delta" else "Export its current rows to Parquet."
-        raise CoresetError(f"{folder} is a table in the {kind} format, whose files hold deleted rows too. {way_out}")
 
 
 def check_loose(files: Sequence[Path]) -> None:
     """Refuse files that lie, at any depth, in a table that a log governs."""
     holders = {Path(os.path.abspath(folder)) for folder in {file.parent for file in files}}  # noqa: PTH100
     for folder in sorted(holders.union(*(holder.parents for holder in holders))):
-        refuse_logged(str(folder), lambda pattern: any(folder.glob(pattern)))  # noqa: B023
+        if kind := next((kind for kind, pattern in _LOGGED.items() if any(folder.glob(pattern))), None):
+            way_out = "Name that folder alone." if kind == "Delta" else "Export its current rows to Parquet."
+            fault = f"{folder} is a table in the {kind} format, whose files hold deleted rows too"
+            raise CoresetError(f"{fault}. {way_out}")
 
 
 def saved_files(folder: Path) -> list[Path] | None:
     """The files of a data set that Hugging Face saved in this folder, if it did. Others there are caches."""
     try:
-        state = json.loads((folder / "state.json").read_bytes())
+        state = json.loads((folder / SAVED_STATE).read_bytes())
         return [folder / Path(entry["filename"]).name for entry in state["_data_files"]]
     except (OSError, ValueError, LookupError, TypeError):
         return None
 
 
 def is_scratch(file: Path, root: Path) -> bool:
-    """Spark, Hive and Arrow start with _ the folders and the Parquet files that are no part of the table."""
+    """Spark, Hive and Arrow start with _ what is no part of the table, and Hugging Face leaves caches beside it."""
     *folders, name = file.relative_to(root).parts
     is_in_scratch = any(folder.startswith("_") and "=" not in folder for folder in folders)
-    return is_in_scratch or (name.startswith("_") and name.endswith(".parquet"))
+    return is_in_scratch or bool(re.fullmatch(r"_.*\.parquet|cache-[0-9a-f]{16}.*\.arrow", name))
 
 
 def held_out(files: Sequence[Path], root: Path) -> list[Path]:
@@ -59,11 +56,11 @@ def held_out(files: Sequence[Path], root: Path) -> list[Path]:
     else:
         splits = {file: _split_of(file.relative_to(root)) for file in files}
     names = sorted(set(splits.values()))
-    if "" in names or len(names) < 2:
-        return []
-    if "train" not in names:
+    if "train" in names:
+        return [file for file, split in splits.items() if split not in ("train", "")]
+    if len(names) > 1 and "" not in names:
         raise CoresetError(f"{root} holds the splits {', '.join(names)}. Name the files or the folder of one.")
-    return [file for file, split in splits.items() if split != "train"]
+    return []
 
 
 def _split_of(path: Path) -> str:

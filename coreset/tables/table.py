@@ -42,6 +42,9 @@ class Table(ABC):
     dates: str | None = None  # likewise "day-first" or "month-first"
     suffix: str = ".csv"  # the extension of an output in the table's own format
     untyped: bool = False  # whether the format stores numbers as text
+    stem: str | None = None  # what outputs are named after, where that is not the name of a file
+    spooled: bool = False  # whether the rows are read from a temporary copy, which no other machine sees
+    from_database: bool = False
 
     @abstractmethod
     def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
@@ -135,6 +138,11 @@ class Table(ABC):
         return self
 
     @property
+    def is_shared(self) -> bool:
+        """Whether a worker that sees the same files could read the rows."""
+        return bool(self.paths) and not self.original.spooled
+
+    @property
     def pass_rows(self) -> int:
         return max(1, PASS_BYTES // max(1, self.row_bytes))
 
@@ -161,6 +169,19 @@ def rebatch(pieces: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 def _concatenate(pieces: list[pa.Table]) -> pa.Table:
     return pieces[0] if len(pieces) == 1 else pa.concat_tables(pieces)
+
+
+def gathered(pieces: Iterable[pa.Table], byte_count: int) -> Iterator[pa.Table]:
+    """Small pieces joined until they are of this size."""
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.get_total_buffer_size()
+        if size >= byte_count:
+            yield pa.concat_tables(held).combine_chunks()
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()
 
 
 def skip_rows(pieces: Iterable[pa.Table], count: int) -> Iterator[pa.Table]:

@@ -43,7 +43,7 @@ def test_a_saved_data_set_gives_its_training_rows_without_its_caches(tmp_path, r
     saved.save_to_disk(tmp_path)
     datasets.load_from_disk(tmp_path).map(lambda row: {"n": -row["n"]})
     assert list(tmp_path.glob("train/cache-*.arrow"))
-    assert read(tmp_path) == read(tmp_path / "train") == splits["train"]
+    assert read(tmp_path) == read(tmp_path / "train") == read(tmp_path / "train/*.arrow") == splits["train"]
     assert read(tmp_path / "extra") == splits["extra"]
     (tmp_path / "train").rename(tmp_path / "first")
     with pytest.raises(CoresetError, match="holds the splits extra, first"):
@@ -57,7 +57,7 @@ def test_a_saved_data_set_gives_its_training_rows_without_its_caches(tmp_path, r
         (["shop.train.csv", "shop.validation.csv"], ["0"]),
         (["train/0.csv", "val/0.csv"], ["0"]),
         (["contest.csv", "train.csv"], ["0", "1"]),
-        (["bus.csv", "test.csv", "train.csv"], ["0", "1", "2"]),
+        (["bus.csv", "test.csv", "train.csv"], ["0", "2"]),
         (["split=test/0.csv", "split=train/0.csv"], ["0", "1"]),
     ],
 )

@@ -118,7 +118,7 @@ class GroupedFile(NestedTable):
 
     def open(self) -> pa.NativeFile:
         self.source.check_unchanged()
-        if self.source.compression or not self.paths:
+        if self.source.compression or not self.source.paths:
             return pa.BufferReader(b"".join(self.source.blocks()))
         return pa.OSFile(str(self.source.path))
 

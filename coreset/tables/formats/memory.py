@@ -20,7 +20,12 @@ def is_a(data: object, module: str, *names: str) -> bool:
     return module in sys.modules and isinstance(data, tuple(getattr(sys.modules[module], name) for name in names))
 
 
-def open_memory(data: Any) -> Table:
+def is_frame(data: object) -> bool:
+    return is_a(data, "pandas", "DataFrame") or (hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"))
+
+
+def open_memory(data: Any) -> Table | None:
+    """None for what does not hold its rows, and may yet be a stream of them."""
     if isinstance(data, pa.Table):
         return ArrowTable(data)
     if is_a(data, "pandas", "DataFrame", "Series"):
@@ -34,9 +39,9 @@ def open_memory(data: Any) -> Table:
     if is_a(data, "datasets", "Dataset"):
         return _open_hugging_face(data)
     if is_a(data, "torch.utils.data", "Dataset"):
-        return TorchDataset(data)
+        return None if is_a(data, "torch.utils.data", "IterableDataset") else TorchDataset(data)
     if isinstance(data, list | tuple):
-        return _open_list(data)
+        return None if data and all(map(is_frame, data)) else _open_list(data)
     return _open_frame(data)
 
 
@@ -91,14 +96,12 @@ def pandas_column(column: Any) -> pa.Array:
     return cells
 
 
-def _open_frame(data: Any) -> Table:
+def _open_frame(data: Any) -> Table | None:
     import narwhals
 
-    try:
-        own = narwhals.from_native(data, eager_only=True, allow_series=True)
-    except TypeError as error:
-        way_out = "Give a path, an array, or a pandas, polars or Arrow table (collected, if it is lazy)."
-        raise CoresetError(f"Cannot read rows from a {type(data).__name__}. {way_out}") from error
+    own = narwhals.from_native(data, pass_through=True, eager_only=True, allow_series=True)
+    if not isinstance(own, narwhals.DataFrame | narwhals.Series):
+        return None
     frame = own.to_frame() if isinstance(own, narwhals.Series) else own
 
     def cut(rows: Rows, drop: Sequence[str]) -> Any:
@@ -122,11 +125,13 @@ def _open_list(data: Sequence[Any]) -> Table:
     if all(isinstance(item, str) for item in data):
         return Held(pa.table({"text": from_strings(data)}), "list", cut)
     if all(isinstance(item, dict) for item in data):
-        names = dict.fromkeys(name for item in data for name in item)
-        return Held(
-            pa.table({str(name): from_objects([item.get(name) for item in data]) for name in names}), "list", cut
-        )
+        return Held(records_table(data), "list", cut)
     return Held(object_columns(np.array(data, object)), "list", cut)
+
+
+def records_table(records: Sequence[dict[Any, Any]]) -> pa.Table:
+    names = dict.fromkeys(name for record in records for name in record)
+    return pa.table({str(name): from_objects([record.get(name) for record in records]) for name in names})
 
 
 def to_numpy(data: Any) -> np.ndarray:
@@ -168,7 +173,7 @@ class TorchDataset(ArrayTable):
     suffix = ".npz"
 
     def __init__(self, data: Any) -> None:
-        if not hasattr(data, "__len__") or is_a(data, "torch.utils.data", "IterableDataset") or not len(data):
+        if not hasattr(data, "__len__") or not len(data):
             raise CoresetError("A torch data set needs a length, some items, and access to them by position.")
         arrays = {name: np.empty((len(data), *part.shape), part.dtype) for name, part in _parts(data[0]).items()}
         for row in range(len(data)):

@@ -29,8 +29,10 @@ class RangeIndex:
 
 def find_range_index(schema: pa.Schema, row_count: int) -> RangeIndex | None:
     """One that has a name, and so is data. Like pandas, this distrusts a range that is not as long as the table."""
-    match (schema.pandas_metadata or {}).get("index_columns"):
-        case [{"kind": "range", "name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}]:
-            labels = range(start, stop, step)
-            return RangeIndex(name, labels) if len(labels) == row_count and name not in schema.names else None
-    return None
+    try:
+        [index] = schema.pandas_metadata["index_columns"]
+        name, labels = index["name"], range(index["start"], index["stop"], index["step"])
+    except (ValueError, TypeError, LookupError):  # no metadata, or another kind of index
+        return None
+    is_data = isinstance(name, str) and name not in schema.names
+    return RangeIndex(name, labels) if is_data and len(labels) == row_count else None

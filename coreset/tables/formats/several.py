@@ -31,6 +31,7 @@ class SeveralFiles(Table):
         self.schema = pa.schema([*self.own_schema, *self.partitions.schema])
         self.bounds = [0, *accumulate(part.row_count for part in parts)]
         self.row_count, self.row_bytes = self.bounds[-1], max(part.row_bytes for part in parts)
+        self.spooled, self.from_database = first.spooled, first.from_database
         self.notes = _gather_notes(parts)
         self.decimal, self.dates = (_agreed(parts, setting) for setting in ("decimal", "dates"))
         self.suffix = ".csv" if self.untyped and not self.can_copy() else first.suffix

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from coreset.errors import CoresetError
+from coreset.tables.addresses import BUCKETS, as_local, as_url, scheme_of, shown
+from coreset.tables.scratch import Scratch
 
 STANDARD_STREAM = "-"
 
@@ -17,7 +19,10 @@ def check_writable(path: Path | str, force: bool, inputs: Sequence[Path] = ()) -
     """Refuse, before any work is done, a file that may not or cannot be written."""
     if str(path) == STANDARD_STREAM:
         return
-    path = Path(path)
+    if url := remote(path):
+        _check_object(url, force, inputs)
+        return
+    path = Path(as_local(path))
     with writing_errors(path):
         if path.exists() and any(path.samefile(source) for source in inputs if Path(source).exists()):
             raise CoresetError(f"{path} is the input, which is never written to. Name another file.")
@@ -27,6 +32,25 @@ def check_writable(path: Path | str, force: bool, inputs: Sequence[Path] = ()) -
             raise CoresetError(f"{path} exists. Add --force to replace it.")
         if not is_stream(path):
             check_folder(path)
+
+
+def remote(path: Path | str) -> str | None:
+    """The URL, if this is a place in an object store."""
+    url = as_url(as_local(path))
+    if url and scheme_of(url) not in BUCKETS:
+        raise CoresetError(f"Cannot write to {shown(url)}. Name a file, or an s3://, gs:// or az:// URL.")
+    return url
+
+
+def _check_object(url: str, force: bool, inputs: Sequence[Path]) -> None:
+    from coreset.tables import buckets
+
+    if any(
+        as_url(source) == url or Path(source).as_posix().endswith(f"/{buckets.copy_place(url)}") for source in inputs
+    ):
+        raise CoresetError(f"{shown(url)} is the input, which is never written to. Name another file.")
+    if buckets.exists(url) and not force:
+        raise CoresetError(f"{url} exists. Add --force to replace it.")
 
 
 def check_folder(path: Path) -> None:
@@ -46,10 +70,14 @@ def is_stream(path: Path | str) -> bool:
 @contextmanager
 def atomic_file(path: Path | str, like: Sequence[Path] = ()) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of `path` on success, no more widely readable than the `like` files."""
+    path = as_local(path)
     with writing_errors(path):
         if str(path) == STANDARD_STREAM:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
+        elif url := remote(path):
+            with _uploaded(url) as file:
+                yield file
         elif is_stream(path):
             with Path(path).open("wb") as file:
                 yield file
@@ -62,6 +90,16 @@ def atomic_file(path: Path | str, like: Sequence[Path] = ()) -> Iterator[IO[byte
                 scratch.replace(target)
             finally:
                 scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _uploaded(url: str) -> Iterator[IO[bytes]]:
+    from coreset.tables import buckets
+
+    scratch = Scratch(url)
+    with scratch.path.open("wb") as file:
+        yield file
+    buckets.upload(scratch.path, url)
 
 
 def scratch_beside(target: Path) -> Path:

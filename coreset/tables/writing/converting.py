@@ -20,6 +20,7 @@ from coreset.tables.bridge import whole
 from coreset.tables.formats.numpy_files import write_member, write_npy
 from coreset.tables.nesting import flatten
 from coreset.tables.storage import KeptOpen
+from coreset.tables.table import gathered
 
 Pieces = Iterator[pa.Table]
 
@@ -31,31 +32,18 @@ def write_parquet(pieces: Pieces, file: IO[bytes]) -> None:
 
     first = next(pieces)
     with parquet.ParquetWriter(KeptOpen(file), first.schema) as writer:
-        for group in _gathered(chain([first], pieces)):
+        for group in gathered(chain([first], pieces), _GROUP_BYTES):
             writer.write_table(group)
 
 
 def write_arrow(pieces: Pieces, file: IO[bytes]) -> None:
     first = next(pieces)
-    groups: Iterable[pa.Table] = _gathered(chain([first], pieces))
+    groups: Iterable[pa.Table] = gathered(chain([first], pieces), _GROUP_BYTES)
     if "dictionary<" in str(first.schema.types):  # the format has room for one dictionary a column
         groups = [pa.concat_tables(groups).unify_dictionaries()]
     with pa.ipc.new_file(KeptOpen(file), first.schema) as writer:
         for group in groups:
             writer.write_table(group)
-
-
-def _gathered(pieces: Iterable[pa.Table]) -> Pieces:
-    """Small pieces joined into row groups of a useful size."""
-    held, size = [], 0
-    for piece in pieces:
-        held.append(piece)
-        size += piece.get_total_buffer_size()
-        if size >= _GROUP_BYTES:
-            yield pa.concat_tables(held).combine_chunks()
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held).combine_chunks()
 
 
 def python_values(column: pa.ChunkedArray) -> list[Any]:

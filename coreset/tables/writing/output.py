@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.errors import CoresetError
+from coreset.tables.addresses import as_local
 from coreset.tables.formats.images import ImageFolder
 from coreset.tables.listing import AND_THE_REST, is_glob
 from coreset.tables.storage import packed, split_suffix
 from coreset.tables.table import Extra, Rows, Table
-from coreset.tables.writing.atomic import atomic_file, check_writable, is_stream
+from coreset.tables.writing.atomic import atomic_file, check_writable, is_stream, remote
 from coreset.tables.writing.converting import BINARY_WRITERS, JSON_WRITERS, TEXT_WRITERS, Writer
 from coreset.tables.writing.sheet_writer import write_workbook
 
@@ -29,10 +30,15 @@ class Output:
     drop: Sequence[str] = ()  # columns to leave out, as the table's schema names them
     link: bool = False  # link to images instead of copying them
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", remote(self.path) or as_local(self.path))
+
 
 def default_output(table: Table, tag: str = "coreset") -> Path:
     """NAME.coreset.EXT in the current folder."""
     table = table.original
+    if table.stem:
+        return Path(re.sub(r"[^\w.-]+", "_", table.stem).lstrip(".-") + f".{tag}{table.suffix}")
     named = Path(re.sub(r"[-_. ]*[*?\[].*", "", table.name) if is_glob(Path(table.name)) else table.name)
     stem = named.resolve().name if named.is_dir() else split_suffix(named.name.removesuffix(AND_THE_REST))[0]
     return Path(f"{stem if table.paths and stem else 'data'}.{tag}{table.suffix}")
@@ -40,6 +46,8 @@ def default_output(table: Table, tag: str = "coreset") -> Path:
 
 def check_output(table: Table, output: Output) -> None:
     """Refuse, before any work is done, an output that could not be written."""
+    if _as_folder(table, output) and remote(output.path):
+        raise CoresetError(f"Images go only to a local folder, which {output.path} is not. Write them to one.")
     if images := _as_folder(table, output):
         images.check_target(Path(output.path), output.force)
         return
