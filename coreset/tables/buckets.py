@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-import pyarrow as pa
 from pyarrow import fs
 
 from coreset.errors import CoresetError
@@ -24,7 +23,9 @@ def connected(url: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
         raise CoresetError(f"Cannot {verb} {url}: it names no bucket.")
     try:
         yield _store(scheme, bucket), path
-    except (OSError, pa.ArrowException) as error:
+    except CoresetError:
+        raise
+    except Exception as error:  # the Hub's client lets through the errors of whichever HTTP library it uses
         raise CoresetError(f"Cannot {verb} {url}: {cause_of(error)}.") from error
 
 

@@ -68,8 +68,8 @@ def _of_the_table(files: list[Path], given: Sequence[Path]) -> tuple[list[Path],
     unseen = set(held_out(files, given[0])) if len(given) == 1 and given[0].is_dir() else set()
     notes = [_passed_over(sorted(scratch), "scratch file")]
     if unseen:
-        splits = _passed_over(sorted(unseen), "held-out file")
-        notes.append(f"{splits} Name {given[0] / '*'} to mix the other splits with the training split.")
+        others = f"{counted(len(unseen), 'file')} of other splits, such as {min(unseen).relative_to(given[0])}"
+        notes.append(f"Read the training split, and passed over {others}. {given[0] / '*'} reads them all.")
     return [file for file in files if file not in unseen], notes
 
 

@@ -65,7 +65,7 @@ def _names_around(store: fs.FileSystem, path: str) -> list[str]:
     names = _files(store, folder, recursive=True)
     for above in folder.parents[:-1] if names else ():
         for log in LOG_FOLDERS:
-            with suppress(OSError, NotImplementedError):  # credentials may not reach so far up
+            with suppress(OSError, NotImplementedError, ValueError):  # so far up, there may be no access
                 names += _files(store, above / log, recursive=False)
     return names
 

@@ -69,8 +69,14 @@ def _is_path(item: object) -> bool:
     kind = extension(shown(item))
     if item == "-" or kind in DATA_SUFFIXES:
         return True
-    name = _as_name(item) if "*" in item else item
-    return kind not in IMAGE_SUFFIXES and bool(expand(name) if isinstance(name, Path) else os.path.exists(name))  # noqa: PTH110
+    return kind not in IMAGE_SUFFIXES and (os.path.exists(item) or _matches_files(item))  # noqa: PTH110
+
+
+def _matches_files(item: str) -> bool:
+    """Text that opens with a comment, /**/ say, must not set off a search of the whole disk."""
+    if "*" not in item or item.startswith("/*") or not item.isprintable():
+        return False
+    return bool(expand(Path(_as_name(item))))
 
 
 def _open_names(names: Sequence[Path | str], reading: Reading) -> Table:

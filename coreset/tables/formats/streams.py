@@ -99,11 +99,13 @@ def _frame_table(frame: Any) -> pa.Table:
         return frame.to_arrow() if is_a(frame, "polars", "DataFrame") else pa.table(frame)
     named = [name for name in frame.index.names if name and name not in frame.columns]
     table = PandasTable(frame.reset_index(named) if named else frame).data
-    return pa.Table.from_arrays(list(map(_open_to_any_type, table.columns)), table.column_names)
+    return pa.Table.from_arrays(list(map(_widened, table.columns)), table.column_names)
 
 
-def _open_to_any_type(cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """pandas reads missing cells as NaN, and a run of nothing else as floats, whatever the other frames hold."""
+def _widened(cells: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Undo what pandas fits to one frame alone: narrow codes for categories, and floats for missing cells."""
+    if pa.types.is_dictionary(cells.type):
+        return cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
     if not pa.types.is_floating(cells.type):
         return cells
     floats = from_objects(cells.to_numpy())

@@ -48,6 +48,11 @@ def test_chunks_whose_types_were_guessed_apart_keep_their_values(read):
     }
 
 
+def test_frames_may_each_have_their_own_categories():
+    frames = (pd.DataFrame({"code": pd.Categorical([f"{part}-{n}" for n in range(100)])}) for part in range(3))
+    assert open_table(frames).subset(np.arange(300))["code"].tolist()[::100] == ["0-0", "1-0", "2-0"]
+
+
 def test_records_may_gain_a_key(read, monkeypatch):
     monkeypatch.setattr("coreset.tables.formats.streams._RECORDS", 1)
     assert read(iter([{"a": 1}, {"b": "x", "a": 2}])) == {"a": [1, 2], "b": [None, "x"]}

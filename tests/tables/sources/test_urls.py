@@ -1,6 +1,9 @@
 import base64
 import gzip
 import io
+import shutil
+import ssl
+import subprocess
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -70,6 +73,19 @@ def test_a_response_that_the_caller_opened_is_refused_if_it_breaks_off(web):
     web.answers["/"] = [answer(SHORT, f"Content-Length: {len(LINES)}")]
     with urlopen(web.url) as response, pytest.raises(CoresetError, match="broke off"):
         open_table(response)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+def test_a_secure_server_is_read_only_if_its_certificate_is_trusted(web, refused, tmp_path, monkeypatch):
+    request = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test"
+    subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    web.socket = context.wrap_socket(web.socket, server_side=True)
+    web.answers["/"] = [whole(LINES)]
+    assert "certificate verify failed" in refused(web.url.replace("http", "https"))
+    monkeypatch.setenv("SSL_CERT_FILE", "cert")
+    assert open_table(web.url.replace("http", "https")).row_count == 50
 
 
 def test_a_login_goes_to_the_named_server_alone(web):
