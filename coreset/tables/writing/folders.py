@@ -1,5 +1,6 @@
 """Several outputs in one folder, which may be in an object store. A failure leaves none that was not there before."""
 
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,5 +48,7 @@ def _remove(place: Path | str) -> None:
         from coreset.tables import buckets
 
         buckets.remove(str(place))
-    elif Path(place).is_file():
-        Path(place).unlink()
+    elif Path(place).is_dir():  # of images
+        shutil.rmtree(place)
+    else:
+        Path(place).unlink(missing_ok=True)
