@@ -9,11 +9,10 @@ from typing import Any
 from coreset.errors import CoresetError
 from coreset.tables.addresses import as_local, as_url, shown
 from coreset.tables.fetching import copy_open_file, fetch
-from coreset.tables.formats.columnar import FeatherTable
+from coreset.tables.formats.columnar import FeatherTable, ParquetTable
 from coreset.tables.formats.images import IMAGE_SUFFIXES, ImageFolder
 from coreset.tables.formats.memory import open_memory
 from coreset.tables.formats.numpy_files import NumpyFile
-from coreset.tables.formats.parquet import ParquetTable
 from coreset.tables.formats.several import SeveralFiles
 from coreset.tables.formats.sparse import SPARSE_MEMBERS, open_sparse
 from coreset.tables.formats.streams import open_stream
