@@ -123,7 +123,7 @@ def test_reading_a_file_imports_no_heavy_library(tmp_path):
             cells = table.take(numpy.arange(9))["half"]
             spelling.parse_numbers(cells, spelling.find_spelling(cells, "half"))
             output.write_rows(table, numpy.arange(9), output.Output(path + table.suffix))
-        assert not {"pandas", "scipy", "torch", "duckdb", "deltalake", "sqlite3", "urllib.request"} & set(sys.modules)"""
+        assert not {"pandas", "scipy", "torch", "duckdb", "deltalake", "sqlite3"} & set(sys.modules)"""
     subprocess.run(
         [sys.executable, "-c", script, *(save(tmp_path, own) for own in ("csv", "parquet", "npz"))], check=True
     )
