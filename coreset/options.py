@@ -1,5 +1,6 @@
 """Every option, declared once. The API takes them as keywords, and the command line builds its flags from them."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from coreset.errors import CoresetError, did_you_mean
 
 KINDS = ("number", "category", "date", "text", "image", "vector", "ignored")
+PURPOSES = ("likeness", "evaluation", "training")
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 _HABITS = {"n": "size", "frac": "size", "random_state": "seed", "n_jobs": "jobs", "y": "label", "groups": "group"}
 COMBINES = ("mean", "mean-square", "max")
@@ -35,6 +37,11 @@ class Options:
                 object.__setattr__(self, item.name, () if value is None else tuple(value))
             elif (value is not None or item.default is not None) and not callable(value):
                 _check(flag_of(item), value, item.metadata)
+
+    def has(self, item: Field[Any]) -> bool:
+        """Whether this option was given. Its value may be an array, which has no truth."""
+        value = getattr(self, item.name)
+        return value is not item.default and not (isinstance(value, tuple) and not value)
 
 
 def _check(flag: str, value: Any, rules: Mapping[str, Any]) -> None:
@@ -110,10 +117,12 @@ class Search(Options):
     trials: int = option(200, "How many random subsets are scored.", "N", least=1, most=1_000_000)
     seed: int = option(0, "The same seed gives the same rows.", "N", least=0)
     refine: bool = option(True, "Improve the best trial by swapping rows.")
-    purpose: str = option(
-        "training", "'evaluation' gives every row the same chance.", choices=("training", "evaluation"), flag="--for"
-    )
+    purpose: str = option("likeness", "What the rows are for.", choices=PURPOSES, flag="--for")
     model: Any = option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+
+    def under(self, model: Model) -> "Search":
+        """The original recipe does not refine."""
+        return replace(self, refine=False) if model.original else self
 
 
 @dataclass(frozen=True)
@@ -123,8 +132,8 @@ class Constraints(Options):
     stratify: Sequence[str | int] = option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
     min_per_class: int | None = option(None, "At least this many rows of every class.", "N", least=1)
     balance: bool = option(False, "The same number of rows for every class, as far as each has them.")
-    keep_rows: Any = option(None, "Rows that must be in: row numbers or an earlier subset.", "FILE")
-    exclude_rows: Any = option(None, "Rows that must stay out: row numbers or an earlier subset.", "FILE")
+    keep_rows: Any = option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
+    exclude_rows: Any = option((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
     group: Any = option(None, "Rows with the same value go in or stay out together.", "COLUMN")
     weights: Any = option(None, "How many times each row counts.", "COLUMN")
     unique: bool = option(False, "Never two rows whose matched columns are identical.")
@@ -133,7 +142,20 @@ class Constraints(Options):
     def __post_init__(self) -> None:
         if hasattr(self.stratify, "dtype") and not hasattr(self.stratify, "get_loc"):  # a value a row, not names
             object.__setattr__(self, "stratify", (self.stratify,))
+        for name in ("keep_rows", "exclude_rows"):
+            object.__setattr__(self, name, _each_source(getattr(self, name)))
         super().__post_init__()
+
+
+def _each_source(given: Any) -> tuple[Any, ...]:
+    """Several files, tables or selections come as a list. A list of numbers, texts or records is itself one source."""
+    if given is None:
+        return ()
+    if not isinstance(given, list | tuple) or any(isinstance(item, Mapping) for item in given):
+        return (given,)
+    are_files = any(isinstance(item, Path) or (isinstance(item, str) and os.path.exists(item)) for item in given)  # noqa: PTH110
+    are_collections = all(hasattr(item, "__len__") and not isinstance(item, str) for item in given)
+    return tuple(given) if are_files or are_collections else (given,)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
 
 import coreset
 from benchmarks import data
@@ -26,14 +25,15 @@ def test_the_methods_own_file(real_data, tmp_path):
 @pytest.mark.parametrize("name", ["letter", "magic", "adult_train", "california_housing"])
 def test_a_thousand_rows_train_as_well_as_fifteen_hundred_random_ones(real_data, name):
     labelled = Labelled(real_data, name)
-    ours = [labelled.score(labelled.coreset(1_000, seed)) for seed in range(8)]
-    theirs = [labelled.score(labelled.random(1_500, seed)) for seed in range(24)]
-    assert ttest_ind(ours, theirs, equal_var=False, alternative="less").pvalue > 0.05
+    ours = np.mean([labelled.score(labelled.coreset(1_000, seed, purpose="training")) for seed in range(4)])
+    assert ours >= labelled.random_scores(1_500).mean()
 
 
 @pytest.mark.parametrize("name", [name for name in data.LABELS if name not in ("generated", "mnist")])
 def test_refinement_never_falls_back_at_a_hundred_rows(real_data, name):
-    assert coreset.select(real_data / f"{name}.csv.gz", 100, label=data.LABELS[name]).refined
+    selection = coreset.select(real_data / f"{name}.csv.gz", 100, label=data.LABELS[name])
+    assert selection.refined
+    assert selection.divergence.coreset < selection.divergence.best_trial
 
 
 def test_every_public_test_file_is_given_back_whole(real_data):

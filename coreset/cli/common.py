@@ -19,7 +19,8 @@ def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
 
 def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
     """Every file that the command reads."""
-    named = (options.get(name) for name in ("keep_rows", "exclude_rows", "target", "features", "model"))
+    named = [options.get(name) for name in ("target", "features", "model")]
+    named += [path for name in ("keep_rows", "exclude_rows") for path in options.get(name, ())]
     return [*table.paths, *(Path(path) for path in named if path)]
 
 

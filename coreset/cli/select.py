@@ -66,6 +66,8 @@ def select(
     from coreset.tables.writing.output import Output, check_output, default_output
 
     with showing_progress():
+        for name in ("keep_rows", "exclude_rows"):
+            options[name] = [Path(path) for path in options[name] or ()]
         replaces = force
         if not data:
             replaces = _write_example(options, force, needs_data=bool(output or indices)) or force

@@ -5,76 +5,71 @@ from functools import partial
 
 import numpy as np
 
-from coreset.dataset.marks import Marks, Standing
+from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.passes import Passes
-from coreset.dataset.targeting import Likeness
 from coreset.errors import CoresetError
 from coreset.features.keys import fold
 from coreset.features.space import Strays, add_strays
 from coreset.model.reference import Counts, Reference
-from coreset.search.quotas import Strata, combinations
+from coreset.search.quotas import Strata
 from coreset.search.shares import Floats, Ints
 
 MOST_STRATA = 60_000
-_ROWS, _WEIGHT, _APPEAL, _FREE, _PINNED = range(5)
 
 
 @dataclass(frozen=True)
 class Census:
     """An entry is one stratum's rows in one partition. Entries are listed partition by partition."""
 
-    counts: Counts
+    marks: Marks
+    counts: Counts  # of every row,
+    weighted: Counts  # and with each counted by --weights
     strays: Strays
     class_names: list[str]
-    keys: Ints  # (keys and the ring, strata)
+    class_rows: Ints
+    strata: Strata
     stratum: Ints  # each entry's
-    sums: Floats  # (5, entries): rows, weight, appeal, free rows and pinned rows
-    bounds: Ints  # where each partition's entries begin
+    entries: Floats  # (4, entries): the sums that `Strata` holds, in its order
+    starts: range  # each partition's first row,
+    bounds: Ints  # and its first entry
 
-    @property
-    def strata(self) -> Strata:
-        weight, free, pinned = (np.bincount(self.stratum, self.sums[kind]) for kind in (_WEIGHT, _FREE, _PINNED))
-        return Strata(self.keys, weight, free.astype(np.int64), pinned.astype(np.int64))
-
-    @property
-    def class_rows(self) -> Ints:
-        return np.bincount(self.keys[0, self.stratum], self.sums[_ROWS]).astype(np.int64)
-
-    def claims(self, mass: Floats) -> tuple[Floats, Floats]:
-        """For each entry: the rows that it is owed beyond its pinned ones, and the most that it can give."""
-        return np.maximum(self.sums[_APPEAL] * mass[self.stratum] - self.sums[_PINNED], 0), self.sums[_FREE]
+    def classes_across(self) -> list[Ints]:
+        """For each partition, the class of each of its own strata."""
+        return np.split(self.strata.classes[self.stratum], self.bounds[1:-1])
 
 
-def standing_of(part: Part, marks: Marks, likeness: Likeness | None) -> Standing:
-    standing = marks.standing(np.ones(len(part)) if part.weights is None else part.weights)
-    if likeness is None:
-        return standing
-    ratio = likeness(part.points)
-    return Standing(standing.weight * ratio, standing.appeal * ratio, standing.pinned)
-
-
-def take_census(
-    passes: Passes[Part], encoding: Encoding, marks: Marks | None = None, likeness: Likeness | None = None
-) -> Census:
-    reference, marks = encoding.reference, marks or Marks()
+def take_census(passes: Passes[Part], encoding: Encoding, marks: Marks) -> Census:
     levels = [_Levels(key.column.cased) for key in encoding.roles.keys] or [_Levels(cased=True)]
-    counts, strays, keys, sums = reference.counts, Strays(), [], []
-    for tally in passes.run("Counting", partial(_tally, reference, likeness), marks.across(passes.starts)):
-        counts = tally.counts + counts if tally.counts and counts else counts or tally.counts
+    counts, weighted, strays, keys, sums = encoding.reference.counts, None, Strays(), [], []
+    for tally in passes.run("Counting", partial(_tally, encoding.reference), marks.across(passes.starts)):
+        counts, weighted = _added(counts, tally.counts), _added(weighted, tally.weighted)
         add_strays(strays, tally.strays)
-        numbered = [
-            known.number(own, names) for known, own, names in zip(levels, tally.keys, tally.levels, strict=False)
-        ]
-        keys.append(np.array([*numbered, tally.keys[-1]]))
+        keys.append(np.array(list(map(_Levels.number, levels, tally.keys, tally.levels))))
         sums.append(tally.sums)
         _check_strata(max(tally.keys.shape[1], *(len(known.names) for known in levels)), encoding)
-    every, bounds = np.hstack(keys), np.cumsum([0, *(own.shape[1] for own in keys)])
-    stratum = combinations(every)
-    _check_strata(int(stratum.max()), encoding)
     assert counts is not None
-    distinct = every[:, np.unique(stratum, return_index=True)[1]]
-    return Census(counts, strays, levels[0].names, distinct, stratum, np.hstack(sums), bounds)
+    rows, *entries = np.hstack(sums)
+    by_entry = Strata(np.hstack(keys), *entries)
+    strata, stratum = by_entry.merged(by_entry.keys)
+    _check_strata(len(strata.weight), encoding)
+    return Census(
+        marks=marks,
+        counts=counts,
+        weighted=weighted or counts,
+        strays=strays,
+        class_names=levels[0].names,
+        class_rows=np.bincount(by_entry.classes, rows).astype(np.int64),
+        strata=strata,
+        stratum=stratum,
+        entries=np.array(entries),
+        starts=passes.starts,
+        bounds=np.cumsum([0, *(partition.shape[1] for partition in keys)]),
+    )
+
+
+def _added(total: Counts | None, more: Counts | None) -> Counts | None:
+    return total + more if total and more else total or more
 
 
 class _Levels:
@@ -96,17 +91,19 @@ class _Levels:
 @dataclass(frozen=True)
 class _Tally:
     counts: Counts | None  # None when the model has them already
+    weighted: Counts | None  # None without --weights
     strays: Strays
     keys: Ints
     levels: list[list[str]]
-    sums: Floats
+    sums: Floats  # for each stratum: its rows, then what `Strata` holds
 
 
-def _tally(reference: Reference, likeness: Likeness | None, part: Part, marks: Marks) -> _Tally:
-    weight, appeal, pinned = standing_of(part, marks, likeness)
-    sums = [np.bincount(part.stratum, own) for own in (None, weight, appeal + weight * pinned, appeal > 0, pinned)]
+def _tally(reference: Reference, part: Part, marks: Marks) -> _Tally:
+    weight, free, pinned = part.standing(marks)
+    sums = [np.bincount(part.stratum, values) for values in (None, weight, weight * free, free, pinned)]
     counts = None if reference.counts else reference.count(part.points.bins, part.latent)
-    return _Tally(counts, part.points.strays, part.keys, part.levels, np.array(sums, float))
+    weighted = None if part.weights is None else reference.count(part.points.bins, part.latent, part.weights)
+    return _Tally(counts, weighted, part.points.strays, part.keys, part.levels, np.array(sums, float))
 
 
 def _check_strata(count: int, encoding: Encoding) -> None:

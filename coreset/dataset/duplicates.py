@@ -44,9 +44,9 @@ def with_originals(marks: Marks, encoding: Encoding, resources: Resources) -> Ma
 
 
 def _sets_in(roles: Roles, part: Hashed, marks: Marks) -> _Sets:
-    weights, count = roles.weights_in(part.batch, part.start), len(part.hashes)
-    weight, appeal, pinned = marks.standing(np.ones(count) if weights is None else weights)
-    ranks = np.arange(part.start, part.start + count) + _RANK * ~pinned * (1 + (appeal == 0))
+    count = len(part.hashes)
+    weight, free, pinned = marks.standing(count, roles.weights_in(part.batch, part.start))
+    ranks = np.arange(part.start, part.start + count) + _RANK * ~pinned * (1 + ~free)
     return _merged([_Sets(part.hashes, ranks, weight, pinned.astype(float))])
 
 

@@ -29,8 +29,11 @@ _TABLE_MARKS = ("columns", "column_names", "tocsr", "schema")  # what rows have,
 
 
 def find_marks(table: Table, constraints: Constraints, resources: Resources) -> Marks:
-    pinned = _rows_of(constraints.keep_rows, table, _KEEP, no_rows(), resources)
-    excluded = _rows_of(constraints.exclude_rows, table, _EXCLUDE, pinned, resources)
+    pinned = excluded = no_rows()
+    for given in constraints.keep_rows:
+        pinned = np.union1d(pinned, _rows_of(given, table, _KEEP, no_rows(), resources))
+    for given in constraints.exclude_rows:
+        excluded = np.union1d(excluded, _rows_of(given, table, _EXCLUDE, np.union1d(pinned, excluded), resources))
     if len(both := np.intersect1d(pinned, excluded)):
         raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {counted(len(both), 'row')}, such as row {both[0]}.")
     return Marks(pinned, excluded)
@@ -38,8 +41,6 @@ def find_marks(table: Table, constraints: Constraints, resources: Resources) -> 
 
 def _rows_of(given: Any, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
     """From row numbers, a mask, a file of row numbers, an earlier `Selection` or the rows themselves."""
-    if given is None:
-        return no_rows()
     numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
     if numbers is None:
         return _find_rows(open_table(given), table, flag, taken, resources)

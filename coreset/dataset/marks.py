@@ -1,11 +1,12 @@
 """Rows that must be in, must stay out, or stand for their duplicates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from coreset.features.space import Points
 from coreset.search.pool import Mask
 from coreset.search.shares import Floats, Ints
 from coreset.tables.table import within
@@ -19,37 +20,40 @@ class Standing(NamedTuple):
     """For each row of a partition."""
 
     weight: Floats  # how much it counts in the reference
-    appeal: Floats  # how much of the reference it may be drawn for; 0 if it may not be
+    free: Mask  # whether it may be drawn
     pinned: Mask
 
 
 @dataclass(frozen=True)
 class Marks:
-    """Sorted row numbers."""
+    """Row numbers are sorted."""
 
     pinned: Ints = field(default_factory=no_rows)
-    excluded: Ints = field(default_factory=no_rows)
-    originals: Ints | None = None  # with --unique, the one row of each set of duplicates that may be drawn,
+    excluded: Ints = field(default_factory=no_rows)  # still part of the reference
+    removed: Ints = field(default_factory=no_rows)  # as if the parent did not have them
+    originals: Ints | None = None  # with --unique, the one row that stands for each set of duplicates,
     copies: Floats | None = None  # and the weight of that whole set
-    excluded_count: bool = True  # whether excluded rows are still part of the reference
+    tilt: Callable[[Points], Floats] | None = None  # a factor for each row's weight, toward a target
 
     def across(self, starts: range) -> Iterator["Marks"]:
         """Those of each partition, numbered from its start."""
         for start in starts:
-            stop = start + starts.step
-            own = replace(self, pinned=within(self.pinned, start, stop), excluded=within(self.excluded, start, stop))
+            span = start, start + starts.step
+            pinned, excluded, removed = (within(rows, *span) for rows in (self.pinned, self.excluded, self.removed))
+            local = Marks(pinned, excluded, removed, tilt=self.tilt)
             if self.originals is not None and self.copies is not None:
-                copies = self.copies[slice(*np.searchsorted(self.originals, (start, stop)))]
-                own = replace(own, originals=within(self.originals, start, stop), copies=copies)
-            yield own
+                copies = self.copies[slice(*np.searchsorted(self.originals, span))]
+                local = replace(local, originals=within(self.originals, *span), copies=copies)
+            yield local
 
-    def standing(self, weight: Floats) -> Standing:
-        appeal, pinned = weight.copy(), np.zeros(len(weight), bool)
+    def standing(self, count: int, weights: Floats | None) -> Standing:
+        """Of a partition's `count` rows, which have these weights or else 1 each."""
+        weight = np.ones(count) if weights is None else weights.copy()
+        free, pinned = weight > 0, np.zeros(count, bool)
         if self.originals is not None:
-            appeal[:] = 0
-            appeal[self.originals] = self.copies
-        appeal[self.pinned], appeal[self.excluded], pinned[self.pinned] = 0, 0, True
-        if not self.excluded_count:
-            weight = weight.copy()
-            weight[self.excluded] = 0
-        return Standing(weight, appeal, pinned)
+            weight[:] = 0
+            weight[self.originals] = self.copies
+        weight[self.removed] = 0
+        pinned[self.pinned] = True
+        free[self.excluded] = False
+        return Standing(weight, free & (weight > 0) & ~pinned, pinned)

@@ -9,7 +9,7 @@ from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
 from coreset.features.kinds import Wishes, find_columns, resolve_wishes
-from coreset.model.reference import Counts, Reference, learn
+from coreset.model.reference import RECIPE, Reference, learn
 from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
 from coreset.options import Columns, Constraints, Model, Resources
 from coreset.runtime.cache import Cache
@@ -90,9 +90,6 @@ class Fitted:
     cached: bool = False
     entry: Path | None = None  # where it is cached, again whenever it gains counts
 
-    def counted(self, counts: Counts, resources: Resources) -> Reference:
-        return self.keep(replace(self.reference, counts=counts), resources)
-
     def keep(self, reference: Reference, resources: Resources) -> Reference:
         if self.entry:
             Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
@@ -103,8 +100,9 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
     """The cache is keyed by the content and by every setting that shapes the model. A damaged entry is rebuilt."""
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
+        types = [(item.name, str(item.type), item.metadata) for item in parent.table.schema]
         shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
-        entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
+        entry = cache.path("model", __version__, RECIPE, FORMAT_VERSION, parent.table.fingerprint(), types, shape)
         with suppress(CoresetError):
             if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
                 return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)

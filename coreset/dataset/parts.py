@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.dataset.marks import Marks, Standing
 from coreset.dataset.passes import Passes
 from coreset.dataset.roles import Roles
 from coreset.divergence.counting import Bins
-from coreset.features.space import Points, Space
+from coreset.features.space import Points
 from coreset.model.reference import Reference
 from coreset.options import Resources
 from coreset.runtime.device import Means
-from coreset.search.distance import Metric
+from coreset.search.quotas import combinations
 from coreset.search.shares import Floats, Ints, compact
 from coreset.tables.table import Table
 
@@ -26,13 +27,17 @@ class Part:
     points: Points
     latent: Bins
     stratum: Ints  # each row's, numbered within the partition
-    keys: Ints  # (keys and the ring, strata): each stratum's level of each
+    keys: Ints  # (keys, strata): each stratum's level of each
     levels: list[list[str]]  # each key's names for its levels
     weights: Floats | None
     groups: NDArray[np.uint64] | None
 
     def __len__(self) -> int:
         return len(self.stratum)
+
+    def standing(self, marks: Marks) -> Standing:
+        standing = marks.standing(len(self), self.weights)
+        return standing._replace(weight=standing.weight * marks.tilt(self.points)) if marks.tilt else standing
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,9 @@ class Encoding:
 
     def passes(self, resources: Resources, result_bytes: int) -> Passes[Part]:
         space = self.reference.space
-        kept_bytes = 4 * space.dimensions + 2 * (len(space.axes) + len(self.reference.standard[0])) + 24
+        kept_bytes = (
+            4 * space.dimensions + 2 * (len(space.axes) + len(space.categories) + len(self.reference.standard[0])) + 24
+        )
         return Passes(self.table, self.columns, self, resources, self.width, kept_bytes, result_bytes)
 
     def points(self, batch: pa.Table) -> Points:
@@ -70,21 +77,12 @@ class Encoding:
 
     def __call__(self, batch: pa.Table, start: int) -> Part:
         points, found = self.points(batch), [key.levels(batch) for key in self.roles.keys]
-        keys = [which for which, _ in found] or [np.zeros(len(batch), np.int64)]
-        keys.append(self.reference.ring_of(points) if self.roles.rings else np.zeros(len(batch), np.int64))
-        stratum = keys[0].astype(np.int64)
-        for key in keys[1:]:
-            stratum = compact(stratum * (int(key.max()) + 1) + key)[1]
+        keys = np.array([which for which, _ in found] or [np.zeros(len(batch), np.int64)], np.int64)
+        stratum = compact(combinations(keys))[1]
         member = np.empty(stratum.max() + 1, np.int64)
         member[stratum] = np.arange(len(batch))
-        levels, latent = [names for _, names in found] or [[""]], self.reference.latent_bins(points)
+        levels = [names for _, names in found] or [[""]]
         weights, groups = self.roles.weights_in(batch, start), self.roles.groups_in(batch, start)
-        return Part(start, points, latent, stratum, np.array([key[member] for key in keys]), levels, weights, groups)
-
-
-def metric_of(space: Space, bin_count: int) -> Metric:
-    names = [axis.name for axis in space.categories]
-    gaps = np.array([axis.gap for axis in space.categories], np.float32)
-    label = names.index(space.label) if space.label in names else None
-    target = next((place for place, axis in enumerate(space.direct) if axis.name == space.label), None)
-    return Metric(space.category_axes, gaps, space.searched_axes, space.width, bin_count, label, target)
+        return Part(
+            start, points, self.reference.latent_bins(points), stratum, keys[:, member], levels, weights, groups
+        )

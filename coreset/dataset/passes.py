@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 
 from coreset.errors import CoresetError
@@ -16,7 +16,7 @@ from coreset.options import Resources
 from coreset.runtime.device import sharing_scratch
 from coreset.runtime.kernel import announcing_compiles
 from coreset.runtime.memory import parse_bytes, spare_bytes
-from coreset.runtime.parallel import abandonable, in_threads, job_count, serial_blas
+from coreset.runtime.parallel import in_threads, job_count, serial_blas
 from coreset.runtime.progress import advance, listening
 from coreset.tables.table import Table
 
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 PARTITION_CELLS, _MOST_CELLS = 2_700_000, 8_000_000
 _MOST_ROWS, _LEAST_ROWS = 262_144, 256
 _BYTES_A_CELL, _BYTES_A_ROW = 24, 240  # while a partition is worked on
+_TASKS_A_WORKER = 4  # sent to a cluster at a time, so that their results do not pile up here
 _MOST_KEPT_BYTES = 256 << 20
 
 
@@ -91,12 +92,12 @@ class Passes(Generic[Part]):
         return job_count(self.resources.jobs) if len(self.starts) == 1 else 1
 
     def run(
-        self, stage: str, task: Callable[[Part, Any], Result], briefs: Iterable[Any] | None = None
+        self, stage: str, task: Callable[[Part, Any], Result], items: Iterable[Any] | None = None
     ) -> Iterator[Result]:
-        """The task's result for each partition and its brief, in order."""
+        """The task's result for each partition and its own one of the items, in order."""
         advance(stage, 0, self.table.row_count)
-        briefs = repeat(None) if briefs is None else briefs
-        results = self._elsewhere(task, briefs) if self._is_remote() else self._here(task, briefs)
+        items = repeat(None) if items is None else items
+        results = self._elsewhere(task, items) if self._is_remote() else self._here(task, items)
         for done, result in enumerate(results, 1):
             advance(stage, min(done * self.rows, self.table.row_count), self.table.row_count)
             yield result
@@ -106,24 +107,26 @@ class Passes(Generic[Part]):
         backend = get_active_backend(prefer="threads")[0]
         return bool(self.table.paths) and not getattr(backend, "supports_sharedmem", False)
 
-    def _elsewhere(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
+    def _elsewhere(self, task: Callable[[Part, Any], Result], items: Iterable[Any]) -> Iterator[Result]:
         work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)
-        tasks = (delayed(work)(start, brief) for start, brief in zip(self.starts, briefs, strict=False))
-        return abandonable(Parallel(-1, return_as="generator", batch_size=1)(tasks))
+        tasks = (delayed(work)(start, item) for start, item in zip(self.starts, items, strict=False))
+        with Parallel(-1, batch_size=1) as cluster:
+            while some := list(islice(tasks, _TASKS_A_WORKER * effective_n_jobs(-1))):
+                yield from cluster(some)
 
-    def _here(self, task: Callable[[Part, Any], Result], briefs: Iterable[Any]) -> Iterator[Result]:
+    def _here(self, task: Callable[[Part, Any], Result], items: Iterable[Any]) -> Iterator[Result]:
         jobs, may_keep = self._room
         if self._kept is not None:
-            yield from in_threads(lambda pair: task(*pair), zip(self._kept, briefs, strict=False), jobs)
+            yield from in_threads(lambda pair: task(*pair), zip(self._kept, items, strict=False), jobs)
             return
 
-        def work(item: tuple[list[pa.Table], int, Any]) -> tuple[Any, Result]:
-            batch, start, brief = item
+        def work(partition: tuple[list[pa.Table], int, Any]) -> tuple[Any, Result]:
+            batch, start, item = partition
             part = self.prepare(batch.pop(), start)  # popped, so that the batch is freed once it is encoded
-            return part if may_keep else None, task(part, brief)
+            return part if may_keep else None, task(part, item)
 
         batches, kept = ([batch] for batch in self.table.batches(self.rows, 0, self.columns)), []
-        for part, result in in_threads(work, zip(batches, self.starts, briefs, strict=False), jobs):
+        for part, result in in_threads(work, zip(batches, self.starts, items, strict=False), jobs):
             kept.append(part)
             self._kept = kept if may_keep and len(kept) == len(self.starts) else None
             yield result
@@ -145,6 +148,6 @@ class Passes(Generic[Part]):
         return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), kept is not None
 
 
-def _read_and_run(table: Table, columns: list[str], rows: int, prepare: Any, task: Any, start: int, brief: Any) -> Any:
+def _read_and_run(table: Table, columns: list[str], rows: int, prepare: Any, task: Any, start: int, item: Any) -> Any:
     with serial_blas():
-        return task(prepare(next(table.batches(rows, start, columns)), start), brief)
+        return task(prepare(next(table.batches(rows, start, columns)), start), item)

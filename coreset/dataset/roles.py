@@ -40,7 +40,6 @@ class Roles:
     keys: tuple[Key, ...] = ()  # the first one's levels are the classes
     weights: Column | None = None
     group: Column | None = None
-    rings: bool = False  # whether outlying rows are strata of their own
 
     @property
     def names(self) -> list[str]:
@@ -57,14 +56,14 @@ class Roles:
         return weights
 
     def groups_in(self, batch: pa.Table, start: int) -> NDArray[np.uint64] | None:
-        """A row with no group is a group of its own."""
+        """A row with an empty cell is a group of its own. A word such as "null" may be a name, so it is one group."""
         if self.group is None:
             return None
-        hashes = hash_cells(batch[self.group.name], self.group.spelling, self.group.cased)
+        hashes = hash_cells(batch[self.group.name], self.group.spelling, self.group.cased, literally=True)
         return np.where(hashes == 0, mix(~np.arange(start, start + len(batch), dtype=np.uint64)), hashes)
 
 
-def find_roles(parent: Parent, space: Space, rings: bool) -> Roles:
+def find_roles(parent: Parent, space: Space) -> Roles:
     """A label gives classes unless it is a number to predict."""
     known = space.by_name.get(parent.label or "") if space.label == parent.label else None
     known = known if known and known.kind != "ignored" else None
@@ -72,7 +71,7 @@ def find_roles(parent: Parent, space: Space, rings: bool) -> Roles:
         name for name in (None if known else parent.label, *parent.stratify, parent.weights, parent.group) if name
     ]
     if not unknown:
-        return Roles((Key(known),) if known and known.kind == "category" else (), rings=rings)
+        return Roles((Key(known),) if known and known.kind == "category" else ())
     sample = Sample(parent.table, list(dict.fromkeys(unknown)))
     wishes = replace(parent.wishes, label=parent.label, insisted=frozenset(unknown))
     found = {name: describe(sample, name, wishes) for name in unknown}
@@ -84,7 +83,7 @@ def find_roles(parent: Parent, space: Space, rings: bool) -> Roles:
     weights = found.get(parent.weights or "")
     if weights and weights.spelling.kind == "text":
         weights = replace(weights, spelling=Spelling("number"))
-    return Roles(tuple(keys), weights, found.get(parent.group or ""), rings)
+    return Roles(tuple(keys), weights, found.get(parent.group or ""))
 
 
 def _key(sample: Sample, column: Column) -> Key:

@@ -1,5 +1,6 @@
 """`evaluate`: whether a coreset trains better models than random rows do, on the user's own data."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.dataset.choosing import REFINE
-from coreset.dataset.job import Job, Task
+from coreset.dataset.census import Census
+from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Parent, load_or_learn, open_parent
 from coreset.dataset.passes import running
@@ -28,6 +29,8 @@ from coreset.runtime.parallel import in_threads, job_count
 from coreset.runtime.progress import advance
 from coreset.search.quotas import Demand
 from coreset.search.shares import Ints
+from coreset.selection.planning import make_plan
+from coreset.selection.select import choose
 from coreset.tables.excerpt import Excerpt
 from coreset.tables.reading import Reading
 
@@ -67,13 +70,18 @@ def evaluate(
         )
         models = quick_models(has_classes) if estimator is None else {type(estimator).__name__: estimator}
         exam = Exam(models, inputs, truth, test, metric_for(truth, has_classes))
-        job = Job(seen, load_or_learn(seen, model, resources), resources, model, rings=True, listed=0)
-        coresets = {size: [train[_coreset(job, size, (seed, run))] for run in range(repeats)] for size in counts}
+        encoded = EncodedParent(seen, load_or_learn(seen, model, resources), means_of(model, resources), resources)
+        census = encoded.count(Marks())
+        coresets = {
+            size: [train[_coreset(encoded, census, size, (seed, run))] for run in range(repeats)] for size in counts
+        }
         curve = sorted(
             {size for count in counts for factor in _CURVE if 3 <= (size := int(count * factor)) < len(train)}
         )
         randoms = {size: [_stratified(exam, train, size, random) for _ in range(repeats)] for size in curve}
-        found = _sit(exam, [coresets, {**randoms, len(train): [train]}], job_count(resources.jobs))
+        # A quick model need not converge. The filters belong to the process, so no thread may set them.
+        with warnings.catch_warnings(action="ignore"):
+            found = _sit(exam, [coresets, {**randoms, len(train): [train]}], job_count(resources.jobs))
         return Evaluation(parent.table, str(parent.label), exam.metric, list(models), len(test), *found)
 
 
@@ -130,8 +138,8 @@ def _encoded(parent: Parent, seen: Parent, rows: Ints, means: Means) -> Callable
     return np.ascontiguousarray(inputs(points)).__getitem__
 
 
-def _coreset(job: Job, size: int, seed: tuple[int, int]) -> Ints:
-    return job.run(Task(Demand(size), REFINE, Search.trials, seed, Scoring(), Marks())).outcome.chosen.rows
+def _coreset(parent: EncodedParent, census: Census, size: int, seed: tuple[int, int]) -> Ints:
+    return choose(parent, make_plan(census, Demand(size), seed), Search(), Scoring())[1].rows
 
 
 def _stratified(exam: Exam, train: Ints, size: int, random: np.random.Generator) -> Ints:

@@ -1,6 +1,5 @@
 """Quick models, trained on some rows and scored on others."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
@@ -54,12 +53,11 @@ class Exam:
         rows, truth, tested = self.inputs(train), self.truth[train], self.inputs(self.test)
         is_hopeless = self.metric != R2 and len(np.unique(truth)) < 2
         start = perf_counter()
-        with warnings.catch_warnings(action="ignore"):  # a quick model need not converge
-            trained = [
-                (DummyClassifier() if is_hopeless else clone(model)).fit(rows, truth) for model in self.models.values()
-            ]
-            seconds = perf_counter() - start
-            return np.array([self._score(model, tested) for model in trained]), seconds
+        trained = [
+            (DummyClassifier() if is_hopeless else clone(model)).fit(rows, truth) for model in self.models.values()
+        ]
+        seconds = perf_counter() - start
+        return np.array([self._score(model, tested) for model in trained]), seconds
 
     def _score(self, model: Any, rows: Any) -> float:
         truth = self.truth[self.test]

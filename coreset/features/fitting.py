@@ -1,11 +1,13 @@
 """A space, learnt from the sample: how much each column counts in the distance between two rows."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from coreset.features.blocks import fit_blocks
 from coreset.features.categories import Categories, fit_categories
+from coreset.features.keys import fold
 from coreset.features.kinds import Column, Wishes, describe_columns
 from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, bins_for, fit_numbers, span_of
 from coreset.features.sample import Sample
@@ -24,7 +26,7 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     by_name = {column.name: column for column in columns}
     direct, wide = _split_wide(sample, numbers, by_name, wishes.label)
     spreads = {axis.name: 1.0 for axis in direct}
-    spreads |= {axis.name: _spread(sample, by_name[axis.name], axis) for axis in categories}
+    spreads |= {axis.name: _spread(sample, by_name[axis.name]) for axis in categories}
     label_spread = spreads.pop(wishes.label or "", 0.0)
     scalars = sum(spreads.values())
     share = max(_LEAST_BLOCK_VARIANCE, scalars / 2)
@@ -86,11 +88,12 @@ def _split_wide(
     return [axis for axis in numbers if axis.name not in taken], wide
 
 
-def _spread(sample: Sample, column: Column, axis: Categories) -> float:
+def _spread(sample: Sample, column: Column) -> float:
     """The total variance of a category's one-hot columns."""
-    counts = sample.counts(column.name, column.spelling)
-    shares = np.bincount(axis.bins_of(list(counts)), list(counts.values())) / counts.total()
-    return float(1 - shares @ shares)
+    rows = Counter[str]()
+    for word, count in sample.counts(column.name, column.spelling).items():
+        rows[fold(word, column.cased)] += count
+    return 1 - sum((count / len(sample.rows)) ** 2 for count in rows.values())
 
 
 def _boosted(axis: Categories, boost: float) -> Categories:

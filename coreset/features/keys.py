@@ -19,15 +19,18 @@ _MAY_BE_REAL = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", 
 _MARKS = {mark for mark in MISSING_MARKS if mark not in _MAY_BE_REAL and "*" not in mark}
 
 
-def distinct_words(cells: Cells, spelling: Spelling) -> tuple[NDArray[np.int32], list[str]]:
-    """The distinct cells as trimmed words, in the order first seen, and which of them each cell is."""
+def distinct_words(cells: Cells, spelling: Spelling, literally: bool = False) -> tuple[NDArray[np.int32], list[str]]:
+    """The distinct cells as trimmed words, in the order first seen, and which of them each cell is.
+
+    Marks such as "null" are missing values, unless they are read `literally`.
+    """
     cells = whole(cells)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_null(cells.type) or pa.types.is_float16(cells.type):
         cells = cells.cast(pa.float64())
     coded = (cells.storage if isinstance(cells, pa.ExtensionArray) else cells).dictionary_encode("encode")
-    return raw_values(coded.indices, np.int32), _words(coded.dictionary, spelling)
+    return raw_values(coded.indices, np.int32), _words(coded.dictionary, spelling, literally)
 
 
 def distinct_keys(cells: Cells, spelling: Spelling, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
@@ -52,7 +55,9 @@ def case_matters(counts: Counter[str]) -> bool:
     return sum(sum(found[:-1]) for found in rivals) > sum(found[-1] for found in rivals) / 3
 
 
-def hash_cells(cells: Cells, spelling: Spelling, cased: bool, roughly: bool = False) -> NDArray[np.uint64]:
+def hash_cells(
+    cells: Cells, spelling: Spelling, cased: bool, roughly: bool = False, literally: bool = False
+) -> NDArray[np.uint64]:
     """Equal values hash alike in any file, and missing ones to 0.
 
     `roughly` passes over what a spreadsheet or pandas loses: digits beyond single precision, leading zeros, and NA.
@@ -65,7 +70,7 @@ def hash_cells(cells: Cells, spelling: Spelling, cased: bool, roughly: bool = Fa
             if roughly:
                 values = np.where(values == np.floor(values), values, values.astype(np.float32))
             return np.where(np.isnan(values), np.uint64(0), mix(values.view(np.uint64) + np.uint64(1)))
-    which, words = distinct_words(cells, spelling)
+    which, words = distinct_words(cells, spelling, literally)
     words = list(map(_as_resaved, words)) if roughly else words
     return _digests(fold(word, cased).encode() for word in words)[which]
 
@@ -96,8 +101,10 @@ def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return values ^ (values >> np.uint64(31))
 
 
-def _words(distinct: pa.Array, spelling: Spelling) -> list[str]:
+def _words(distinct: pa.Array, spelling: Spelling, literally: bool) -> list[str]:
     words = [_trimmed(cell) for cell in distinct.to_pylist()]
+    if not literally:
+        words = [MISSING if word.casefold() in _MARKS else word for word in words]
     if spelling.kind in ("text", "date") or pa.types.is_integer(distinct.type):
         return words
     values = parse_numbers(distinct, spelling).tolist()
@@ -106,8 +113,7 @@ def _words(distinct: pa.Array, spelling: Spelling) -> list[str]:
 
 def _trimmed(cell: object) -> str:
     word = MISSING if cell is None else " ".join(str(cell).split())
-    word = word if word.isascii() else normalize("NFKC", word)
-    return MISSING if word.casefold() in _MARKS else word
+    return word if word.isascii() else normalize("NFKC", word)
 
 
 def _spelt(value: float, word: str, spelling: Spelling) -> str:

@@ -51,6 +51,12 @@ class Numbers:
         )
 
 
+def uncompressed(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Coordinates as standard scores again, with their far tails at full length."""
+    beyond = np.maximum(np.abs(scores) - np.float32(_KNEE), 0)
+    return scores + np.copysign(np.expm1(beyond) - beyond, scores)
+
+
 def bins_for(rows: int, most: int) -> int:
     """So few that the edges in a model file do not spell out a small column's values."""
     return min(most, max(8, rows // 10))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 
 from coreset.divergence.counting import Bins
 from coreset.features.categories import Categories
-from coreset.features.keys import distinct_words
+from coreset.features.keys import distinct_words, fold
 from coreset.features.kinds import Column
 from coreset.features.numbers import Numbers
 from coreset.features.projection import Projection
 from coreset.features.vectors import Embedder
 from coreset.runtime.device import Means
-from coreset.runtime.parallel import side_by_side
+from coreset.runtime.parallel import in_threads
 from coreset.tables.bridge import Cells, from_numpy
 from coreset.tables.table import Table
 from coreset.tables.values.spelling import parse_numbers, stray_words
@@ -48,14 +49,15 @@ class Block:
 
 @dataclass(frozen=True)
 class Points:
-    """Categories have no coordinates: their bins stand for one-hot columns."""
+    """Categories have no coordinates: their levels stand for one-hot columns."""
 
     coordinates: Coordinates
     bins: Bins  # a row for each of the space's axes
+    levels: Bins  # a row for each category. Unlike its bins, they tell the levels that have no name apart.
     strays: Strays = field(default_factory=dict)
 
     def where(self, mask: NDArray[np.bool_]) -> "Points":
-        return Points(self.coordinates.compress(mask, 1), self.bins.compress(mask, 1))
+        return Points(self.coordinates.compress(mask, 1), self.bins.compress(mask, 1), self.levels.compress(mask, 1))
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Space:
         """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
         bins = np.empty((len(self.axes), len(batch)), np.uint16)
         scores = np.empty((len(self.numbers), len(batch)), np.float32)
+        levels = np.empty((len(self.categories), len(batch)), np.uint16)
         cells = dict(zip(batch.column_names, batch.columns, strict=True))
         nothing = pa.nulls(len(batch), pa.float64())
 
@@ -135,25 +138,35 @@ class Space:
             own, column = cells.get(axis.name, nothing), self.by_name[axis.name]
             if isinstance(axis, Categories):
                 which, words = distinct_words(own, column.spelling)
-                axis.bins_of(words).take(which, out=bins[place])
+                word_bins = axis.bins_of(words)
+                word_bins.take(which, out=bins[place])
+                _levels(axis, words, word_bins).take(which, out=levels[place - self.category_axes.start])
             elif axis.place(parse_numbers(own, column.spelling), scores[place], bins[place]) > own.null_count:
                 return strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), column)
             return {}
 
         jobs = means.jobs if _ROWS_FOR_THREADS <= len(batch) == table.row_count else 1  # else partitions fill the cores
-        found = side_by_side(fill, range(self.category_axes.stop), jobs)
+        found = in_threads(fill, range(self.category_axes.stop), jobs, len(self.axes))
         strays = {name: stray for own in found for name, stray in own.items()}
         direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
         flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
         blocks = [block.points(cells, wide, table, means) for block in self.blocks]
         self._place_blocks(blocks, bins[self.category_axes.stop :])
-        return Points(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, strays)
+        return Points(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, levels, strays)
 
     def _place_blocks(self, points: list[Coordinates], bins: Bins) -> None:
         scratch, free = np.empty(bins.shape[1], np.float32), iter(bins)
         for block, own in zip(self.blocks, points, strict=True):
             for axis, values in zip(block.summaries, summarise(own), strict=True):
                 axis.place(values, scratch, next(free))
+
+
+def _levels(axis: Categories, words: list[str], bins: Bins) -> Bins:
+    """A named level is its bin. A model holds no other names, so those are hashed to all the numbers from 256 on."""
+    levels = bins.copy()
+    for place in np.flatnonzero(bins >= len(axis.levels)).tolist():
+        levels[place] = 256 + crc32(fold(words[place], axis.cased).encode()) % (2**16 - 256)
+    return levels
 
 
 def summarise(points: Coordinates) -> NDArray[np.float64]:

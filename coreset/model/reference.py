@@ -19,6 +19,7 @@ from coreset.runtime.device import Means
 from coreset.runtime.progress import advance
 from coreset.tables.table import Table
 
+RECIPE = 2  # part of the cache's key: raise it whenever the same data and options would give another model
 _ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
 _RINGS = (0.99, 0.999)
 _ERROR_BINS = 100
@@ -41,6 +42,10 @@ class Counts:
     @property
     def rows(self) -> float:
         return float(self.latent[0].sum())
+
+    def scaled(self, rows: float) -> "Counts":
+        factor = rows / (self.rows or 1)
+        return Counts(self.latent * factor, self.columns * factor)
 
 
 @dataclass(frozen=True)
@@ -82,11 +87,6 @@ class Reference:
         bins = np.empty(points.bins.shape[1], np.uint16)
         self.error.place(_errors(self.encoder, points), np.empty(len(bins), np.float32), bins)
         return bins
-
-    def ring_of(self, points: Points) -> NDArray[np.int64]:
-        """0 for most rows, 1 for the farthest hundredth from the centre, and 2 for the farthest thousandth."""
-        reach = _squared_reach(points, self.centre)
-        return (reach > self.rings[0]).astype(np.int64) + (reach > self.rings[1])
 
 
 def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:

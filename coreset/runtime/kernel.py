@@ -15,12 +15,12 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
-    "_nrt": False,  # no counting of references to slices, so a kernel cannot allocate: its caller does
+    "forceinline": True,
 }
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function on its first call. It releases the GIL, so joblib's threads run it side by side."""
+    """Compile a function on its first call. It releases the GIL, so threads run it side by side."""
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # numba found no folder to keep the machine code in

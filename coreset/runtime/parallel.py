@@ -1,14 +1,14 @@
-"""Tasks on joblib's threads, with results that do not depend on how many there are."""
+"""Tasks on threads, with results that do not depend on how many there are."""
 
-import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
@@ -17,29 +17,26 @@ _lock = Lock()
 _holds: list[Any] = []
 
 
-def in_threads(task: Callable[[Any], Result], items: Iterable[Any], jobs: int) -> Iterator[Result]:
-    """The task's result for each item, in order. Items are drawn only as threads come free."""
-    pool = Parallel(jobs, require="sharedmem", return_as="generator", batch_size=1, pre_dispatch="n_jobs")
-    return abandonable(pool(delayed(task)(item) for item in items))
+def in_threads(task: Callable[[Any], Result], items: Iterable[Any], jobs: int, spare: int = 0) -> Iterator[Result]:
+    """The task's result for each item, in order.
 
-
-def abandonable(results: Generator[Result, None, None]) -> Iterator[Result]:
-    """joblib warns of results that go unused, which would follow every error raised between two of them."""
-    for result in results:
-        try:
-            yield result
-        except GeneratorExit:
-            with warnings.catch_warnings(action="ignore"):
-                results.close()
-            raise
-
-
-def side_by_side(task: Callable[[Any], Result], items: Sequence[Any], jobs: int) -> list[Result]:
-    """The same for work of milliseconds, to which joblib's polling would add up to ten."""
-    if min(jobs, len(items)) < 2:
-        return list(map(task, items))
-    with ThreadPoolExecutor(jobs) as threads:
-        return list(threads.map(task, items))
+    At most `jobs` items and `spare` more are held at once, however slowly the results are taken. Spare ones keep
+    the threads busy when tasks differ in length.
+    """
+    if jobs < 2:
+        yield from map(task, items)
+        return
+    threads = ThreadPoolExecutor(jobs)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(threads.submit(task, item))
+            if len(waiting) >= jobs + spare:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def job_count(jobs: int | None) -> int:

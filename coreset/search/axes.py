@@ -1,66 +1,110 @@
-"""Which histograms the last pass matches, and how much each one weighs."""
+"""Histograms to match. Each axis adds a term to the distance between rows, so one swap loop serves them all.
 
-from dataclasses import dataclass
+On an ordered axis the term is the gap between the two bins' levels, which makes the energy Cramér's distance. On
+another it is a constant unless the bins are one, which makes the energy the squared error of the counts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.divergence.counting import count_bins
-from coreset.search.distance import Metric
-from coreset.search.histograms import Axes, ordered_axes, unordered_axes
-from coreset.search.layout import Goal, Layout
+from coreset.divergence.counting import Bins, count_bins
+from coreset.runtime.kernel import kernel
+from coreset.search.distance import Singles
+from coreset.search.metric import Metric, pooled_codes
 from coreset.search.pool import Pool
-from coreset.search.shares import Floats
+from coreset.search.shares import Floats, Ints
 
-_CATEGORY_WEIGHT = 1 / 3  # the mean gap between two rows' ranks, so that a category counts as a number does
-_WORTH_A_ROW = 0.15
-_TRAIT_BINS = 32
+_TRAIT_BINS = 256
+_MEAN_RANK_GAP = 1 / 3  # between two random rows, so that a category counts as a number does
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The reference's frequency vectors, as rows of the subset."""
+class Axes:
+    """Axes of one width. The term is the gap between two rows' levels, up to the axis's cap."""
 
-    latent: Floats
-    columns: Floats
-    is_whole: bool  # or else one round's part of it
+    bins: Bins  # (axes, rows)
+    wanted: Floats  # (axes, width): the counts to reach
+    levels: Floats  # (axes, width)
+    caps: Floats  # (axes,)
+    ordered: bool
+
+    def count(self, places: Ints, mass: Floats | None = None) -> Floats:
+        return count_bins(self.bins.take(places, 1), self.wanted.shape[1], mass)
+
+    def pull(self) -> Floats:
+        """For each bin, the sum of its terms to the wanted rows, less a constant."""
+        if not self.ordered:
+            return -self.caps[:, None] * self.wanted
+        below = np.cumsum(self.wanted, 1)
+        slopes = 2 * below[:, :-1] - below[:, -1:]
+        return np.column_stack([np.zeros(len(below)), np.cumsum(slopes * np.diff(self.levels), 1)])
 
 
-def column_axes(pool: Pool, metric: Metric, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> list[Axes]:
-    """The numbers and the categories, which share `weight` equally. A block's few axes get a dimension's share each."""
-    of_block = weight / max(1, len(metric.searched_axes), len(pool.coordinates))
-    columns = sum(axis < metric.category_axes.stop for axis in metric.searched_axes)
-    weight = of_block if columns == len(metric.searched_axes) else weight / (columns + 1)
-    categories, pooling = metric.category_axes, metric.pooling(wanted)
-    numbers = [axis for axis in metric.searched_axes if not categories.start <= axis < categories.stop]
-    owed, owed_levels = (_still_owed(wanted[own], pool.bins[own], pool, goal) for own in (numbers, categories))
-    bins, codes = (pool.bins[own].take(layout.candidates, 1) for own in (numbers, categories))
-    pooled = np.empty((len(pooling), 256))
-    for place, (table, counts) in enumerate(zip(pooling, owed_levels, strict=True)):
-        codes[place], pooled[place] = table.take(codes[place]), np.bincount(table, counts[: len(table)], 256)
+def ordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
+    """Steps follow the root of the counts, so that no heavy value takes all the weight."""
+    steps = np.sqrt(np.maximum(wanted, 0))
+    steps /= np.maximum(steps.sum(1, keepdims=True), 1e-300)
+    caps = np.full(len(bins), weight, float)
+    return Axes(bins, wanted, caps[:, None] * (np.cumsum(steps, 1) - steps / 2), caps, ordered=True)
+
+
+def unordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
+    caps = np.full(len(bins), weight, float)
+    return Axes(bins, wanted, caps[:, None] * np.arange(wanted.shape[1]), caps, ordered=False)
+
+
+def column_axes(pool: Pool, metric: Metric, wanted: Floats, weight: float) -> list[Axes]:
+    """The numbers and the categories, which share `weight`. A block's few axes get a dimension's share each."""
+    weight /= max(1, len(metric.ordered_axes) + len(metric.unordered_axes), len(pool.coordinates))
+    ordered, unordered = metric.ordered_axes, metric.unordered_axes
     return [
-        ordered_axes(bins, owed, wanted[numbers], np.where(np.array(numbers) < categories.stop, weight, of_block)),
-        unordered_axes(codes, pooled, _CATEGORY_WEIGHT * weight),
+        ordered_axes(pool.bins[ordered], wanted[ordered], weight),
+        _category_axes(pool.bins[unordered], wanted[unordered], _MEAN_RANK_GAP * weight),
     ]
 
 
-def latent_axes(pool: Pool, wanted: Floats, goal: Goal, layout: Layout, weight: float) -> Axes:
-    """Near zero, KL is each count's squared error over the count. An empty bin costs far more than that."""
-    rarity = np.clip(wanted.mean() / np.maximum(wanted, 1e-9), 0.5, 4)
-    owed = _still_owed(np.where(wanted > _WORTH_A_ROW, np.maximum(wanted, 1), wanted), pool.latent, pool, goal)
-    return unordered_axes(pool.latent.take(layout.candidates, 1), owed, weight * rarity / len(wanted))
+def key_axes(pool: Pool, weight: float) -> Axes:
+    """The columns that are stratified on beside the class. Quotas cannot hold their shares where strata are tiny."""
+    keys = pool.keys[1:] if (pool.stratum >= 0).all() else pool.keys[:0]
+    wanted = count_bins(keys, int(keys.max(initial=0)) + 1, pool.chance + pool.pinned)
+    return _category_axes(keys, wanted, weight / max(1, len(keys)) ** 0.5)
 
 
-def trait_axis(values: NDArray[np.float32], layout: Layout, weight: float) -> Axes:
-    """For something known only of the candidates, which are a random sample and so stand in for the reference."""
-    edges = np.sort(values)[np.arange(1, _TRAIT_BINS) * len(values) // _TRAIT_BINS]
-    bins = np.searchsorted(edges, values).astype(np.uint16)[None]
-    wanted = count_bins(bins, _TRAIT_BINS, layout.stands_for)
-    return ordered_axes(bins, wanted, wanted, weight)
+def _category_axes(bins: Bins, wanted: Floats, weight: float) -> Axes:
+    codes, owed = np.empty(bins.shape, np.uint16), np.empty((len(bins), 256))
+    for place, counts in enumerate(wanted):
+        code = pooled_codes(counts)
+        codes[place], owed[place] = code.take(bins[place]), np.bincount(code, counts, 256)
+    return unordered_axes(codes, owed, weight)
 
 
-def _still_owed(wanted: Floats, bins: NDArray[np.uint16], pool: Pool, goal: Goal) -> Floats:
-    """What the slots must hold, given the pinned rows and whether the slots are the rows to drop."""
-    settled = np.flatnonzero(pool.pinned | (pool.chance > 0) if goal.flipped else pool.pinned)
-    owed = wanted - count_bins(bins.take(settled, 1), wanted.shape[1])
-    return -owed if goal.flipped else owed
+def trait_axis(values: Singles, stands_for: Floats, weight: float) -> Axes:
+    """For something known only of the candidates, which are a fair sample and so stand in for the reference.
+
+    The levels follow the values as well as their ranks, since the few hardest rows make much of a model's loss.
+    """
+    places = np.arange(1, _TRAIT_BINS + 1) * len(values) // (_TRAIT_BINS + 1)
+    quantiles = np.sort(values)[places]
+    bins = np.searchsorted(quantiles[:-1], values).astype(np.uint16)[None]
+    axes = ordered_axes(bins, count_bins(bins, _TRAIT_BINS, stands_for), weight)
+    levels = axes.levels + weight * (quantiles - quantiles[0]) / (4 * values.std() or 1)
+    return replace(axes, levels=levels, caps=levels[:, -1])
+
+
+def terms_of(families: Sequence[Axes]) -> tuple[Singles, Singles, Floats]:
+    """Every row's level on every axis, the axes' caps, and each row's sum of terms to the wanted rows."""
+    levels, field = [], np.zeros(families[0].bins.shape[1])
+    for axes in families:
+        levels.append(np.empty(axes.bins.shape, np.float32))
+        _look_up(axes.bins, axes.levels, axes.pull(), levels[-1], field)
+    return np.vstack(levels), np.concatenate([axes.caps for axes in families]).astype(np.float32), field
+
+
+@kernel
+def _look_up(bins: Bins, bin_levels: Floats, bin_pulls: Floats, levels: Singles, field: Floats) -> None:
+    for axis in range(len(bins)):
+        for row in range(len(field)):
+            levels[axis, row] = bin_levels[axis, bins[axis, row]]
+            field[row] += bin_pulls[axis, bins[axis, row]]

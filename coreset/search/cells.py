@@ -4,45 +4,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from coreset.search.distance import Cloud
-from coreset.search.pool import Mask, Pool
-from coreset.search.shards import cut
+from coreset.search import tuning
+from coreset.search.cutting import cut
+from coreset.search.metric import Metric
+from coreset.search.pool import Pool
 from coreset.search.shares import Floats, Ints, order_by, round_fairly
 
-_WORTH_THINNING = 0.7
-_THINNING_CELL = 4
-_ROUGH_FACTOR = 300  # plain random thinning, down to so many rows for each of the subset's, adds 0.003 to the energy
+_WORTH_THINNING = 0.7  # a step that would keep more of the rows costs more time than it saves
 _RARELY = 1e-9
 
 
 def spread_sample(
-    cloud: Cloud, stratum: Ints, chance: Floats, random: np.random.Generator, jobs: int = 1, cell: float = 1
-) -> Mask:
-    """Each row is taken with exactly its chance, so any mean over the sample is unbiased."""
-    piece = cut(cloud, chance, cell, random, jobs)
-    order = order_by(stratum * (piece.max(initial=0) + 1) + piece, random.random(len(piece)))
-    taken = np.empty(len(chance), bool)
-    taken[order] = round_fairly(chance[order], stratum[order], random)
-    return taken
+    pool: Pool, metric: Metric, chance: Floats, random: np.random.Generator, jobs: int, cell: float = 1
+) -> Ints:
+    """The places of the rows drawn, cell by cell. Each row has exactly its chance, so weighted means are unbiased."""
+    piece = cut(metric.cloud(pool.coordinates, pool.levels, chance), chance, cell, random, jobs)
+    order = order_by(pool.stratum * (piece.max(initial=0) + 1) + piece, random.random(len(piece)))
+    return order[round_fairly(chance[order], pool.stratum[order], random) > 0]
 
 
-def thinning_chance(pool: Pool, factor: float) -> Floats | None:
-    """The chance that leaves `factor` rows for each row of the subset, or None if that is most of them."""
-    chance = np.minimum(1, factor * np.maximum(pool.mass, pool.chance))
-    return chance if chance.sum() < _WORTH_THINNING * len(pool) else None
-
-
-def thin(pool: Pool, cloud: Cloud, chance: Floats, random: np.random.Generator, jobs: int) -> Pool:
-    """Fewer rows that stand for the same reference. The pinned rows and the best trial's come along, weightless."""
-    rough = np.minimum(1, _ROUGH_FACTOR * np.maximum(pool.mass, pool.chance))
+def thin(pool: Pool, metric: Metric, factor: float, random: np.random.Generator, jobs: int) -> Pool:
+    """About `factor` rows for each of the subset's, which stand for the same reference. The tails keep more."""
+    if factor * pool.chance.sum() > _WORTH_THINNING * len(pool):
+        return pool
+    claim = np.maximum(pool.mass, pool.chance) * metric.farness(pool.coordinates)
+    chance = np.minimum(1, factor * claim)
+    rough = np.minimum(1, max(factor, tuning.ROUGH_FACTOR) * claim)
     if rough.mean() < _WORTH_THINNING / 2:
-        taken = random.random(len(pool)) < (rough := np.maximum(rough, chance))
-        some = np.flatnonzero(taken)
-        taken[some] = spread_sample(
-            cloud.take(some), pool.stratum[some], chance[some] / rough[some], random, jobs, _THINNING_CELL
-        )
+        some = np.flatnonzero(random.random(len(pool)) < rough)
+        taken = some[
+            spread_sample(pool.take(some), metric, chance[some] / rough[some], random, jobs, tuning.THINNING_CELL)
+        ]
     else:
-        taken = spread_sample(cloud, pool.stratum, chance, random, jobs, _THINNING_CELL)
-    places = np.flatnonzero(taken | pool.pinned | pool.drawn)
-    kept, scale = pool.take(places), taken[places] / np.maximum(chance[places], 1e-300)
+        taken = spread_sample(pool, metric, chance, random, jobs, tuning.THINNING_CELL)
+    return _standing_for_all(pool, taken, chance[taken])
+
+
+def _standing_for_all(pool: Pool, taken: Ints, chance: Floats) -> Pool:
+    """The pinned and the drawn rows come along, and stand for nothing unless they were taken too."""
+    scale = np.zeros(len(pool))
+    scale[taken] = 1 / chance
+    places = np.flatnonzero((scale > 0) | pool.pinned | pool.drawn)
+    kept, scale = pool.take(places), scale[places]
     return replace(kept, mass=kept.mass * scale, chance=np.maximum(kept.chance * scale, kept.drawn * _RARELY))

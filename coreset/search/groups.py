@@ -1,87 +1,126 @@
-"""Subsets of whole groups."""
+"""Whole groups: dealt into parts at random, then swapped on the sums of their rows' features."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from coreset.runtime.kernel import kernel
+from coreset.search import tuning
 from coreset.search.pool import Mask
+from coreset.search.quotas import combinations
 from coreset.search.shares import Floats, Ints, stable_order
+from coreset.search.swaps import Slots, Terms, descend
 
-_LAST_PICKS, _LAST_CHOICES = 4, 512
-_SWEEPS = 8
-_STAKES = ((0.1, 0.1), (1.0, 1.0), (10.0, 1e5))  # of a row too many in a class, and in all: the size comes to rule
+# The weight of a row too many in a class, and in all, beside the features'. The size comes to rule.
+_STAKES = ((0.1, 0.1), (1.0, 1.0), (10.0, 300.0))
 
 
 @dataclass(frozen=True)
 class Groups:
     sizes: Ints
-    classes: Ints  # that of each one's first row
-    pinned: Mask
-    free: Mask
+    classes: Ints  # for each, the rarest among its rows
 
-    def draw(self, size: int, random: np.random.Generator) -> Mask:
-        """Random groups, with the classes taking turns in proportion, and the last few picked to fit the size."""
-        order = random.permutation(np.flatnonzero(self.free))
-        order = order[stable_order(self.classes[order])]
-        sizes, classes = self.sizes[order], self.classes[order]
-        totals = np.bincount(classes, sizes)
-        before = np.cumsum(sizes) - sizes * random.random(len(order)) - (np.cumsum(totals) - totals)[classes]
-        order = order[np.argsort(before / totals[classes])]
-        chosen, lacking = self.pinned.copy(), size - self.sizes[self.pinned].sum()
-        fitting = int(np.searchsorted(np.cumsum(self.sizes[order]), lacking, "right"))
-        chosen[order[:fitting]], lacking = True, lacking - self.sizes[order[:fitting]].sum()
-        rest = order[fitting : fitting + _LAST_CHOICES]
-        for _ in range(min(_LAST_PICKS, len(rest))):
-            best = int(np.argmin(np.abs(lacking - self.sizes[rest])))
-            if abs(lacking - self.sizes[rest[best]]) >= abs(lacking) and chosen.any():
-                break
-            chosen[rest[best]], lacking, rest = True, lacking - self.sizes[rest[best]], np.delete(rest, best)
-        return chosen
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def take(self, places: Ints) -> "Groups":
+        return Groups(self.sizes[places], self.classes[places])
+
+    def deal(self, owed: Floats, in_every_part: Mask, random: np.random.Generator) -> Ints:
+        """Each group's part, given the rows that each class owes each part: (classes, parts).
+
+        The largest go first, so that small ones can make up the sizes. Each part takes its share of the groups of
+        every size, and one of each class that is marked as `in_every_part`.
+        """
+        counts = np.bincount(self.classes, minlength=len(owed))
+        fractions = owed / np.maximum(owed.sum(1, keepdims=True), 1e-300)
+        is_scarce = in_every_part & (counts * fractions.min(1) < 2)
+        order = random.permutation(len(self))
+        order = order[stable_order((2 * (self.sizes.max() - self.sizes) + ~is_scarce[self.classes])[order])]
+        parts = np.empty(len(self), np.int64)
+        lacks = np.repeat(in_every_part[:, None], owed.shape[1], 1)
+        draws = random.random(len(self))
+        parts[order] = _deal(self.sizes[order], self.classes[order], draws, fractions, owed.sum(0), lacks, counts)
+        return parts
 
 
-def improve_groups(features: Floats, class_rows: Floats, chosen: Mask, excess: Floats, class_excess: Floats) -> Mask:
-    """Swap, add and drop groups to bring the sum of the chosen ones' features and rows to the reference's.
+@kernel
+def _deal(sizes: Ints, classes: Ints, draws: Floats, fractions: Floats, room: Floats, lacks: Mask, left: Ints) -> Ints:
+    """`lacks` marks the parts that still need a group of a class, and `left` counts the class's groups to come."""
+    parts, behind = np.empty(len(sizes), np.int64), np.zeros(fractions.shape)
+    is_empty, fits = np.ones(len(room), np.bool_), np.empty(len(room), np.bool_)
+    for group in range(len(sizes)):
+        size, kind = sizes[group], classes[group]
+        for part in range(len(room)):
+            behind[kind, part] += fractions[kind, part] * size
+            fits[part] = room[part] >= size - 1e-6
+        if is_empty.sum() >= len(sizes) - group:
+            part = _largest(room, is_empty)
+        elif lacks[kind].sum() >= left[kind]:
+            part = _largest(room, lacks[kind])
+        elif fits.any():
+            part = _next_in_turn(behind[kind], fits, size, draws[group])
+        else:
+            part = int(room.argmax())
+        parts[group], is_empty[part], lacks[kind, part] = part, False, False
+        room[part] -= size
+        behind[kind, part] -= size
+        left[kind] -= 1
+    return parts
 
-    `features` is (groups, any) and `class_rows` (groups, classes). The excesses are those of the subset as it starts.
+
+@kernel
+def _largest(values: Floats, allowed: Mask) -> int:
+    best = -1
+    for place in range(len(values)):
+        if allowed[place] and (best < 0 or values[place] > values[best]):
+            best = place
+    return best
+
+
+@kernel
+def _next_in_turn(behind: Floats, allowed: Mask, size: int, draw: float) -> int:
+    """The part that is a whole group behind its share or, failing that, one drawn by how far behind each is."""
+    best = _largest(behind, allowed)
+    if not 0 < behind[best] < size:
+        return best
+    total = 0.0
+    for part in range(len(behind)):
+        total += max(behind[part], 0) * allowed[part]
+    mark = draw * total
+    for part in range(len(behind)):
+        mark -= max(behind[part], 0) * allowed[part]
+        if mark < 0:
+            return part
+    return best
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over each group's rows, or over a whole subset's."""
+
+    features: Floats  # each less its mean in the reference
+    class_rows: Floats
+
+    def weighed(self, class_stake: float, size_stake: float) -> Floats:
+        sizes = self.class_rows.sum(-1, keepdims=True)
+        return np.concatenate([self.features, class_stake**0.5 * self.class_rows, size_stake**0.5 * sizes], -1)
+
+
+def improve_groups(groups: Groups, sums: Sums, chosen: Mask, wanted: Sums) -> Mask:
+    """Bring the chosen groups' sums to those `wanted`.
+
+    A group gives way only to one of its class and of about its size. Small groups are easier to fit, and would
+    otherwise crowd out the large.
     """
-    sizes, compact = class_rows.sum(1), features.astype(np.float32)
-    geometry, shares = compact @ compact.T, class_rows.astype(np.float32) @ class_rows.astype(np.float32).T
-    start, chosen = chosen, chosen.copy()
-    for class_stake, size_stake in _STAKES:
-        change = chosen.astype(float) - start
-        classes = class_excess + change @ class_rows
-        pull = features @ (excess + change @ features) + class_stake * class_rows @ classes
-        _descend(geometry + np.float32(class_stake) * shares, pull, sizes, size_stake, float(classes.sum()), chosen)
-    return chosen
-
-
-def _descend(gram: NDArray[np.float32], pull: Floats, sizes: Floats, stake: float, over: float, chosen: Mask) -> None:
-    """The last index stands for no group, so that adding and dropping are swaps too."""
-    gram, nothing = np.pad(gram, (0, 1)), len(chosen)
-    pull, sizes, own, taken = (
-        np.append(pull, 0),
-        np.append(sizes, 0),
-        gram.diagonal().astype(float),
-        np.append(chosen, False),
-    )
-    for _ in range(_SWEEPS):
-        swaps = 0
-        for old in [*np.flatnonzero(taken).tolist(), nothing]:
-            loss = (
-                2 * (pull - pull[old] - gram[old])
-                + own
-                + own[old]
-                + stake * ((over + sizes - sizes[old]) ** 2 - over**2)
-            )
-            loss[taken] = np.inf
-            if old != nothing and taken.sum() == 1:
-                loss[nothing] = np.inf
-            new = int(np.argmin(loss))
-            if loss[new] < -1e-6 * (1 + own[old]):
-                pull += gram[new] - gram[old]
-                over, swaps = over + sizes[new] - sizes[old], swaps + 1
-                taken[old], taken[new] = False, new != nothing
-        if not swaps:
-            break
-    chosen[:] = taken[:-1]
+    kind = combinations(np.array([groups.classes, np.log2(groups.sizes)], np.int64))
+    order = stable_order(kind)
+    kind, places = kind[order], np.flatnonzero(chosen[order])
+    slots = Slots(places, np.searchsorted(kind, kind[places]), np.searchsorted(kind, kind[places], "right"))
+    for stakes in _STAKES:
+        points = sums.weighed(*stakes)[order]
+        lacking = wanted.weighed(*stakes) - points[slots.chosen].sum(0)
+        points -= points[np.searchsorted(kind, kind)]  # only gaps within a kind matter, and small numbers round well
+        field = len(places) * (points**2).sum(1) - 2 * points @ (points[slots.chosen].sum(0) + lacking)
+        descend(Terms.of_squared_gaps(points.astype(np.float32)), field, slots, np.zeros(tuning.SWEEPS))
+    return np.isin(np.arange(len(groups)), order[slots.chosen])

@@ -17,13 +17,16 @@ class Pool:
 
     rows: Ints  # each one's number in the parent
     coordinates: NDArray[np.float32]
-    bins: NDArray[np.uint16]
-    latent: NDArray[np.uint16]
-    stratum: Ints
+    levels: NDArray[np.uint16]  # of each category
+    bins: NDArray[np.uint16]  # on each column's axis
+    latent: NDArray[np.uint16]  # on each latent axis
+    keys: NDArray[np.uint16]  # the class, then the level of each further column that is stratified on
+    stratum: Ints  # a row gives way only to one of its own; -1 for a target's rows
     mass: Floats  # the reference: how many subset rows each stands for
-    chance: Floats  # of being drawn, 0 unless it is a candidate; a stratum's add up to its quota
+    chance: Floats  # of being drawn, 0 unless it is a candidate; a stratum's add up to what it is owed
+    weight: Floats  # what it counts for if it is chosen, so that weighted means are the reference's
     pinned: Mask
-    drawn: Mask  # the best trial, less the pinned rows
+    drawn: Mask  # the subset so far, less the pinned rows
 
     def __len__(self) -> int:
         return len(self.rows)

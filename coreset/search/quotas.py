@@ -10,16 +10,24 @@ from coreset.search.shares import Floats, Ints, compact, round_fairly, share_out
 
 @dataclass(frozen=True)
 class Strata:
-    """A stratum is the rows that agree on every key: the class, any further columns, then how outlying they are."""
+    """A stratum is the rows that agree on every key: the class, then any further columns."""
 
     keys: Ints  # (keys, strata), each numbered from 0
-    weight: Floats  # how much of the reference lies in each
-    free: Ints  # rows that may be chosen
-    pinned: Ints  # rows that must be
+    weight: Floats  # how much of the reference lies in each,
+    free_weight: Floats  # and in its rows that may be chosen
+    free: Floats  # how many rows may be chosen,
+    pinned: Floats  # and how many must be
 
     @property
     def classes(self) -> Ints:
         return self.keys[0]
+
+    def merged(self, keys: Ints) -> tuple["Strata", Ints]:
+        """The strata that these coarser keys give, and which of them each of the present ones joins."""
+        joins = combinations(keys)
+        members = np.unique(joins, return_index=True)[1]
+        sums = (np.bincount(joins, values) for values in (self.weight, self.free_weight, self.free, self.pinned))
+        return Strata(keys[:, members], *sums), joins
 
 
 @dataclass(frozen=True)
@@ -28,54 +36,71 @@ class Demand:
     min_per_class: int | None = None
     balance: bool = False
     class_shares: Floats | None = None  # in place of the reference's own
-    every_class: bool = True  # a row for each class, when the size allows
-    equal_chance: bool = False  # round at random
+    bounds: tuple[Floats, Floats] | None = None  # the least and the most rows of each class
+    by_lot: bool = False  # every free row keeps its chance, whatever is pinned or excluded
 
 
 @dataclass(frozen=True)
 class Quotas:
-    rows: Ints  # for each stratum, pinned rows included
-    mass: Floats  # for each stratum, how many subset rows one unit of weight stands for
+    """The arrays have an entry for each of `strata`, and leave out the pinned rows."""
+
+    strata: Strata  # with the rare levels of each key pooled
+    joins: Ints  # for each of the strata that were given, its place among those
+    shares: Floats  # what each is owed,
+    rows: Ints  # and that in whole rows
+    class_shares: Floats  # what each of the classes that were given is owed, pinned rows included
     bent: bool  # whether the class shares were changed on purpose
+
+    @property
+    def loosened(self) -> Ints:
+        """For refinement, each class's strata that are owed under one row are one. It keeps each key's shares."""
+        is_owed = self.shares + self.strata.pinned >= 1 - 1e-9
+        return combinations(np.array([self.strata.classes, is_owed * np.arange(1, len(is_owed) + 1)]))
 
 
 def allot(strata: Strata, demand: Demand, random: np.random.Generator) -> Quotas:
-    """Classes first, then the further keys within them, then the outlying rows within those."""
-    weight = np.bincount(strata.classes, strata.weight)
-    owed, bent = _class_shares(strata, demand, weight)
-    depths = sorted({1, len(strata.keys) - 1, len(strata.keys)})
-    cell, totals = np.zeros(len(strata.weight), np.int64), np.array([demand.size])
-    for depth in depths:
-        finer = combinations(strata.keys[:depth])
-        member = np.unique(finer, return_index=True)[1]  # any one stratum of each finer cell
-        least, most = (np.bincount(finer, rows) for rows in (strata.pinned, strata.pinned + strata.free))
-        shares = owed if depth == 1 else share_out(np.bincount(finer, strata.weight), cell[member], totals, least, most)
-        if demand.equal_chance:
-            totals = round_at_random(shares, cell[member], random)
-        else:
-            totals = _round_to_margins(shares, cell[member], totals, strata.keys[1:depth, member])
-        cell = finer
-    mass = (owed if bent else weight * demand.size / weight.sum()) / np.maximum(weight, 1e-300)
-    return Quotas(totals[cell], mass[strata.classes], bent)
+    """Classes first, then the further keys within them."""
+    classes = strata.merged(strata.keys[:1])[0]
+    _check_size(demand.size, int(classes.pinned.sum()), int((classes.pinned + classes.free).sum()))
+    class_shares, bent = _class_shares(classes, demand)
+    wanted = _claims(strata, strata.classes, class_shares, demand)
+    owed = share_out(wanted, strata.classes, class_shares, strata.pinned, strata.pinned + strata.free)
+    keys = np.array([_pool_rare(key, owed) for key in strata.keys])
+    if demand.bounds is not None:
+        keys[0] = strata.classes
+    pooled, joins = strata.merged(keys)
+    shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)
+    rows = _round_by_class(shares, pooled.classes, random)
+    if len(keys) > 1 and not demand.by_lot:
+        rows = _round_to_margins(shares, pooled.keys, np.bincount(pooled.classes, rows), random)
+    return Quotas(pooled, joins, shares, rows, class_shares, bent)
 
 
-def _class_shares(strata: Strata, demand: Demand, weight: Floats) -> tuple[Floats, bool]:
-    pinned, most = (np.bincount(strata.classes, rows) for rows in (strata.pinned, strata.pinned + strata.free))
-    _check_size(demand.size, int(pinned.sum()), int(most.sum()))
-    wanted = weight if demand.class_shares is None else demand.class_shares
-    wanted = (wanted > 0).astype(float) if demand.balance else wanted
-    least = np.maximum(pinned, np.minimum(most, demand.min_per_class or (wanted > 0) * demand.every_class))
-    if least.sum() > demand.size and demand.min_per_class:
+def _class_shares(classes: Strata, demand: Demand) -> tuple[Floats, bool]:
+    """The rows that each class is owed, pinned ones included, and whether those are not the reference's shares."""
+    wanted = classes.weight if demand.class_shares is None else demand.class_shares
+    everything, size = np.zeros(len(wanted), np.int64), np.array([demand.size])
+    least, most = demand.bounds or (classes.pinned, classes.pinned + classes.free)
+    floor = np.minimum(most, demand.min_per_class or 0)
+    least = np.maximum(least, floor)
+    if least.sum() > demand.size:
         raise CoresetError(
             f"--min-per-class {demand.min_per_class} needs {least.sum():,.0f} rows for the {len(least):,} classes, "
             f"and --size is {demand.size:,}. Raise one or lower the other."
         )
-    least = least if least.sum() <= demand.size else pinned
-    whole = np.zeros(len(wanted), np.int64), np.array([demand.size])
-    is_raised = bool(
-        demand.min_per_class and (np.minimum(most, demand.min_per_class) > share_out(wanted, *whole)).any()
-    )
-    return share_out(wanted, *whole, least, most), demand.balance or is_raised or demand.class_shares is not None
+    bent = demand.balance or bool((floor > share_out(wanted, everything, size) + 1e-9).any())
+    if demand.balance:
+        wanted = (wanted > 0).astype(float)
+    elif demand.class_shares is None:
+        wanted = _claims(classes, everything, size, demand)
+    return share_out(wanted, everything, size, least, most), bent
+
+
+def _claims(strata: Strata, group: Ints, totals: Floats, demand: Demand) -> Floats:
+    """Pinned rows count toward a stratum's share, except by lot: there they would leave its other rows no chance."""
+    if not demand.by_lot:
+        return strata.weight
+    return strata.pinned + share_out(strata.free_weight, group, totals - np.bincount(group, strata.pinned))
 
 
 def _check_size(size: int, pinned: int, most: int) -> None:
@@ -87,6 +112,12 @@ def _check_size(size: int, pinned: int, most: int) -> None:
         )
 
 
+def _pool_rare(key: Ints, owed: Floats) -> Ints:
+    """Levels that are owed under one row share their rows, so that the search may choose which of them get one."""
+    is_rare = np.bincount(key, owed) < 1 - 1e-9
+    return compact(np.where(is_rare[key], 0, key + 1))[1]
+
+
 def combinations(keys: Ints) -> Ints:
     """Number the distinct combinations of the keys, in their order."""
     cell = keys[0]
@@ -96,23 +127,35 @@ def combinations(keys: Ints) -> Ints:
 
 
 def round_at_random(shares: Floats, group: Ints, random: np.random.Generator) -> Ints:
+    """Without bias, keeping each group's total."""
     order, rounded = stable_order(group), np.empty(len(shares), np.int64)
     rounded[order] = round_fairly(shares[order], group[order], random)
     return rounded
 
 
-def _round_to_margins(shares: Floats, group: Ints, totals: Ints, margins: Ints) -> Ints:
-    """Round down, then give each group's spare rows to the cells whose own share and whose keys are owed most."""
-    rounded = (shares + 1e-9).astype(np.int64)
-    fractions, spare = shares - rounded, totals - np.bincount(group, rounded, len(totals))
-    owed = [np.bincount(key, fractions) for key in margins]
-    claims = np.where((fractions > 1e-9) & (spare[group] > 0), fractions, -np.inf)
+def _round_by_class(shares: Floats, classes: Ints, random: np.random.Generator) -> Ints:
+    """Without bias, and each class's total to within a row. The seed orders the classes, never the file."""
+    order = stable_order(random.permutation(classes.max() + 1)[classes])
+    rounded = np.empty(len(shares), np.int64)
+    rounded[order] = round_fairly(shares[order], np.zeros(len(shares), np.int64), random)
+    return rounded
+
+
+def _round_to_margins(shares: Floats, keys: Ints, class_rows: Floats, random: np.random.Generator) -> Ints:
+    """Round down, then give each class's spare rows to the strata whose keys' levels are owed most."""
+    classes, rounded = keys[0], (shares + 1e-9).astype(np.int64)
+    fractions = shares - rounded
+    spare = class_rows - np.bincount(classes, rounded)
+    owed = [np.bincount(key, fractions) for key in keys[1:]]
+    # A stratum's own claim is above 0 as often as its fraction says, so that small strata get their turn.
+    claims = np.where((fractions > 1e-9) & (spare[classes] > 0), fractions - random.random(len(shares)), -np.inf)
     for _ in range(int(spare.sum())):
-        cell = int(np.argmax(claims + sum(own[key] for own, key in zip(owed, margins, strict=True))))
-        rounded[cell], claims[cell] = rounded[cell] + 1, -np.inf
-        spare[group[cell]] -= 1
-        if not spare[group[cell]]:
-            claims[group == group[cell]] = -np.inf
-        for own, key in zip(owed, margins, strict=True):
-            own[key[cell]] -= 1
+        stratum = int(np.argmax(claims + sum(levels[key] for levels, key in zip(owed, keys[1:], strict=True))))
+        rounded[stratum] += 1
+        claims[stratum] = -np.inf
+        spare[classes[stratum]] -= 1
+        if not spare[classes[stratum]]:
+            claims[classes == classes[stratum]] = -np.inf
+        for levels, key in zip(owed, keys[1:], strict=True):
+            levels[key[stratum]] -= 1
     return rounded

@@ -1,111 +1,128 @@
-"""Improve the best trial by swaps: within shards for the joint distribution, then across them for the histograms."""
+"""Improve the drawn rows by swaps, shard after shard. Each makes up for the counts that the earlier ones missed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 
-from coreset.search.axes import Wanted, column_axes, latent_axes, trait_axis
-from coreset.search.distance import Cloud, Metric, cross_distances
-from coreset.search.hardness import hardness
-from coreset.search.histograms import Axes, Histograms
-from coreset.search.layout import Goal, Layout, goal_of, lay_out
+from coreset.model.reference import Counts
+from coreset.runtime.parallel import in_threads
+from coreset.search import tuning
+from coreset.search.axes import Axes, column_axes, key_axes, terms_of, trait_axis, unordered_axes
+from coreset.search.distance import Cloud, Singles
+from coreset.search.metric import Metric
 from coreset.search.pool import Mask, Pool
-from coreset.search.shards import cut
-from coreset.search.solving import solve_shards
-from coreset.search.swaps import Offers
+from coreset.search.quotas import combinations
+from coreset.search.shards import Shard, lay_out
+from coreset.search.shares import Floats
+from coreset.search.survey import survey
+from coreset.search.swaps import Terms, descend
+from coreset.search.traits import disagreement, isolation
 
-# A shard's edge costs more energy the more dimensions it has, and time grows with its size.
-_SHARD_ROWS_A_DIMENSION, _SHARD_ROWS = 64, (400, 550)
-_COLUMNS = 1.8  # their weight in the last pass, as a share of the usual distance between any two rows
-_LATENT, _ISOLATION = 0.1, 0.15  # as shares of that between neighbours, which is what a swap costs
-# With no label, isolation is matched in subsets this small, the kind that models are scored on, and in rounds of a
-# large one, whose biases would add up.
-_SMALL_SHARE = 0.1
-_ROWS_IN_CLASS = (15, 35)
-# The energy's weight in each sweep, and a factor for the latent axes'. The swaps that cost least go first.
-_SWEEPS = ((6, 1), (3, 1), (1.5, 1.5), (1, 4), (1, 4), (1, 4))
-_OFFERS = 8_000  # or one for each row: a larger subset has no more bins to mend, so only its cheapest swaps are tried
-_BALANCING_SWEEPS, _BALANCING_OFFERS = (10, 24), 2_000_000  # many rows have no more bins to mend than few
+_MOST_TAIL = 32  # the root of a shard's sum of squared tails; more would drown the other terms in rounding
 
 
 @dataclass(frozen=True)
-class _Style:
-    candidates: int  # for each row owed
-    parting: float  # a factor for the squared distance between classes
-    bend: float  # of the distance, at its usual value
-    hardness: tuple[float, float, float]  # weights for the nearest row's distance, the neighbours', and their labels
+class Goal:
+    """What a refinement matches beside the columns' histograms and totals."""
+
+    is_joint: bool = True  # whole rows, hard rows and the latent axes
+    latent_stress: float = 1.0  # a factor for the latent axes' weight
+    keeps_latent: bool = False  # whether a row may give way only to one in the same latent bins
 
 
-# Models learn more when each class of a table is matched by itself, and no shard's edge runs through it.
-_PLAIN = _Style(8, 6, 0, (0.7, 0.2, 1.5))
-# Models of labelled images and text learn more from rows that are matched to their near neighbours.
-_WIDE, _WIDE_DIMENSIONS = _Style(12, 1, 0.4, (0.5, 0.2, 0.7)), 64
+@dataclass(frozen=True)
+class Surveyed:
+    """A shard, with those terms of its energy that do not depend on the other shards."""
+
+    shard: Shard
+    cloud: Cloud  # of the candidates
+    tails: Singles
+    traits: list[Axes]
+    field: Floats  # for each candidate, the sum of its Euclidean and tail terms to the reference
+    slacks: Floats  # for each sweep, the loss that a swap may bring
+
+    def improve(self, histograms: list[Axes], lacking: list[Floats]) -> list[Floats]:
+        """Swap the chosen rows toward the shard's own counts plus those `lacking`, and give what then still lacks."""
+        shard = self.shard
+        local = [
+            replace(axes, bins=axes.bins.take(shard.candidates, 1), wanted=axes.count(shard.places, shard.mass) + more)
+            for axes, more in zip(histograms, lacking, strict=True)
+        ]
+        levels, caps, field = terms_of([*local, *self.traits])
+        descend(Terms.of(self.cloud, levels, caps, self.tails), self.field + field, shard.slots, self.slacks)
+        return [axes.wanted - axes.count(shard.slots.chosen) for axes in local]
 
 
-def refine(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator, jobs: int) -> Mask:
-    """The coreset's rows, less the pinned ones."""
-    goal = goal_of(pool)
-    if not goal.start.any():
-        return pool.drawn
-    cloud = metric.cloud(pool.coordinates, pool.bins, wanted.columns)
-    style = _WIDE if metric.has_label and cloud.dimensions >= _WIDE_DIMENSIONS else _PLAIN
-    cloud = replace(cloud, gaps=metric.parted(style.parting))
-    shard = cut(cloud, goal.chance, np.clip(_SHARD_ROWS_A_DIMENSION * cloud.dimensions, *_SHARD_ROWS), random)
-    layout = lay_out(goal, pool.stratum, shard, random, style.candidates)
-    bent = replace(cloud, bend=style.bend / _usual_distance(cloud)) if style.bend else cloud
-    offers, nearest, reach = solve_shards(bent, goal.mass, layout, jobs)
-    local = float(np.clip(np.minimum(nearest, reach).mean(), 0.05 * reach, reach))
-    axes = column_axes(pool, metric, wanted.columns, goal, layout, _COLUMNS * reach)
-    if not metric.has_label and (len(layout.chosen) < _SMALL_SHARE * len(pool) or not wanted.is_whole):
-        axes.append(trait_axis(nearest, layout, _ISOLATION * local))
-    if metric.has_label and (weight := reach * _room_for_hard_rows(metric, wanted)):
-        traits = [nearest, *hardness(cloud, metric, pool.mass, layout.candidates, random, jobs)]
-        axes += [trait_axis(own, layout, share * weight) for own, share in zip(traits, style.hardness, strict=True)]
-    _last_pass([*axes, latent_axes(pool, wanted.latent, goal, layout, _LATENT * local)], bent, layout, offers)
-    return _result(pool, goal, layout)
+def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.random.Generator, jobs: int) -> Mask:
+    """The subset's rows, less the pinned ones. `wanted` is the reference's frequency vectors, as rows of the subset."""
+    if goal.keeps_latent:
+        cells = combinations(np.vstack([pool.stratum + 1, pool.latent]))
+        pool = replace(pool, stratum=np.where(pool.stratum < 0, -1, cells))
+    cloud = metric.cloud(pool.coordinates, pool.levels, pool.mass)
+    scale = cloud.usual_distance()
+    histograms = [*column_axes(pool, metric, wanted.columns, tuning.COLUMN_WEIGHT * scale), key_axes(pool, scale)]
+    if not goal.is_joint:
+        shards = [
+            shard.for_balancing(random) for shard in lay_out(pool, Cloud.blank(len(pool)), np.ones(len(pool)), random)
+        ]
+        return _improve_in_turn(pool, shards, map(_unsurveyed, shards), histograms, jobs)
+
+    latent_weight = goal.latent_stress * tuning.LATENT_WEIGHT * scale / len(pool.latent)
+    histograms.append(unordered_axes(pool.latent, wanted.latent, latent_weight))
+    hardness = disagreement(pool, cloud, metric, random, jobs) if metric.has_label else None
+    shards = lay_out(pool, cloud, metric.farness(pool.coordinates), random)
+    surveyed = in_threads(partial(_survey, cloud, metric.tails(pool.coordinates), hardness, scale), shards, jobs, 1)
+    return _improve_in_turn(pool, shards, surveyed, histograms, jobs)
 
 
-def _last_pass(axes: list[Axes], cloud: Cloud, layout: Layout, offers: Offers) -> None:
-    """The latent axes come last."""
-    histograms, lanes = Histograms(axes, layout.chosen), cloud.take(layout.candidates).lanes()
-    limit = offers.limit(layout.chosen, max(_OFFERS, len(layout.chosen)))
-    for stake, stress in _SWEEPS:
-        histograms.stress(len(axes[-1].bins), stress)
-        histograms.improve(layout.chosen, offers, lanes, layout.bounds, stake, limit)
-
-
-def balance(pool: Pool, metric: Metric, wanted: Wanted, random: np.random.Generator) -> Mask:
-    """Match the columns' histograms alone. No row is chosen for being near another, so no model is flattered."""
-    goal = goal_of(pool)
-    if not goal.start.any():
-        return pool.drawn
-    layout = lay_out(goal, pool.stratum, np.zeros(len(pool), np.int64), random, _PLAIN.candidates)
-    histograms = Histograms(column_axes(pool, metric, wanted.columns, goal, layout, 100), layout.chosen)
-    nothing = np.zeros(len(layout.candidates), np.float32)
-    nowhere = Cloud(np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8), nothing[:0]).lanes()
-    stop = np.searchsorted(layout.firsts, np.arange(len(nothing)), "right")
-    first = np.searchsorted(layout.firsts, layout.firsts[stop - 1])
-    for _ in range(np.clip(_BALANCING_OFFERS // len(nothing), *_BALANCING_SWEEPS)):
-        slots = (first + random.random(len(nothing)) * (stop - first)).astype(np.int32)
-        slots[layout.chosen] = np.arange(len(layout.chosen))
-        histograms.improve(layout.chosen, Offers(nothing, slots, nothing), nowhere, layout.bounds, 0)
-    return _result(pool, goal, layout)
-
-
-def _usual_distance(cloud: Cloud) -> float:
-    some = cloud.take(np.arange(0, len(cloud), len(cloud) // 128 + 1))
-    return float(next(cross_distances(some, some)).mean()) or 1.0
-
-
-def _room_for_hard_rows(metric: Metric, wanted: Wanted) -> float:
-    """From 0 to 1. A class of a dozen rows needs every one to be typical of it, or models learn less."""
-    if metric.label is None:
-        return 1.0
-    rows = wanted.columns[metric.category_axes][metric.label]
-    return float(np.interp(rows @ rows / rows.sum(), _ROWS_IN_CLASS, (0, 1)))
-
-
-def _result(pool: Pool, goal: Goal, layout: Layout) -> Mask:
+def _improve_in_turn(
+    pool: Pool, shards: list[Shard], surveyed: Iterator[Surveyed], histograms: list[Axes], jobs: int
+) -> Mask:
+    """Many shards go in waves. Those of one wave work side by side, and share what the waves before them left."""
+    lacking = _lacking(histograms, shards, pool.pinned)
+    for wave in np.array_split(np.arange(len(shards)), min(len(shards), tuning.WAVES)):
+        improve = partial(Surveyed.improve, histograms=histograms, lacking=[counts / len(wave) for counts in lacking])
+        left = in_threads(improve, islice(surveyed, len(wave)), min(jobs, len(wave)))
+        lacking = reduce(lambda total, more: list(map(np.add, total, more)), left)
     chosen = np.zeros(len(pool), bool)
-    chosen[layout.candidates[layout.chosen]] = True
-    return (pool.chance > 0) & ~chosen if goal.flipped else chosen
+    chosen[np.concatenate([shard.chosen for shard in shards])] = True
+    return chosen
+
+
+def _lacking(histograms: list[Axes], shards: list[Shard], pinned: Mask) -> list[Floats]:
+    """What the subset would lack if each shard matched its own rows: thinning and whole quotas leave some."""
+    places = np.concatenate([np.flatnonzero(pinned), *(shard.places for shard in shards)])
+    mass = np.concatenate([np.ones(pinned.sum()), *(shard.mass for shard in shards)])
+    return [axes.wanted - axes.count(places, mass) for axes in histograms]
+
+
+def _unsurveyed(shard: Shard) -> Surveyed:
+    nothing = np.empty((0, len(shard.candidates)), np.float32)
+    return Surveyed(shard, Cloud.blank(len(shard.candidates)), nothing, [], nothing.sum(0), np.zeros(tuning.SWEEPS))
+
+
+def _survey(cloud: Cloud, tails: Singles, hardness: Singles | None, scale: float, shard: Shard) -> Surveyed:
+    cloud, count = cloud.take(shard.places), len(shard.candidates)
+    tails, field = _tail_terms(tails.take(shard.places, 1), shard)
+    found = survey(cloud, shard.mass, count)
+    spacing = float(np.minimum(found.apart[:, 0], scale).mean())
+    traits = [trait_axis(isolation(found), shard.stands_for, tuning.ISOLATION_WEIGHT * spacing)]
+    if hardness is not None:
+        traits.append(trait_axis(hardness[shard.candidates], shard.stands_for, tuning.DISAGREEMENT_WEIGHT * scale))
+    # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
+    slacks = spacing * np.linspace(tuning.SLACK, 0, tuning.SWEEPS)
+    return Surveyed(shard, cloud.first(count), tails, traits, field + found.field, slacks)
+
+
+def _tail_terms(tails: Singles, shard: Shard) -> tuple[Singles, Floats]:
+    """The candidates' tails, and for each the sum of its squared gaps to the reference's, less a constant."""
+    tails = tails[tails.any(1)]
+    tails = (
+        tails / np.maximum(1, np.sqrt(tails**2 @ np.abs(shard.mass)) / _MOST_TAIL)[:, None] * tuning.TAIL_WEIGHT**0.5
+    )
+    totals = tails @ shard.mass
+    tails = tails[:, : len(shard.candidates)]
+    return tails.astype(np.float32), shard.mass.sum() * (tails**2).sum(0) - 2 * totals @ tails

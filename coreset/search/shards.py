@@ -1,159 +1,118 @@
-"""Cut rows into compact pieces, by splitting again and again where two clusters part."""
+"""A pool in shards that are small enough to search, each with its candidates and its slots."""
 
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
-from coreset.runtime.parallel import side_by_side
+from coreset.search import tuning
+from coreset.search.cutting import cut
 from coreset.search.distance import Cloud
-from coreset.search.shares import Floats, Ints
-
-_MOST_DIMENSIONS = 32
-_PROBE = 256  # the most rows from which a direction is found
-_LEAST_SIDE = 0.42
-_DEEPEST = _NOISE = 4_096
-_PARTS, _PIECES_A_PART = 6, 100  # many pieces are cut from a few large parts, side by side
+from coreset.search.pool import Pool
+from coreset.search.shares import Floats, Ints, compact, order_by, round_fairly, run_starts, share_out, stable_order
+from coreset.search.swaps import Slots
 
 
-def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator, jobs: int = 1) -> Ints:
-    """Each row's piece, of at most `most` weight unless it is one row. Pieces with near numbers lie near each other."""
-    coordinates, count = cloud.leading(_MOST_DIMENSIONS).coordinates, len(weight)
-    points = np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps
-    noise, piece = random.random(_NOISE) - 0.5, np.empty(count, np.int64)
+@dataclass(frozen=True)
+class Shard:
+    places: Ints  # in the pool: the candidates stratum by stratum, then the rows that are only reference
+    mass: Floats  # for each of those, with the pinned rows taken off; it adds up to the number of slots
+    stands_for: Floats  # for each candidate, the slots that it stands for
+    slots: Slots
 
-    def cut_up(rows: NDArray[np.uint32], most: float = most) -> int:
-        """Sorts the rows by their pieces, and returns how many there are."""
-        direction = np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32)
-        scratch = np.empty(len(rows)), np.empty(len(rows)), np.empty_like(rows), noise
-        return int(_cut(points, direction, scratch, weight, float(most), rows, np.full(_DEEPEST, len(rows)), piece))
+    @property
+    def candidates(self) -> Ints:
+        return self.places[: len(self.stands_for)]
 
-    order, share = np.arange(count, dtype=np.uint32), weight.sum() / _PARTS
-    if share < _PIECES_A_PART * most:
-        cut_up(order)
-        return piece
-    cut_up(order, share)
-    part = piece.copy()
-    pieces = side_by_side(cut_up, np.split(order, np.cumsum(np.bincount(part))[:-1]), jobs)
-    return piece + (np.cumsum(pieces) - pieces)[part]
+    @property
+    def chosen(self) -> Ints:
+        return self.places[self.slots.chosen]
 
+    def for_balancing(self, random: np.random.Generator) -> "Shard":
+        """Its own first rows are its reference, so it swaps only to mend the whole subset's counts.
 
-@kernel
-def _cut(
-    points: Any, direction: Any, scratch: Any, weight: Any, most: float, order: Any, stops: Any, piece: Any
-) -> int:
-    """Depth first. `stops` is the stack of where the pieces still to be cut end in `order`."""
-    keys, weights, spare, noise = scratch
-    start = depth = pieces = 0
-    while depth >= 0:
-        rows, total, left = order[start : stops[depth]], 0.0, 0
-        for i in range(len(rows)):
-            weights[i] = weight[rows[i]]
-            total += weights[i]
-        if total > most and len(rows) > 1 and depth + 1 < len(stops):
-            probe = spare[: min(len(rows), 8 + len(rows) // 16, _PROBE)]
-            for i in range(len(probe)):
-                probe[i], keys[i] = rows[i * len(rows) // len(probe)], noise[i]
-            middle = _aim(points, probe, direction, keys[: len(probe)])
-            _project(points, rows, direction, keys)
-            _forget(points[1], probe, direction[1])
-            left = _split(rows, keys, weights, total, middle, noise, spare)
-        if 0 < left < len(rows):
-            depth += 1
-            stops[depth] = start + left
-        else:
-            for row in rows:
-                piece[row] = pieces
-            start, depth, pieces = stops[depth], depth - 1, pieces + 1
-    return pieces
+        Each slot sees a few random candidates. The best of many would bring in near twins together.
+        """
+        chosen, firsts, stops = self.slots
+        firsts = random.integers(firsts, np.maximum(firsts + 1, stops - tuning.BALANCING_OFFERS + 1))
+        slots = Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS))
+        return replace(self, mass=np.bincount(chosen, minlength=len(self.places)).astype(float), slots=slots)
 
 
-@kernel
-def _aim(points: Any, rows: Any, direction: Any, keys: Any) -> float:
-    """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters.
-
-    A direction has a part for each coordinate, and one for each level of each category.
-    """
-    (coordinates, codes, gaps), (along, levels), middle = points, direction, 0.0
-    for step in range(6 if len(rows) > 16 else 3):
-        mean, size = 0.0, 1e-30
-        for i in range(len(rows)):
-            keys[i] = keys[i] if step < 4 else np.float64(keys[i] > middle)
-            mean += keys[i] / len(rows)
-        for i in range(len(rows)):
-            size += abs(keys[i] - mean)
-        _forget(codes, rows, levels)
-        for k in range(len(along)):
-            along[k] = 0
-        for i in range(len(rows)):
-            row, pull = rows[i], np.float32((keys[i] - mean) / size)
-            for k in range(len(along)):
-                along[k] += pull * coordinates[row, k]
-            for k in range(len(gaps)):
-                levels[k, codes[row, k]] += pull * gaps[k] * np.float32(0.5)
-        _project(points, rows, direction, keys)
-        middle = _between_clusters(keys)
-    return middle
+def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Ints:
+    """Each row's shard. A large stratum is cut up by itself, and small ones share a shard, each of them whole."""
+    if (pool.stratum < 0).any():  # a target's rows are in no stratum, and must lie with the candidates near them
+        return cut(cloud, pool.chance, tuning.SHARD_ROWS, random)
+    quotas = np.bincount(pool.stratum, pool.drawn)
+    is_large = quotas >= tuning.LEAST_ALONE
+    small_rows = np.cumsum(np.where(is_large, 0, quotas))
+    shard = ((small_rows - 1) // tuning.SHARD_ROWS).clip(0).astype(np.int64)[pool.stratum]
+    order = stable_order(pool.stratum)
+    bounds = np.searchsorted(pool.stratum[order], np.arange(len(quotas) + 1))
+    taken = int(shard.max()) + 1
+    for stratum in np.flatnonzero(is_large):
+        rows = order[bounds[stratum] : bounds[stratum + 1]]
+        pieces = cut(cloud.take(rows), pool.chance[rows], tuning.SHARD_ROWS, random)
+        shard[rows] = taken + pieces
+        taken += int(pieces.max()) + 1
+    return shard
 
 
-@kernel
-def _forget(codes: Any, rows: Any, levels: Any) -> None:
-    """Only the levels that these rows have can be other than zero."""
-    for row in rows:
-        for k in range(len(levels)):
-            levels[k, codes[row, k]] = 0
+def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generator) -> list[Shard]:
+    """A cell is one stratum's free rows in one shard. Rows are offered as candidates in proportion to `appeal`."""
+    shard, free = _number_shards(pool, cloud, random), np.flatnonzero(pool.chance)
+    cell = compact(pool.stratum[free] * (shard.max() + 1) + shard[free])[1]
+    order = order_by(cell, random.random(len(free)))
+    free, cell = free[order], cell[order]
+    quotas = _cell_quotas(pool, shard, free, cell, random)
+    offered = np.minimum(np.bincount(cell), quotas * max(tuning.CANDIDATES, tuning.LEAST_CANDIDATES // quotas.sum()))
+    offer = share_out(pool.chance[free] * appeal[free], cell, offered, most=1)
+    is_offered = round_fairly(offer, cell, random) > 0
+    stands_for = np.zeros(len(pool))
+    stands_for[free] = is_offered * pool.chance[free] / np.maximum(offer, 1e-300)
+    is_candidate = (is_offered | pool.drawn[free]) & (quotas[cell] > 0)
+
+    cell_of = np.full(len(pool), len(quotas))  # the rows that are only reference come after every cell
+    cell_of[free[is_candidate]] = cell[is_candidate]
+    shards = []
+    for places in _by_shard(pool, shard, cell_of, len(quotas), random):
+        cells = cell_of[places]
+        if len(cells := cells[cells < len(quotas)]):
+            slots = _first_slots(cells, quotas)
+            mass = _adding_up(pool.mass[places] - pool.pinned[places], len(slots.chosen))
+            shards.append(Shard(places, mass, _adding_up(stands_for[places[: len(cells)]], len(slots.chosen)), slots))
+    return shards
 
 
-@kernel
-def _project(points: Any, rows: Any, direction: Any, keys: Any) -> None:
-    (coordinates, codes, _), (along, levels) = points, direction
-    for i in range(len(rows)):
-        key, row = np.float32(0), rows[i]
-        for k in range(len(along)):
-            key += along[k] * coordinates[row, k]
-        for k in range(len(levels)):
-            key += levels[k, codes[row, k]]
-        keys[i] = key
+def _cell_quotas(pool: Pool, shard: Ints, free: Ints, cell: Ints, random: np.random.Generator) -> Ints:
+    """Each stratum's rows go to the shards as their chances say, less where pinned rows have already served."""
+    need = np.maximum(np.bincount(shard, pool.mass - pool.pinned), 0) / np.maximum(
+        np.bincount(shard, pool.chance), 1e-9
+    )
+    members = free[run_starts(cell)]
+    wanted = np.bincount(cell, pool.chance[free]) * need[shard[members]]
+    totals = np.bincount(pool.stratum[pool.drawn], minlength=pool.stratum.max() + 1)
+    shares = share_out(wanted, pool.stratum[members], totals, most=np.bincount(cell))
+    return round_fairly(shares, pool.stratum[members], random)
 
 
-@kernel
-def _between_clusters(keys: Any) -> float:
-    total = 0.0
-    for i in range(len(keys)):
-        total += keys[i]
-    middle = total / len(keys)
-    for _ in range(3):
-        above, count = 0.0, 0
-        for i in range(len(keys)):
-            above += keys[i] if keys[i] > middle else 0.0
-            count += keys[i] > middle
-        if 0 < count < len(keys):
-            middle = (above / count + (total - above) / (len(keys) - count)) / 2
-    return middle
+def _by_shard(pool: Pool, shard: Ints, cell_of: Ints, cells: int, random: np.random.Generator) -> list[Ints]:
+    """Each shard's places, cell by cell. In a cell the drawn rows come first, and the seed orders the rest."""
+    places = np.flatnonzero((cell_of < cells) | (pool.mass != pool.pinned))
+    places = places[order_by(2 * cell_of[places] + ~pool.drawn[places], random.random(len(places)))]
+    places = places[stable_order(shard[places])]
+    return np.split(places, run_starts(shard[places])[1:])
 
 
-@kernel
-def _split(rows: Any, keys: Any, weights: Any, total: float, middle: float, noise: Any, spare: Any) -> Any:
-    """Put the rows below `middle` first, having moved it until neither side is too light. Returns their number."""
-    reach = 1e-9
-    for i in range(len(rows)):
-        keys[i] += 1e-4 * noise[i & _NOISE - 1] - middle  # so that equal rows can be parted too
-        reach += abs(keys[i]) * weights[i] * (4 / total)
-    low, high, bar = -reach, reach, 0.0
-    for _ in range(48):
-        below = 0.0
-        for i in range(len(rows)):
-            below += weights[i] * (keys[i] < bar)
-        if abs(below - total / 2) <= max(0.5, (0.5 - _LEAST_SIDE) * total):
-            break
-        low, high = (bar, high) if below < total / 2 else (low, bar)
-        bar = (low + high) / 2
-    left = right = np.uint64(0)
-    for i in range(len(rows)):
-        rows[left] = spare[right] = rows[i]
-        left += np.uint64(keys[i] < bar)
-        right += np.uint64(not keys[i] < bar)
-    for i in range(right):
-        rows[left + i] = spare[i]
-    return np.int64(left)
+def _first_slots(cells: Ints, quotas: Ints) -> Slots:
+    """Each cell's slots start with its first candidates."""
+    firsts = run_starts(cells)
+    stops = np.append(firsts[1:], len(cells))
+    counts = quotas[cells[firsts]]
+    chosen = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    return Slots(chosen, np.repeat(firsts, counts), np.repeat(stops, counts))
+
+
+def _adding_up(mass: Floats, total: int) -> Floats:
+    """The energy is a distance only between two things of equal mass."""
+    positive = np.maximum(mass, 0) if mass.max() > 0 else np.ones(len(mass))
+    return mass + positive * ((total - mass.sum()) / positive.sum())

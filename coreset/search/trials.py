@@ -1,13 +1,13 @@
 """Random subsets that obey the quotas, drawn in parallel and counted on the latent axes."""
 
 from dataclasses import dataclass
-from typing import Any
+from math import ceil
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
-from coreset.runtime.parallel import in_threads
 from coreset.search.shares import Floats, Ints, order_by
 
 _DRAWS_A_TASK = 4_000_000  # fewer take less time than starting a thread
@@ -33,20 +33,12 @@ class Lottery:
         """Every trial's rows in each bin: (trials, axes, bins)."""
         counts = np.zeros((trials, len(latent), bin_count), np.int32)
         shuffled = latent.take(self.order, 1)
-        step = -(-trials // min(jobs, 1 + trials * len(self.edges) // _DRAWS_A_TASK))
-        firsts = range(0, trials, step)
-
-        def run(first: int) -> None:
-            _count(
-                self.edges,
-                self.key,
-                first,
-                shuffled,
-                np.empty(len(self.edges) - 1, np.int64),
-                counts[first : first + step],
-            )
-
-        list(in_threads(run, firsts, len(firsts)))
+        tasks = min(jobs, 1 + trials * len(self.edges) // _DRAWS_A_TASK)
+        step = ceil(trials / tasks)
+        Parallel(tasks, backend="threading")(
+            delayed(_count)(self.edges, self.key, first, shuffled, counts[first : first + step])
+            for first in range(0, trials, step)
+        )
         return counts
 
 
@@ -63,7 +55,7 @@ def make_lottery(stratum: Ints, chance: Floats, random: np.random.Generator) -> 
 
 
 @kernel
-def _draw(edges: Any, key: Any, trial: int, places: Any) -> None:
+def _draw(edges: Ints, key: np.uint64, trial: int, places: Ints) -> None:
     """SplitMix64, as a function of the trial and the cell."""
     start = key + (np.uint64(trial) << np.uint64(32))
     for cell in range(len(places)):
@@ -74,7 +66,8 @@ def _draw(edges: Any, key: Any, trial: int, places: Any) -> None:
 
 
 @kernel
-def _count(edges: Any, key: Any, first: int, latent: Any, places: Any, counts: Any) -> None:
+def _count(edges: Ints, key: np.uint64, first: int, latent: NDArray[np.uint16], counts: NDArray[np.int32]) -> None:
+    places = np.empty(len(edges) - 1, np.int64)
     for trial in range(len(counts)):
         _draw(edges, key, first + trial, places)
         for cell in range(len(places)):

@@ -3,17 +3,23 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from coreset.dataset.choosing import AS_DRAWN, REFINE, SPREAD
+from coreset.dataset.census import Census
 from coreset.dataset.duplicates import with_originals
+from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.finding import find_marks
-from coreset.dataset.job import Job, Task
+from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.dataset.passes import running
-from coreset.dataset.targeting import read_target, shared_with
 from coreset.errors import CoresetError
 from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, flag_of, row_count_of, sort_options
+from coreset.runtime.device import means_of
 from coreset.search.quotas import Demand
+from coreset.selection.choosing import Choice, best_trial, drawn_by_lot, refined
+from coreset.selection.planning import Plan, make_plan
 from coreset.selection.result import Selection
+from coreset.selection.subset import Subset
+from coreset.selection.target import Target, read_target, shared_with
+from coreset.selection.trials import run_trials
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 
@@ -39,53 +45,81 @@ def select(
     """
     given = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache, **options}
     columns, search, constraints, model, scoring, reading, resources = sort_options(given, *OPTIONS)
-    _check_mix(constraints, search)
+    search, scoring = search.under(model), scoring.under(model)
+    _check_mix(constraints, search, model)
     with running(resources):
         parent = open_parent(data, reading, columns, constraints)
-        count = row_count_of(size, parent.table.row_count, parent.table.name)
-        target_table = None if constraints.target is None else open_table(constraints.target)
-        parent = shared_with(parent, target_table) if target_table else parent
+        size = row_count_of(size, parent.table.row_count, parent.table.name)
         marks = find_marks(parent.table.original, constraints, resources)
-        job = _prepare(parent, count, search, constraints, model, resources)
-        marks = with_originals(marks, job.encoding, resources) if constraints.unique else marks
-        target = read_target(target_table, job.encoding) if target_table else None
-        is_even = search.purpose == "evaluation"
-        way = SPREAD if is_even else REFINE if search.refine and not model.original else AS_DRAWN
-        demand = Demand(
-            count, constraints.min_per_class, constraints.balance, every_class=not is_even, equal_chance=is_even
-        )
-        done = job.run(Task(demand, way, search.trials, (search.seed,), scoring.under(model), marks, target))
-        return Selection(parent, job.encoding, done, marks.pinned, job.fitted.cached, is_even)
+        encoded, target = _load_or_fit(parent, size, search, constraints, model, resources)
+        census = encoded.count(_completed(marks, encoded, constraints, target))
+        plan = make_plan(census, _demand(size, census, search, constraints, target), (search.seed,))
+        choice, subset = choose(encoded, plan, search, scoring, target)
+        return Selection(choice, subset, search.purpose)
 
 
-def _prepare(
-    parent: Parent, count: int, search: Search, constraints: Constraints, model: Model, resources: Resources
-) -> Job:
+def choose(
+    parent: EncodedParent, plan: Plan, search: Search, scoring: Scoring, target: Target | None = None
+) -> tuple[Choice, Subset]:
+    """The trials, then the purpose's own method."""
+    if parent.parent.group:
+        from coreset.selection.groups import choose_groups
+
+        return choose_groups(parent, plan, search, scoring)
+    choice = Choice(parent, plan, run_trials(parent, plan, search.trials, scoring, target), target)
+    if search.purpose == "evaluation":
+        return choice, drawn_by_lot(choice)
+    return choice, refined(choice) if search.refine else best_trial(choice)
+
+
+def _load_or_fit(
+    parent: Parent, size: int, search: Search, constraints: Constraints, model: Model, resources: Resources
+) -> tuple[EncodedParent, Target | None]:
+    """The parent with its model, and any target as that model reads it."""
+    target = None if constraints.target is None else open_table(constraints.target)
+    if target:
+        parent = shared_with(parent, target)
     if search.model is None:
-        fitted = load_or_learn(parent, model, resources, may_be_empty=count == parent.table.row_count)
+        fitted = load_or_learn(parent, model, resources, may_be_empty=size == parent.table.row_count)
     else:
         fitted = borrow(search.model, parent.table)
-    rings = not model.original and constraints.target is None and parent.group is None
-    job = Job(replace(parent, label=None) if model.original else parent, fitted, resources, model, rings, count)
-    if (constraints.balance or constraints.min_per_class) and not job.encoding.roles.keys:
-        flag = "--balance" if constraints.balance else "--min-per-class"
-        if parent.label is None:
-            raise CoresetError(f"{flag} needs classes. Give --label.")
-        raise CoresetError(
-            f'{flag} needs classes, and the label is read as a number. Add --as "{parent.label}=category".'
-        )
-    return job
+    if model.original:
+        parent = replace(parent, label=None)  # the original recipe does not stratify
+    encoded = EncodedParent(parent, fitted, means_of(model, resources), resources, size)
+    _check_classes(encoded, constraints, model)
+    return encoded, read_target(target, encoded) if target else None
 
 
-def _check_mix(constraints: Constraints, search: Search) -> None:
+def _completed(marks: Marks, parent: EncodedParent, constraints: Constraints, target: Target | None) -> Marks:
+    if constraints.unique:
+        marks = with_originals(marks, parent.encoding, parent.resources)
+    return replace(marks, tilt=target.tilt) if target else marks
+
+
+def _demand(size: int, census: Census, search: Search, constraints: Constraints, target: Target | None) -> Demand:
+    floor = constraints.min_per_class
+    if search.purpose == "training" and not floor and len(census.class_names) + len(census.marks.pinned) <= size:
+        floor = 1
+    class_shares = target.class_rows(census.class_names) if target else None
+    return Demand(size, floor, constraints.balance, class_shares, by_lot=search.purpose == "evaluation")
+
+
+def _check_classes(parent: EncodedParent, constraints: Constraints, model: Model) -> None:
+    if parent.encoding.roles.keys or not (constraints.balance or constraints.min_per_class):
+        return
+    flag, label = "--balance" if constraints.balance else "--min-per-class", parent.parent.label
+    if model.original:
+        raise CoresetError(f"{flag} needs classes, and --preset original makes none of the label. Add --stratify.")
+    if label is None:
+        raise CoresetError(f"{flag} needs classes. Give --label.")
+    raise CoresetError(f'{flag} needs classes, and the label is read as a number. Add --as "{label}=category".')
+
+
+def _check_mix(constraints: Constraints, search: Search, model: Model) -> None:
     if constraints.group is None:
         return
-    values = {item: getattr(constraints, item.name) for item in fields(constraints) if item.name not in _WITH_GROUP}
-    others = [
-        flag_of(item)
-        for item, value in values.items()
-        if value is not item.default and not (isinstance(value, tuple) and not value)
-    ]
-    if others or search.purpose == "evaluation":
-        clash = others[0] if others else "--for evaluation"
-        raise CoresetError(f"--group combines with --label, --keep-rows and --exclude-rows, but not with {clash}.")
+    others = [flag_of(item) for item in fields(constraints) if item.name not in _WITH_GROUP and constraints.has(item)]
+    if search.purpose == "evaluation":
+        others.append("--for evaluation")
+    if others:
+        raise CoresetError(f"--group combines with --label, --keep-rows and --exclude-rows, but not with {others[0]}.")

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.dataset.parent import Parent
-from coreset.model.reference import Counts, Reference
+from coreset.model.reference import Reference
 from coreset.report.columns import column_facts, worst_columns
+from coreset.splitting.parting import Parts
 from coreset.tables.table import Table
 from coreset.tables.writing.atomic import check_folder
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
@@ -21,9 +22,9 @@ _GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown be
 class Split:
     """Every row is in exactly one part. Positions are sorted."""
 
-    def __init__(self, parent: Parent, reference: Reference, counts: dict[str, Counts], part: NDArray[np.uint8]):
-        self._parent, self._reference, self._counts, self._part = parent, reference, counts, part
-        self.names = sorted(counts, key=lambda name: (name in ("validation", "test"), name == "test"))
+    def __init__(self, parent: Parent, reference: Reference, parts: Parts):
+        self._parent, self._reference, self._counts, self._part = parent, reference, parts.counts, parts.numbers
+        self.names = sorted(parts.counts, key=lambda name: (name in ("validation", "test"), name == "test"))
 
     def __repr__(self) -> str:
         return f"Split({', '.join(f'{name} {self._counts[name].rows:,.0f}' for name in self.names)})"

@@ -2,24 +2,21 @@
 
 from typing import Any
 
-import numpy as np
-
-from coreset.dataset.choosing import BALANCE
-from coreset.dataset.job import Job, Task
-from coreset.dataset.marks import Marks
+from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
-from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, row_count_of, sort_options
+from coreset.options import Columns, Constraints, Model, Resources, Search, row_count_of, sort_options
+from coreset.runtime.device import means_of
 from coreset.runtime.memory import check_room
-from coreset.search.quotas import Demand
 from coreset.splitting.options import Splitting
+from coreset.splitting.parting import part_groups, part_rows
 from coreset.splitting.result import Split
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
 _DEFAULT_TEST = "20%"
-_BYTES_A_LAST_ROW = 14  # the last part is what is left, and is listed only when the search is over
+_BYTES_A_LISTED_ROW = 14
 
 
 def split(
@@ -45,23 +42,11 @@ def split(
     with running(resources):
         parent = open_parent(data, reading, columns, Constraints(stratify, group=group))
         sizes = part_sizes(parent.table, wishes)
+        check_room(_BYTES_A_LISTED_ROW * max(sizes.values()), resources.memory, "Listing the largest part")
         fitted = load_or_learn(parent, model, resources, may_be_empty=True)
-        last = list(sizes.values())[-1]
-        check_room(_BYTES_A_LAST_ROW * last, resources.memory, "Listing the largest part")
-        job = Job(parent, fitted, resources, model, rings=False, listed=parent.table.row_count - last)
-        part = np.full(parent.table.row_count, len(sizes) - 1, np.uint8)
-        census = job.count()
-        left, found = census.counts, []
-        for number, size in enumerate(list(sizes.values())[:-1]):
-            marks = Marks(excluded=np.flatnonzero(part < number), excluded_count=not number or group is not None)
-            size = max(1, min(size, parent.table.row_count - len(marks.excluded) - 1))
-            task = Task(Demand(size, every_class=False), BALANCE, 1, (seed, number), Scoring(), marks)
-            chosen = job.run(task, None if number else census).outcome.chosen
-            part[chosen.rows], left = number, left - chosen.counts
-            found.append(chosen.counts)
-            if not left.rows:
-                raise CoresetError(f"{parent.table.name} has too few groups for {len(sizes)} parts. Leave out --group.")
-        return Split(parent, job.encoding.reference, dict(zip(sizes, [*found, left], strict=True)), part)
+        encoded = EncodedParent(parent, fitted, means_of(model, resources), resources, max([*sizes.values()][:-1]))
+        parts = (part_groups if parent.group else part_rows)(encoded, sizes, seed)
+        return Split(parent, encoded.reference, parts)
 
 
 def part_sizes(table: Table, wishes: Splitting) -> dict[str, int]:

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -76,3 +77,10 @@ def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
     assert [own["size"] for own in facts["sizes"]] == [50, 60]
     assert facts["verdict"] in (tmp_path / "page.html").read_text()
     assert f"{facts['sizes'][0]['coreset']['score']:.3f}" in cli(*arguments)[1]
+
+
+def test_the_callers_warning_filters_are_left_as_they_were():
+    coreset.evaluate(mixed_table(300), "kind", [30], repeats=2, **QUICK)  # imports add filters of their own
+    before = list(warnings.filters)
+    coreset.evaluate(mixed_table(300), "kind", [30], repeats=3, jobs=4, **QUICK)
+    assert warnings.filters == before

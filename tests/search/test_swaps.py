@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from coreset.search.axes import ordered_axes, terms_of, unordered_axes
+from coreset.search.cutting import cut
 from coreset.search.distance import Cloud, cross_distances
-from coreset.search.histograms import Histograms, ordered_axes, unordered_axes
-from coreset.search.shards import cut
-from coreset.search.swaps import descend, survey
+from coreset.search.survey import survey
+from coreset.search.swaps import Slots, Terms, descend
 from tests.helpers import energy
 
 
@@ -20,11 +21,15 @@ def make_cloud(rows, seed, dimensions=5, categories=3):
     return Cloud(coordinates, codes, gaps), np.column_stack([coordinates.T, *one_hot])
 
 
-def converge(cloud, size, candidates=None, slack=()):
-    count, chosen, lanes = candidates or len(cloud), np.arange(size), cloud.lanes()
-    field, _ = survey(lanes, np.full(len(cloud), size / len(cloud)), count)
-    sweeps = np.concatenate([slack, np.zeros(100)])
-    return chosen, descend(lanes, field, chosen, np.zeros(size, int), np.full(size, count), sweeps)
+def first_rows(size, count):
+    return Slots(np.arange(size), np.zeros(size, int), np.full(size, count))
+
+
+def converge(cloud, size, slacks=()):
+    slots, nothing = first_rows(size, len(cloud)), np.empty((0, len(cloud)), np.float32)
+    field = survey(cloud, np.full(len(cloud), size / len(cloud)), len(cloud)).field
+    descend(Terms.of(cloud, nothing, nothing[:, 0], nothing), field, slots, np.concatenate([slacks, np.zeros(100)]))
+    return slots.chosen
 
 
 @pytest.mark.parametrize(("dimensions", "categories"), [(0, 2), (1, 0), (4, 4), (9, 5)])
@@ -35,19 +40,18 @@ def test_distances_are_those_of_one_hot_columns(dimensions, categories):
 
 
 @pytest.mark.parametrize(("rows", "candidates"), [(2, 2), (64, 64), (65, 3), (1_500, 1_100), (2_100, 70)])
-@pytest.mark.parametrize("hands", [1, 4])
-def test_the_field_and_the_nearest_row_are_exact(rows, candidates, hands):
+def test_the_field_and_the_nearest_row_are_exact(rows, candidates):
     (cloud, points), mass = make_cloud(rows, 1), np.random.default_rng(0).normal(size=rows)
-    field, nearest = survey(cloud.lanes(), mass, candidates, hands, jobs=2)
-    apart = cdist(points[:candidates], points)
-    assert np.allclose(field, apart @ mass, atol=2e-3)
-    assert np.allclose(nearest, np.sort(apart)[:, 1], atol=1e-5)
+    found, apart = survey(cloud, mass, candidates), cdist(points[:candidates], points)
+    assert np.allclose(found.field, apart @ mass, atol=2e-3)
+    assert np.allclose(found.apart[:, 0], np.sort(apart)[:, 1], rtol=1e-3)
+    assert np.allclose(found.apart, np.take_along_axis(apart, found.neighbours, 1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_single_swap_improves_a_converged_subset(seed):
     cloud, points = make_cloud(40, seed)
-    chosen, _ = converge(cloud, 6)
+    chosen = converge(cloud, 6)
     others = np.setdiff1d(range(40), chosen)
     neighbours = [[*np.delete(chosen, slot), new] for slot in range(6) for new in others]
     assert energy(points[chosen], points) <= min(energy(points[rows], points) for rows in neighbours) + 1e-4
@@ -57,40 +61,48 @@ def test_descent_ends_near_the_best_of_all_subsets():
     ranks = []
     for seed in range(8):
         cloud, points = make_cloud(14, seed)
-        found = energy(points[converge(cloud, 4)[0]], points)
+        found = energy(points[converge(cloud, 4, np.linspace(0.6, 0, 10))], points)
         ranks.append(sum(energy(points[list(rows)], points) < found - 1e-6 for rows in combinations(range(14), 4)))
     assert np.median(ranks) <= 1
-    assert max(ranks) <= 20  # the best 2% of the 1,001
+    assert max(ranks) <= 10  # of 1,001
 
 
 def test_accepting_small_losses_first_ends_lower():
     gains = []
     for seed in range(12):
         cloud, points = make_cloud(400, seed)
-        plain, cooled = (converge(cloud, 60, slack=slack)[0] for slack in ((), np.linspace(0.2, 0, 12)))
+        plain, cooled = (converge(cloud, 60, slack) for slack in ((), np.linspace(0.2, 0, 12)))
         gains.append(energy(points[plain], points) - energy(points[cooled], points))
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))
 
 
-def test_the_last_pass_ends_where_no_offered_swap_lowers_the_whole_energy():
+def test_with_histograms_and_totals_no_single_swap_lowers_the_whole_energy():
     (cloud, points), random = make_cloud(60, 0), np.random.default_rng(0)
-    bins = random.integers(0, 6, (2, 60), np.uint16)
-    wanted = np.array([np.bincount(own, minlength=6) for own in bins]) * 10 / 60
-    axes = [ordered_axes(bins[:1], wanted[:1], wanted[:1], 5), unordered_axes(bins[1:], wanted[1:], 2.0)]
-    apart = cdist(points, points) + cdist(*[axes[0].levels[0, bins[0], None]] * 2) + 2 * (bins[1] != bins[1, :, None])
+    bins, moments = random.integers(0, 6, (2, 60), np.uint16), random.normal(size=(2, 60)).clip(0).astype(np.float32)
+    wanted = np.array([np.bincount(axis, minlength=6) for axis in bins]) * 10 / 60
+    axes = [ordered_axes(bins[:1], wanted[:1], 5), unordered_axes(bins[1:], wanted[1:], 2.0)]
+    known = cdist(points, points) + cdist(moments.T, moments.T, "sqeuclidean")
+    apart = known + cdist(*[axes[0].levels[0, bins[0], None]] * 2) + 2 * (bins[1] != bins[1, :, None])
 
     def total(rows):
         excess = np.bincount(rows, minlength=60) - 10 / 60
         return -excess @ apart @ excess
 
-    chosen, offers = converge(cloud, 10)
-    before = total(chosen)
-    histograms = Histograms(axes, chosen)
-    for _ in range(20):
-        histograms.improve(chosen, offers, cloud.lanes(), np.array([0, 60]), 1)
-    offered = [np.where(np.arange(10) == offers.slot[new], new, chosen) for new in range(60)]
-    assert total(chosen) < before
-    assert total(chosen) <= min(map(total, offered)) + 0.01
+    levels, caps, field = terms_of(axes)
+    slots = first_rows(10, 60)
+    descend(Terms.of(cloud, levels, caps, moments), field + known.sum(1) * 10 / 60, slots, np.zeros(100))
+    swapped = [[*np.delete(slots.chosen, slot), new] for slot in range(10) for new in {*range(60)} - {*slots.chosen}]
+    assert total(slots.chosen) <= min(map(total, swapped)) + 0.01
+
+
+def test_a_table_of_squared_gaps_matches_a_sum_as_well_as_any_one_swap():
+    points, slots = np.random.default_rng(0).normal(size=(40, 30)), first_rows(8, 40)
+    wanted = points[20:28].sum(0)
+    field = 8 * (points**2).sum(1) - 2 * points @ wanted
+    descend(Terms.of_squared_gaps(points.astype(np.float32)), field, slots, np.zeros(100))
+    swapped = [[*np.delete(slots.chosen, slot), new] for slot in range(8) for new in {*range(40)} - {*slots.chosen}]
+    errors = [((points[rows].sum(0) - wanted) ** 2).sum() for rows in (slots.chosen, *swapped)]
+    assert errors[0] <= min(errors) + 0.01
 
 
 @pytest.mark.parametrize("copies", [1, 400])

@@ -22,9 +22,9 @@ def sorted_table():
 @pytest.mark.parametrize("size", [300, 2_400])
 def test_many_partitions_of_a_sorted_file_are_nearly_as_good_as_one(sorted_table, small_partitions, size):
     points = points_of(sorted_table)
-    one = energy_ratio(points, pick(sorted_table, size, label="kind").indices)
+    one = energy_ratio(points, pick(sorted_table, size, label="kind", min_per_class=1).indices)
     small_partitions(4_000)
-    many = pick(sorted_table, size, label="kind")
+    many = pick(sorted_table, size, label="kind", min_per_class=1)
     assert energy_ratio(points, many.indices) <= 1.15 * one
     assert "last" in set(many.rows["kind"])
     assert {own["name"]: own["rows"] for own in many.to_dict()["classes"]} == sorted_table[
@@ -37,8 +37,8 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
     sorted_table, small_partitions, monkeypatch, size, room
 ):
     small_partitions(5_000)
-    monkeypatch.setattr("coreset.dataset.choosing._ROUND_ROWS", (room, room))
-    monkeypatch.setattr("coreset.dataset.choosing._LEAST_POOL", 1)
+    monkeypatch.setattr("coreset.selection.choosing._ROUND_ROWS", (room, room))
+    monkeypatch.setattr("coreset.search.tuning.LEAST_POOL", 1)
     rows = pick(sorted_table, size).indices
     assert len(set(rows)) == size
     assert energy_ratio(points_of(sorted_table), rows) < 0.25
@@ -57,7 +57,7 @@ def test_a_category_and_a_stray_word_in_the_last_row_are_seen(tmp_path):
     table = mixed_table(30_000).astype({"height": object})
     table.loc[29_999, ["height", "kind"]] = "tall", "new"
     table.to_csv(tmp_path / "late.csv", index=False)
-    selection = pick(tmp_path / "late.csv", 100, label="kind")
+    selection = pick(tmp_path / "late.csv", 100, label="kind", min_per_class=1)
     assert selection.indices[-1] == 29_999
     assert '"height" has 1 stray word, such as "tall"' in selection.to_dict()["notes"][0]
 
@@ -76,7 +76,7 @@ def test_rows_do_not_depend_on_memory_jobs_or_how_the_data_is_filed(
 
 def test_memory_is_set_aside_for_the_chosen_rows(monkeypatch):
     monkeypatch.setattr("coreset.dataset.passes.spare_bytes", lambda _: 10**8)
-    monkeypatch.setattr("coreset.dataset.job._BYTES_A_LISTED_ROW", 10**5)
+    monkeypatch.setattr("coreset.dataset.encoded._BYTES_A_LISTED_ROW", 10**5)
     assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100
     with pytest.raises(CoresetError, match="--memory 1GB is too little"):
         pick(mixed_table(2_000), 1_500, memory="1GB")

@@ -84,3 +84,38 @@ def test_the_command_writes_every_row_once(cli, tmp_path):
     assert "--force" in cli("split", "shop.csv")[2]
     assert cli("split", "shop.csv", "-o", "parts")[0] == 0
     assert len(list((tmp_path / "parts").iterdir())) == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("group", [None, np.arange(4_000) // 20])
+def test_a_rare_class_is_in_every_part_if_it_can_be(seed, group):
+    is_rare = np.arange(4_000) < (3 if group is None else 60)
+    parts = coreset.split(TABLE, 0.1, validation=0.1, label=is_rare, group=group, seed=seed)
+    assert [is_rare[parts[name]].any() for name in parts.names] == [True] * 3
+    assert [len(parts.test), len(parts.validation)] == [400, 400]
+
+
+def test_many_rare_classes_do_not_crowd_a_small_part():
+    classes = np.where(np.arange(4_000) < 3_600, 0, 1 + np.arange(4_000) % 40)
+    assert (coreset.split(TABLE, 50, label=classes).test < 3_600).sum() == 45
+
+
+@pytest.mark.parametrize(
+    ("sizes", "folds"), [([5, 9, 40, 700], [5, 9, 40, 700]), ([450] + [30] * 12, [120, 120, 120, 450])]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_folds_of_uneven_groups_are_as_even_as_they_can_be(sizes, folds, seed):
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    assert sorted(map(len, coreset.split(TABLE[: len(group)], folds=4, group=group, seed=seed).folds)) == folds
+
+
+def test_a_test_part_takes_its_share_of_large_groups():
+    sizes = np.random.default_rng(0).choice([1, 2, 30], 500, p=[0.6, 0.3, 0.1])
+    group = np.repeat(np.arange(500), sizes)
+    tests = [coreset.split(TABLE[: len(group)], group=group, seed=seed).test for seed in range(4)]
+    assert np.mean(sizes[group][np.concatenate(tests)] == 30) == pytest.approx(np.mean(sizes[group] == 30), abs=0.05)
+
+
+def test_a_group_whose_name_looks_like_nothing_stays_whole():
+    group = np.array(["null", "n/a", "?", *"abcdefg"])[np.arange(400) % 10]
+    assert sum(len(set(group[rows])) for rows in coreset.split(TABLE[:400], folds=3, group=group).folds) == 10

@@ -115,7 +115,9 @@ def test_a_column_is_found_by_name_in_any_case_or_by_position(write):
 def test_reading_a_file_imports_no_heavy_library(tmp_path):
     script = """if True:
         import sys, numpy
-        from coreset.tables import output, source, spelling
+        from coreset.tables import source
+        from coreset.tables.values import spelling
+        from coreset.tables.writing import output
         for path in sys.argv[1:]:
             table = source.open_table(path)
             cells = table.take(numpy.arange(9))["half"]

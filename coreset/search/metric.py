@@ -1,0 +1,92 @@
+"""What the search needs to know about the columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.features.numbers import uncompressed
+from coreset.features.space import Points, Space
+from coreset.search import tuning
+from coreset.search.distance import Cloud, Singles
+from coreset.search.pool import Pool
+from coreset.search.shares import Floats
+
+_POOLED = 255  # the code of all rare levels
+_WILD = 10  # a value so many times as far out as the next is taken for a mistake
+
+
+@dataclass(frozen=True)
+class Metric:
+    gaps: Singles  # for each category, the squared distance between two levels
+    stretch: Singles  # for each column of numbers, the factor in its coordinate
+    ordered_axes: list[int]  # the histograms to match: those of numbers,
+    unordered_axes: list[int]  # and those of categories
+    label_category: int | None = None  # which of the categories is the label,
+    label_coordinate: int | None = None  # or which of the coordinates
+
+    @classmethod
+    def of(cls, space: Space) -> "Metric":
+        categories = range(len(space.axes))[space.category_axes]
+        return cls(
+            np.array([axis.gap for axis in space.categories], np.float32),
+            space.stretch,
+            [axis for axis in space.searched_axes if axis not in categories],
+            [axis for axis in space.searched_axes if axis in categories],
+            next((place for place, axis in enumerate(space.categories) if axis.name == space.label), None),
+            next((place for place, axis in enumerate(space.direct) if axis.name == space.label), None),
+        )
+
+    @property
+    def has_label(self) -> bool:
+        return self.label_category is not None or self.label_coordinate is not None
+
+    def some_axes(self, most: int) -> list[int]:
+        """The histograms to match, or an even spread of them."""
+        axes = sorted(self.ordered_axes + self.unordered_axes)
+        return axes[:: len(axes) // most + 1]
+
+    def cloud(self, coordinates: Singles, levels: NDArray[np.uint16], mass: Floats) -> Cloud:
+        """`mass` is the subset rows that each row stands for."""
+        codes = np.empty(levels.shape, np.uint8)
+        for category, level in enumerate(levels):
+            codes[category] = pooled_codes(np.bincount(level, mass)).take(level)
+        return Cloud(np.ascontiguousarray(coordinates), codes, self.gaps)
+
+    def common_cloud(self, points: Points | Pool) -> Cloud:
+        """With codes that mean the same in any batch. Levels that the model does not name are one."""
+        return Cloud(points.coordinates, np.minimum(points.levels, _POOLED).astype(np.uint8), self.gaps)
+
+    def farness(self, coordinates: Singles) -> Singles:
+        """For each row, 1 or more: how far into a tail its most extreme number lies."""
+        farthest = np.full(coordinates.shape[1], tuning.TAIL_START, np.float32)
+        for values, stretch in zip(coordinates, self.stretch, strict=False):
+            np.maximum(farthest, np.abs(values) / stretch, out=farthest)
+        return farthest / np.float32(tuning.TAIL_START)
+
+    def tails(self, coordinates: Singles) -> Singles:
+        """For each long tail of a column, how far into it each row lies, in standard deviations.
+
+        The first line marks the far rows, or many of the less far would stand in for the farthest.
+        """
+        found = [(self.farness(coordinates) > 2) * 4 * tuning.TAIL_START]
+        for values, stretch in zip(coordinates, self.stretch, strict=False):
+            for scores in (values / stretch, -values / stretch):
+                if scores.max() > 2 * tuning.TAIL_START:
+                    found.append(_tamed(uncompressed(scores.clip(tuning.TAIL_START))) - tuning.TAIL_START)
+        return np.array(found, np.float32)
+
+
+def pooled_codes(owed: Floats) -> NDArray[np.uint8]:
+    """A code for each level. Those that are owed under one row share one, or none of them would ever be picked."""
+    common = np.flatnonzero(owed >= 1)
+    common = common[np.argsort(-owed[common], kind="stable")[:_POOLED]]
+    codes = np.full(len(owed), _POOLED, np.uint8)
+    codes[common] = np.arange(len(common))
+    return codes
+
+
+def _tamed(scores: Singles) -> Singles:
+    """No subset can match a total that a wild value rules, and trying would fill it with outliers."""
+    far = np.sort(np.append(scores[scores > tuning.TAIL_START], tuning.TAIL_START))
+    return scores.clip(max=far[:-1][far[1:] > _WILD * far[:-1]].min(initial=np.inf))

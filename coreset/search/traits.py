@@ -1,0 +1,53 @@
+"""What makes a row hard for a model.
+
+Energy alone favours rows in the midst of their neighbours, which models find easy. Matching the histograms of these
+traits keeps the hard rows' share, so that a model's score on the coreset is close to its score on the parent.
+"""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.runtime.parallel import in_threads
+from coreset.search import tuning
+from coreset.search.cutting import cut
+from coreset.search.distance import Cloud, Singles
+from coreset.search.metric import Metric
+from coreset.search.pool import Pool
+from coreset.search.shares import Ints, order_by, run_starts
+from coreset.search.survey import Survey, survey
+
+_PIECE_ROWS = 4_096  # among which a row's neighbours are sought
+_MOST_DIMENSIONS = 64  # the rest hardly change who they are
+
+
+def isolation(found: Survey) -> Singles:
+    """How far each candidate's neighbours are."""
+    return found.apart[:, : tuning.NEIGHBOURS].mean(1)
+
+
+def disagreement(pool: Pool, cloud: Cloud, metric: Metric, random: np.random.Generator, jobs: int) -> Singles:
+    """How far each row's label is from those of its neighbours, which are found without the label."""
+    coordinates, gaps = cloud.coordinates.copy(), cloud.gaps.copy()
+    if metric.label_category is not None:
+        labels = pool.levels[metric.label_category]
+        gaps[metric.label_category] = 0
+    else:
+        labels = cloud.coordinates[metric.label_coordinate]
+        coordinates[metric.label_coordinate] = 0
+    blind = Cloud(coordinates, cloud.codes, gaps).leading(_MOST_DIMENSIONS)
+    piece = cut(blind, np.ones(len(pool)), _PIECE_ROWS, random)
+    order = order_by(piece, random.random(len(piece)))
+    pieces = np.split(order, run_starts(piece[order])[1:])
+    found = np.empty(len(pool), np.float32)
+    found[order] = np.concatenate(list(in_threads(partial(_disagreement_in, blind, labels), pieces, jobs, len(pieces))))
+    return found
+
+
+def _disagreement_in(cloud: Cloud, labels: Singles | NDArray[np.uint16], places: Ints) -> Singles:
+    """The nearer a neighbour, the more it counts."""
+    neighbours = survey(cloud.take(places), np.zeros(len(places)), len(places)).neighbours
+    weights = 1 / np.arange(1, neighbours.shape[1] + 1, dtype=np.float32)
+    theirs, ours = labels[places][neighbours], labels[places, None]
+    return np.abs((theirs - ours if labels.dtype == np.float32 else theirs != ours) @ weights) / weights.sum()

@@ -1,0 +1,120 @@
+"""The subset itself: the best trial as it is or refined, or a sample with known chances."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from coreset.dataset.encoded import EncodedParent
+from coreset.dataset.parts import Part
+from coreset.model.reference import Counts
+from coreset.runtime.progress import advance
+from coreset.search import tuning
+from coreset.search.cells import spread_sample, thin
+from coreset.search.metric import Metric
+from coreset.search.pool import Pool, join
+from coreset.search.refining import Goal, refine
+from coreset.selection.planning import PartitionQuota, Plan
+from coreset.selection.subset import Recorder, Subset, collect
+from coreset.selection.target import Target
+from coreset.selection.trials import Trials
+from coreset.selection.weighting import axes_to_mend
+
+_ROUND_VALUES, _ROUND_ROWS = 10_000_000, (40_000, 300_000)  # what the search holds at once
+# The divergence must not end above the best trial's. Each goal holds the latent axes more tightly than the last.
+_GOALS = (Goal(), Goal(latent_stress=16), Goal(keeps_latent=True))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """All that the ways of choosing start from."""
+
+    parent: EncodedParent
+    plan: Plan
+    trials: Trials
+    target: Target | None = None
+
+    @property
+    def recorder(self) -> Recorder:
+        census = self.plan.census
+        return Recorder(self.parent.reference, len(census.class_names), axes_to_mend(self.parent.metric, self.plan))
+
+
+def best_trial(choice: Choice) -> Subset:
+    task = partial(_record_winner, choice.recorder, choice.trials.winner)
+    return collect(choice.parent.run("Collecting", task, choice.plan.partitions))
+
+
+def drawn_by_lot(choice: Choice) -> Subset:
+    """One row from each compact cell, so that every row has a known chance."""
+    task = partial(_record_spread, choice.recorder, choice.parent.metric, choice.parent.passes.inner_jobs)
+    return collect(choice.parent.run("Drawing", task, choice.plan.partitions))
+
+
+def refined(choice: Choice) -> Subset:
+    """The best trial, improved by swaps until it looks like the reference."""
+    for goal in _GOALS:
+        subset = collect(_refine_in_rounds(choice, goal))
+        if choice.trials.are_beaten_by(subset.counts):
+            break
+    return replace(subset, is_refined=True)
+
+
+def balanced(choice: Choice) -> Subset:
+    """Only the columns are matched. No row is chosen for being near another, so no model is flattered."""
+    return collect(_refine_in_rounds(choice, Goal(is_joint=False)))
+
+
+def _refine_in_rounds(choice: Choice, goal: Goal) -> Iterator[Subset]:
+    """Partitions are thinned to candidates, and as many as the search can hold are refined together, in a round."""
+    parent, partitions, size = choice.parent, choice.plan.partitions, choice.plan.demand.size
+    space = parent.reference.space
+    room = float(np.clip(_ROUND_VALUES // max(1, space.dimensions + len(space.axes) // 2), *_ROUND_ROWS))
+    factor = max(tuning.POOL_FACTOR, tuning.LEAST_POOL / size)
+    rounds = min(len(partitions), ceil(min(parent.parent.table.row_count, factor * size) / room))
+    # Thinning is better done across partitions, so each passes on as many rows as there is room for.
+    first_factor = factor if len(partitions) == 1 else max(factor, room / 2 / size)
+    task = partial(_candidates, parent.metric, choice.trials.winner, first_factor, parent.passes.inner_jobs)
+    pools = parent.run("Thinning" if rounds == 1 else "Refining", task, partitions)
+    for numbers in np.array_split(np.arange(len(partitions)), rounds):
+        pool = join([next(pools) for _ in numbers])
+        random = partitions[numbers[0]].random(2)
+        if rounds == 1:
+            advance("Refining")
+        if pool.drawn.any():
+            pool = thin(pool, parent.metric, factor, random, parent.jobs)
+            pool, wanted = _with_reference(choice, pool, is_only_round=rounds == 1)
+            pool = replace(pool, drawn=refine(pool, parent.metric, wanted, goal, random, parent.jobs))
+        yield choice.recorder(pool)
+    next(pools, None)  # so that the pass ends
+
+
+def _with_reference(choice: Choice, pool: Pool, is_only_round: bool) -> tuple[Pool, Counts]:
+    """The pool with the rows to match, and the frequency vectors to reach, as rows of the subset."""
+    rows, reference = pool.drawn.sum() + pool.pinned.sum(), choice.parent.reference
+    if choice.target:
+        pool = join([replace(pool, mass=np.zeros(len(pool))), choice.target.pool(choice.plan, pool, is_only_round)])
+    wanted = choice.trials.wanted if is_only_round else reference.count(pool.bins, pool.latent, pool.mass)
+    return pool, wanted.scaled(rows)
+
+
+def _winner_in(winner: int, part: Part, quota: PartitionQuota) -> Pool:
+    pool = quota.pool(part)
+    pool.drawn[quota.lottery(part).draw(winner)] = True
+    return pool
+
+
+def _candidates(metric: Metric, winner: int, factor: float, jobs: int, part: Part, quota: PartitionQuota) -> Pool:
+    return thin(_winner_in(winner, part, quota), metric, factor, quota.random(1), jobs)
+
+
+def _record_winner(record: Recorder, winner: int, part: Part, quota: PartitionQuota) -> Subset:
+    return record(_winner_in(winner, part, quota))
+
+
+def _record_spread(record: Recorder, metric: Metric, jobs: int, part: Part, quota: PartitionQuota) -> Subset:
+    pool, (cell, chance) = quota.pool(part), quota.draws(part)
+    pool.drawn[spread_sample(replace(pool, stratum=cell), metric, chance, quota.random(1), jobs)] = True
+    return record(pool)

@@ -1,0 +1,52 @@
+"""What a selection's summary must say of its weights and its shares."""
+
+import numpy as np
+
+from coreset.dataset.roles import Roles
+from coreset.divergence.measures import shares
+from coreset.search.shares import Floats
+from coreset.selection.planning import Plan
+from coreset.selection.subset import Subset
+from coreset.tables.table import counted
+
+_FEW_IN_CLASS = 10
+_MUCH_MISPLACED = 0.02
+
+
+def weight_notes(plan: Plan, weights: Floats, misplaced: float) -> list[str]:
+    notes = []
+    are_even = weights.min() == weights.max()
+    if plan.demand.by_lot:
+        notes.append(_promise(plan, "scores" if are_even else "weighted scores"))
+    if not are_even:
+        cause = "The class shares are bent on purpose" if plan.quotas.bent else "The rows do not count equally"
+        notes.append(f"{cause}. --write-weights NAME adds the weights that a mean over them needs.")
+    if misplaced > _MUCH_MISPLACED:
+        notes.append(f"No chosen row can stand for {misplaced:.0%} of the data, so even weighted means are off.")
+    return notes
+
+
+def _promise(plan: Plan, scores: str) -> str:
+    """A sample by lot speaks only for the rows that had a chance."""
+    marks, strata = plan.census.marks, plan.quotas.strata
+    drawn = "The rows were drawn by lot from compact cells"
+    if marks.tilt:
+        return f"{drawn}, by chances that only approximate the target, so scores on them may be off."
+    if (plan.quotas.shares < 1e-6)[strata.free > 0].any():
+        return f"{drawn}, but the kept rows leave some classes no place, so scores on them may be off. Raise --size."
+    if len(marks.excluded):
+        excluded = counted(len(marks.excluded), "excluded row")
+        return f"{drawn}. Their {scores} stand for the data without its {excluded}, and not for the whole."
+    return f"{drawn}, so {scores} on them are unbiased."
+
+
+def share_notes(plan: Plan, subset: Subset, roles: Roles) -> list[str]:
+    notes, class_rows = [], plan.census.class_rows
+    if len(subset.rows) != plan.demand.size:
+        notes.append(f"Whole groups give {counted(len(subset.rows), 'row')} where {plan.demand.size:,} were asked for.")
+    if roles.group and (miss := np.abs(shares(subset.class_rows) - shares(class_rows)).max()) > _MUCH_MISPLACED:
+        notes.append(f"Whole groups leave a class's share {100 * miss:.1f} points off.")
+    few = int(((subset.class_rows < _FEW_IN_CLASS) & (subset.class_rows < class_rows)).sum())
+    if few and roles.keys and not roles.group:
+        notes.append(f"{few:,} of the classes got under {_FEW_IN_CLASS} rows. --min-per-class N gives each more.")
+    return notes

@@ -1,0 +1,57 @@
+"""Weights under which the subset's means are the reference's.
+
+A row's weight is its own over its chance (Horvitz and Thompson, 1952). Kept and excluded rows and a target leave parts
+of the reference with too little chance, so a subset for likeness is then raked to the reference's histograms (Deming
+and Stephan, 1940).
+"""
+
+import numpy as np
+
+from coreset.model.reference import Counts
+from coreset.search.metric import Metric
+from coreset.search.shares import Floats, Ints
+from coreset.selection.planning import Plan
+from coreset.selection.subset import Subset
+
+_MOST_AXES, _MOST_GROUPS, _ROWS_A_GROUP, _ROUNDS = 64, 20, 20, 8
+_LEAST_WEIGHT = 1e-9  # so that a kept row of no weight can still stand in where there is no other
+
+
+def axes_to_mend(metric: Metric, plan: Plan) -> list[int]:
+    marks = plan.census.marks
+    if plan.demand.by_lot or not (len(marks.pinned) or len(marks.excluded) or marks.tilt):
+        return []
+    return metric.some_axes(_MOST_AXES)
+
+
+def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) -> tuple[Floats, float]:
+    """Weights with a mean of 1, and the largest share of the reference that they leave misplaced on any axis."""
+    axes = axes_to_mend(metric, plan)
+    if not axes:
+        is_even = subset.weights.min() == subset.weights.max()
+        return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
+    wanted = reference.scaled(len(subset.rows)).columns
+    margins = [
+        _margin(bins, wanted[axis], axis in metric.ordered_axes) for bins, axis in zip(subset.bins, axes, strict=True)
+    ]
+    return _raked(subset.weights + _LEAST_WEIGHT, margins)
+
+
+def _margin(bins: Ints, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]:
+    """Each row's group of bins, and each group's wanted rows. Thin groups would make the weights wild."""
+    rows = max(_ROWS_A_GROUP, len(bins) / _MOST_GROUPS)
+    order = np.arange(len(wanted)) if is_ordered else np.argsort(-wanted, kind="stable")
+    group = np.empty(len(wanted), np.int64)
+    group[order] = (np.cumsum(wanted[order]) - wanted[order] / 2) // rows
+    group = group.clip(max=max(0, int(len(bins) // rows) - 1))
+    return group[bins], np.bincount(group, wanted)
+
+
+def _raked(weights: Floats, margins: list[tuple[Ints, Floats]]) -> tuple[Floats, float]:
+    for _ in range(_ROUNDS):
+        for group, wanted in margins:
+            weights = weights * (wanted / np.maximum(np.bincount(group, weights, len(wanted)), 1e-300))[group]
+            weights += _LEAST_WEIGHT
+    weights /= weights.mean()
+    misplaced = (np.abs(np.bincount(group, weights, len(wanted)) - wanted).sum() / 2 for group, wanted in margins)
+    return weights, float(max(misplaced) / len(weights))
