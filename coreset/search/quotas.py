@@ -71,6 +71,8 @@ def allot(strata: Strata, demand: Demand, random: np.random.Generator) -> Quotas
     pooled, joins = strata.merged(keys)
     shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)
     rows = _round_by_class(shares, pooled.classes, random)
+    if bent and not demand.by_lot:  # so that the weights restore each class's share exactly
+        shares = share_out(shares, pooled.classes, np.bincount(pooled.classes, rows), most=pooled.free)
     if len(keys) > 1 and not demand.by_lot:
         rows = _round_to_margins(shares, pooled.keys, np.bincount(pooled.classes, rows), random)
     return Quotas(pooled, joins, shares, rows, class_shares, bent)

@@ -20,7 +20,7 @@ from coreset.selection.planning import PartitionQuota, Plan
 from coreset.selection.subset import Recorder, Subset, collect
 from coreset.selection.target import Target
 from coreset.selection.trials import Trials
-from coreset.selection.weighting import axes_to_mend
+from coreset.selection.weighting import axes_to_mend, crowding
 
 _ROUND_VALUES, _ROUND_ROWS = 10_000_000, (40_000, 300_000)  # what the search holds at once
 # The divergence must not end above the best trial's. Each goal holds the latent axes more tightly than the last.
@@ -96,8 +96,14 @@ def _with_reference(choice: Choice, pool: Pool, is_only_round: bool) -> tuple[Po
     rows, reference = pool.drawn.sum() + pool.pinned.sum(), choice.parent.reference
     if choice.target:
         pool = join([replace(pool, mass=np.zeros(len(pool))), choice.target.pool(choice.plan, pool, is_only_round)])
-    wanted = choice.trials.wanted if is_only_round else reference.count(pool.bins, pool.latent, pool.mass)
-    return pool, wanted.scaled(rows)
+    wanted = (choice.trials.wanted if is_only_round else reference.count(pool.bins, pool.latent, pool.mass)).scaled(
+        rows
+    )
+    if pool.pinned.any():
+        spare = crowding(pool, wanted, choice.parent.metric)
+        pool = replace(pool, mass=pool.mass * (1 - spare.sum() / rows) + spare)
+        wanted = wanted.scaled(rows - spare.sum()) + reference.count(pool.bins, pool.latent, spare)
+    return pool, wanted
 
 
 def _winner_in(winner: int, part: Part, quota: PartitionQuota) -> Pool:

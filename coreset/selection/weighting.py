@@ -5,10 +5,14 @@ of the reference with too little chance, so a subset for likeness is then raked 
 and Stephan, 1940).
 """
 
+from itertools import starmap
+
 import numpy as np
 
+from coreset.divergence.counting import Bins
 from coreset.model.reference import Counts
 from coreset.search.metric import Metric
+from coreset.search.pool import Pool
 from coreset.search.shares import Floats, Ints
 from coreset.selection.planning import Plan
 from coreset.selection.subset import Subset
@@ -30,20 +34,37 @@ def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) ->
     if not axes:
         is_even = subset.weights.min() == subset.weights.max()
         return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
-    wanted = reference.scaled(len(subset.rows)).columns
-    margins = [
-        _margin(bins, wanted[axis], axis in metric.ordered_axes) for bins, axis in zip(subset.bins, axes, strict=True)
-    ]
+    margins = _margins(subset.bins, reference.scaled(len(subset.rows)), axes, metric)
     return _raked(subset.weights + _LEAST_WEIGHT, margins)
 
 
-def _margin(bins: Ints, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]:
+def crowding(pool: Pool, wanted: Counts, metric: Metric) -> Floats:
+    """For each row, the part of it that is pinned beyond what its region is owed. No other row should make up for it.
+
+    They could only by leaving some region empty, and then no weights would be true.
+    """
+    axes, pinned = metric.some_axes(_MOST_AXES), np.flatnonzero(pool.pinned)
+    spare = np.zeros(len(pool))
+    owed = np.full(len(pinned), np.inf)
+    for group, rows in _margins(pool.bins[:, pinned][axes], wanted, axes, metric):
+        owed = np.minimum(owed, rows[group] / np.bincount(group)[group])
+    for _ in range(_ROUNDS):
+        spare[pinned] = 1 - np.minimum(1, owed * (1 - spare.sum() / wanted.rows))
+    return spare
+
+
+def _margins(bins: Bins, wanted: Counts, axes: list[int], metric: Metric) -> list[tuple[Ints, Floats]]:
+    found = zip(bins, wanted.columns[axes], np.isin(axes, metric.ordered_axes), strict=True)
+    return list(starmap(_margin, found))
+
+
+def _margin(bins: Bins, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]:
     """Each row's group of bins, and each group's wanted rows. Thin groups would make the weights wild."""
-    rows = max(_ROWS_A_GROUP, len(bins) / _MOST_GROUPS)
+    rows = max(_ROWS_A_GROUP, wanted.sum() / _MOST_GROUPS)
     order = np.arange(len(wanted)) if is_ordered else np.argsort(-wanted, kind="stable")
     group = np.empty(len(wanted), np.int64)
     group[order] = (np.cumsum(wanted[order]) - wanted[order] / 2) // rows
-    group = group.clip(max=max(0, int(len(bins) // rows) - 1))
+    group = group.clip(max=max(0, int(wanted.sum() / rows + 1e-6) - 1))
     return group[bins], np.bincount(group, wanted)
 
 

@@ -85,10 +85,12 @@ def test_the_default_encoder_gives_a_refined_subset_that_is_as_close():
 @pytest.mark.parametrize("purpose", ["likeness", "evaluation"])
 @pytest.mark.parametrize("kept", [60, 250])
 def test_kept_rows_do_not_sway_a_weighted_mean_even_of_what_no_column_shows(purpose, kept):
-    table, is_wrong = mixed_table(3_000), np.random.default_rng(1).random(3_000) < 0.13
-    options = {"purpose": purpose, "keep_rows": np.flatnonzero(is_wrong)[:kept]}
-    means = [weighted_mean(is_wrong, pick(table, 500, seed=seed, **options)) for seed in range(8)]
-    assert np.mean(means) == pytest.approx(is_wrong.mean(), abs=0.015)
+    errors = []
+    for seed in range(8):
+        is_wrong = np.random.default_rng(seed + 1).random(3_000) < 0.13
+        selection = pick(mixed_table(3_000), 500, seed=seed, purpose=purpose, keep_rows=np.flatnonzero(is_wrong)[:kept])
+        errors.append(weighted_mean(is_wrong, selection) - is_wrong.mean())
+    assert np.mean(errors) == pytest.approx(0, abs=0.015)
 
 
 @pytest.mark.parametrize("marked", ["keep_rows", "exclude_rows"])
@@ -129,13 +131,13 @@ def test_large_groups_keep_their_share():
     assert "asked for" not in notes_of(pick(mixed_table(len(group)), 300, group=group))
 
 
-def test_a_target_is_matched_across_rounds_of_a_sorted_parent(small_partitions, monkeypatch):
+def test_a_target_is_matched_across_rounds(small_partitions, monkeypatch):
     small_partitions(15_000)
     monkeypatch.setattr("coreset.selection.choosing._ROUND_ROWS", (6_000, 6_000))
     random = np.random.default_rng(0)
     parent, target = random.normal(size=(20_000, 3)), random.normal(0.3, 0.8, (5_000, 3))
-    rows = pick(parent[np.argsort(parent[:, 0])], 1_500, target=target).rows
-    assert ks_2samp(rows, target).statistic.max() < 0.02
+    rows = pick(parent, 1_500, target=target).rows
+    assert ks_2samp(rows, target).statistic.max() < 0.012
 
 
 def test_levels_that_a_model_does_not_name_are_still_told_apart():
