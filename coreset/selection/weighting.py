@@ -12,7 +12,7 @@ import numpy as np
 from coreset.divergence.counting import Bins
 from coreset.model.reference import Counts
 from coreset.search.metric import Metric
-from coreset.search.pool import Pool
+from coreset.search.pool import Mask, Pool
 from coreset.search.shares import Floats, Ints
 from coreset.selection.planning import Plan
 from coreset.selection.subset import Subset
@@ -35,7 +35,7 @@ def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) ->
         is_even = subset.weights.min() == subset.weights.max()
         return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
     margins = _margins(subset.bins, reference.scaled(len(subset.rows)), axes, metric)
-    return _raked(subset.weights + _LEAST_WEIGHT, margins)
+    return _raked(subset.weights + _LEAST_WEIGHT, np.isin(subset.rows, plan.census.marks.pinned), margins)
 
 
 def crowding(pool: Pool, wanted: Counts, metric: Metric) -> Floats:
@@ -68,11 +68,15 @@ def _margin(bins: Bins, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]
     return group[bins], np.bincount(group, wanted)
 
 
-def _raked(weights: Floats, margins: list[tuple[Ints, Floats]]) -> tuple[Floats, float]:
+def _raked(weights: Floats, is_pinned: Mask, margins: list[tuple[Ints, Floats]]) -> tuple[Floats, float]:
+    """Pinned rows were not drawn and may be unlike any other, so they gain weight only where no drawn row can."""
+    weights = weights / weights.mean()
     for _ in range(_ROUNDS):
         for group, wanted in margins:
-            weights = weights * (wanted / np.maximum(np.bincount(group, weights, len(wanted)), 1e-300))[group]
-            weights += _LEAST_WEIGHT
+            is_fixed = is_pinned & (np.bincount(group, ~is_pinned) > 0)[group]
+            fixed, free = (np.bincount(group, weights * rows, len(wanted)) for rows in (is_fixed, ~is_fixed))
+            factors = np.maximum(wanted - fixed, 0) / np.maximum(free, 1e-300)
+            weights = np.where(is_fixed, weights, weights * factors[group] + _LEAST_WEIGHT)
     weights /= weights.mean()
     misplaced = (np.abs(np.bincount(group, weights, len(wanted)) - wanted).sum() / 2 for group, wanted in margins)
     return weights, float(max(misplaced) / len(weights))
