@@ -3,7 +3,8 @@
     python -m benchmarks.noise --data FOLDER [alarms] [power] [curves] [scale]
 
 P is 10,000 random rows of a data set, and each Q is drawn from a pool of others. A pool is spoilt and encoded once,
-so the draws from it overlap. `curves` also writes benchmarks/results/noise.html.
+so the draws from it overlap, and only their gaps are tested: benchmarks/gate.py measures the whole verdict.
+`curves` also writes benchmarks/results/noise.html.
 """
 
 from dataclasses import replace
@@ -21,15 +22,17 @@ from sklearn.metrics import pairwise_distances
 import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
+from coreset.comparison.compare import hold_against
 from coreset.comparison.evidence import weigh
 from coreset.comparison.options import Judging
-from coreset.comparison.result import Comparison, Other
+from coreset.comparison.other import Other
+from coreset.comparison.rules import rules_for
 from coreset.comparison.surveying import surveyor_of
 from coreset.dataset.parts import Encoding
 from coreset.divergence.measures import Scorer
 from coreset.features.alignment import align
 from coreset.model.profile import Survey
-from coreset.options import Scoring
+from coreset.options import Columns, Scoring
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render
 from coreset.runtime.device import Means
@@ -78,7 +81,8 @@ class Bench:
         """For each draw, whether a move of 0.25 standard deviations is found, with its column first."""
         pool = self.pool[:CURVE_POOL_ROWS] if self.is_pixels else self.pool
         for survey in self.surveys(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
-            found = Comparison(self.model, Other("Q", (), (), self.aligned, survey), Scoring(), Judging())
+            other = Other("Q", (), (), self.aligned, survey, continuing=frozenset(), suspects={}, words={})
+            found = hold_against(self.model, other, rules_for(self.model, Judging(), Columns()), Scoring())
             yield found.p_value < FOUND and found.columns[0]["name"] == name
 
 

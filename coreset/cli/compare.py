@@ -13,7 +13,7 @@ from coreset.errors import CoresetError
 from coreset.options import Columns, Model, Resources, Scoring
 from coreset.tables.reading import Reading
 
-DRIFT = 1
+DRIFT, TOO_FEW_ROWS = 1, 3
 
 
 @with_options(Judging, Columns, Model, Scoring, Reading, Resources, without=("features",))
@@ -21,7 +21,7 @@ def compare(
     p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
     q: Annotated[list[str], typer.Argument(help="The data sets to hold against P, one for each argument.")],
     fail_on_drift: Annotated[
-        bool, typer.Option("--fail-on-drift", help="Exit with 1 on a large gap, or a lost or retyped column.")
+        bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift, and with 3 on too few rows to tell.")
     ] = False,
     fail_above: Annotated[float | None, typer.Option(metavar="X", help="Exit with 1 on a divergence above X.")] = None,
     as_json: AsJson = False,
@@ -51,6 +51,14 @@ def compare(
     if str(report) != "-":
         tell({**result.to_dict(), "report": report and str(report)}, as_json, show_comparison)
     each = result if isinstance(result, list) else [result]
-    is_above = fail_above is not None and any(own.divergence > fail_above for own in each)
-    if is_above or (fail_on_drift and result.drift):
-        raise typer.Exit(DRIFT)
+    raise typer.Exit(_exit_status(each, fail_on_drift, fail_above))
+
+
+def _exit_status(comparisons: "list[coreset.Comparison]", fail_on_drift: bool, fail_above: float | None) -> int:
+    """A few rows diverge far by chance, so their divergence is no sign of drift."""
+    if fail_on_drift and any(found.drift for found in comparisons):
+        return DRIFT
+    if fail_above is not None and any(found.enough_rows and found.divergence > fail_above for found in comparisons):
+        return DRIFT
+    is_gate = fail_on_drift or fail_above is not None
+    return TOO_FEW_ROWS if is_gate and not all(found.enough_rows for found in comparisons) else 0

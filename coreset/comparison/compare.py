@@ -6,19 +6,22 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
-from coreset.comparison.fit import fit_data, is_model, open_model
+from coreset.comparison.evidence import weigh
+from coreset.comparison.findings import judge_columns
+from coreset.comparison.fit import is_model, load_or_fit
 from coreset.comparison.fitted import FittedModel
+from coreset.comparison.learnt import judge_learnt_axes
 from coreset.comparison.options import Judging
-from coreset.comparison.result import Comparison, Comparisons, Other
-from coreset.comparison.surveying import surveyor_of
+from coreset.comparison.other import Other, read_other
+from coreset.comparison.result import Comparison, Comparisons
+from coreset.comparison.rules import Rules, rules_for
+from coreset.comparison.sides import Sides
+from coreset.comparison.verdict import reach_verdict
 from coreset.dataset.parent import open_parent
-from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
-from coreset.features.alignment import align
 from coreset.options import Columns, Model, Resources, Scoring, sort_options
-from coreset.report.columns import stray_notes
-from coreset.runtime.device import Means, means_of
+from coreset.runtime.device import means_of
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
@@ -33,54 +36,61 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     """Hold `q` against `p`. With several of them, the result is a list.
 
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of
-    `coreset compare` is a keyword, such as `tolerance=0.05`. `measure` may be a function of two frequency vectors.
-    `features`, and a `label` that is no column, take a list with an array for each data set.
+    `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
+    of two frequency vectors. `features`, and a `label` that is no column, take a list with an array for each data set.
     """
     columns, model, scoring, judging, reading, resources = sort_options(options, *OPTIONS)
-    others, is_saved = [q, *more], is_model(p)
-    if models := [own for own in others if is_model(own)]:
-        raise CoresetError(f"{models[0]} is a model, which can stand only for the first data set. Name it first.")
-    joined = _arrays_for_each(columns, len(others) + (not is_saved))
+    others = [q, *more]
+    parent_columns, other_columns = _columns_for_each(columns, p, others)
     with running(resources):
-        tables = _open_in_turn(others, joined[-len(others) :], reading)
-        if is_saved:
-            parent = open_model(p, columns, model)
-        else:
-            parent = fit_data(p, replace(columns, **joined[0]), model, reading, resources)
-        scoring, means = scoring.under(Model(preset=parent.reference.options["preset"])), means_of(model, resources)
-        found = [Comparison(parent, _read(parent, table, means, resources), scoring, judging) for table in tables]
+        tables = _open_in_turn(others, other_columns, reading)
+        parent = load_or_fit(p, parent_columns, model, reading, resources)
+        rules = rules_for(parent, judging, columns)
+        counted = (read_other(parent, table, means_of(model, resources), resources) for table in tables)
+        found = [hold_against(parent, other, rules, scoring) for other in counted]
     return Comparisons(found) if more else found[0]
 
 
+def hold_against(parent: FittedModel, other: Other, rules: Rules, scoring: Scoring) -> Comparison:
+    evidence = weigh(parent.reference, other.survey, other.unread)
+    sides = Sides(parent, other, evidence, rules)
+    columns = judge_columns(sides)
+    learnt = judge_learnt_axes(sides, columns)
+    wanted = [column for column in columns if column.name not in rules.ignored]
+    verdict = reach_verdict(sides, wanted, learnt)
+    return Comparison(sides, wanted, learnt, verdict, scoring)
+
+
+def _columns_for_each(columns: Columns, p: Any, others: Sequence[Any]) -> tuple[Columns, list[Columns]]:
+    """The parent's options, and each other's: only the arrays that are joined to it as further columns."""
+    if is_model(p):
+        return columns, [Columns(**arrays) for arrays in _arrays_for_each(columns, len(others))]
+    first, *rest = _arrays_for_each(columns, 1 + len(others))
+    return replace(columns, **first), [Columns(**arrays) for arrays in rest]
+
+
 def _arrays_for_each(columns: Columns, count: int) -> list[dict[str, Any]]:
-    """What is joined to each data set as further columns."""
     given = {"features": columns.features, "label": columns.label if _is_array(columns.label) else None}
-    arrays = {name: own if isinstance(own, list | tuple) else [own] for name, own in given.items() if own is not None}
-    for name, own in arrays.items():
-        if len(own) != count:
-            raise CoresetError(f"--{name} needs an array for each data set, in their order: {count}, not {len(own):,}.")
-    return [{name: own[place] for name, own in arrays.items()} for place in range(count)]
+    lists = {name: _as_list(value) for name, value in given.items() if value is not None}
+    for name, arrays in lists.items():
+        if len(arrays) != count:
+            raise CoresetError(
+                f"--{name} needs an array for each data set, in their order: {count}, not {len(arrays):,}."
+            )
+    return [{name: arrays[place] for name, arrays in lists.items()} for place in range(count)]
 
 
 def _is_array(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | Path)
 
 
-def _open_in_turn(others: Sequence[Any], joined: list[dict[str, Any]], reading: Reading) -> Iterator[Table]:
+def _as_list(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _open_in_turn(others: Sequence[Any], columns: list[Columns], reading: Reading) -> Iterator[Table]:
     """The first is opened at once, so that a wrong name costs no training. An open table may hold memory."""
-    tables = (open_parent(own, reading, Columns(**arrays)).table for own, arrays in zip(others, joined, strict=True))
+    if models := [other for other in others if is_model(other)]:
+        raise CoresetError(f"{models[0]} is a model, which can stand only for the first data set. Name it first.")
+    tables = (open_parent(other, reading, joined).table for other, joined in zip(others, columns, strict=True))
     return chain([next(tables)], tables)
-
-
-def _read(parent: FittedModel, table: Table, means: Means, resources: Resources) -> Other:
-    aligned = align(parent.reference.space, table)
-    if not aligned.sources and not aligned.retyped:
-        wanted = parent.reference.space.matched[0].name
-        raise CoresetError(
-            f'{table.name} has none of the columns of {parent}, such as "{wanted}". '
-            "Columns are matched by name, so check --header and --separator."
-        )
-    encoding = Encoding(table, replace(parent.reference, space=aligned.space), aligned.sources, means)
-    profile = parent.reference.profiled
-    survey, strays, _ = surveyor_of(encoding, profile.edges, profile.centres).survey(resources)
-    return Other(table.name, table.paths, [*table.notes, *stray_notes(strays)], aligned, survey)

@@ -6,16 +6,18 @@ from typing import Any
 
 from coreset.comparison.fitted import FittedModel
 from coreset.comparison.surveying import take_profile
-from coreset.dataset.parent import load_or_learn, open_parent
+from coreset.dataset.parent import Fitted, load_or_learn, open_parent
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
 from coreset.features.space import Strays
+from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
 from coreset.options import Columns, Model, Resources, flag_of, sort_options
-from coreset.report.columns import stray_notes
+from coreset.report.columns import stray_notes, tag_notes
 from coreset.runtime.device import means_of
 from coreset.tables.reading import Reading
+from coreset.tables.table import Table
 
 
 def fit(data: Any, **options: Any) -> FittedModel:
@@ -28,34 +30,47 @@ def fit(data: Any, **options: Any) -> FittedModel:
     if is_model(data):
         raise CoresetError(f"{data} is a model already. Name the data to fit.")
     with running(resources):
-        return fit_data(data, columns, model, reading, resources)
+        return _fit_data(data, columns, model, reading, resources)
 
 
 def is_model(data: Any) -> bool:
     return isinstance(data, FittedModel) or (isinstance(data, str | Path) and is_model_file(Path(data)))
 
 
-def fit_data(data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources) -> FittedModel:
-    """A model that `select` has cached lacks the profile. It gains one here, with no training."""
+def load_or_fit(data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources) -> FittedModel:
+    if is_model(data):
+        return _open_model(data, columns, model)
+    return _fit_data(data, columns, model, reading, resources)
+
+
+def _fit_data(data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources) -> FittedModel:
     parent = open_parent(data, reading, columns)
-    table, fitted = parent.table, load_or_learn(parent, model, resources)
-    reference, strays = fitted.reference, Strays()
-    if reference.profile is None:
-        encoding = Encoding(table, reference, fitted.sources, means_of(model, resources))
-        profile, strays = take_profile(encoding, resources)
-        reference = fitted.keep(replace(reference, profile=profile), resources)
+    table = parent.table
+    fitted = load_or_learn(parent, model, resources)
+    reference, strays = _with_profile(fitted, table, model, resources)
     # `select` may or may not have left its own counts, and a saved file must not depend on that.
     reference = replace(reference, counts=None, options=reference.options | {"given": _shaping(columns, model)})
-    return FittedModel(reference, table.name, table.paths, fitted.cached, [*table.notes, *stray_notes(strays)])
+    notes = [*table.notes, *stray_notes(strays), *tag_notes(reference.space.columns)]
+    return FittedModel(reference, table.name, table.paths, fitted.cached, notes)
 
 
-def open_model(saved: FittedModel | Path | str, columns: Columns, model: Model) -> FittedModel:
-    """Options that shape a model come too late for this one, unless they are those that it was fitted with."""
+def _with_profile(fitted: Fitted, table: Table, model: Model, resources: Resources) -> tuple[Reference, Strays]:
+    """A model that `select` has cached lacks the profile. It gains one here, with no training."""
+    reference = fitted.reference
+    if reference.profile and reference.profile.sketches:
+        return reference, Strays()
+    encoding = Encoding(table, reference, fitted.sources, means_of(model, resources))
+    profile, strays = take_profile(encoding, resources)
+    return fitted.keep(replace(reference, profile=profile), resources), strays
+
+
+def _open_model(saved: FittedModel | Path | str, columns: Columns, model: Model) -> FittedModel:
+    """Options that shape a model come too late for this one, unless it was fitted with them or they only leave out."""
     if not isinstance(saved, FittedModel):
         saved = FittedModel(load_reference(Path(saved)), str(saved), [Path(saved)], cached=True)
     if saved.reference.profile is None:
         raise CoresetError(f"{saved} holds no counts to compare with. Make a model with: coreset fit DATA")
-    for flag, value in _shaping(columns, model).items():
+    for flag, value in _shaping(replace(columns, ignore=(), drop=()), model).items():
         if saved.reference.options.get("given", {}).get(flag) != value:
             raise CoresetError(f"{flag} shapes a model, and {saved} was fitted otherwise. Give it to coreset fit.")
     return saved

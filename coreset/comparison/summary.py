@@ -1,25 +1,86 @@
 """A comparison's summary, and a fitted model's, for the terminal."""
 
+from collections import Counter
 from typing import Any
 
+from coreset.comparison.sides import DRIFTING
+from coreset.comparison.verdict import DRIFT, PASS, TOO_FEW_ROWS
 from coreset.report.terminal import bar, column_lines, grid, lines, listing, plain, show
 
-_WORST, _MOST_AXES = 5, 8
+_WORST, _MOST_AXES, _LONGEST_NAME = 5, 8, 26
+_OUTCOMES = {DRIFT: "drifted", TOO_FEW_ROWS: "had too few rows to tell", PASS: "passed"}
 _RANDOM = {"separate": "random new rows", "subset": "random rows of P"}
+OVERVIEW_HEADER = ("Q", "Rows", "Outcome", "Divergence", "Where")
 
 
 def show_comparison(facts: dict[str, Any]) -> None:
-    for own in facts.get("comparisons", [facts]):
-        sections = [
-            ("Data", lines(f"{side.upper()}: {data_line(own[side])}" for side in "pq")),
-            ("Divergence", grid(_scale_rows(own), right=[1])),
-            ("Axes", grid(_axis_rows(own), right=[1])),
-            ("Columns", grid(_column_rows(own))),
-            ("Note", lines(notes_of(own))),
-        ]
-        show(own["verdict"], sections)
+    if "comparisons" in facts:
+        _show_several(facts)
+    else:
+        _show_one(facts)
     if facts.get("report"):
         show(f"Wrote {facts['report']}", [])
+
+
+def _show_one(facts: dict[str, Any]) -> None:
+    sections = [
+        ("Data", lines(f"{side.upper()}: {data_line(facts[side])}" for side in "pq")),
+        ("Divergence", grid(_scale_rows(facts), right=[1])),
+        ("Axes", grid(_axis_rows(facts), right=[1])),
+        ("Columns", grid(_column_rows(facts))),
+        ("Note", lines(notes_of(facts))),
+    ]
+    show(facts["verdict"], sections)
+
+
+def _show_several(facts: dict[str, Any]) -> None:
+    each = facts["comparisons"]
+    notes = dict.fromkeys(_with_name(note, one["q"]["name"]) for one in each for note in one["notes"])
+    sections = [("Data", lines([f"P: {data_line(each[0]['p'])}"])), ("Note", lines(notes))]
+    show(overview_title(facts), sections, below=grid([OVERVIEW_HEADER, *overview_rows(facts)], right=[1, 3]))
+
+
+def _with_name(note: str, name: str) -> str:
+    return name + note.removeprefix("Q") if note.startswith("Q:") else note
+
+
+def overview_title(facts: dict[str, Any]) -> str:
+    each = facts["comparisons"]
+    outcomes = Counter(one["outcome"] for one in each)
+    counts = ", ".join(f"{outcomes[outcome]:,} {words}" for outcome, words in _OUTCOMES.items() if outcomes[outcome])
+    not_judged = list(dict.fromkeys(name for one in each for name in one["not_judged"]))
+    return f"Of {len(each):,} data sets, {counts}." + (f" Not judged: {listing(not_judged)}." if not_judged else "")
+
+
+def overview_of(facts: dict[str, Any]) -> list[dict[str, Any]]:
+    """A row for each of several comparisons."""
+    return [
+        {
+            "name": one["q"]["name"],
+            "rows": one["q"]["rows"],
+            **{key: one[key] for key in ("outcome", "divergence", "p_value", "verdict")},
+            "drifting": [column["name"] for column in one["columns"] if column["status"] in DRIFTING],
+        }
+        for one in facts["comparisons"]
+    ]
+
+
+def overview_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
+    return [
+        (_tail(row["name"]), f"{row['rows']:,}", row["outcome"], f"{row['divergence']:.6f}", _where(row))
+        for row in overview_of(facts)
+    ]
+
+
+def _tail(name: str) -> str:
+    """Files of one series differ at the end of their paths."""
+    return name if len(name) <= _LONGEST_NAME else "..." + name[3 - _LONGEST_NAME :]
+
+
+def _where(row: dict[str, Any]) -> str:
+    if row["outcome"] != DRIFT:
+        return ""
+    return listing([plain(name, 18) for name in row["drifting"]]) or "the rows as a whole"
 
 
 def data_line(side: dict[str, Any]) -> str:
@@ -34,14 +95,14 @@ def scale_of(facts: dict[str, Any]) -> dict[str, float]:
 
 def notes_of(facts: dict[str, Any]) -> list[str]:
     named = {
-        "Beyond P's range, as dates and counters go, so not judged": [
-            own["name"] for own in facts["columns"] if own["status"] == "continues"
+        "Moved on, as dates and counters do, so checked only for breakage": [
+            column["name"] for column in facts["columns"] if column["status"] == "continues"
         ],
         "Read as missing for the latent axes": [
-            own["name"] for own in facts["columns"] if own["p_value"] is None and own["kind"] != "ignored"
+            column["name"] for column in facts["columns"] if column["p_value"] is None and column["kind"] != "ignored"
         ],
         "Only in Q": facts["extra_columns"],
-        "Not compared": [f"{own['name']} ({own['reason']})" for own in facts["not_compared"]],
+        "Not compared": [f"{column['name']} ({column['reason']})" for column in facts["not_compared"]],
     }
     return [*(f"{text}: {listing(names)}." for text, names in named.items() if names), *facts["notes"]]
 
@@ -52,31 +113,31 @@ def _scale_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 
 def _axis_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """The most divergent latent axes, in their own order, then the other learnt axes."""
+    """The most divergent latent axes, in their learnt order, then the other learnt axes."""
     values, rows = facts["per_axis"], list[tuple[Any, ...]]()
     for axis in sorted(sorted(range(len(values)), key=lambda axis: -values[axis])[:_MOST_AXES]):
-        own = facts["learnt"][axis]
-        drivers = ", ".join(plain(name, 20) for name in own["drivers"])
-        finding = "" if own["status"] == "alike" else own["status"] + (f": {drivers}" if drivers else "")
+        learnt = facts["learnt"][axis]
+        drivers = ", ".join(plain(name, 20) for name in learnt["drivers"])
+        finding = "" if learnt["status"] == "alike" else learnt["status"] + (f": {drivers}" if drivers else "")
         rows.append((f"latent {axis + 1}", f"{values[axis]:.6f}", bar(values[axis], max(values), 8), finding))
-    for name, own in zip(("error", "clusters", "wide"), facts["learnt"][len(values) :], strict=False):
-        rows.append((name, f"gap {own['gap']:.2f}", "", "" if own["status"] == "alike" else own["status"]))
+    for name, learnt in zip(("error", "clusters", "wide"), facts["learnt"][len(values) :], strict=False):
+        rows.append((name, f"gap {learnt['gap']:.2f}", "", "" if learnt["status"] == "alike" else learnt["status"]))
     return rows
 
 
 def _column_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
-    columns = [own for own in facts["columns"] if own["status"] != "continues"]
-    most = max([facts["tolerance"], *(own["gap"] for own in columns)])
+    columns = [column for column in facts["columns"] if column["status"] != "continues"]
+    most = max([facts["tolerance"], *(column["gap"] for column in columns)])
     rows = [
         (
-            plain(own["name"], 18),
-            f"{own['gap']:.3f}",
-            bar(own["gap"], most, 8),
-            "within chance" if own["status"] == "alike" else f"{own['status']}: {own['change']}",
+            plain(column["name"], 18),
+            f"{column['gap']:.3f}",
+            bar(column["gap"], most, 8),
+            "within chance" if column["status"] == "alike" else f"{column['status']}: {column['change']}",
         )
-        for own in columns[:_WORST]
+        for column in columns[:_WORST]
     ]
-    differing = sum(own["status"] != "alike" for own in columns[_WORST:])
+    differing = sum(column["status"] != "alike" for column in columns[_WORST:])
     return [*rows, *([("", "", "", f"and {differing:,} more that differ")] if differing else [])]
 
 

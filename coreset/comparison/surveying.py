@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.comparison.sketching import take_sketches
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import Passes
 from coreset.divergence.counting import Bins, count_bins
@@ -20,7 +21,7 @@ from coreset.model.reference import Reference
 from coreset.options import Resources
 from coreset.tables.bridge import from_numpy
 from coreset.tables.table import within
-from coreset.tables.values.spelling import parse_numbers
+from coreset.tables.values.spelling import COMPACT, parse_numbers
 
 _LEAST_FENCED_ROWS, _LEAST_FENCED_SHARE = 10, 0.01  # a rarer value could identify someone
 _FENCE = 0.01  # standard deviations, so that rounding moves no value out
@@ -63,7 +64,8 @@ class Surveyor:
                     totals[:, place] = values.sum(where=is_finite), np.count_nonzero(is_finite)
                 if len(values) - totals[1, place] > cells[source].null_count:
                     strays |= strays_in(cells[source].filter(from_numpy(~is_finite)), column)
-                cells[source] = from_numpy(values)
+                if column.spelling.form != COMPACT:  # its seconds would be read as digits of a date again
+                    cells[source] = from_numpy(values)
         return pa.table(cells), totals, strays
 
     def count(self, bins: Bins) -> Floats:
@@ -101,7 +103,8 @@ def take_profile(encoding: Encoding, resources: Resources) -> tuple[Profile, Str
     surveyor = surveyor_of(encoding, edges, centres)
     survey, strays, bins = surveyor.survey(resources, trained)
     learnt = surveyor.count(bins[reference.learnt_axes])
-    return Profile(edges, centres, survey, learnt, _influence(reference, bins)), strays
+    sketches = take_sketches(reference.space.with_edges(edges), encoding.table)
+    return Profile(edges, centres, survey, learnt, _influence(reference, bins), sketches), strays
 
 
 def _learn_bins(encoding: Encoding, rows: NDArray[np.int64]) -> tuple[list[Floats], Matrix]:

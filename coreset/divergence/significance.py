@@ -7,7 +7,7 @@ p-values err on the high side, and more so when one sample was drawn from the ro
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, kl_div
+from scipy.special import betainc, chdtrc, kl_div
 
 from coreset.divergence.measures import Floats, Scorer, chi_square, shares
 
@@ -37,6 +37,11 @@ def single_share(parent: Floats, other: Floats, ordered: bool) -> Floats:
 def share_p_value(ours: float, theirs: float, our_total: float, their_total: float) -> float:
     """For `ours` rows of one total against `theirs` of another."""
     return float(chdtrc(1, _share_statistic(*np.array([ours, theirs, our_total, their_total]))))
+
+
+def excess_p_value(more: float, fewer: float, more_total: float, fewer_total: float) -> float:
+    """The chance that so many of the two counts' rows fall on the first side: a binomial tail, exact for rare rows."""
+    return float(betainc(more, fewer + 1, more_total / (more_total + fewer_total))) if more else 1.0
 
 
 def _share_statistic(ours: Floats, theirs: Floats, our_total: Floats, their_total: Floats) -> Floats:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.tables.table import Table
@@ -16,6 +17,7 @@ ImageCell = str | bytes
 
 # Pillow knows many more, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_LEAST_SPAN = 1 / 16  # of a type's range, which leaves 16 greys
 
 
 def open_image(cell: ImageCell, table: Table, least_side: int | None = None) -> "Image":
@@ -72,9 +74,21 @@ def _to_rgb(image: "Image") -> "Image":
     from PIL import Image
 
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        white = max(65_535 if image.mode.startswith("I") else 1, values.max())
-        image = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0).astype(float)
+        greys = _greys(values, white=65_535 if image.mode.startswith("I") else 1)
+        image = Image.fromarray(np.rint(greys * 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _greys(values: NDArray[np.float64], white: float) -> NDArray[np.float64]:
+    """From 0 to 1. Sensors seldom fill their type's range, and 8 bits of that range would leave such an image blank.
+
+    So its own range is spread over half of the greys, and its mean places them, so that brightness still shows.
+    """
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= white and (low == high or high - low >= _LEAST_SPAN * white):
+        return values / white
+    level = np.clip(np.arcsinh(values.mean()) / np.arcsinh(65_535), -1, 1)
+    return np.asarray((values - low) / (high - low or 1) / 2 + (level + 1) / 4)

@@ -10,18 +10,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
+from coreset.features.date_parts import find_date_parts
 from coreset.features.keys import MISSING, case_matters, fold
 from coreset.features.sample import Sample
+from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS, is_clock, is_counter, is_id
 from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
 from coreset.options import KINDS, Columns
 from coreset.tables.table import IMAGE_PATHS, Table
-from coreset.tables.values.spelling import Spelling
+from coreset.tables.values.spelling import COMPACT, Spelling
 
 MOST_CLASSES_BY_VALUE = 20
-_LEAST_FOR_ID = 20  # in fewer rows, being all different says nothing
-_MOST_KEYS_AS_LEVELS = 200  # a column named like an id, with more values, points to customers or orders
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|key|ssn|phone|e-?mail)$)|[a-z]I[dD]$")
+RICH_KINDS = ("text", "image", "vector")
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _TEXT = Spelling("text")
 
@@ -34,6 +34,7 @@ class Column:
     reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary", "in --features" or "by request"
     cased: bool = False  # whether letter case tells its values apart
     advancing: bool = False  # a date or a counter, which later data continues instead of repeating
+    date_part: str = ""  # which part of a date it holds, such as "month"
 
     @property
     def watched(self) -> bool:
@@ -93,7 +94,30 @@ def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
         for name in sample.table.schema.names
     ]
     spare = _spare(columns, sample, wishes)
-    return [Column(own.name, "ignored", reason=spare[own.name]) if own.name in spare else own for own in columns]
+    columns = [
+        Column(column.name, "ignored", reason=spare[column.name]) if column.name in spare else column
+        for column in columns
+    ]
+    parts = find_date_parts(sample, scalar_spellings(columns))
+    guessed = parts.keys() - {wishes.label, *wishes.kinds}
+    return [_as_date_part(column, parts[column.name]) if column.name in guessed else column for column in columns]
+
+
+def scalar_spellings(columns: Iterable[Column]) -> dict[str, Spelling]:
+    """Of the columns that are counted on an axis of their own."""
+    return {column.name: column.spelling for column in columns if column.watched and column.kind not in RICH_KINDS}
+
+
+def as_plain_number(column: Column) -> Column:
+    """A column of numbers with every guess undone: it is no id, no counter and no date, and has no sentinel."""
+    if column.spelling.kind != "number" and column.spelling.form != COMPACT:
+        return column
+    form = "" if column.spelling.form == COMPACT else column.spelling.form
+    return Column(column.name, "number", Spelling("number", column.spelling.decimal, form=form))
+
+
+def _as_date_part(column: Column, part: str) -> Column:
+    return replace(column, date_part=part, advancing=column.kind == "number")
 
 
 def _spare(columns: list[Column], sample: Sample, wishes: Wishes) -> dict[str, str]:
@@ -114,17 +138,20 @@ def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
         found = Column(name, kind, reason="binary" if kind == "ignored" else "")
     else:
         found = _describe_scalars(sample, name, asked, name in wishes.insisted or name == wishes.label)
-    if asked and asked != found.kind and not found.reason:
-        raise CoresetError(f'Column "{name}" does not read as {asked}: it holds {found.kind} values. Leave out --as.')
+    if asked and asked != found.kind and found.reason in ("", "id"):
+        held = found.reason or found.kind
+        raise CoresetError(f'Column "{name}" does not read as {asked}: it holds {held} values. Leave out --as.')
     return _as_label(sample, found) if name == wishes.label and not asked else found
 
 
 def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bool) -> Column:
     spelling = sample.spelling(name)
     if asked == "number" and spelling.kind != "number":
-        spelling = replace(spelling, kind="number")
+        spelling = replace(spelling, kind="number", form="")
         if np.isnan(sample.numbers(name, spelling)).all():
             raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
+    if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.kind == "number":
+        asked = "category"  # its type declares the numbers to be codes
     if spelling.kind in ("text", "boolean") or asked == "category":
         column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
         return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)
@@ -148,30 +175,11 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
         return replace(column, kind="ignored", reason="constant")
     if column.kind == "date":
         return replace(column, advancing=column.spelling.order != "time")
-    if len(present) < _LEAST_FOR_ID or high - low < _LEAST_FOR_ID - 1:
+    if len(present) < LEAST_FOR_ID or high - low < LEAST_FOR_ID - 1:
         return column
-    rising = bool((present[1:] >= present[:-1]).all())
-    is_named = bool(_ID_NAME.search(column.name))
-    if _is_counter(present, rising or is_named or high - low < 2 * table.row_count) or (
-        is_named and _are_keys(present)
-    ):
+    if is_id(column.name, present, table.row_count):
         return replace(column, kind="ignored", reason="id")
-    return replace(column, advancing=is_clock(low, high) or rising)
-
-
-def is_clock(low: float, high: float) -> bool:
-    """Whether numbers in this range could be recent times, in seconds since 1970 or in their thousandths."""
-    return any(9e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
-
-
-def _is_counter(values: NDArray[np.float64], is_numbered: bool) -> bool:
-    if not is_numbered or (values != np.floor(values)).any():
-        return False
-    return all(len(np.unique(some)) == len(some) for some in (values[:256], values))
-
-
-def _are_keys(values: NDArray[np.float64]) -> bool:
-    return bool((values == np.floor(values)).all()) and len(np.unique(values)) > _MOST_KEYS_AS_LEVELS
+    return replace(column, advancing=is_clock(column.name, low, high) or is_counter(present, table.row_count))
 
 
 def _describe_words(column: Column, counts: Counter[str]) -> Column:
@@ -185,13 +193,13 @@ def _describe_words(column: Column, counts: Counter[str]) -> Column:
     if np.mean([bool(_IMAGE_NAME.search(word)) and "://" not in word for word in probe]) > 0.9:
         return replace(column, kind="image")
     length = np.mean([_word_count(word) for word in probe])
-    if length >= 1.5 and distinct > rows / 2 and (rows >= _LEAST_FOR_ID or length >= 4):
+    if length >= 1.5 and distinct > rows / 2 and (rows >= LEAST_FOR_ID or length >= 4):
         return replace(column, kind="text")
     if length >= 5 and distinct > 100:
         return replace(column, kind="text")
-    is_id = rows >= _LEAST_FOR_ID and len(words) >= 0.9 * rows
-    is_id |= distinct > _MOST_KEYS_AS_LEVELS and bool(_ID_NAME.search(column.name))
-    return replace(column, kind="ignored", reason="id") if is_id else column
+    mostly_differ = rows >= LEAST_FOR_ID and len(words) >= 0.9 * rows
+    are_keys = distinct > MOST_KEYS_AS_LEVELS and bool(ID_NAME.search(column.name))
+    return replace(column, kind="ignored", reason="id") if mostly_differ or are_keys else column
 
 
 def _word_count(text: str) -> float:

@@ -17,7 +17,7 @@ from coreset.features.ngrams import fit_rarity, ngram_rows
 from coreset.features.sample import Sample
 from coreset.features.texts import is_binary, texts_of
 from coreset.runtime.device import Means
-from coreset.tables.bridge import Cells, raw_values, to_floats, whole
+from coreset.tables.bridge import Cells, from_numpy, raw_values, to_floats, whole
 from coreset.tables.table import IMAGE_PATHS, SPARSE_WIDTH, Table
 from coreset.tables.values.spelling import is_missing
 
@@ -43,7 +43,7 @@ class Embedder:
             return self._embeddings(cells, table, means)
         if pa.types.is_map(cells.type):
             return _sparse_rows(whole(cells), self.width)
-        return _dense_rows(whole(cells), self.width, name)
+        return _dense_rows(flat_lists(cells), self.width, name)
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
@@ -73,7 +73,31 @@ def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None,
         return Embedder(kind, rarity=fit_rarity(texts_of(cells)))
     if pa.types.is_map(field.type):
         return Embedder(kind, min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])))
-    return Embedder(kind, pc.max(pc.list_value_length(cells)).as_py())
+    return Embedder(kind, vector_width(cells))
+
+
+def vector_width(cells: Cells) -> int:
+    return int(pc.max(pc.list_value_length(flat_lists(cells))).as_py())
+
+
+def flat_lists(cells: Cells) -> pa.Array:
+    """Lists of lists, such as a pose's points, as one list a row."""
+    cells = whole(cells)
+    if not (_is_list(cells.type) and _is_list(cells.type.value_type)):
+        return cells
+    inner = cells.flatten()
+    offsets = _offsets(inner)[_offsets(cells)]
+    return flat_lists(pa.LargeListArray.from_arrays(from_numpy(offsets), inner.flatten()))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _offsets(lists: pa.Array) -> NDArray[np.int64]:
+    """Where each list starts among the flattened items, and where the last ends."""
+    lengths = np.nan_to_num(to_floats(pc.list_value_length(lists)))
+    return np.append(0, lengths.cumsum()).astype(np.int64)
 
 
 def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
@@ -94,14 +118,15 @@ def _linked(kind: str, name: str, table: Table) -> str:
 
 
 def nested_kind(cells: Cells) -> str:
-    """Lists of numbers of one length are vectors, and other nested values are text. Bytes may be images."""
+    """Lists of equally many numbers, at any depth, are vectors. Other nested values are text, and bytes images."""
     kind = cells.type
     if not pa.types.is_nested(kind):
         probe = cells.drop_null()[:16].to_pylist() if is_binary(kind) else []
         return "image" if 2 * sum(map(is_image, probe)) > len(probe) else "ignored"
     if pa.types.is_map(kind):
         return "vector" if kind.key_type == pa.int32() and pa.types.is_floating(kind.item_type) else "text"
-    item = getattr(kind, "value_type", pa.null())
+    cells = flat_lists(cells)
+    item = getattr(cells.type, "value_type", pa.null())
     if not (pa.types.is_floating(item) or pa.types.is_integer(item) or pa.types.is_boolean(item)):
         return "text"
     lengths = set(pc.list_value_length(cells).unique().to_pylist()) - {None, 0}

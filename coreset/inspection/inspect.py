@@ -1,7 +1,7 @@
 """`inspect`: how a data set will be read."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,23 +12,54 @@ from coreset.features.kinds import Column, describe_columns
 from coreset.features.sample import Sample
 from coreset.features.space import Strays, strays_in
 from coreset.options import Columns, sort_options
-from coreset.report.columns import column_facts, stray_notes
+from coreset.report.columns import stray_notes, tag_notes
+from coreset.report.records import Record, frame_of
+from coreset.report.terminal import column_lines
 from coreset.tables.reading import Reading
+from coreset.tables.table import counted
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 60
 
 
 @dataclass(frozen=True)
+class ColumnFacts(Record):
+    """How one column will be read."""
+
+    name: str
+    kind: str
+    reason: str | None  # why it is ignored
+    missing: float  # the share of the sample
+    examples: list[str]
+
+
+@dataclass(frozen=True, repr=False)
 class Inspection:
     data: str
     format: str
     rows: int
-    columns: list[dict[str, Any]]  # name, kind, reason, missing and examples
+    columns: list[ColumnFacts]
     notes: list[str]
+
+    def __repr__(self) -> str:
+        facts = [f"{self.data}, {counted(self.rows, 'row')}", *column_lines(list(self.columns))]
+        return f"Inspection({'; '.join([*facts, *self.notes])})"
+
+    def _repr_html_(self) -> str:
+        from coreset.inspection.page import inspection_page
+        from coreset.report.page import render
+
+        return render([inspection_page(self.to_dict())], whole=False)
+
+    def to_frame(self) -> "DataFrame":
+        """`columns` as a pandas table."""
+        return frame_of(self.columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return dict(vars(self))
+        return vars(self) | {"columns": [dict(column) for column in self.columns]}
 
 
 def inspect(data: Any, **options: Any) -> Inspection:
@@ -40,11 +71,12 @@ def inspect(data: Any, **options: Any) -> Inspection:
     described = describe_columns(sample, parent.wishes)
     for column in described:
         strays |= strays_in(sample.cells[column.name], column) if column.kind in ("number", "date") else {}
-    facts = [own | _contents(sample, column) for own, column in zip(column_facts(described), described, strict=True)]
-    return Inspection(table.name, table.format, table.row_count, facts, [*table.notes, *stray_notes(strays)])
+    facts = [_facts_of(sample, column) for column in described]
+    notes = [*table.notes, *stray_notes(strays), *tag_notes(described)]
+    return Inspection(table.name, table.format, table.row_count, facts, notes)
 
 
-def _contents(sample: Sample, column: Column) -> dict[str, Any]:
+def _facts_of(sample: Sample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing, words = cells.null_count, [str(cell) for cell in cells.drop_null()[:_EXAMPLES].to_pylist()]
@@ -55,4 +87,5 @@ def _contents(sample: Sample, column: Column) -> dict[str, Any]:
     else:
         counts = sample.counts(column.name, column.spelling)
         missing, words = counts[MISSING], [word for word, _ in counts.most_common(_EXAMPLES + 1) if word != MISSING]
-    return {"missing": missing / len(cells), "examples": [word[:_EXAMPLE_LENGTH] for word in words[:_EXAMPLES]]}
+    examples = [word[:_EXAMPLE_LENGTH] for word in words[:_EXAMPLES]]
+    return ColumnFacts(column.name, column.kind, column.reason or None, missing / len(cells), examples)

@@ -4,25 +4,35 @@ from typing import Any
 
 from coreset.report.terminal import grid, lines, plain, show
 
+HEADER = ("column", "kind", "missing", "examples")
 _MOST_LISTED = 100
 
 
 def show_inspection(facts: dict[str, Any]) -> None:
-    columns = facts["columns"]
-    shown = columns if len(columns) <= _MOST_LISTED else [*columns[:20], *columns[-5:]]
-    notes = [
-        *facts["notes"],
-        *([f"{len(columns) - len(shown):,} more columns are in --json."] * (shown is not columns)),
-    ]
-    title = f"{facts['data']}: {facts['rows']:,} rows, {len(columns):,} columns"
-    rows = [
+    listed = grid([HEADER, *column_rows(facts)], right=[2])
+    show(title_of(facts), [("Format", lines([facts["format"]])), ("Note", lines(notes_of(facts)))], below=listed)
+
+
+def title_of(facts: dict[str, Any]) -> str:
+    return f"{facts['data']}: {facts['rows']:,} rows, {len(facts['columns']):,} columns"
+
+
+def notes_of(facts: dict[str, Any]) -> list[str]:
+    hidden = len(facts["columns"]) - len(_shown(facts["columns"]))
+    return [*facts["notes"], *([f"{hidden:,} more columns are in --json."] if hidden else [])]
+
+
+def column_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
+    return [
         (
-            plain(own["name"], 22),
-            own["reason"] or own["kind"],
-            f"{own['missing']:.1%}",
-            plain(", ".join(own["examples"]), 33),
+            plain(column["name"], 22),
+            column["reason"] or column["kind"],
+            f"{column['missing']:.1%}",
+            plain(", ".join(column["examples"]), 33),
         )
-        for own in shown
+        for column in _shown(facts["columns"])
     ]
-    listed = grid([("column", "kind", "missing", "examples"), *rows], right=[2])
-    show(title, [("Format", lines([facts["format"]])), ("Note", lines(notes))], below=listed)
+
+
+def _shown(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return columns if len(columns) <= _MOST_LISTED else [*columns[:20], *columns[-5:]]

@@ -26,6 +26,15 @@ class Survey:
 
 
 @dataclass(frozen=True)
+class Sketch:
+    """What a sample shows of a column beyond its histogram."""
+
+    name: str
+    rows: int  # of the sample
+    counts: NDArray[np.float64]  # of numbers: those far below and far above the rest; of words: hashed buckets
+
+
+@dataclass(frozen=True)
 class Profile:
     """What stands in for the parent in a comparison."""
 
@@ -34,3 +43,4 @@ class Profile:
     survey: Survey  # of every row
     trained: NDArray[np.float64]  # the counts on the learnt axes of the rows that training saw
     influence: NDArray[np.float32]  # (latent axes, the space's axes): how far each settles the other, from 0 to 1
+    sketches: list[Sketch] | None = None  # files of the first release have none

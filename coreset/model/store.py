@@ -20,7 +20,7 @@ from coreset.features.projection import Projection
 from coreset.features.space import Block, Space
 from coreset.features.vectors import Embedder
 from coreset.model.encoder import Encoder, Inputs
-from coreset.model.profile import Profile, Survey
+from coreset.model.profile import Profile, Sketch, Survey
 from coreset.model.reference import Counts, Reference
 from coreset.tables.values.spelling import Spelling
 from coreset.tables.writing.atomic import atomic_file
@@ -36,6 +36,7 @@ _CLASSES = {
         Counts,
         Profile,
         Survey,
+        Sketch,
         Encoder,
         Inputs,
         Space,

@@ -8,6 +8,7 @@ from coreset.features.numbers import Numbers
 from coreset.features.space import Space, Strays
 from coreset.model.reference import Counts
 from coreset.tables.table import counted
+from coreset.tables.values.spelling import TAGGED
 
 _MOST_STRAY_NOTES = _WORST_COLUMNS = 5
 
@@ -23,6 +24,11 @@ def stray_notes(strays: Strays) -> list[str]:
     ]
     more = len(notes) - _MOST_STRAY_NOTES
     return [*notes[:_MOST_STRAY_NOTES], *([f"So have {counted(more, 'more column')}."] if more > 0 else [])]
+
+
+def tag_notes(columns: list[Column]) -> list[str]:
+    names = [f'"{column.name}"' for column in columns if column.spelling.form == TAGGED and column.kind == "number"]
+    return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
 
 
 def worst_columns(space: Space, wanted: Counts, counts: Counts, total: int) -> list[dict[str, Any]]:

@@ -15,7 +15,8 @@ from coreset.features.space import Axis
 
 _BARS, _NAMED_NEW = 12, 3
 _TAIL = 0.01  # the share at each end that the even bars need not span
-_MISSING, _RARE = "(missing)", "(rare values)"
+_MISSING = "(missing)"
+_LEAST_CHANGE = 1e-9  # of a share; less is rounding
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Pair:
             return self._change_of_levels(axis)
         if axis.part:
             return _change_of_content(axis, ours, theirs)
-        missing = _moved("missing values", ours[-1], theirs[-1])
+        missing = moved("missing values", ours[-1], theirs[-1])
         if not (ours[:-1].any() and theirs[:-1].any()):
             return missing
         excess, more_missing = np.cumsum(shares(theirs[:-1]) - shares(ours[:-1])), abs(theirs[-1] - ours[-1])
@@ -85,32 +86,44 @@ class Pair:
         return f"{'more' if excess.argmax() < excess.argmin() else 'less'} spread out; {mean}"
 
     def _change_of_levels(self, axis: Categories) -> str:
-        ours, theirs = self.both
-        is_new, names = (ours == 0) & (theirs > 0), self._names(axis)
-        growth = np.where(is_new, 0, theirs - ours)
-        found = {self._new_levels(is_new): theirs[is_new].sum()}
+        """Bins with no name count as one, since which of them a rare value falls in means nothing."""
+        is_new = (self.both[0] == 0) & (self.both[1] > 0)
+        known = np.where(is_new, 0, self.both)
+        ours, theirs = np.c_[known[:, : len(axis.levels)], known[:, len(axis.levels) :].sum(1)]
+        names, growth = [*map(level_name, axis.levels), "rare values"], theirs - ours
+        found = {self._new_levels(is_new): self.both[1][is_new].sum()}
         for place in (int(growth.argmax()), int(growth.argmin())):
-            name = names.get(place, _RARE)
-            spelt = {_MISSING: "missing values", _RARE: "rare or new values"}.get(name, f'"{name[:40]}"')
-            found.setdefault(_moved(spelt, ours[place], theirs[place]), abs(growth[place]))
-        return "; ".join([text for text, size in found.items() if size >= max(found.values()) / 3][:2])
+            found[moved(names[place], ours[place], theirs[place])] = abs(growth[place])
+        least = max(_LEAST_CHANGE, max(found.values()) / 3)
+        return "; ".join([text for text, size in found.items() if size >= least][:2]) or "other rare values"
 
     def _new_levels(self, is_new: Any) -> str:
         theirs = self.both[1]
         places = [place for place in np.argsort(-theirs, kind="stable").tolist() if is_new[place]]
-        words = [word for place in places for word in self.words.get(place, [])]
-        if words == [""]:
-            return _moved("missing values", 0, theirs[is_new].sum())
-        named = ", ".join(f'"{word[:40]}"' if word else _MISSING for word in words[:_NAMED_NEW])
-        more = ", ..." if len(words) > _NAMED_NEW else ""
-        return f"new categories in {_percent(theirs[is_new].sum())} of rows" + (f": {named}{more}" if words else "")
+        return new_levels(theirs[is_new].sum(), [word for place in places for word in self.words.get(place, [])])
 
     def _spelt(self, value: float) -> str:
-        spelling = self.column.spelling
-        if spelling.kind == "date" and abs(value) < 6e10:
-            moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
-            return f"{moment:%H:%M}" if spelling.order == "time" else moment.date().isoformat()
-        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
+        return spelt_value(value, self.column)
+
+
+def spelt_value(value: float, column: Column) -> str:
+    if column.spelling.kind == "date" and abs(value) < 6e10:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
+        return f"{moment:%H:%M}" if column.spelling.order == "time" else moment.date().isoformat()
+    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
+
+
+def level_name(word: str) -> str:
+    return f'"{word[:40]}"' if word else "missing values"
+
+
+def new_levels(share: float, words: list[str]) -> str:
+    """`words` are the commonest first."""
+    if words == [""]:
+        return moved("missing values", 0, share)
+    named = ", ".join(f'"{word[:40]}"' if word else _MISSING for word in words[:_NAMED_NEW])
+    more = ", ..." if len(words) > _NAMED_NEW else ""
+    return f"new categories in {percent(share)} of rows" + (f": {named}{more}" if words else "")
 
 
 def _even_cuts(edges: Floats, pooled: Floats) -> Any:
@@ -131,9 +144,9 @@ def _change_of_content(axis: Numbers, ours: Floats, theirs: Floats) -> str:
     return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"
 
 
-def _moved(name: str, before: float, after: float) -> str:
-    return f"{name} {'grew' if after > before else 'shrank'} from {_percent(before)} to {_percent(after)}"
+def moved(name: str, before: float, after: float) -> str:
+    return f"{name} {'grew' if after > before else 'shrank'} from {percent(before)} to {percent(after)}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{100 * share:.3g}%" if share >= 0.01 else f"{100 * share:.2g}%"

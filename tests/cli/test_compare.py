@@ -65,7 +65,7 @@ def test_json_has_what_python_gives_and_a_list_for_several(capsys):
     assert (one["per_axis"], one["columns"][0]["name"]) == (expected.per_axis.tolist(), "age")
     compare("p.csv same.csv older.parquet --json --report both.html")
     assert [own["drift"] for own in json.loads(capsys.readouterr().out)["comparisons"]] == [False, True]
-    assert Path("both.html").read_text().count("<h1>") == 2
+    assert Path("both.html").read_text().count("<h1>") == 3  # the table of both, then each
 
 
 def test_markup_and_control_codes_show_as_text(capsys):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from coreset.tables.bridge import by_distinct, by_word, raw_values, to_mask
 from coreset.tables.reading import DAY_FIRST
+from coreset.tables.values.numbers import matches
 
 TIME_OF_DAY = "time"
 
@@ -21,10 +22,13 @@ _CLOCK = (
 )
 _DAY = (
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?P<day>(?:\d{{1,4}}|{_MONTH})(?:(?:st|nd|rd|th)?[-/., ]+(?:\d{{1,4}}|{_MONTH})){{1,2}})"
+    rf"(?P<day>(?:\d{{1,4}}|{_MONTH})(?:(?:st|nd|rd|th)?[-/., ]+(?:\d{{1,4}}|{_MONTH})){{1,2}}"
+    rf"|\d\d?(?:{_MONTH})\d\d(?:\d\d)?)"
 )
-DATE_PATTERN = rf"^{_DAY}(?:(?:t|,? +){_CLOCK})?$"
+DATE_PATTERN = rf"^{_DAY}(?:(?:t|:|,? +){_CLOCK})?$"
 TIME_PATTERN = rf"^{_CLOCK}$"
+DURATION_PATTERN = r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>\d\d):(?P<second>\d\d(?:\.\d+)?))?$"
+_COMPACT_DAYS = (1900_01_01, 2099_12_31)
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -49,6 +53,31 @@ def read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
         except pa.ArrowInvalid:
             continue
     return None
+
+
+def read_compact(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Numbers such as 20240114 as seconds, with NaN for all that are no date."""
+    digits = np.where((values >= 1000_01_01) & (values <= 9999_12_31), values, 0).astype(np.int64)
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    is_date = (digits == values) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    return np.where(is_date, days.astype(np.int64) * 86400.0, np.nan)
+
+
+def are_compact_dates(values: NDArray[np.float64]) -> bool:
+    """Of other numbers in that range, only one in 27 reads as a date."""
+    is_near = (values >= _COMPACT_DAYS[0]) & (values <= _COMPACT_DAYS[1])
+    least = 0.95 * np.count_nonzero(~np.isnan(values))
+    return bool(np.count_nonzero(is_near) > least and np.isfinite(read_compact(values[is_near])).sum() > least)
+
+
+def read_durations(cells: pa.Array) -> NDArray[np.float64]:
+    """Strings such as "2 days 08:05:05" as seconds, with NaN for all that are no duration."""
+    words = pc.ascii_trim_whitespace(cells)
+    parts = pc.extract_regex(words, DURATION_PATTERN).flatten()
+    amounts = np.array([by_word(part, lambda word: float(word or 0)) for part in parts])
+    return np.where(matches(words, "."), np.array([86400, 3600, 60, 1]) @ amounts, np.nan)
 
 
 def _read_spelt(cells: pa.Array, order: str) -> NDArray[np.float64]:
@@ -92,6 +121,8 @@ def _day_number(word: str, order: str) -> float:
 def _year_month_day(word: str, order: str) -> tuple[str, str, str] | None:
     parts = re.findall(rf"\d+|{_MONTH}", word)
     named = [not part.isdecimal() for part in parts]
+    if re.fullmatch(r"[a-z]+-\d\d", word) and len(parts) == 2:  # a spreadsheet's Jan-24
+        return (parts[1], parts[0], "1") if named[0] else None
     if len(parts) == 2:  # a month of a year
         year, month = parts if len(parts[0]) == 4 and not named[0] else parts[::-1]
         is_month = any(named) or (len(month) == 2 and re.fullmatch(r"\d+[-/]\d+", word))

@@ -8,11 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.tables.bridge import by_distinct, from_numpy, to_floats, to_mask
+from coreset.tables.bridge import by_distinct, from_numpy, raw_values, to_floats, to_mask
 
 _CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
 _PLAIN = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
+_SURE_DECIMAL = r"[-+−(]?\D{{0,4}}(?:0?{0}\d+|\d+{0}(?:\d\d?|\d{{4,}})|\d{{4,}}{0}\d+|[\d{1}]+{1}\d{{3}}{0}\d+)[ %€)]*"
+SURE_DECIMALS = {mark: re.compile(_SURE_DECIMAL.format(f"[{mark}]", other)) for mark, other in (".,", ",.")}
+_NINES = re.compile(r"-?99+\.(0|9+)")
+_LEAST_SENTINELS, _LEAST_OTHER_VALUES = 3, 5
 
 
 def dressed_pattern(decimal: str) -> str:
@@ -22,6 +26,12 @@ def dressed_pattern(decimal: str) -> str:
     amount = rf"(?:{integer}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
     signed = rf"[-+]? ?(?:{_CURRENCY} ?)?[-+]?{amount} ?(?:%|{_CURRENCY})?"
     return rf"^(?:{signed}-?|(?:{_CURRENCY} ?)?\({signed}\))$"
+
+
+NUMBER = re.compile(
+    rf"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity|∞)$|{dressed_pattern('.')}|{dressed_pattern(',')}",
+    re.IGNORECASE,
+)
 
 
 def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -89,3 +99,35 @@ def _read_dressed(cells: pa.Array) -> NDArray[np.float64]:
     amounts = cells.filter(from_numpy(dressed))
     values[dressed] = _read_plain(replace(amounts, r"[^\d.]+", "")) * np.where(matches(amounts, r"[-(]"), -1, 1)
     return values
+
+
+def are_codes(cells: pa.Array, values: NDArray[np.float64]) -> bool:
+    """Whole numbers with leading zeros, or with more digits than float64 keeps, name things and measure nothing."""
+    read = values[np.isfinite(values)]
+    if not len(read) or (read != np.floor(read)).any():
+        return False
+    digits = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
+    lengths = raw_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
+    suspects = (lengths > digits) | (np.abs(values) >= 2**53)
+    if not suspects.any():
+        return False
+    return bool(matches(cells.filter(from_numpy(suspects)), r"^\s*(?:0\d+|[1-9]\d{15,})\s*$").any())
+
+
+def find_sentinel(values: NDArray[np.float64]) -> float | None:
+    """A run of nines, such as -9999, that recurs far from every other value, and so stands for a missing one."""
+    for end in (np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)):
+        if _NINES.fullmatch(str(end)) and _stands_apart(end, values):
+            return float(end)
+    return None
+
+
+def _stands_apart(end: float, values: NDArray[np.float64]) -> bool:
+    """A positive one must lie farther off, since it may be a price or a cap."""
+    others = np.unique(values[np.isfinite(values) & (values != end)])
+    if np.count_nonzero(values == end) < _LEAST_SENTINELS or len(others) < _LEAST_OTHER_VALUES:
+        return False
+    span = others[-1] - others[0]
+    if end > 0:
+        return bool(end - others[-1] > 10 * span)
+    return bool(others[0] >= 0 or others[0] - end > 3 * span)

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
-from coreset.tables.bridge import Cells, by_distinct, by_word, from_numpy, raw_values, to_floats, whole
+from coreset.tables.bridge import Cells, by_distinct, by_word, from_numpy, to_floats, whole
 from coreset.tables.reading import DAY_FIRST, MONTH_FIRST
-from coreset.tables.values.dates import DATE_PATTERN, TIME_OF_DAY, TIME_PATTERN, read_dates, read_iso, typed_seconds
-from coreset.tables.values.numbers import dressed_pattern, matches, read_numbers
+from coreset.tables.values import dates as calendar
+from coreset.tables.values.dates import TIME_OF_DAY, read_dates
+from coreset.tables.values.numbers import NUMBER, SURE_DECIMALS, are_codes, find_sentinel, read_numbers
+from coreset.tables.values.tags import TAGGED_NUMBER, are_measurements, read_tagged, without_tags
+from coreset.tables.values.types import as_strings, typed_kind
 
 MISSING_MARKS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "?"}
@@ -22,17 +24,14 @@ MISSING_MARKS = frozenset(
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
+TAGGED, DURATION, COMPACT = "tagged", "duration", "compact"
+
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PROBE_CELLS = 48
 _STRAY_SHARE = 0.05
-_NUMBER = re.compile(
-    rf"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity|∞)$|{dressed_pattern('.')}|{dressed_pattern(',')}",
-    re.IGNORECASE,
-)
-_DATE = re.compile(DATE_PATTERN, re.IGNORECASE)
-_TIME = re.compile(TIME_PATTERN, re.IGNORECASE)
-_SURE_DECIMAL = r"[-+−(]?\D{{0,4}}(?:0?{0}\d+|\d+{0}(?:\d\d?|\d{{4,}})|\d{{4,}}{0}\d+|[\d{1}]+{1}\d{{3}}{0}\d+)[ %€)]*"
-_SURE_DECIMALS = {mark: re.compile(_SURE_DECIMAL.format(f"[{mark}]", other)) for mark, other in (".,", ",.")}
+_DATE = re.compile(calendar.DATE_PATTERN, re.IGNORECASE)
+_TIME = re.compile(calendar.TIME_PATTERN, re.IGNORECASE)
+_DURATION = re.compile(calendar.DURATION_PATTERN)
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Spelling:
     kind: str  # "number", "date", "boolean" or "text"
     decimal: str = "."
     order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
+    form: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
+    sentinel: float | None = None  # a number that stands for a missing value
 
 
 _TEXT = Spelling("text")
@@ -53,17 +54,21 @@ def find_spelling(cells: Cells, name: str, decimal: str | None = None, dates: st
     Those two settle only what the column's own values leave open; without them that is a CoresetError.
     A column of nothing but missing marks is "text".
     """
-    kind = _typed_kind(cells.type)
+    kind = typed_kind(cells.type)
+    if kind == "number":
+        return _spelling_of_numbers(parse_numbers(cells, Spelling(kind)))
     if kind is not None:
         return Spelling(kind)
-    cells = _strings(whole(cells))
+    cells = as_strings(whole(cells))
     words = _probe(cells)
     if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
         return Spelling("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
-    if 4 * sum(bool(_NUMBER.match(word)) for word in words[:12]) >= len(words[:12]) > 0:
-        return _find_number(cells, words, name, decimal)
-    if 2 * sum(map(_looks_like_date, words)) > len(words):
+    if _look_like_durations(words):
+        return Spelling("number", form=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
+    if 2 * sum(_looks_like_date(word) and not NUMBER.match(word) for word in words) > len(words):
         return _find_date(cells, name, dates)
+    if 4 * sum(bool(NUMBER.match(word) or TAGGED_NUMBER.match(word)) for word in words[:12]) >= len(words[:12]) > 0:
+        return _find_number(cells, words, name, decimal)
     return _TEXT
 
 
@@ -76,22 +81,34 @@ def parse_numbers(cells: Cells, spelling: Spelling) -> NDArray[np.float64]:
         return by_distinct(cells, lambda distinct: parse_numbers(distinct, spelling))
     if isinstance(cells.type, pa.BaseExtensionType):
         return parse_numbers(cells.storage, spelling)
-    kind = _typed_kind(cells.type)
+    values = _read(cells, spelling)
+    if spelling.form == COMPACT and not pa.types.is_temporal(cells.type):
+        return calendar.read_compact(values)
+    return values if spelling.sentinel is None else np.where(values == spelling.sentinel, np.nan, values)
+
+
+def _read(cells: pa.Array, spelling: Spelling) -> NDArray[np.float64]:
+    kind = typed_kind(cells.type)
     if kind == "text":
         return np.full(len(cells), np.nan)
     if kind is not None:
-        return typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
-    cells = _strings(cells)
-    if spelling.kind == "date":
+        return calendar.typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
+    cells = as_strings(cells)
+    if spelling.form == TAGGED:
+        return read_tagged(cells, spelling.decimal)
+    if spelling.form == DURATION:
+        return calendar.read_durations(cells)
+    if spelling.kind == "date" and spelling.form != COMPACT:
         return read_dates(cells, spelling.order)
     return _read_truth(cells) if spelling.kind == "boolean" else read_numbers(cells, spelling.decimal)
 
 
 def stray_words(cells: Cells, spelling: Spelling) -> pa.Array:
     """The cells that are neither missing marks nor values of this spelling."""
-    if spelling.kind == "text" or _typed_kind(cells.type) is not None:
+    reads_every_cell = typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.form != COMPACT
+    if spelling.kind == "text" or reads_every_cell:
         return pa.nulls(0, pa.string())
-    cells = _strings(whole(cells))
+    cells = as_strings(whole(cells))
     return _strays(cells, parse_numbers(cells, spelling))
 
 
@@ -102,13 +119,13 @@ def is_missing(word: str) -> bool:
 def looks_like_value(word: str) -> bool:
     """Whether one trimmed cell could be a number, a date or a truth value."""
     word = _normal(word)
-    return bool(_NUMBER.match(word)) or _looks_like_date(word) or word.casefold() in _TRUTH
+    return bool(NUMBER.match(word)) or _looks_like_date(word) or word.casefold() in _TRUTH
 
 
 def find_conventions(rows: Iterable[Sequence[str]], decimal: str | None) -> tuple[str | None, str | None]:
     """The decimal mark and the order of dates that some cell of a file shows beyond doubt, and none contradicts."""
     words = {cell for row in rows for cell in row[:200] if len(cell) < 32 and not cell.isalnum()}
-    marks = [mark for mark, sure in _SURE_DECIMALS.items() if any(map(sure.fullmatch, words))]
+    marks = [mark for mark, sure in SURE_DECIMALS.items() if any(map(sure.fullmatch, words))]
     days = [found for word in words if (found := re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", word))]
     orders = [order for at, order in ((1, DAY_FIRST), (2, MONTH_FIRST)) if any(int(day[at]) > 12 for day in days)]
     return marks[0] if len(marks) == 1 else decimal, orders[0] if len(orders) == 1 else None
@@ -122,30 +139,10 @@ def _looks_like_date(word: str) -> bool:
     return bool(_DATE.match(word) or _TIME.match(word))
 
 
-def _typed_kind(kind: pa.DataType) -> str | None:
-    """What the type alone says, or None for strings."""
-    if pa.types.is_dictionary(kind):
-        return _typed_kind(kind.value_type)
-    if isinstance(kind, pa.BaseExtensionType):
-        return _typed_kind(kind.storage_type)
-    if (
-        pa.types.is_floating(kind)
-        or pa.types.is_integer(kind)
-        or pa.types.is_decimal(kind)
-        or pa.types.is_duration(kind)
-    ):
-        return "number"
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return None
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
-        return "date"
-    return "boolean" if pa.types.is_boolean(kind) else "text"
-
-
-def _strings(cells: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(cells.type):
-        return _strings(cells.dictionary).take(cells.indices)
-    return cells if cells.type in (pa.string(), pa.large_string()) else cells.cast(pa.large_string())
+def _look_like_durations(words: list[str]) -> bool:
+    """Clock readings, of which some have days or more hours than a day has."""
+    found = [match for word in words if (match := _DURATION.match(word)) and match["hour"]]
+    return 2 * len(found) > len(words) and any(match["days"] or int(match["hour"]) > 24 for match in found)
 
 
 def _probe(cells: pa.Array) -> list[str]:
@@ -180,19 +177,45 @@ def _fits(cells: pa.Array, values: NDArray[np.float64]) -> bool:
     strays = _strays(cells, values)
     if len(strays) <= max(_STRAY_SHARE * (len(read) + len(strays)), len(read) >= 3):
         return True
-    return len(strays) < len(read) and len(strays.unique()) <= 3 and len(np.unique(read)) >= 20
+    distinct = len(np.unique(read))
+    return len(strays) < len(read) and distinct >= 20 and len(strays.unique()) <= min(max(3, distinct / 10), 30)
 
 
 def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | None) -> Spelling:
+    mark, values = _read_with_best_mark(cells, words, name, decimal)
+    unread = _strays(cells, values)[:_PROBE_CELLS].to_pylist() if np.isnan(values).any() else []
+    if any(map(TAGGED_NUMBER.match, unread)) and (tagged := _find_tagged(cells, name, decimal)):
+        return tagged
+    if not _fits(cells, values) or are_codes(cells, values):
+        return _TEXT
+    return _spelling_of_numbers(values, mark)
+
+
+def _spelling_of_numbers(values: NDArray[np.float64], decimal: str = ".") -> Spelling:
+    if calendar.are_compact_dates(values):
+        return Spelling("date", form=COMPACT)
+    return Spelling("number", decimal, sentinel=find_sentinel(values))
+
+
+def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> Spelling | None:
+    amounts = without_tags(cells)
+    mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
+    is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)
+    return Spelling("number", mark, form=TAGGED) if is_tagged else None
+
+
+def _read_with_best_mark(
+    cells: pa.Array, words: list[str], name: str, decimal: str | None
+) -> tuple[str, NDArray[np.float64]]:
     marks = [
-        mark for mark, sure in _SURE_DECIMALS.items() if any(mark in word and sure.fullmatch(word) for word in words)
+        mark for mark, sure in SURE_DECIMALS.items() if any(mark in word and sure.fullmatch(word) for word in words)
     ]
     mark = marks[0] if len(marks) == 1 else decimal or "."
     values = read_numbers(cells, mark)
     is_sure = _fits(cells, values) if len(marks) == 1 else bool(decimal) and not np.isnan(values).any()
     if not is_sure and re.search(rb"[.,]", pa.concat_arrays([cells]).buffers()[2]):
-        mark, values = _settle_decimal(cells, name, decimal)
-    return Spelling("number", mark) if _fits(cells, values) and not _are_codes(cells, values) else _TEXT
+        return _settle_decimal(cells, name, decimal)
+    return mark, values
 
 
 def _settle_decimal(cells: pa.Array, name: str, decimal: str | None) -> tuple[str, NDArray[np.float64]]:
@@ -207,21 +230,8 @@ def _settle_decimal(cells: pa.Array, name: str, decimal: str | None) -> tuple[st
     return mark, readings[mark]
 
 
-def _are_codes(cells: pa.Array, values: NDArray[np.float64]) -> bool:
-    """Whole numbers with leading zeros, or with more digits than float64 keeps, name things and measure nothing."""
-    read = values[np.isfinite(values)]
-    if not len(read) or (read != np.floor(read)).any():
-        return False
-    digits = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
-    lengths = raw_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
-    suspects = (lengths > digits) | (np.abs(values) >= 2**53)
-    if not suspects.any():
-        return False
-    return bool(matches(cells.filter(from_numpy(suspects)), r"^\s*(?:0\d+|[1-9]\d{15,})\s*$").any())
-
-
 def _find_date(cells: pa.Array, name: str, dates: str | None) -> Spelling:
-    if read_iso(cells) is not None:
+    if calendar.read_iso(cells) is not None:
         return Spelling("date")
     readings = {order: read_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST, TIME_OF_DAY)}
     order = min(readings, key=lambda order: (np.isnan(readings[order]).sum(), order != dates))

@@ -1,0 +1,103 @@
+"""What a sample shows of a column beyond its histogram: values far outside it, and words that have no bin."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.comparison.periods import range_of_periods
+from coreset.divergence.measures import Floats
+from coreset.features.categories import Categories
+from coreset.features.keys import MISSING, fold
+from coreset.features.kinds import RICH_KINDS, Column
+from coreset.features.numbers import Numbers
+from coreset.features.sample import Sample
+from coreset.features.space import Space
+from coreset.features.vectors import present_cells
+from coreset.model.profile import Sketch, Survey
+from coreset.tables.table import Table
+
+_LEAST_BUCKETS = 251
+_FILLED = "filled"
+
+
+def sketched_names(space: Space) -> list[str]:
+    """Ids have no histogram, yet they can go missing or change their form."""
+    return [column.name for column in space.columns if column.watched or column.reason == "id"]
+
+
+def take_sketches(space: Space, table: Table) -> list[Sketch]:
+    sample = Sample(table, sketched_names(space))
+    axes = {axis.name: axis for axis in space.axes[: space.category_axes.stop]}
+    columns = [space.by_name[name] for name in sketched_names(space)]
+    return [Sketch(column.name, len(sample.rows), _counts(sample, column, axes.get(column.name))) for column in columns]
+
+
+def sketches_from_counts(space: Space, survey: Survey) -> list[Sketch]:
+    """For a model that holds none. The end bins bound the far values, and the unnamed bins are the words' buckets."""
+    counts = {axis.name: survey.counts[place, : axis.width] for place, axis in enumerate(space.axes)}
+    numbers = [Sketch(axis.name, survey.rows, counts[axis.name][[0, -2]]) for axis in space.numbers]
+    words = [Sketch(axis.name, survey.rows, counts[axis.name][len(axis.levels) :]) for axis in space.categories]
+    return [*numbers, *words]
+
+
+def _counts(sample: Sample, column: Column, axis: Numbers | Categories | None) -> Floats:
+    if isinstance(axis, Numbers):
+        return count_far(sample.numbers(column.name, column.spelling), column, axis)
+    words = unnamed(words_in(sample, column.name, column), axis)
+    # With two buckets a word most stay empty, yet too many are filled to prove that a given word was there.
+    size = max(_LEAST_BUCKETS, 2 * len(words) + 1)
+    return np.bincount(buckets_of(words, column, size), list(words.values()), size).astype(float)
+
+
+def count_far(values: Floats, column: Column, axis: Numbers) -> Floats:
+    """How many values lie below the column's fences, and how many above."""
+    low, high = fences_of(column, axis)
+    return np.array([np.count_nonzero(values < low), np.count_nonzero(values > high)], float)
+
+
+def fences_of(column: Column, axis: Numbers) -> tuple[float, float]:
+    """As far again beyond the edges as they span. A positive column's lower fence is at least a tenth of its edge."""
+    if not len(axis.edges):
+        return -np.inf, np.inf
+    if span := range_of_periods(column, axis):
+        return span
+    low, high = float(axis.edges[0]), float(axis.edges[-1])
+    floor = low / 10 if low > 0 else -np.inf
+    return max(floor, low - (high - low)), high + (high - low)
+
+
+def words_in(sample: Sample, source: str, column: Column) -> Counter[str]:
+    """A category's words, or what stands for them: an id's forms, or whether a text, image or vector is there."""
+    cells = sample.cells[source]
+    if column.kind in RICH_KINDS or pa.types.is_nested(cells.type):
+        is_read = column.kind in ("text", "image")
+        filled = len(present_cells(column.kind, cells)) if is_read else len(cells) - cells.null_count
+        return +Counter({_FILLED: filled, MISSING: len(cells) - filled})
+    words = sample.counts(source, column.spelling)
+    if column.reason != "id":
+        return words
+    forms = Counter[str]()
+    for word, count in words.items():
+        forms[_form_of(word)] += count
+    return forms
+
+
+def _form_of(word: str) -> str:
+    """The sorts of character that it has: "-9a" for AX-120."""
+    return "".join(sorted(set(re.sub(r"\d", "9", re.sub(r"[^\W\d_]", "a", word)))))
+
+
+def unnamed(words: Counter[str], axis: Categories | None) -> Counter[str]:
+    if axis is None:
+        return words
+    named = {fold(level, axis.cased) for level in axis.levels}
+    return Counter({word: count for word, count in words.items() if fold(word, axis.cased) not in named})
+
+
+def buckets_of(words: Iterable[str], column: Column, size: int) -> NDArray[np.int64]:
+    return np.array([crc32(fold(word, column.cased).encode()) % size for word in words], np.int64)
