@@ -26,6 +26,7 @@ class Bench:
         parent, self.pool = table[:PARENT_ROWS], table[PARENT_ROWS:]
         self.model = coreset.fit(parent)
         self.numbers = list(table.select_dtypes("number"))
+        self.complete = [column for column in table if not (table[column].isna() | table[column].eq("?")).any()]
         self.words = [column for column in table if column not in self.numbers]
 
     def draw(self, size):
@@ -49,7 +50,7 @@ def damaged(bench, size):
         table = bench.draw(size)
         yield "times 1,000", column, overwrite(table, column, table[column] * 1_000)
         yield "set to -999", column, overwrite(table, column, -999)
-    for column in bench.pool:
+    for column in bench.complete:
         yield "missing", column, overwrite(bench.draw(size), column, np.nan)
     for column in bench.words:
         yield "new level", column, overwrite(bench.draw(size), column, "other feed")

@@ -14,6 +14,7 @@ from coreset.comparison.sketching import buckets_of, count_far, unnamed
 from coreset.divergence.measures import Floats, shares
 from coreset.divergence.significance import excess_p_value
 from coreset.features.categories import Categories
+from coreset.features.date_parts import is_calendar_word
 from coreset.features.keys import MISSING
 from coreset.features.kinds import Column
 from coreset.features.numbers import Numbers
@@ -151,8 +152,11 @@ class WordCheck:
         yield self._most_grown([MISSING])
         if not continues:
             yield self._most_grown(list(self.words))
-            yield from self._new()
+            yield from self._new(self.words)
             yield from self._lost()
+        elif self.axis and self.axis.levels and all(map(is_calendar_word, filter(None, self.axis.levels))):
+            strangers = {word: count for word, count in self.words.items() if not is_calendar_word(word)}
+            yield from self._new(Counter(strangers))
 
     def _most_grown(self, words: list[str]) -> Suspect:
         counts, rows = self._parent_counts(words)
@@ -176,10 +180,10 @@ class WordCheck:
         is_named = bins < len(self.axis.levels)
         return np.where(is_named, self.ours[bins], counts), np.where(is_named, self.ours.sum(), rows)
 
-    def _new(self) -> Iterator[Suspect]:
+    def _new(self, words: Counter[str]) -> Iterator[Suspect]:
         """By chance, as many new rows find an empty bucket as the parent has rows alone in one (Good, 1953)."""
         buckets = self.sketch.counts
-        words = unnamed(self.words, self.axis)
+        words = unnamed(words, self.axis)
         is_new = buckets[buckets_of(words, self.column, len(buckets))] == 0
         new = Counter({word: count for (word, count), flag in zip(words.items(), is_new, strict=True) if flag})
         if not new:

@@ -45,12 +45,12 @@ def _runs_on(space: Space, place: int, parent: Survey, other: Survey) -> bool:
     ours = parent.counts[place, : axis.width - 1]
     theirs = other.counts[place, : axis.width - 1]
     if span := range_of_periods(column, axis):
-        is_near = span[0] < other.means[place] < span[1]
-        is_later = _is_from_last_year(ours, theirs) if column.date_part else _is_fuller(ours, theirs, -1)
-        is_earlier = _is_fuller(ours, theirs, 0)
-        return bool(is_near and is_later != is_earlier and (is_later or shares(theirs)[0] > 0.5))
+        is_near = bool(span[0] < other.means[place] < span[1])
+        is_same_year = bool(column.date_part) and _is_from_last_year(ours, theirs)
+        is_later = _is_fuller(ours, theirs, -1) and not _is_fuller(ours, theirs, 0)
+        return is_near and (is_same_year or is_later or _is_mostly_beyond(ours, theirs))
     is_counter = column.advancing and is_run(np.ptp(axis.edges), parent.rows) and _is_evenly_spread(axis.edges, ours)
-    return is_counter and any(_is_fuller(ours, theirs, end) and shares(theirs)[end] > 0.5 for end in (0, -1))
+    return is_counter and _is_mostly_beyond(ours, theirs)
 
 
 def _is_time(column: Column, axis: Numbers) -> bool:
@@ -62,6 +62,10 @@ def _is_time(column: Column, axis: Numbers) -> bool:
 def _is_fuller(ours: Floats, theirs: Floats, end: int) -> bool:
     is_more = shares(theirs)[end] > shares(ours)[end]
     return bool(is_more) and share_p_value(ours[end], theirs[end], ours.sum(), theirs.sum()) < _SURELY_FULLER
+
+
+def _is_mostly_beyond(ours: Floats, theirs: Floats) -> bool:
+    return any(_is_fuller(ours, theirs, end) and shares(theirs)[end] > 0.5 for end in (0, -1))
 
 
 def _is_from_last_year(ours: Floats, theirs: Floats) -> bool:

@@ -16,6 +16,7 @@ from coreset.features.keys import MISSING, fold
 from coreset.features.kinds import RICH_KINDS, Column
 from coreset.features.numbers import Numbers
 from coreset.features.sample import Sample
+from coreset.features.serials import ID_NAME
 from coreset.features.space import Space
 from coreset.features.vectors import present_cells
 from coreset.model.profile import Sketch, Survey
@@ -81,10 +82,17 @@ def words_in(sample: Sample, source: str, column: Column) -> Counter[str]:
     words = sample.counts(source, column.spelling)
     if column.reason != "id":
         return words
+    is_guess = not ID_NAME.search(column.name)
     forms = Counter[str]()
     for word, count in words.items():
-        forms[_form_of(word)] += count
+        forms[(_series_of(word) if is_guess else "") + _form_of(word)] += count
     return forms
+
+
+def _series_of(word: str) -> str:
+    """What comes before its first digit: "AX-" for AX-120. Only an id that is named so may change it freely."""
+    found = re.match(r"(\D{1,8})\d", word)
+    return found[1] if found else ""
 
 
 def _form_of(word: str) -> str:

@@ -31,12 +31,20 @@ PARTS = {
     "quarter": Part("quarter|qtr|season", 4),
     YEAR: Part("year|yr", 2100),
 }
+_CALENDAR_WORD = re.compile(
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?|q?\d{1,3}"
+)
 _FILLERS = {"date", "time", "datetime", "timestamp", "at", "on", "number", "num", "no", "name", "calendar", "fiscal"}
 
 
 def name_words(name: str) -> list[str]:
     """The words of a name in snake case, camel case or prose, in small letters."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_calendar_word(word: str) -> bool:
+    """Whether it could name a month, a weekday or a quarter in English, or number one."""
+    return bool(_CALENDAR_WORD.fullmatch(word.casefold()))
 
 
 def find_date_parts(sample: Sample, spellings: Mapping[str, Spelling]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
 from coreset.options import KINDS, Columns
 from coreset.tables.table import IMAGE_PATHS, Table
-from coreset.tables.values.spelling import COMPACT, Spelling
+from coreset.tables.values.spelling import COMPACT, Spelling, literal
 
 MOST_CLASSES_BY_VALUE = 20
 RICH_KINDS = ("text", "image", "vector")
@@ -144,14 +144,25 @@ def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
     return _as_label(sample, found) if name == wishes.label and not asked else found
 
 
-def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bool) -> Column:
+def _spelling_as(sample: Sample, name: str, asked: str | None) -> Spelling:
+    """What the user asks for overrules the guesses about the values, such as a sentinel."""
     spelling = sample.spelling(name)
-    if asked == "number" and spelling.kind != "number":
-        spelling = replace(spelling, kind="number", form="")
-        if np.isnan(sample.numbers(name, spelling)).all():
-            raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
+    if asked == "category":
+        return literal(spelling)
+    if asked != "number":
+        return spelling
+    if spelling.kind == "number":
+        return replace(spelling, sentinel=None)
+    spelling = Spelling("number", spelling.decimal)
+    if np.isnan(sample.numbers(name, spelling)).all():
+        raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
+    return spelling
+
+
+def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bool) -> Column:
+    spelling = _spelling_as(sample, name, asked)
     if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.kind == "number":
-        asked = "category"  # its type declares the numbers to be codes
+        return _describe_scalars(sample, name, "category", insisted)  # its type declares the numbers to be codes
     if spelling.kind in ("text", "boolean") or asked == "category":
         column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
         return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)

@@ -14,6 +14,7 @@ def files(tmp_path, monkeypatch):
     same = coreset.example(400, 1).to_pandas()
     same.to_csv("same.csv", index=False)
     same.assign(age=same.age + 10).to_parquet("older.parquet")
+    same[:5].to_csv("few.csv", index=False)
     same.drop(columns="plan").to_csv("less.csv", index=False)
     same.assign(region="[red]<b>\x1b[2J").rename(columns={"rating": "[/bold]"}).to_csv("odd.csv", index=False)
 
@@ -31,6 +32,12 @@ def compare(line):
         ("p.csv older.parquet --fail-on-drift --tolerance 0.9", 0),
         ("p.csv same.csv less.csv --fail-on-drift", 1),
         ("p.csv less.csv --fail-on-drift --ignore plan", 0),
+        ("p.csv older.parquet --fail-on-drift --tolerance age=0.9 --tolerance 0.2", 0),
+        ("p.csv older.parquet --fail-on-drift --tolerance spend=0.9", 1),
+        ("p.csv few.csv", 0),
+        ("p.csv same.csv few.csv --fail-on-drift", 3),
+        ("p.csv few.csv older.parquet --fail-on-drift", 1),
+        ("p.csv few.csv --fail-above 0.01", 3),
         ("p.csv p.csv --fail-above 0", 0),
         ("p.csv p.csv same.csv --fail-above 0.0001", 1),
     ],
@@ -66,6 +73,15 @@ def test_json_has_what_python_gives_and_a_list_for_several(capsys):
     compare("p.csv same.csv older.parquet --json --report both.html")
     assert [own["drift"] for own in json.loads(capsys.readouterr().out)["comparisons"]] == [False, True]
     assert Path("both.html").read_text().count("<h1>") == 3  # the table of both, then each
+
+
+def test_several_data_sets_give_one_table_with_a_row_each(capsys):
+    compare("p.csv same.csv older.parquet few.csv")
+    title, *_, same, older, few = capsys.readouterr().out.splitlines()
+    assert title.startswith("Of 3 data sets, 1 drifted, 1 had too few rows to tell, 1 passed.")
+    assert same.split()[:3] == ["same.csv", "400", "pass"]
+    assert older.split()[2::2] == ["drift", "age"]
+    assert "too few rows" in few
 
 
 def test_markup_and_control_codes_show_as_text(capsys):

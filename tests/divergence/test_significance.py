@@ -7,6 +7,7 @@ from coreset.divergence.measures import Scorer
 from coreset.divergence.significance import (
     all_shares,
     chance_scores,
+    excess_p_value,
     mean_rank,
     p_values,
     plausible_parents,
@@ -47,6 +48,12 @@ def test_all_shares_is_the_more_cautious_of_scipys_two_tests_of_homogeneity():
 def test_a_share_is_tested_about_as_fisher_would(ours, theirs):
     exact = stats.fisher_exact([[ours, 10_000 - ours], [theirs, 50 - theirs]]).pvalue
     assert exact / 2 <= share_p_value(ours, theirs, 10_000, 50) <= 10 * exact
+
+
+@pytest.mark.parametrize(("more", "fewer"), [(0, 5), (4, 0), (8, 30)])
+def test_an_excess_has_the_binomial_tail(more, fewer):
+    expected = stats.binomtest(more, more + fewer, 200 / 10_200, alternative="greater").pvalue
+    assert excess_p_value(more, fewer, 200, 10_000) == pytest.approx(expected)
 
 
 def test_the_plausible_parents_include_any_mixture_of_trained_and_fresh_rows():

@@ -101,3 +101,15 @@ def test_an_image_edited_behind_its_path_is_seen(listing, source):
     after = coreset.select(data, 24, **PIXELS)
     assert not after.cached
     assert after.indices.tolist() == coreset.select(data, 24, cache=False, **PIXELS).indices.tolist()
+
+
+@pytest.mark.parametrize(("dtype", "low", "high"), [(np.uint16, 950, 1130), (np.int32, 0, 100), (np.float32, -25, -5)])
+def test_an_image_in_a_narrow_band_of_its_type_keeps_its_pattern_and_its_brightness(dtype, low, high):
+    ramp = np.linspace(low, high, 64).reshape(8, 8)
+    dim, bright = (
+        np.asarray(open_image(encoded(Image.fromarray(values.astype(dtype)), "TIFF"), NOWHERE), float)[..., 0]
+        for values in (ramp, ramp + 4 * (high - low))
+    )
+    assert np.corrcoef(dim.ravel(), ramp.ravel())[0, 1] > 0.999
+    assert np.ptp(dim) > 100
+    assert bright.mean() > dim.mean() + 1

@@ -22,6 +22,9 @@ def kind_of(values, name="x", **options):
         (RANDOM.normal(size=ROWS), "number"),
         (RANDOM.choice(10**6, ROWS, replace=False), "number"),
         (RANDOM.integers(0, 4, ROWS), "number"),
+        (np.sort(np.random.default_rng(1).choice(10**6, ROWS, replace=False)), "number"),
+        (pd.Categorical(100 + STEPS % 41), "category"),
+        (np.random.default_rng(1).random((ROWS, 5, 2)).tolist(), "vector"),
         (STEPS + 1000, "id"),
         (RANDOM.permutation(ROWS), "id"),
         ([f"u{step:x}-k" for step in STEPS], "id"),
@@ -53,6 +56,27 @@ def test_unique_numbers_are_an_id_when_the_name_says_so():
 )
 def test_a_numeric_label_is_classes_only_when_it_numbers_them(values, kind):
     assert kind_of(values, label="x") == kind
+
+
+def test_a_declared_category_of_codes_is_classes_as_a_label():
+    codes = np.r_[np.repeat([100, 101, 102], 300), np.repeat(np.arange(103, 141), 3)]
+    table = pd.DataFrame({"x": np.sin(np.arange(len(codes))), "code": pd.Categorical(codes)})
+    assert pick(table, 100, label="code", min_per_class=1).rows.code.nunique() == 41
+
+
+def test_a_declared_kind_is_obeyed_or_refused():
+    assert kind_of(20240101 + STEPS % 28, kinds={"x": "number"}) == "number"
+    with pytest.raises(CoresetError, match='"x" does not read as date'):
+        kind_of([f"u{step:x}-k" for step in STEPS], kinds={"x": "date"})
+
+
+def test_a_declared_kind_undoes_a_guess_about_the_values():
+    table = pd.DataFrame(
+        {"x": np.where(STEPS % 10, STEPS % 7, -999), "y": [f"{step % 30}.5 {'AB'[step // 150]}" for step in STEPS]}
+    )
+    missing = [coreset.inspect(table, kinds=kinds).columns[0].missing for kinds in ({}, {"x": "number"})]
+    assert missing == [0.1, 0]
+    assert len(pick(table, 120, label="y", kinds={"y": "category"}).to_dict()["classes"]) == 60
 
 
 def test_repeated_values_are_an_id_when_the_name_says_so_and_they_are_many():

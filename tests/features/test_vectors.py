@@ -7,6 +7,7 @@ from pyarrow import parquet
 
 import coreset
 from benchmarks.quality import Energy
+from coreset.features.vectors import flat_lists
 
 VECTORS = np.random.default_rng(0).standard_normal((800, 12), np.float32) * np.arange(1, 13, dtype=np.float32)
 
@@ -41,3 +42,8 @@ def test_a_text_column_that_is_named_is_matched_beside_the_features():
 def test_missing_vectors_and_numbers_are_no_error():
     cells = [None, [], [np.nan] * 12, *VECTORS[:50].tolist()]
     assert np.isfinite(coreset.select(pa.table({"v": cells}), 10, encoder="pca").divergence.coreset)
+
+
+def test_nested_lists_are_flattened_row_by_row():
+    cells = pa.array([[[0, 0]], [[1, 2], [3, 4]], None, [[5], None, [6, 7, 8]], []])[1:]
+    assert flat_lists(cells).to_pylist() == [[1, 2, 3, 4], [], [5, 6, 7, 8], []]

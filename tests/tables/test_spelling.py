@@ -40,6 +40,14 @@ def seconds(*moment):
         (["01.02.2024"], [seconds(2024, 2, 1)]),
         (["March 3rd, 2024", "Tue, 5 Mar 2024 08:00:00 GMT"], [seconds(2024, 3, 3), seconds(2024, 3, 5, 8)]),
         (["2024-03", "Apr 2024"], [seconds(2024, 3, 1), seconds(2024, 4, 1)]),
+        (["01JAN2024", "13feb24:10:30:00"], [seconds(2024, 1, 1), seconds(2024, 2, 13, 10, 30)]),
+        (["Jan-24", "Dec-99"], [seconds(2024, 1, 1), seconds(1999, 12, 1)]),
+        (["20240229", "19991231", ""], [seconds(2024, 2, 29), seconds(1999, 12, 31), NAN]),
+        (["20240229", "20230229"], [20240229, 20230229]),
+        (
+            ["2 days 08:05:05", "-1 days +23:00:00", "1 day, 0:00:00.5", "0:01:00", ""],
+            [201905, -3600, 86400.5, 60, NAN],
+        ),
         (["18.00.00", "6:30", "00:00:01.5"], [64800, 23400, 1.5]),
     ],
 )
@@ -58,6 +66,9 @@ def test_spelt_values_are_read(cells, expected):
         ["1", "2", "3+", "3+", "1", "3+"],
         ["", "NA"],
         ["May", "June"],
+        [f"{row}{seat}" for row in range(1, 40) for seat in "ABCDEF"],
+        ["4 GB", "8 GB", "1 TB"] * 20,
+        ["30 days", "60 days"],
         [],
     ],
 )
@@ -85,6 +96,40 @@ def test_a_stray_word_is_reported_and_leaves_a_column_of_numbers():
     assert spelling == Spelling("number")
     assert stray_words(cells, spelling).to_pylist() == ["see note"]
     np.testing.assert_array_equal(parse_numbers(cells[97:], spelling), [97, 98, NAN, NAN])
+
+
+AMOUNTS = (np.random.default_rng(0).lognormal(3, 1, 100)).round(2)
+
+
+@pytest.mark.parametrize(
+    ("forms", "factors"),
+    [
+        (["{} b", "{}", "{} (p)", "<{}"], [1, 1, 1, 1]),
+        (["{} Dr", "{} Cr"], [1, -1]),
+        (["{}kg"], [1]),
+        (["{}", "{}K", "{}M", "$ {} bn"], [1, 1e3, 1e6, 1e9]),
+        (["{}"] * 16 + [".a", ".b", ".c", ".d"], [1] * 16 + [NAN] * 4),
+    ],
+)
+def test_numbers_are_read_among_flags_units_and_lettered_gaps(forms, factors):
+    cells = [form.format(amount) for form, amount in zip(np.resize(forms, 100), AMOUNTS, strict=True)]
+    np.testing.assert_allclose(values(cells), AMOUNTS * np.resize(factors, 100))
+
+
+@pytest.mark.parametrize("kind", [float, str])
+@pytest.mark.parametrize(
+    ("end", "is_missing"), [(-9999, True), (-99.9, True), (99999, True), (999, False), (-500, False)]
+)
+def test_a_run_of_nines_far_from_the_rest_is_missing_and_reported(end, is_missing, kind):
+    cells = pa.array(np.r_[AMOUNTS, [end] * 5].astype(kind).tolist())
+    np.testing.assert_array_equal(values(cells), np.r_[AMOUNTS, [NAN if is_missing else end] * 5])
+    assert len(stray_words(cells, find_spelling(cells, "x"))) == 5 * is_missing
+
+
+def test_compact_dates_are_those_of_the_calendar():
+    days = [date(1900, 1, 1) + timedelta(int(step)) for step in np.random.default_rng(0).integers(70_000, size=500)]
+    found = values([int(f"{day:%Y%m%d}") for day in days])
+    np.testing.assert_array_equal(found, [seconds(day.year, day.month, day.day) for day in days])
 
 
 def test_a_mostly_empty_column_is_judged_by_the_cells_it_has():

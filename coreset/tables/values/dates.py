@@ -27,7 +27,7 @@ _DAY = (
 )
 DATE_PATTERN = rf"^{_DAY}(?:(?:t|:|,? +){_CLOCK})?$"
 TIME_PATTERN = rf"^{_CLOCK}$"
-DURATION_PATTERN = r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>\d\d):(?P<second>\d\d(?:\.\d+)?))?$"
+_DURATION = r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>\d\d):(?P<second>\d\d(?:\.\d+)?))?$"
 _COMPACT_DAYS = (1900_01_01, 2099_12_31)
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -72,10 +72,16 @@ def are_compact_dates(values: NDArray[np.float64]) -> bool:
     return bool(np.count_nonzero(is_near) > least and np.isfinite(read_compact(values[is_near])).sum() > least)
 
 
+def look_like_durations(words: list[str]) -> bool:
+    """Clock readings, of which some have days or more hours than a day has."""
+    found = [match for word in words if (match := re.match(_DURATION, word)) and match["hour"]]
+    return 2 * len(found) > len(words) and any(match["days"] or int(match["hour"]) > 24 for match in found)
+
+
 def read_durations(cells: pa.Array) -> NDArray[np.float64]:
     """Strings such as "2 days 08:05:05" as seconds, with NaN for all that are no duration."""
     words = pc.ascii_trim_whitespace(cells)
-    parts = pc.extract_regex(words, DURATION_PATTERN).flatten()
+    parts = pc.extract_regex(words, _DURATION).flatten()
     amounts = np.array([by_word(part, lambda word: float(word or 0)) for part in parts])
     return np.where(matches(words, "."), np.array([86400, 3600, 60, 1]) @ amounts, np.nan)
 

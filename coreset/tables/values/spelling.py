@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +31,6 @@ _PROBE_CELLS = 48
 _STRAY_SHARE = 0.05
 _DATE = re.compile(calendar.DATE_PATTERN, re.IGNORECASE)
 _TIME = re.compile(calendar.TIME_PATTERN, re.IGNORECASE)
-_DURATION = re.compile(calendar.DURATION_PATTERN)
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,11 @@ class Spelling:
 
 
 _TEXT = Spelling("text")
+
+
+def literal(spelling: Spelling) -> Spelling:
+    """For cells that name things: no two that differ may be read as one, as "5 kg" and "5 g" would be."""
+    return _TEXT if spelling.form == TAGGED else replace(spelling, sentinel=None)
 
 
 def find_spelling(cells: Cells, name: str, decimal: str | None = None, dates: str | None = None) -> Spelling:
@@ -63,7 +67,7 @@ def find_spelling(cells: Cells, name: str, decimal: str | None = None, dates: st
     words = _probe(cells)
     if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
         return Spelling("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
-    if _look_like_durations(words):
+    if calendar.look_like_durations(words):
         return Spelling("number", form=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
     if 2 * sum(_looks_like_date(word) and not NUMBER.match(word) for word in words) > len(words):
         return _find_date(cells, name, dates)
@@ -137,12 +141,6 @@ def _normal(word: str) -> str:
 
 def _looks_like_date(word: str) -> bool:
     return bool(_DATE.match(word) or _TIME.match(word))
-
-
-def _look_like_durations(words: list[str]) -> bool:
-    """Clock readings, of which some have days or more hours than a day has."""
-    found = [match for word in words if (match := _DURATION.match(word)) and match["hour"]]
-    return 2 * len(found) > len(words) and any(match["days"] or int(match["hour"]) > 24 for match in found)
 
 
 def _probe(cells: pa.Array) -> list[str]:
