@@ -32,7 +32,7 @@ from coreset.dataset.parts import Encoding
 from coreset.divergence.measures import Scorer
 from coreset.features.alignment import align
 from coreset.model.profile import Survey
-from coreset.options import Columns, Scoring
+from coreset.options import Scoring
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render
 from coreset.runtime.device import Means
@@ -82,7 +82,7 @@ class Bench:
         pool = self.pool[:CURVE_POOL_ROWS] if self.is_pixels else self.pool
         for survey in self.surveys(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
             other = Other("Q", (), (), self.aligned, survey, continuing=frozenset(), suspects={}, words={})
-            found = hold_against(self.model, other, rules_for(self.model, Judging(), Columns()), Scoring())
+            found = hold_against(self.model, other, rules_for(self.model, Judging()), Scoring())
             yield found.p_value < FOUND and found.columns[0]["name"] == name
 
 

@@ -45,7 +45,7 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     with running(resources):
         tables = _open_in_turn(others, other_columns, reading)
         parent = load_or_fit(p, parent_columns, model, reading, resources)
-        rules = rules_for(parent, judging, columns)
+        rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
         counted = (read_other(parent, table, means_of(model, resources), resources) for table in tables)
         found = [hold_against(parent, other, rules, scoring) for other in counted]
     return Comparisons(found) if more else found[0]

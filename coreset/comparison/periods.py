@@ -21,7 +21,11 @@ _EVEN_SPREAD = 0.15
 def continuing_columns(space: Space, parent: Survey, other: Survey) -> frozenset[str]:
     """A month or a weekday comes round again, so any of its values may be the next period's."""
     cyclic = [column.name for column in space.columns if column.date_part not in ("", YEAR)]
-    running_on = [axis.name for place, axis in enumerate(space.numbers) if _runs_on(space, place, parent, other)]
+    running_on = [
+        axis.name
+        for place, axis in enumerate(space.numbers)
+        if _runs_on(space.by_name[axis.name], axis, place, parent, other)
+    ]
     return frozenset([*cyclic, *running_on])
 
 
@@ -36,11 +40,9 @@ def range_of_periods(column: Column, axis: Numbers) -> tuple[float, float] | Non
     return axis.edges[0] - reach, axis.edges[-1] + reach
 
 
-def _runs_on(space: Space, place: int, parent: Survey, other: Survey) -> bool:
+def _runs_on(column: Column, axis: Numbers, place: int, parent: Survey, other: Survey) -> bool:
     """Whether the other's values lie past one end of the parent's, as a later or an earlier period's would."""
-    axis = space.axes[place]
-    column = space.by_name[axis.name]
-    if not isinstance(axis, Numbers) or not len(axis.edges):
+    if not len(axis.edges):
         return False
     ours = parent.counts[place, : axis.width - 1]
     theirs = other.counts[place, : axis.width - 1]

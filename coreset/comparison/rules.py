@@ -1,6 +1,6 @@
 """What the user allows, by the parent's own names for its columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,7 +9,6 @@ from coreset.comparison.fitted import FittedModel
 from coreset.comparison.options import Judging
 from coreset.errors import CoresetError
 from coreset.features.kinds import find_columns
-from coreset.options import Columns
 from coreset.tables.source import open_table
 
 
@@ -24,7 +23,7 @@ class Rules:
         return self.column_tolerances.get(name, self.tolerance)
 
 
-def rules_for(parent: FittedModel, judging: Judging, columns: Columns) -> Rules:
+def rules_for(parent: FittedModel, judging: Judging, ignore: Sequence[str | int] = ()) -> Rules:
     tolerances = judging.tolerances()
     by_column = {
         name: tolerance
@@ -32,13 +31,13 @@ def rules_for(parent: FittedModel, judging: Judging, columns: Columns) -> Rules:
         if given is not None
         for name in _find(parent, [given])
     }
-    ignored = frozenset(_find(parent, [*columns.ignore, *columns.drop]))
+    ignored = frozenset(_find(parent, ignore))
     if ignored.issuperset(parent.reference.space.names):
         raise CoresetError(f"--ignore leaves no column of {parent} to compare.")
     return Rules(judging.alpha, tolerances[None], by_column, ignored)
 
 
-def _find(parent: FittedModel, given: list[str | int]) -> Iterable[str]:
+def _find(parent: FittedModel, given: Sequence[str | int]) -> Iterable[str]:
     """The parent's rows may be gone, so a table of its names alone stands in for it."""
     if not given:
         return ()

@@ -113,7 +113,7 @@ def _scale_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 
 def _axis_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """The most divergent latent axes, in their learnt order, then the other learnt axes."""
+    """The most divergent latent axes, in their own order, then the other learnt axes."""
     values, rows = facts["per_axis"], list[tuple[Any, ...]]()
     for axis in sorted(sorted(range(len(values)), key=lambda axis: -values[axis])[:_MOST_AXES]):
         learnt = facts["learnt"][axis]

@@ -80,9 +80,9 @@ class Surveyor:
         passes = Passes(encoding.table, encoding.columns, self, resources, encoding.width)
         briefs = (within(marked, start, start + passes.rows) for start in passes.starts)
         total, strays, kept = None, Strays(), []
-        for found, own_strays, bins in passes.run("Counting", self._tally, briefs):
+        for found, more_strays, bins in passes.run("Counting", self._tally, briefs):
             total = total + found if total else found
-            add_strays(strays, own_strays)
+            add_strays(strays, more_strays)
             kept.append(bins)
         assert total is not None
         return total, strays, np.hstack(kept)
@@ -129,12 +129,14 @@ def _fenced(axis: Numbers, values: Floats) -> Floats:
 def _influence(reference: Reference, bins: Bins) -> NDArray[np.float32]:
     """(latent axes, the space's axes): the share of each latent axis's variance that an axis's bins explain."""
     some = bins[:, :: bins.shape[1] // _MOST_LESSONS + 1]
-    own = np.ascontiguousarray(some[: len(reference.space.axes)])
-    width, rows, explained = int(own.max(initial=0)) + 1, own.shape[1], []
-    counts = count_bins(own, width)
+    column_bins = np.ascontiguousarray(some[: len(reference.space.axes)])
+    width = int(column_bins.max(initial=0)) + 1
+    rows = column_bins.shape[1]
+    counts = count_bins(column_bins, width)
+    explained = []
     freedom = rows - (counts > 0).sum(1)
     for latent in some[reference.latent_axes]:
         values = latent - latent.mean()
-        between = (count_bins(own, width, values) ** 2 / np.maximum(counts, 1)).sum(1) / (values @ values or 1)
+        between = (count_bins(column_bins, width, values) ** 2 / np.maximum(counts, 1)).sum(1) / (values @ values or 1)
         explained.append(np.where(freedom > 0, 1 - (1 - between) * (rows - 1) / np.maximum(freedom, 1), 0))
     return np.clip(explained, 0, 1).astype(np.float32)

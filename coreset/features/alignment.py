@@ -92,5 +92,5 @@ def _spelling_beside(ours: Spelling, sample: Sample, source: str) -> Spelling:
     if ours.kind == "number" and found.form == COMPACT:
         found = Spelling("number")
     if ours.form == TAGGED and found.kind == "number":
-        found = replace(found, form=found.form or TAGGED)
+        found = replace(found, form=found.form or TAGGED, unit=ours.unit or found.unit)
     return replace(found, sentinel=ours.sentinel)

@@ -32,7 +32,8 @@ PARTS = {
     YEAR: Part("year|yr", 2100),
 }
 _CALENDAR_WORD = re.compile(
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?|q?\d{1,3}"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?|[qw]?\d{1,3}"
+    r"|winter|spring|summer|autumn|fall"
 )
 _FILLERS = {"date", "time", "datetime", "timestamp", "at", "on", "number", "num", "no", "name", "calendar", "fiscal"}
 
@@ -43,7 +44,7 @@ def name_words(name: str) -> list[str]:
 
 
 def is_calendar_word(word: str) -> bool:
-    """Whether it could name a month, a weekday or a quarter in English, or number one."""
+    """Whether it could name a month, a weekday or a season in English, or number one."""
     return bool(_CALENDAR_WORD.fullmatch(word.casefold()))
 
 
@@ -84,7 +85,8 @@ def _stem(name: str) -> str:
 
 def _fits(sample: Sample, name: str, spelling: Spelling, part: str) -> bool:
     if spelling.kind == "text" and part != YEAR:
-        return 0 < len(sample.counts(name, spelling).keys() - {MISSING}) <= min(PARTS[part].highest, 53)
+        words = sample.counts(name, spelling).keys() - {MISSING}
+        return 0 < len(words) <= min(PARTS[part].highest, 2 * sum(map(is_calendar_word, words)))
     values = sample.numbers(name, spelling)
     values = values[~np.isnan(values)]
     is_whole = spelling.kind == "number" and bool((values == np.floor(values)).all())

@@ -113,7 +113,7 @@ def as_plain_number(column: Column) -> Column:
     if column.spelling.kind != "number" and column.spelling.form != COMPACT:
         return column
     form = "" if column.spelling.form == COMPACT else column.spelling.form
-    return Column(column.name, "number", Spelling("number", column.spelling.decimal, form=form))
+    return Column(column.name, "number", replace(column.spelling, kind="number", form=form, sentinel=None))
 
 
 def _as_date_part(column: Column, part: str) -> Column:

@@ -153,6 +153,11 @@ def test_a_measurement_is_not_excused_for_looking_like_a_clock_an_id_or_a_part_o
     assert drifting(found) == {name: "large"}
 
 
+def test_words_under_a_parts_name_are_judged_unless_they_are_the_calendars():
+    before, after = (trips(300, 0).assign(quarter=words * 150) for words in (["Latin", "Old"], ["Old", "Old"]))
+    assert drifting(coreset.compare(before, after, **QUICK)) == {"quarter": "large"}
+
+
 @pytest.mark.parametrize("spelling", ["%Y%m%d", "%d%b%Y"])
 def test_a_respelt_date_is_no_change(spelling):
     table = trips(300, 0, days=900)

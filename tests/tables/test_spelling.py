@@ -107,6 +107,7 @@ AMOUNTS = (np.random.default_rng(0).lognormal(3, 1, 100)).round(2)
         (["{} b", "{}", "{} (p)", "<{}"], [1, 1, 1, 1]),
         (["{} Dr", "{} Cr"], [1, -1]),
         (["{}kg"], [1]),
+        (["{} kg", "{} kg", "{} g"], [1, 1, 1e-3]),
         (["{}", "{}K", "{}M", "$ {} bn"], [1, 1e3, 1e6, 1e9]),
         (["{}"] * 16 + [".a", ".b", ".c", ".d"], [1] * 16 + [NAN] * 4),
     ],
@@ -124,6 +125,12 @@ def test_a_run_of_nines_far_from_the_rest_is_missing_and_reported(end, is_missin
     cells = pa.array(np.r_[AMOUNTS, [end] * 5].astype(kind).tolist())
     np.testing.assert_array_equal(values(cells), np.r_[AMOUNTS, [NAN if is_missing else end] * 5])
     assert len(stray_words(cells, find_spelling(cells, "x"))) == 5 * is_missing
+
+
+def test_six_digits_are_a_month_only_under_such_a_name():
+    cells = pa.array([202412, 202501])
+    assert find_spelling(cells, "price").kind == "number"
+    assert list(parse_numbers(cells, find_spelling(cells, "YearMonth"))) == [seconds(2024, 12, 1), seconds(2025, 1, 1)]
 
 
 def test_compact_dates_are_those_of_the_calendar():

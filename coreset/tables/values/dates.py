@@ -29,6 +29,7 @@ DATE_PATTERN = rf"^{_DAY}(?:(?:t|:|,? +){_CLOCK})?$"
 TIME_PATTERN = rf"^{_CLOCK}$"
 _DURATION = r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>\d\d):(?P<second>\d\d(?:\.\d+)?))?$"
 _COMPACT_DAYS = (1900_01_01, 2099_12_31)
+_MONTH_NAME = re.compile(r"month|mnth|period|yyyymm|(^|[\W_])ym$", re.IGNORECASE)
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -56,7 +57,8 @@ def read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
 
 
 def read_compact(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Numbers such as 20240114 as seconds, with NaN for all that are no date."""
+    """Numbers such as 20240114, or 202401 for a month, as seconds, with NaN for all that are no date."""
+    values = _with_day(values)
     digits = np.where((values >= 1000_01_01) & (values <= 9999_12_31), values, 0).astype(np.int64)
     year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
@@ -65,8 +67,13 @@ def read_compact(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(is_date, days.astype(np.int64) * 86400.0, np.nan)
 
 
-def are_compact_dates(values: NDArray[np.float64]) -> bool:
-    """Of other numbers in that range, only one in 27 reads as a date."""
+def _with_day(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(values < 1_000_000, values.clip(0, 1_000_000) * 100 + 1, values)
+
+
+def are_compact_dates(values: NDArray[np.float64], name: str) -> bool:
+    """Of other numbers in that range, only one in 27 reads as a date. Months are likelier, so they need a name."""
+    values = _with_day(values) if _MONTH_NAME.search(name) else values
     is_near = (values >= _COMPACT_DAYS[0]) & (values <= _COMPACT_DAYS[1])
     least = 0.95 * np.count_nonzero(~np.isnan(values))
     return bool(np.count_nonzero(is_near) > least and np.isfinite(read_compact(values[is_near])).sum() > least)

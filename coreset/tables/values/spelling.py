@@ -15,7 +15,7 @@ from coreset.tables.reading import DAY_FIRST, MONTH_FIRST
 from coreset.tables.values import dates as calendar
 from coreset.tables.values.dates import TIME_OF_DAY, read_dates
 from coreset.tables.values.numbers import NUMBER, SURE_DECIMALS, are_codes, find_sentinel, read_numbers
-from coreset.tables.values.tags import TAGGED_NUMBER, are_measurements, read_tagged, without_tags
+from coreset.tables.values.tags import TAGGED_NUMBER, are_measurements, find_unit, read_tagged, without_tags
 from coreset.tables.values.types import as_strings, typed_kind
 
 MISSING_MARKS = frozenset(
@@ -41,6 +41,7 @@ class Spelling:
     decimal: str = "."
     order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
     form: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
+    unit: str = ""  # the metric one in which tagged numbers are read
     sentinel: float | None = None  # a number that stands for a missing value
 
 
@@ -60,7 +61,7 @@ def find_spelling(cells: Cells, name: str, decimal: str | None = None, dates: st
     """
     kind = typed_kind(cells.type)
     if kind == "number":
-        return _spelling_of_numbers(parse_numbers(cells, Spelling(kind)))
+        return _spelling_of_numbers(parse_numbers(cells, Spelling(kind)), name)
     if kind is not None:
         return Spelling(kind)
     cells = as_strings(whole(cells))
@@ -99,7 +100,7 @@ def _read(cells: pa.Array, spelling: Spelling) -> NDArray[np.float64]:
         return calendar.typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
     cells = as_strings(cells)
     if spelling.form == TAGGED:
-        return read_tagged(cells, spelling.decimal)
+        return read_tagged(cells, spelling.decimal, spelling.unit)
     if spelling.form == DURATION:
         return calendar.read_durations(cells)
     if spelling.kind == "date" and spelling.form != COMPACT:
@@ -186,11 +187,11 @@ def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | No
         return tagged
     if not _fits(cells, values) or are_codes(cells, values):
         return _TEXT
-    return _spelling_of_numbers(values, mark)
+    return _spelling_of_numbers(values, name, mark)
 
 
-def _spelling_of_numbers(values: NDArray[np.float64], decimal: str = ".") -> Spelling:
-    if calendar.are_compact_dates(values):
+def _spelling_of_numbers(values: NDArray[np.float64], name: str, decimal: str = ".") -> Spelling:
+    if calendar.are_compact_dates(values, name):
         return Spelling("date", form=COMPACT)
     return Spelling("number", decimal, sentinel=find_sentinel(values))
 
@@ -199,7 +200,7 @@ def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> Spelling | 
     amounts = without_tags(cells)
     mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
     is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)
-    return Spelling("number", mark, form=TAGGED) if is_tagged else None
+    return Spelling("number", mark, form=TAGGED, unit=find_unit(cells)) if is_tagged else None
 
 
 def _read_with_best_mark(
