@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.comparison.sketching import take_sketches
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import Passes
 from coreset.divergence.counting import Bins, count_bins
@@ -20,7 +21,7 @@ from coreset.model.reference import Reference
 from coreset.options import Resources
 from coreset.tables.bridge import from_numpy
 from coreset.tables.table import within
-from coreset.tables.values.spelling import parse_numbers
+from coreset.tables.values.spelling import COMPACT, parse_numbers
 
 _LEAST_FENCED_ROWS, _LEAST_FENCED_SHARE = 10, 0.01  # a rarer value could identify someone
 _FENCE = 0.01  # standard deviations, so that rounding moves no value out
@@ -63,7 +64,8 @@ class Surveyor:
                     totals[:, place] = values.sum(where=is_finite), np.count_nonzero(is_finite)
                 if len(values) - totals[1, place] > cells[source].null_count:
                     strays |= strays_in(cells[source].filter(from_numpy(~is_finite)), column)
-                cells[source] = from_numpy(values)
+                if column.spelling.form != COMPACT:  # its seconds would be read as digits of a date again
+                    cells[source] = from_numpy(values)
         return pa.table(cells), totals, strays
 
     def count(self, bins: Bins) -> Floats:
@@ -78,9 +80,9 @@ class Surveyor:
         passes = Passes(encoding.table, encoding.columns, self, resources, encoding.width)
         briefs = (within(marked, start, start + passes.rows) for start in passes.starts)
         total, strays, kept = None, Strays(), []
-        for found, own_strays, bins in passes.run("Counting", self._tally, briefs):
+        for found, more_strays, bins in passes.run("Counting", self._tally, briefs):
             total = total + found if total else found
-            add_strays(strays, own_strays)
+            add_strays(strays, more_strays)
             kept.append(bins)
         assert total is not None
         return total, strays, np.hstack(kept)
@@ -101,7 +103,8 @@ def take_profile(encoding: Encoding, resources: Resources) -> tuple[Profile, Str
     surveyor = surveyor_of(encoding, edges, centres)
     survey, strays, bins = surveyor.survey(resources, trained)
     learnt = surveyor.count(bins[reference.learnt_axes])
-    return Profile(edges, centres, survey, learnt, _influence(reference, bins)), strays
+    sketches = take_sketches(reference.space.with_edges(edges), encoding.table)
+    return Profile(edges, centres, survey, learnt, _influence(reference, bins), sketches), strays
 
 
 def _learn_bins(encoding: Encoding, rows: NDArray[np.int64]) -> tuple[list[Floats], Matrix]:
@@ -126,12 +129,14 @@ def _fenced(axis: Numbers, values: Floats) -> Floats:
 def _influence(reference: Reference, bins: Bins) -> NDArray[np.float32]:
     """(latent axes, the space's axes): the share of each latent axis's variance that an axis's bins explain."""
     some = bins[:, :: bins.shape[1] // _MOST_LESSONS + 1]
-    own = np.ascontiguousarray(some[: len(reference.space.axes)])
-    width, rows, explained = int(own.max(initial=0)) + 1, own.shape[1], []
-    counts = count_bins(own, width)
+    column_bins = np.ascontiguousarray(some[: len(reference.space.axes)])
+    width = int(column_bins.max(initial=0)) + 1
+    rows = column_bins.shape[1]
+    counts = count_bins(column_bins, width)
+    explained = []
     freedom = rows - (counts > 0).sum(1)
     for latent in some[reference.latent_axes]:
         values = latent - latent.mean()
-        between = (count_bins(own, width, values) ** 2 / np.maximum(counts, 1)).sum(1) / (values @ values or 1)
+        between = (count_bins(column_bins, width, values) ** 2 / np.maximum(counts, 1)).sum(1) / (values @ values or 1)
         explained.append(np.where(freedom > 0, 1 - (1 - between) * (rows - 1) / np.maximum(freedom, 1), 0))
     return np.clip(explained, 0, 1).astype(np.float32)

@@ -23,7 +23,7 @@ from coreset.tables.table import Table
 
 Keys = NDArray[np.uint64]
 
-_RECIPE = 1  # raise it when the same model would give other embeddings
+_RECIPE = 2  # raise it when the same model would give other embeddings
 _ROWS_A_FILE = 2_048  # an interrupted run loses at most these
 _embedding = Lock()  # one caller's batches fill the cores, and the next finds what it has left
 

@@ -8,7 +8,7 @@ import numpy as np
 from coreset.features.blocks import fit_blocks
 from coreset.features.categories import Categories, fit_categories
 from coreset.features.keys import fold
-from coreset.features.kinds import Column, Wishes, describe_columns
+from coreset.features.kinds import Column, Wishes, as_plain_number, describe_columns
 from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, bins_for, fit_numbers, span_of
 from coreset.features.sample import Sample
 from coreset.features.space import MOST_SEARCHED_AXES, Space
@@ -39,10 +39,7 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
 
 def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     """Every column is kept. Features are brought to [0, 1] by one common range, and the label by its own."""
-    columns = [
-        replace(column, kind="number", reason="", advancing=False) if column.spelling.kind == "number" else column
-        for column in describe_columns(sample, wishes)
-    ]
+    columns = [as_plain_number(column) for column in describe_columns(sample, wishes)]
     numbers, still, categories = _fit_axes(sample, columns)
     values = {
         column.name: sample.numbers(column.name, column.spelling)

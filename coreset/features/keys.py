@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.tables.bridge import Cells, raw_values, to_floats, whole
-from coreset.tables.values.spelling import MISSING_MARKS, Spelling, parse_numbers
+from coreset.tables.values.spelling import MISSING_MARKS, Spelling, literal, parse_numbers
 
 MISSING = ""
 # A country, a blood group or a grade may be spelt so. They are levels of their own, apart from empty cells.
@@ -64,6 +64,7 @@ def hash_cells(
     """
     if pa.types.is_nested(cells.type):
         return _digests(map(_content, whole(cells)))
+    spelling = literal(spelling)
     if spelling.kind != "text":
         values = parse_numbers(cells, spelling) + 0.0
         if not (np.abs(values) >= 2**53).any():

@@ -28,7 +28,7 @@ class Sample:
         self.rows = spread_rows(table.row_count, size)
         self.cells = table.take(self.rows, names or table.schema.names[:1])
         self.is_held = _held_out(len(self.rows))  # nothing is trained on these
-        self._numbers: dict[str, NDArray[np.float64]] = {}
+        self._numbers: dict[tuple[str, Spelling], NDArray[np.float64]] = {}
         self._counts: dict[str, Counter[str]] = {}
 
     def take(self, places: NDArray[np.int64]) -> pa.Table:
@@ -38,9 +38,9 @@ class Sample:
         return find_spelling(self.cells[name], name, decimal or self.table.decimal, dates or self.table.dates)
 
     def numbers(self, name: str, spelling: Spelling) -> NDArray[np.float64]:
-        if name not in self._numbers:
-            self._numbers[name] = parse_numbers(self.cells[name], spelling)
-        return self._numbers[name]
+        if (name, spelling) not in self._numbers:
+            self._numbers[name, spelling] = parse_numbers(self.cells[name], spelling)
+        return self._numbers[name, spelling]
 
     def counts(self, name: str, spelling: Spelling) -> Counter[str]:
         """How often each trimmed word occurs."""
