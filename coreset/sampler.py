@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import _safe_indexing
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
 
 from coreset.selection.select import select
 from coreset.splitting.split import split
@@ -39,12 +40,19 @@ class CoresetSampler(BaseEstimator):
     def fit_resample(self, X: Any, y: Any = None) -> tuple[Any, Any]:
         """A fold with fewer rows than `size` is kept whole."""
         options, table = self.get_params(deep=False), open_table(X)
+        validate_data(self, X, skip_check_array=True)  # only to record the columns
         options |= options.pop("options") or {}
         if isinstance(self.size, Integral):
             options["size"] = min(int(self.size), table.row_count)
         selection = select(table, label=_by_position(y), **options)
         self.sample_indices_, self.sample_weights_ = selection.indices, selection.weights
-        return selection.rows, None if y is None else _safe_indexing(y, selection.indices)
+        return selection.rows, None if y is None else _rows_of(y, selection.indices)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
 
 
 class CoresetKFold(BaseCrossValidator):
@@ -63,6 +71,13 @@ class CoresetKFold(BaseCrossValidator):
         yield from split(
             X, folds=self.n_splits, label=_by_position(label), group=_by_position(groups), seed=self.seed, cache=False
         ).folds
+
+
+def _rows_of(labels: Any, rows: Any) -> Any:
+    """In the caller's own container."""
+    if isinstance(labels, list | tuple):
+        return [labels[row] for row in rows]
+    return open_table(labels).subset(rows) if hasattr(labels, "shape") else np.asarray(labels)[rows]
 
 
 def _by_position(values: Any) -> Any:

@@ -3,12 +3,15 @@
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from coreset.cli import cache, compare, evaluate, fit, inspect, select, split
+from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
 from coreset.version import __version__
 
@@ -16,7 +19,7 @@ app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
 for command in (select.select, compare.compare, fit.fit, split.split, evaluate.evaluate, inspect.inspect, cache.cache):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
@@ -32,11 +35,11 @@ def _top(
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    """The exit status. Whatever the user can mend is one line on standard error."""
+    """The exit status, which is 1 for drift and nothing else. Whatever the user can mend is one line."""
     try:
-        status = app(arguments, prog_name="coreset", standalone_mode=False) or 0
+        return _invoke(list(sys.argv[1:] if arguments is None else arguments))
     except (KeyboardInterrupt, typer.Abort):
-        status = INTERRUPTED
+        return _fail("Interrupted.", INTERRUPTED)
     except CoresetError as error:
         return _fail(str(error))
     except BrokenPipeError:  # the reader, such as head, has all that it wants
@@ -48,16 +51,38 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except typer.TyperException as error:
         return _fail(error.format_message())
-    return _fail("Interrupted.", INTERRUPTED) if status == INTERRUPTED else int(status)
+    except Exception:
+        traceback.print_exc()
+        return _fail("This is a bug in coreset. Please report it with the lines above.")
+
+
+def _invoke(arguments: list[str]) -> int:
+    """Without typer's own entry point, which ends with status 1 when a pipe closes."""
+    program = typer.main.get_command(app)
+    try:
+        with program.make_context("coreset", arguments) as context:
+            program.invoke(context)
+    except typer.Exit as stop:
+        return stop.exit_code
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # rich, which prints the help, ends likewise
+            return BROKEN_PIPE
+        raise
+    finally:
+        print(end="", flush=True)
+    return 0
 
 
 def _fail(message: str, status: int = ERROR) -> int:
     from coreset.report.terminal import plain
 
-    print(f"coreset: {plain(message)}", file=sys.stderr)
+    with suppress(OSError):  # with nobody to tell, the status must still be right
+        print(f"coreset: {plain(message)}", file=sys.stderr)
     return status
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores SIGHUP
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
     sys.exit(run())

@@ -1,13 +1,16 @@
 """Flags built from the option classes, and those that several commands share."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Optional
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
+from coreset.errors import CoresetError
 from coreset.options import flag_of
 
 Command = Callable[..., None]
@@ -27,13 +30,26 @@ _FIRST = ("label", "trials", "seed", "test", "validation", "folds", "sizes")  # 
 _COMMA_SEPARATED = ("layers", "sizes")
 
 
+class StrictCommand(TyperCommand):
+    """Refuses a flag that takes one value and is given two, where typer would drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and isinstance(option, TyperOption) and not option.multiple and not option.is_flag:
+                raise CoresetError(f"{option.opts[0]} takes one value, and is given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 def with_options(
     *groups: type, without: Collection[str] = (), some: Mapping[type, Collection[str]] | None = None
 ) -> Callable[[Command], Command]:
     """Give a command that takes `**options` a flag for each field of these classes, and for `some` of others."""
 
     def extend(command: Command) -> Command:
-        own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+        declared = [
+            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"
+        ]
         items = [
             (item, group) for group in groups for item in fields(group) if item.metadata and item.name not in without
         ]
@@ -41,8 +57,8 @@ def with_options(
             (item, group) for group, names in (some or {}).items() for item in fields(group) if item.name in names
         ]
         added = [_parameter(item, None if item.name in _FIRST else group.__name__) for item, group in items]
-        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        command.__signature__ = inspect.Signature([*declared, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*declared, *added]}
         return command
 
     return extend

@@ -142,15 +142,19 @@ def _suited(name: str, kind: str, kinds: Collection[str]) -> str:
     return kind
 
 
+def module_folders(folder: Path) -> list[Path]:
+    """Where each part of a model lies, in order."""
+    return [folder / module.get("path", "") for module in _read(folder / "modules.json")] or [folder]
+
+
 def _check_safe(name: str, folder: Path) -> None:
     """The libraries trust a folder: they would import the code that it names, and unpickle its weights."""
     modules = _read(folder / "modules.json")
-    places = {folder / module.get("path", "") for module in modules}
     has_code = any(not str(module.get("type")).startswith("sentence_transformers.") for module in modules)
     settings = " ".join(file.read_text(errors="replace") for file in folder.rglob("*config.json"))
-    if has_code or re.search(r'_implementation\w*"\s*:\s*"[^"]*/', settings):
+    if has_code or re.search(r'"auto_map"|_implementation\w*"\s*:\s*"[^"]*/', settings):
         raise CoresetError(f"{name} brings code of its own, which is never run. Give --embed another model.")
-    pickled = [place for place in places if any(file.suffix in _PICKLES for file in place.glob("*"))]
+    pickled = [place for place in module_folders(folder) if any(file.suffix in _PICKLES for file in place.glob("*"))]
     if not _has_weights(folder) or not all(map(_has_weights, pickled)):
         raise CoresetError(
             f"{name} lacks model.safetensors, and no other weights are read. Give --embed another model."
@@ -161,8 +165,7 @@ def _has_weights(folder: Path) -> bool:
     shards = _read(folder / "model.safetensors.index.json")
     if shards:
         return all(file.endswith(".safetensors") and (folder / file).exists() for file in shards["weight_map"].values())
-    modules = _read(folder / "modules.json")
-    return (folder / (modules[0].get("path", "") if modules else "") / "model.safetensors").exists()
+    return (module_folders(folder)[0] / "model.safetensors").exists()
 
 
 def _read(path: Path) -> Any:

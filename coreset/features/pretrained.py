@@ -4,10 +4,11 @@ Rounding follows a batch's shape and the threads that share it. So a batch holds
 a size that this length settles, and has one thread. The cores work on several batches at once.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from importlib import import_module
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
@@ -16,10 +17,10 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.images import ImageCell, open_image
-from coreset.features.models import PIXELS, Pretrained, first_line, lacking, without_bars
+from coreset.features.models import PIXELS, Pretrained, first_line, lacking, module_folders, without_bars
 from coreset.runtime.device import Means, one_thread, torch_device
 from coreset.runtime.parallel import in_threads
-from coreset.tables.table import Table
+from coreset.tables.table import Table, counted
 
 Places = NDArray[np.int64]
 Vectors = NDArray[np.float16]
@@ -34,7 +35,7 @@ def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -
     """The embeddings a batch at a time, each with its cells' places."""
     if model.name == PIXELS:
         batches = np.array_split(np.arange(len(cells)), len(cells) // 64 + 1)
-        yield from in_threads(lambda own: (own, _thumbnails([cells[at] for at in own], table)), batches, means.jobs)
+        yield from in_threads(lambda run: (run, _thumbnails([cells[at] for at in run], table)), batches, means.jobs)
         return
     network = _load(model, means.device)
 
@@ -81,12 +82,38 @@ class _Network:
         raise NotImplementedError
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the bars and the tables that transformers prints as it loads."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        with without_bars(logging.is_progress_bar_enabled(), logging.disable_progress_bar, logging.enable_progress_bar):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _missing_weights(model: Any, folder: Path) -> Iterator[str]:
+    """transformers tells of them, and sentence-transformers does not ask. No embedding uses the pooler's."""
+    for module, place in zip(model, module_folders(folder), strict=False):
+        if (network := getattr(module, "auto_model", None)) is not None:
+            options = {"config": network.config, "use_safetensors": True, "local_files_only": True}
+            _, report = type(network).from_pretrained(place, output_loading_info=True, **options)
+            yield from (name for name in report["missing_keys"] if "pooler." not in name)
+
+
+def _refuse_missing(names: Iterable[str]) -> None:
+    if missing := sorted(names):
+        raise ValueError(f"its files lack {counted(len(missing), 'weight')}, such as {missing[0]}")
+
+
 class _TextNetwork(_Network):
     def __init__(self, library: Any, folder: str, device: Any) -> None:
-        from transformers.utils import logging
-
         super().__init__(device)
-        with without_bars(logging.is_progress_bar_enabled(), logging.disable_progress_bar, logging.enable_progress_bar):
+        with _quietly():
             self.model = library.SentenceTransformer(
                 folder,
                 device=str(device),
@@ -94,6 +121,7 @@ class _TextNetwork(_Network):
                 trust_remote_code=False,
                 model_kwargs={"use_safetensors": True},
             ).eval()
+            _refuse_missing(_missing_weights(self.model, Path(folder)))
         self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
         self.longest = int(_MOST_CHARACTERS_A_TOKEN * min(self.model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
         self.tokenising = Lock()  # a tokenizer changes its own settings on every call
@@ -122,8 +150,17 @@ class _ImageNetwork(_Network):
 
         super().__init__(device)
         # Left to find the weights itself, timm may take a pickle that lies beside them.
-        weights = {"source": "", "state_dict": load_file(f"{folder}/model.safetensors")}
-        model = library.create_model(f"local-dir:{folder}", True, pretrained_cfg_overlay=weights, num_classes=0)
+        model, twin = (
+            library.create_model(
+                f"local-dir:{folder}",
+                pretrained=True,
+                pretrained_cfg_overlay={"source": "", "state_dict": load_file(f"{folder}/model.safetensors")},
+                num_classes=0,
+            )
+            for _ in range(2)
+        )
+        # timm draws missing weights at random and does not say so, so they show as differences.
+        _refuse_missing(name for name, part in model.named_parameters() if not part.equal(twin.get_parameter(name)))
         self.model = model.to(device, memory_format=torch.channels_last).eval()
         settings = library.data.resolve_model_data_config(self.model)
         self.transform = library.data.create_transform(**settings | {"crop_pct": 1.0, "crop_mode": "squash"})

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from coreset.errors import CoresetError
@@ -29,17 +30,33 @@ def torch_device(name: str) -> Any:
     return torch.device(name)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Results must not depend on the number of cores, and small matrices gain little from more."""
-    import torch
+class _OneThread:
+    """torch keeps a count for each thread, and gives new threads the last one that was set in any."""
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.users = 0
+        self.threads = 1  # the count before the first of the present users came
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        """Results must not depend on the number of cores, and small matrices gain little from more."""
+        import torch
+
+        with self.lock:
+            threads = torch.get_num_threads()  # the first call in a thread also settles that thread's count
+            self.threads = self.threads if self.users else threads
+            self.users += 1
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                torch.set_num_threads(self.threads)
+
+
+one_thread = _OneThread()
 
 
 class _Unbounded(Cache):

@@ -2,22 +2,24 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from coreset.errors import CoresetError
 from coreset.tables.formats.columnar import ArrowTable, Flattening
-from coreset.tables.formats.json_types import conform, merge, settle, type_of
+from coreset.tables.formats.json_types import Shape, conform
+from coreset.tables.nesting import leaves
 from coreset.tables.reading import MAX_NESTING, check_width
 from coreset.tables.table import Columns, Extra, Rows
-from coreset.tables.text.indexed import IndexedTable
+from coreset.tables.text.indexed import MOST_CELLS, IndexedTable
 from coreset.tables.text.records import Positions, Records, line_end
 from coreset.tables.text.source import Text
 from coreset.tables.writing.converting import as_json, write_json_array
 
+_FIRST_ROWS = 1000  # they give the schema that Arrow holds the others to
 _SAFE_BRACKETS = 1000  # Arrow's parser recurses without limit, so a line with more is left to Python's
 
 
@@ -27,23 +29,26 @@ class JsonLinesTable(IndexedTable):
 
     def __init__(self, text: Text) -> None:
         super().__init__(text)
-        self.kind, self.schema = pa.struct([]), pa.schema([])
+        self.shape, self.schema = Shape(), pa.schema([])
         self.scan()
-        self.flattening = Flattening(pa.schema(settle(self.kind) if self.kind.num_fields else []), self.name)
-        self.schema = self.flattening.schema
+        self.flattening = Flattening(self.shape.schema(self.name), self.name)
+        self.schema, self.notes = self.flattening.schema, _describe_maps(self.shape)
         self.row_bytes += 8 * len(self.schema)
+        del self.shape  # it may hold every key of a map, and a table pickles small
 
     def survey(self, records: Records, offset: int, last: bool) -> Positions:
         """A field may first appear, or change its type, in the last line. So the first pass parses them all."""
         rows = self.rows_among(records)
-        piece = _read_quickly(records.data[: records.size], len(rows), None)
-        if piece is None:
-            kinds = [type_of(self._load(records, at, offset), self.name) for at in rows]
-        else:
-            kinds = [pa.struct(piece.schema)]
-        self.kind = reduce(merge, dict.fromkeys(kinds), self.kind)
-        check_width(self.name, self.kind.num_fields)
+        first, rest = np.split(rows, [0 if self.shape.count else _FIRST_ROWS])
+        self._learn(records, first, offset)
+        if len(rest) and _read_quickly(records.data[: records.size], len(rows), self.shape.schema(self.name)) is None:
+            self._learn(records, rest, offset)
         return rows
+
+    def _learn(self, records: Records, rows: Positions, offset: int) -> None:
+        for at in rows.tolist():
+            self.shape.add(self._load(records, at, offset), self.name)
+        check_width(self.name, len(self.shape.fields))
 
     def _load(self, records: Records, index: int, offset: int) -> dict[str, Any]:
         start = offset + int(records.starts[index])
@@ -92,8 +97,11 @@ class JsonArrayTable(ArrowTable):
             raise CoresetError(f"Line {getattr(error, 'lineno', 1):,} of {self.name} {_fault(error)}.") from error
         if not isinstance(self.objects, list) or not all(isinstance(value, dict) for value in self.objects):
             raise CoresetError(f"{self.name} is neither an array of JSON objects nor one object a line.")
-        kind = reduce(merge, dict.fromkeys(type_of(value, self.name) for value in self.objects), pa.struct([]))
-        super().__init__(_from_objects(self.objects, pa.schema(settle(kind))) if kind.num_fields else pa.table({}))
+        shape = Shape()
+        for value in self.objects:
+            shape.add(value, self.name)
+        super().__init__(_from_objects(self.objects, shape.schema(self.name)))
+        self.notes = _describe_maps(shape)
 
     def can_copy(self) -> bool:
         return True
@@ -109,14 +117,21 @@ def _fault(error: Exception) -> str:
     return f"is nested deeper than the limit of {MAX_NESTING} levels"
 
 
-def _read_quickly(data: bytes, row_count: int, schema: pa.Schema | None) -> pa.Table | None:
-    """Arrow's reading, or None for what it cannot read: mixed types, above all."""
+def _describe_maps(shape: Shape) -> list[str]:
+    return [f'Read "{name}" as one column of text, since its keys differ from row to row.' for name in shape.maps()]
+
+
+def _read_quickly(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
+    """Arrow's reading, or None for what does not fit the schema, or would swell under it."""
+    if row_count * sum(1 for field in schema for _ in leaves(field)) > max(MOST_CELLS, len(data)):
+        return None
     long_lines = (line for line in data.splitlines() if len(line) > _SAFE_BRACKETS)
     if any(line.count(b"[") + line.count(b"{") > _SAFE_BRACKETS for line in long_lines):
         return None
     try:
         reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        piece = arrow_json.read_json(pa.BufferReader(data), reading, arrow_json.ParseOptions(schema))
+        parsing = arrow_json.ParseOptions(schema, unexpected_field_behavior="error")
+        piece = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
         piece.validate(full=True)
     except (pa.ArrowException, UnicodeError):
         return None

@@ -1,27 +1,33 @@
-"""One sheet of a workbook."""
+"""One sheet of a workbook as a table."""
 
-import io
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from typing import IO, Any
 
 import pyarrow as pa
 
-from coreset.errors import CoresetError, did_you_mean
+from coreset.errors import CoresetError
 from coreset.tables.bridge import from_strings
 from coreset.tables.formats.columnar import ArrowTable
+from coreset.tables.formats.sheets import Grid, Sheet, check_calculated, read_sheet
 from coreset.tables.reading import Reading
 from coreset.tables.storage import Source
 from coreset.tables.table import Extra, Rows, counted, unique_names
-from coreset.tables.text.layout import Row, count_notes, describe_titles, excerpt, find_layout, is_comment
-from coreset.tables.text.totals import TOTALS_NOTE, ends_in_totals
+from coreset.tables.text.header import Row
+from coreset.tables.text.layout import (
+    TAIL_ROWS,
+    Layout,
+    describe_layout,
+    excerpt,
+    find_layout,
+    header_copies,
+    is_comment,
+    start_of_notes,
+)
+from coreset.tables.text.totals import find_totals
 from coreset.tables.values.spelling import find_conventions
 from coreset.tables.writing.sheet_writer import write_sheet
 
-Grid = list[list[Any]]
-
-_COVER_ROWS = 12
 _HEAD_ROWS = 200
 
 
@@ -30,42 +36,66 @@ class Workbook(ArrowTable):
 
     def __init__(self, source: Source, reading: Reading) -> None:
         self.source, self.reading, self.name, self.paths = source, reading, source.name, source.paths
-        self.sheet, grid, others = _read_sheet(source, reading.sheet)
-        self.format = f'workbook, sheet "{self.sheet}"'
-        skip = reading.skip or 0
-        skip += next((at for at, row in enumerate(grid[skip:]) if any(_words(row))), len(grid))
-        if skip >= len(grid):
-            raise CoresetError(f'Sheet "{self.sheet}" of {self.name} has no rows.')
-        head = [_words(row) for row in grid[skip : skip + _HEAD_ROWS]]
+        sheet = read_sheet(source, reading.sheet)
+        self.sheet, self.format = sheet.name, f'workbook, sheet "{sheet.name}"'
+        skip = self._first_filled(sheet.grid, reading.skip or 0)
+        head = [_words(row) for row in sheet.grid[skip : skip + _HEAD_ROWS]]
         layout = find_layout(head, reading.header, titles=reading.skip is None)
-        self.notes = describe_titles(head, layout)
-        if others and reading.sheet is None:
-            self.notes += [f'Read sheet "{self.sheet}" and not {excerpt([", ".join(others)])} (--sheet chooses).']
-        self.above, self.header = grid[: skip + layout.first], None if layout.header is None else skip + layout.header
-        self.rows = self._data_rows(grid[skip + layout.first :], layout.numbered)
+        self.notes = describe_layout(head, layout)
+        if sheet.others and reading.sheet is None:
+            self._note(f'Read sheet "{self.sheet}" and not {excerpt([", ".join(sheet.others)])} (--sheet chooses).')
+        self.above = sheet.grid[: skip + layout.first]
+        self.header = None if layout.header is None else skip + layout.header
+        check_calculated(source, sheet.name, len(self.above))
+        _fill_merged(sheet, len(self.above))
+        copies = [sheet.grid[skip + at] for at in header_copies(head, layout)]
+        self.rows = self._data_rows(sheet.grid[len(self.above) :], layout, copies)
         given = [""] * layout.width if layout.header is None else head[layout.header]
-        self.names = unique_names(given)
-        columns = zip(self.names, given, zip(*self.rows, strict=True), strict=False)
-        super().__init__(pa.table({name: _column(cells) for name, own, cells in columns if own or any(_words(cells))}))
-        texts = ([cell for cell in row if isinstance(cell, str)] for row in self.rows[:_HEAD_ROWS])
-        self.decimal, self.dates = find_conventions(texts, None)
-        if self.rows and ends_in_totals(self, _words(self.rows[-1])):
-            super().__init__(self.data[:-1])
-            self.notes.append(TOTALS_NOTE)
+        self._hold(given)
+        self._leave_out_totals(given)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Workbook, (self.source, self.reading)
 
-    def _data_rows(self, grid: Grid, numbered: bool) -> Grid:
-        width = len(grid[0]) if grid else 0
-        end = count_notes(lambda at: _words(grid[at]), len(grid), width)
-        if end < len(grid):
-            self.notes = [*self.notes, f"Passed over a note below the data: {excerpt(_words(grid[end]))}."]
-        rows = [row for row in grid[:end] if any(_word(cell).strip() for cell in row)]
-        rows = [row for row in rows if not (_word(row[0]).startswith("#") and is_comment(_words(row), width, numbered))]
-        if len(rows) < end:
-            self.notes = [*self.notes, f"Passed over {counted(end - len(rows), 'empty or comment row')}."]
+    def _note(self, note: str) -> None:
+        self.notes = [*self.notes, note]
+
+    def _first_filled(self, grid: Grid, skip: int) -> int:
+        for at in range(skip, len(grid)):
+            if any(_words(grid[at])):
+                return at
+        raise CoresetError(f'Sheet "{self.sheet}" of {self.name} has no rows.')
+
+    def _data_rows(self, grid: Grid, layout: Layout, header_rows: Grid) -> Grid:
+        while grid and _is_empty(grid[-1]):
+            grid.pop()
+        tail = [_words(row) for row in grid[-TAIL_ROWS:]]
+        if footnotes := tail[start_of_notes(tail, layout.width) :]:
+            self._note(f"Passed over a note below the data: {excerpt(footnotes[0])}.")
+            del grid[-len(footnotes) :]
+        rows = [row for row in grid if not (_is_empty(row) or row in header_rows or _is_comment(row, layout))]
+        if len(rows) < len(grid):
+            self._note(f"Passed over {counted(len(grid) - len(rows), 'empty, comment or repeated header row')}.")
         return rows
+
+    def _hold(self, given: Row) -> None:
+        """Make columns of the rows, but not of cells with neither a name nor a value."""
+        self.names = unique_names(given)
+        columns = zip(self.names, given, zip(*self.rows, strict=True), strict=False)
+        kept = {name: _column(cells) for name, heading, cells in columns if heading or not _is_empty(cells)}
+        super().__init__(pa.table(kept))
+        texts = ([cell for cell in row if isinstance(cell, str)] for row in self.rows[:_HEAD_ROWS])
+        self.decimal, self.dates = find_conventions(texts, None)
+
+    def _leave_out_totals(self, given: Row) -> None:
+        places = [at for at, name in enumerate(self.names) if name in self.data.schema.names]
+        head, tail = (
+            [_words(row[at] for at in places) for row in end] for end in (self.rows[:TAIL_ROWS], self.rows[-TAIL_ROWS:])
+        )
+        if totals := set(find_totals(self, head, tail).tolist()):
+            self.rows = [row for at, row in enumerate(self.rows) if at not in totals]
+            self._hold(given)
+            self._note(f"Passed over {counted(len(totals), 'total row')}.")
 
     def content(self) -> Iterator[Any]:
         yield repr((len(self.above), self.row_count)).encode()
@@ -80,31 +110,25 @@ class Workbook(ArrowTable):
         above = [[row[at] for at in kept] for row in self.above]
         if self.header is not None:
             above[self.header] += extra
-        body = [[self.rows[row][at] for at in kept] + [own[place] for own in added] for place, row in enumerate(rows)]
+        body = [
+            [self.rows[row][at] for at in kept] + [column[place] for column in added] for place, row in enumerate(rows)
+        ]
         write_sheet(above + body, file, self.sheet)
 
 
-def _read_sheet(source: Source, wanted: str | None) -> tuple[str, Grid, list[str]]:
-    """The sheet's name and cells, and the names of the others. By default it is the first that is more than a cover."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    with source.errors(CalamineError), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(b"".join(source.raw_blocks())))
-        names = book.sheet_names
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        choices = (visible or names) if wanted is None else [_find_sheet(names, str(wanted), source.name)]
-        tables = (
-            sheet for sheet in map(book.get_sheet_by_name, choices) if sheet.width > 1 and sheet.height > _COVER_ROWS
-        )
-        sheet = next(tables, None) or max(map(book.get_sheet_by_name, choices), key=lambda sheet: sheet.height)
-        return sheet.name, sheet.to_python(skip_empty_area=False), [name for name in names if name != sheet.name]
+def _fill_merged(sheet: Sheet, first_row: int) -> None:
+    """A cell that is merged down over several rows of data belongs to each of them."""
+    for (top, left), (bottom, _) in sheet.merged:
+        for row in sheet.grid[top + 1 : bottom + 1] if top >= first_row else ():
+            row[left : left + 1] = sheet.grid[top][left : left + 1]
 
 
-def _find_sheet(names: list[str], wanted: str, file_name: str) -> str:
-    known = {str(at): name for at, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
-    if wanted.casefold() not in known:
-        raise CoresetError(f'{file_name} has no sheet "{wanted}". {did_you_mean(wanted, names)}')
-    return known[wanted.casefold()]
+def _is_empty(cells: Iterable[Any]) -> bool:
+    return not any(str(cell).strip() for cell in cells)
+
+
+def _is_comment(row: list[Any], layout: Layout) -> bool:
+    return str(row[0]).startswith("#") and is_comment(_words(row), layout)
 
 
 def _word(cell: Any) -> str:

@@ -22,6 +22,7 @@ from coreset.tables.text.source import Text
 _TAIL_BYTES = 64 << 10  # the last block has at least this much, so that it holds any notes below the data
 _COLUMN_BYTES = 4 << 10
 _PARSERS = 2
+MOST_CELLS = 4_000_000  # that are parsed at once
 
 Parser = Callable[[bytes], pa.Table]
 
@@ -63,7 +64,8 @@ class IndexedTable(Table):
         self.text.decode(records.data, offset)
 
     def scan(self) -> None:
-        offset, self.row_count = len(self.above), 0
+        offset = len(self.above)
+        self.blocks, self.row_count = [], 0
         least = min(len(self.schema) * _COLUMN_BYTES, 24 << 20)  # each block costs a little for every column
         for records, last in split_stream(self.text, self.dialect, offset, least):
             if len(rows := self.survey(records, offset, last)):
@@ -73,12 +75,6 @@ class IndexedTable(Table):
             offset += records.size
             self.row_count += len(rows)
         self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)
-
-    def forget_last_row(self) -> None:
-        ((block, data),) = self._read([self.blocks.pop()])
-        size = block.size - len(self._lines(block, data, np.array([-1]))[0])
-        self.blocks += [block._replace(size=size, row_count=block.row_count - 1)] if block.row_count > 1 else []
-        self.row_count -= 1
 
     def _read(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, bytes]]:
         """Each block's bytes. A stream that cannot seek is opened once and read through."""
@@ -126,8 +122,17 @@ class IndexedTable(Table):
 
     def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
         blocks = self.blocks[bisect_right(self.blocks, start, key=lambda block: block.first_row) - 1 :]
-        jobs = ((block, data, None, partial(self.parse, columns=columns)) for block, data in self._read(blocks))
+        parse = partial(self.parse, columns=columns)
+        jobs = ((block, data, rows, parse) for block, data in self._read(blocks) for rows in self._runs(block))
         return skip_rows(_ahead(self._parse, jobs), start - blocks[0].first_row)
+
+    def _runs(self, block: Block) -> Sequence[Rows | None]:
+        """A block is parsed whole, unless its rows leave out so many cells that it would swell."""
+        count = block.row_count * len(self.schema) // max(MOST_CELLS, block.size) + 1
+        return [None] if count == 1 else np.array_split(np.arange(block.row_count), count)
+
+    def lines_at(self, rows: Rows) -> list[bytes]:
+        return [line for found in self._holding(rows) for line in self._lines(*found)]
 
     def chosen(self, rows: Rows, columns: Columns = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))

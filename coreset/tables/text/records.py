@@ -1,6 +1,7 @@
 """The one record splitter. It feeds both parsing and copying, so the row that is scored is the row that is copied."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -108,9 +109,21 @@ class Records:
         cuts = (self.separators[first:last] - start).tolist()
         return [line[left + 1 : right] for left, right in zip([-1, *cuts], [*cuts, len(line)], strict=True)]
 
+    def words(self, index: int, codec: str) -> list[str]:
+        """A record's cells as trimmed text."""
+        return [_unquote(cell, self.dialect.quote).decode(codec, "replace").strip() for cell in self.cells(index)]
+
+    def among(self, lines: Set[bytes]) -> list[int]:
+        """The records that are one of these lines, which have no line ends."""
+        last = self.ends - 1 - (self._at(self.ends - 1) == LF)
+        last -= self._at(last) == CR
+        outlines = (last + 1 - self.starts) << 16 | self._at(self.starts).astype(np.int64) << 8 | self._at(last)
+        alike = np.isin(outlines, [len(line) << 16 | line[0] << 8 | line[-1] for line in lines])
+        return [at for at in np.flatnonzero(alike).tolist() if self[at].rstrip(b"\r\n") in lines]
+
     def blank(self) -> Positions:
-        """The records that hold no value."""
-        filler = b" \t\r\n" + self.dialect.separator + self.dialect.quote
+        """The records that hold no value. A pair of quotes alone is how a single column spells a missing one."""
+        filler = b" \t\r\n" + (self.dialect.separator and self.dialect.separator + self.dialect.quote)
         found = np.flatnonzero(_among(self.bytes[self.starts], filler))
         for step in range(1, 6):
             found = found[_among(self.bytes[np.minimum(self.starts[found] + step, self.ends[found] - 1)], filler)]
@@ -155,8 +168,8 @@ def needs_tidying(data: bytes, dialect: Dialect) -> bool:
     return dialect.separator == b" " or bool(dialect.quote and dialect.quote in data and b" " + dialect.quote in data)
 
 
-def unquote(cell: bytes, dialect: Dialect) -> bytes:
-    cell, quote = cell.strip(), dialect.quote
+def _unquote(cell: bytes, quote: bytes) -> bytes:
+    cell = cell.strip()
     return cell[1:-1].replace(quote * 2, quote) if quote and cell[:1] == cell[-1:] == quote else cell
 
 

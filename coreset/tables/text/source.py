@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from itertools import filterfalse, islice
 
 from coreset.errors import CoresetError
-from coreset.tables.reading import MAX_RECORD_BYTES
 from coreset.tables.storage import Source, after
 
-_EVIDENCE_BYTES = 32 << 10
-_EVIDENCE_LINES = 500
-# Offered every encoding there is, the detector takes a few accents for Thai or Korean.
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac-roman")
+_SAMPLE_LINES = 500
+# Offered every encoding there is, the detector takes a few Western accents for those of another alphabet.
+_DETECTED: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac-roman")
+_DETECTED += ("cp1251", "cp932", "gb18030", "cp949")
 _MARKS = {"utf-8": codecs.BOM_UTF8, "utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
 _MARKS |= {"utf-32-le": codecs.BOM_UTF32_LE, "utf-32-be": codecs.BOM_UTF32_BE}
 
@@ -71,34 +70,25 @@ class Text:
 
 
 def _detect(source: Source) -> str:
-    evidence = _evidence(source)
-    if not evidence:
+    if not (sample := _sample(source)):
         return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(evidence, include_encodings=_DETECTED)["encoding"]:
+    if encoding := chardet.detect(sample, include_encodings=_DETECTED)["encoding"]:
         return encoding
     raise CoresetError(f"{source.name} is neither text nor a known format. If it is text, name its --encoding.")
 
 
-def _evidence(source: Source) -> bytes:
-    """The phrases that tell encodings apart, however late they come. Plain ASCII has none."""
-    lines: list[bytes] = []
-    cut_off = b""
-    for index, block in enumerate(source.blocks()):
-        start = block[:512]
-        if index == 0 and (start.count(0) > len(start) // 16 or start.startswith(tuple(_MARKS.values()))):
-            return block[:_EVIDENCE_BYTES]
-        if cut_off or not block.isascii():
-            *whole, cut_off = (cut_off + block).splitlines(keepends=True)  # a character may straddle two blocks
-            lines += islice(filterfalse(bytes.isascii, whole), _EVIDENCE_LINES)
-            cut_off = b"" if cut_off.isascii() else cut_off
-        if len(lines) >= _EVIDENCE_LINES or len(cut_off) > MAX_RECORD_BYTES:
-            cut_off = b"" if lines else cut_off
-            break
-    # Each phrase once: a euro sign in every row would outweigh the words.
-    phrases = filterfalse(bytes.isascii, re.split(rb'[\d,;\t|"\r\n]+', b"".join(lines) + cut_off))
-    return b"".join(phrase + b"\n" for phrase in islice(dict.fromkeys(phrases), _EVIDENCE_LINES))
+def _sample(source: Source) -> bytes:
+    """The first cells that are not plain ASCII, each once, since numbers and repeats drown the words."""
+    blocks = source.blocks()
+    for block in blocks:
+        if block[:512].count(0) > 3 or block.startswith(tuple(_MARKS.values())):
+            return block  # wide characters cannot be cut at a byte
+        if not block.isascii():
+            lines = islice(filterfalse(bytes.isascii, (block + next(blocks, b"")).splitlines()), _SAMPLE_LINES)
+            return b"\n".join(dict.fromkeys(filterfalse(bytes.isascii, re.split(rb'[\d,;\t"]+', b",".join(lines)))))
+    return b""
 
 
 def _exact_codec(encoding: str, start: bytes) -> str:

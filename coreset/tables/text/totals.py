@@ -1,26 +1,100 @@
-"""The row of totals that a spreadsheet puts under its data."""
+"""The totals and subtotals that a report puts among its rows. A firm may be called Total, so they must add up."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from coreset.tables.table import Table
-from coreset.tables.text.layout import Row
+from coreset.tables.bridge import from_strings
+from coreset.tables.table import Rows, Table
+from coreset.tables.text.header import Row
+from coreset.tables.text.layout import TAIL_ROWS
+from coreset.tables.values.numbers import matches
 from coreset.tables.values.spelling import Spelling, parse_numbers
 
-TOTALS_NOTE = "Passed over the last row, which holds the totals of the others."
+Numbers = NDArray[np.float64]
+
+_TOTAL = r"(?i)\b((sub-?)?totals?|sum)\b"
+_COLUMNS = 64
+_FEWEST_TERMS = 5  # with fewer, small numbers add up by chance
+_NEARBY = 200  # how many other totals a subtotal may span
 
 
-def ends_in_totals(table: Table, last: Row) -> bool:
-    """Whether the last row both says so and adds up. A firm may be called Total, so the word is not enough."""
-    label = next((cell for cell in last if cell), "")
-    if table.row_count < 3 or not re.fullmatch(r"(grand )?(totals?|sum)\W*", label.strip(), re.IGNORECASE):
-        return False
-    spelling, sums = Spelling("number", table.decimal or "."), np.zeros(len(table.schema))
+def says_total(row: Row) -> bool:
+    return any(re.search(_TOTAL, cell) for cell in row[:_COLUMNS] if len(cell) < 80)
+
+
+def find_totals(table: Table, head: Sequence[Row], tail: Sequence[Row]) -> Rows:
+    """Their positions. The table is read through only if its first or its last row looks like one."""
+    spelling = Spelling("number", table.decimal or ".")
+    ends = {0: head[:TAIL_ROWS], table.row_count - 1: tail[::-1]} if table.row_count > 2 else {}
+    suspects = {
+        at: rows[0] for at, rows in ends.items() if rows and (says_total(rows[0]) or _stands_out(rows, spelling))
+    }
+    if not suspects:
+        return np.empty(0, np.int64)
     with np.errstate(all="ignore"):
-        for batch in table.batches(table.pass_rows):
-            values = np.array([parse_numbers(column, spelling) for column in batch.columns])
-            sums += np.nansum(values, axis=1)
-        claimed = values[:, -1]
-        adds_up = np.isclose(sums - claimed, claimed, rtol=1e-3)[np.abs(claimed) > 0]
-    return 2 * adds_up.sum() >= max(1, len(adds_up))
+        ledger = _Ledger(table, spelling)
+        subtotals = ledger.subtotals()
+        totals = [at for at, row in suspects.items() if ledger.is_grand_total(_numbers([row], spelling)[0], row)]
+    return np.array(totals, np.int64) if subtotals is None else subtotals
+
+
+def _numbers(rows: Sequence[Row], spelling: Spelling) -> Numbers:
+    cells = from_strings([cell[:40] for row in rows for cell in row[:_COLUMNS]])
+    return parse_numbers(cells, spelling).reshape(len(rows), -1)
+
+
+def _stands_out(rows: Sequence[Row], spelling: Spelling) -> bool:
+    """Whether half the numbers of the first of these rows are well above those of all the others."""
+    sizes = np.abs(np.nan_to_num(_numbers(rows, spelling), posinf=0, neginf=0))
+    are_larger = sizes[0] / 1.5 > sizes[1:].max(axis=0, initial=0)
+    return bool(2 * are_larger.sum() >= max(1, np.count_nonzero(sizes[0])))
+
+
+def _agreement(claimed: Numbers, sums: Numbers) -> NDArray[np.int64]:
+    """In how many columns each row of sums is the claimed one. Under half is none, as the rest may be averages."""
+    given = np.abs(claimed) > 0
+    counts = np.isclose(sums[..., given], claimed[given], rtol=1e-3, atol=0).sum(axis=-1)
+    return np.where(2 * counts >= given.sum(), counts, 0)
+
+
+class _Ledger:
+    """One pass over the table: the sums of its columns, and of the plain rows above each row that says "total"."""
+
+    def __init__(self, table: Table, spelling: Spelling) -> None:
+        names = table.schema.names[:_COLUMNS]
+        self.plain_sums, self.terms = np.zeros(len(names)), np.zeros(len(names))
+        marks, claims, above = [], [], []
+        for batch in table.batches(table.pass_rows, 0, names):
+            values = np.nan_to_num(np.column_stack([parse_numbers(column, spelling) for column in batch.columns]))
+            texts = [column.combine_chunks() for column in batch.columns if pa.types.is_string(column.type)]
+            is_marked = sum((matches(column, _TOTAL) for column in texts), np.zeros(len(batch))) > 0
+            running = self.plain_sums + np.cumsum(values * ~is_marked[:, None], axis=0)
+            marks.append(is_marked)
+            claims.append(values[is_marked])
+            above.append(running[is_marked])
+            self.plain_sums = running[-1]
+            self.terms += np.count_nonzero(values, axis=0)
+        self.marked = np.flatnonzero(np.concatenate(marks))
+        self.claims, self.above = np.vstack(claims), np.vstack(above)
+
+    def subtotals(self) -> Rows | None:
+        """The rows that say "total", if every one is the sum of a stretch of rows just above or below it."""
+        bounds = np.vstack([np.zeros_like(self.plain_sums), self.above, self.plain_sums])
+        for at, claimed in enumerate(self.claims):
+            upwards = self.above[at] - bounds[max(0, at - _NEARBY) : at + 1]
+            downwards = bounds[at + 2 : at + _NEARBY] - self.above[at]
+            if claimed.any() and not _agreement(claimed, np.vstack([upwards, downwards, self.plain_sums])).any():
+                return None
+        return self.marked if self.claims.any() else None
+
+    def is_grand_total(self, claimed: Numbers, row: Row) -> bool:
+        """It takes two signs: columns that add up, the word, or a cell left empty."""
+        others = self.plain_sums + self.claims.sum(axis=0) - claimed
+        if says_total(row):
+            return bool(_agreement(claimed, others))
+        columns = _agreement(claimed, np.where(self.terms > _FEWEST_TERMS, others, np.nan))
+        return bool(columns >= 2 or (columns and not all(row)))
