@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from coreset.selection.select import select
 from coreset.splitting.split import split
@@ -40,7 +39,8 @@ class CoresetSampler(BaseEstimator):
     def fit_resample(self, X: Any, y: Any = None) -> tuple[Any, Any]:
         """A fold with fewer rows than `size` is kept whole."""
         options, table = self.get_params(deep=False), open_table(X)
-        validate_data(self, X, skip_check_array=True)  # only to record the columns
+        shape: Any = getattr(X, "shape", ())
+        self.n_features_in_ = shape[1] if len(shape) > 1 else len(table.schema)
         options |= options.pop("options") or {}
         if isinstance(self.size, Integral):
             options["size"] = min(int(self.size), table.row_count)
@@ -77,7 +77,9 @@ def _rows_of(labels: Any, rows: Any) -> Any:
     """In the caller's own container."""
     if isinstance(labels, list | tuple):
         return [labels[row] for row in rows]
-    return open_table(labels).subset(rows) if hasattr(labels, "shape") else np.asarray(labels)[rows]
+    if hasattr(labels, "iloc"):
+        return labels.iloc[rows]
+    return labels[rows] if hasattr(labels, "shape") else np.asarray(labels)[rows]
 
 
 def _by_position(values: Any) -> Any:

@@ -3,6 +3,7 @@ from imblearn.pipeline import make_pipeline
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.utils.estimator_checks import check_estimator
 
 from coreset import CoresetKFold, CoresetSampler
 from tests.helpers import mixed_table, pick
@@ -33,3 +34,14 @@ def test_the_cross_validator_tests_each_row_once_and_keeps_groups_whole():
     assert not any(
         set(groups[train]) & set(groups[test]) for train, test in zip(found["train"], found["test"], strict=True)
     )
+
+
+def test_the_sampler_passes_scikit_learn_s_checks():
+    exceptions = {
+        "check_fit1d": "one column, such as a list of texts, is valid data",
+        "check_complex_data": "refused, in other words than scikit-learn's",
+        "check_estimators_empty_data_messages": "refused, in other words than scikit-learn's",
+    }
+    sampler = CoresetSampler(10, encoder="pca", trials=2, cache=False)
+    results = check_estimator(sampler, expected_failed_checks=exceptions, on_skip=None)
+    assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(exceptions)

@@ -30,6 +30,7 @@ def folder_of(tmp_path, files):
         (TEXT | {"modules.json": [MODULE, MODULE | {"path": "2"}], "2/a.bin": ""}, "text", "lacks model.safetensors"),
         (TEXT | {"modules.json": [MODULE | {"type": "custom.Layer"}]}, "text", "code of its own"),
         (TEXT | {"config.json": {"attn_implementation": "owner/kernel"}}, "text", "code of its own"),
+        (TEXT | {"config.json": {"auto_map": {"AutoModel": "owner--code.Model"}}}, "text", "code of its own"),
         (TEXT | {"modules.json": {"a": 1}}, "text", "is damaged"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 import coreset
 from coreset import CoresetError
@@ -76,6 +77,16 @@ def test_a_pickle_beside_the_weights_is_never_opened(request, kind, photos, tmp_
     (shutil.copytree(model.folder, tmp_path / "model") / "pytorch_model.bin").write_text("opening this would fail")
     beside = embeddings_of(find_model(str(tmp_path / "model"), [kind]), cells, NOWHERE, Means())
     assert np.array_equal(beside, embeddings_of(model, cells, NOWHERE, Means()))
+
+
+@pytest.mark.parametrize(("kind", "lost"), [("text", "layer.2.output.dense.weight"), ("image", "conv_stem.weight")])
+def test_a_model_that_lacks_a_weight_is_refused(request, kind, lost, photos, tmp_path):
+    model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[:2] if kind == "text" else photos[:2]
+    path = shutil.copytree(model.folder, tmp_path / "model") / "model.safetensors"
+    weights = {name: part for name, part in load_file(path).items() if not name.endswith(lost) and "pooler" not in name}
+    save_file(weights, path, {"format": "pt"})
+    with pytest.raises(CoresetError, match=f"lack 1 weight, such as .*{lost}"):
+        embeddings_of(find_model(str(path.parent), [kind]), cells, NOWHERE, Means())
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -21,3 +23,17 @@ def test_the_caller_s_threads_are_put_back():
     with one_thread():
         assert torch.get_num_threads() == 1
     assert torch.get_num_threads() == before
+
+
+def test_callers_that_overlap_leave_new_threads_the_count_that_was_set(request):
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    torch.set_num_threads(3)
+    early, late = one_thread(), one_thread()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second, ThreadPoolExecutor(1) as newcomer:
+        first.submit(early.__enter__).result()
+        second.submit(late.__enter__).result()
+        first.submit(early.__exit__, None, None, None).result()
+        assert second.submit(torch.get_num_threads).result() == 1
+        second.submit(late.__exit__, None, None, None).result()
+        assert [pool.submit(torch.get_num_threads).result() for pool in (first, second, newcomer)] == [3, 3, 3]

@@ -67,6 +67,7 @@ def test_what_surrounds_a_table_is_passed_over(write, read, text):
         ("x,n\nTea,1\nRice,\n", ["x", "n"], 2),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', ["0", "a", "b"], 2),
         ("name\nAnn Lee\nBob Ray\n", ["name"], 2),
+        ("sep=;\nname\nAnn\nBob\n", ["name"], 2),
         ("price\n1,5\n2,25\n3,75\n", ["price"], 3),
         ('id\ttext\n1\t"Hi, she said\n2\tfine\n3\t"No" again\n', ["id", "text"], 3),
     ],

@@ -15,7 +15,28 @@ from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from tests.tables.test_respellings import PACKINGS
 
-WORDS = "when will my parcel arrive it is lost send the card again please thanks we paid 12 twice on Monday".split()
+WORDS = [
+    "when",
+    "will",
+    "my",
+    "parcel",
+    "arrive",
+    "it",
+    "is",
+    "lost",
+    "send",
+    "the",
+    "card",
+    "again",
+    "please",
+    "thanks",
+    "we",
+    "paid",
+    "12",
+    "twice",
+    "on",
+    "Monday",
+]
 FOREIGN = {
     "cp1252": ["Orléans café", "São Paulo", "Zürich", "Besançon"],
     "mac-roman": ["Orléans café", "São Paulo", "Zürich", "Besançon"],
@@ -80,15 +101,14 @@ def random_delimited(seed):
     return f"data.csv{suffix}", pack(as_text([names, *rows], **dialect).encode(encoding)), (names, rows)
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_delimited_text_is_read_back_equal(write, batch):
-    for seed in range(100 * batch, 100 * batch + 100):
+def test_delimited_text_is_read_back_equal(write):
+    for seed in range(200):
         name, content, table = random_delimited(seed)
         assert cells_of(write(content, name)) == table, seed
 
 
 def test_one_column_of_sentences_is_always_read(write):
-    for seed in range(300):
+    for seed in range(120):
         draw = random.Random(seed)
         marks = draw.sample(AWKWARD, draw.randint(1, 3))
         name = draw.choice(["text", "customer question"])

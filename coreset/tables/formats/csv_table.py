@@ -61,12 +61,14 @@ class DelimitedTable(IndexedTable):
         """Index the rows, and note all that is not one."""
         self.strays = self._strays_in(head)
         self.scan()
-        if len(totals := find_totals(self, body, self.tail)):
-            self.strays |= {line.rstrip(b"\r\n"): "total row" for line in self.lines_at(totals)}
-            self.scan()
         self.notes = describe_layout(head.rows, self.layout)
         self.notes += [f"Passed over {counted(count, kind)}." for kind, count in self.passed_over.items() if count]
         self.notes += [f"Passed over a note below the data: {excerpt(row)}." for row in self.footnotes[:1]]
+        totals, notes = find_totals(self, body, self.tail)
+        self.notes += notes
+        if len(totals):
+            self.strays |= {line.rstrip(b"\r\n"): "total row" for line in self.lines_at(totals)}
+            self.scan()
 
     def _strays_in(self, head: Head) -> dict[bytes, str]:
         """Lines that are no rows wherever they stand, each with what it is."""
@@ -139,7 +141,7 @@ class DelimitedTable(IndexedTable):
 
     def _above_footnotes(self, records: Records, rows: Positions) -> Positions:
         places = range(rows[-1] + 1)[-TAIL_ROWS:]
-        tail = [records.words(at, self.text.codec) for at in places]
+        tail: list[Row] = [records.words(at, self.text.codec) for at in places]
         start = start_of_notes(tail, self.width)
         self.footnotes = tail[start:]
         rows = rows[rows < places[0] + start]

@@ -1,6 +1,7 @@
 """Which kind of table a text file holds, if it is not JSON."""
 
 import re
+from dataclasses import replace
 
 from coreset.errors import CoresetError
 from coreset.tables.formats.arff import DECLARATIONS, ArffTable
@@ -13,6 +14,7 @@ from coreset.tables.text.indexed import IndexedTable, LineTable
 from coreset.tables.text.records import Dialect
 from coreset.tables.text.source import Text
 
+_EXCEL_SEPARATOR = re.compile(rb'"?sep=([\t -~])"?[\r\n]+')
 _LIBSVM = re.compile(rb"(?:[-+]?[\d.]+(?: +(?:qid|\d+):[-+.\de]+){2,} *(?:#.*)?\r?\n){2}")
 
 
@@ -24,15 +26,22 @@ def open_text(text: Text, reading: Reading) -> IndexedTable:
         raise CoresetError(f"{text.name} is a libsvm file, whose features are not read. {way_out}")
     if declarations := DECLARATIONS.match(lines):
         return ArffTable(text, skipped + declarations[0], lines[declarations.end() :])
+    if declared := _EXCEL_SEPARATOR.match(lines):
+        skipped, lines = skipped + declared[0], lines[declared.end() :]
+        reading = replace(reading, separator=reading.separator or declared[1].decode())
     extension = split_suffix(text.source.inner_name)[1].lower()
     may_be_prose = extension in (".txt", ".text") and not reading.header
     head = Head(lines, find_dialect(lines, reading, extension), text.codec)
     if reading.separator is None and not is_table(head, may_be_prose):
-        quote = head.dialect.quote if reading.quote else b'"'
-        spaced = Head(lines, Dialect(b" ", quote), text.codec)
-        head = spaced if is_aligned(spaced) else Head(lines, Dialect(b"", quote), text.codec)
+        head = _unseparated(lines, b'"' if reading.quote is None else head.dialect.quote, text.codec)
     if not any(map(any, head.rows)):
-        raise CoresetError(f"{text.name} has no rows{' after --skip' if skipped else ''}.")
+        raise CoresetError(f"{text.name} has no rows{' after --skip' if reading.skip else ''}.")
     if may_be_prose and not head.dialect.separator:
         return LineTable(text, skipped)
     return DelimitedTable(text, reading, skipped, head)
+
+
+def _unseparated(lines: bytes, quote: bytes, codec: str) -> Head:
+    """Lines without a separator are columns aligned by spaces, or one column."""
+    spaced = Head(lines, Dialect(b" ", quote), codec)
+    return spaced if is_aligned(spaced) else Head(lines, Dialect(b"", quote), codec)

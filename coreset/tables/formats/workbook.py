@@ -88,14 +88,15 @@ class Workbook(ArrowTable):
         self.decimal, self.dates = find_conventions(texts, None)
 
     def _leave_out_totals(self, given: Row) -> None:
-        places = [at for at, name in enumerate(self.names) if name in self.data.schema.names]
-        head, tail = (
-            [_words(row[at] for at in places) for row in end] for end in (self.rows[:TAIL_ROWS], self.rows[-TAIL_ROWS:])
-        )
-        if totals := set(find_totals(self, head, tail).tolist()):
-            self.rows = [row for at, row in enumerate(self.rows) if at not in totals]
+        columns = set(self.schema.names)
+        places = [at for at, name in enumerate(self.names) if name in columns]
+        head = [_words(row[at] for at in places) for row in self.rows[:TAIL_ROWS]]
+        tail = [_words(row[at] for at in places) for row in self.rows[-TAIL_ROWS:]]
+        totals, notes = find_totals(self, head, tail)
+        self.notes = [*self.notes, *notes]
+        if left_out := set(totals.tolist()):
+            self.rows = [row for at, row in enumerate(self.rows) if at not in left_out]
             self._hold(given)
-            self._note(f"Passed over {counted(len(totals), 'total row')}.")
 
     def content(self) -> Iterator[Any]:
         yield repr((len(self.above), self.row_count)).encode()

@@ -1,22 +1,25 @@
 """The totals and subtotals that a report puts among its rows. A firm may be called Total, so they must add up."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.tables.bridge import from_strings
-from coreset.tables.table import Rows, Table
-from coreset.tables.text.header import Row
+from coreset.tables.bridge import from_strings, whole
+from coreset.tables.table import Rows, Table, counted
+from coreset.tables.text.header import Row, holds_values
 from coreset.tables.text.layout import TAIL_ROWS
 from coreset.tables.values.numbers import matches
 from coreset.tables.values.spelling import Spelling, parse_numbers
 
+Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
 
-_TOTAL = r"(?i)\b((sub-?)?totals?|sum)\b"
+_TOTAL = r"(?i)^\W*(sub-?)?totals?\b|\b((sub-?)?totals?|sum)\W*$"
 _COLUMNS = 64
 _FEWEST_TERMS = 5  # with fewer, small numbers add up by chance
 _NEARBY = 200  # how many other totals a subtotal may span
@@ -26,20 +29,40 @@ def says_total(row: Row) -> bool:
     return any(re.search(_TOTAL, cell) for cell in row[:_COLUMNS] if len(cell) < 80)
 
 
-def find_totals(table: Table, head: Sequence[Row], tail: Sequence[Row]) -> Rows:
-    """Their positions. The table is read through only if its first or its last row looks like one."""
+def find_totals(table: Table, head: Sequence[Row], tail: Sequence[Row]) -> tuple[Rows, list[str]]:
+    """Their positions, and notes. The table is read through only if its first or its last row looks like one."""
     spelling = Spelling("number", table.decimal or ".")
-    ends = {0: head[:TAIL_ROWS], table.row_count - 1: tail[::-1]} if table.row_count > 2 else {}
-    suspects = {
-        at: rows[0] for at, rows in ends.items() if rows and (says_total(rows[0]) or _stands_out(rows, spelling))
-    }
+    ends = {0: head[:TAIL_ROWS], table.row_count - 1: tail[::-1]} if table.row_count > 2 and head and tail else {}
+    suspects = {at: rows[0] for at, rows in ends.items() if says_total(rows[0]) or _stands_out(rows, spelling)}
     if not suspects:
-        return np.empty(0, np.int64)
+        return np.empty(0, np.int64), []
+    is_named = any(map(says_total, suspects.values()))
     with np.errstate(all="ignore"):
-        ledger = _Ledger(table, spelling)
-        subtotals = ledger.subtotals()
-        totals = [at for at, row in suspects.items() if ledger.is_grand_total(_numbers([row], spelling)[0], row)]
-    return np.array(totals, np.int64) if subtotals is None else subtotals
+        ledger = _Ledger(table, spelling, _are_named if is_named else partial(_are_unnamed, _label_columns(head)))
+        totals = ledger.subtotals(fewest_columns=1 if is_named else 2)
+        totals |= {at for at, row in suspects.items() if ledger.is_grand_total(_numbers([row], spelling)[0], row)}
+    notes = [f"Passed over {counted(len(totals), 'total row')}."] if totals else []
+    if is_named and ledger.claims.any() and (kept := set(ledger.marked) - totals):
+        notes.append(f'Kept {counted(len(kept), "row")} with the word "total", since the sums do not bear it out.')
+    return np.array(sorted(totals), np.int64), notes
+
+
+def _label_columns(rows: Sequence[Row]) -> list[int]:
+    columns = islice(zip(*rows, strict=True), _COLUMNS)
+    return [place for place, cells in enumerate(columns) if any(cells) and not holds_values(cells)]
+
+
+def _are_named(batch: pa.Table) -> Mask:
+    found = [matches(whole(column), _TOTAL) for column in batch.columns if pa.types.is_string(column.type)]
+    return np.any([np.zeros(len(batch), bool), *found], axis=0)
+
+
+def _are_unnamed(labels: list[int], batch: pa.Table) -> Mask:
+    """Which rows have nothing in the columns of words, if there are any."""
+    gaps = [
+        matches(whole(column), r"^\s*$") for column in batch.select(labels).columns if pa.types.is_string(column.type)
+    ]
+    return np.all([np.full(len(batch), bool(gaps)), *gaps], axis=0)
 
 
 def _numbers(rows: Sequence[Row], spelling: Spelling) -> Numbers:
@@ -62,34 +85,34 @@ def _agreement(claimed: Numbers, sums: Numbers) -> NDArray[np.int64]:
 
 
 class _Ledger:
-    """One pass over the table: the sums of its columns, and of the plain rows above each row that says "total"."""
+    """One pass over the table: the sums of its plain rows, and of those above each row that is marked as a total."""
 
-    def __init__(self, table: Table, spelling: Spelling) -> None:
+    def __init__(self, table: Table, spelling: Spelling, are_marked: Callable[[pa.Table], Mask]) -> None:
         names = table.schema.names[:_COLUMNS]
         self.plain_sums, self.terms = np.zeros(len(names)), np.zeros(len(names))
         marks, claims, above = [], [], []
         for batch in table.batches(table.pass_rows, 0, names):
             values = np.nan_to_num(np.column_stack([parse_numbers(column, spelling) for column in batch.columns]))
-            texts = [column.combine_chunks() for column in batch.columns if pa.types.is_string(column.type)]
-            is_marked = sum((matches(column, _TOTAL) for column in texts), np.zeros(len(batch))) > 0
+            is_marked = are_marked(batch)
             running = self.plain_sums + np.cumsum(values * ~is_marked[:, None], axis=0)
             marks.append(is_marked)
             claims.append(values[is_marked])
             above.append(running[is_marked])
             self.plain_sums = running[-1]
             self.terms += np.count_nonzero(values, axis=0)
-        self.marked = np.flatnonzero(np.concatenate(marks))
+        self.marked = np.flatnonzero(np.concatenate(marks)).tolist()
         self.claims, self.above = np.vstack(claims), np.vstack(above)
 
-    def subtotals(self) -> Rows | None:
-        """The rows that say "total", if every one is the sum of a stretch of rows just above or below it."""
+    def subtotals(self, fewest_columns: int) -> set[int]:
+        """The marked rows, if every one is the sum of a stretch of rows just above or below it."""
         bounds = np.vstack([np.zeros_like(self.plain_sums), self.above, self.plain_sums])
         for at, claimed in enumerate(self.claims):
             upwards = self.above[at] - bounds[max(0, at - _NEARBY) : at + 1]
             downwards = bounds[at + 2 : at + _NEARBY] - self.above[at]
-            if claimed.any() and not _agreement(claimed, np.vstack([upwards, downwards, self.plain_sums])).any():
-                return None
-        return self.marked if self.claims.any() else None
+            columns = _agreement(claimed, np.vstack([upwards, downwards, self.plain_sums])).max()
+            if claimed.any() and columns < fewest_columns:
+                return set()
+        return {row for row, claimed in zip(self.marked, self.claims, strict=True) if claimed.any()}
 
     def is_grand_total(self, claimed: Numbers, row: Row) -> bool:
         """It takes two signs: columns that add up, the word, or a cell left empty."""
