@@ -15,28 +15,7 @@ from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from tests.tables.test_respellings import PACKINGS
 
-WORDS = [
-    "when",
-    "will",
-    "my",
-    "parcel",
-    "arrive",
-    "it",
-    "is",
-    "lost",
-    "send",
-    "the",
-    "card",
-    "again",
-    "please",
-    "thanks",
-    "we",
-    "paid",
-    "12",
-    "twice",
-    "on",
-    "Monday",
-]
+PHRASE = "when will my parcel arrive it is lost send the card again please thanks we paid 12 twice on Monday"
 FOREIGN = {
     "cp1252": ["Orléans café", "São Paulo", "Zürich", "Besançon"],
     "mac-roman": ["Orléans café", "São Paulo", "Zürich", "Besançon"],
@@ -50,7 +29,7 @@ AWKWARD = [",", ", ", ";", "; ", " | ", "\t", '"', ' "so" ', "'s ", "\n", "\n\n"
 
 
 def sentence(draw, marks):
-    words = draw.choices(WORDS, k=draw.randint(4, 12))
+    words = draw.choices(PHRASE.split(), k=draw.randint(4, 12))
     return "".join(word + (draw.choice(marks) if draw.random() < 0.2 else " ") for word in words).capitalize() + "now."
 
 

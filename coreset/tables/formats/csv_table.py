@@ -33,6 +33,7 @@ from coreset.tables.values.spelling import find_conventions
 
 _FORMATS = {b",": "comma-separated", b";": "semicolon-separated", b"\t": "tab-separated", b"|": "pipe-separated"}
 _FORMATS |= {b" ": "space-separated", b"": "one-column"}
+_TAIL_CELLS = 60_000
 _UNUSED = b"\x1f"  # the parser wants a separator even for one column
 
 
@@ -140,7 +141,7 @@ class DelimitedTable(IndexedTable):
         return rows
 
     def _above_footnotes(self, records: Records, rows: Positions) -> Positions:
-        places = range(rows[-1] + 1)[-TAIL_ROWS:]
+        places = range(rows[-1] + 1)[-min(TAIL_ROWS, 3 + _TAIL_CELLS // self.width) :]
         tail: list[Row] = [records.words(at, self.text.codec) for at in places]
         start = start_of_notes(tail, self.width)
         self.footnotes = tail[start:]

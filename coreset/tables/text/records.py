@@ -115,11 +115,13 @@ class Records:
 
     def among(self, lines: Set[bytes]) -> list[int]:
         """The records that are one of these lines, which have no line ends."""
-        last = self.ends - 1 - (self._at(self.ends - 1) == LF)
-        last -= self._at(last) == CR
-        outlines = (last + 1 - self.starts) << 16 | self._at(self.starts).astype(np.int64) << 8 | self._at(last)
-        alike = np.isin(outlines, [len(line) << 16 | line[0] << 8 | line[-1] for line in lines])
-        return [at for at in np.flatnonzero(alike).tolist() if self[at].rstrip(b"\r\n") in lines]
+        found = np.flatnonzero(_among(self.bytes[self.starts], bytes({line[0] for line in lines})))
+        last = self.ends[found] - 1
+        for mark in (LF, CR):
+            last -= self._at(last) == mark
+        outlines = (last + 1 - self.starts[found]) << 8 | self._at(last)  # a length and a last byte rule out most
+        found = found[np.isin(outlines, [len(line) << 8 | line[-1] for line in lines])]
+        return [at for at in found.tolist() if self[at].rstrip(b"\r\n") in lines]
 
     def blank(self) -> Positions:
         """The records that hold no value. A pair of quotes alone is how a single column spells a missing one."""
