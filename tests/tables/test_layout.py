@@ -50,6 +50,7 @@ REPORTS = {
     "one unit": [NAMES, ["", "kg", ""], *ROWS],
     "questions and ids": [NAMES, ["Where?", "How heavy?", "How far?"], ["id-a", "id-b", "id-c"], *ROWS],
     "a name on a row of its own": [NAMES, ["Ticker", "QQZX", "QQZX"], ["", "", "far"], *ROWS],
+    "a rule of dashes": [NAMES, ["-----", "---", "---"], *ROWS],
     "particulars": [["Report", "Parcels"], ["Year", 2024], ["Rows", 90], NAMES, *ROWS],
     "joined files": [line for depot in DEPOTS for line in [NAMES, *depot]],
     "joined pages": [line for depot in DEPOTS for line in [["Parcels"], [], NAMES, ["", "kg", "km"], *depot]],
@@ -97,6 +98,26 @@ def test_a_row_that_only_looks_like_an_addition_is_kept(tmp_path, kind, extensio
     table = open_table(save(tmp_path / f"data.{extension}", [NAMES, *LOOK_ALIKES[kind]]))
     assert table.row_count == len(LOOK_ALIKES[kind])
     assert [note[:10] for note in table.notes] == (["Kept 1 row"] if "Total" in kind else [])
+
+
+WORDS = [f"{depot},item {at}" for at, (depot, *_) in enumerate(ROWS)]
+NUMBERS = [f"p{at},{weight},{distance}" for at, (_, weight, distance) in enumerate(ROWS)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Q1,Q2", "Where to?,With what?", '"{""id"":1}","{""id"":2}"', *WORDS],
+        ["Report,Parcels,", "Period,Spring,", "depot,item,state", *(f"{line},sent" for line in WORDS)],
+        [",weight,distance", ",mean,max", "parcel,,", *NUMBERS],
+        ["id,weight,distance", *NUMBERS[:40], '"id","weight","distance"', *NUMBERS[40:]],
+        ["depot,distance", *(f"{row[0]},{row[2]}" for row in ROWS), f"Summe,{sums('')[2]}"],
+        ["to", *(f"a{at}@example.org;b@example.org" for at in range(90))],
+    ],
+    ids=["survey of words", "particulars over words", "two levels", "requoted header", "one sum", "one column"],
+)
+def test_other_exports_have_their_own_number_of_rows(write, lines):
+    assert open_table(write("\n".join(lines))).row_count == 90
 
 
 def test_a_total_with_a_cell_too_many_is_no_row(tmp_path):

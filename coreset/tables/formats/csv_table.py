@@ -73,12 +73,20 @@ class DelimitedTable(IndexedTable):
 
     def _strays_in(self, head: Head) -> dict[bytes, str]:
         """Lines that are no rows wherever they stand, each with what it is."""
-        above = [head.records[at].rstrip(b"\r\n") for at in header_copies(head.rows, self.layout) if any(head.rows[at])]
-        strays = {mark + line: "repeated header line" for line in above for mark in (b"", codecs.BOM_UTF8)}
+        strays = dict.fromkeys(self._header_lines(head), "repeated header line")
         for row in head.rows[self.layout.first :][:1]:
-            if len(row) > self.width and not row[0] and says_total(row[self.width :]):  # its label is a cell too many
+            if not row[0] and says_total(row[self.width :]):  # its label is a cell too many
                 strays[head.records[self.layout.first].rstrip(b"\r\n")] = "total row"
         return strays
+
+    def _header_lines(self, head: Head) -> list[bytes]:
+        """As a second file would have them, which may start with a byte-order mark or quote its names otherwise."""
+        if not (copies := header_copies(head.rows, self.layout)):
+            return []
+        lines = [head.records[at].rstrip(b"\r\n") for at in copies if any(head.rows[at])]
+        names = [name.encode(self.text.codec, "replace") for name in head.rows[self.layout.top]]
+        lines += [self._joint.join(quote + name + quote for name in names) for quote in (b"", self.dialect.quote)]
+        return [mark + line for line in lines for mark in (b"", codecs.BOM_UTF8)]
 
     def _given_names(self, head: Head, body: list[Row]) -> list[str]:
         """A name for every cell of a row. Only the header, or only the rows, may end in a separator."""

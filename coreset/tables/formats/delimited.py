@@ -15,13 +15,13 @@ from coreset.tables.text.records import Dialect
 from coreset.tables.text.source import Text
 
 _EXCEL_SEPARATOR = re.compile(rb'"?sep=([\t -~])"?[\r\n]+')
-_LIBSVM = re.compile(rb"(?:[-+]?[\d.]+(?: +(?:qid|\d+):[-+.\de]+){2,} *(?:#.*)?\r?\n){2}")
+_LIBSVM = re.compile(rb"[-+]?[\d.]+(?: +(?:qid|\d+):[-+.\de]+)+ *(?:#.*)?")
 
 
 def open_text(text: Text, reading: Reading) -> IndexedTable:
     """A table if the text splits into one, and otherwise its lines."""
     skipped, lines = first_lines(text, reading.skip or 0)
-    if reading.separator is None and _LIBSVM.match(lines):
+    if reading.separator is None and _is_libsvm(lines.splitlines()[:20]):
         way_out = "Save it with scipy.sparse.save_npz, or pass --separator none to take its lines as text."
         raise CoresetError(f"{text.name} is a libsvm file, whose features are not read. {way_out}")
     if declarations := DECLARATIONS.match(lines):
@@ -39,6 +39,11 @@ def open_text(text: Text, reading: Reading) -> IndexedTable:
     if may_be_prose and not head.dialect.separator:
         return LineTable(text, skipped)
     return DelimitedTable(text, reading, skipped, head)
+
+
+def _is_libsvm(lines: list[bytes]) -> bool:
+    """Whether each line is a label and numbered values. One such value alone could be a time of day."""
+    return all(map(_LIBSVM.fullmatch, lines)) and any(line.count(b":") > 1 for line in lines)
 
 
 def _unseparated(lines: bytes, quote: bytes, codec: str) -> Head:

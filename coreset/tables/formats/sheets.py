@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
@@ -64,7 +65,7 @@ def _find_sheet(names: list[str], wanted: str, file_name: str) -> str:
     return known[wanted.casefold()]
 
 
-def _first_table(sheets: Any) -> Any:
+def _first_table(sheets: Iterable[Any]) -> Any:
     """Or the longest sheet, if all are small."""
     covers = []
     for sheet in sheets:

@@ -4,7 +4,7 @@ from itertools import islice
 
 from coreset.errors import CoresetError
 from coreset.tables.reading import MAX_RECORD_BYTES
-from coreset.tables.text.header import Row, holds_values, is_sentence
+from coreset.tables.text.header import DATA, Row, holds_values, is_sentence, judge
 from coreset.tables.text.layout import usual_width
 from coreset.tables.text.records import Dialect, Records, line_end
 from coreset.tables.text.source import Text
@@ -96,8 +96,9 @@ def _is_prose(head: Head) -> bool:
     data, separator = head.records.data, head.dialect.separator
     if separator in b",;" and data.count(separator) == data.count(separator + b" "):
         return True
-    is_plain_table = 2 * len(head.body) > len(head.filled) and not any(map(is_sentence, head.body[0]))
-    return _starts_with_one_cell(head) and not is_plain_table
+    first, *below = head.body
+    has_names = not any(map(is_sentence, first)) and judge(first, below) != DATA
+    return _starts_with_one_cell(head) and not (has_names and 2 * len(head.body) > len(head.filled))
 
 
 def _are_single_values(head: Head) -> bool:

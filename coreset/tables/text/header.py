@@ -12,6 +12,7 @@ NAMES, UNSURE, DATA = 1, 0, -1
 
 _SAMPLE_ROWS = 30
 _COLUMNS_AT_EACH_END = 32
+_MARKUP = re.compile(r':?[-=]{3,}:?|\{".*\}')
 _YEAR = re.compile(r"(1[89]|2[01])\d\d([-/]\d\d?){0,2}")
 
 
@@ -36,6 +37,16 @@ def continues_header(row: Row, below: Sequence[Row]) -> bool:
     if len(below) < 3 or not names_every_value(row, below):
         return False
     return sum(_is_odd(cell, cells) for cell, cells in _columns(row, below)) >= 2
+
+
+def is_markup(row: Row) -> bool:
+    """Whether each of several cells is a rule of dashes, or a JSON object such as a survey puts under its names."""
+    cells = list(filter(None, row))
+    return len(cells) > 1 and all(map(_MARKUP.fullmatch, cells))
+
+
+def lists_sentences(rows: Sequence[Row]) -> bool:
+    return 2 * sum(len(row) == 1 and is_sentence(row[0]) for row in rows) > len(rows)
 
 
 def holds_values(cells: Sequence[str]) -> bool:
@@ -77,7 +88,7 @@ def _looks_alike(row: Row, below: Sequence[Row]) -> bool:
     for cell, cells in _columns(row, below[:_SAMPLE_ROWS]):
         if re.search(r"\d", cell) and 2 * list(map(_shape, cells)).count(_shape(cell)) > len(cells):
             return True
-    return len(row) == 1 and is_sentence(row[0]) and 2 * sum(is_sentence(other[0]) for other in below) > len(below)
+    return lists_sentences([row]) and lists_sentences(below)
 
 
 def _shape(cell: str) -> str:

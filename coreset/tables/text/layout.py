@@ -13,7 +13,9 @@ from coreset.tables.text.header import (
     Row,
     continues_header,
     holds_values,
+    is_markup,
     judge,
+    lists_sentences,
     names_every_value,
 )
 from coreset.tables.values.spelling import looks_like_value
@@ -71,7 +73,8 @@ def header_copies(rows: Sequence[Row], layout: Layout) -> range:
     if layout.header is None:
         return range(0)
     names = rows[layout.header]
-    could_be_data = all(map(looks_like_value, filter(None, names))) or (layout.width == 1 and not layout.numbered)
+    lists_words = layout.width == 1 and not layout.numbered and not lists_sentences(rows[layout.first :])
+    could_be_data = lists_words or all(map(looks_like_value, filter(None, names)))
     return range(0 if could_be_data else layout.first)
 
 
@@ -116,10 +119,15 @@ def _filled_cells(row: Row) -> int:
 
 def _end_of_header(rows: Sequence[Row], top: int, width: int) -> int:
     end = top + 1
-    for row in rows[end : top + _HEADER_ROWS]:
-        if len(row) != width or row[0].startswith("#") or not continues_header(row, _below(rows, end, width)):
+    for at, row in enumerate(rows[top + 1 : top + _HEADER_ROWS], top + 1):
+        if len(row) != width or any(map(looks_like_value, row)):
             break
-        end += 1
+        below = _below(rows, at, width)
+        fills_gaps = at > top + 1 and any(row) and not any(map(all, zip(row, rows[top], strict=False)))
+        if at == end and (fills_gaps or continues_header(row, below)):
+            end += 1
+        elif is_markup(row) and not any(map(is_markup, below)):  # it closes the header, with any words above it
+            return at + 1
     return end
 
 
@@ -150,7 +158,8 @@ def _is_header_under_particulars(rows: Sequence[Row], top: int, at: int, width: 
         return False
     below = _below(rows, at, width)
     if not names_every_value(row, below):
-        return is_apart and is_wider and judge(row, below) == UNSURE
+        is_first_full = at > top + 1 and all(other[-1] for other in below)
+        return is_wider and (is_apart or is_first_full) and judge(row, below) == UNSURE
     between = _below(rows[:at], top, width)
     return is_wider or len(between) < 2 or not names_every_value(rows[top], between)  # or it has a stray word
 

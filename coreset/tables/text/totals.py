@@ -21,7 +21,8 @@ Numbers = NDArray[np.float64]
 
 _TOTAL = r"(?i)^\W*(sub-?)?totals?\b|\b((sub-?)?totals?|sum)\W*$"
 _COLUMNS = 64
-_FEWEST_TERMS = 5  # with fewer, small numbers add up by chance
+_ROUNDING = 1e-3
+_FEWEST_TERMS = 10  # with fewer, small numbers add up by chance
 _NEARBY = 200  # how many other totals a subtotal may span
 
 
@@ -77,10 +78,10 @@ def _stands_out(rows: Sequence[Row], spelling: Spelling) -> bool:
     return bool(2 * are_larger.sum() >= max(1, np.count_nonzero(sizes[0])))
 
 
-def _agreement(claimed: Numbers, sums: Numbers) -> NDArray[np.int64]:
+def _agreement(claimed: Numbers, sums: Numbers, tolerance: float = _ROUNDING) -> NDArray[np.int64]:
     """In how many columns each row of sums is the claimed one. Under half is none, as the rest may be averages."""
     given = np.abs(claimed) > 0
-    counts = np.isclose(sums[..., given], claimed[given], rtol=1e-3, atol=0).sum(axis=-1)
+    counts = np.isclose(sums[..., given], claimed[given], rtol=tolerance, atol=0).sum(axis=-1)
     return np.where(2 * counts >= given.sum(), counts, 0)
 
 
@@ -115,9 +116,10 @@ class _Ledger:
         return {row for row, claimed in zip(self.marked, self.claims, strict=True) if claimed.any()}
 
     def is_grand_total(self, claimed: Numbers, row: Row) -> bool:
-        """It takes two signs: columns that add up, the word, or a cell left empty."""
+        """It takes two signs: the word, a column that adds up, or its doing so exactly beside a word or a gap."""
         others = self.plain_sums + self.claims.sum(axis=0) - claimed
         if says_total(row):
             return bool(_agreement(claimed, others))
-        columns = _agreement(claimed, np.where(self.terms > _FEWEST_TERMS, others, np.nan))
-        return bool(columns >= 2 or (columns and not all(row)))
+        others = np.where(self.terms > _FEWEST_TERMS, others, np.nan)
+        is_exact = _agreement(claimed, others, 1e-9 if all(row) else _ROUNDING) and np.isnan(claimed).any()
+        return bool(is_exact or _agreement(claimed, others) >= 2)
