@@ -87,8 +87,8 @@ def _sample(source: Source) -> bytes:
             return block  # wide characters cannot be cut at a byte
         if not block.isascii():
             lines = islice(filterfalse(bytes.isascii, (block + next(blocks, b"")).splitlines()), _SAMPLE_LINES)
-            cells: list[bytes] = re.split(rb'[\d,;\t"]+', b",".join(lines))
-            return b"\n".join(dict.fromkeys(filterfalse(bytes.isascii, cells)))
+            cells = re.split(rb'[\d,;\t"]+', b",".join(lines))
+            return b"\n".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
     return b""
 
 

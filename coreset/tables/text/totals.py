@@ -60,9 +60,8 @@ def _are_named(batch: pa.Table) -> Mask:
 
 def _are_unnamed(labels: list[int], batch: pa.Table) -> Mask:
     """Which rows have nothing in the columns of words, if there are any."""
-    gaps = [
-        matches(whole(column), r"^\s*$") for column in batch.select(labels).columns if pa.types.is_string(column.type)
-    ]
+    columns = [whole(column) for column in batch.select(labels).columns if pa.types.is_string(column.type)]
+    gaps = [matches(column, r"^\s*$") for column in columns]
     return np.all([np.full(len(batch), bool(gaps)), *gaps], axis=0)
 
 
@@ -116,7 +115,7 @@ class _Ledger:
         return {row for row, claimed in zip(self.marked, self.claims, strict=True) if claimed.any()}
 
     def is_grand_total(self, claimed: Numbers, row: Row) -> bool:
-        """It takes two signs: the word, a column that adds up, or its doing so exactly beside a word or a gap."""
+        """Without the word "total", two columns must add up, or one beside a gap, or one exactly beside a label."""
         others = self.plain_sums + self.claims.sum(axis=0) - claimed
         if says_total(row):
             return bool(_agreement(claimed, others))
