@@ -1,4 +1,4 @@
-"""A table with one more column, given apart from it. The column is matched, and never written."""
+"""A table with columns that were given apart from it. They are matched, and never written."""
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -18,7 +18,7 @@ from coreset.tables.formats.sparse import SparseTable
 from coreset.tables.source import open_table
 from coreset.tables.table import Columns, Rows, Table, only
 
-_INHERITED = ("name", "format", "row_count", "notes", "label", "decimal", "dates", "suffix", "untyped")
+_INHERITED = ("name", "format", "row_count", "notes", "label", "decimal", "dates", "suffix", "untyped", "paths")
 
 
 def with_column(table: Table, name: str, values: Any) -> Table:
@@ -51,28 +51,48 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return values.to_arrow()
     if isinstance(values, list | tuple) and any(isinstance(value, str) for value in values):
         return from_objects(values)
+    if isinstance(values, list | tuple) and _are_tags(values):
+        return from_objects([None if tags is None else list(tags) for tags in values])
     array = to_numpy(values)
     if array.ndim == 0 or array.size != len(array):
         raise CoresetError(f"The {name} needs one value for each row, but its shape is {array.shape}.")
     return from_numpy(np.ravel(array))
 
 
-class JoinedTable(Table):
+def _are_tags(values: Sequence[Any]) -> bool:
+    """A collection for each row. Lists of one value each are a column that was written upright."""
+    given = [value for value in values if value is not None]
+    if not all(isinstance(value, list | tuple | set | frozenset) for value in given):
+        return False
+    return any(len(value) != 1 or isinstance(value, set | frozenset) for value in given)
+
+
+class WiderTable(Table):
+    """Another table and some columns more. Only the other's are written."""
+
+    def __init__(self, table: Table, added: Sequence[pa.Field]) -> None:
+        for attribute in _INHERITED:
+            setattr(self, attribute, getattr(table, attribute))
+        self.table, self.schema = table, pa.schema([*table.schema, *added], table.schema.metadata)
+
+    @property
+    def original(self) -> Table:
+        return self.table.original
+
+    def subset(self, rows: Rows, drop: Sequence[str] = ()) -> Any:
+        return self.table.subset(rows, [name for name in drop if name in self.table.schema.names])
+
+
+class JoinedTable(WiderTable):
     def __init__(self, table: Table, name: str, beside: Table) -> None:
         if beside.row_count != table.row_count:
             given = beside.name if beside.paths else f'"{name}"'
             raise CoresetError(f"{given} has {beside.row_count:,} rows, but {table.name} has {table.row_count:,}.")
         if name in table.schema.names:
             raise CoresetError(f'{table.name} already has a column "{name}". Name that column, or rename it.')
-        self.table, self.beside, self.added = table, beside, beside.schema.field(0).with_name(name)
-        for attribute in _INHERITED:
-            setattr(self, attribute, getattr(table, attribute))
-        self.schema = table.schema.append(self.added)
+        self.beside, self.added = beside, beside.schema.field(0).with_name(name)
+        super().__init__(table, [self.added])
         self.row_bytes, self.paths = table.row_bytes + beside.row_bytes, [*table.paths, *beside.paths]
-
-    @property
-    def original(self) -> Table:
-        return self.table.original
 
     def _own(self, columns: Columns) -> Columns:
         return None if columns is None else [name for name in columns if name != self.added.name]
@@ -99,6 +119,3 @@ class JoinedTable(Table):
 
     def content(self) -> Iterator[Any]:
         return (table.fingerprint().encode() for table in (self.table, self.beside))
-
-    def subset(self, rows: Rows, drop: Sequence[str] = ()) -> Any:
-        return self.table.subset(rows, self._own(drop) or ())
