@@ -64,7 +64,10 @@ def read_bytes(source: Source) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    content = read_bytes(Source(path))
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise CoresetError(f"Cannot read {path}: {error.strerror}.") from error
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     return content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 

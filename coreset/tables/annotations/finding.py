@@ -20,7 +20,7 @@ from coreset.tables.annotations.sidecars import find_sidecars, marked_classes
 from coreset.tables.annotations.yolo_settings import ImageList, Settings, is_settings
 from coreset.tables.bridge import from_numpy, from_strings
 from coreset.tables.formats.images import IMAGE_SUFFIXES, PART, ImageFolder
-from coreset.tables.table import counted
+from coreset.tables.table import counted, unique_names
 
 File = TypeVar("File", CocoFile, Metadata)
 
@@ -44,8 +44,12 @@ def open_images(folder: Path, files: Sequence[Path]) -> ImageFolder:
     return table
 
 
-def open_coco(file: Path) -> ImageFolder:
-    """The images that one COCO file lists."""
+def open_listed(file: Path) -> ImageFolder | None:
+    """The images that a COCO file lists, or None for any other file."""
+    if is_settings(file):
+        raise CoresetError(f"{file} holds YOLO's settings. Name the data set's folder, or one part's.")
+    if not is_coco(file):
+        return None
     coco = CocoFile(absolute(file))
     if not coco.images:
         raise _nowhere(coco.path)
@@ -131,10 +135,13 @@ def _table(folder: Path, images: Sequence[Path], annotations: Annotations, class
     if metadata := [file for file in annotations.documents if isinstance(file, Metadata)]:
         cells, gathered = metadata_columns(metadata, images)
         columns, classes = dict(zip(cells.column_names, cells.columns, strict=True)), classes or gathered
-    label = label_column(list(columns))
-    if classes or (any(folder_classes) and not label):
-        label = label or "label"
-        columns[label] = _lists(classes, images) if classes else from_strings(folder_classes)
+    label = label_column(columns)
+    if classes:
+        label = label or unique_names([*columns, "label"])[-1]
+        columns[label] = _lists(classes, images)
+    elif any(folder_classes) and not label:
+        label = unique_names([*columns, "label"])[-1]
+        columns[label] = from_strings(folder_classes)
     if any(parts):
         columns[PART] = from_strings(parts)
     return ImageFolder(folder, images, columns, label, annotations)

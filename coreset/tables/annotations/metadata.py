@@ -3,7 +3,7 @@
 import io
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from coreset.errors import CoresetError
 from coreset.tables.annotations.documents import Classes, Document, Sidecars, absolute, read_bytes, slashed
-from coreset.tables.bridge import take_rows
+from coreset.tables.bridge import Cells, take_rows
 from coreset.tables.formats.columnar import ParquetTable
 from coreset.tables.reading import Reading
 from coreset.tables.storage import Source
@@ -22,7 +22,8 @@ from coreset.tables.writing.converting import write_parquet
 _NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 _FILE_COLUMN = re.compile(r"(.*[_.])?file_names?")
 _LABEL_COLUMN = re.compile(r"(objects\.)?(labels?|class(es)?|categor(y|ies)(_id)?|tags)", re.IGNORECASE)
-_OWN_COLUMNS = {"path": "metadata.path", "part": "metadata.part"}  # the folder's table has these names already
+_FEW_CLASSES = 20
+_RENAMED = {"path": "metadata.path", "part": "metadata.part"}  # the folder's table has these names already
 
 
 def is_metadata(file: Path, folder: Path) -> bool:
@@ -49,7 +50,7 @@ class Metadata(Document):
         for image, *others in named:
             self.sidecars[image] += others
         cells = cells.drop_columns(file_columns)
-        self.cells = cells.rename_columns([_OWN_COLUMNS.get(name, name) for name in cells.column_names])
+        self.cells = cells.rename_columns([_RENAMED.get(name, name) for name in cells.column_names])
 
     def _files_in(self, row: dict[str, object], place: int) -> list[Path]:
         cells = [cell if isinstance(cell, list) else [cell] for cell in row.values()]
@@ -63,7 +64,7 @@ class Metadata(Document):
 
     def cut(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
         rows, content = np.flatnonzero([image in chosen for image in self.images]), io.BytesIO()
-        dropped = [name for name in self.table.schema.names if _OWN_COLUMNS.get(name, name) in drop]
+        dropped = [name for name in self.table.schema.names if _RENAMED.get(name, name) in drop]
         if self.table.can_copy():
             self.table.copy(rows, content, dropped, {})
         else:
@@ -75,7 +76,7 @@ class Metadata(Document):
         if super().is_cut(file, chosen):
             return True
         kept = _open(file).schema.names
-        drop = [_OWN_COLUMNS.get(name, name) for name in self.table.schema.names if name not in kept]
+        drop = [_RENAMED.get(name, name) for name in self.table.schema.names if name not in kept]
         return file.read_bytes() == self.cut(chosen, drop)
 
 
@@ -92,8 +93,16 @@ def _open(path: Path) -> Table:
     return JsonLinesTable(text) if path.suffix == ".jsonl" else open_text(text, Reading(header=True))
 
 
-def label_column(names: Sequence[str]) -> str | None:
-    return "label" if "label" in names else next(filter(_LABEL_COLUMN.fullmatch, names), None)
+def label_column(columns: Mapping[str, Cells]) -> str | None:
+    """By its name, unless most rows have a value of their own there, as with transcriptions."""
+    names = sorted(filter(_LABEL_COLUMN.fullmatch, columns), key=lambda name: name != "label")
+    return next((name for name in names if _holds_classes(columns[name])), None)
+
+
+def _holds_classes(cells: Cells) -> bool:
+    if pa.types.is_nested(cells.type):
+        return pa.types.is_list(cells.type) and cells.type.value_type in (pa.string(), pa.int32(), pa.int64())
+    return len(cells.unique()) <= max(_FEW_CLASSES, len(cells) / 2)
 
 
 def metadata_columns(files: Sequence[Metadata], images: Sequence[Path]) -> tuple[pa.Table, Classes]:
@@ -107,7 +116,7 @@ def metadata_columns(files: Sequence[Metadata], images: Sequence[Path]) -> tuple
         return cells, {}
     described = [image for file in files for image in file.images]
     first = {image: row for row, image in reversed(list(enumerate(described)))}
-    label = label_column(cells.column_names)
+    label = label_column(dict(zip(cells.column_names, cells.columns, strict=True)))
     classes = _gather(described, cells[label]) if label and len(first) < len(described) else {}
     blank = pa.table({field.name: pa.nulls(1, field.type) for field in cells.schema})
     padded = pa.concat_tables([cells, blank], promote_options="permissive")

@@ -74,6 +74,14 @@ def test_further_files_and_further_rows_about_an_image_travel_with_it(make, cut,
     assert (tmp_path / "out/metadata.csv").read_text() == text.replace("b.png,m/2.png,cat\n", "")
 
 
+def test_a_label_that_is_a_transcription_gives_no_classes(make):
+    rows = [{"file_name": f"{row}.png", "label": f"word{row}"} for row in range(30)]
+    assert (
+        open_table(make(dict.fromkeys(row["file_name"] for row in rows) | {"metadata.jsonl": lines(*rows)})).label
+        is None
+    )
+
+
 def test_a_part_with_no_metadata_keeps_its_images(make, read):
     data = make({"train/a.png": None, "train/metadata.csv": "file_name,size\na.png,3\n", "test/b.png": None})
     assert (read(data)["size"], open_table(data).label) == ([None, "3"], None)
@@ -88,7 +96,7 @@ def test_a_dropped_column_is_not_written_and_force_still_knows_the_output(make, 
 
 
 def test_the_metadata_is_an_input_and_part_of_the_fingerprint(make):
-    data = make({"a.png": None, "metadata.csv": "file_name,label\na.png,cat\n"})
+    data = make({"a.png": None, "b.png": None, "metadata.csv": "file_name,label\na.png,cat\n"})
     before = open_table(data).fingerprint()
     with pytest.raises(CoresetError, match="is the input"):
         check_output(open_table(data), Output(data / "metadata.csv", force=True))

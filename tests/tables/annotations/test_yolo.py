@@ -119,6 +119,18 @@ def test_a_broken_file_is_named(make, refusal, name, content, words):
     assert words in refusal(make(parted() | {name: content}))
 
 
+def test_naming_the_settings_is_answered_with_what_to_name(make, refusal):
+    assert "Name the data set's folder" in refusal(make(parted()) / "data.yaml")
+
+
+def test_a_written_list_of_images_names_the_rows_to_keep(make, cli, tmp_path):
+    select = ("select", make(parted()), "--encoder", "pca", *PIXELS, "--size", 2)
+    assert cli(*select, "-o", "first.csv")[0] == 0
+    assert cli(*select, "--keep-rows", "first.csv", "-o", "again.txt")[0] == 0
+    paths = [line.partition(",")[0] for line in (tmp_path / "first.csv").read_text().splitlines()[1:]]
+    assert (tmp_path / "again.txt").read_text().splitlines() == paths
+
+
 def test_split_refuses_to_mix_parts_and_splits_one(make, cli, tmp_path):
     data = make(parted())
     status, _, error = cli("split", data, *PIXELS)
