@@ -112,6 +112,8 @@ def _shared_columns(table: Table, subset: Table, flag: str) -> tuple[Hasher, Has
     sample, other = Sample(table, list(pairs)), Sample(subset, list(pairs.values()))
     ours, theirs = {}, {}
     for name, source in pairs.items():
+        if pa.types.is_nested(sample.cells[name].type) != pa.types.is_nested(other.cells[source].type):
+            continue  # a list that was written to CSV is text there
         column = _as_key(sample, name)
         respelt = respell(column, other, source) or column
         if not _was_filled_in(_is_missing(sample, name, column), _is_missing(other, source, respelt)):

@@ -19,6 +19,7 @@ from coreset.tables.joined import with_column, with_vectors
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, unique_names
+from coreset.tables.tags import TaggedTable, holds_tags
 from coreset.version import __version__
 
 
@@ -35,6 +36,7 @@ class Parent:
 
 def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
     table = original = open_table(data, reading)
+    keeps_shares = constraints is not None and constraints.target is None
     constraints = constraints or Constraints()
 
     def named(role: str, given: Any) -> Any:
@@ -57,7 +59,19 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     drop = find_columns(original, columns.drop)
     if len(drop) == len(original.schema):
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
-    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+    parent = Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+    return _by_tags(parent, label, keeps_shares) if label and holds_tags(table, label) else parent
+
+
+def _by_tags(parent: Parent, label: str, keeps_shares: bool) -> Parent:
+    """A column for each tag. Another data set would lack those columns, so against one the lists stay text."""
+    if not keeps_shares:
+        return replace(parent, label=None, wishes=replace(parent.wishes, label=None))
+    table, wishes = TaggedTable(parent.table, label), parent.wishes
+    added = (table.label, *table.flags) if label in wishes.names else ()
+    names = (*(name for name in wishes.names if name != label), *added)
+    wishes = replace(wishes, names=names, label=table.label, kinds={**wishes.kinds, table.label: "category"})
+    return replace(parent, table=table, wishes=wishes, label=table.label, stratify=(*parent.stratify, *table.flags))
 
 
 def _is_name(given: Any, table: Table) -> bool:

@@ -89,7 +89,7 @@ def _labelled_rows(parent: Parent) -> tuple[Ints, NDArray[Any], bool]:
     """The rows to use, their labels as numbers, and whether those are classes."""
     table, name = parent.table, parent.label
     if name is None:
-        raise CoresetError("evaluate needs the column to predict. Give --label.")
+        raise CoresetError("evaluate needs the column to predict, with one value a row. Give --label.")
     most = min(_MOST_ROWS, _MOST_CELLS // cell_count(table.schema, table.schema.names))
     sample = Sample(table, [name], most)
     column = describe(sample, name, parent.wishes)

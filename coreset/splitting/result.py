@@ -1,5 +1,6 @@
 """What `split` returns."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,8 @@ class Split:
         except BaseException:
             for path in filter(Path.is_file, fresh):
                 path.unlink()
+            for path in filter(Path.is_dir, fresh):
+                shutil.rmtree(path)
             raise
         return paths
 

@@ -12,6 +12,7 @@ from coreset.runtime.memory import check_room
 from coreset.splitting.options import Splitting
 from coreset.splitting.parting import part_groups, part_rows
 from coreset.splitting.result import Split
+from coreset.tables.formats.images import check_undivided
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
@@ -51,6 +52,7 @@ def split(
 
 def part_sizes(table: Table, wishes: Splitting) -> dict[str, int]:
     """Each part's name and rows, in the order in which they are chosen. The last is what is left."""
+    check_undivided(table)
     asked = {
         "test": _DEFAULT_TEST if wishes.test is None and not wishes.folds else wishes.test,
         "validation": wishes.validation,

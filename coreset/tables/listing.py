@@ -3,10 +3,11 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from coreset.errors import CoresetError
+from coreset.tables.annotations.documents import absolute
 from coreset.tables.formats.images import IMAGE_SUFFIXES
 from coreset.tables.storage import split_suffix
 from coreset.tables.table import counted
@@ -35,7 +36,7 @@ def is_glob(path: Path) -> bool:
     return bool(re.search(r"[*?\[]", str(path))) and not os.path.lexists(path)
 
 
-def list_files(given: Sequence[Path]) -> tuple[list[Path], list[str]]:
+def list_files(given: Sequence[Path], annotations: Collection[Path] = ()) -> tuple[list[Path], list[str]]:
     """The files to read, in order, and notes on those that are passed over."""
     named = [found for path in given for found in _matches(path)]
     listed = [file for path in named for file in (_walk(path, set()) if path.is_dir() else [path])]
@@ -46,7 +47,7 @@ def list_files(given: Sequence[Path]) -> tuple[list[Path], list[str]]:
     wanted = set(named) | set(_family(files))
     notes = [
         _passed_over(sorted(earlier), "earlier output"),
-        _passed_over([f for f in files if f not in wanted], "other file"),
+        _passed_over([f for f in files if f not in wanted and absolute(f) not in annotations], "other file"),
     ]
     if not wanted.intersection(files):
         raise CoresetError(f"{given[0]} holds no data files or images.")

@@ -57,7 +57,7 @@ def write_rows(table: Table, rows: Rows, output: Output, extra: Extra = MappingP
     if taken := [name for name in extra if name in table.schema.names and name not in output.drop]:
         raise CoresetError(f'{table.name} already has a column "{taken[0]}". Choose another name, or --drop it.')
     if images := _as_folder(table, output):
-        images.write_folder(rows, Path(output.path), output.link, extra)
+        images.write_folder(rows, Path(output.path), output.link, extra, output.drop)
     else:
         _write_file(table, rows, output, extra)
 
@@ -70,7 +70,7 @@ def _as_folder(table: Table, output: Output) -> ImageFolder | None:
 
 def _write_file(table: Table, rows: Rows, output: Output, extra: Extra) -> None:
     extension, compression = _format(table, output)
-    drop = ["label"] if isinstance(table, ImageFolder) and extension == ".txt" else output.drop
+    drop = table.schema.names[1:] if isinstance(table, ImageFolder) and extension == ".txt" else output.drop
     member = split_suffix(str(output.path))[0] + extension
     with atomic_file(output.path, table.paths) as file, packed(file, compression, member) as stream:
         if _is_own(table, extension):
