@@ -1,0 +1,1 @@
+"""Exact and near copies: families within one table, and the rows that resemble another's."""

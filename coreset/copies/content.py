@@ -1,0 +1,87 @@
+"""Which of a table's columns say that two rows are copies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coreset.features.kinds import Column, Wishes, describe_columns
+from coreset.features.sample import Sample
+from coreset.features.texts import check_roles, is_chat, texts_of
+from coreset.runtime.device import Means
+from coreset.tables.bridge import Cells, to_floats
+from coreset.tables.table import Table
+
+NEAR = 0.8
+IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
+
+_LEAST_WORDS = 5  # a column with fewer on average holds names or titles, which different records may share
+_LEAST_WIDTH = 16  # a shorter vector holds measurements
+_WORD = r"[\x{0e00}-\x{d7ff}]{1,2}|[^\s\x{0e00}-\x{d7ff}]+"  # scripts without spaces have one for two characters
+_PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What makes a copy."""
+
+    wishes: Wishes
+    means: Means
+    near: float = NEAR  # the least similarity, above 0 and up to 1
+    roles: tuple[str, ...] = ()  # of chats
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a table holds, as far as a sample shows."""
+
+    sample: Sample
+    matched: list[Column]
+    names: dict[str, list[str]]  # the columns for each way of knowing a copy that the table allows, the surest first
+
+    @property
+    def way(self) -> str:
+        return next(iter(self.names))
+
+
+def find_content(table: Table, wishes: Wishes, roles: tuple[str, ...] = ()) -> Content:
+    """Labels, ids and other plain columns count only where there is no image, text or embedding."""
+    sample = Sample(table, wishes.names)
+    matched = [column for column in describe_columns(sample, wishes) if column.kind != "ignored"]
+    check_roles(roles, (sample.cells[column.name] for column in matched))
+    unlabelled = [column for column in matched if column.name != wishes.label]
+    asked = {name for name, kind in wishes.kinds.items() if kind == "text"}
+    asked |= {unlabelled[0].name} if len(unlabelled) == 1 else set()
+    names: dict[str, list[str]] = {IMAGES: [], TEXTS: [], EMBEDDINGS: []}
+    for column in unlabelled:
+        if way := _way_of(column, sample.cells[column.name], column.name in asked):
+            names[way].append(column.name)
+    names = {way: found for way, found in names.items() if found}
+    return Content(sample, matched, names | {ROWS: [column.name for column in matched]})
+
+
+def _way_of(column: Column, cells: Cells, is_asked: bool) -> str | None:
+    if column.kind == "image":
+        return IMAGES
+    if column.kind == "text" and (is_asked or is_chat(cells.type) or usual_words(cells) >= _LEAST_WORDS):
+        return TEXTS
+    if column.kind == "vector" and width_of(cells) >= _LEAST_WIDTH:
+        return EMBEDDINGS
+    return None
+
+
+def width_of(vectors: Cells) -> int:
+    """0 for a sparse matrix, whose rows are counts or flags."""
+    return 0 if pa.types.is_map(vectors.type) else pc.max(pc.list_value_length(vectors)).as_py()
+
+
+def usual_words(cells: Cells) -> float:
+    """The mean over different texts, so that empty cells and placeholders have no say."""
+    texts = texts_of(cells).unique()
+    return float(word_counts(texts[:: len(texts) // _PROBED_TEXTS + 1]).mean())
+
+
+def word_counts(texts: pa.LargeStringArray) -> np.ndarray:
+    """Only the start of a long text is counted."""
+    return to_floats(pc.count_substring_regex(pc.utf8_slice_codeunits(texts, 0, _PROBED_CHARACTERS), _WORD))

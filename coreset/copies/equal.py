@@ -1,0 +1,21 @@
+"""Plain rows, which are copies only if they are equal."""
+
+import numpy as np
+
+from coreset.dataset.hashing import Hashed, Hasher, Hashes
+from coreset.dataset.passes import Passes
+from coreset.options import Resources
+from coreset.runtime.memory import check_room
+from coreset.tables.table import Table
+
+_BYTES_A_ROW = 64  # the hashes, and what sorting them takes
+
+
+def hash_rows(table: Table, hasher: Hasher, resources: Resources) -> Hashes:
+    check_room(_BYTES_A_ROW * table.row_count, resources.memory, "Finding equal rows")
+    passes = Passes(table, list(hasher.columns), hasher, resources, result_bytes=16 * table.row_count)
+    return np.concatenate(list(passes.run("Finding equal rows", _hashes_of)))
+
+
+def _hashes_of(part: Hashed, _: None) -> Hashes:
+    return part.hashes

@@ -1,0 +1,71 @@
+"""Families of exact and near copies within one table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreset.copies.content import ROWS, Content, Criteria, find_content
+from coreset.copies.equal import hash_rows
+from coreset.copies.neighbours import link_families
+from coreset.copies.sketchers import Sketcher, each_batch, fit_sketcher
+from coreset.copies.sketches import SKETCH_BYTES, Sketches
+from coreset.dataset.hashing import Hasher
+from coreset.options import Resources
+from coreset.runtime.memory import check_room, spare_bytes
+from coreset.runtime.parallel import job_count
+from coreset.tables.table import Rows, Table
+
+_LINKING_BYTES = 80  # for each row, beside its sketch
+_SORTING_BYTES = 56  # for each row and thread
+
+
+@dataclass(frozen=True)
+class Families:
+    numbers: Rows  # each row's family. They count from 0, in the order of their first rows.
+    way: str  # "images", "texts", "embeddings", or "rows" for equal rows
+    columns: list[str]  # those that were compared
+
+    @property
+    def are_leaks(self) -> bool:
+        """Equal rows of a plain table may be separate observations."""
+        return self.way != ROWS
+
+    @property
+    def sizes(self) -> Rows:
+        return np.bincount(self.numbers)
+
+    @property
+    def copy_count(self) -> int:
+        """The rows beyond the first of each family."""
+        return len(self.numbers) - len(self.sizes)
+
+
+def find_families(table: Table, criteria: Criteria, resources: Resources) -> Families:
+    """A copy of a copy is in the family too, so no two families hold rows that were found to be near."""
+    content = find_content(table, criteria.wishes, criteria.roles)
+    if content.way == ROWS:
+        firsts = _first_equal_rows(content, resources)
+    else:
+        sketches = _sketch_all(table, fit_sketcher(content, content.way, criteria), resources)
+        fitting = spare_bytes(resources.memory) // (_SORTING_BYTES * table.row_count) - 1
+        firsts = link_families(sketches, criteria.near, max(1, min(job_count(resources.jobs), fitting)))
+    numbers = np.cumsum(firsts == np.arange(len(firsts))) - 1
+    return Families(numbers[firsts], content.way, content.names[content.way])
+
+
+def _first_equal_rows(content: Content, resources: Resources) -> Rows:
+    table = content.sample.table
+    if not content.matched:
+        return np.arange(table.row_count)
+    hashes = hash_rows(table, Hasher({column.name: column for column in content.matched}), resources)
+    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[which]
+
+
+def _sketch_all(table: Table, sketcher: Sketcher, resources: Resources) -> Sketches:
+    held = table.row_count * SKETCH_BYTES * len(sketcher.columns)
+    check_room(held + table.row_count * _LINKING_BYTES, resources.memory, "Finding copies")
+    sketches = Sketches.blank(table.row_count, len(sketcher.columns))
+    for start, (found, rows) in each_batch(table, sketcher, sketcher.rows, resources, held):
+        sketches.put(start + rows, found)
+    return sketches

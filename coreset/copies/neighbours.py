@@ -1,0 +1,190 @@
+"""The sketches that are near one another, found without comparing every pair.
+
+Each round reads the slots in another order and sorts the rows by what they hold first, as in an LSH forest (Bawa,
+Condie and Ganesan, 2005). A row is compared only with the few beside it, so a crowd of like rows costs no extra time.
+"""
+
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.copies.sketches import SKETCH_BYTES, SLOTS, Sketches, scatter
+from coreset.features.keys import mix
+from coreset.runtime.kernel import kernel
+from coreset.runtime.parallel import in_threads
+from coreset.runtime.progress import advance
+from coreset.tables.table import Rows
+
+ROUNDS = 32  # for each column
+INDEX_BYTES = 3 * SKETCH_BYTES + 16 * ROUNDS  # for each sketch, while an index is built
+
+_WINDOW = 8
+_HEAD_SLOTS = 3  # rows are compared only if their keys' upper halves, which hash these, are equal
+_TAIL_SLOTS = 10  # the lower half has three bits of each of these, and puts the nearest rows side by side
+_SHORT_TEXT = 32  # filled slots: with fewer, two swapped letters would take a text below 0.8
+_LONG_TEXT = 500  # letters
+
+
+class Nearest(NamedTuple):
+    rows: Rows
+    similarity: NDArray[np.float64]  # 0 where no row was met
+
+
+class _Sorted(NamedTuple):
+    keys: NDArray[np.uint64]
+    rows: Rows
+
+
+def link_families(sketches: Sketches, near: float, jobs: int) -> Rows:
+    """For each row, the first row that a chain of copies leads to."""
+    parents, distinct = _link_equal(sketches)
+    rounds, linking = _rounds(sketches), Lock()
+
+    def link(turn: int) -> None:
+        ordered = _sort(sketches, distinct, turn)
+        with linking:
+            _link_neighbours(sketches, ordered, near, parents)
+
+    for done, _ in enumerate(in_threads(link, rounds, jobs), 1):
+        advance("Finding copies", len(parents) * done // len(rounds), len(parents))
+    _flatten(parents)
+    return parents
+
+
+class Index:
+    """Sketches among which the nearest to another is looked up."""
+
+    def __init__(self, sketches: Sketches):
+        distinct = _link_equal(sketches)[1]
+        self._sketches = sketches
+        self._orders = [_sort(sketches, distinct, turn) for turn in _rounds(sketches)]
+
+    def nearest(self, queries: Sketches) -> Nearest:
+        found = Nearest(np.zeros(len(queries.slots), np.int64), np.zeros(len(queries.slots)))
+        filled = np.flatnonzero(queries.is_filled())
+        for turn, ordered in enumerate(self._orders):
+            asked = _sort(queries, filled, turn)
+            _look_around(self._sketches, ordered, queries, asked, np.searchsorted(ordered.keys, asked.keys), found)
+        return found
+
+
+def _rounds(sketches: Sketches) -> range:
+    return range(ROUNDS * sketches.slots.shape[1])
+
+
+def _link_equal(sketches: Sketches) -> tuple[Rows, Rows]:
+    """Each row's first equal, and those firsts. They are in an order that their contents decide, not the file."""
+    hashes = np.zeros(len(sketches.slots), np.uint64)
+    for column in range(sketches.slots.shape[1]):
+        for words in (sketches.numbers[:, column], *sketches.slots[:, column].view(np.uint64).T):
+            hashes = mix(hashes + words + np.uint64(1))
+    parents, filled = np.arange(len(hashes)), np.flatnonzero(sketches.is_filled())
+    _, firsts, which = np.unique(hashes[filled], return_index=True, return_inverse=True)
+    parents[filled] = filled[firsts][which]
+    return parents, filled[firsts]
+
+
+def _sort(sketches: Sketches, rows: Rows, turn: int) -> _Sorted:
+    """Every other round sorts by the numbers too, which parts the texts of one template."""
+    keys = np.empty(len(sketches.slots), np.uint64)
+    column, order = turn // ROUNDS, np.random.default_rng(turn).permutation(SLOTS)
+    _fill_keys(sketches, column, order, turn % 2, keys)
+    keys = keys[rows]
+    places = np.argsort(keys, kind="stable")
+    return _Sorted(keys[places], rows[places])
+
+
+@kernel
+def _fill_keys(sketches: Sketches, column: int, order: Any, with_numbers: int, keys: Any) -> None:
+    for row in range(len(keys)):
+        head = np.uint64(with_numbers * sketches.numbers[row, column])
+        tail = met = 0
+        for slot in order:
+            value = sketches.slots[row, column, slot]
+            if not value:
+                continue
+            if met < _HEAD_SLOTS:
+                head = scatter(head + np.uint64(slot << 8 | value))
+            else:
+                tail |= (value & 7) << 3 * (_HEAD_SLOTS + _TAIL_SLOTS - 1 - met)
+            met += 1
+            if met == _HEAD_SLOTS + _TAIL_SLOTS:
+                break
+        keys[row] = head << np.uint64(32) | np.uint64(tail)
+
+
+@kernel
+def _start_alike(key: np.uint64, other: np.uint64) -> bool:
+    return bool(key >> np.uint64(32) == other >> np.uint64(32))
+
+
+@kernel
+def _link_neighbours(sketches: Sketches, ordered: _Sorted, near: float, parents: Any) -> None:
+    for place in range(len(ordered.rows)):
+        for before in range(max(0, place - _WINDOW), place):
+            if _start_alike(ordered.keys[place], ordered.keys[before]):
+                row, other = ordered.rows[place], ordered.rows[before]
+                if similarity(sketches, row, sketches, other) >= near:
+                    roots = _root(parents, row), _root(parents, other)
+                    parents[max(roots)] = min(roots)
+
+
+@kernel
+def _root(parents: Any, row: int) -> int:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
+    return row
+
+
+@kernel
+def _flatten(parents: Any) -> None:
+    for row in range(len(parents)):
+        parents[row] = parents[parents[row]]  # a parent comes before its child, so it is done
+
+
+@kernel
+def _look_around(
+    sketches: Sketches, ordered: _Sorted, queries: Sketches, asked: _Sorted, places: Any, found: Nearest
+) -> None:
+    for at, query in enumerate(asked.rows):
+        for place in range(max(0, places[at] - _WINDOW), min(len(ordered.rows), places[at] + _WINDOW)):
+            if _start_alike(asked.keys[at], ordered.keys[place]):
+                nearness = similarity(queries, query, sketches, ordered.rows[place])
+                if nearness > found.similarity[query]:
+                    found.rows[query] = ordered.rows[place]
+                    found.similarity[query] = nearness
+
+
+@kernel
+def similarity(these: Sketches, row: int, those: Sketches, other: int) -> float:
+    """From 0 to 1, in the column where the rows differ most. Short texts with other numbers have 0."""
+    least = 1.0
+    for column in range(these.slots.shape[1]):
+        is_short = min(these.letters[row, column], those.letters[other, column]) < _LONG_TEXT
+        if is_short and these.numbers[row, column] != those.numbers[other, column]:
+            return 0.0
+        least = min(least, _overlap(these.slots[row, column], those.slots[other, column]))
+    return least
+
+
+@kernel
+def _overlap(these: Any, those: Any) -> float:
+    """Jaccard's similarity, eased in two ways that set a greeting or a slip apart from another word.
+
+    What one text only adds counts 0.6. And a short text counts as longer, since a slip costs it as much as any.
+    """
+    shared = only_these = only_those = unequal = np.uint8(0)  # bytes, so that many slots are counted at once
+    for slot in range(SLOTS):
+        this, that = these[slot], those[slot]
+        shared = np.uint8(shared + ((this == that) & (this != 0)))
+        unequal = np.uint8(unequal + (this != that))
+        only_these = np.uint8(only_these + ((this != 0) & (that == 0)))
+        only_those = np.uint8(only_those + ((this == 0) & (that != 0)))
+    if not unequal:
+        return 1.0
+    added = abs(float(only_these) - float(only_those))
+    size = max(float(shared), min(3.0 * shared, _SHORT_TEXT))
+    return size / (size + unequal - added / 2.5)

@@ -1,0 +1,33 @@
+import pyarrow as pa
+
+from coreset.features.boilerplate import find_boilerplate, without_boilerplate
+from tests.copies.making import sentences
+
+QUESTIONS = sentences(200)
+PROMPT = "You are a patient clerk at a small bank.\nBe brief."
+
+
+def cut(texts, **options):
+    texts = pa.array(texts, pa.large_string())
+    return without_boilerplate(texts, find_boilerplate(texts, **options)).to_pylist()
+
+
+def test_what_most_texts_share_is_cut_wherever_it_stands(monkeypatch):
+    monkeypatch.setattr("coreset.features.boilerplate._BYTES_AT_ONCE", 1_000)
+    texts = [f"{PROMPT}\n{text} Thank you for your kind help.\n\nSure." for text in QUESTIONS]
+    assert cut([*texts, PROMPT.upper(), ""]) == [*QUESTIONS, "", ""]
+
+
+def test_of_two_stock_answers_the_rarer_stays():
+    texts = [f"{text}\n{'No.' if row % 3 else 'Yes.'}" for row, text in enumerate(QUESTIONS)]
+    assert cut(texts) == [text.removesuffix("\nNo.") for text in texts]
+    assert cut(texts, enough=50) == QUESTIONS
+
+
+def test_copies_of_one_text_and_repeats_within_one_make_no_boilerplate():
+    texts = [*QUESTIONS, *[QUESTIONS[0]] * 1_000, " ".join([QUESTIONS[1]] * 500)]
+    assert cut(texts) == texts
+
+
+def test_there_is_none_in_empty_texts():
+    assert cut(["", ""]) == ["", ""]

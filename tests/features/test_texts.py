@@ -1,0 +1,34 @@
+import pyarrow as pa
+import pytest
+
+from coreset.errors import CoresetError
+from coreset.features.texts import check_roles, texts_of, turns_of
+
+CHATS = pa.array(
+    [
+        [{"role": "system", "content": "Be kind"}, {"role": "User", "content": "Hi"}, {"role": None, "content": "?"}],
+        None,
+        [{"role": "user", "content": "One"}, None, {"role": "user", "content": "Two"}],
+        [],
+    ]
+)
+
+
+def test_only_the_named_roles_are_read():
+    assert texts_of(CHATS, ["user"]).to_pylist() == ["Hi", "", "One\nTwo", ""]
+    assert texts_of(CHATS.slice(2), ["user"]).to_pylist() == ["One\nTwo", ""]
+    assert turns_of(CHATS, ["system", "user"]).rows.tolist() == [0, 0, 2, 2]
+
+
+def test_sharegpts_roles_and_contents_in_parts_are_understood():
+    sharegpt = pa.array([[{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]])
+    in_parts = pa.array([[{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]])
+    assert texts_of(sharegpt, ["user"]).to_pylist() == texts_of(in_parts, ["human"]).to_pylist() == ["Hi"]
+
+
+def test_a_role_that_never_speaks_is_refused():
+    check_roles(["USER"], [CHATS])
+    with pytest.raises(CoresetError, match=r'No turn has the role "usr"\. --roles takes User, system, user'):
+        check_roles(["usr"], [CHATS])
+    with pytest.raises(CoresetError, match="needs a column of chats"):
+        check_roles(["user"], [pa.array(["Hi"])])
