@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError
 from coreset.tables.bridge import Cells, from_numpy, from_strings, to_floats, to_mask, whole
 
+SPACELESS = "\u0e00-\ud7ff"  # the range of the scripts that are written without spaces
+
 _TEXT = pa.large_string()
 _NOTHING, _BREAK = from_strings(["", "\n"]).cast(_TEXT)
 _ROLE_FIELDS = ("role", "from", "speaker")
