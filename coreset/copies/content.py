@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coreset.features.kinds import Column, Wishes, describe_columns
 from coreset.features.sample import Sample
-from coreset.features.texts import check_roles, is_chat, texts_of
+from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
 from coreset.runtime.device import Means
 from coreset.tables.bridge import Cells, to_floats
 from coreset.tables.table import Table
@@ -18,7 +19,7 @@ IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
 
 _LEAST_WORDS = 5  # a column with fewer on average holds names or titles, which different records may share
 _LEAST_WIDTH = 16  # a shorter vector holds measurements
-_WORD = r"[\x{0e00}-\x{d7ff}]{1,2}|[^\s\x{0e00}-\x{d7ff}]+"  # scripts without spaces have one for two characters
+_WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # scripts without spaces have one for two characters
 _PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
 
 
@@ -82,6 +83,6 @@ def usual_words(cells: Cells) -> float:
     return float(word_counts(texts[:: len(texts) // _PROBED_TEXTS + 1]).mean())
 
 
-def word_counts(texts: pa.LargeStringArray) -> np.ndarray:
+def word_counts(texts: pa.LargeStringArray) -> NDArray[np.float64]:
     """Only the start of a long text is counted."""
     return to_floats(pc.count_substring_regex(pc.utf8_slice_codeunits(texts, 0, _PROBED_CHARACTERS), _WORD))

@@ -23,7 +23,7 @@ from coreset.tables.values.spelling import MISSING_MARKS
 
 Result = TypeVar("Result")
 
-_TEMPLATE_TEXTS = 100  # this many different texts with a passage in common follow a template
+_TEMPLATE_SHARE = 0.05  # so many different texts with a passage in common follow a template
 _STOCK_REQUESTS = 20  # if the users of many chats say no more than this many things, the content lies elsewhere
 _LEAST_TURN_WORDS = 4  # "Yes please" is said in unrelated chats
 _LETTERS_IN_BLANKS = 30
@@ -91,7 +91,7 @@ def fit_sketcher(content: Content, way: str, criteria: Criteria) -> Sketcher:
 
 def fit_texts(sample: pa.Table, roles: tuple[str, ...]) -> TextSketcher:
     columns = {name: roles or _telling_roles(sample[name]) for name in sample.schema.names}
-    return TextSketcher(columns, find_boilerplate(as_lines(_said(sample, columns)), _TEMPLATE_TEXTS))
+    return TextSketcher(columns, find_boilerplate(as_lines(_said(sample, columns)), _TEMPLATE_SHARE))
 
 
 def fit_vectors(content: Content, names: list[str], criteria: Criteria) -> VectorSketcher:

@@ -18,9 +18,9 @@ from coreset.tables.bridge import from_numpy, raw_values
 
 Boilerplate = NDArray[np.uint64]  # the shared passages' hashes
 
-_LEAST_ROWS = 10  # fewer texts with a passage in common may be copies of one text
+_LEAST_TEXTS = 10  # fewer with a passage in common may be spellings of one text
+_ENOUGH_TEXTS = 100
 _PASSAGE_WORDS = 5
-_LEARNT_TEXTS = 2_048
 _BYTES_AT_ONCE = 1 << 20
 
 
@@ -30,16 +30,17 @@ class _Passages(NamedTuple):
     stops: NDArray[np.int64]  # and the word after its last
 
 
-def find_boilerplate(texts: pa.LargeStringArray, enough: int = _LEARNT_TEXTS) -> Boilerplate:
-    """The passages that most of up to 2,048 different texts have, or more than `enough` of them.
+def find_boilerplate(texts: pa.LargeStringArray, share: float = 0.5) -> Boilerplate:
+    """The passages that most of the different texts have, or more than this share and more than 100 of them.
 
     Of several alternatives, such as two stock answers, only one can be in most, so rows that differed still do.
     """
     texts = texts.filter(from_numpy(has_text(texts))).unique()
-    texts = texts.take(from_numpy(np.sort(np.random.default_rng(0).permutation(len(texts))[:_LEARNT_TEXTS])))
+    some = np.random.default_rng(0).permutation(len(texts))[: round(_ENOUGH_TEXTS / share)]
+    texts = texts.take(from_numpy(some))
     found = [_passages_once_a_text(run) for run in _in_runs(texts)]
     hashes, counts = np.unique(np.concatenate(found), return_counts=True)
-    return hashes[(counts > min(enough, len(texts) / 2)) & (counts >= _LEAST_ROWS)]
+    return hashes[(counts > min(_ENOUGH_TEXTS, len(texts) / 2)) & (counts >= _LEAST_TEXTS)]
 
 
 def without_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | None) -> pa.LargeStringArray:

@@ -3,7 +3,7 @@ import pyarrow as pa
 from coreset.features.boilerplate import find_boilerplate, without_boilerplate
 from tests.copies.making import sentences
 
-QUESTIONS = sentences(200)
+QUESTIONS = sentences(400)
 PROMPT = "You are a patient clerk at a small bank.\nBe brief."
 
 
@@ -21,7 +21,7 @@ def test_what_most_texts_share_is_cut_wherever_it_stands(monkeypatch):
 def test_of_two_stock_answers_the_rarer_stays():
     texts = [f"{text}\n{'No.' if row % 3 else 'Yes.'}" for row, text in enumerate(QUESTIONS)]
     assert cut(texts) == [text.removesuffix("\nNo.") for text in texts]
-    assert cut(texts, enough=50) == QUESTIONS
+    assert cut(texts, share=0.05) == QUESTIONS
 
 
 def test_copies_of_one_text_and_repeats_within_one_make_no_boilerplate():
