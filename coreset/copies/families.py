@@ -24,6 +24,7 @@ class Families:
     numbers: Rows  # each row's family. They count from 0, in the order of their first rows.
     way: str  # "images", "texts", "embeddings", or "rows" for equal rows
     columns: list[str]  # those that were compared
+    crowded: int  # different rows that were so alike that they had to be nearer than was asked
 
     @property
     def are_leaks(self) -> bool:
@@ -41,16 +42,16 @@ class Families:
 
 
 def find_families(table: Table, criteria: Criteria, resources: Resources) -> Families:
-    """A copy of a copy is in the family too, so no two families hold rows that were found to be near."""
+    """A copy of a copy is in the family too, as long as that makes no crowd."""
     content = find_content(table, criteria.wishes, criteria.roles)
     if content.way == ROWS:
-        firsts = _first_equal_rows(content, resources)
+        firsts, crowded = _first_equal_rows(content, resources), 0
     else:
         sketches = _sketch_all(table, fit_sketcher(content, content.way, criteria), resources)
         fitting = spare_bytes(resources.memory) // (_SORTING_BYTES * table.row_count) - 1
-        firsts = link_families(sketches, criteria.near, max(1, min(job_count(resources.jobs), fitting)))
+        firsts, crowded = link_families(sketches, criteria.near, max(1, min(job_count(resources.jobs), fitting)))
     numbers = np.cumsum(firsts == np.arange(len(firsts))) - 1
-    return Families(numbers[firsts], content.way, content.names[content.way])
+    return Families(numbers[firsts], content.way, content.names[content.way], crowded)
 
 
 def _first_equal_rows(content: Content, resources: Resources) -> Rows:

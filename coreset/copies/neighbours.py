@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.copies.similarity import similarity
 from coreset.copies.sketches import SKETCH_BYTES, SLOTS, Sketches, scatter
 from coreset.features.keys import mix
 from coreset.runtime.kernel import kernel
@@ -23,8 +24,8 @@ INDEX_BYTES = 3 * SKETCH_BYTES + 16 * ROUNDS  # for each sketch, while an index 
 _WINDOW = 8
 _HEAD_SLOTS = 3  # rows are compared only if their keys' upper halves, which hash these, are equal
 _TAIL_SLOTS = 10  # the lower half has three bits of each of these, and puts the nearest rows side by side
-_SHORT_TEXT = 32  # filled slots: with fewer, two swapped letters would take a text below 0.8
-_LONG_TEXT = 500  # letters
+_LEAST_CROWD, _CROWD_SHARE = 100, 0.05  # of the different rows
+_ATTEMPTS = 3  # what is still a crowd after these keeps only its equal rows together
 
 
 class Nearest(NamedTuple):
@@ -37,27 +38,43 @@ class _Sorted(NamedTuple):
     rows: Rows
 
 
-def link_families(sketches: Sketches, near: float, jobs: int) -> Rows:
-    """For each row, the first row that a chain of copies leads to."""
-    parents, distinct = _link_equal(sketches)
+def link_families(sketches: Sketches, near: float, jobs: int) -> tuple[Rows, int]:
+    """For each row, the first row that a chain of copies leads to; and how many different rows were in crowds.
+
+    A crowd is a chain too long to be one thing's copies. Its rows are linked afresh, each time with half the leeway.
+    """
+    equals, rows = _find_equals(sketches)
+    parents, most = np.arange(len(equals)), max(_LEAST_CROWD, _CROWD_SHARE * len(rows))
+    crowded = 0
+    for _ in range(_ATTEMPTS):
+        _link(sketches, rows, near, parents, jobs)
+        rows = rows[np.bincount(parents[rows])[parents[rows]] > most]
+        if not len(rows):
+            break
+        crowded = max(crowded, len(rows))
+        parents[rows] = rows
+        near = (near + 1) / 2
+    return parents[equals], crowded
+
+
+def _link(sketches: Sketches, rows: Rows, near: float, parents: Rows, jobs: int) -> None:
     rounds, linking = _rounds(sketches), Lock()
 
-    def link(turn: int) -> None:
-        ordered = _sort(sketches, distinct, turn)
+    def link_round(turn: int) -> None:
+        ordered = _sort(sketches, rows, turn)
         with linking:
             _link_neighbours(sketches, ordered, near, parents)
 
-    for done, _ in enumerate(in_threads(link, rounds, jobs), 1):
+    for done, _ in enumerate(in_threads(link_round, rounds, jobs), 1):
         advance("Finding copies", len(parents) * done // len(rounds), len(parents))
     _flatten(parents)
-    return parents
 
 
 class Index:
     """Sketches among which the nearest to another is looked up."""
 
     def __init__(self, sketches: Sketches):
-        distinct = _link_equal(sketches)[1]
+        distinct = _find_equals(sketches)[1]
         self._sketches = sketches
         self._orders = [_sort(sketches, distinct, turn) for turn in _rounds(sketches)]
 
@@ -74,16 +91,16 @@ def _rounds(sketches: Sketches) -> range:
     return range(ROUNDS * sketches.slots.shape[1])
 
 
-def _link_equal(sketches: Sketches) -> tuple[Rows, Rows]:
+def _find_equals(sketches: Sketches) -> tuple[Rows, Rows]:
     """Each row's first equal, and those firsts. They are in an order that their contents decide, not the file."""
     hashes = np.zeros(len(sketches.slots), np.uint64)
     for column in range(sketches.slots.shape[1]):
         for words in (sketches.numbers[:, column], *sketches.slots[:, column].view(np.uint64).T):
             hashes = mix(hashes + words + np.uint64(1))
-    parents, filled = np.arange(len(hashes)), np.flatnonzero(sketches.is_filled())
+    equals, filled = np.arange(len(hashes)), np.flatnonzero(sketches.is_filled())
     _, firsts, which = np.unique(hashes[filled], return_index=True, return_inverse=True)
-    parents[filled] = filled[firsts][which]
-    return parents, filled[firsts]
+    equals[filled] = filled[firsts][which]
+    return equals, filled[firsts]
 
 
 def _sort(sketches: Sketches, rows: Rows, turn: int) -> _Sorted:
@@ -156,35 +173,3 @@ def _look_around(
                 if nearness > found.similarity[query]:
                     found.rows[query] = ordered.rows[place]
                     found.similarity[query] = nearness
-
-
-@kernel
-def similarity(these: Sketches, row: int, those: Sketches, other: int) -> float:
-    """From 0 to 1, in the column where the rows differ most. Short texts with other numbers have 0."""
-    least = 1.0
-    for column in range(these.slots.shape[1]):
-        is_short = min(these.letters[row, column], those.letters[other, column]) < _LONG_TEXT
-        if is_short and these.numbers[row, column] != those.numbers[other, column]:
-            return 0.0
-        least = min(least, _overlap(these.slots[row, column], those.slots[other, column]))
-    return least
-
-
-@kernel
-def _overlap(these: Any, those: Any) -> float:
-    """Jaccard's similarity, eased in two ways that set a greeting or a slip apart from another word.
-
-    What one text only adds counts 0.6. And a short text counts as longer, since a slip costs it as much as any.
-    """
-    shared = only_these = only_those = unequal = np.uint8(0)  # bytes, so that many slots are counted at once
-    for slot in range(SLOTS):
-        this, that = these[slot], those[slot]
-        shared = np.uint8(shared + ((this == that) & (this != 0)))
-        unequal = np.uint8(unequal + (this != that))
-        only_these = np.uint8(only_these + ((this != 0) & (that == 0)))
-        only_those = np.uint8(only_those + ((this == 0) & (that != 0)))
-    if not unequal:
-        return 1.0
-    added = abs(float(only_these) - float(only_those))
-    size = max(float(shared), min(3.0 * shared, _SHORT_TEXT))
-    return size / (size + unequal - added / 2.5)

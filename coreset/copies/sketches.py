@@ -15,6 +15,7 @@ SLOTS = 128
 SKETCH_BYTES = SLOTS + 8
 
 _SEEN_BITS = 16
+_OPENING = 200  # letters
 _NO_HASH = np.uint64(2**64 - 1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _WIDE_PUNCTUATION = r"[^\x00-\x7f\pL\pN\pM\pS]"
@@ -84,7 +85,7 @@ def _sketch_each(data: Any, offsets: Any, least: Any, seen: Any, sketches: Sketc
 def _find_least_hashes(text: Any, row: int, seen: Any, least: Any) -> int:
     """Keep each slot's least hash of one UTF-8 text's runs, and return its number of letters.
 
-    Any two long texts share most runs of three, so one that `seen` has met in this row is lengthened to eight.
+    Any two long texts share most runs of three. So after the opening, one that this row has `seen` is made eight long.
     """
     recent = np.uint64(0)  # a byte for each of the last eight letters
     letters = character = 0
@@ -100,7 +101,7 @@ def _find_least_hashes(text: Any, row: int, seen: Any, least: Any) -> int:
         if letters >= 3:
             run = scatter(recent & np.uint64(0xFFFFFF))
             place = run >> np.uint64(64 - _SEEN_BITS)
-            _offer(scatter(recent) if seen[place] == row else run, least)
+            _offer(scatter(recent) if seen[place] == row and letters > _OPENING else run, least)
             seen[place] = row
     if 0 < letters < 3:
         _offer(scatter(recent), least)

@@ -15,8 +15,8 @@ from coreset.tables.bridge import from_numpy
 
 _WORD = rf"[{SPACELESS}]|[^\W{SPACELESS}]+(?:'\w+)?"
 _MOST_TEXTS, _MOST_CHARACTERS, _MOST_WORDS = 4_096, 500, 5
-_LEAST_TEXTS = 5
-_CHANCE = 0.01  # of naming any phrase when nothing changed
+_LEAST_TEXTS = 10
+_FALSE_SHARE = 0.05  # of the phrases that pass, chance is expected to explain no more
 _ALMOST_ALL = 0.9
 _EXAMPLES = 3
 
@@ -82,14 +82,14 @@ def _telling(words: list[str], presence: Any, is_commoner: NDArray[np.bool_], co
 
 
 def _significant(presence: Any, is_commoner: NDArray[np.bool_]) -> list[int]:
-    """By Fisher's exact test with Bonferroni's correction, the surest first."""
-    from scipy.stats import hypergeom
+    """By Fisher's exact test with Benjamini and Hochberg's correction, the surest first."""
+    from scipy.stats import false_discovery_control, hypergeom
 
     counts = np.array([is_commoner, np.ones_like(is_commoner)], int) @ presence
     (marked, totals), which = np.unique(counts, axis=1, return_inverse=True)
-    chances = hypergeom.logsf(marked - 1, len(is_commoner), is_commoner.sum(), totals)[which]
-    order = np.argsort(chances, kind="stable")
-    return list(order[chances[order] < np.log(_CHANCE / (2 * len(chances)))])
+    log_chances = hypergeom.logsf(marked - 1, len(is_commoner), is_commoner.sum(), totals)[which]
+    order = np.argsort(log_chances, kind="stable")
+    return list(order[false_discovery_control(np.exp(log_chances[order]).clip(max=1)) < _FALSE_SHARE / 2])
 
 
 def _texts_with(presence: Any, column: int) -> NDArray[np.bool_]:

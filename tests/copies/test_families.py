@@ -65,6 +65,17 @@ def test_a_prompt_in_the_text_does_not_count_even_if_it_is_one_of_several():
     assert numbers_of([f"{prompts[row % 3]} {text}" for row, text in enumerate(texts)]) == truth.tolist()
 
 
+def test_texts_that_differ_in_one_word_make_no_giant_family():
+    words = sorted(set(sentences(2_000, words=1)))
+    alike = [f"Please translate the word {word} for my friend" for word in words]
+    others, truth = with_copies(sentences(300), 100)
+    found = families(pa.table({"text": [*others, *alike, alike[0].upper()]}))
+    assert 400 < found.crowded <= len(alike)
+    assert found.sizes.max() <= 100
+    assert found.numbers[:400].tolist() == truth.tolist()
+    assert found.numbers[-1] == found.numbers[400]
+
+
 def test_a_question_with_many_spellings_is_no_template():
     questions = sentences(8)
     texts = [text[:place] + text[place + 1 :] for place in range(30) for text in questions]

@@ -2,7 +2,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse.csgraph import connected_components
 
-from coreset.copies.neighbours import Index, link_families, similarity
+from coreset.copies.neighbours import Index, link_families
+from coreset.copies.similarity import similarity
 from coreset.copies.sketches import fit_grid, sketch_texts
 from tests.copies.making import sentences, with_copies
 
@@ -40,7 +41,7 @@ def test_similarity_of_vectors_falls_with_their_distance_as_a_share_of_the_usual
 def test_families_are_those_of_comparing_every_pair():
     sketches = sketched(with_copies(with_copies(sentences(80), 80)[0], 80)[0])
     labels = connected_components(every_pair(sketches, sketches) >= 0.8)[1]
-    assert link_families(sketches, 0.8, jobs=1).tolist() == np.unique(labels, return_index=True)[1][labels].tolist()
+    assert link_families(sketches, 0.8, jobs=1)[0].tolist() == np.unique(labels, return_index=True)[1][labels].tolist()
 
 
 def test_an_index_gives_the_nearest_of_all():
