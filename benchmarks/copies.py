@@ -111,7 +111,7 @@ def by_semhash(path, threshold, arguments):
 TOOLS = {
     "coreset": (by_coreset, [NEAR]),
     "datasketch": (by_datasketch, [0.7, 0.65, 0.6]),
-    "semhash": (by_semhash, [0.9, 0.8, 0.7]),
+    "semhash": (by_semhash, [0.9, 0.8]),
 }
 
 

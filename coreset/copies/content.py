@@ -8,16 +8,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.features.kinds import Column, Wishes, describe_columns
-from coreset.features.sample import Sample
+from coreset.features.sample import Sample, spread_rows
 from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
 from coreset.runtime.device import Means
-from coreset.tables.bridge import Cells, to_floats
+from coreset.tables.bridge import Cells, from_numpy, to_floats
 from coreset.tables.table import Table
 
 NEAR = 0.8
 IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
 
-_LEAST_WORDS = 5  # a column with fewer on average holds names or titles, which different records may share
+_LEAST_WORDS, _ENOUGH_WORDS = 4, 10
+_MOST_LEVELS = 20  # more different sentences than this are no categories, however often each occurs
 _LEAST_WIDTH = 16  # a shorter vector holds measurements
 _WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # scripts without spaces have one for two characters
 _PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
@@ -52,24 +53,29 @@ def find_content(table: Table, wishes: Wishes, roles: tuple[str, ...] = ()) -> C
     matched = [column for column in describe_columns(sample, wishes) if column.kind != "ignored"]
     check_roles(roles, (sample.cells[column.name] for column in matched))
     unlabelled = [column for column in matched if column.name != wishes.label]
-    asked = {name for name, kind in wishes.kinds.items() if kind == "text"}
-    asked |= {unlabelled[0].name} if len(unlabelled) == 1 else set()
-    names: dict[str, list[str]] = {IMAGES: [], TEXTS: [], EMBEDDINGS: []}
-    for column in unlabelled:
-        if way := _way_of(column, sample.cells[column.name], column.name in asked):
-            names[way].append(column.name)
+    names = {
+        IMAGES: [column.name for column in unlabelled if column.kind == "image"],
+        TEXTS: [column.name for column in unlabelled if _is_prose(column, unlabelled, sample, wishes)],
+        EMBEDDINGS: [column.name for column in unlabelled if _is_embedding(column, sample)],
+    }
     names = {way: found for way, found in names.items() if found}
     return Content(sample, matched, names | {ROWS: [column.name for column in matched]})
 
 
-def _way_of(column: Column, cells: Cells, is_asked: bool) -> str | None:
-    if column.kind == "image":
-        return IMAGES
-    if column.kind == "text" and (is_asked or is_chat(cells.type) or usual_words(cells) >= _LEAST_WORDS):
-        return TEXTS
-    if column.kind == "vector" and width_of(cells) >= _LEAST_WIDTH:
-        return EMBEDDINGS
-    return None
+def _is_prose(column: Column, columns: list[Column], sample: Sample, wishes: Wishes) -> bool:
+    """Different records share names and titles. The more plain columns beside a text, the longer it must be."""
+    cells = sample.cells[column.name]
+    if column.kind == "text":
+        if len(columns) == 1 or wishes.kinds.get(column.name) == "text" or is_chat(cells.type):
+            return True
+    elif column.kind != "category" or column.name in wishes.kinds or len(texts_of(cells).unique()) <= _MOST_LEVELS:
+        return False
+    plain = sum(other.kind in ("number", "date", "category") for other in columns if other is not column)
+    return usual_words(cells) >= min(_LEAST_WORDS + plain, _ENOUGH_WORDS)
+
+
+def _is_embedding(column: Column, sample: Sample) -> bool:
+    return column.kind == "vector" and width_of(sample.cells[column.name]) >= _LEAST_WIDTH
 
 
 def width_of(vectors: Cells) -> int:
@@ -80,7 +86,7 @@ def width_of(vectors: Cells) -> int:
 def usual_words(cells: Cells) -> float:
     """The mean over different texts, so that empty cells and placeholders have no say."""
     texts = texts_of(cells).unique()
-    return float(word_counts(texts[:: len(texts) // _PROBED_TEXTS + 1]).mean())
+    return float(word_counts(texts.take(from_numpy(spread_rows(len(texts), _PROBED_TEXTS)))).mean())
 
 
 def word_counts(texts: pa.LargeStringArray) -> NDArray[np.float64]:

@@ -63,13 +63,13 @@ class _Pair:
         self.same_names = match_names(self.ours.names[ROWS], other.schema.names)
 
     def matches(self, of_other: bool) -> Matches:
-        order = slice(None, None, -1 if of_other else 1)
         if self.ours.way == ROWS:
             hashes = [hash_rows(table, hasher, self.resources) for table, hasher in self._hashers()]
-            return _equal_matches(*hashes[order])
+            return _equal_matches(*(reversed(hashes) if of_other else hashes))
         for way in self.ours.names:
-            if sides := self._text_sides() if way == TEXTS else self._vector_sides(way):
-                asking, indexed = sides[order]
+            sides = self._text_sides() if way == TEXTS else self._vector_sides(way)
+            if sides:
+                asking, indexed = reversed(sides) if of_other else sides
                 return _near_matches(asking, indexed, way, self.criteria.near, self.resources)
         raise self._mismatch(f"has no {self.ours.way} like those")
 

@@ -89,6 +89,16 @@ def test_a_name_beside_other_columns_merges_no_records():
     assert found.numbers.tolist() == [*range(350), 0]
 
 
+def test_a_products_title_merges_no_sales():
+    figures = {f"figure{place}": np.sin(np.arange(900) + place) for place in range(5)}
+    assert families(pa.table({"title": sentences(300, words=7) * 3, **figures})).copy_count == 0
+
+
+def test_a_few_questions_that_each_occur_often_are_still_texts():
+    found = families(pa.table({"question": sentences(40) * 10, "rater": np.arange(400) % 7}))
+    assert (found.way, found.numbers.tolist()) == ("texts", list(range(40)) * 10)
+
+
 def test_short_texts_count_when_they_are_all_there_is_or_are_called_text():
     texts, truth = with_copies(sentences(300, words=4), 100)
     table = pa.table({"query": texts, "intent": np.arange(400) % 3})
