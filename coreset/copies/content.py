@@ -21,6 +21,7 @@ _LEAST_WORDS, _ENOUGH_WORDS = 4, 10
 _MOST_LEVELS = 20  # more different sentences than this are no categories, however often each occurs
 _LEAST_WIDTH = 16  # a shorter vector holds measurements
 _WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # scripts without spaces have one for two characters
+_SAMPLE_CELLS = 250_000  # fewer than a model learns from, since the texts are copied several times
 _PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
 
 
@@ -40,6 +41,7 @@ class Content:
 
     sample: Sample
     matched: list[Column]
+    watched: list[Column]  # with those that are constant in the sample, and may not be in the table
     names: dict[str, list[str]]  # the columns for each way of knowing a copy that the table allows, the surest first
 
     @property
@@ -49,8 +51,9 @@ class Content:
 
 def find_content(table: Table, wishes: Wishes, roles: tuple[str, ...] = ()) -> Content:
     """Labels, ids and other plain columns count only where there is no image, text or embedding."""
-    sample = Sample(table, wishes.names)
-    matched = [column for column in describe_columns(sample, wishes) if column.kind != "ignored"]
+    sample = Sample(table, wishes.names, most_cells=_SAMPLE_CELLS)
+    watched = [column for column in describe_columns(sample, wishes) if column.watched]
+    matched = [column for column in watched if column.kind != "ignored"]
     check_roles(roles, (sample.cells[column.name] for column in matched))
     unlabelled = [column for column in matched if column.name != wishes.label]
     names = {
@@ -59,7 +62,7 @@ def find_content(table: Table, wishes: Wishes, roles: tuple[str, ...] = ()) -> C
         EMBEDDINGS: [column.name for column in unlabelled if _is_embedding(column, sample)],
     }
     names = {way: found for way, found in names.items() if found}
-    return Content(sample, matched, names | {ROWS: [column.name for column in matched]})
+    return Content(sample, matched, watched, names | {ROWS: [column.name for column in matched]})
 
 
 def _is_prose(column: Column, columns: list[Column], sample: Sample, wishes: Wishes) -> bool:

@@ -58,7 +58,7 @@ def _first_equal_rows(content: Content, resources: Resources) -> Rows:
     table = content.sample.table
     if not content.matched:
         return np.arange(table.row_count)
-    hashes = hash_rows(table, Hasher({column.name: column for column in content.matched}), resources)
+    hashes = hash_rows(table, Hasher({column.name: column for column in content.watched}), resources)
     _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[which]
 

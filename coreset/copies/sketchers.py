@@ -110,7 +110,7 @@ def each_batch(
     table: Table, sketcher: Sketcher, task: Callable[[pa.Table], Result], resources: Resources, result_bytes: int = 0
 ) -> Iterator[tuple[int, Result]]:
     """Each batch's first row, and the task's result for it."""
-    width = SLOTS + sketcher.width + table.row_bytes // 4
+    width = SLOTS + sketcher.width + table.row_bytes  # a text is copied several times on its way
     passes = Passes(table, list(sketcher.columns), _as_read, resources, width, result_bytes=result_bytes)
     return zip(passes.starts, passes.run("Reading for copies", lambda batch, _: task(batch)), strict=True)
 

@@ -133,6 +133,12 @@ def test_plain_rows_are_in_one_family_if_pandas_groups_them():
     assert families(table).numbers.tolist() == table.groupby(["size", "town"], sort=False).ngroup().tolist()
 
 
+def test_a_value_too_rare_for_the_sample_still_sets_its_row_apart():
+    rare = np.zeros(200_000)
+    rare[[0, 2]] = 1, 2
+    assert len(families(pa.table({"side": np.arange(200_000) % 2, "rare": rare})).sizes) == 4
+
+
 def test_rows_with_nothing_to_match_are_no_copies():
     assert families(pa.table({"id": range(50), "year": [2020] * 50})).copy_count == 0
 
