@@ -68,6 +68,7 @@ class Columns(Options):
     kinds: Any = option((), f"Read a column as {', '.join(KINDS)}.", "COLUMN=KIND", many=True, flag="--as")
     features: Any = option(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
     embed: str | None = option(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
+    roles: Sequence[str] = option((), "Match only what these say in a chat.", "user,assistant", many=True)
 
 
 @dataclass(frozen=True)

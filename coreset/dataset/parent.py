@@ -115,8 +115,9 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
         types = [(item.name, str(item.type), item.metadata) for item in parent.table.schema]
-        shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
-        entry = cache.path("model", __version__, RECIPE, FORMAT_VERSION, parent.table.fingerprint(), types, shape)
+        shape = wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed
+        recipe = __version__, RECIPE, FORMAT_VERSION, model, wishes.roles
+        entry = cache.path("model", recipe, parent.table.fingerprint(), types, shape)
         with suppress(CoresetError):
             if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
                 return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)

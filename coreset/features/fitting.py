@@ -30,7 +30,7 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     label_spread = spreads.pop(wishes.label or "", 0.0)
     scalars = sum(spreads.values())
     share = max(_LEAST_BLOCK_VARIANCE, scalars / 2)
-    blocks, variances = fit_blocks(sample, columns, wide, share, wishes.embed, means)
+    blocks, variances = fit_blocks(sample, columns, wide, share, wishes, means)
     boost = max(1.0, _LABEL_SHARE * (scalars + variances) / label_spread) if label_spread else 1.0
     categories = [_boosted(axis, boost) if axis.name == wishes.label else axis for axis in categories]
     stretch = np.array([boost**0.5 if axis.name == wishes.label else 1 for axis in direct], np.float32)
@@ -50,7 +50,7 @@ def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     common = span_of([own for name, own in values.items() if name not in alone])
     spans = [span_of([values[axis.name]]) if axis.name in alone else common for axis in numbers]
     direct = [replace(axis, centre=low, scale=span) for axis, (low, span) in zip(numbers, spans, strict=True)]
-    blocks, _ = fit_blocks(sample, columns, [], None, wishes.embed, means)
+    blocks, _ = fit_blocks(sample, columns, [], None, wishes, means)
     return Space(columns, direct, [], still, categories, blocks, np.ones(len(direct), np.float32), wishes.label)
 
 

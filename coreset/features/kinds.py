@@ -52,6 +52,7 @@ class Wishes:
     label: str | None
     embed: str | None
     has_features: bool = False  # whether ready-made embeddings stand for the text and the images
+    roles: tuple[str, ...] = ()  # of chats
 
 
 def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched: set[str]) -> Wishes:
@@ -61,7 +62,8 @@ def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched:
     insisted = set(find_columns(table, options.columns))
     allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
     names = tuple(name for name in table.schema.names if name in allowed)
-    return Wishes(names, frozenset(insisted), kinds, label, options.embed, options.features is not None)
+    roles = tuple(sorted({role for given in options.roles for role in str(given).split(",") if role.strip()}))
+    return Wishes(names, frozenset(insisted), kinds, label, options.embed, options.features is not None, roles)
 
 
 def _kind_pairs(options: Columns) -> list[tuple[str | int, str]]:
