@@ -9,7 +9,7 @@ from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
 from coreset.features.kinds import Wishes, find_columns, resolve_wishes
-from coreset.model.reference import Counts, Reference, learn
+from coreset.model.reference import RECIPE, Reference, learn
 from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
 from coreset.options import Columns, Constraints, Model, Resources
 from coreset.runtime.cache import Cache
@@ -19,6 +19,7 @@ from coreset.tables.joined import with_column, with_vectors
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, unique_names
+from coreset.tables.tags import TaggedTable, holds_tags
 from coreset.version import __version__
 
 
@@ -35,6 +36,7 @@ class Parent:
 
 def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
     table = original = open_table(data, reading)
+    keeps_shares = constraints is not None and constraints.target is None
     constraints = constraints or Constraints()
 
     def named(role: str, given: Any) -> Any:
@@ -57,7 +59,19 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     drop = find_columns(original, columns.drop)
     if len(drop) == len(original.schema):
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
-    return Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+    parent = Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+    return _by_tags(parent, label, keeps_shares) if label and holds_tags(table, label) else parent
+
+
+def _by_tags(parent: Parent, label: str, keeps_shares: bool) -> Parent:
+    """A column for each tag. Another data set would lack those columns, so against one the lists stay text."""
+    if not keeps_shares:
+        return replace(parent, label=None, wishes=replace(parent.wishes, label=None))
+    table, wishes = TaggedTable(parent.table, label), parent.wishes
+    added = (table.label, *table.flags) if label in wishes.names else ()
+    names = (*(name for name in wishes.names if name != label), *added)
+    wishes = replace(wishes, names=names, label=table.label, kinds={**wishes.kinds, table.label: "category"})
+    return replace(parent, table=table, wishes=wishes, label=table.label, stratify=(*parent.stratify, *table.flags))
 
 
 def _is_name(given: Any, table: Table) -> bool:
@@ -90,9 +104,6 @@ class Fitted:
     cached: bool = False
     entry: Path | None = None  # where it is cached, again whenever it gains counts
 
-    def counted(self, counts: Counts, resources: Resources) -> Reference:
-        return self.keep(replace(self.reference, counts=counts), resources)
-
     def keep(self, reference: Reference, resources: Resources) -> Reference:
         if self.entry:
             Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
@@ -103,8 +114,10 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
     """The cache is keyed by the content and by every setting that shapes the model. A damaged entry is rebuilt."""
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
-        shape = (wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed, model)
-        entry = cache.path("model", __version__, FORMAT_VERSION, parent.table.fingerprint(), shape)
+        types = [(item.name, str(item.type), item.metadata) for item in parent.table.schema]
+        shape = wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed
+        recipe = __version__, RECIPE, FORMAT_VERSION, model, wishes.roles
+        entry = cache.path("model", recipe, parent.table.fingerprint(), types, shape)
         with suppress(CoresetError):
             if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
                 return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)

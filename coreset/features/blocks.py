@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.features.kinds import Column
+from coreset.features.kinds import Column, Wishes
 from coreset.features.models import Pretrained, choose_models
 from coreset.features.numbers import COARSE_BINS, Numbers, fit_numbers, span_of
 from coreset.features.projection import Projection, fit_projection
 from coreset.features.sample import Sample
 from coreset.features.space import Block, Space, summarise
+from coreset.features.texts import check_roles
 from coreset.features.vectors import fit_embedder
 from coreset.runtime.device import Means
 from coreset.tables.table import Table
@@ -22,7 +23,7 @@ _WIDEST_ORIGINAL = 4_096
 
 
 def fit_blocks(
-    sample: Sample, columns: list[Column], wide: list[Numbers], share: float | None, embed: str | None, means: Means
+    sample: Sample, columns: list[Column], wide: list[Numbers], share: float | None, wishes: Wishes, means: Means
 ) -> tuple[list[Block], float]:
     """The blocks, and their total variance. With no `share`, dense values are only brought to [0, 1]."""
     blocks, total = [], 0.0
@@ -33,10 +34,11 @@ def fit_blocks(
             axis.place(sample.numbers(axis.name, spellings[axis.name]), own, scratch)
         total = max(share or 0, len(wide) / 8)
         blocks.append(_block("", scores.T, fit_projection(scores.T[~sample.is_held], total)))
-    models = _models_for(columns, embed)
+    models = _models_for(columns, wishes.embed)
+    check_roles(wishes.roles, (sample.cells[column.name] for column in columns if column.kind == "text"))
     for column in (column for column in columns if column.kind in ("text", "image", "vector")):
         cells = sample.cells[column.name]
-        embedder = fit_embedder(column.kind, column.name, sample, models.get(column.kind), means)
+        embedder = fit_embedder(column.kind, column.name, sample, models.get(column.kind), means, wishes.roles)
         rows = embedder(cells, column.name, sample.table, means)
         variance = 1.0 if share is None or (column.kind == "text" and _is_short(cells)) else share
         is_kept = share is None and isinstance(rows, np.ndarray) and rows.shape[1] <= _WIDEST_ORIGINAL

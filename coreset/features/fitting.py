@@ -1,12 +1,14 @@
 """A space, learnt from the sample: how much each column counts in the distance between two rows."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from coreset.features.blocks import fit_blocks
 from coreset.features.categories import Categories, fit_categories
-from coreset.features.kinds import Column, Wishes, describe_columns
+from coreset.features.keys import fold
+from coreset.features.kinds import Column, Wishes, as_plain_number, describe_columns
 from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, bins_for, fit_numbers, span_of
 from coreset.features.sample import Sample
 from coreset.features.space import MOST_SEARCHED_AXES, Space
@@ -24,11 +26,11 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     by_name = {column.name: column for column in columns}
     direct, wide = _split_wide(sample, numbers, by_name, wishes.label)
     spreads = {axis.name: 1.0 for axis in direct}
-    spreads |= {axis.name: _spread(sample, by_name[axis.name], axis) for axis in categories}
+    spreads |= {axis.name: _spread(sample, by_name[axis.name]) for axis in categories}
     label_spread = spreads.pop(wishes.label or "", 0.0)
     scalars = sum(spreads.values())
     share = max(_LEAST_BLOCK_VARIANCE, scalars / 2)
-    blocks, variances = fit_blocks(sample, columns, wide, share, wishes.embed, means)
+    blocks, variances = fit_blocks(sample, columns, wide, share, wishes, means)
     boost = max(1.0, _LABEL_SHARE * (scalars + variances) / label_spread) if label_spread else 1.0
     categories = [_boosted(axis, boost) if axis.name == wishes.label else axis for axis in categories]
     stretch = np.array([boost**0.5 if axis.name == wishes.label else 1 for axis in direct], np.float32)
@@ -37,10 +39,7 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
 
 def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     """Every column is kept. Features are brought to [0, 1] by one common range, and the label by its own."""
-    columns = [
-        replace(column, kind="number", reason="", advancing=False) if column.spelling.kind == "number" else column
-        for column in describe_columns(sample, wishes)
-    ]
+    columns = [as_plain_number(column) for column in describe_columns(sample, wishes)]
     numbers, still, categories = _fit_axes(sample, columns)
     values = {
         column.name: sample.numbers(column.name, column.spelling)
@@ -51,7 +50,7 @@ def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     common = span_of([own for name, own in values.items() if name not in alone])
     spans = [span_of([values[axis.name]]) if axis.name in alone else common for axis in numbers]
     direct = [replace(axis, centre=low, scale=span) for axis, (low, span) in zip(numbers, spans, strict=True)]
-    blocks, _ = fit_blocks(sample, columns, [], None, wishes.embed, means)
+    blocks, _ = fit_blocks(sample, columns, [], None, wishes, means)
     return Space(columns, direct, [], still, categories, blocks, np.ones(len(direct), np.float32), wishes.label)
 
 
@@ -86,11 +85,12 @@ def _split_wide(
     return [axis for axis in numbers if axis.name not in taken], wide
 
 
-def _spread(sample: Sample, column: Column, axis: Categories) -> float:
+def _spread(sample: Sample, column: Column) -> float:
     """The total variance of a category's one-hot columns."""
-    counts = sample.counts(column.name, column.spelling)
-    shares = np.bincount(axis.bins_of(list(counts)), list(counts.values())) / counts.total()
-    return float(1 - shares @ shares)
+    rows = Counter[str]()
+    for word, count in sample.counts(column.name, column.spelling).items():
+        rows[fold(word, column.cased)] += count
+    return 1 - sum((count / len(sample.rows)) ** 2 for count in rows.values())
 
 
 def _boosted(axis: Categories, boost: float) -> Categories:

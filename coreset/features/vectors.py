@@ -1,6 +1,7 @@
 """Text, image and vector columns as matrices."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
@@ -10,14 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
+from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
 from coreset.features.embeddings import content_keys, embeddings_of
 from coreset.features.images import is_image
 from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
 from coreset.features.sample import Sample
-from coreset.features.texts import is_binary, texts_of
+from coreset.features.texts import is_binary, or_else, texts_of
 from coreset.runtime.device import Means
-from coreset.tables.bridge import Cells, raw_values, to_floats, whole
+from coreset.tables.bridge import Cells, from_numpy, raw_values, to_floats, whole
 from coreset.tables.table import IMAGE_PATHS, SPARSE_WIDTH, Table
 from coreset.tables.values.spelling import is_missing
 
@@ -34,16 +36,26 @@ class Embedder:
     digest: str = ""  # and a hash of its files
     rarity: NDArray[np.float32] | None = None  # the n-grams' weights, for text with no such model
     linked: str = ""  # a hash of the image files that the parent's column names
+    roles: Sequence[str] = ()  # those that are matched in a chat, if not all are
+    boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
 
     def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
         """(rows, width) float32, dense or sparse."""
+        cells = self.counted(cells)
         if self.rarity is not None:
-            return ngram_rows(texts_of(cells), self.rarity)
+            return ngram_rows(cells, self.rarity)
         if self.model is not None:
             return self._embeddings(cells, table, means)
         if pa.types.is_map(cells.type):
             return _sparse_rows(whole(cells), self.width)
-        return _dense_rows(whole(cells), self.width, name)
+        return _dense_rows(flat_lists(cells), self.width, name)
+
+    def counted(self, cells: Cells) -> Cells:
+        """Of a text, what the roles said less the boilerplate, unless it has nothing else."""
+        if self.kind != "text":
+            return cells
+        texts = texts_of(cells, self.roles)
+        return or_else(without_boilerplate(texts, self.boilerplate), texts)
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
@@ -61,19 +73,48 @@ class Embedder:
         return rows
 
 
-def fit_embedder(kind: str, name: str, sample: Sample, model: Pretrained | None, means: Means) -> Embedder:
-    cells, field = sample.cells[name], sample.table.schema.field(name)
+def fit_embedder(
+    kind: str, name: str, sample: Sample, model: Pretrained | None, means: Means, roles: Sequence[str] = ()
+) -> Embedder:
+    cells, field, embedder = sample.cells[name], sample.table.schema.field(name), Embedder(kind)
+    if kind == "text":
+        embedder = Embedder(kind, roles=roles, boilerplate=find_boilerplate(texts_of(cells, roles)))
+        cells = embedder.counted(cells)
     if model is not None:
         if not (present := present_cells(kind, cells)):
             raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
         linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
         width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
-        return Embedder(kind, width, model.name, model.digest, linked=linked)
+        return replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
     if kind == "text":
-        return Embedder(kind, rarity=fit_rarity(texts_of(cells)))
+        return replace(embedder, rarity=fit_rarity(cells))
     if pa.types.is_map(field.type):
         return Embedder(kind, min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])))
-    return Embedder(kind, pc.max(pc.list_value_length(cells)).as_py())
+    return Embedder(kind, vector_width(cells))
+
+
+def vector_width(cells: Cells) -> int:
+    return int(pc.max(pc.list_value_length(flat_lists(cells))).as_py())
+
+
+def flat_lists(cells: Cells) -> pa.Array:
+    """Lists of lists, such as a pose's points, as one list a row."""
+    cells = whole(cells)
+    if not (_is_list(cells.type) and _is_list(cells.type.value_type)):
+        return cells
+    inner = cells.flatten()
+    offsets = _offsets(inner)[_offsets(cells)]
+    return flat_lists(pa.LargeListArray.from_arrays(from_numpy(offsets), inner.flatten()))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _offsets(lists: pa.Array) -> NDArray[np.int64]:
+    """Where each list starts among the flattened items, and where the last ends."""
+    lengths = np.nan_to_num(to_floats(pc.list_value_length(lists)))
+    return np.append(0, lengths.cumsum()).astype(np.int64)
 
 
 def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
@@ -94,14 +135,15 @@ def _linked(kind: str, name: str, table: Table) -> str:
 
 
 def nested_kind(cells: Cells) -> str:
-    """Lists of numbers of one length are vectors, and other nested values are text. Bytes may be images."""
+    """Lists of equally many numbers, at any depth, are vectors. Other nested values are text, and bytes images."""
     kind = cells.type
     if not pa.types.is_nested(kind):
         probe = cells.drop_null()[:16].to_pylist() if is_binary(kind) else []
         return "image" if 2 * sum(map(is_image, probe)) > len(probe) else "ignored"
     if pa.types.is_map(kind):
         return "vector" if kind.key_type == pa.int32() and pa.types.is_floating(kind.item_type) else "text"
-    item = getattr(kind, "value_type", pa.null())
+    cells = flat_lists(cells)
+    item = getattr(cells.type, "value_type", pa.null())
     if not (pa.types.is_floating(item) or pa.types.is_integer(item) or pa.types.is_boolean(item)):
         return "text"
     lengths = set(pc.list_value_length(cells).unique().to_pylist()) - {None, 0}

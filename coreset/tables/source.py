@@ -8,9 +8,10 @@ from typing import Any
 
 from coreset.errors import CoresetError
 from coreset.tables.addresses import as_local, as_url, shown
+from coreset.tables.annotations.finding import open_images, open_listed
 from coreset.tables.fetching import copy_open_file, fetch
 from coreset.tables.formats.columnar import FeatherTable, ParquetTable
-from coreset.tables.formats.images import IMAGE_SUFFIXES, ImageFolder
+from coreset.tables.formats.images import IMAGE_SUFFIXES
 from coreset.tables.formats.memory import open_memory
 from coreset.tables.formats.numpy_files import NumpyFile
 from coreset.tables.formats.several import SeveralFiles
@@ -107,13 +108,14 @@ def _open_copies(copies: Sequence[Scratch], paths: Sequence[Path], reading: Read
 def _open_paths(paths: Sequence[Path], reading: Reading) -> Table:
     is_folder = os.path.isdir(paths[0])  # noqa: PTH112
     if len(paths) == 1 and not is_folder and not is_glob(paths[0]):
-        return _open_file(Source(paths[0]), reading)
+        return open_listed(paths[0]) or _open_file(Source(paths[0]), reading)
     files, notes = list_files(paths)
     is_one_folder = len(paths) == 1 and is_folder
     root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))  # noqa: PTH100
     table: Table
     if all(extension(file) in IMAGE_SUFFIXES for file in files):
-        table = ImageFolder(paths[0] if is_one_folder else root, files)
+        table = open_images(paths[0] if is_one_folder else root, files)
+        notes = list_files(paths, set(table.paths))[1] if notes else []
     else:
         sources = [Source(file, HELD_BYTES // len(files)) for file in files]
         notes += [f"Passed over {source.name}, which is empty." for source in sources if not source.signature]

@@ -71,7 +71,7 @@ def test_the_output_is_the_parents_own_lines_and_no_more_readable(cli, shop):
 def test_a_coreset_is_extended_and_only_the_new_rows_written(cli, shop):
     cli("select", shop, *QUICK, "-o", "first.csv", "--indices", "first.txt")
     for kept in ("first.csv", "first.txt"):
-        cli("select", shop, *QUICK, "--size", 80, "--keep-rows", kept, "--only-new", "-o", f"after-{kept}.parquet")
+        cli("select", shop, *QUICK[:2], "--size", 80, "--keep-rows", kept, "--only-new", "-o", f"after-{kept}.parquet")
         both = pd.concat([pd.read_csv("first.csv"), pd.read_parquet(f"after-{kept}.parquet")])
         assert len(both.drop_duplicates()) == len(both) == 80
 

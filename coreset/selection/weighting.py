@@ -1,0 +1,82 @@
+"""Weights under which the subset's means are the reference's.
+
+A row's weight is its own over its chance (Horvitz and Thompson, 1952). Kept and excluded rows and a target leave parts
+of the reference with too little chance, so a subset for likeness is then raked to the reference's histograms (Deming
+and Stephan, 1940).
+"""
+
+from itertools import starmap
+
+import numpy as np
+
+from coreset.divergence.counting import Bins
+from coreset.model.reference import Counts
+from coreset.search.metric import Metric
+from coreset.search.pool import Mask, Pool
+from coreset.search.shares import Floats, Ints
+from coreset.selection.planning import Plan
+from coreset.selection.subset import Subset
+
+_MOST_AXES, _MOST_GROUPS, _ROWS_A_GROUP, _ROUNDS = 64, 20, 20, 8
+_LEAST_WEIGHT = 1e-9  # so that a kept row of no weight can still stand in where there is no other
+
+
+def axes_to_mend(metric: Metric, plan: Plan) -> list[int]:
+    marks = plan.census.marks
+    if plan.demand.by_lot or not (len(marks.pinned) or len(marks.excluded) or marks.tilt):
+        return []
+    return metric.some_axes(_MOST_AXES)
+
+
+def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) -> tuple[Floats, float]:
+    """Weights with a mean of 1, and the largest share of the reference that they leave misplaced on any axis."""
+    axes = axes_to_mend(metric, plan)
+    if not axes:
+        is_even = subset.weights.min() == subset.weights.max()
+        return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
+    margins = _margins(subset.bins, reference.scaled(len(subset.rows)), axes, metric)
+    return _raked(subset.weights + _LEAST_WEIGHT, np.isin(subset.rows, plan.census.marks.pinned), margins)
+
+
+def crowding(pool: Pool, wanted: Counts, metric: Metric) -> Floats:
+    """For each row, the part of it that is pinned beyond what its region is owed. No other row should make up for it.
+
+    They could only by leaving some region empty, and then no weights would be true.
+    """
+    axes, pinned = metric.some_axes(_MOST_AXES), np.flatnonzero(pool.pinned)
+    spare = np.zeros(len(pool))
+    owed = np.full(len(pinned), np.inf)
+    for group, rows in _margins(pool.bins[:, pinned][axes], wanted, axes, metric):
+        owed = np.minimum(owed, rows[group] / np.bincount(group)[group])
+    for _ in range(_ROUNDS):
+        spare[pinned] = 1 - np.minimum(1, owed * (1 - spare.sum() / wanted.rows))
+    return spare
+
+
+def _margins(bins: Bins, wanted: Counts, axes: list[int], metric: Metric) -> list[tuple[Ints, Floats]]:
+    found = zip(bins, wanted.columns[axes], np.isin(axes, metric.ordered_axes), strict=True)
+    return list(starmap(_margin, found))
+
+
+def _margin(bins: Bins, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]:
+    """Each row's group of bins, and each group's wanted rows. Thin groups would make the weights wild."""
+    rows = max(_ROWS_A_GROUP, wanted.sum() / _MOST_GROUPS)
+    order = np.arange(len(wanted)) if is_ordered else np.argsort(-wanted, kind="stable")
+    group = np.empty(len(wanted), np.int64)
+    group[order] = (np.cumsum(wanted[order]) - wanted[order] / 2) // rows
+    group = group.clip(max=max(0, int(wanted.sum() / rows + 1e-6) - 1))
+    return group[bins], np.bincount(group, wanted)
+
+
+def _raked(weights: Floats, is_pinned: Mask, margins: list[tuple[Ints, Floats]]) -> tuple[Floats, float]:
+    """Pinned rows were not drawn and may be unlike any other, so they gain weight only where no drawn row can."""
+    weights = weights / weights.mean()
+    for _ in range(_ROUNDS):
+        for group, wanted in margins:
+            is_fixed = is_pinned & (np.bincount(group, ~is_pinned) > 0)[group]
+            fixed, free = (np.bincount(group, weights * rows, len(wanted)) for rows in (is_fixed, ~is_fixed))
+            factors = np.maximum(wanted - fixed, 0) / np.maximum(free, 1e-300)
+            weights = np.where(is_fixed, weights, weights * factors[group] + _LEAST_WEIGHT)
+    weights /= weights.mean()
+    misplaced = (np.abs(np.bincount(group, weights, len(wanted)) - wanted).sum() / 2 for group, wanted in margins)
+    return weights, float(max(misplaced) / len(weights))
