@@ -22,6 +22,7 @@ from coreset.features.vectors import Embedder
 from coreset.model.encoder import Encoder, Inputs
 from coreset.model.profile import Profile, Sketch, Survey
 from coreset.model.reference import Counts, Reference
+from coreset.tables.fetching import local_file
 from coreset.tables.values.spelling import Spelling
 from coreset.tables.writing.atomic import atomic_file
 
@@ -74,6 +75,11 @@ def is_model_file(path: Path) -> bool:
 
 
 def load_reference(path: Path) -> Reference:
+    with local_file(path) as local:
+        return _load_file(local)
+
+
+def _load_file(path: Path) -> Reference:
     if not path.is_file():
         raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
     try:

@@ -54,7 +54,8 @@ class Selection(Reportable):
             best_trial=float(self.trial_scores.min()),
             coreset=float(choice.trials.scorer(subset.counts.latent)),
         )
-        if not self._parent.table.original.paths:  # now, since the caller may go on to change their data
+        original = self._parent.table.original
+        if not original.paths and not original.spooled:  # now, since the caller may go on to change their data
             self.__dict__["rows"] = self.rows
 
     def __len__(self) -> int:

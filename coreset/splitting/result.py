@@ -1,6 +1,5 @@
 """What `split` returns."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,10 @@ from coreset.dataset.parent import Parent
 from coreset.model.reference import Reference
 from coreset.report.columns import column_facts, worst_columns
 from coreset.splitting.parting import Parts
+from coreset.tables.addresses import as_local
 from coreset.tables.table import Table
 from coreset.tables.writing.atomic import check_folder
+from coreset.tables.writing.folders import all_or_none, is_missing, place_in
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
 
 Positions = NDArray[np.int64]
@@ -55,20 +56,12 @@ class Split:
         """A part in the caller's own type. For a file, an Arrow table."""
         return self._parent.table.subset(self[name], self._parent.drop)
 
-    def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Path]:
+    def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Any]:
         """Write NAME.train.EXT and so on, and return their paths. A failure leaves none that was not there before."""
-        paths = check_parts(self._parent.table, self.names, Path(folder), force)
-        Path(folder).mkdir(exist_ok=True)
-        fresh = [path for path in paths.values() if not path.exists()]
-        try:
+        paths = check_parts(self._parent.table, self.names, folder, force)
+        with all_or_none(folder, paths.values()):
             for name, path in paths.items():
                 write_rows(self._parent.table, self[name], Output(path, force, self._parent.drop, link))
-        except BaseException:
-            for path in filter(Path.is_file, fresh):
-                path.unlink()
-            for path in filter(Path.is_dir, fresh):
-                shutil.rmtree(path)
-            raise
         return paths
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,11 +88,12 @@ class Split:
         return np.flatnonzero(np.array([name in names for name in self._counts])[self._part])
 
 
-def check_parts(table: Table, names: list[str], folder: Path, force: bool) -> dict[str, Path]:
+def check_parts(table: Table, names: list[str], folder: Path | str, force: bool) -> dict[str, Path | str]:
     """Each part's path, once it is known that all can be written."""
-    paths = {name: folder / default_output(table, name) for name in names}
-    if not folder.exists():
-        check_folder(folder)
-    for path in paths.values() if folder.exists() else ():
+    paths = {name: place_in(folder, default_output(table, name)) for name in names}
+    if is_missing(folder):
+        check_folder(Path(as_local(folder)))
+        return paths
+    for path in paths.values():
         check_output(table, Output(path, force))
     return paths

@@ -10,10 +10,14 @@ import pyarrow as pa
 
 from coreset.errors import CoresetError
 from coreset.tables.bridge import take_rows
+from coreset.tables.formats.range_index import find_range_index
 from coreset.tables.nesting import flatten, leaves
+from coreset.tables.plain import plain_schema, plain_table
 from coreset.tables.reading import MAX_NESTING, check_width
 from coreset.tables.storage import Source, split_suffix
 from coreset.tables.table import Columns, Rows, Table, only, pick, skip_rows, unique_names
+
+_UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")
 
 
 class Flattening:
@@ -22,18 +26,21 @@ class Flattening:
     def __init__(self, stored: pa.Schema, name: str) -> None:
         if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
             raise CoresetError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels.")
-        flat = [leaf for field in stored for leaf in leaves(field)]
+        plain = plain_schema(stored)
+        flat = [leaf for field in plain for leaf in leaves(field)]
         check_width(name, len(flat))
         self.stored, self.names = stored, unique_names(leaf.name for leaf in flat)
         named = (leaf.with_name(own) for own, leaf in zip(self.names, flat, strict=True))
-        self.schema = pa.schema([field for field in named if not field.name.startswith("__index_level_")])
-        self.is_flat = self.schema.names == stored.names
+        self.schema = pa.schema([field for field in named if not field.name.startswith(_UNNAMED_INDEXES)])
+        self.is_flat, self.is_plain = self.schema.names == stored.names, plain.equals(stored)
 
     def roots(self, columns: Columns) -> Columns:
         """The stored columns to read for these flat ones."""
         return columns if self.is_flat and columns else None
 
     def apply(self, piece: pa.Table, columns: Columns) -> pa.Table:
+        if not self.is_plain:
+            piece = plain_table(piece)
         if self.is_flat:
             return only(piece, columns)
         return only(flatten(piece).rename_columns(self.names), self.schema.names if columns is None else columns)
@@ -96,9 +103,10 @@ class GroupedFile(NestedTable):
         self.source, self.name, self.paths = source, source.name, source.paths
         with source.errors():
             schema, sizes, byte_count = self.survey()
-        self.describe(schema)
         self.bounds = [0, *accumulate(sizes)]
         self.row_count = self.bounds[-1]
+        self.counter = find_range_index(schema, self.row_count)
+        self.describe(self.counter.added_to(schema) if self.counter else schema)
         self.row_bytes = max(byte_count // max(1, self.row_count), 8 * len(self.schema))
 
     @abstractmethod
@@ -110,16 +118,22 @@ class GroupedFile(NestedTable):
 
     def open(self) -> pa.NativeFile:
         self.source.check_unchanged()
-        if self.source.compression or not self.paths:
+        if self.source.compression or not self.source.paths:
             return pa.BufferReader(b"".join(self.source.blocks()))
         return pa.OSFile(str(self.source.path))
 
     def _read(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.Table]:
+        spans, start, stop = ((self.bounds[group], self.bounds[group + 1]) for group in groups), 0, 0
         with self.source.errors():
-            for batch in self.read_groups(groups, size, roots):
+            for batch in filter(len, self.read_groups(groups, size, None if self.counter else roots)):
                 self.source.check_unchanged()
                 piece = pa.Table.from_batches([batch])
                 piece.validate(full=True)
+                while start == stop:
+                    start, stop = next(spans)
+                if self.counter:
+                    piece = piece.append_column(self.counter.name, self.counter.values(start, len(piece)))
+                start += len(piece)
                 yield piece.replace_schema_metadata(self.stored_schema.metadata)
 
     def stored_pieces(self, size: int, start: int, roots: Columns) -> Iterator[pa.Table]:
@@ -139,15 +153,10 @@ class GroupedFile(NestedTable):
 class ParquetTable(GroupedFile):
     format = "Parquet"
 
-    def _reader(self, file: pa.NativeFile) -> Any:
-        from pyarrow import parquet
-
-        # Without a buffer size, a column's whole chunk is read at once, however large its row group is.
-        return parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False)
-
     def survey(self) -> tuple[pa.Schema, list[int], int]:
         with self.open() as file:
-            reader = self._reader(file)
+            self.int96_unit = _int96_unit(file)
+            reader = _parquet_reader(file, self.int96_unit)
             groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
             stored = sum(group.total_byte_size for group in groups)
             first = next(reader.iter_batches(64, use_threads=False), None)  # dictionaries hide the size of long strings
@@ -156,9 +165,31 @@ class ParquetTable(GroupedFile):
 
     def read_groups(self, groups: list[int], size: int, roots: Columns) -> Iterator[pa.RecordBatch]:
         with self.open() as file:
-            reader = self._reader(file)
+            reader = _parquet_reader(file, self.int96_unit)
             for group in groups:
                 yield from reader.iter_batches(size, [group], roots)
+
+
+def _parquet_reader(file: pa.NativeFile, int96_unit: str) -> Any:
+    from pyarrow import parquet
+
+    # Without a buffer size, a column's whole chunk is read at once, however large its row group is.
+    return parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit)
+
+
+def _int96_unit(file: pa.NativeFile) -> str:
+    """Spark's and Hive's times are read as microseconds unless they need nanoseconds, which reach only to 2262."""
+    coarse = _parquet_reader(file, "us")
+    columns = [column.path for column in coarse.schema if column.physical_type == "INT96"]
+    if not columns:
+        return "us"
+    fine = _parquet_reader(file, "ns")
+    pairs = zip(coarse.iter_batches(columns=columns), fine.iter_batches(columns=columns), strict=True)
+    try:
+        is_exact = [rounded.cast(exact.schema).equals(exact) for rounded, exact in pairs]
+    except pa.ArrowInvalid:  # a time that nanoseconds cannot reach
+        return "us"
+    return "us" if all(is_exact) else "ns"
 
 
 class FeatherTable(GroupedFile):
