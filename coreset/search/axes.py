@@ -33,6 +33,10 @@ class Axes:
     def count(self, places: Ints, mass: Floats | None = None) -> Floats:
         return count_bins(self.bins.take(places, 1), self.wanted.shape[1], mass)
 
+    def wanting(self, counts: Floats, factor: float = 1) -> "Axes":
+        """With other counts to reach, and its weight times `factor`."""
+        return Axes(self.bins, counts, self.levels * factor, self.caps * factor, self.ordered)
+
     def pull(self) -> Floats:
         """For each bin, the sum of its terms to the wanted rows, less a constant."""
         if not self.ordered:

@@ -27,15 +27,11 @@ class Shard:
     def chosen(self) -> Ints:
         return self.places[self.slots.chosen]
 
-    def for_balancing(self, random: np.random.Generator) -> "Shard":
-        """Its own first rows are its reference, so it swaps only to mend the whole subset's counts.
-
-        Each slot sees a few random candidates. The best of many would bring in near twins together.
-        """
+    def with_few_offers(self, random: np.random.Generator) -> "Shard":
+        """Each slot sees a few random candidates. The best of many would bring near twins into a part together."""
         chosen, firsts, stops = self.slots
         firsts = random.integers(firsts, np.maximum(firsts + 1, stops - tuning.BALANCING_OFFERS + 1))
-        slots = Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS))
-        return replace(self, mass=np.bincount(chosen, minlength=len(self.places)).astype(float), slots=slots)
+        return replace(self, slots=Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS)))
 
 
 def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Ints:

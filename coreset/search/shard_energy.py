@@ -1,0 +1,73 @@
+"""The terms of one shard's energy, and the swaps that lower it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coreset.search import tuning
+from coreset.search.axes import Axes, terms_of, trait_axis
+from coreset.search.distance import Cloud, Singles
+from coreset.search.shards import Shard
+from coreset.search.shares import Floats
+from coreset.search.survey import survey
+from coreset.search.swaps import Terms, descend
+from coreset.search.traits import isolation
+
+_MOST_TAIL = 32  # the root of a shard's sum of squared tails; more would drown the other terms in rounding
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What the energy needs to know of every row of a pool."""
+
+    cloud: Cloud
+    scale: float  # the usual distance between any two
+    tails: Singles
+    disagreement: Singles | None  # with a label
+
+
+@dataclass(frozen=True)
+class ShardEnergy:
+    """All but the histograms, whose wanted counts depend on the other shards."""
+
+    shard: Shard
+    cloud: Cloud  # of the candidates
+    tails: Singles
+    traits: list[Axes]
+    field: Floats  # for each candidate, the sum of its Euclidean and tail terms to the reference
+    spacing: float  # the usual distance between neighbours
+
+    @classmethod
+    def of(cls, shard: Shard, rows: Rows) -> "ShardEnergy":
+        cloud, count = rows.cloud.take(shard.places), len(shard.candidates)
+        found = survey(cloud, shard.mass, count)
+        spacing = float(np.minimum(found.apart[:, 0], rows.scale).mean())
+        traits = [trait_axis(isolation(found), shard.stands_for, tuning.ISOLATION_WEIGHT * spacing)]
+        if rows.disagreement is not None:
+            weight = tuning.DISAGREEMENT_WEIGHT * rows.scale
+            traits.append(trait_axis(rows.disagreement[shard.candidates], shard.stands_for, weight))
+        tails, tail_field = _tail_terms(rows.tails.take(shard.places, 1), shard)
+        return cls(shard, cloud.first(count), tails, traits, found.field + tail_field, spacing)
+
+    @classmethod
+    def blank(cls, shard: Shard) -> "ShardEnergy":
+        """For matching histograms alone."""
+        count = len(shard.candidates)
+        return cls(shard, Cloud.blank(count), np.empty((0, count), np.float32), [], np.zeros(count), 0.0)
+
+    def lower(self, histograms: list[Axes], slacks: Floats) -> None:
+        """Swap the shard's chosen rows. The `histograms` are on the pool's rows, and want this shard's counts."""
+        local = [replace(axes, bins=axes.bins.take(self.shard.candidates, 1)) for axes in histograms]
+        levels, caps, field = terms_of([*local, *self.traits])
+        terms = Terms.of(self.cloud, levels, caps, self.tails)
+        descend(terms, self.field + field, self.shard.slots, self.spacing * slacks)
+
+
+def _tail_terms(tails: Singles, shard: Shard) -> tuple[Singles, Floats]:
+    """The candidates' tails, and for each the sum of its squared gaps to the reference's, less a constant."""
+    tails = tails[tails.any(1)]
+    sizes = np.sqrt(tails**2 @ np.abs(shard.mass))
+    weighed = tails * (tuning.TAIL_WEIGHT**0.5 / np.maximum(1, sizes / _MOST_TAIL))[:, None]
+    totals = weighed @ shard.mass
+    offered = weighed[:, : len(shard.candidates)]
+    return offered.astype(np.float32), shard.mass.sum() * (offered**2).sum(0) - 2 * totals @ offered
