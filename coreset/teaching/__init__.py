@@ -1,0 +1,1 @@
+"""The rows that models learn most from: arrays in, row numbers out."""

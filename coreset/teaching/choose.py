@@ -1,0 +1,91 @@
+"""Choose rows to learn from: a teacher, a core of typical rows, then rounds of what students still get wrong.
+
+This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020).
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+from sklearn.base import is_classifier
+from threadpoolctl import threadpool_limits
+
+from coreset.errors import CoresetError
+from coreset.runtime.progress import advance
+from coreset.teaching.models import Learner, students
+from coreset.teaching.places import Demand, Places
+from coreset.teaching.rounds import Course
+from coreset.teaching.task import Mask, Rows, Task
+from coreset.teaching.teacher import Verdict, judge
+
+Typical = Callable[[Mask, int], Rows]  # so many of the masked rows that look like them all, by position among all rows
+
+_ROUNDS = 24
+_CORE_SHARE = 0.1
+_SMALLEST_CORE = 30  # fewer rows are too few for a student
+
+
+@dataclass(frozen=True)
+class Teaching:
+    rows: Rows  # in ascending order, the kept ones included
+    doubtful: Rows  # the likely label errors that were left out, most doubtful first
+
+
+def choose(
+    task: Task, demand: Demand, typical: Typical, *, student: Learner | None = None, seed: int = 0, jobs: int = 1
+) -> Teaching:
+    """Rows that may not be chosen still train the teacher. `student` takes the place of the usual ones."""
+    if student:
+        _check_kind(student, task)
+    random = np.random.default_rng(seed)
+    places = Places(demand, len(task.labels))
+    # Quick models need not converge, and the libraries' rounding depends on their number of threads.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        verdict = judge(task, random, jobs)
+        is_eligible = places.eligible(verdict.is_confirmed, verdict.doubt)
+        _start(task, places, verdict, _core(task, places, is_eligible, typical))
+        _teach(Course(task, verdict.predictions, is_eligible, places, random), [student] if student else students(task))
+    doubtful = np.flatnonzero(verdict.is_doubtful & ~places.is_chosen)
+    return Teaching(places.rows, doubtful[np.argsort(-verdict.doubt[doubtful], kind="stable")])
+
+
+def _check_kind(student: Learner, task: Task) -> None:
+    if is_classifier(student.estimator) != task.has_classes:
+        label, kind = ("has classes", "classifier") if task.has_classes else ("is a number", "regressor")
+        name = type(student.estimator).__name__
+        raise CoresetError(f"The label {label}, so the student must be a scikit-learn {kind}, and {name} is not one.")
+
+
+def _core(task: Task, places: Places, is_eligible: Mask, typical: Typical) -> Rows:
+    """No model learns the rare classes, so typical rows take their whole share of the subset."""
+    room = int(places.room.sum())
+    rare = round(room * task.is_rare.mean())
+    common = min(room - rare, max(round((room - rare) * _CORE_SHARE), _SMALLEST_CORE))
+    parts = [(is_eligible & ~task.is_rare, common), (is_eligible & task.is_rare, rare)]
+    return np.concatenate([_typical_rows(typical, mask, size) for mask, size in parts])
+
+
+def _typical_rows(typical: Typical, mask: Mask, size: int) -> Rows:
+    return typical(mask, size) if 0 < size < mask.sum() else np.flatnonzero(mask)[:size]
+
+
+def _start(task: Task, places: Places, verdict: Verdict, core: Rows) -> None:
+    """The core, after a row for each class if there is room for them all."""
+    if task.has_classes:
+        rows = np.concatenate([core, np.argsort(verdict.doubt, kind="stable")])
+        rows = rows[places.is_free[rows] & ~np.isin(task.labels[rows], task.labels[places.rows])]
+        firsts = rows[np.unique(task.labels[rows], return_index=True)[1]]
+        if len(firsts) <= places.room.sum():
+            places.offer(firsts)
+    places.offer(core)
+
+
+def _teach(course: Course, learners: list[Learner]) -> None:
+    places = course.places
+    turns = cycle(learners)
+    for rounds_left in range(min(_ROUNDS, places.room.sum()), 0, -1):
+        counts = places.part_of_room(rounds_left, course.random)
+        places.offer(course.next_rows(next(turns), counts))
+        advance("Choosing rows to learn from", len(places.rows), int(places.quotas.sum()))

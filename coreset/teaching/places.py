@@ -1,0 +1,66 @@
+"""The subset's places, and which rows may still fill them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreset.teaching.task import Mask, Matrix, Rows
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The size and the quotas count the kept rows. The caller has checked that the allowed rows can meet them."""
+
+    size: int
+    is_allowed: Mask | None = None
+    kept: Rows | None = None
+    strata: Rows | None = None  # each row's, numbered from 0
+    quotas: Rows | None = None  # exactly how many rows each stratum gets; they add up to the size
+
+
+class Places:
+    """A subset as it fills. Without quotas, all rows are one stratum."""
+
+    def __init__(self, demand: Demand, row_count: int) -> None:
+        self.strata = np.zeros(row_count, np.int64) if demand.strata is None else demand.strata
+        self.quotas = np.array([demand.size]) if demand.quotas is None else demand.quotas
+        self.is_allowed = np.ones(row_count, bool) if demand.is_allowed is None else demand.is_allowed
+        self.is_chosen = np.zeros(row_count, bool)
+        if demand.kept is not None:
+            self.is_chosen[demand.kept] = True
+
+    @property
+    def rows(self) -> Rows:
+        return np.flatnonzero(self.is_chosen)
+
+    @property
+    def room(self) -> Rows:
+        """Each stratum's empty places."""
+        return self.quotas - np.bincount(self.strata[self.is_chosen], minlength=len(self.quotas))
+
+    @property
+    def is_free(self) -> Mask:
+        return self.is_allowed & ~self.is_chosen & (self.room > 0)[self.strata]
+
+    def offer(self, rows: Rows) -> None:
+        """Take these distinct rows in order, each if its stratum still has room."""
+        self.is_chosen[self.first_of_each(rows[self.is_free[rows]], self.room)] = True
+
+    def first_of_each(self, rows: Rows, counts: Rows) -> Rows:
+        """The first rows of each stratum, as many as its count."""
+        rows = rows[np.argsort(self.strata[rows], kind="stable")]
+        strata = self.strata[rows]
+        place = np.arange(len(rows)) - np.searchsorted(strata, strata)
+        return rows[place < counts[strata]]
+
+    def eligible(self, is_confirmed: Mask, doubt: Matrix) -> Mask:
+        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others."""
+        by_trust = np.lexsort((doubt, ~is_confirmed))
+        is_eligible = is_confirmed.copy()
+        is_eligible[self.first_of_each(by_trust[self.is_free[by_trust]], self.room)] = True
+        return is_eligible & self.is_free
+
+    def part_of_room(self, parts: int, random: np.random.Generator) -> Rows:
+        """One of so many equal parts of the empty places, by stratum, so that the strata fill at the same pace."""
+        empty = np.repeat(np.arange(len(self.quotas)), self.room)
+        return np.bincount(empty[random.integers(parts) :: parts], minlength=len(self.quotas))

@@ -1,0 +1,55 @@
+"""One round: a student trains on the subset, and the rows that would mend most of its mistakes join it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreset.teaching.influence import Gaps, most_helpful
+from coreset.teaching.models import Learner
+from coreset.teaching.places import Places
+from coreset.teaching.task import Mask, Matrix, Rows, Task
+
+_TESTED = 6_000  # eligible rows that a student predicts, so that a round's time does not grow with the parent
+_PROBES = 2_000
+_CANDIDATES_PER_PLACE = 20
+_MOST_CANDIDATES = 2_000
+
+
+@dataclass(frozen=True)
+class Course:
+    task: Task
+    teacher: Matrix  # its predictions for every row
+    is_eligible: Mask
+    places: Places
+    random: np.random.Generator
+
+    def next_rows(self, student: Learner, counts: Rows) -> Rows:
+        """`counts` new rows for each stratum."""
+        tested = self._draw_tested(counts)
+        probes = self.random.permutation(len(self.teacher))[:_PROBES]
+        asked = np.concatenate([tested, probes])
+        guesses = np.empty_like(self.teacher)
+        guesses[asked] = student.predict(self.task, self.places.rows, asked, int(self.random.integers(2**31)))
+        per_place = int(np.clip(_MOST_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PLACE))
+        candidates = self.places.first_of_each(self._by_reducible_loss(tested, guesses), per_place * counts)
+        if per_place == 1:
+            return candidates
+        points = self.task.points
+        shortfall = self.task.as_predictions(self.task.answers[candidates]) - guesses[candidates]
+        picks = most_helpful(
+            candidates=Gaps(points[candidates], student.response * shortfall),
+            probes=Gaps(points[probes], self.teacher[probes] - guesses[probes]),
+            chosen=points[self.places.rows],
+            strata=self.places.strata[candidates],
+            counts=counts,
+        )
+        return candidates[picks]
+
+    def _draw_tested(self, counts: Rows) -> Rows:
+        waiting = self.random.permutation(np.flatnonzero(self.is_eligible & self.places.is_free))
+        return self.places.first_of_each(waiting, counts * max(_TESTED // counts.sum(), _CANDIDATES_PER_PLACE))
+
+    def _by_reducible_loss(self, rows: Rows, guesses: Matrix) -> Rows:
+        """The rows in a random order that favours those where the student's loss most exceeds the teacher's."""
+        excess = self.task.loss(guesses[rows], rows) - self.task.loss(self.teacher[rows], rows)
+        return rows[np.argsort(self.random.exponential(size=len(rows)) / np.maximum(excess, 1e-6) ** 2)]

@@ -1,0 +1,57 @@
+"""What is to be learnt, in the form that the teacher and the students share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+_MOST_CLASSES = 200  # a prediction has a column for each
+_FEWEST_IN_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Task:
+    """A prediction is a matrix of (rows, outputs): each class's probability, or one column for a number."""
+
+    points: Matrix  # (rows, columns), without the label
+    labels: NDArray[Any]  # as given
+    has_classes: bool
+    answers: NDArray[Any]  # what models train on: classes numbered from 0, or standardised numbers
+    is_rare: Mask  # rows of classes too small or too many to learn, which share one answer
+    outputs: int
+
+    @classmethod
+    def of(cls, points: Matrix, labels: NDArray[Any], has_classes: bool) -> "Task":
+        if not has_classes:
+            return cls(points, labels, False, _standardised(labels), np.zeros(len(labels), bool), outputs=1)
+        classes, counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
+        cutoff = np.sort(counts)[-_MOST_CLASSES - 1] if len(counts) > _MOST_CLASSES else 0
+        is_rare = (counts[classes] <= cutoff) | (counts[classes] < _FEWEST_IN_CLASS)
+        answers = np.unique(np.where(is_rare, -1, classes), return_inverse=True)[1]
+        return cls(points, labels, True, answers, is_rare, outputs=int(answers.max()) + 1)
+
+    def as_predictions(self, answers: NDArray[Any]) -> Matrix:
+        """The predictions of a model that is sure of these answers."""
+        if self.has_classes:
+            return np.eye(self.outputs, dtype=np.float32)[answers]
+        return answers.astype(np.float32).reshape(-1, 1)
+
+    def loss(self, predictions: Matrix, rows: Rows) -> Matrix:
+        """For each row, the probability given to other classes, or the distance to its number."""
+        if self.has_classes:
+            return 1 - predictions[np.arange(len(rows)), self.answers[rows]]
+        return np.abs(predictions[:, 0] - self.answers[rows])
+
+
+def _standardised(numbers: NDArray[Any]) -> Matrix:
+    """Wild values are drawn in first, or a few typing slips would be all that squared error sees."""
+    numbers = numbers.astype(np.float64)
+    low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
+    if reach := 3 * (high - low):
+        numbers = numbers.clip(low - reach, high + reach)
+    return ((numbers - numbers.mean()) / (numbers.std() or 1)).astype(np.float32)
