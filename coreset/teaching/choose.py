@@ -22,7 +22,7 @@ from coreset.teaching.teacher import Verdict, judge
 
 Typical = Callable[[Mask, int], Rows]  # so many of the masked rows that look like them all, by position among all rows
 
-_ROUNDS = 24
+_ROUNDS = 36
 _CORE_SHARE = 0.1
 _SMALLEST_CORE = 30  # fewer rows are too few for a student
 
@@ -44,8 +44,8 @@ def choose(
     # Quick models need not converge, and the libraries' rounding depends on their number of threads.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         verdict = judge(task, random, jobs)
-        is_eligible = places.eligible(verdict.is_confirmed, verdict.doubt)
-        _start(task, places, verdict, _core(task, places, is_eligible, typical))
+        _start(task, places, verdict, _core(task, places, verdict, typical))
+        is_eligible = places.eligible(verdict.is_confirmed & ~task.is_rare, verdict.doubt)
         _teach(Course(task, verdict.predictions, is_eligible, places, random), [student] if student else students(task))
     doubtful = np.flatnonzero(verdict.is_doubtful & ~places.is_chosen)
     return Teaching(places.rows, doubtful[np.argsort(-verdict.doubt[doubtful], kind="stable")])
@@ -58,8 +58,9 @@ def _check_kind(student: Learner, task: Task) -> None:
         raise CoresetError(f"The label {label}, so the student must be a scikit-learn {kind}, and {name} is not one.")
 
 
-def _core(task: Task, places: Places, is_eligible: Mask, typical: Typical) -> Rows:
+def _core(task: Task, places: Places, verdict: Verdict, typical: Typical) -> Rows:
     """No model learns the rare classes, so typical rows take their whole share of the subset."""
+    is_eligible = places.eligible(verdict.is_confirmed, verdict.doubt)
     room = int(places.room.sum())
     rare = round(room * task.is_rare.mean())
     common = min(room - rare, max(round((room - rare) * _CORE_SHARE), _SMALLEST_CORE))

@@ -12,8 +12,6 @@ from sklearn.pipeline import make_pipeline
 
 from coreset.teaching.task import Matrix, Rows, Task
 
-_BOOSTING_RESPONSE = 0.2  # a row shares its leaf with others
-
 
 @dataclass(frozen=True)
 class Learner:
@@ -22,14 +20,14 @@ class Learner:
     estimator: Any
     inputs: Callable[[Rows], Any]
     most_rows: int | None = None  # to train on, which bounds its time
-    response: float = 1  # how much of the way to a new row's label its prediction there moves
+    is_boosting: bool = False  # a new row moves its predictions in another way
 
     def predict(self, task: Task, known: Rows, asked: Rows, seed: int) -> Matrix:
         """Train on the known rows and predict the asked ones."""
         known = np.random.default_rng(seed).permutation(known)[: self.most_rows]
         answers = task.answers[known]
-        if np.ptp(answers) == 0:
-            return task.as_predictions(np.full(len(asked), answers[0]))
+        if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
+            return task.as_predictions(np.resize(answers, len(asked)))
         model = _seeded(self.estimator, seed).fit(self.inputs(known), answers)
         if not (task.has_classes and hasattr(model, "predict_proba")):
             return task.as_predictions(np.asarray(model.predict(self.inputs(asked))))
@@ -58,7 +56,7 @@ def students(task: Task) -> list[Learner]:
     forest = Learner(_forest(task), inputs)
     if not _suits_boosting(task):
         return [kernel, forest, Learner(_linear(task), inputs), network]
-    boosting = Learner(_boosting(task, 35), inputs, response=_BOOSTING_RESPONSE)
+    boosting = Learner(_boosting(task, 35), inputs, is_boosting=True)
     return [boosting, kernel, boosting, network, boosting, forest]
 
 

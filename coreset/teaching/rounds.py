@@ -1,6 +1,7 @@
 """One round: a student trains on the subset, and the rows that would mend most of its mistakes join it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from coreset.teaching.places import Places
 from coreset.teaching.task import Mask, Matrix, Rows, Task
 
 _TESTED = 6_000  # eligible rows that a student predicts, so that a round's time does not grow with the parent
-_PROBES = 2_000
+_PROBES = 6_000  # rows that stand for the parent when a candidate's worth is judged
 _CANDIDATES_PER_PLACE = 20
-_MOST_CANDIDATES = 2_000
+_MOST_CANDIDATES = 1_000
+_BOOSTING_STEP = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,23 +29,34 @@ class Course:
         """`counts` new rows for each stratum."""
         tested = self._draw_tested(counts)
         probes = self.random.permutation(len(self.teacher))[:_PROBES]
-        asked = np.concatenate([tested, probes])
+        asked = np.union1d(tested, probes)
         guesses = np.empty_like(self.teacher)
         guesses[asked] = student.predict(self.task, self.places.rows, asked, int(self.random.integers(2**31)))
         per_place = int(np.clip(_MOST_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PLACE))
         candidates = self.places.first_of_each(self._by_reducible_loss(tested, guesses), per_place * counts)
         if per_place == 1:
             return candidates
-        points = self.task.points
+        return self._most_helpful(candidates, probes, guesses, counts, student)
+
+    def _most_helpful(self, candidates: Rows, probes: Rows, guesses: Matrix, counts: Rows, student: Learner) -> Rows:
+        """A leaf of boosting holds several rows with like answers, so a new one moves those, and only a little."""
+        points = self._points_with_answers if student.is_boosting else self.task.points
+        step = _BOOSTING_STEP if student.is_boosting else 1
         shortfall = self.task.as_predictions(self.task.answers[candidates]) - guesses[candidates]
         picks = most_helpful(
-            candidates=Gaps(points[candidates], student.response * shortfall),
+            candidates=Gaps(points[candidates], step * shortfall),
             probes=Gaps(points[probes], self.teacher[probes] - guesses[probes]),
             chosen=points[self.places.rows],
             strata=self.places.strata[candidates],
             counts=counts,
         )
         return candidates[picks]
+
+    @cached_property
+    def _points_with_answers(self) -> Matrix:
+        """The points beside the teacher's predictions, which are scaled to count as much."""
+        scale = np.sqrt(self.task.points.var(axis=0).sum() / max(self.teacher.var(axis=0).sum(), 0.01))
+        return np.hstack([self.task.points, self.teacher * scale], dtype=np.float32)
 
     def _draw_tested(self, counts: Rows) -> Rows:
         waiting = self.random.permutation(np.flatnonzero(self.is_eligible & self.places.is_free))

@@ -83,6 +83,6 @@ def _judge_numbers(task: Task, predictions: Matrix) -> Verdict:
     model = HistGradientBoostingRegressor(
         loss="poisson", max_iter=40, learning_rate=0.2, min_samples_leaf=50, early_stopping=False, random_state=0
     )
-    model.fit(clues, np.minimum(errors, np.quantile(errors, 0.99)))  # a wild label must not excuse itself
+    model.fit(clues, np.minimum(errors, np.quantile(errors, 0.95)))  # a wild label must not excuse itself
     doubt = errors / model.predict(clues)
     return Verdict(predictions, doubt, doubt <= np.quantile(doubt, _CONFIRMED_SHARE), doubt > _DOUBTFUL_ERROR)

@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
@@ -14,8 +13,8 @@ from coreset.teaching.places import Demand
 from coreset.teaching.task import Task
 
 
-def any_rows(mask, size):
-    return np.random.default_rng(0).choice(np.flatnonzero(mask), size, replace=False)
+def evenly_spaced(mask, size):
+    return np.flatnonzero(mask)[np.arange(size) * mask.sum() // size]
 
 
 def cloud(rows, columns=3, seed=0):
@@ -30,7 +29,7 @@ def quickly(points, labels, demand, **options):
     """With one cheap student, for tests of what does not depend on the students."""
     task = Task.of(points, labels, has_classes=labels.dtype.kind != "f")
     estimator = KNeighborsClassifier(1) if task.has_classes else LinearRegression()
-    return choose(task, demand, any_rows, student=Learner(estimator, points.__getitem__), **options)
+    return choose(task, demand, evenly_spaced, student=Learner(estimator, points.__getitem__), **options)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,7 @@ def ring():
     labels = is_outside(points)
     labels[:100] = 1 - labels[:100]
     task = Task.of(points, labels, has_classes=True)
-    return task, choose(task, Demand(120), any_rows)
+    return task, choose(task, Demand(120), evenly_spaced)
 
 
 def test_chosen_rows_teach_a_model_better_than_three_times_as_many_random_ones(ring):
@@ -64,7 +63,7 @@ def test_wrong_labels_are_left_out_and_head_the_doubtful_rows(ring):
 
 def test_the_number_of_jobs_changes_nothing(ring):
     task, found = ring
-    again = choose(task, Demand(120), any_rows, jobs=3)
+    again = choose(task, Demand(120), evenly_spaced, jobs=3)
     assert np.array_equal(again.rows, found.rows)
     assert np.array_equal(again.doubtful, found.doubtful)
 
@@ -74,7 +73,7 @@ def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
     noise = np.random.default_rng(1).normal(0, 0.3, 1_500)
     labels = np.sin(2 * points[:, 0]) + points[:, 1] + noise
     labels[:3] = 1e9
-    found = choose(Task.of(points, labels, has_classes=False), Demand(100), any_rows)
+    found = choose(Task.of(points, labels, has_classes=False), Demand(100), evenly_spaced)
     assert sorted(found.doubtful[:3]) == [0, 1, 2]
     assert len(found.doubtful) < 10
     assert noise[found.rows].std() < 0.75 * noise.std()
@@ -104,7 +103,7 @@ def test_quotas_and_kept_and_forbidden_rows_hold_exactly(seed):
 @pytest.mark.parametrize("spread", [0, 1])
 def test_tiny_and_constant_tables_give_the_size_asked_for(labels, size, spread):
     task = Task.of(spread * cloud(len(labels)), np.array(labels), has_classes=isinstance(labels[0], int))
-    assert len(choose(task, Demand(size), any_rows).rows) == size
+    assert len(choose(task, Demand(size), evenly_spaced).rows) == size
 
 
 def test_classes_of_one_or_two_rows_are_kept_and_never_doubted():
@@ -121,12 +120,12 @@ def test_thousands_of_classes_get_their_share_and_a_row_each():
     labels = np.concatenate([np.arange(4_000) // 2 + 2, is_outside(points[4_000:])])
     rows = quickly(points, labels, Demand(3_000)).rows
     assert len(set(labels[rows])) == 2_002
-    assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.1)
+    assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.01)
 
 
 def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_doubtful_rows():
     labels = (np.random.default_rng(1).random(1_000) < 0.2).astype(int)
-    found = choose(Task.of(cloud(1_000), labels, has_classes=True), Demand(150), any_rows)
+    found = choose(Task.of(cloud(1_000), labels, has_classes=True), Demand(150), evenly_spaced)
     assert 0.1 < labels[found.rows].mean() < 0.4
     assert len(found.doubtful) == 0
 
@@ -148,20 +147,22 @@ def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
     points = cloud(1_000)
     squares = points**2  # in which the ring is a straight line
-    student = Learner(RidgeClassifier(), squares.__getitem__)
+    student = Learner(SVC(kernel="linear", C=10), squares.__getitem__)
     task = Task.of(points, is_outside(points), has_classes=True)
-    with_squares = choose(task, Demand(100), any_rows, student=student).rows
-    with_points = choose(task, Demand(100), any_rows, student=replace(student, inputs=points.__getitem__)).rows
-    to_boundary = np.abs(squares[:, :2].sum(axis=1) - 1.4)
-    assert np.median(to_boundary[with_squares]) < np.median(to_boundary[with_points]) / 2
-    assert not hasattr(student.estimator, "coef_")
+    chosen = choose(task, Demand(60), evenly_spaced, student=student).rows
+
+    def errors(rows):
+        return 1 - clone(student.estimator).fit(squares[rows], task.labels[rows]).score(squares, task.labels)
+
+    assert errors(chosen) < np.mean([errors(np.arange(start, start + 60)) for start in range(0, 600, 60)]) / 2
+    assert not hasattr(student.estimator, "support_")
 
 
 def test_a_student_of_the_wrong_kind_is_refused_by_cause():
     points = cloud(100)
     student = Learner(LinearRegression(), points.__getitem__)
     with pytest.raises(CoresetError, match="label has classes"):
-        choose(Task.of(points, is_outside(points), has_classes=True), Demand(50), any_rows, student=student)
+        choose(Task.of(points, is_outside(points), has_classes=True), Demand(50), evenly_spaced, student=student)
 
 
 def test_progress_ends_each_stage_at_its_total():
