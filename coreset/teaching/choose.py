@@ -7,14 +7,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
+from math import ceil
 
 import numpy as np
-from sklearn.base import is_classifier
 from threadpoolctl import threadpool_limits
 
-from coreset.errors import CoresetError
 from coreset.runtime.progress import advance
-from coreset.teaching.models import Learner, students
+from coreset.teaching.models import Learner, Student, students
 from coreset.teaching.places import Demand, Places
 from coreset.teaching.rounds import Course
 from coreset.teaching.task import Mask, Rows, Task
@@ -34,11 +33,11 @@ class Teaching:
 
 
 def choose(
-    task: Task, demand: Demand, typical: Typical, *, student: Learner | None = None, seed: int = 0, jobs: int = 1
+    task: Task, demand: Demand, typical: Typical, *, student: Student | None = None, seed: int = 0, jobs: int = 1
 ) -> Teaching:
     """Rows that may not be chosen still train the teacher. `student` takes the place of the usual ones."""
     if student:
-        _check_kind(student, task)
+        student.check_kind(task)
     random = np.random.default_rng(seed)
     places = Places(demand, len(task.labels))
     # Quick models need not converge, and the libraries' rounding depends on their number of threads.
@@ -51,18 +50,11 @@ def choose(
     return Teaching(places.rows, doubtful[np.argsort(-verdict.doubt[doubtful], kind="stable")])
 
 
-def _check_kind(student: Learner, task: Task) -> None:
-    if is_classifier(student.estimator) != task.has_classes:
-        label, kind = ("has classes", "classifier") if task.has_classes else ("is a number", "regressor")
-        name = type(student.estimator).__name__
-        raise CoresetError(f"The label {label}, so the student must be a scikit-learn {kind}, and {name} is not one.")
-
-
 def _core(task: Task, places: Places, verdict: Verdict, typical: Typical) -> Rows:
     """No model learns the rare classes, so typical rows take their whole share of the subset."""
     is_eligible = places.eligible(verdict.is_confirmed, verdict.doubt)
     room = int(places.room.sum())
-    rare = round(room * task.is_rare.mean())
+    rare = ceil(room * (task.is_rare & places.is_free).sum() / max(1, places.is_free.sum()))
     common = min(room - rare, max(round((room - rare) * _CORE_SHARE), _SMALLEST_CORE))
     parts = [(is_eligible & ~task.is_rare, common), (is_eligible & task.is_rare, rare)]
     return np.concatenate([_typical_rows(typical, mask, size) for mask, size in parts])

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble, linear_model, neural_network, svm
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
 
+from coreset.errors import CoresetError
 from coreset.teaching.task import Matrix, Rows, Task
 
 
@@ -28,7 +29,10 @@ class Learner:
         answers = task.answers[known]
         if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
             return task.as_predictions(np.resize(answers, len(asked)))
-        model = _seeded(self.estimator, seed).fit(self.inputs(known), answers)
+        return self._train_and_predict(_seeded(self.estimator, seed), task, known, asked)
+
+    def _train_and_predict(self, model: Any, task: Task, known: Rows, asked: Rows) -> Matrix:
+        model.fit(self.inputs(known), task.answers[known])
         if not (task.has_classes and hasattr(model, "predict_proba")):
             return task.as_predictions(np.asarray(model.predict(self.inputs(asked))))
         probabilities = np.zeros((len(asked), task.outputs), np.float32)
@@ -36,7 +40,25 @@ class Learner:
         return probabilities
 
 
+class Student(Learner):
+    """The user's own. It is shown a number as given, since its loss or settings may depend on the sign and the unit."""
+
+    def check_kind(self, task: Task) -> None:
+        if is_classifier(self.estimator) != task.has_classes:
+            label = "has classes" if task.has_classes else "is a number"
+            kind = "classifier" if task.has_classes else "regressor"
+            name = type(self.estimator).__name__
+            raise CoresetError(f"The label {label}, so the student must be a {kind}, and {name} is not one.")
+
+    def _train_and_predict(self, model: Any, task: Task, known: Rows, asked: Rows) -> Matrix:
+        if task.has_classes:
+            return super()._train_and_predict(model, task, known, asked)
+        numbers = model.fit(self.inputs(known), task.labels[known]).predict(self.inputs(asked))
+        return task.as_predictions((np.asarray(numbers) - task.origin) / task.unit)
+
+
 def teachers(task: Task) -> list[Learner]:
+    """Trees suit most tables, a network suits pixels, and a linear model suits embeddings."""
     inputs = task.points.__getitem__
     trees = Learner(_forest(task), inputs, most_rows=10_000)
     if _suits_boosting(task):

@@ -24,16 +24,26 @@ class Task:
     answers: NDArray[Any]  # what models train on: classes numbered from 0, or standardised numbers
     is_rare: Mask  # rows of classes too small or too many to learn, which share one answer
     outputs: int
+    origin: float = 0  # a number's label is about origin + unit * answer
+    unit: float = 1
 
     @classmethod
     def of(cls, points: Matrix, labels: NDArray[Any], has_classes: bool) -> "Task":
         if not has_classes:
-            return cls(points, labels, False, _standardised(labels), np.zeros(len(labels), bool), outputs=1)
+            return cls._of_numbers(points, labels)
         classes, counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
         cutoff = np.sort(counts)[-_MOST_CLASSES - 1] if len(counts) > _MOST_CLASSES else 0
         is_rare = (counts[classes] <= cutoff) | (counts[classes] < _FEWEST_IN_CLASS)
         answers = np.unique(np.where(is_rare, -1, classes), return_inverse=True)[1]
         return cls(points, labels, True, answers, is_rare, outputs=int(answers.max()) + 1)
+
+    @classmethod
+    def _of_numbers(cls, points: Matrix, labels: NDArray[Any]) -> "Task":
+        numbers = _tamed(labels.astype(np.float64))
+        origin = float(numbers.mean())
+        unit = float(numbers.std()) or 1
+        answers = ((numbers - origin) / unit).astype(np.float32)
+        return cls(points, labels, False, answers, np.zeros(len(labels), bool), outputs=1, origin=origin, unit=unit)
 
     def as_predictions(self, answers: NDArray[Any]) -> Matrix:
         """The predictions of a model that is sure of these answers."""
@@ -48,10 +58,8 @@ class Task:
         return np.abs(predictions[:, 0] - self.answers[rows])
 
 
-def _standardised(numbers: NDArray[Any]) -> Matrix:
-    """Wild values are drawn in first, or a few typing slips would be all that squared error sees."""
-    numbers = numbers.astype(np.float64)
+def _tamed(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Wild values are drawn in, or a few typing slips would be all that squared error sees."""
     low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
-    if reach := 3 * (high - low):
-        numbers = numbers.clip(low - reach, high + reach)
-    return ((numbers - numbers.mean()) / (numbers.std() or 1)).astype(np.float32)
+    reach = 3 * (high - low)
+    return numbers.clip(low - reach, high + reach) if reach else numbers

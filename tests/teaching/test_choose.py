@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from coreset.errors import CoresetError
 from coreset.runtime.progress import listening
 from coreset.teaching.choose import choose
-from coreset.teaching.models import Learner
+from coreset.teaching.models import Student
 from coreset.teaching.places import Demand
 from coreset.teaching.task import Task
 
@@ -29,7 +29,7 @@ def quickly(points, labels, demand, **options):
     """With one cheap student, for tests of what does not depend on the students."""
     task = Task.of(points, labels, has_classes=labels.dtype.kind != "f")
     estimator = KNeighborsClassifier(1) if task.has_classes else LinearRegression()
-    return choose(task, demand, evenly_spaced, student=Learner(estimator, points.__getitem__), **options)
+    return choose(task, demand, evenly_spaced, student=Student(estimator, points.__getitem__), **options)
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,7 @@ def test_classes_of_one_or_two_rows_are_kept_and_never_doubted():
 def test_thousands_of_classes_get_their_share_and_a_row_each():
     points = cloud(5_000)
     labels = np.concatenate([np.arange(4_000) // 2 + 2, is_outside(points[4_000:])])
-    rows = quickly(points, labels, Demand(3_000)).rows
+    rows = quickly(points, labels, Demand(2_500)).rows
     assert len(set(labels[rows])) == 2_002
     assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.01)
 
@@ -147,7 +147,7 @@ def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
     points = cloud(1_000)
     squares = points**2  # in which the ring is a straight line
-    student = Learner(SVC(kernel="linear", C=10), squares.__getitem__)
+    student = Student(SVC(kernel="linear", C=10), squares.__getitem__)
     task = Task.of(points, is_outside(points), has_classes=True)
     chosen = choose(task, Demand(60), evenly_spaced, student=student).rows
 
@@ -158,9 +158,21 @@ def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrai
     assert not hasattr(student.estimator, "support_")
 
 
+def test_a_student_that_takes_only_counts_is_shown_the_counts():
+    points = cloud(300)
+    counts = np.random.default_rng(1).poisson(np.exp(points[:, 0]))
+    student = Student(PoissonRegressor(alpha=0), points.__getitem__)
+    task = Task.of(points, counts, has_classes=False)
+    rows = np.arange(300)
+    expected = clone(student.estimator).fit(points, counts).predict(points)
+    assert student.predict(task, rows, rows, seed=0)[:, 0] * task.unit + task.origin == pytest.approx(
+        expected, abs=0.01
+    )
+
+
 def test_a_student_of_the_wrong_kind_is_refused_by_cause():
     points = cloud(100)
-    student = Learner(LinearRegression(), points.__getitem__)
+    student = Student(LinearRegression(), points.__getitem__)
     with pytest.raises(CoresetError, match="label has classes"):
         choose(Task.of(points, is_outside(points), has_classes=True), Demand(50), evenly_spaced, student=student)
 
