@@ -29,13 +29,15 @@ class Axes:
     levels: Floats  # (axes, width)
     caps: Floats  # (axes,)
     ordered: bool
+    is_local: bool = False  # whether levels and caps are in units of the distance between a shard's neighbours
 
     def count(self, places: Ints, mass: Floats | None = None) -> Floats:
         return count_bins(self.bins.take(places, 1), self.wanted.shape[1], mass)
 
-    def wanting(self, counts: Floats, factor: float = 1) -> "Axes":
-        """With other counts to reach, and its weight times `factor`."""
-        return Axes(self.bins, counts, self.levels * factor, self.caps * factor, self.ordered)
+    def within(self, places: Ints, spacing: float) -> "Axes":
+        """For some rows, whose neighbours lie so far apart."""
+        unit = spacing if self.is_local else 1
+        return Axes(self.bins.take(places, 1), self.wanted, unit * self.levels, unit * self.caps, self.ordered)
 
     def pull(self) -> Floats:
         """For each bin, the sum of its terms to the wanted rows, less a constant."""
@@ -74,6 +76,11 @@ def key_axes(pool: Pool, weight: float) -> Axes:
     keys = pool.keys[1:] if (pool.stratum >= 0).all() else pool.keys[:0]
     wanted = count_bins(keys, int(keys.max(initial=0)) + 1, pool.chance + pool.pinned)
     return _category_axes(keys, wanted, weight / max(1, len(keys)) ** 0.5)
+
+
+def latent_axes(pool: Pool, wanted: Floats, weight: float) -> Axes:
+    """They share `weight`, in units of what a swap costs."""
+    return replace(unordered_axes(pool.latent, wanted, weight / len(wanted)), is_local=True)
 
 
 def _category_axes(bins: Bins, wanted: Floats, weight: float) -> Axes:

@@ -1,22 +1,26 @@
-"""Improve the drawn rows by swaps: first each shard by itself, then one after another for the whole's histograms."""
+"""Improve the drawn rows by swaps: shard after shard. Each makes up for the counts that the earlier ones missed."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from coreset.model.reference import Counts
 from coreset.runtime.parallel import in_threads
 from coreset.search import tuning
-from coreset.search.axes import Axes, column_axes, key_axes, unordered_axes
+from coreset.search.axes import Axes, column_axes, key_axes, latent_axes
 from coreset.search.distance import Cloud
 from coreset.search.metric import Metric
 from coreset.search.pool import Mask, Pool
 from coreset.search.quotas import combinations
 from coreset.search.shard_energy import Rows, ShardEnergy
 from coreset.search.shards import Shard, lay_out
-from coreset.search.shares import Floats
+from coreset.search.shares import Floats, Ints
 from coreset.search.traits import disagreement
+
+Aim = Callable[[Shard], tuple[Ints, Floats]]  # the places and the mass of the rows whose counts a shard is to reach
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,45 @@ class Goal:
     keeps_latent: bool = False  # whether a row may give way only to one in the same latent bins
 
 
+@dataclass(frozen=True)
+class Tour:
+    """Visits the shards in turn, and hands on what the whole subset lacks. Many shards go in waves, side by side."""
+
+    histograms: list[Axes]
+    pinned: Mask
+    jobs: int
+
+    def mend(self, energies: list[ShardEnergy]) -> None:
+        """Each shard keeps the counts that it has, and swaps only for those that the whole lacks."""
+        shards = [energy.shard for energy in energies]
+        self.visit(
+            shards, iter(energies), lambda shard: (shard.chosen, np.ones(len(shard.chosen))), np.zeros(tuning.SWEEPS)
+        )
+
+    def visit(
+        self, shards: list[Shard], energies: Iterator[ShardEnergy], aim: Aim, slacks: Floats
+    ) -> list[ShardEnergy]:
+        pinned = np.flatnonzero(self.pinned), np.ones(self.pinned.sum())
+        places, mass = map(np.concatenate, zip(pinned, *map(aim, shards), strict=True))
+        lacking = [axes.wanted - axes.count(places, mass) for axes in self.histograms]
+        visited: list[ShardEnergy] = []
+        for numbers in np.array_split(np.arange(len(shards)), min(len(shards), tuning.WAVES)):
+            wave = list(islice(energies, len(numbers)))
+            lower = partial(self._lower, aim, [counts / len(wave) for counts in lacking], slacks)
+            left = in_threads(lower, wave, min(self.jobs, len(wave)))
+            lacking = [sum(counts) for counts in zip(*left, strict=True)]
+            visited += wave
+        return visited
+
+    def _lower(self, aim: Aim, lacking: list[Floats], slacks: Floats, energy: ShardEnergy) -> list[Floats]:
+        """Gives what still lacks."""
+        places, mass = aim(energy.shard)
+        pairs = zip(self.histograms, lacking, strict=True)
+        local = [replace(axes, wanted=axes.count(places, mass) + more) for axes, more in pairs]
+        energy.lower(local, slacks)
+        return [axes.wanted - axes.count(energy.shard.chosen) for axes in local]
+
+
 def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.random.Generator, jobs: int) -> Mask:
     """The subset's rows, less the pinned ones. `wanted` is the reference's frequency vectors, as rows of the subset."""
     if goal.keeps_latent:
@@ -37,42 +80,24 @@ def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.ra
     scale = cloud.usual_distance()
     histograms = [*column_axes(pool, metric, wanted.columns, tuning.COLUMN_WEIGHT * scale), key_axes(pool, scale)]
     if goal.is_joint:
+        histograms.append(latent_axes(pool, wanted.latent, goal.latent_stress * tuning.LATENT_WEIGHT))
         hardness = disagreement(pool, cloud, metric, random, jobs) if metric.has_label else None
         rows = Rows(cloud, scale, metric.tails(pool.coordinates), hardness)
         shards = lay_out(pool, cloud, metric.farness(pool.coordinates), random)
-        energies = list(in_threads(partial(_solve_alone, rows, histograms), shards, jobs, len(shards)))
-        latent_weight = goal.latent_stress * tuning.LATENT_WEIGHT * scale / len(pool.latent)
-        histograms.append(unordered_axes(pool.latent, wanted.latent, latent_weight))
+        _match(shards, rows, Tour(histograms, pool.pinned, jobs))
     else:
         shards = lay_out(pool, Cloud.blank(len(pool)), np.ones(len(pool)), random)
-        energies = [ShardEnergy.blank(shard.with_few_offers(random)) for shard in shards]
-    _mend_in_turn(energies, histograms, pool.pinned, jobs)
+        Tour(histograms, pool.pinned, jobs).mend([ShardEnergy.blank(shard.with_few_offers(random)) for shard in shards])
     chosen = np.zeros(len(pool), bool)
     chosen[np.concatenate([shard.chosen for shard in shards])] = True
     return chosen
 
 
-def _solve_alone(rows: Rows, histograms: list[Axes], shard: Shard) -> ShardEnergy:
-    """Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990)."""
-    energy = ShardEnergy.of(shard, rows)
-    local = [axes.wanting(axes.count(shard.places, shard.mass), tuning.FIRST) for axes in histograms if tuning.FIRST]
-    energy.lower(local, np.linspace(tuning.SLACK, 0, tuning.SWEEPS))
-    return energy
-
-
-def _mend_in_turn(energies: list[ShardEnergy], histograms: list[Axes], pinned: Mask, jobs: int) -> None:
-    """Each shard makes up what it can of the counts that the whole subset lacks. Many shards go in waves."""
-    chosen = np.concatenate([np.flatnonzero(pinned), *(energy.shard.chosen for energy in energies)])
-    lacking = [axes.wanted - axes.count(chosen) for axes in histograms]
-    for wave in np.array_split(np.arange(len(energies)), min(len(energies), tuning.WAVES)):
-        mend = partial(_mend, histograms, [counts / len(wave) for counts in lacking])
-        left = in_threads(mend, [energies[number] for number in wave], min(jobs, len(wave)))
-        lacking = [sum(counts) for counts in zip(*left, strict=True)]
-
-
-def _mend(histograms: list[Axes], lacking: list[Floats], energy: ShardEnergy) -> list[Floats]:
-    """Gives what still lacks."""
-    shard = energy.shard
-    local = [axes.wanting(axes.count(shard.chosen) + more) for axes, more in zip(histograms, lacking, strict=True)]
-    energy.lower(local, np.zeros(tuning.MENDING))
-    return [axes.wanted - axes.count(shard.chosen) for axes in local]
+def _match(shards: list[Shard], rows: Rows, tour: Tour) -> None:
+    """Other threads survey the shards that are to come, while this one swaps."""
+    energies = in_threads(partial(ShardEnergy.of, rows=rows), shards, tour.jobs, spare=1)
+    # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
+    slacks = np.linspace(tuning.SLACK, 0, tuning.SWEEPS)
+    visited = tour.visit(shards, energies, lambda shard: (shard.places, shard.mass), slacks)
+    if len({shard.stratum for shard in shards}) > 1:  # a stratum cannot make up for bins that it does not reach
+        tour.mend(visited)

@@ -1,6 +1,6 @@
 """The terms of one shard's energy, and the swaps that lower it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from coreset.search.survey import survey
 from coreset.search.swaps import Terms, descend
 from coreset.search.traits import isolation
 
+_LEAST_SPACING = 0.02  # as a share of the usual distance; among equal rows it would be 0
 _MOST_TAIL = 32  # the root of a shard's sum of squared tails; more would drown the other terms in rounding
 
 
@@ -41,7 +42,7 @@ class ShardEnergy:
     def of(cls, shard: Shard, rows: Rows) -> "ShardEnergy":
         cloud, count = rows.cloud.take(shard.places), len(shard.candidates)
         found = survey(cloud, shard.mass, count)
-        spacing = float(np.minimum(found.apart[:, 0], rows.scale).mean())
+        spacing = max(float(np.minimum(found.apart[:, 0], rows.scale).mean()), _LEAST_SPACING * rows.scale)
         traits = [trait_axis(isolation(found), shard.stands_for, tuning.ISOLATION_WEIGHT * spacing)]
         if rows.disagreement is not None:
             weight = tuning.DISAGREEMENT_WEIGHT * rows.scale
@@ -57,7 +58,7 @@ class ShardEnergy:
 
     def lower(self, histograms: list[Axes], slacks: Floats) -> None:
         """Swap the shard's chosen rows. The `histograms` are on the pool's rows, and want this shard's counts."""
-        local = [replace(axes, bins=axes.bins.take(self.shard.candidates, 1)) for axes in histograms]
+        local = [axes.within(self.shard.candidates, self.spacing) for axes in histograms]
         levels, caps, field = terms_of([*local, *self.traits])
         terms = Terms.of(self.cloud, levels, caps, self.tails)
         descend(terms, self.field + field, self.shard.slots, self.spacing * slacks)

@@ -18,6 +18,7 @@ class Shard:
     mass: Floats  # for each of those, with the pinned rows taken off; it adds up to the number of slots
     stands_for: Floats  # for each candidate, the slots that it stands for
     slots: Slots
+    stratum: int  # that of its first candidate
 
     @property
     def candidates(self) -> Ints:
@@ -75,7 +76,8 @@ def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generato
         if len(cells := cells[cells < len(quotas)]):
             slots = _first_slots(cells, quotas)
             mass = _adding_up(pool.mass[places] - pool.pinned[places], len(slots.chosen))
-            shards.append(Shard(places, mass, _adding_up(stands_for[places[: len(cells)]], len(slots.chosen)), slots))
+            candidates = _adding_up(stands_for[places[: len(cells)]], len(slots.chosen))
+            shards.append(Shard(places, mass, candidates, slots, int(pool.stratum[places[0]])))
     return shards
 
 

@@ -74,7 +74,7 @@ class Geometry:
         for apart in cross_distances(self.anchors, self.metric.common_cloud(part.points)):
             total += sum_by(which[done : done + apart.shape[1]], count) @ apart.T
             done += apart.shape[1]
-        weight = (4 * tuning.LATENT_WEIGHT / len(part.latent)) ** 0.5
+        weight = (tuning.LATENT_WEIGHT / len(part.latent)) ** 0.5
         return [
             total @ self.whitening,
             *(weight * counts_by(which, count, bins, self.bin_count) for bins in part.latent),
