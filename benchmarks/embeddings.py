@@ -1,6 +1,6 @@
 """Text, images and ready-made embeddings: how well the chosen rows train, and what choosing them costs.
 
-python -m benchmarks.embeddings --data FOLDER [text] [images] [memory] [scale]
+python -m benchmarks.embeddings --data FOLDER [text] [images] [memory] [scale] [--seeds 3]
 
 `text` needs sentence-transformers and `images` needs timm. Both need --data.
 """
@@ -25,7 +25,7 @@ from benchmarks.data import load, parser, print_table
 from benchmarks.timing import coreset_command, measure
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SEEDS = range(8)
+RANDOM_SEEDS = range(8)
 ENCODE = """import sys, numpy, pandas, sentence_transformers
 texts = list(pandas.read_csv(sys.argv[2]).text)
 numpy.save(sys.argv[3], sentence_transformers.SentenceTransformer(sys.argv[1]).encode(texts))"""
@@ -51,14 +51,16 @@ def accuracy(name, subsets, score):
 
 def stratified(labels, size):
     rows = np.arange(len(labels))
-    return [train_test_split(rows, train_size=size, stratify=labels, random_state=seed)[0] for seed in SEEDS]
+    return [train_test_split(rows, train_size=size, stratify=labels, random_state=seed)[0] for seed in RANDOM_SEEDS]
 
 
-def chosen(work, data, size, **options):
-    return [coreset.select(data, size, seed=seed, cache_dir=work / "cache", **options).indices for seed in SEEDS]
+def chosen(work, data, size, seeds, **options):
+    options |= {"purpose": "training", "cache_dir": work / "cache"}
+    return [coreset.select(data, size, seed=seed, **options).indices for seed in range(seeds)]
 
 
-def text(folder, work):
+def text(given, work):
+    folder = given.data
     paths = [folder / f"banking77_{part}.csv.gz" for part in ("train", "test")]
     train, test = map(pd.read_csv, paths)
     numbers = pd.DataFrame(np.random.default_rng(0).standard_normal((len(train), 16)).round(4))
@@ -81,16 +83,16 @@ def text(folder, work):
     subsets = {
         "770 stratified": stratified(train.category, 770),
         "1,540 stratified": stratified(train.category, 1540),
-        "770, no model": chosen(work, paths[0], 770, label="category"),
-        "770, --embed": chosen(work, paths[0], 770, label="category", embed=TEXT_MODEL),
+        "770, no model": chosen(work, paths[0], 770, given.seeds, label="category"),
+        "770, --embed": chosen(work, paths[0], 770, given.seeds, label="category", embed=TEXT_MODEL),
     }
     print_table([accuracy(name, own, score) for name, own in subsets.items()])
 
 
-def images(folder, work):
+def images(given, work):
     from torchvision.datasets import ImageFolder
 
-    train, test = (load(folder, name).to_numpy() for name in ("mnist", "mnist_test"))
+    train, test = (load(given.data, name).to_numpy() for name in ("mnist", "mnist_test"))
     train = train[np.argsort(train[:, -1], kind="stable")]  # the folder's order
     for row, (*pixels, digit) in enumerate(train):
         (work / "digits" / str(digit)).mkdir(parents=True, exist_ok=True)
@@ -107,8 +109,8 @@ def images(folder, work):
 
     subsets = {
         "1,000 stratified": stratified(train[:, -1], 1000),
-        "1,000, --embed pixels": chosen(work, work / "digits", 1000, embed="pixels"),
-        "1,000, default model": chosen(work, work / "digits", 1000),
+        "1,000, --embed pixels": chosen(work, work / "digits", 1000, given.seeds, embed="pixels"),
+        "1,000, default model": chosen(work, work / "digits", 1000, given.seeds),
     }
     print_table([accuracy(name, own, score) for name, own in subsets.items()])
 
@@ -147,12 +149,13 @@ def main():
     parts = {part.__name__: part for part in (text, images, memory, scale)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", help=", ".join(parts))
+    arguments.add_argument("--seeds", type=int, default=3, help="how many coresets for training are scored")
     given = arguments.parse_args()
     for name in given.parts or (parts if given.data else ["memory", "scale"]):
         if name not in parts or (name in ("text", "images") and not given.data):
             arguments.error(f"the parts are {', '.join(parts)}, and the first two need --data")
         with tempfile.TemporaryDirectory() as work:
-            parts[name](given.data, Path(work))
+            parts[name](given, Path(work))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ import coreset
 from benchmarks import data
 from benchmarks.quality import to_points
 from benchmarks.rivals import stratified_rows
-from coreset.evaluation.exam import Exam, metric_for, quick_models, rows_worth
+from coreset.evaluation.exam import Exam, metric_for, quick_boosting, quick_models, rows_worth
 
 _NUMERIC_TARGETS = ("bike_hourly", "california_housing")
 
 
 class Labelled:
-    def __init__(self, folder, name, most=40_000, held_out=4_000):
+    def __init__(self, folder, name, most=40_000, held_out=4_000, boosting=False):
         table, self.label = data.load(folder, name, rows=10_000 + held_out), data.LABELS[name]
         table = table.sample(min(len(table), most + held_out), random_state=0).reset_index(drop=True)
         self.has_classes = name not in _NUMERIC_TARGETS
@@ -21,7 +21,8 @@ class Labelled:
         points, count = _features(table.drop(columns=self.label)), len(table) - min(held_out, len(table) // 4)
         self.table, self.points, self.truth = table[:count], points[:count], truth[:count]
         test, metric = np.arange(count, len(table)), metric_for(truth, self.has_classes)
-        self.exam = Exam(quick_models(self.has_classes), points.__getitem__, truth, test, metric)
+        models = (quick_boosting(truth, self.has_classes) if boosting else {}) | quick_models(self.has_classes)
+        self.exam = Exam(models, points.__getitem__, truth, test, metric)
         self._curve = {}
 
     def score(self, rows):
@@ -34,17 +35,24 @@ class Labelled:
         return stratified_rows(self.truth if self.has_classes else np.zeros(len(self.truth)), size, seed)
 
     def random_scores(self, size):
-        """Small subsets vary more and cost less, so more are drawn."""
+        return self.random_marks(size).mean(1)
+
+    def random_marks(self, size):
+        """(subsets, models). Small subsets vary more and cost less, so more are drawn."""
         size = min(size, len(self.table))
         if size not in self._curve:
             repeats = 1 if size == len(self.table) else int(np.clip(12_000 // size, 3, 16))
-            self._curve[size] = np.array([self.score(self.random(size, seed)) for seed in range(repeats)])
+            self._curve[size] = np.array([self.exam.sit(self.random(size, seed))[0] for seed in range(repeats)])
         return self._curve[size]
 
-    def worth(self, score, size):
-        """How many stratified random rows reach this score, as a multiple of `size`."""
+    def worth(self, subsets):
+        """For each model, how many stratified random rows score as these subsets do, as a multiple of their size."""
+        size = len(subsets[0])
+        scores = np.mean([self.exam.sit(rows)[0] for rows in subsets], 0)
         sizes = sorted({min(int(size * factor), len(self.table)) for factor in (0.5, 1, 2, 4, 8)})
-        return rows_worth(score, np.array(sizes), np.array([self.random_scores(own).mean() for own in sizes])) / size
+        curves = np.array([self.random_marks(count).mean(0) for count in sizes]).T
+        found = zip(self.exam.models, scores, curves, strict=True)
+        return {model: rows_worth(score, np.array(sizes), curve) / size for model, score, curve in found}
 
     def points_with_label(self):
         """For rivals, the label joins the points as it does for us: at 0.7 of their total standard deviation."""

@@ -1,15 +1,19 @@
 """How many random rows a coreset is worth for training, beside other ways to choose, and whether it flatters scores.
 
-    python -m benchmarks.training --data FOLDER [--parts worth ranking bias split] [--sizes 200 1000 5000]
+    python -m benchmarks.training --data FOLDER [--parts worth ranking bias split] [--sizes 1000] [--seeds 3]
 
-worth    each subset's mean score (linear model, extra trees, 3-NN), read off the curve of stratified random rows
+worth    each model's score (boosting, linear, extra trees, 3-NN), read off the curve of stratified random rows
 ranking  the rank correlation of a small grid's scores, trained on the subset, with those trained on every row
 bias     a model trained on other rows: its score on a coreset less its score on the parent, in points
 split    a model's score on `split`'s test part less its score on a random one, in points
 """
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
-from scipy.stats import spearmanr
+import pandas as pd
+from scipy.stats import gmean, spearmanr
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -20,53 +24,63 @@ from benchmarks.quality import column_gap
 from coreset.evaluation.exam import Exam, quick_models
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
-_SEEDS = 6
+_PURPOSES = ("training", "likeness")
+_MODELS = ("boosting", "linear", "extra trees", "3-NN")
 
 
-def worth(folder, sizes, rivalled):
-    for size in sizes:
-        rows = []
-        for name in data.names_in(folder, data.LABELS):
-            labelled = Labelled(folder, name, most=20_000)
-            if size <= 0.7 * len(labelled.table):
-                rows.append({f"{size:,} rows": name, **_worth_of(labelled, size, _RIVALS if rivalled else {})})
-        medians = {key: float(np.median([row[key] for row in rows])) if "x" in key else "" for key in list(rows[0])[1:]}
-        data.print_table([*rows, {f"{size:,} rows": "median", **medians}])
+@cache
+def _labelled(folder, name):
+    return Labelled(folder, name, most=20_000, boosting=True)
 
 
-def _worth_of(labelled, size, ways):
-    ours, theirs = (
-        [labelled.score(labelled.coreset(size, seed)) for seed in range(_SEEDS)],
-        labelled.random_scores(size),
-    )
-    noise = np.sqrt(np.var(ours, ddof=1) / len(ours) + np.var(theirs, ddof=1) / len(theirs))
-    points = labelled.points_with_label()
-    others = {f"{name} x": labelled.worth(labelled.score(choose(points, size)), size) for name, choose in ways.items()}
-    gain = f"{np.mean(ours) - theirs.mean():+.3f} ± {noise:.3f}"
-    return {"random": float(theirs.mean()), "gain": gain, "coreset x": labelled.worth(np.mean(ours), size), **others}
+@cache
+def _coresets(labelled, size, purpose, seeds):
+    return [labelled.coreset(size, seed, purpose=purpose) for seed in range(seeds)]
 
 
-def ranking(folder, size=1_000):
-    rows = []
-    for name in data.names_in(folder, data.LABELS):
-        labelled = Labelled(folder, name, most=10_000, held_out=2_000)
-        trees = ExtraTreesClassifier if labelled.has_classes else ExtraTreesRegressor
-        grid = {
-            (leaf, share): trees(15, min_samples_leaf=leaf, max_features=share, random_state=0)
-            for leaf in (1, 4, 16)
-            for share in (0.05, 0.15, 0.4)
-        }
-        exam = Exam(grid, labelled.exam.inputs, labelled.exam.truth, labelled.exam.test, labelled.exam.metric)
-        full = exam.sit(np.arange(len(labelled.table)))[0]
-        ways = {"coreset": labelled.coreset, "random": labelled.random}
-        found = {
-            way: [spearmanr(exam.sit(choose(size, seed))[0], full)[0] for seed in range(_SEEDS)]
-            for way, choose in ways.items()
-        }
-        rows.append({"rank correlation": name, **{way: float(np.mean(own)) for way, own in found.items()}})
-    data.print_table(
-        [*rows, {"rank correlation": "mean", **{way: float(np.mean([row[way] for row in rows])) for way in ways}}]
-    )
+def worth(given):
+    for size in given.sizes:
+        found = {name: _labelled(given.data, name) for name in data.names_in(given.data, given.sets)}
+        rows = {name: _worths(labelled, size, given) for name, labelled in found.items() if size < len(labelled.table)}
+        _print_with_mean(f"worth of {size:,} rows", rows, gmean)
+
+
+def _worths(labelled, size, given):
+    """Each model's for training, then the geometric mean over the models for each way to choose."""
+    ways = {purpose: _coresets(labelled, size, purpose, given.seeds) for purpose in _PURPOSES}
+    if given.rivals:
+        ways |= {name: [choose(labelled.points_with_label(), size)] for name, choose in _RIVALS.items()}
+    found = {way: labelled.worth(subsets) for way, subsets in ways.items()}
+    by_model = {model: found["training"].get(model, np.nan) for model in _MODELS}
+    return by_model | {way: float(gmean(list(worths.values()))) for way, worths in found.items()}
+
+
+def ranking(given, size=1_000):
+    names = data.names_in(given.data, given.sets)
+    rows = {name: _correlations(_labelled(given.data, name), size, given.seeds) for name in names}
+    _print_with_mean("rank correlation", rows, np.mean)
+
+
+def _correlations(labelled, size, seeds):
+    trees = ExtraTreesClassifier if labelled.has_classes else ExtraTreesRegressor
+    grid = {
+        (leaf, share): trees(15, min_samples_leaf=leaf, max_features=share, random_state=0)
+        for leaf in (1, 4, 16)
+        for share in (0.05, 0.15, 0.4)
+    }
+    exam = replace(labelled.exam, models=grid)
+    full = exam.sit(np.arange(len(labelled.table)))[0]
+    ways = {purpose: _coresets(labelled, size, purpose, seeds) for purpose in _PURPOSES}
+    ways["random"] = [labelled.random(size, seed) for seed in range(seeds)]
+    return {
+        way: float(np.mean([spearmanr(exam.sit(rows)[0], full)[0] for rows in subsets]))
+        for way, subsets in ways.items()
+    }
+
+
+def _print_with_mean(title, rows, mean):
+    means = {key: float(mean(column.dropna())) for key, column in pd.DataFrame(rows.values()).items()}
+    data.print_table([{title: name, **row} for name, row in (rows | {"mean": means}).items()])
 
 
 def bias(folder, seeds=20):
@@ -128,8 +142,10 @@ if __name__ == "__main__":
     parser = data.parser(__doc__)
     parts = {"worth": worth, "ranking": ranking, "bias": bias, "split": split}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[200, 1_000, 5_000])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1_000])
+    parser.add_argument("--sets", nargs="+", choices=data.LABELS, default=list(data.LABELS), help="of worth, ranking")
+    parser.add_argument("--seeds", type=int, default=3, help="of worth and ranking")
     parser.add_argument("--no-rivals", dest="rivals", action="store_false", help="they take most of the time")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments.data, *[arguments.sizes, arguments.rivals] * (part == "worth"))
+        parts[part](arguments if part in ("worth", "ranking") else arguments.data)

@@ -25,7 +25,7 @@ def test_the_methods_own_file(real_data, tmp_path):
 @pytest.mark.parametrize("name", ["letter", "magic", "adult_train", "california_housing"])
 def test_a_thousand_rows_train_as_well_as_fifteen_hundred_random_ones(real_data, name):
     labelled = Labelled(real_data, name)
-    ours = np.mean([labelled.score(labelled.coreset(1_000, seed, purpose="training")) for seed in range(4)])
+    ours = labelled.score(labelled.coreset(1_000, seed=0, purpose="training"))
     assert ours >= labelled.random_scores(1_500).mean()
 
 

@@ -12,7 +12,7 @@ from coreset.tables.reading import Reading
 
 @with_options(Evaluating, Columns, Model, Reading, Resources, without=("preset", "scheduler"), some={Search: ["seed"]})
 def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: Report = None, **options: Any) -> None:
-    """Train quick models on coresets, on random rows and on everything, and say what a coreset is worth."""
+    """Train quick models on coresets of both purposes, on random rows and on everything, and compare them."""
     from coreset.evaluation.summary import show_evaluation
     from coreset.report.progress import showing_progress
 

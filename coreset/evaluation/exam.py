@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import metrics
+from sklearn import ensemble, metrics
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 from coreset.search.shares import Floats, Ints
 
 ACCURACY, BALANCED_ACCURACY, AVERAGE_PRECISION, R2 = "accuracy", "balanced accuracy", "average precision", "R²"
 _SKEWED = 0.4  # the rarest class has less than this part of an equal share
+_ROUNDS, _MOST_TREES, _MOST_BOOSTED_CLASSES = 60, 360, 30
 
 
 def metric_for(truth: NDArray[Any], has_classes: bool) -> str:
@@ -32,10 +33,21 @@ def metric_for(truth: NDArray[Any], has_classes: bool) -> str:
 
 def quick_models(has_classes: bool) -> dict[str, Any]:
     if has_classes:
-        linear, trees, neighbours = LogisticRegression(max_iter=200), ExtraTreesClassifier, KNeighborsClassifier
-    else:
-        linear, trees, neighbours = Ridge(), ExtraTreesRegressor, KNeighborsRegressor
-    return {"linear": linear, "extra trees": trees(50, max_features="sqrt", random_state=0), "3-NN": neighbours(3)}
+        trees = ensemble.ExtraTreesClassifier(50, random_state=0)
+        return {"linear": LogisticRegression(max_iter=200), "extra trees": trees, "3-NN": KNeighborsClassifier(3)}
+    trees = ensemble.ExtraTreesRegressor(50, max_features="sqrt", random_state=0)
+    return {"linear": Ridge(), "extra trees": trees, "3-NN": KNeighborsRegressor(3)}
+
+
+def quick_boosting(truth: NDArray[Any], has_classes: bool) -> dict[str, Any]:
+    """Each round grows a tree for every class, so many classes get fewer and bolder rounds, and too many get none."""
+    class_count = len(np.unique(truth)) if has_classes else 0
+    if class_count > _MOST_BOOSTED_CLASSES:
+        return {}
+    rounds = min(_ROUNDS, _MOST_TREES // max(1, class_count))
+    kind = ensemble.HistGradientBoostingClassifier if has_classes else ensemble.HistGradientBoostingRegressor
+    settings = {"min_samples_leaf": 10, "l2_regularization": 1, "early_stopping": False, "random_state": 0}
+    return {"boosting": kind(max_iter=rounds, learning_rate=min(0.3, 6 / rounds), **settings)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,10 @@ class Exam:
 
     def sit(self, train: Ints) -> tuple[Floats, float]:
         """Each model's score on the test rows, and the seconds that training them all took."""
+        with threadpool_limits(1, "openmp"):  # each thread has a limit of its own, and ours fill the cores
+            return self._train_and_score(train)
+
+    def _train_and_score(self, train: Ints) -> tuple[Floats, float]:
         rows, truth, tested = self.inputs(train), self.truth[train], self.inputs(self.test)
         is_hopeless = self.metric != R2 and len(np.unique(truth)) < 2
         start = perf_counter()

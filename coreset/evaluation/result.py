@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtrit
 
-from coreset.evaluation.exam import rows_worth
+from coreset.dataset.parent import Parent
+from coreset.evaluation.exam import Exam, rows_worth
+from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
 from coreset.report.reportable import Reportable
 from coreset.search.shares import Floats
-from coreset.tables.table import Table
 
 if TYPE_CHECKING:
     from coreset.report.page import Page
-
-BETTER, SAME, WORSE = "better", "no clear gain", "worse"
 
 
 @dataclass(frozen=True)
@@ -37,56 +36,55 @@ class Runs:
         """The standard deviation from one subset to the next."""
         return float(self.scores.mean(1).std(ddof=1)) if len(self.scores) > 1 else 0.0
 
+    def beside(self, other: "Runs") -> str:
+        """Student's t-test of the two kinds of subset, at 5% on each side."""
+        repeats = len(self.scores)
+        noise = stdtrit(2 * repeats - 2, 0.95) * np.hypot(self.spread, other.spread) / repeats**0.5
+        if abs(self.score - other.score) > noise:
+            return BETTER if self.score > other.score else WORSE
+        return SAME
+
 
 class Evaluation(Reportable):
-    """`coresets` and `randoms` hold the runs by size. The largest of `randoms` is every training row."""
+    """The runs by size: `coresets` for likeness, `trainings` for training, and `randoms`, which end with every row."""
 
     def __init__(
         self,
-        table: Table,
-        label: str,
-        metric: str,
-        models: list[str],
-        held_out: int,
+        parent: Parent,
+        exam: Exam,
         coresets: dict[int, Runs],
+        trainings: dict[int, Runs],
         randoms: dict[int, Runs],
     ):
-        self._table, self._inputs, self._held_out = table, table.paths, held_out
-        self.label, self.metric, self.models, self.coresets, self.randoms = label, metric, models, coresets, randoms
+        self._table, self._inputs, self._held_out = parent.table, parent.table.paths, len(exam.test)
+        self.label, self.metric, self.models = str(parent.label), exam.metric, list(exam.models)
+        self.coresets, self.trainings, self.randoms = coresets, trainings, randoms
 
     def __repr__(self) -> str:
         return f"Evaluation({self.verdict})"
 
     @property
     def worth(self) -> dict[int, float]:
-        """For each size, how many random rows score as well as the coreset."""
-        sizes, scores = np.array(list(self.randoms)), np.array([runs.score for runs in self.randoms.values()])
-        return {size: rows_worth(runs.score, sizes, scores) for size, runs in self.coresets.items()}
+        """For each size, how many random rows score as well as the coreset for likeness."""
+        return {size: self._worth_of(runs) for size, runs in self.coresets.items()}
+
+    @property
+    def training_worth(self) -> dict[int, float]:
+        """The same for the coreset for training."""
+        return {size: self._worth_of(runs) for size, runs in self.trainings.items()}
 
     @property
     def verdict(self) -> str:
-        found = {
-            kind: [f"{size:,}" for size in self.coresets if self._outcome(size) == kind]
-            for kind in (BETTER, SAME, WORSE)
+        kinds = {"likeness": self.coresets, "training": self.trainings}
+        outcomes = {
+            purpose: {size: runs.beside(self.randoms[size]) for size, runs in kind.items()}
+            for purpose, kind in kinds.items()
+            if kind
         }
-        worse = f" At {', '.join(found[WORSE])} rows it is worse." if found[WORSE] else ""
-        if not found[BETTER]:
-            return f"On this data a coreset does not help: it trains no better than random rows, beyond noise.{worse}"
-        same = f" At {', '.join(found[SAME])} rows the gain is within noise." if found[SAME] else ""
-        return f"A coreset trains better than random rows at {', '.join(found[BETTER])} rows.{same}{worse}"
+        return verdict_of(outcomes)
 
     def to_dict(self) -> dict[str, Any]:
-        everything, worth = max(self.randoms), self.worth
-        sizes = [
-            {
-                "size": size,
-                "coreset": self._facts(runs),
-                "random": self._facts(self.randoms[size]),
-                "worth": round(worth[size]),
-                "outcome": self._outcome(size),
-            }
-            for size, runs in self.coresets.items()
-        ]
+        everything = max(self.randoms)
         used, notes = everything + self._held_out, list(self._table.notes)
         if used < self._table.row_count:
             notes.append(f"{used:,} rows were used: those with a label, in a uniform sample if there were many.")
@@ -97,23 +95,35 @@ class Evaluation(Reportable):
             "label": self.label,
             "metric": self.metric,
             "models": self.models,
-            "sizes": sizes,
+            "sizes": [self._size_facts(size) for size in self.coresets],
             "everything": {"size": everything, **self._facts(self.randoms[everything])},
             "random_curve": [{"size": size, **self._facts(runs)} for size, runs in self.randoms.items()],
             "verdict": self.verdict,
             "notes": notes,
         }
 
+    def _size_facts(self, size: int) -> dict[str, Any]:
+        """The `worth` and `outcome` at the top are those of the coreset for likeness."""
+        likeness = self._coreset_facts(self.coresets[size], size)
+        return {
+            "size": size,
+            "coreset": likeness,
+            "training": self._coreset_facts(self.trainings[size], size) if self.trainings else None,
+            "random": self._facts(self.randoms[size]),
+            "worth": likeness["worth"],
+            "outcome": likeness["outcome"],
+        }
+
+    def _coreset_facts(self, runs: Runs, size: int) -> dict[str, Any]:
+        return {**self._facts(runs), "worth": round(self._worth_of(runs)), "outcome": runs.beside(self.randoms[size])}
+
     def _facts(self, runs: Runs) -> dict[str, Any]:
         per_model = dict(zip(self.models, runs.scores.mean(0).tolist(), strict=True))
         return {"score": runs.score, "spread": runs.spread, "seconds": runs.seconds, "per_model": per_model}
 
-    def _outcome(self, size: int) -> str:
-        """Student's t-test of the two kinds of subset, at 5% on each side."""
-        ours, theirs = self.coresets[size], self.randoms[size]
-        repeats, gain = len(ours.scores), ours.score - theirs.score
-        noise = stdtrit(2 * repeats - 2, 0.95) * np.hypot(ours.spread, theirs.spread) / repeats**0.5
-        return BETTER if gain > noise else WORSE if gain < -noise else SAME
+    def _worth_of(self, runs: Runs) -> float:
+        curve = np.array([random.score for random in self.randoms.values()])
+        return rows_worth(runs.score, np.array(list(self.randoms)), curve)
 
     def _pages(self) -> "list[Page]":
         from coreset.evaluation.page import evaluation_page

@@ -2,15 +2,20 @@
 
 from typing import Any
 
+from coreset.evaluation.verdict import SAME
 from coreset.report.terminal import grid, lines, show
 
-HEADER = ("rows", "coreset", "random", "worth", "training")
+Rows = list[tuple[str, ...]]  # the first is the header
+
+_KEYS = {"likeness": "coreset", "training": "training"}  # each purpose's, in the facts of a size
 
 
 def show_evaluation(facts: dict[str, Any]) -> None:
+    scores, worths = score_rows(facts), worth_rows(facts)
     sections = [
         ("Method", lines([method_of(facts)])),
-        ("Scores", grid([HEADER, *score_rows(facts)], right=range(len(HEADER)))),
+        ("Scores", grid(scores, right=range(len(scores[0])))),
+        ("Worth", grid(worths, right=range(len(worths[0])))),
         ("Verdict", lines([facts["verdict"]])),
         ("Note", lines(facts["notes"])),
         ("Wrote", lines([facts["report"]] if facts.get("report") else [])),
@@ -21,28 +26,40 @@ def show_evaluation(facts: dict[str, Any]) -> None:
 def method_of(facts: dict[str, Any]) -> str:
     models, held_out = ", ".join(facts["models"]), facts["held_out"]
     return (
-        f"The mean {facts['metric']} of {models}, on {held_out:,} rows held out at random. "
-        "Worth is how many random rows score as well as the coreset."
+        f"The mean {facts['metric']} of {models}, on {held_out:,} rows held out at random, ± its standard deviation "
+        "between subsets. Worth is how many random rows score as well as a coreset."
     )
 
 
-def score_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
-    everything = facts["everything"]
+def purposes_in(facts: dict[str, Any]) -> dict[str, str]:
+    """Those that were tried, each with its key."""
+    return {purpose: key for purpose, key in _KEYS.items() if facts["sizes"][0][key]}
+
+
+def score_rows(facts: dict[str, Any]) -> Rows:
+    kinds, everything = purposes_in(facts) | {"random": "random"}, facts["everything"]
+    rows = [(f"{tried['size']:,}", *(_score(tried[key]) for key in kinds.values())) for tried in facts["sizes"]]
+    blanks = [""] * (len(kinds) - 1)
+    return [("rows", *kinds), *rows, (f"all {everything['size']:,}", *blanks, f"{everything['score']:.3f}")]
+
+
+def worth_rows(facts: dict[str, Any]) -> Rows:
+    purposes, everything = purposes_in(facts), facts["everything"]
     rows = [
-        (
-            f"{own['size']:,}",
-            _score(own["coreset"]),
-            _score(own["random"]),
-            "no clear gain" if own["outcome"] == "no clear gain" else f"{own['worth']:,}",
-            f"{own['coreset']['seconds']:.2f} s",
-        )
-        for own in facts["sizes"]
+        (f"{tried['size']:,}", *(_worth(tried[key]) for key in purposes.values()), _seconds(tried["coreset"]))
+        for tried in facts["sizes"]
     ]
-    return [
-        *rows,
-        (f"all {everything['size']:,}", "", f"{everything['score']:.3f}", "", f"{everything['seconds']:.2f} s"),
-    ]
+    blanks = [""] * len(purposes)
+    return [("rows", *purposes, "time to train"), *rows, (f"all {everything['size']:,}", *blanks, _seconds(everything))]
 
 
 def _score(runs: dict[str, Any]) -> str:
     return f"{runs['score']:.3f} ± {runs['spread']:.3f}"
+
+
+def _worth(runs: dict[str, Any]) -> str:
+    return SAME if runs["outcome"] == SAME else f"{runs['worth']:,}"
+
+
+def _seconds(runs: dict[str, Any]) -> str:
+    return f"{runs['seconds']:.2f} s"

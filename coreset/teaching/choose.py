@@ -35,7 +35,7 @@ class Teaching:
 def choose(
     task: Task, demand: Demand, typical: Typical, *, student: Student | None = None, seed: int = 0, jobs: int = 1
 ) -> Teaching:
-    """Rows that may not be chosen still train the teacher. `student` takes the place of the usual ones."""
+    """`student` takes the place of the usual ones."""
     if student:
         student.check_kind(task)
     random = np.random.default_rng(seed)

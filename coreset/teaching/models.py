@@ -16,7 +16,7 @@ from coreset.teaching.task import Matrix, Rows, Task
 
 @dataclass(frozen=True)
 class Learner:
-    """A scikit-learn estimator, of which only clones are trained. `inputs` gives it the rows at some positions."""
+    """A scikit-learn estimator, of which only clones are trained. `inputs` gives it the rows at sorted positions."""
 
     estimator: Any
     inputs: Callable[[Rows], Any]
@@ -25,7 +25,7 @@ class Learner:
 
     def predict(self, task: Task, known: Rows, asked: Rows, seed: int) -> Matrix:
         """Train on the known rows and predict the asked ones."""
-        known = np.random.default_rng(seed).permutation(known)[: self.most_rows]
+        known = np.sort(np.random.default_rng(seed).permutation(known)[: self.most_rows])
         answers = task.answers[known]
         if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
             return task.as_predictions(np.resize(answers, len(asked)))

@@ -9,10 +9,9 @@ from coreset.teaching.task import Mask, Matrix, Rows
 
 @dataclass(frozen=True)
 class Demand:
-    """The size and the quotas count the kept rows. The caller has checked that the allowed rows can meet them."""
+    """The size and the quotas count the kept rows. The caller has checked that the rows can meet them."""
 
     size: int
-    is_allowed: Mask | None = None
     kept: Rows | None = None
     strata: Rows | None = None  # each row's, numbered from 0
     quotas: Rows | None = None  # exactly how many rows each stratum gets; they add up to the size
@@ -24,7 +23,6 @@ class Places:
     def __init__(self, demand: Demand, row_count: int) -> None:
         self.strata = np.zeros(row_count, np.int64) if demand.strata is None else demand.strata
         self.quotas = np.array([demand.size]) if demand.quotas is None else demand.quotas
-        self.is_allowed = np.ones(row_count, bool) if demand.is_allowed is None else demand.is_allowed
         self.is_chosen = np.zeros(row_count, bool)
         if demand.kept is not None:
             self.is_chosen[demand.kept] = True
@@ -40,7 +38,7 @@ class Places:
 
     @property
     def is_free(self) -> Mask:
-        return self.is_allowed & ~self.is_chosen & (self.room > 0)[self.strata]
+        return ~self.is_chosen & (self.room > 0)[self.strata]
 
     def offer(self, rows: Rows) -> None:
         """Take these distinct rows in order, each if its stratum still has room."""

@@ -10,7 +10,7 @@ Matrix = NDArray[np.float32]
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-_MOST_CLASSES = 200  # a prediction has a column for each
+MOST_CLASSES = 200  # a prediction has a column for each
 _FEWEST_IN_CLASS = 5
 
 
@@ -32,7 +32,7 @@ class Task:
         if not has_classes:
             return cls._of_numbers(points, labels)
         classes, counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
-        cutoff = np.sort(counts)[-_MOST_CLASSES - 1] if len(counts) > _MOST_CLASSES else 0
+        cutoff = np.sort(counts)[-MOST_CLASSES - 1] if len(counts) > MOST_CLASSES else 0
         is_rare = (counts[classes] <= cutoff) | (counts[classes] < _FEWEST_IN_CLASS)
         answers = np.unique(np.where(is_rare, -1, classes), return_inverse=True)[1]
         return cls(points, labels, True, answers, is_rare, outputs=int(answers.max()) + 1)

@@ -112,4 +112,5 @@ def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(r
         return model.score(words.transform(test.text), test.category)
 
     drawn = train.groupby("category").sample(frac=0.077, random_state=0)
-    assert score(coreset.select(train, 770, label="category", encoder="pca").rows) > score(drawn) + 0.03
+    chosen = coreset.select(train, 770, label="category", purpose="training", encoder="pca").rows
+    assert score(chosen) > score(drawn) + 0.03

@@ -80,20 +80,18 @@ def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_quotas_and_kept_and_forbidden_rows_hold_exactly(seed):
+def test_quotas_and_kept_rows_hold_exactly(seed):
     random = np.random.default_rng(seed)
     points = cloud(200, seed=seed)
     labels = points[:, 0] + random.normal(size=200)
     strata = random.integers(3 + 10 * seed, size=200)
-    is_allowed = random.random(200) < 0.7
-    possible = random.choice(np.flatnonzero(is_allowed), 30 * (seed + 1), replace=False)
-    kept = np.concatenate([possible[:5], np.flatnonzero(~is_allowed)[:2]])
-    quotas = np.bincount(strata[np.union1d(possible, kept)], minlength=strata.max() + 1)
-    demand = Demand(int(quotas.sum()), is_allowed, kept, strata, quotas)
+    possible = random.choice(200, 30 * (seed + 1), replace=False)
+    kept = possible[:7]
+    quotas = np.bincount(strata[possible], minlength=strata.max() + 1)
+    demand = Demand(int(quotas.sum()), kept, strata, quotas)
     rows = quickly(points, labels if seed % 2 else (labels > 0).astype(int), demand, seed=seed).rows
     assert np.array_equal(np.bincount(strata[rows], minlength=len(quotas)), quotas)
     assert np.isin(kept, rows).all()
-    assert is_allowed[np.setdiff1d(rows, kept)].all()
 
 
 @pytest.mark.parametrize(
