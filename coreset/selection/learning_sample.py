@@ -18,7 +18,7 @@ _MOST_VALUES = 25_000_000
 _ROWS_A_PLACE = 4  # however large the subset or a stratum's quota, there is a choice
 _ROWS_A_CLASS = 20
 _COPIES_OF_PREDICTIONS = 7
-_BYTES_A_VALUE, _BYTES_A_ROW, _BYTES_FOR_MODELS = 12, 400, 200_000_000
+_BYTES_A_VALUE, _BYTES_A_ROW, _BYTES_FOR_MODELS = 12, 400, 100_000_000
 
 
 def learning_sample(choice: Choice) -> Pool:

@@ -15,7 +15,23 @@ from coreset import CoresetError
 from coreset.evaluation.exam import rows_worth
 from tests.helpers import mixed_table
 
-QUICK = {"encoder": "pca", "cache": False}
+QUICK = {"encoder": "pca", "cache": False, "training": False}
+
+
+@pytest.fixture(autouse=True)
+def few_rounds(monkeypatch):
+    monkeypatch.setattr("coreset.teaching.choose._ROUNDS", 4)
+
+
+def test_rows_for_training_are_found_to_beat_both_others_where_labels_are_noisy():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(4_000, 2))
+    labels = (points[:, 0] > 0) != (random.random(4_000) < 0.15)
+    result = coreset.evaluate(points, labels, [100], estimator=KNeighborsClassifier(1), repeats=2, **QUICK | {"training": True})
+    assert result.trainings[100].score == pytest.approx(0.85, abs=0.04)  # the best that any model can do
+    assert result.trainings[100].score > result.coresets[100].score + 0.04
+    assert result.training_worth[100] == pytest.approx(3_000)  # 1-NN learns the noise of any random rows
+    assert "--for training trains better" in result.verdict
 
 
 def test_a_coreset_is_found_to_help_where_coverage_matters():
@@ -76,7 +92,9 @@ def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
     facts = json.loads(cli(*arguments, "--json", "--report", "page.html")[1])
     assert [own["size"] for own in facts["sizes"]] == [50, 60]
     assert facts["verdict"] in (tmp_path / "page.html").read_text()
-    assert f"{facts['sizes'][0]['coreset']['score']:.3f}" in cli(*arguments)[1]
+    assert "boosting" in facts["models"]
+    assert f"{facts['sizes'][0]['training']['score']:.3f} ± " in (tmp_path / "page.html").read_text()
+    assert f"{facts['sizes'][0]['coreset']['score']:.3f}" in cli(*arguments, "--no-training")[1]
 
 
 def test_the_callers_warning_filters_are_left_as_they_were():
