@@ -44,7 +44,9 @@ def choose(
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         verdict = judge(task, random, jobs)
         _start(task, places, verdict, _core(task, places, verdict, typical))
-        is_eligible = places.eligible(verdict.is_confirmed & ~task.is_rare, verdict.doubt)
+        is_eligible = places.eligible(
+            verdict.is_confirmed & ~task.is_rare, verdict.is_doubtful | task.is_rare, verdict.doubt
+        )
         _teach(Course(task, verdict.predictions, is_eligible, places, random), [student] if student else students(task))
     doubtful = np.flatnonzero(verdict.is_doubtful & ~places.is_chosen)
     return Teaching(places.rows, doubtful[np.argsort(-verdict.doubt[doubtful], kind="stable")])
@@ -52,7 +54,7 @@ def choose(
 
 def _core(task: Task, places: Places, verdict: Verdict, typical: Typical) -> Rows:
     """No model learns the rare classes, so typical rows take their whole share of the subset."""
-    is_eligible = places.eligible(verdict.is_confirmed, verdict.doubt)
+    is_eligible = places.eligible(verdict.is_confirmed, verdict.is_doubtful, verdict.doubt)
     room = int(places.room.sum())
     rare = ceil(room * (task.is_rare & places.is_free).sum() / max(1, places.is_free.sum()))
     common = min(room - rare, max(round((room - rare) * _CORE_SHARE), _SMALLEST_CORE))

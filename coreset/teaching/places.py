@@ -6,6 +6,8 @@ import numpy as np
 
 from coreset.teaching.task import Mask, Matrix, Rows
 
+_ROWS_A_PLACE = 3
+
 
 @dataclass(frozen=True)
 class Demand:
@@ -51,11 +53,17 @@ class Places:
         place = np.arange(len(rows)) - np.searchsorted(strata, strata)
         return rows[place < counts[strata]]
 
-    def eligible(self, is_confirmed: Mask, doubt: Matrix) -> Mask:
-        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others."""
-        by_trust = np.lexsort((doubt, ~is_confirmed))
+    def eligible(self, is_confirmed: Mask, is_suspect: Mask, doubt: Matrix) -> Mask:
+        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others.
+
+        A subset of nearly all the confirmed rows would hold no hard ones, so each place is left a choice of several.
+        Suspect rows come in only to fill the places.
+        """
+        by_trust = np.lexsort((doubt, is_suspect, ~is_confirmed))
+        by_trust = by_trust[self.is_free[by_trust]]
         is_eligible = is_confirmed.copy()
-        is_eligible[self.first_of_each(by_trust[self.is_free[by_trust]], self.room)] = True
+        is_eligible[self.first_of_each(by_trust[~is_suspect[by_trust]], _ROWS_A_PLACE * self.room)] = True
+        is_eligible[self.first_of_each(by_trust, self.room)] = True
         return is_eligible & self.is_free
 
     def part_of_room(self, parts: int, random: np.random.Generator) -> Rows:
