@@ -9,6 +9,7 @@ import coreset
 from coreset.cli.common import check_files, tell
 from coreset.cli.flags import AsJson, Force, Report, with_options
 from coreset.comparison.options import Judging
+from coreset.copies.options import Copies
 from coreset.errors import CoresetError
 from coreset.options import Columns, Model, Resources, Scoring
 from coreset.tables.reading import Reading
@@ -16,7 +17,7 @@ from coreset.tables.reading import Reading
 DRIFT, TOO_FEW_ROWS = 1, 3
 
 
-@with_options(Judging, Columns, Model, Scoring, Reading, Resources, without=("features",))
+@with_options(Judging, Columns, Copies, Model, Scoring, Reading, Resources, without=("features",))
 def compare(
     p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
     q: Annotated[list[str], typer.Argument(help="The data sets to hold against P, one for each argument.")],

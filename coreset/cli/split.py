@@ -1,5 +1,6 @@
 """`coreset split`"""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 import coreset
 from coreset.cli.common import open_data, tell
 from coreset.cli.flags import AsJson, Data, Force, Link, with_options
+from coreset.copies.options import Copies
 from coreset.options import Columns, Constraints, Model, Resources, Search
 from coreset.splitting.options import Splitting
 from coreset.tables.reading import Reading
@@ -16,9 +18,10 @@ from coreset.tables.reading import Reading
 @with_options(
     Splitting,
     Columns,
+    Copies,
     Reading,
     Resources,
-    some={Search: ["seed"], Constraints: ["group", "stratify"], Model: ["device"]},
+    some={Search: ["seed"], Constraints: ["group", "stratify", "unique"], Model: ["device"]},
 )
 def split(
     data: Data,
@@ -33,13 +36,14 @@ def split(
     """Part a data set into train and test, or into folds, with the same columns and classes in each."""
     from coreset.report.progress import showing_progress
     from coreset.splitting.result import check_parts
-    from coreset.splitting.split import part_sizes
+    from coreset.splitting.split import part_names
     from coreset.splitting.summary import show_split
 
     with showing_progress():
         table = open_data(data, options)
-        sizes = part_sizes(table, Splitting(options["test"], options["validation"], options["folds"]))
-        check_parts(table, list(sizes), output, force)
+        wishes = Splitting(**{item.name: options[item.name] for item in fields(Splitting)})
+        check_parts(table, part_names(table, wishes), output, force)
         result = coreset.split(table, **options)
+        facts = result.to_dict()
         paths = result.write(output, force=force, link=link)
-    tell({**result.to_dict(), "output": {name: str(path) for name, path in paths.items()}}, as_json, show_split)
+    tell({**facts, "output": {name: str(path) for name, path in paths.items()}}, as_json, show_split)

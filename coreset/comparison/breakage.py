@@ -21,7 +21,7 @@ from coreset.features.numbers import Numbers
 from coreset.model.profile import Sketch
 from coreset.report.histograms import level_name, moved, new_levels, percent, spelt_value
 
-_FOLD = 10  # a share that changes by this factor counts from a gap that is as many times below the tolerance
+FOLD = 10  # a share that changes by this factor counts from a gap that is as many times below the tolerance
 _NEAR = 0.05  # a common value that moved by less than this share of itself is no new one
 _MOST_CODES = 32
 
@@ -50,8 +50,8 @@ class Suspect:
         return self.fuller.value - self.emptier.value
 
     def matters(self, tolerance: float) -> bool:
-        is_manifold = self.fuller.value >= _FOLD * self.emptier.value
-        return self.size > 0 and self.size >= (tolerance / _FOLD if is_manifold else tolerance)
+        is_manifold = self.fuller.value >= FOLD * self.emptier.value
+        return self.size > 0 and self.size >= (tolerance / FOLD if is_manifold else tolerance)
 
     @property
     def p_value(self) -> float:
@@ -71,7 +71,7 @@ def _share(counts: Floats, bins: int | slice) -> Share:
 
 
 def _most_lost(ours: Floats, theirs: Floats, bins: slice) -> int:
-    return int(bins.start + np.argmax((shares(ours) - _FOLD * shares(theirs))[bins]))
+    return int(bins.start + np.argmax((shares(ours) - FOLD * shares(theirs))[bins]))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class NumberCheck:
         with np.errstate(over="ignore"):
             first, last = np.searchsorted(self.axis.edges, [distinct - reach, distinct + reach])
         near = below[last + 1] - below[first]
-        worst = np.argmax(counts / len(self.values) - _FOLD * near / self.ours.sum())
+        worst = np.argmax(counts / len(self.values) - FOLD * near / self.ours.sum())
         found = Share(counts[worst], len(self.values))
         change = f"{percent(found.value)} of rows hold {spelt_value(distinct[worst], self.column)}, which is rare in P"
         yield Suspect(change, found, Share(near[worst], self.ours.sum()), len(distinct))
@@ -161,7 +161,7 @@ class WordCheck:
     def _most_grown(self, words: list[str]) -> Suspect:
         counts, rows = self._parent_counts(words)
         theirs = np.array([self.words[word] for word in words])
-        worst = int(np.argmax(theirs / self.words.total() - _FOLD * counts / rows))
+        worst = int(np.argmax(theirs / self.words.total() - FOLD * counts / rows))
         what = self._name_of(words[worst])
         return _grown(what, Share(counts[worst], rows[worst]), Share(theirs[worst], self.words.total()), len(words))
 

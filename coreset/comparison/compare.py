@@ -1,22 +1,26 @@
 """`compare`: how far data sets differ, whether it matters, and where."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
 from coreset.comparison.evidence import weigh
-from coreset.comparison.findings import judge_columns
+from coreset.comparison.findings import ColumnFinding, judge_columns
 from coreset.comparison.fit import is_model, load_or_fit
 from coreset.comparison.fitted import FittedModel
 from coreset.comparison.learnt import judge_learnt_axes
 from coreset.comparison.options import Judging
 from coreset.comparison.other import Other, read_other
 from coreset.comparison.result import Comparison, Comparisons
+from coreset.comparison.rows import RowFindings, read_rows
 from coreset.comparison.rules import Rules, rules_for
 from coreset.comparison.sides import Sides
 from coreset.comparison.verdict import reach_verdict
+from coreset.copies.finder import Finder
+from coreset.copies.options import Copies
 from coreset.dataset.parent import open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
@@ -25,7 +29,7 @@ from coreset.runtime.device import means_of
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
-OPTIONS = (Columns, Model, Scoring, Judging, Reading, Resources)
+OPTIONS = (Columns, Model, Scoring, Judging, Copies, Reading, Resources)
 
 
 @overload
@@ -39,26 +43,39 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
     of two frequency vectors. `features`, and a `label` that is no column, take a list with an array for each data set.
     """
-    columns, model, scoring, judging, reading, resources = sort_options(options, *OPTIONS)
+    columns, model, scoring, judging, copies, reading, resources = sort_options(options, *OPTIONS)
     others = [q, *more]
     parent_columns, other_columns = _columns_for_each(columns, p, others)
     with running(resources):
         tables = _open_in_turn(others, other_columns, reading)
-        parent = load_or_fit(p, parent_columns, model, reading, resources)
+        parent, opened = load_or_fit(p, parent_columns, model, reading, resources)
         rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
-        counted = (read_other(parent, table, means_of(model, resources), resources) for table in tables)
-        found = [hold_against(parent, other, rules, scoring) for other in counted]
+        means, found = means_of(model, resources), []
+        finder = Finder(opened, copies, means, resources) if opened else None
+        for table in tables:
+            other = read_other(parent, table, means, resources)
+            read = partial(read_rows, finder, table, other) if finder else None
+            found.append(hold_against(parent, other, rules, scoring, read))
     return Comparisons(found) if more else found[0]
 
 
-def hold_against(parent: FittedModel, other: Other, rules: Rules, scoring: Scoring) -> Comparison:
+def hold_against(
+    parent: FittedModel,
+    other: Other,
+    rules: Rules,
+    scoring: Scoring,
+    read: Callable[[list[ColumnFinding]], RowFindings] | None = None,
+) -> Comparison:
+    """`read` looks at the rows of both, where P's are at hand."""
     evidence = weigh(parent.reference, other.survey, other.unread)
     sides = Sides(parent, other, evidence, rules)
     columns = judge_columns(sides)
     learnt = judge_learnt_axes(sides, columns)
     wanted = [column for column in columns if column.name not in rules.ignored]
+    rows = read(wanted) if read else RowFindings()
+    wanted = [rows.explain(column) for column in wanted]
     verdict = reach_verdict(sides, wanted, learnt)
-    return Comparison(sides, wanted, learnt, verdict, scoring)
+    return Comparison(sides, wanted, learnt, verdict, scoring, rows)
 
 
 def _columns_for_each(columns: Columns, p: Any, others: Sequence[Any]) -> tuple[Columns, list[Columns]]:

@@ -56,9 +56,9 @@ def _broken_columns(sides: Sides) -> list[ColumnFinding]:
 
 
 def _joined(by_gap: ColumnFinding, broken: ColumnFinding) -> ColumnFinding:
-    """A large gap tells more than the breakage that comes with it."""
+    """A large gap tells more than the breakage that comes with it, except of a text, whose axes have no names."""
     if by_gap.status == LARGE:
-        return by_gap
+        return replace(by_gap, change=broken.change) if by_gap.kind == "text" else by_gap
     p_value = min(finding.p_value for finding in (by_gap, broken) if finding.p_value is not None)
     return replace(broken, gap=max(by_gap.gap, broken.gap), p_value=p_value)
 

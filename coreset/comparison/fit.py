@@ -6,7 +6,7 @@ from typing import Any
 
 from coreset.comparison.fitted import FittedModel
 from coreset.comparison.surveying import take_profile
-from coreset.dataset.parent import Fitted, load_or_learn, open_parent
+from coreset.dataset.parent import Fitted, Parent, load_or_learn, open_parent
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
@@ -14,7 +14,7 @@ from coreset.features.space import Strays
 from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
 from coreset.options import Columns, Model, Resources, flag_of, sort_options
-from coreset.report.columns import stray_notes, tag_notes
+from coreset.report.columns import cut_notes, stray_notes, tag_notes
 from coreset.runtime.device import means_of
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
@@ -30,27 +30,31 @@ def fit(data: Any, **options: Any) -> FittedModel:
     if is_model(data):
         raise CoresetError(f"{data} is a model already. Name the data to fit.")
     with running(resources):
-        return _fit_data(data, columns, model, reading, resources)
+        return _fit_data(open_parent(data, reading, columns), columns, model, resources)
 
 
 def is_model(data: Any) -> bool:
     return isinstance(data, FittedModel) or (isinstance(data, str | Path) and is_model_file(Path(data)))
 
 
-def load_or_fit(data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources) -> FittedModel:
+def load_or_fit(
+    data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources
+) -> tuple[FittedModel, Parent | None]:
+    """With the rows, unless the data is a model."""
     if is_model(data):
-        return _open_model(data, columns, model)
-    return _fit_data(data, columns, model, reading, resources)
-
-
-def _fit_data(data: Any, columns: Columns, model: Model, reading: Reading, resources: Resources) -> FittedModel:
+        return _open_model(data, columns, model), None
     parent = open_parent(data, reading, columns)
+    return _fit_data(parent, columns, model, resources), parent
+
+
+def _fit_data(parent: Parent, columns: Columns, model: Model, resources: Resources) -> FittedModel:
     table = parent.table
     fitted = load_or_learn(parent, model, resources)
     reference, strays = _with_profile(fitted, table, model, resources)
     # `select` may or may not have left its own counts, and a saved file must not depend on that.
     reference = replace(reference, counts=None, options=reference.options | {"given": _shaping(columns, model)})
     notes = [*table.notes, *stray_notes(strays), *tag_notes(reference.space.columns)]
+    notes += cut_notes(reference, table.row_count)
     return FittedModel(reference, table.name, table.paths, fitted.cached, notes)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from coreset.comparison.breakage import NumberCheck, Suspect, WordCheck
 from coreset.comparison.fitted import FittedModel
 from coreset.comparison.periods import continuing_columns
-from coreset.comparison.sketching import sketched_names, sketches_from_counts, words_in
+from coreset.comparison.sketching import sketched_names, sketches_from_counts, terms_in, words_in
 from coreset.comparison.surveying import surveyor_of
+from coreset.comparison.wording import WordingCheck
 from coreset.dataset.parts import Encoding
 from coreset.errors import CoresetError
 from coreset.features.alignment import SAMPLED_ROWS, Alignment, align_sample, match_names
@@ -20,7 +21,7 @@ from coreset.features.sample import Sample
 from coreset.features.space import Space
 from coreset.model.profile import Profile, Survey
 from coreset.options import Resources
-from coreset.report.columns import stray_notes
+from coreset.report.columns import cut_note, stray_notes, text_embedders
 from coreset.runtime.device import Means
 from coreset.tables.table import Table
 
@@ -54,14 +55,17 @@ def read_other(parent: FittedModel, table: Table, means: Means, resources: Resou
     continuing = continuing_columns(space, profile.survey, survey)
     readable = {name: source for name, source in sources.items() if name not in aligned.retyped}
     checks = list(_checks(space, profile, survey, sample, readable))
+    suspects: dict[str, list[Suspect]] = {}
+    for check in checks:
+        suspects.setdefault(check.column.name, []).extend(check.suspects(check.column.name in continuing))
     return Other(
         name=table.name,
         inputs=table.paths,
-        notes=[*table.notes, *stray_notes(strays)],
+        notes=[*table.notes, *stray_notes(strays), *_cut_notes(aligned, sample, means)],
         aligned=aligned,
         survey=survey,
         continuing=continuing,
-        suspects={check.column.name: list(check.suspects(check.column.name in continuing)) for check in checks},
+        suspects=suspects,
         words={check.column.name: _unnamed_words(check) for check in checks if isinstance(check, WordCheck)},
     )
 
@@ -77,6 +81,13 @@ def _align(parent: FittedModel, sample: Sample) -> Alignment:
     return aligned
 
 
+def _cut_notes(aligned: Alignment, sample: Sample, means: Means) -> Iterator[str]:
+    for name, embedder in text_embedders(aligned.space).items():
+        source = aligned.sources.get(name)
+        if source and (share := embedder.cut_share(sample.cells[source], sample.table, means)):
+            yield cut_note(source, share, sample.table.row_count, len(sample.rows))
+
+
 def _judged_space(aligned: Alignment, profile: Profile, sample: Sample) -> Space:
     """With the profile's edges. A model without sketches knows no parts of dates, so the other's rows show them."""
     space = aligned.space.with_edges(profile.edges)
@@ -90,12 +101,15 @@ def _judged_space(aligned: Alignment, profile: Profile, sample: Sample) -> Space
 
 def _checks(
     space: Space, profile: Profile, survey: Survey, sample: Sample, sources: dict[str, str]
-) -> Iterator[NumberCheck | WordCheck]:
+) -> Iterator[NumberCheck | WordCheck | WordingCheck]:
+    texts = text_embedders(space)
     places = {axis.name: place for place, axis in enumerate(space.axes[: space.category_axes.stop])}
     for sketch in profile.sketches or sketches_from_counts(space, profile.survey):
         if sketch.name not in sources:
             continue
         column, source = space.by_name[sketch.name], sources[sketch.name]
+        if sketch.terms is not None:
+            yield WordingCheck(column, sketch, terms_in(sample, source, texts[sketch.name]))
         if sketch.name not in places:
             yield WordCheck(column, sketch, words_in(sample, source, column))
             continue

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from coreset.comparison.sides import ALIKE, CONTINUES, LOST, RETYPED, Sides
-from coreset.comparison.summary import OVERVIEW_HEADER, data_line, notes_of, overview_rows, overview_title, scale_of
+from coreset.comparison.summary import (
+    OVERVIEW_HEADER,
+    copy_lines,
+    data_line,
+    example_of,
+    notes_of,
+    overview_rows,
+    overview_title,
+    scale_of,
+)
 from coreset.divergence.measures import shares
 from coreset.features.kinds import Column
 from coreset.report.charts import latent_overlays, overlay
-from coreset.report.histograms import Pair
+from coreset.report.histograms import Pair, percent
 from coreset.report.page import Chart, Grid, Page, Section
 
 _NAMES = ("P", "Q")
@@ -28,7 +37,8 @@ def overview_page(facts: dict[str, Any]) -> Page:
 def comparison_page(facts: dict[str, Any], sides: Sides) -> Page:
     data = ". ".join(f"{side.upper()} is {data_line(facts[side])}" for side in "pq") + "."
     sections = [
-        Section("Data", [data, *notes_of(facts)]),
+        Section("Data", [data, *copy_lines(facts), *notes_of(facts)]),
+        _phrase_section(facts["phrases"]),
         Section("The columns that differ most", charts=_column_charts(facts["columns"], sides)),
         _latent_section(facts),
         _rows_section(facts["learnt"][len(facts["per_axis"]) :], sides),
@@ -42,6 +52,14 @@ def _tone(facts: dict[str, Any]) -> str:
     if not facts["passed"]:
         return "bad"
     return "fair" if facts.get("detectable") else "good"
+
+
+def _phrase_section(phrases: Sequence[dict[str, Any]]) -> Section:
+    rows = [
+        (phrase["column"], phrase["phrase"], percent(phrase["p_share"]), percent(phrase["q_share"]), example_of(phrase))
+        for phrase in phrases
+    ]
+    return Section("Phrases that grew and shrank", grid=Grid(("Column", "Phrase", "P", "Q", "Example"), rows, (2, 3)))
 
 
 def _column_charts(columns: Sequence[dict[str, Any]], sides: Sides) -> list[Chart]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from coreset.comparison.findings import ColumnFinding
 from coreset.comparison.learnt import AxisFinding
+from coreset.comparison.rows import RowFindings
 from coreset.comparison.sides import Sides
 from coreset.comparison.summary import overview_of
 from coreset.comparison.verdict import DRIFT, PASS, Verdict
@@ -25,7 +26,13 @@ class Comparison(Reportable):
     """How far one data set, Q, lies from another, P."""
 
     def __init__(
-        self, sides: Sides, columns: list[ColumnFinding], learnt: list[AxisFinding], verdict: Verdict, scoring: Scoring
+        self,
+        sides: Sides,
+        columns: list[ColumnFinding],
+        learnt: list[AxisFinding],
+        verdict: Verdict,
+        scoring: Scoring,
+        rows: RowFindings,
     ):
         self.verdict: str = verdict.text
         self.outcome: str = verdict.outcome
@@ -42,6 +49,10 @@ class Comparison(Reportable):
         """Worst first."""
         self.learnt = learnt
         """The latent axes, the reconstruction error, the clusters, and a wide table's summaries."""
+        self.phrases = rows.phrases
+        """Those that grew, then those that shrank, in each text column that differs. A model file can name none."""
+        self.copies = rows.copies
+        """How many of Q's `rows` have a copy in P, and `by` what they are known. None if they were not counted."""
 
         reference = sides.parent.reference
         ours = reference.profiled.survey.counts[reference.latent_axes, : reference.bin_count]
@@ -53,7 +64,7 @@ class Comparison(Reportable):
         self.per_axis: Floats = self._scorer.per_axis(theirs)
         self.divergence = float(self._scorer(theirs))
 
-        self._sides = sides
+        self._sides, self._notes = sides, rows.notes
         self._inputs = [*sides.parent.inputs, *sides.other.inputs]
 
     def __repr__(self) -> str:
@@ -95,11 +106,13 @@ class Comparison(Reportable):
             "random": self.random,
             "learnt": [dict(axis) for axis in self.learnt],
             "columns": [dict(column) for column in self.columns],
+            "phrases": [dict(phrase) for phrase in self.phrases],
+            "copies": self.copies,
             "not_judged": self.not_judged,
             "extra_columns": other.aligned.extra,
             "not_compared": self._not_compared(),
             "cached": parent.cached,
-            "notes": [*(f"P: {note}" for note in parent.notes), *(f"Q: {note}" for note in other.notes)],
+            "notes": [*(f"P: {note}" for note in parent.notes), *(f"Q: {note}" for note in other.notes), *self._notes],
         }
 
     def _not_compared(self) -> list[dict[str, str]]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from zlib import crc32
 
 import numpy as np
@@ -10,20 +11,28 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.comparison.periods import range_of_periods
+from coreset.copies.neighbours import link_families
+from coreset.copies.options import NEAR
+from coreset.copies.sketches import sketch_texts
 from coreset.divergence.measures import Floats
 from coreset.features.categories import Categories
 from coreset.features.keys import MISSING, fold
 from coreset.features.kinds import RICH_KINDS, Column
 from coreset.features.numbers import Numbers
-from coreset.features.sample import Sample
+from coreset.features.sample import Sample, spread_rows
 from coreset.features.serials import ID_NAME
 from coreset.features.space import Space
-from coreset.features.vectors import present_cells
+from coreset.features.terms import count_novelty, count_terms, terms_of
+from coreset.features.vectors import Embedder, present_cells
 from coreset.model.profile import Sketch, Survey
+from coreset.report.columns import text_embedders
+from coreset.tables.bridge import from_numpy
 from coreset.tables.table import Table
 
 _LEAST_BUCKETS = 251
 _FILLED = "filled"
+_MOST_TEXTS = 8_192
+_FLOOD = 0.05  # so large a share of copies of one text is a trend after all
 
 
 def sketched_names(space: Space) -> list[str]:
@@ -34,8 +43,24 @@ def sketched_names(space: Space) -> list[str]:
 def take_sketches(space: Space, table: Table) -> list[Sketch]:
     sample = Sample(table, sketched_names(space))
     axes = {axis.name: axis for axis in space.axes[: space.category_axes.stop]}
-    columns = [space.by_name[name] for name in sketched_names(space)]
-    return [Sketch(column.name, len(sample.rows), _counts(sample, column, axes.get(column.name))) for column in columns]
+    texts, sketches = text_embedders(space), []
+    for name in sketched_names(space):
+        sketch = Sketch(name, len(sample.rows), _counts(sample, space.by_name[name], axes.get(name)))
+        sketches.append(_with_terms(sketch, terms_in(sample, name, texts[name])) if name in texts else sketch)
+    return sketches
+
+
+def _with_terms(sketch: Sketch, texts: list[set[str]]) -> Sketch:
+    buckets = count_terms(texts)
+    return replace(sketch, terms=buckets, novelty=count_novelty(texts, buckets, own=True))
+
+
+def terms_in(sample: Sample, source: str, embedder: Embedder) -> list[set[str]]:
+    """A family of copies counts once, or its own words would pass for a trend."""
+    texts = embedder.counted(sample.take(spread_rows(len(sample.rows), _MOST_TEXTS))[source])
+    firsts = link_families(sketch_texts(texts), NEAR, 1)[0]
+    is_counted = (firsts == np.arange(len(texts))) | (np.bincount(firsts)[firsts] >= _FLOOD * len(texts))
+    return terms_of(texts.filter(from_numpy(is_counted)))
 
 
 def sketches_from_counts(space: Space, survey: Survey) -> list[Sketch]:

@@ -1,13 +1,18 @@
 """A comparison's summary, and a fitted model's, for the terminal."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 from coreset.comparison.sides import DRIFTING
 from coreset.comparison.verdict import DRIFT, PASS, TOO_FEW_ROWS
+from coreset.copies.content import ROWS
+from coreset.report.histograms import level_name, moved
 from coreset.report.terminal import bar, column_lines, grid, lines, listing, plain, show
 
 _WORST, _MOST_AXES, _LONGEST_NAME = 5, 8, 26
+_PHRASES, _EXAMPLE_WIDTH = 3, 68
 _OUTCOMES = {DRIFT: "drifted", TOO_FEW_ROWS: "had too few rows to tell", PASS: "passed"}
 _RANDOM = {"separate": "random new rows", "subset": "random rows of P"}
 OVERVIEW_HEADER = ("Q", "Rows", "Outcome", "Divergence", "Where")
@@ -28,6 +33,8 @@ def _show_one(facts: dict[str, Any]) -> None:
         ("Divergence", grid(_scale_rows(facts), right=[1])),
         ("Axes", grid(_axis_rows(facts), right=[1])),
         ("Columns", grid(_column_rows(facts))),
+        ("Phrases", lines(_phrase_lines(facts["phrases"]))),
+        ("Copies", lines(copy_lines(facts))),
         ("Note", lines(notes_of(facts))),
     ]
     show(facts["verdict"], sections)
@@ -36,7 +43,8 @@ def _show_one(facts: dict[str, Any]) -> None:
 def _show_several(facts: dict[str, Any]) -> None:
     each = facts["comparisons"]
     notes = dict.fromkeys(_with_name(note, one["q"]["name"]) for one in each for note in one["notes"])
-    sections = [("Data", lines([f"P: {data_line(each[0]['p'])}"])), ("Note", lines(notes))]
+    copies = [f"{one['q']['name']}: {line}" for one in each for line in copy_lines(one) if one["copies"]["rows"]]
+    sections = [("Data", lines([f"P: {data_line(each[0]['p'])}"])), ("Copies", lines(copies)), ("Note", lines(notes))]
     show(overview_title(facts), sections, below=grid([OVERVIEW_HEADER, *overview_rows(facts)], right=[1, 3]))
 
 
@@ -105,6 +113,30 @@ def notes_of(facts: dict[str, Any]) -> list[str]:
         "Not compared": [f"{column['name']} ({column['reason']})" for column in facts["not_compared"]],
     }
     return [*(f"{text}: {listing(names)}." for text, names in named.items() if names), *facts["notes"]]
+
+
+def copy_lines(facts: dict[str, Any]) -> list[str]:
+    if not (copies := facts["copies"]):
+        return []
+    twin = "an equal row" if copies["by"] == ROWS else "an exact or near copy"
+    return [f"{copies['rows']:,} of Q's {facts['q']['rows']:,} rows have {twin} in P."]
+
+
+def example_of(phrase: dict[str, Any]) -> str:
+    example = phrase["examples"][0]
+    return f"{'Q' if _grew(phrase) else 'P'} row {example['row']}: {example['text']}"
+
+
+def _grew(phrase: dict[str, Any]) -> bool:
+    return bool(phrase["q_share"] > phrase["p_share"])
+
+
+def _phrase_lines(phrases: list[dict[str, Any]]) -> Iterator[str]:
+    grown, shrunk = [*filter(_grew, phrases)], [*filterfalse(_grew, phrases)]
+    for phrase in grown[:_PHRASES] + shrunk[:_PHRASES]:
+        change = moved(level_name(phrase["phrase"]), phrase["p_share"], phrase["q_share"])
+        yield f"{plain(phrase['column'], 18)}: {change}"
+        yield plain(f"  {example_of(phrase)}", _EXAMPLE_WIDTH)
 
 
 def _scale_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from coreset.copies.options import NEAR
 from coreset.features.kinds import Column, Wishes, describe_columns
 from coreset.features.sample import Sample, spread_rows
 from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
@@ -14,7 +15,6 @@ from coreset.runtime.device import Means
 from coreset.tables.bridge import Cells, from_numpy, to_floats
 from coreset.tables.table import Table
 
-NEAR = 0.8
 IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
 
 _LEAST_WORDS, _ENOUGH_WORDS = 4, 10

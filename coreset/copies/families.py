@@ -27,11 +27,6 @@ class Families:
     crowded: int  # different rows that were so alike that they had to be nearer than was asked
 
     @property
-    def are_leaks(self) -> bool:
-        """Equal rows of a plain table may be separate observations."""
-        return self.way != ROWS
-
-    @property
     def sizes(self) -> Rows:
         return np.bincount(self.numbers)
 
@@ -42,8 +37,12 @@ class Families:
 
 
 def find_families(table: Table, criteria: Criteria, resources: Resources) -> Families:
+    return families_in(find_content(table, criteria.wishes, criteria.roles), criteria, resources)
+
+
+def families_in(content: Content, criteria: Criteria, resources: Resources) -> Families:
     """A copy of a copy is in the family too, as long as that makes no crowd."""
-    content = find_content(table, criteria.wishes, criteria.roles)
+    table = content.sample.table
     if content.way == ROWS:
         firsts, crowded = _first_equal_rows(content, resources), 0
     else:

@@ -24,6 +24,10 @@ from coreset.runtime.memory import check_room
 from coreset.tables.table import Rows, Table
 
 
+class IncomparableError(CoresetError):
+    """Two tables have no columns by which their rows could be alike."""
+
+
 @dataclass(frozen=True)
 class Matches:
     rows: Rows  # sorted, and each once
@@ -128,8 +132,8 @@ class _Pair:
             raise self._mismatch("has no column like those")
         return [(self.ours.sample.table, Hasher(ours, True)), (self.theirs.sample.table, Hasher(theirs, True))]
 
-    def _mismatch(self, fault: str) -> CoresetError:
-        return CoresetError(
+    def _mismatch(self, fault: str) -> IncomparableError:
+        return IncomparableError(
             f"{self.theirs.sample.table.name} {fault} of {self.ours.sample.table.name}, so their rows cannot be "
             "compared. Name the columns that both have with --columns, or a column of text with --as COLUMN=text."
         )

@@ -3,20 +3,21 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from coreset.dataset.hashing import Hashed, Hasher, Hashes
-from coreset.dataset.marks import Marks, no_rows
+from coreset.dataset.edited import find_edited
+from coreset.dataset.hashing import Hashed, Hasher, Hashes, holds_images
+from coreset.dataset.marks import no_rows
 from coreset.dataset.passes import Passes
 from coreset.errors import CoresetError
 from coreset.features.alignment import match_names, respell
 from coreset.features.keys import case_matters, hash_cells
 from coreset.features.kinds import Column
 from coreset.features.sample import Sample
-from coreset.options import Constraints, Resources
+from coreset.options import Resources
 from coreset.runtime.progress import log
 from coreset.search.shares import Ints
 from coreset.tables.bridge import take_rows
@@ -24,29 +25,25 @@ from coreset.tables.formats.memory import is_a
 from coreset.tables.source import open_table
 from coreset.tables.table import Table, counted
 
-_KEEP, _EXCLUDE = "--keep-rows", "--exclude-rows"
 _TABLE_MARKS = ("columns", "column_names", "tocsr", "schema")  # what rows have, and row numbers do not
 
 
-def find_marks(table: Table, constraints: Constraints, resources: Resources) -> Marks:
-    pinned = excluded = no_rows()
-    for given in constraints.keep_rows:
-        pinned = np.union1d(pinned, _rows_of(given, table, _KEEP, no_rows(), resources))
-    for given in constraints.exclude_rows:
-        excluded = np.union1d(excluded, _rows_of(given, table, _EXCLUDE, np.union1d(pinned, excluded), resources))
-    if len(both := np.intersect1d(pinned, excluded)):
-        raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {counted(len(both), 'row')}, such as row {both[0]}.")
-    return Marks(pinned, excluded)
+class Found(NamedTuple):
+    rows: Ints  # the parent's, sorted
+    subset: Table | None  # None if row numbers were given
+    lacking: Ints  # the subset's rows that the parent lacks
 
 
-def _rows_of(given: Any, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
+def find_rows(
+    given: Any, table: Table, flag: str, taken: Ints, resources: Resources, allows_edits: bool = False
+) -> Found:
     """From row numbers, a mask, a file of row numbers, an earlier `Selection` or the rows themselves."""
     numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
     if numbers is None:
-        return _find_rows(open_table(given), table, flag, taken, resources)
+        return _find_subset(open_table(given), table, taken, resources, allows_edits)
     if len(wrong := numbers[(numbers < 0) | (numbers >= table.row_count)]):
         raise CoresetError(f"{flag} names row {wrong[0]}, and those of {table.name} are 0 to {table.row_count - 1}.")
-    return np.unique(numbers)
+    return Found(np.unique(numbers), None, no_rows())
 
 
 def _numbers_in_file(path: Path) -> Ints | None:
@@ -79,15 +76,27 @@ def _numbers_in(given: Any, table: Table) -> Ints | None:
     return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
 
 
-def _find_rows(subset: Table, table: Table, flag: str, taken: Ints, resources: Resources) -> Ints:
-    """Match on the shared columns. A row that the subset holds twice takes two of the parent's, untaken ones first."""
-    ours, theirs = _shared_columns(table, subset, flag)
+def _find_subset(subset: Table, table: Table, taken: Ints, resources: Resources, allows_edits: bool) -> Found:
+    ours, theirs = _shared_columns(table, subset)
+    if not ours.columns:
+        return Found(no_rows(), subset, np.arange(subset.row_count))
+    rows, lacking = _find_equal(table, ours, subset, theirs, taken, resources)
+    if allows_edits and len(lacking):
+        edited, places = find_edited(table, ours, subset.take(lacking, list(theirs.columns)), theirs, resources)
+        rows, lacking = np.union1d(rows, edited), np.delete(lacking, places)
+    return Found(rows, subset, lacking)
+
+
+def _find_equal(
+    table: Table, ours: Hasher, subset: Table, theirs: Hasher, taken: Ints, resources: Resources
+) -> tuple[Ints, Ints]:
+    """The rows found, and those lacking. A row that the subset holds twice takes two, untaken ones first."""
     quick = [column.spelling.kind != "text" for column in ours.columns.values()]
     passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
     hashed = passes.run("Finding rows", partial(_both_hashes, theirs))
     sieve, hashes = map(np.concatenate, zip(*hashed, strict=True))
-    _, firsts, counts = found = np.unique(hashes, return_index=True, return_counts=True)
-    task = partial(_matches, ours, found[0], counts + len(taken) + 1, np.unique(sieve))
+    sought, kinds, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    task = partial(_matches, ours, sought, counts + len(taken) + 1, np.unique(sieve))
     matches = Passes(table, list(ours.columns), ours.only(quick), resources).run("Finding rows", task)
     rows, which = map(np.concatenate, zip(*matches, strict=True))
     if len(ours.columns) < len(table.schema) and (
@@ -98,16 +107,12 @@ def _find_rows(subset: Table, table: Table, flag: str, taken: Ints, resources: R
         )
     order = np.lexsort((rows, np.isin(rows, taken), which))
     rows, which = _first_of_each(rows[order], which[order], counts)
-    if (lacking := counts - np.bincount(which, minlength=len(counts))).any():
-        first = firsts[lacking > 0].min()
-        cause = f"{table.name} lacks {counted(int(lacking.sum()), 'row')} of {subset.name}, such as row {first}"
-        if flag == _KEEP:
-            raise CoresetError(f"{cause}. Remove any column that was edited, or give {_KEEP} the row numbers.")
-        log.warning("%s, so %s passes over them.", cause, flag)
-    return np.sort(rows)
+    by_kind = np.argsort(kinds, kind="stable")
+    present = _first_of_each(by_kind, kinds[by_kind], np.bincount(which, minlength=len(counts)))[0]
+    return np.sort(rows), np.delete(np.arange(len(kinds)), present)
 
 
-def _shared_columns(table: Table, subset: Table, flag: str) -> tuple[Hasher, Hasher]:
+def _shared_columns(table: Table, subset: Table) -> tuple[Hasher, Hasher]:
     pairs = match_names(table.schema.names, subset.schema.names)
     sample, other = Sample(table, list(pairs)), Sample(subset, list(pairs.values()))
     ours, theirs = {}, {}
@@ -118,9 +123,8 @@ def _shared_columns(table: Table, subset: Table, flag: str) -> tuple[Hasher, Has
         respelt = respell(column, other, source) or column
         if not _was_filled_in(_is_missing(sample, name, column), _is_missing(other, source, respelt)):
             ours[name], theirs[source] = column, respelt
-    if not ours:
-        raise CoresetError(f"{subset.name} shares no column with {table.name}. {flag} takes a subset or row numbers.")
-    return Hasher(ours, roughly=True), Hasher(theirs, roughly=True)
+    are_folders = any(holds_images(table, name) and holds_images(subset, pairs[name]) for name in ours)
+    return Hasher(ours, True, table if are_folders else None), Hasher(theirs, True, subset if are_folders else None)
 
 
 def _as_key(sample: Sample, name: str) -> Column:

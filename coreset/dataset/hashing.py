@@ -1,6 +1,6 @@
 """A hash for each row, by which equal rows are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.features.embeddings import content_keys
 from coreset.features.keys import hash_cells, mix
 from coreset.features.kinds import Column
+from coreset.tables.table import IMAGE_PATHS, Table
 
 Hashes = NDArray[np.uint64]
 
@@ -24,12 +26,22 @@ class Hashed(NamedTuple):
 class Hasher:
     columns: dict[str, Column]  # under the table's own names
     roughly: bool = False  # for rows that may have been through a spreadsheet
+    images: Table | None = None  # a folder, whose images are then known by their bytes and not by their paths
 
     def only(self, is_kept: list[bool]) -> "Hasher":
-        return Hasher(dict(compress(self.columns.items(), is_kept)), self.roughly)
+        return replace(self, columns=dict(compress(self.columns.items(), is_kept)))
 
     def __call__(self, batch: pa.Table, start: int) -> Hashed:
         hashes = np.zeros(len(batch), np.uint64)
-        for name, column in self.columns.items():
-            hashes = mix(hashes + hash_cells(batch[name], column.spelling, column.cased, self.roughly) + np.uint64(1))
+        for name in self.columns:
+            hashes = mix(hashes + self.of_column(batch, name) + np.uint64(1))
         return Hashed(hashes, batch, start)
+
+    def of_column(self, batch: pa.Table, name: str) -> Hashes:
+        if self.images and holds_images(self.images, name):
+            return content_keys("image", batch[name].to_pylist(), self.images)
+        return hash_cells(batch[name], self.columns[name].spelling, self.columns[name].cased, self.roughly)
+
+
+def holds_images(table: Table, name: str) -> bool:
+    return IMAGE_PATHS in (table.schema.field(name).metadata or {})

@@ -25,6 +25,17 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Removal:
+    """Rows that stay out for one reason."""
+
+    reason: str  # "excluded", "copy" of an excluded row, or "like" a row of a benchmark
+    source: str  # the name of the table that gave the reason
+    rows: Ints
+    sources: Ints | None = None  # for each, the row of that table,
+    similarity: Floats | None = None  # and how alike the two are
+
+
+@dataclass(frozen=True)
 class Marks:
     """Row numbers are sorted."""
 
@@ -34,6 +45,7 @@ class Marks:
     originals: Ints | None = None  # with --unique, the one row that stands for each set of duplicates,
     copies: Floats | None = None  # and the weight of that whole set
     tilt: Callable[[Points], Floats] | None = None  # a factor for each row's weight, toward a target
+    removals: tuple[Removal, ...] = ()  # why the excluded rows are
 
     def across(self, starts: range) -> Iterator["Marks"]:
         """Those of each partition, numbered from its start."""

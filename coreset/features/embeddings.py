@@ -23,13 +23,23 @@ from coreset.tables.table import Table
 
 Keys = NDArray[np.uint64]
 
-_RECIPE = 2  # raise it when the same model would give other embeddings
+_RECIPE = 3  # raise it when the same model would give other embeddings
 _ROWS_A_FILE = 2_048  # an interrupted run loses at most these
 _embedding = Lock()  # one caller's batches fill the cores, and the next finds what it has left
 
 
 def embeddings_of(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> NDArray[np.float32]:
     """A row for each cell, of which there is at least one. Equal cells are embedded once."""
+    stored = _stored(model, cells, table, means)
+    return (stored[:, :-1] if model.kind == "text" else stored).astype(np.float32)
+
+
+def count_cut(model: Pretrained, texts: Sequence[str], table: Table, means: Means) -> int:
+    """How many are longer than the model reads. That is stored with the embeddings, so a cached run knows it too."""
+    return int(np.count_nonzero(_stored(model, texts, table, means)[:, -1]))
+
+
+def _stored(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> Vectors:
     keys, firsts, which = np.unique(content_keys(model.kind, cells, table), return_index=True, return_inverse=True)
     family = "embeddings-" + sha256(repr((_RECIPE, model.digest, means.device)).encode()).hexdigest()[:16]
     with _embedding:
@@ -42,7 +52,7 @@ def embeddings_of(model: Pretrained, cells: Sequence[Any], table: Table, means: 
                 _keep(stores, family, keys[missing[places]], vectors)
                 found.append((missing[places], vectors))
     order = np.argsort(np.concatenate([places for places, _ in found]))
-    return np.vstack([vectors for _, vectors in found])[order[which]].astype(np.float32)
+    return np.vstack([vectors for _, vectors in found])[order[which]]
 
 
 def content_keys(kind: str, cells: Sequence[Any], table: Table) -> Keys:

@@ -29,10 +29,11 @@ _THUMBNAIL = 16  # pixels a side
 _CPU_TOKENS, _GPU_TOKENS = 256, 4_096  # in a batch
 _TOKENS_AN_IMAGE = 64
 _MOST_TOKENS, _MOST_CHARACTERS_A_TOKEN = 8_192, 16
+_MOST_MARKS = 4  # tokens that a tokenizer adds to a text
 
 
 def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> Iterator[tuple[Places, Vectors]]:
-    """The embeddings a batch at a time, each with its cells' places."""
+    """The embeddings a batch at a time, each with its cells' places. A text's ends with 1 if it was cut, or else 0."""
     if model.name == PIXELS:
         batches = np.array_split(np.arange(len(cells)), len(cells) // 64 + 1)
         yield from in_threads(lambda run: (run, _thumbnails([cells[at] for at in run], table)), batches, means.jobs)
@@ -125,6 +126,19 @@ class _TextNetwork(_Network):
         self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
         self.longest = int(_MOST_CHARACTERS_A_TOKEN * min(self.model.max_seq_length or _MOST_TOKENS, _MOST_TOKENS))
         self.tokenising = Lock()  # a tokenizer changes its own settings on every call
+
+    def __call__(self, cells: list[Any], table: Table) -> Vectors:
+        return np.column_stack([super().__call__(cells, table), self._are_cut(cells)])
+
+    def _are_cut(self, texts: list[str]) -> NDArray[np.bool_]:
+        """A token takes at least a byte, so short texts need not be read again."""
+        window = self.model.max_seq_length or np.inf
+        are_cut = np.array([len(text) > self.longest for text in texts])
+        for place, text in enumerate(self.prompt + text for text in texts):
+            if not are_cut[place] and len(text.encode()) + _MOST_MARKS > window:
+                with self.tokenising:
+                    are_cut[place] = len(self.model.tokenizer(text, verbose=False)["input_ids"]) > window
+        return are_cut
 
     def lengths(self, cells: Sequence[Any]) -> NDArray[np.int64]:
         runs = (cells[start : start + 256] for start in range(0, len(cells), 256))

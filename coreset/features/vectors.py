@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
-from coreset.features.embeddings import content_keys, embeddings_of
+from coreset.features.embeddings import content_keys, count_cut, embeddings_of
 from coreset.features.images import is_image
 from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
@@ -38,6 +38,7 @@ class Embedder:
     linked: str = ""  # a hash of the image files that the parent's column names
     roles: Sequence[str] = ()  # those that are matched in a chat, if not all are
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
+    cut: float = 0.0  # the share of the sample's texts that are longer than the pretrained model reads
 
     def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
         """(rows, width) float32, dense or sparse."""
@@ -56,6 +57,11 @@ class Embedder:
             return cells
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
+
+    def cut_share(self, cells: Cells, table: Table, means: Means) -> float:
+        if self.kind != "text" or self.model is None or not (texts := present_cells("text", self.counted(cells))):
+            return 0.0
+        return count_cut(find_model(self.model, ["text"]), list(texts.values()), table, means) / len(cells)
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
@@ -85,7 +91,8 @@ def fit_embedder(
             raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
         linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
         width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
-        return replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
+        embedder = replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
+        return replace(embedder, cut=embedder.cut_share(sample.cells[name], sample.table, means))
     if kind == "text":
         return replace(embedder, rarity=fit_rarity(cells))
     if pa.types.is_map(field.type):

@@ -1,20 +1,26 @@
 """`inspect`: how a data set will be read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from coreset.dataset.parent import open_parent
+from coreset.copies.families import Families
+from coreset.copies.finder import Finder, family_facts
+from coreset.copies.options import Copies
+from coreset.dataset.parent import Parent, open_parent
+from coreset.dataset.passes import running
 from coreset.features.keys import MISSING
 from coreset.features.kinds import Column, describe_columns
+from coreset.features.models import PIXELS
 from coreset.features.sample import Sample
 from coreset.features.space import Strays, strays_in
-from coreset.options import Columns, sort_options
+from coreset.options import Columns, Resources, sort_options
 from coreset.report.columns import stray_notes, tag_notes
 from coreset.report.records import Record, frame_of
 from coreset.report.terminal import column_lines
+from coreset.runtime.device import Means
 from coreset.tables.reading import Reading
 from coreset.tables.table import counted
 
@@ -42,6 +48,7 @@ class Inspection:
     rows: int
     columns: list[ColumnFacts]
     notes: list[str]
+    copies: dict[str, Any] | None  # None if they were not counted
 
     def __repr__(self) -> str:
         facts = [f"{self.data}, {counted(self.rows, 'row')}", *column_lines(list(self.columns))]
@@ -63,8 +70,11 @@ class Inspection:
 
 
 def inspect(data: Any, **options: Any) -> Inspection:
-    """The format, the rows, what was passed over, and each column's kind. Missing shares are those of the sample."""
-    columns, reading = sort_options(options, Columns, Reading)
+    """The format, the rows, what was passed over, each column's kind, and the copies.
+
+    Missing shares are those of the sample.
+    """
+    columns, copies, reading = sort_options(options, Columns, Copies, Reading)
     parent = open_parent(data, reading, columns)
     table = parent.table
     sample, strays = Sample(table, table.schema.names), Strays()
@@ -73,7 +83,19 @@ def inspect(data: Any, **options: Any) -> Inspection:
         strays |= strays_in(sample.cells[column.name], column) if column.kind in ("number", "date") else {}
     facts = [_facts_of(sample, column) for column in described]
     notes = [*table.notes, *stray_notes(strays), *tag_notes(described)]
-    return Inspection(table.name, table.format, table.row_count, facts, notes)
+    families, uncounted = _find_families(parent, described, copies)
+    copy_facts = family_facts(families) if families else None
+    return Inspection(table.name, table.format, table.row_count, facts, notes + uncounted, copy_facts)
+
+
+def _find_families(parent: Parent, columns: list[Column], copies: Copies) -> tuple[Families | None, list[str]]:
+    """Images are compared by their pixels unless a model is named, so that none is downloaded."""
+    if any(column.kind == "image" for column in columns):
+        parent = replace(parent, wishes=replace(parent.wishes, embed=parent.wishes.embed or PIXELS))
+    resources = Resources(cache=False)
+    with running(resources):
+        finder = Finder(parent, copies, Means(), resources)
+        return finder.if_quick(lambda: finder.families)
 
 
 def _facts_of(sample: Sample, column: Column) -> ColumnFacts:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from coreset.copies.finder import family_lines
 from coreset.report.terminal import grid, lines, plain, show
 
 HEADER = ("column", "kind", "missing", "examples")
@@ -10,7 +11,12 @@ _MOST_LISTED = 100
 
 def show_inspection(facts: dict[str, Any]) -> None:
     listed = grid([HEADER, *column_rows(facts)], right=[2])
-    show(title_of(facts), [("Format", lines([facts["format"]])), ("Note", lines(notes_of(facts)))], below=listed)
+    sections = {"Format": [facts["format"]], "Copies": copy_lines(facts), "Note": notes_of(facts)}
+    show(title_of(facts), [(name, lines(texts)) for name, texts in sections.items()], below=listed)
+
+
+def copy_lines(facts: dict[str, Any]) -> list[str]:
+    return family_lines(facts["copies"]) if facts["copies"] else []
 
 
 def title_of(facts: dict[str, Any]) -> str:

@@ -32,6 +32,8 @@ class Sketch:
     name: str
     rows: int  # of the sample
     counts: NDArray[np.float64]  # of numbers: those far below and far above the rest; of words: hashed buckets
+    terms: NDArray[np.int32] | None = None  # of texts: how many have a term in each hashed bucket,
+    novelty: NDArray[np.int64] | None = None  # and how many have few, some or many words that no other has
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from coreset.divergence.gaps import gap, random_gap
 from coreset.features.kinds import Column
 from coreset.features.numbers import Numbers
 from coreset.features.space import Space, Strays
-from coreset.model.reference import Counts
+from coreset.features.vectors import Embedder
+from coreset.model.reference import Counts, Reference
 from coreset.tables.table import counted
 from coreset.tables.values.spelling import TAGGED
 
@@ -29,6 +30,23 @@ def stray_notes(strays: Strays) -> list[str]:
 def tag_notes(columns: list[Column]) -> list[str]:
     names = [f'"{column.name}"' for column in columns if column.spelling.form == TAGGED and column.kind == "number"]
     return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
+
+
+def text_embedders(space: Space) -> dict[str, Embedder]:
+    return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
+
+
+def cut_notes(reference: Reference, rows: int) -> list[str]:
+    """For the table that the model was learnt from."""
+    embedders = text_embedders(reference.space)
+    return [
+        cut_note(name, embedder.cut, rows, reference.sampled) for name, embedder in embedders.items() if embedder.cut
+    ]
+
+
+def cut_note(name: str, share: float, rows: int, sampled: int) -> str:
+    count = f"{'About ' if sampled < rows else ''}{round(share * rows):,} of the {rows:,}"
+    return f'{count} texts in "{name}" were cut to fit the model, which read only their start.'
 
 
 def worst_columns(space: Space, wanted: Counts, counts: Counts, total: int) -> list[dict[str, Any]]:

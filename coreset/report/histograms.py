@@ -66,7 +66,7 @@ class Pair:
         if isinstance(axis, Categories):
             return self._change_of_levels(axis)
         if axis.part:
-            return _change_of_content(axis, ours, theirs)
+            return _change_of_content(axis, self.column, ours, theirs)
         missing = moved("missing values", ours[-1], theirs[-1])
         if not (ours[:-1].any() and theirs[:-1].any()):
             return missing
@@ -138,9 +138,9 @@ def _even_cuts(edges: Floats, pooled: Floats) -> Any:
     return np.unique(places[np.abs(edges[places] - np.linspace(low, high, _BARS - 1)[:, None]).argmin(1)])
 
 
-def _change_of_content(axis: Numbers, ours: Floats, theirs: Floats) -> str:
+def _change_of_content(axis: Numbers, column: Column, ours: Floats, theirs: Floats) -> str:
     if axis.part.startswith("component"):
-        return f"content moved along {axis.part}"
+        return "another mix of topics or wording" if column.kind == "text" else f"content moved along {axis.part}"
     return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"
 
 

@@ -1,6 +1,6 @@
 """Every group of a parent, and swaps among them that take one pass over it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -24,16 +24,13 @@ _MOST_CLASSES = 64  # the rows of any rarer ones are counted together
 
 
 @dataclass(frozen=True)
-class GroupList:
-    """In the order of their hashes."""
+class Swapper:
+    """Swaps whole groups, however a row's group is known."""
 
     parent: EncodedParent
     census: Census
-    hashes: Hashes
     groups: Groups
-    pinned: Mask  # whether any row of each is
-    excluded: Mask
-    latent: NDArray[np.float32]  # (groups, latent axes, bins)
+    groups_of: Callable[[Part], Ints]  # each row's place among them
 
     def improve(
         self, features: Sequence[Histograms | Geometry], chosen: Mask, free: Mask, counted: Mask, size: float,
@@ -60,10 +57,20 @@ class GroupList:
     def _sums(self, features: Sequence[Histograms | Geometry], joins: Ints, count: int) -> list[Floats]:
         """The features and the rows in each class, added up by which of `count` sums each group joins."""
         ranks = np.minimum(_commonness(self.census), _MOST_CLASSES - 1)
-        task = partial(_sums_in, features, self.hashes, joins, count, int(ranks.max()) + 1)
+        task = partial(_sums_in, features, self.groups_of, joins, count, int(ranks.max()) + 1)
         each = (ranks[classes] for classes in self.census.classes_across())
         sums = sum(self.parent.run("Refining", task, each), np.zeros(1))
         return np.hsplit(sums, [sums.shape[1] - ranks.max() - 1])
+
+
+@dataclass(frozen=True)
+class GroupList(Swapper):
+    """In the order of their hashes."""
+
+    hashes: Hashes
+    pinned: Mask  # whether any row of each is
+    excluded: Mask
+    latent: NDArray[np.float32]  # (groups, latent axes, bins)
 
 
 def list_groups(parent: EncodedParent, census: Census, with_latent: bool) -> GroupList:
@@ -75,7 +82,12 @@ def list_groups(parent: EncodedParent, census: Census, with_latent: bool) -> Gro
     hashes, rarest, sums = _merged(*map(np.concatenate, zip(*found, strict=True)))
     groups = Groups(sums[:, 0].astype(np.int64), np.argsort(ranks)[rarest])
     latent = sums[:, 3:].reshape(len(hashes), sums[:, 3:].shape[1] // bin_count, bin_count)
-    return GroupList(parent, census, hashes, groups, sums[:, 1] > 0, sums[:, 2] > 0, latent)
+    return GroupList(parent, census, groups, partial(_by_hash, hashes), hashes, sums[:, 1] > 0, sums[:, 2] > 0, latent)
+
+
+def _by_hash(hashes: Hashes, part: Part) -> Ints:
+    assert part.groups is not None
+    return np.searchsorted(hashes, part.groups)
 
 
 class _Listed(NamedTuple):
@@ -111,10 +123,9 @@ def _commonness(census: Census) -> Ints:
 
 
 def _sums_in(
-    features: Sequence[Histograms | Geometry], hashes: Hashes, joins: Ints, count: int, width: int, part: Part,
-    ranks: Ints,
+    features: Sequence[Histograms | Geometry], groups_of: Callable[[Part], Ints], joins: Ints, count: int, width: int,
+    part: Part, ranks: Ints,
 ) -> Floats:  # fmt: skip
-    assert part.groups is not None
-    which = joins[np.searchsorted(hashes, part.groups)]
+    which = joins[groups_of(part)]
     sums = [block for feature in features for block in feature.sums(part, which, count)]
     return np.column_stack([*sums, counts_by(which, count, ranks[part.stratum], width)])

@@ -1,48 +1,71 @@
 """Each row's part. The parts are chosen in turn, and the last is what is left."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.hashing import Hashes
-from coreset.dataset.marks import Marks
+from coreset.dataset.marks import Marks, no_rows
 from coreset.dataset.parts import Part
 from coreset.errors import CoresetError
 from coreset.model.reference import Counts, Reference
 from coreset.options import Scoring
 from coreset.search.groups import Groups
-from coreset.search.quotas import Demand
-from coreset.search.shares import Floats, Ints
+from coreset.search.quotas import Demand, Strata
+from coreset.search.shares import Floats, Ints, share_out
 from coreset.selection.choosing import Choice, balanced
 from coreset.selection.planning import make_plan
 from coreset.selection.trials import run_trials
+from coreset.splitting.units import Units, as_groups
 from coreset.tables.table import counted
+
+if TYPE_CHECKING:
+    from coreset.selection.group_list import Swapper
 
 # Rare classes are seen to only if that moves no more rows or groups than these, or than this share of the part.
 _MOST_MOVED, _MOST_MOVED_SHARE = 3, 0.05
+# A unit of more rows than these, and than this share of the smallest part, would sway a score. It is trained on.
+_SMALL_UNIT, _LARGE_SHARE = 10, 0.1
+_LEAST_ALONE = 2  # rows for each part
+
+Numbers = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
 class Parts:
-    numbers: NDArray[np.uint8]  # for each row, its part's place in `counts`
+    numbers: Numbers  # for each row, its part's place in `counts`
     counts: dict[str, Counts]
 
+    def rows_of(self, name: str) -> Ints:
+        return np.flatnonzero(self.numbers == list(self.counts).index(name))
 
-def part_rows(parent: EncodedParent, sizes: dict[str, int], seed: int) -> Parts:
+
+def part_rows(parent: EncodedParent, sizes: dict[str, int], seed: int, settled: list[Ints] | None = None) -> Parts:
+    """`settled` has the rows that each part must get. The others make up its size, its classes and its columns."""
     numbers = np.full(parent.parent.table.row_count, len(sizes) - 1, np.uint8)
-    counts: list[Counts] = []
+    settled, counts = settled or [no_rows()] * len(sizes), list[Counts]()
     for number, size in enumerate(list(sizes.values())[:-1]):
-        census = parent.count(Marks(removed=np.flatnonzero(numbers < number)))
-        class_rows = np.bincount(census.strata.classes, census.strata.free)
-        bounds = _class_bounds(class_rows, size, len(sizes) - number, "train" in sizes)
+        promised = np.sort(np.concatenate(settled[number + 1 :]))
+        census = parent.count(Marks(settled[number], promised, removed=np.flatnonzero(numbers < number)))
+        bounds = _row_bounds(census.strata, size, len(sizes) - number, "train" in sizes)
         plan = make_plan(census, Demand(size, bounds=bounds), (seed, number))
         subset = balanced(Choice(parent, plan, run_trials(parent, plan, 1, Scoring())))
         numbers[subset.rows] = number
         counts.append(subset.counts)
     return Parts(numbers, dict(zip(sizes, [*counts, census.counts - sum(counts[1:], counts[0])], strict=True)))
+
+
+def _row_bounds(strata: Strata, size: int, parts: int, has_train: bool) -> tuple[Floats, Floats] | None:
+    """The classes' bounds, as far as the settled rows allow them."""
+    rows, pinned, free = (np.bincount(strata.classes, sums) for sums in (strata.weight, strata.pinned, strata.free))
+    if not (bounds := _class_bounds(rows, size, parts, has_train)):
+        return None
+    least, most = np.clip(bounds, pinned, pinned + free)
+    return (least, most) if least.sum() <= size <= most.sum() else None
 
 
 def _class_bounds(available: Floats, size: float, parts: int, has_train: bool) -> tuple[Floats, Floats] | None:
@@ -61,22 +84,58 @@ def _class_bounds(available: Floats, size: float, parts: int, has_train: bool) -
 
 
 def part_groups(parent: EncodedParent, sizes: dict[str, int], seed: int) -> Parts:
-    from coreset.selection.group_features import Histograms
     from coreset.selection.group_list import list_groups
 
-    census, random = parent.count(Marks()), np.random.default_rng(seed)
-    listed, features = list_groups(parent, census, with_latent=False), [Histograms.of(parent.metric, census.counts)]
+    listed = list_groups(parent, parent.count(Marks()), with_latent=False)
     if len(listed.groups) < len(sizes):
         groups = counted(len(listed.groups), "group")
         raise CoresetError(f"{parent.parent.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
-    numbers = np.full(len(listed.groups), len(sizes) - 1, np.uint8)
+    return _part_by_swaps(listed, sizes, seed)
+
+
+def part_units(parent: EncodedParent, units: Units, sizes: dict[str, int], seed: int) -> Parts:
+    """If most rows are alone in their units, the others are dealt out first, and those rows restore the balance."""
+    from coreset.selection.group_list import Swapper
+
+    groups = as_groups(units, parent, least_rows=len(units.numbers) / min(sizes.values()))
+    if len(groups) < len(sizes):
+        raise CoresetError(
+            f"{parent.parent.table.name} has too few {units.noun} for {len(sizes)} parts: {len(groups)}. "
+            f"Ask for fewer, or split with {units.way_out}."
+        )
+    is_alone = groups.sizes[units.numbers] == 1
+    if 2 * is_alone.sum() < len(is_alone) or is_alone.sum() < _LEAST_ALONE * len(sizes):
+        return _part_by_swaps(Swapper(parent, parent.count(Marks()), groups, partial(_units_in, units)), sizes, seed)
+    dealt = _deal(groups, np.array(list(sizes.values())), np.random.default_rng(seed))[0]
+    if "train" in sizes:
+        dealt[groups.sizes > max(_SMALL_UNIT, _LARGE_SHARE * min(sizes.values()))] = len(sizes) - 1
+    settled = [np.flatnonzero((dealt[units.numbers] == number) & ~is_alone) for number in range(len(sizes))]
+    return part_rows(parent, _holding(sizes, settled), seed, settled)
+
+
+def _units_in(units: Units, part: Part) -> Ints:
+    return units.numbers[part.start : part.start + len(part)]
+
+
+def _holding(sizes: dict[str, int], settled: list[Ints]) -> dict[str, int]:
+    """A part that its settled rows overfill grows, and the others shrink alike."""
+    wanted, least = np.array(list(sizes.values()), float), np.array([max(1, len(rows)) for rows in settled])
+    ends = share_out(wanted, np.zeros(len(sizes), np.int64), wanted.sum(keepdims=True), least).cumsum()
+    return dict(zip(sizes, np.diff((ends + 1e-4).astype(int), prepend=0).tolist(), strict=True))
+
+
+def _part_by_swaps(swapper: "Swapper", sizes: dict[str, int], seed: int) -> Parts:
+    from coreset.selection.group_features import Histograms
+
+    features, random = [Histograms.of(swapper.parent.metric, swapper.census.counts)], np.random.default_rng(seed)
+    numbers = np.full(len(swapper.groups), len(sizes) - 1, np.uint8)
     for number in range(len(sizes) - 1):
         is_left, chosen = numbers >= number, np.zeros(len(numbers), bool)
-        left = listed.groups.take(np.flatnonzero(is_left))
+        left = swapper.groups.take(np.flatnonzero(is_left))
         dealt, size = _deal(left, np.array(list(sizes.values())[number:]), random)
         chosen[is_left] = dealt == 0
-        numbers[listed.improve(features, chosen, is_left, is_left, size, random)] = number
-    return _collect(parent, listed.hashes, numbers, list(sizes))
+        numbers[swapper.improve(features, chosen, is_left, is_left, size, random)] = number
+    return _collect(swapper, numbers, list(sizes))
 
 
 def _deal(groups: Groups, sizes: Ints, random: np.random.Generator) -> tuple[Ints, float]:
@@ -90,19 +149,18 @@ def _deal(groups: Groups, sizes: Ints, random: np.random.Generator) -> tuple[Int
     return dealt, rows[is_open].sum() * shares[0] / shares[is_open].sum() if is_open[0] else rows[0]
 
 
-def _collect(parent: EncodedParent, hashes: Hashes, numbers: NDArray[np.uint8], names: list[str]) -> Parts:
-    task = partial(_parts_in, parent.reference, hashes, numbers, len(names))
+def _collect(swapper: "Swapper", numbers: Numbers, names: list[str]) -> Parts:
+    task = partial(_parts_in, swapper.parent.reference, swapper.groups_of, numbers, len(names))
     found, totals = [], list[Counts]()
-    for row_numbers, counts in parent.passes.run("Collecting", task):
+    for row_numbers, counts in swapper.parent.passes.run("Collecting", task):
         found.append(row_numbers)
         totals = list(map(Counts.__add__, totals, counts)) or counts
     return Parts(np.concatenate(found), dict(zip(names, totals, strict=True)))
 
 
 def _parts_in(
-    reference: Reference, hashes: Hashes, numbers: NDArray[np.uint8], count: int, part: Part, _: None
-) -> tuple[NDArray[np.uint8], list[Counts]]:
-    assert part.groups is not None
-    row_numbers = numbers[np.searchsorted(hashes, part.groups)]
+    reference: Reference, groups_of: Callable[[Part], Ints], numbers: Numbers, count: int, part: Part, _: None
+) -> tuple[Numbers, list[Counts]]:
+    row_numbers = numbers[groups_of(part)]
     members = (np.flatnonzero(row_numbers == number) for number in range(count))
     return row_numbers, [reference.count(part.points.bins.take(rows, 1), part.latent.take(rows, 1)) for rows in members]

@@ -1,30 +1,40 @@
 """What `split` returns."""
 
 import shutil
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.dataset.parent import Parent
+from coreset.copies.families import Families
+from coreset.copies.finder import Finder
+from coreset.dataset.passes import running
 from coreset.model.reference import Reference
-from coreset.report.columns import column_facts, worst_columns
+from coreset.report.columns import column_facts, cut_notes, worst_columns
+from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
+from coreset.splitting.periods import Timeline
+from coreset.splitting.times import time_hints
 from coreset.tables.table import Table
 from coreset.tables.writing.atomic import check_folder
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
 
 Positions = NDArray[np.int64]
 
-_GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
+_GROUPS_NOTE = "Whole groups and families may leave larger gaps than the random rows shown beside them."
 
 
 class Split:
-    """Every row is in exactly one part. Positions are sorted."""
+    """Positions are sorted. Every row is in exactly one part, unless the parts go by time."""
 
-    def __init__(self, parent: Parent, reference: Reference, parts: Parts):
-        self._parent, self._reference, self._counts, self._part = parent, reference, parts.counts, parts.numbers
+    def __init__(self, finder: Finder, reference: Reference, parts: Parts | Timeline, families: Families | None):
+        """`families` are those that were kept together."""
+        self._finder, self._parent, self._reference, self._families = finder, finder.parent, reference, families
+        self._parts, self._counts = parts, parts.counts
+        self._timeline = parts if isinstance(parts, Timeline) else None
         self.names = sorted(parts.counts, key=lambda name: (name in ("validation", "test"), name == "test"))
 
     def __repr__(self) -> str:
@@ -32,11 +42,15 @@ class Split:
 
     def __getitem__(self, name: str) -> Positions:
         """A part by one of `names`."""
-        return self._positions([name] if self._counts[name] else [])
+        if name not in self.names:
+            raise KeyError(name)
+        return self._parts.rows_of(name)
 
     @property
     def train(self) -> Positions:
         """With folds, all of them together."""
+        if "train" in self.names:
+            return self["train"]
         return self._positions([name for name in self.names if name not in ("test", "validation")])
 
     @property
@@ -49,7 +63,37 @@ class Split:
 
     @property
     def folds(self) -> list[Positions]:
-        return [self[name] for name in self.names if name.startswith("fold")]
+        """The rows that each fold tests on."""
+        return [self[name] for name in self._fold_names]
+
+    def pairs(self) -> Iterator[tuple[Positions, Positions]]:
+        """For each fold, the rows to train on and those to test on. A list of them is a `cv` for scikit-learn."""
+        train = self.train
+        for name in self._fold_names:
+            if self._timeline:
+                yield self[name.replace(".test", ".train")], self[name]
+            else:
+                yield np.setdiff1d(train, self[name], assume_unique=True), self[name]
+
+    @property
+    def copies(self) -> dict[str, Any] | None:
+        """How many there are, and `twins_in_train`: the held-out rows that have one there. None if not counted."""
+        return self._copies[0]
+
+    @cached_property
+    def _copies(self) -> tuple[dict[str, Any] | None, list[str]]:
+        """Equal rows of a plain table only inform, so they are not looked for until now."""
+        if self._families:
+            return copy_facts(self._families, True, ()), []
+        with running(self._finder.resources):
+            families, notes = self._finder.if_quick(lambda: self._finder.families)
+        held_out = self._positions(["validation", "test"])
+        pairs = [(self.train, held_out)] if len(held_out) else self.pairs()
+        return copy_facts(families, False, pairs) if families else None, notes
+
+    @property
+    def _fold_names(self) -> list[str]:
+        return [name for name in self.names if name.startswith("fold") and not name.endswith(".train")]
 
     def rows(self, name: str) -> Any:
         """A part in the caller's own type. For a file, an Arrow table."""
@@ -73,26 +117,35 @@ class Split:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        table, space, whole = self._parent.table, self._reference.space, self._reference.counts
-        assert whole is not None
-        parts = [
-            {
-                "name": name,
-                "rows": round(self._counts[name].rows),
-                "worst_columns": worst_columns(space, whole, self._counts[name], table.row_count),
-            }
-            for name in self.names
-        ]
+        table = self._parent.table
         return {
             "data": table.name,
             "rows": table.row_count,
-            "parts": parts,
-            "columns": column_facts(space.columns),
-            "notes": [*table.notes, *[_GROUPS_NOTE] * bool(self._parent.group)],
+            "time": self._timeline and self._timeline.times.name,
+            "parts": [self._part_facts(name) for name in self.names],
+            "copies": self.copies,
+            "columns": column_facts(self._reference.space.columns),
+            "notes": [*table.notes, *self._notes(), *self._copies[1], *cut_notes(self._reference, table.row_count)],
         }
 
+    def _part_facts(self, name: str) -> dict[str, Any]:
+        whole, counts = self._reference.counts, self._counts[name]
+        assert whole is not None
+        worst = worst_columns(self._reference.space, whole, counts, self._parent.table.row_count)
+        facts = {"name": name, "rows": round(counts.rows), "worst_columns": worst}
+        return facts | self._timeline.facts_of(name) if self._timeline else facts
+
+    def _notes(self) -> list[str]:
+        if self._timeline:
+            return self._timeline.notes()
+        are_whole = self._parent.group or (self._families and self._families.copy_count > len(self._families.sizes) / 2)
+        return [*[_GROUPS_NOTE] * bool(are_whole), *time_hints(self._reference.space)]
+
     def _positions(self, names: list[str]) -> Positions:
-        return np.flatnonzero(np.array([name in names for name in self._counts])[self._part])
+        is_in = np.zeros(self._parent.table.row_count, bool)
+        for name in set(names) & set(self.names):
+            is_in[self[name]] = True
+        return np.flatnonzero(is_in)
 
 
 def check_parts(table: Table, names: list[str], folder: Path, force: bool) -> dict[str, Path]:

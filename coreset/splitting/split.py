@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from coreset.copies.families import Families
+from coreset.copies.finder import Finder
+from coreset.copies.options import Copies
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
@@ -10,8 +13,11 @@ from coreset.options import Columns, Constraints, Model, Resources, Search, row_
 from coreset.runtime.device import means_of
 from coreset.runtime.memory import check_room
 from coreset.splitting.options import Splitting
-from coreset.splitting.parting import part_groups, part_rows
+from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
+from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
 from coreset.splitting.result import Split
+from coreset.splitting.times import Times
+from coreset.splitting.units import find_units
 from coreset.tables.formats.images import check_undivided
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
@@ -29,25 +35,63 @@ def split(
     label: Any = None,
     group: Any = None,
     stratify: Any = (),
+    time: Any = None,
+    gap: Any = None,
+    unique: bool = False,
     seed: int = 0,
     device: str = "auto",
     **options: Any,
 ) -> Split:
     """Part `data` into train and `test` (20% unless told), and a `validation` part or `folds` if asked for.
 
-    Only the columns' histograms and the classes are balanced. Matching whole rows would give each test row a near
-    twin in training, and scores would read too high.
+    Copies of a text or an image stay on one side, and with `unique` so do equal rows. Only the columns' histograms and
+    the classes are balanced. Matching whole rows would give each test row a near twin in training, and scores would
+    read too high. With `time` nothing is balanced: the test rows are the latest.
     """
-    columns, reading, resources = sort_options({"label": label, **options}, Columns, Reading, Resources)
-    wishes, model, seed = Splitting(test, validation, folds), Model("pca", device=device), Search(seed=seed).seed
+    given = {"label": label, **options}
+    columns, copies, reading, resources = sort_options(given, Columns, Copies, Reading, Resources)
+    wishes, constraints = Splitting(test, validation, folds, time, gap), Constraints(stratify, group=group)
+    model, seed = Model("pca", device=device), Search(seed=seed).seed
     with running(resources):
-        parent = open_parent(data, reading, columns, Constraints(stratify, group=group))
+        parent = open_parent(data, reading, columns, constraints)
+        finder = Finder(parent, copies, means_of(model, resources), resources, unique)
         sizes = part_sizes(parent.table, wishes)
-        check_room(_BYTES_A_LISTED_ROW * max(sizes.values()), resources.memory, "Listing the largest part")
-        fitted = load_or_learn(parent, model, resources, may_be_empty=True)
-        encoded = EncodedParent(parent, fitted, means_of(model, resources), resources, max([*sizes.values()][:-1]))
-        parts = (part_groups if parent.group else part_rows)(encoded, sizes, seed)
-        return Split(parent, encoded.reference, parts)
+        timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
+        encoded = _encode(finder, sizes, model)
+        families = finder.families if finder.binds else None
+        parts = _part_by_time(encoded, families, timeline) if timeline else _part(encoded, families, sizes, seed)
+        return Split(finder.for_later(), encoded.reference, parts, families)
+
+
+def _plan_timeline(table: Table, sizes: dict[str, int], wishes: Splitting, constraints: Constraints) -> Timeline | None:
+    if wishes.time is None:
+        return None
+    if constraints.stratify:
+        raise CoresetError("--time settles each row's part, so no shares can be kept. Leave out --stratify.")
+    times = Times(table, wishes.time)
+    return plan_periods(times, sizes, times.span(wishes.gap))
+
+
+def _encode(finder: Finder, sizes: dict[str, int], model: Model) -> EncodedParent:
+    check_room(_BYTES_A_LISTED_ROW * max(sizes.values()), finder.resources.memory, "Listing the largest part")
+    fitted = load_or_learn(finder.parent, model, finder.resources, may_be_empty=True)
+    return EncodedParent(finder.parent, fitted, finder.means, finder.resources, max([*sizes.values()][:-1]))
+
+
+def _part(parent: EncodedParent, families: Families | None, sizes: dict[str, int], seed: int) -> Parts:
+    if families and families.copy_count and (units := find_units(parent, families)):
+        return part_units(parent, units, sizes, seed)
+    return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
+
+
+def _part_by_time(parent: EncodedParent, families: Families | None, timeline: Timeline) -> Timeline:
+    units = find_units(parent, families)
+    return with_counts(without_repeats(timeline, units) if units else timeline, parent)
+
+
+def part_names(table: Table, wishes: Splitting) -> list[str]:
+    sizes = part_sizes(table, wishes)
+    return list(sizes) if wishes.time is None else period_names(sizes)
 
 
 def part_sizes(table: Table, wishes: Splitting) -> dict[str, int]:

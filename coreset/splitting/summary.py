@@ -2,18 +2,31 @@
 
 from typing import Any
 
+from rich.console import RenderableType
+
 from coreset.report.terminal import column_lines, grid, lines, plain, show
+from coreset.splitting.copies import copy_lines
 
 
 def show_split(facts: dict[str, Any]) -> None:
-    parts = [(part["name"], f"{part['rows']:,}", *_worst(part["worst_columns"])) for part in facts["parts"]]
     sections = [
         ("Columns", lines(column_lines(facts["columns"]))),
-        ("Parts", grid([("", "rows", "worst column", "gap", "random"), *parts], right=[1, 3, 4])),
+        ("Parts", _periods(facts["parts"]) if facts["time"] else _balance(facts["parts"])),
+        ("Copies", lines(copy_lines(facts["copies"]))),
         ("Note", lines(facts["notes"])),
         ("Wrote", lines(facts["output"].values())),
     ]
     show(f"Split the {facts['rows']:,} rows of {facts['data']}.", sections)
+
+
+def _balance(parts: list[dict[str, Any]]) -> RenderableType | None:
+    rows = [(part["name"], f"{part['rows']:,}", *_worst(part["worst_columns"])) for part in parts]
+    return grid([("", "rows", "worst column", "gap", "random"), *rows], right=[1, 3, 4])
+
+
+def _periods(parts: list[dict[str, Any]]) -> RenderableType | None:
+    rows = [(part["name"], f"{part['rows']:,}", str(part["from"]), str(part["to"])) for part in parts]
+    return grid([("", "rows", "from", "to"), *rows], right=[1])
 
 
 def _worst(columns: list[dict[str, Any]]) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ def test_respelt_texts_join_their_originals_whatever_their_label_and_id():
     texts, truth = with_copies(sentences(600), 400)
     table = pa.table({"id": range(1_000), "text": texts, "label": np.arange(1_000) % 7, "score": np.sin(range(1_000))})
     found = families(table)
-    assert (found.way, found.columns, found.are_leaks, found.copy_count) == ("texts", ["text"], True, 400)
+    assert (found.way, found.columns, found.copy_count) == ("texts", ["text"], 400)
     assert found.numbers.tolist() == truth.tolist()
 
 
@@ -85,7 +85,7 @@ def test_a_question_with_many_spellings_is_no_template():
 def test_a_name_beside_other_columns_merges_no_records():
     names = sentences(300, words=2)
     found = families(pa.table({"name": [*names, *names[:50], names[0]], "age": [*range(20, 370), 20] * np.array(0.5)}))
-    assert (found.way, found.are_leaks) == ("rows", False)
+    assert found.way == "rows"
     assert found.numbers.tolist() == [*range(350), 0]
 
 

@@ -135,3 +135,11 @@ def test_the_same_relative_name_for_another_model_is_no_cache_hit(text_model, tm
         monkeypatch.chdir(tmp_path / place)
         found.append(coreset.select(TEXTS, 6, encoder="pca", embed="model").cached)
     assert found == [False, False]
+
+
+def test_texts_that_the_model_cuts_are_counted_even_from_the_cache(text_model):
+    long, fitting = "a long story " * 100, "word " * 254  # the window is 256 tokens, of which two are marks
+    table = pa.table({"text": [*TEXTS, fitting, long, f"{long} again"]})
+    for _ in range(2):
+        notes = coreset.select(table, 5, embed=text_model.name, encoder="pca").to_dict()["notes"]
+        assert '2 of the 33 texts in "text" were cut' in notes[-1]

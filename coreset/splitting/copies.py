@@ -1,0 +1,33 @@
+"""What a split says of copies."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from coreset.copies.families import Families
+from coreset.copies.finder import family_facts, family_lines
+from coreset.search.shares import Ints
+from coreset.tables.table import counted
+
+
+def copy_facts(families: Families, are_bound: bool, pairs: Iterable[tuple[Ints, Ints]]) -> dict[str, Any]:
+    """`pairs` are the rows that are trained on, and those that are then tested on."""
+    twins = 0
+    for train, test in pairs if families.copy_count else ():
+        is_trained = np.zeros(len(families.numbers), bool)
+        is_trained[families.numbers[train]] = True
+        twins += int(is_trained[families.numbers[test]].sum())
+    return family_facts(families) | {"kept_together": are_bound, "twins_in_train": twins}
+
+
+def copy_lines(facts: dict[str, Any] | None) -> list[str]:
+    if facts is None or not (facts["rows"] or facts["kept_together"]):
+        return []
+    lines = family_lines(facts)
+    if facts["twins_in_train"]:
+        twins = counted(facts["twins_in_train"], "held-out row")
+        lines.append(f"Training has a twin of {twins}. If twins are one observation, --unique keeps them together.")
+    elif facts["rows"]:
+        lines.append("No held-out row has a copy in training.")
+    return lines

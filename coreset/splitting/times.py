@@ -1,0 +1,70 @@
+"""The column of `--time` as numbers, and `--gap` in the same unit."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from coreset.dataset.parent import open_parent
+from coreset.errors import CoresetError
+from coreset.features.sample import Sample
+from coreset.features.serials import is_clock
+from coreset.features.space import Space
+from coreset.options import Columns, Constraints
+from coreset.search.shares import Floats
+from coreset.tables.reading import Reading
+from coreset.tables.table import Table, counted
+from coreset.tables.values.dates import TIME_OF_DAY
+from coreset.tables.values.spelling import parse_numbers
+
+_SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3_600, "hour": 3_600}
+_SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(?:(s|min|h|d|w)|(second|minute|hour|day|week)s?)?")
+
+
+class Times:
+    """A value for each row: seconds for dates, and otherwise the column's own numbers."""
+
+    def __init__(self, table: Table, given: Any) -> None:
+        opened = open_parent(table.original, Reading(), Columns(), Constraints(group=given))  # a name or an array
+        table, self.name = opened.table, str(opened.group)
+        self.words = f'"{self.name}"' if table is table.original else "the times"
+        self.spelling = Sample(table, [self.name]).spelling(self.name)
+        if self.spelling.kind not in ("date", "number") or self.spelling.order == TIME_OF_DAY:
+            raise CoresetError(f"--time takes dates or numbers, and {self.words} holds neither.")
+        batches = table.batches(table.pass_rows, 0, [self.name])
+        self.values: Floats = np.concatenate([parse_numbers(batch[self.name], self.spelling) for batch in batches])
+        if len(unknown := np.flatnonzero(~np.isfinite(self.values))):
+            raise CoresetError(
+                f"--time needs a time in every row, and {self.words} has none in {counted(len(unknown), 'row')}, "
+                f"such as row {unknown[0]}. Fill them in or remove them."
+            )
+
+    def span(self, gap: Any) -> float:
+        if gap is None:
+            return 0.0
+        found = _SPAN.fullmatch(f"{gap.total_seconds():f}s" if isinstance(gap, timedelta) else str(gap).strip().lower())
+        unit = found and (found[2] or found[3])
+        if found and (bool(unit) == (self.spelling.kind == "date") or not float(found[1])):
+            return float(found[1]) * _SECONDS.get(unit or "", 1)
+        if self.spelling.kind == "date":
+            raise CoresetError(f'--gap takes a span such as 7d, in s, min, h, d or w, not "{gap}".')
+        raise CoresetError(f'--gap takes a plain number, as {self.words} holds numbers, not "{gap}".')
+
+    def spelt(self, value: float) -> str | float:
+        if self.spelling.kind != "date":
+            return int(value) if value.is_integer() else value
+        return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
+
+
+def time_hints(space: Space) -> list[str]:
+    """For a split that ignores time."""
+    columns = [(space.by_name[axis.name], axis.centre) for axis in space.numbers]
+    names = [
+        column.name
+        for column, centre in columns
+        if column.advancing and (column.kind == "date" or is_clock(column.name, centre, centre))
+    ]
+    hint = 'The parts mix the dates of "{0}", which flatters a forecast. --time "{0}" tests on the latest rows.'
+    return [hint.format(name) for name in names[:1]]

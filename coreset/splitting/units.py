@@ -1,0 +1,83 @@
+"""Units: the rows that must lie in one part, as they are of one family of copies, of one group, or linked by both."""
+
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.copies.content import ROWS
+from coreset.copies.families import Families
+from coreset.dataset.encoded import EncodedParent
+from coreset.dataset.hashing import Hashes
+from coreset.dataset.roles import Key
+from coreset.features.keys import fold, mix
+from coreset.search.groups import Groups
+from coreset.search.shares import Ints, compact
+
+
+@dataclass(frozen=True)
+class Units:
+    numbers: Ints  # each row's, from 0
+    noun: str  # what they are, for messages
+    way_out: str  # the flag that does without them
+
+
+def find_units(parent: EncodedParent, families: Families | None) -> Units | None:
+    """None if every row may go its own way."""
+    if not families or not families.copy_count:
+        return Units(_group_numbers(parent), "groups", "no --group") if parent.parent.group else None
+    way_out = "no --unique" if families.way == ROWS else "--no-find-copies"
+    if not parent.parent.group:
+        return Units(families.numbers, "families of copies", way_out)
+    return Units(_linked(_group_numbers(parent), families.numbers), "groups joined by their copies", way_out)
+
+
+def _group_numbers(parent: EncodedParent) -> Ints:
+    table, roles = parent.parent.table, parent.encoding.roles
+    batches = enumerate(table.batches(table.pass_rows, 0, [str(parent.parent.group)]))
+    hashes = np.concatenate([roles.groups_in(batch, number * table.pass_rows) for number, batch in batches])
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def _linked(groups: Ints, families: Ints) -> Ints:
+    """Groups that have a family in common become one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    member = np.empty(families.max() + 1, np.int64)
+    member[families] = groups
+    count = groups.max() + 1
+    links = coo_array((np.ones(len(groups), bool), (groups, member[families])), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
+
+
+def as_groups(units: Units, parent: EncodedParent, least_rows: float) -> Groups:
+    """Each unit's class is the rarest stratum among its rows. A class's strata of under `least_rows` count as one."""
+    keys = parent.encoding.roles.keys
+    classes, strata = _strata(parent, keys[:1] if parent.parent.group else keys)
+    is_small = np.bincount(strata)[strata] < least_rows
+    strata = compact(np.where(is_small, classes, classes.max() + 1 + strata))[1]
+    ranks = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))
+    rarest = np.zeros(units.numbers.max() + 1, np.int64)
+    np.maximum.at(rarest, units.numbers, ranks[strata])
+    return Groups(np.bincount(units.numbers), compact(rarest)[1])
+
+
+def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[Ints, Ints]:
+    """Each row's class and stratum. Only the keys' columns are read, since encoding a text costs far more."""
+    table = parent.parent.table
+    if not keys:
+        return np.zeros(table.row_count, np.int64), np.zeros(table.row_count, np.int64)
+    batches = table.batches(table.pass_rows, 0, list(dict.fromkeys(key.column.name for key in keys)))
+    hashes = np.hstack([[_hash_levels(batch, keys[:1]), _hash_levels(batch, keys)] for batch in batches])
+    return np.unique(hashes[0], return_inverse=True)[1], np.unique(hashes[1], return_inverse=True)[1]
+
+
+def _hash_levels(batch: pa.Table, keys: tuple[Key, ...]) -> Hashes:
+    hashes = np.zeros(len(batch), np.uint64)
+    for key in keys:
+        which, names = key.levels(batch)
+        levels = np.array([crc32(fold(name, key.column.cased).encode()) for name in names], np.uint64)
+        hashes = mix(hashes + levels[which] + np.uint64(1))
+    return hashes
