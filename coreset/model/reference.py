@@ -21,7 +21,6 @@ from coreset.tables.table import Table
 
 RECIPE = 2  # part of the cache's key: raise it whenever the same data and options would give another model
 _ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
-_RINGS = (0.99, 0.999)
 _ERROR_BINS = 100
 _ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000
 
@@ -54,8 +53,6 @@ class Reference:
     encoder: Encoder
     standard: Layer  # the centre and factor of the latent values
     bin_count: int
-    centre: NDArray[np.float32]  # of the coordinates
-    rings: NDArray[np.float32]  # the squared distances from there beyond which a row is outlying
     error: Numbers  # the reconstruction error's axis, fitted on rows that training did not see
     sampled: int  # how many rows the sample had, which settles the ones that training saw
     options: dict[str, Any]  # those that shaped it
@@ -104,12 +101,10 @@ def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Referen
     inputs = choose_inputs(space, seen)
     rows = inputs(seen)
     encoder = Encoder(inputs, *_layers(rows, options), squashed=options.original)
-    errors, centre = _errors(encoder, unseen), points.coordinates.mean(1)
-    error = fit_numbers("reconstruction error", errors, _ERROR_BINS)
-    rings = np.sort(_squared_reach(points, centre))[(np.array(_RINGS) * points.bins.shape[1]).astype(int)]
+    error = fit_numbers("reconstruction error", _errors(encoder, unseen), _ERROR_BINS)
     settings = {"encoder": options.encoder, "preset": options.preset}
     standard = encoder.standard(rows)
-    return Reference(space, encoder, standard, options.bins, centre, rings, error, len(sample.rows), settings)
+    return Reference(space, encoder, standard, options.bins, error, len(sample.rows), settings)
 
 
 def _errors(encoder: Encoder, points: Points) -> NDArray[np.float64]:
@@ -123,8 +118,3 @@ def _layers(rows: NDArray[np.float32], options: Model) -> tuple[list[Layer], lis
     from coreset.model.training import train
 
     return train(rows, options)
-
-
-def _squared_reach(points: Points, centre: NDArray[np.float32]) -> NDArray[np.float32]:
-    coordinates = points.coordinates
-    return np.einsum("ij,ij->j", coordinates, coordinates) - 2 * (centre @ coordinates)

@@ -26,7 +26,7 @@ from coreset.tables.fetching import local_file
 from coreset.tables.values.spelling import Spelling
 from coreset.tables.writing.atomic import atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 _KEY = "coreset"
 # The only classes that a file can name. Their names and fields are part of the format.
@@ -87,8 +87,8 @@ def _load_file(path: Path) -> Reference:
             header = json.loads((file.metadata() or {})[_KEY])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version = header["version"]
-        if version == FORMAT_VERSION and header["sha256"] == _digest(header["model"], tensors):
-            reference: Reference = _unpack(header["model"], tensors)
+        if 1 <= version <= FORMAT_VERSION and header["sha256"] == _digest(header["model"], tensors):
+            reference: Reference = _unpack(_migrated(header["model"], version), tensors)
             return reference
         is_later = version > FORMAT_VERSION
     except (SafetensorError, OSError, ValueError, KeyError, TypeError):
@@ -100,6 +100,13 @@ def _load_file(path: Path) -> Reference:
     raise CoresetError(
         f"{path} is damaged, or is no coreset model. Make it again with: coreset fit DATA -o {path} --force"
     )
+
+
+def _migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
+    """Format 1 has two fields that nothing reads, and lacks some that have defaults."""
+    if version == 1:
+        del model["fields"]["centre"], model["fields"]["rings"]
+    return model
 
 
 def _pack(value: Any, tensors: dict[str, Any]) -> Any:

@@ -34,10 +34,12 @@ class Axes:
     def count(self, places: Ints, mass: Floats | None = None) -> Floats:
         return count_bins(self.bins.take(places, 1), self.wanted.shape[1], mass)
 
+    def times(self, factor: float) -> "Axes":
+        return replace(self, levels=factor * self.levels, caps=factor * self.caps)
+
     def within(self, places: Ints, spacing: float) -> "Axes":
         """For some rows, whose neighbours lie so far apart."""
-        unit = spacing if self.is_local else 1
-        return Axes(self.bins.take(places, 1), self.wanted, unit * self.levels, unit * self.caps, self.ordered)
+        return replace(self.times(spacing) if self.is_local else self, bins=self.bins.take(places, 1))
 
     def pull(self) -> Floats:
         """For each bin, the sum of its terms to the wanted rows, less a constant."""
@@ -62,12 +64,12 @@ def unordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
 
 
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, weight: float) -> list[Axes]:
-    """The numbers and the categories, which share `weight`. A block's few axes get a dimension's share each."""
-    weight /= max(1, len(metric.ordered_axes) + len(metric.unordered_axes), len(pool.coordinates))
+    """The numbers and the categories, which share `weight`."""
+    weights = weight * metric.axis_shares
     ordered, unordered = metric.ordered_axes, metric.unordered_axes
     return [
-        ordered_axes(pool.bins[ordered], wanted[ordered], weight),
-        _category_axes(pool.bins[unordered], wanted[unordered], _MEAN_RANK_GAP * weight),
+        ordered_axes(pool.bins[ordered], wanted[ordered], weights[ordered]),
+        _category_axes(pool.bins[unordered], wanted[unordered], _MEAN_RANK_GAP * weights[unordered]),
     ]
 
 
@@ -83,7 +85,7 @@ def latent_axes(pool: Pool, wanted: Floats, weight: float) -> Axes:
     return replace(unordered_axes(pool.latent, wanted, weight / len(wanted)), is_local=True)
 
 
-def _category_axes(bins: Bins, wanted: Floats, weight: float) -> Axes:
+def _category_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
     codes, owed = np.empty(bins.shape, np.uint16), np.empty((len(bins), 256))
     for place, counts in enumerate(wanted):
         code = pooled_codes(counts)

@@ -1,5 +1,6 @@
 """What the search needs to know about the columns."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,17 +23,20 @@ class Metric:
     stretch: Singles  # for each column of numbers, the factor in its coordinate
     ordered_axes: list[int]  # the histograms to match: those of numbers,
     unordered_axes: list[int]  # and those of categories
+    axis_shares: Floats  # for every axis: each column has an equal share, and one of text or images parts it
     label_category: int | None = None  # which of the categories is the label,
     label_coordinate: int | None = None  # or which of the coordinates
 
     @classmethod
     def of(cls, space: Space) -> "Metric":
         categories = range(len(space.axes))[space.category_axes]
+        axis_counts = Counter(space.axes[axis].name for axis in space.searched_axes)
         return cls(
             np.array([axis.gap for axis in space.categories], np.float32),
             space.stretch,
             [axis for axis in space.searched_axes if axis not in categories],
             [axis for axis in space.searched_axes if axis in categories],
+            np.array([1 / max(1, len(axis_counts) * axis_counts[axis.name]) for axis in space.axes]),
             next((place for place, axis in enumerate(space.categories) if axis.name == space.label), None),
             next((place for place, axis in enumerate(space.direct) if axis.name == space.label), None),
         )

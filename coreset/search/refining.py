@@ -20,6 +20,7 @@ from coreset.search.shards import Shard, lay_out
 from coreset.search.shares import Floats, Ints
 from coreset.search.traits import disagreement
 
+_MENDING_STRESS = 5
 Aim = Callable[[Shard], tuple[Ints, Floats]]  # the places and the mass of the rows whose counts a shard is to reach
 
 
@@ -29,7 +30,7 @@ class Goal:
 
     is_joint: bool = True  # whole rows, hard rows and the latent axes
     latent_stress: float = 1.0  # a factor for the latent axes' weight
-    keeps_latent: bool = False  # whether a row may give way only to one in the same latent bins
+    keeps_latent: float = 0  # latent bins that are owed fewer rows than this keep the counts that they were drawn with
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ class Tour:
 def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.random.Generator, jobs: int) -> Mask:
     """The subset's rows, less the pinned ones. `wanted` is the reference's frequency vectors, as rows of the subset."""
     if goal.keeps_latent:
-        cells = combinations(np.vstack([pool.stratum + 1, pool.latent]))
+        is_kept = np.take_along_axis(wanted.latent, pool.latent, 1) < goal.keeps_latent
+        cells = combinations(np.vstack([pool.stratum + 1, is_kept * (pool.latent + 1)]))
         pool = replace(pool, stratum=np.where(pool.stratum < 0, -1, cells))
     cloud = metric.cloud(pool.coordinates, pool.levels, pool.mass)
     scale = cloud.usual_distance()
@@ -99,5 +101,8 @@ def _match(shards: list[Shard], rows: Rows, tour: Tour) -> None:
     # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
     slacks = np.linspace(tuning.SLACK, 0, tuning.SWEEPS)
     visited = tour.visit(shards, energies, lambda shard: (shard.places, shard.mass), slacks)
-    if len({shard.stratum for shard in shards}) > 1:  # a stratum cannot make up for bins that it does not reach
-        tour.mend(visited)
+    if shards[0].peers < sum(
+        len(shard.chosen) for shard in shards
+    ):  # a stratum cannot make up for bins that it does not reach
+        *columns, latent = tour.histograms
+        replace(tour, histograms=[*columns, latent.times(_MENDING_STRESS)]).mend(visited)

@@ -68,7 +68,7 @@ def _tail_terms(tails: Singles, shard: Shard) -> tuple[Singles, Floats]:
     """The candidates' tails, and for each the sum of its squared gaps to the reference's, less a constant."""
     tails = tails[tails.any(1)]
     sizes = np.sqrt(tails**2 @ np.abs(shard.mass))
-    weighed = tails * (tuning.TAIL_WEIGHT**0.5 / np.maximum(1, sizes / _MOST_TAIL))[:, None]
+    weighed = tails * (min(1, tuning.TAIL_ROWS / shard.peers) ** 0.5 / np.maximum(1, sizes / _MOST_TAIL))[:, None]
     totals = weighed @ shard.mass
     offered = weighed[:, : len(shard.candidates)]
     return offered.astype(np.float32), shard.mass.sum() * (offered**2).sum(0) - 2 * totals @ offered

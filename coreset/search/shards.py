@@ -18,7 +18,7 @@ class Shard:
     mass: Floats  # for each of those, with the pinned rows taken off; it adds up to the number of slots
     stands_for: Floats  # for each candidate, the slots that it stands for
     slots: Slots
-    stratum: int  # that of its first candidate
+    peers: int  # the subset's rows that are matched together with its own: its stratum's, if that has several shards
 
     @property
     def candidates(self) -> Ints:
@@ -70,14 +70,16 @@ def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generato
 
     cell_of = np.full(len(pool), len(quotas))  # the rows that are only reference come after every cell
     cell_of[free[is_candidate]] = cell[is_candidate]
-    shards = []
+    shards, drawn = [], np.bincount(pool.stratum[pool.drawn])
     for places in _by_shard(pool, shard, cell_of, len(quotas), random):
         cells = cell_of[places]
         if len(cells := cells[cells < len(quotas)]):
             slots = _first_slots(cells, quotas)
             mass = _adding_up(pool.mass[places] - pool.pinned[places], len(slots.chosen))
             candidates = _adding_up(stands_for[places[: len(cells)]], len(slots.chosen))
-            shards.append(Shard(places, mass, candidates, slots, int(pool.stratum[places[0]])))
+            shards.append(
+                Shard(places, mass, candidates, slots, max(len(slots.chosen), drawn[pool.stratum[places[0]]]))
+            )
     return shards
 
 

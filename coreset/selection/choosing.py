@@ -24,7 +24,7 @@ from coreset.selection.weighting import axes_to_mend, crowding
 
 _ROUND_VALUES, _ROUND_ROWS = 10_000_000, (40_000, 300_000)  # what the search holds at once
 # The divergence must not end above the best trial's. Each goal holds the latent axes more tightly than the last.
-_GOALS = (Goal(), Goal(latent_stress=16), Goal(keeps_latent=True))
+_GOALS = (Goal(), Goal(latent_stress=8, keeps_latent=2), Goal(keeps_latent=np.inf))
 
 
 @dataclass(frozen=True)
