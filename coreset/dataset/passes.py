@@ -103,9 +103,9 @@ class Passes(Generic[Part]):
             yield result
 
     def _is_remote(self) -> bool:
-        """Workers can read only files. Data in memory stays here."""
+        """Workers can read only files. Data in memory or in a temporary copy stays here."""
         backend = get_active_backend(prefer="threads")[0]
-        return bool(self.table.paths) and not getattr(backend, "supports_sharedmem", False)
+        return self.table.is_shared and not getattr(backend, "supports_sharedmem", False)
 
     def _elsewhere(self, task: Callable[[Part, Any], Result], items: Iterable[Any]) -> Iterator[Result]:
         work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)

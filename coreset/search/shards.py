@@ -18,6 +18,7 @@ class Shard:
     mass: Floats  # for each of those, with the pinned rows taken off; it adds up to the number of slots
     stands_for: Floats  # for each candidate, the slots that it stands for
     slots: Slots
+    peers: int  # the subset's rows that are matched together with its own: its stratum's, if that has several shards
 
     @property
     def candidates(self) -> Ints:
@@ -27,15 +28,11 @@ class Shard:
     def chosen(self) -> Ints:
         return self.places[self.slots.chosen]
 
-    def for_balancing(self, random: np.random.Generator) -> "Shard":
-        """Its own first rows are its reference, so it swaps only to mend the whole subset's counts.
-
-        Each slot sees a few random candidates. The best of many would bring in near twins together.
-        """
+    def with_few_offers(self, random: np.random.Generator) -> "Shard":
+        """Each slot sees a few random candidates. The best of many would bring near twins into a part together."""
         chosen, firsts, stops = self.slots
         firsts = random.integers(firsts, np.maximum(firsts + 1, stops - tuning.BALANCING_OFFERS + 1))
-        slots = Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS))
-        return replace(self, mass=np.bincount(chosen, minlength=len(self.places)).astype(float), slots=slots)
+        return replace(self, slots=Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS)))
 
 
 def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Ints:
@@ -73,13 +70,16 @@ def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generato
 
     cell_of = np.full(len(pool), len(quotas))  # the rows that are only reference come after every cell
     cell_of[free[is_candidate]] = cell[is_candidate]
-    shards = []
+    shards, drawn = [], np.bincount(pool.stratum[pool.drawn])
     for places in _by_shard(pool, shard, cell_of, len(quotas), random):
         cells = cell_of[places]
         if len(cells := cells[cells < len(quotas)]):
             slots = _first_slots(cells, quotas)
             mass = _adding_up(pool.mass[places] - pool.pinned[places], len(slots.chosen))
-            shards.append(Shard(places, mass, _adding_up(stands_for[places[: len(cells)]], len(slots.chosen)), slots))
+            candidates = _adding_up(stands_for[places[: len(cells)]], len(slots.chosen))
+            shards.append(
+                Shard(places, mass, candidates, slots, max(len(slots.chosen), drawn[pool.stratum[places[0]]]))
+            )
     return shards
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.errors import CoresetError
-from coreset.tables.bridge import from_numpy, from_strings
+from coreset.tables.bridge import cast_to, from_numpy, from_strings
 from coreset.tables.table import Columns, Extra, Rows, Table, within
 from coreset.tables.text.indexed import IndexedTable
 from coreset.tables.values.retyping import find_types, retype
@@ -31,6 +31,7 @@ class SeveralFiles(Table):
         self.schema = pa.schema([*self.own_schema, *self.partitions.schema])
         self.bounds = [0, *accumulate(part.row_count for part in parts)]
         self.row_count, self.row_bytes = self.bounds[-1], max(part.row_bytes for part in parts)
+        self.spooled, self.from_database = first.spooled, first.from_database
         self.notes = _gather_notes(parts)
         self.decimal, self.dates = (_agreed(parts, setting) for setting in ("decimal", "dates"))
         self.suffix = ".csv" if self.untyped and not self.can_copy() else first.suffix
@@ -40,7 +41,7 @@ class SeveralFiles(Table):
         for field, values in zip(self.partitions.schema, self.partitions.columns, strict=True):
             piece = piece.append_column(field, values.take(from_numpy(np.full(len(piece), index))))
         piece = piece.select(schema.names)
-        return piece if piece.schema.equals(schema) else piece.cast(schema, safe=False)
+        return cast_to(piece, schema, self.parts[index].name)
 
     def _plan(self, columns: Columns) -> tuple[list[str], pa.Schema]:
         """What to read from each file, and what to make of it."""
