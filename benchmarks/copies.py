@@ -1,8 +1,10 @@
 """Copies found and different questions merged, and the time beside datasketch and semhash.
 
 python -m benchmarks.copies --data FOLDER [--rows 100000] [--tools coreset datasketch=0.65 semhash]
+python -m benchmarks.copies --data FOLDER commands|drift
 """
 
+import codecs
 import re
 import resource
 import tempfile
@@ -17,10 +19,11 @@ import pyarrow.parquet as pq
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+import coreset
 from benchmarks.data import load, parser, print_table
-from coreset.copies.content import NEAR, Criteria
+from coreset.copies.content import Criteria
 from coreset.copies.families import find_families
-from coreset.copies.matches import find_resembling
+from coreset.copies.options import NEAR
 from coreset.features.kinds import resolve_wishes
 from coreset.options import Columns, Resources
 from coreset.runtime.device import Means
@@ -29,6 +32,7 @@ from coreset.tables.source import open_table
 GREETINGS = ("Hi, {}", "Hello, {}", "Hey there! {}", "Good morning. {}", "{} Thanks!", "{} Thank you.")
 WANTED_RECALL = 0.99
 COPIED_SHARE = 0.3
+CHOSEN, DRAWS = 1_000, 20
 
 
 def greeting(text, random):
@@ -161,30 +165,80 @@ def trials(texts, sources, arguments):
                     break
 
 
-def exclusion(questions, random):
-    """Half the questions are a benchmark. The pool is chats that ask a changed copy of each question."""
-    half = len(questions) // 2
-    asked = [CHANGES[row % len(CHANGES)](text, random) for row, text in enumerate(questions)]
-    chats = [[{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}] for text in asked]
-    pool, benchmark = open_table(pa.table({"messages": chats})), open_table(pa.table({"problem": questions[:half]}))
-    removed = find_resembling(pool, benchmark, criteria_for(pool, NEAR), Resources(1)).rows
-    return {"let through": 1 - (removed < half).sum() / half, "others removed": (removed >= half).sum() / half}
+def commands(questions, random):
+    """What `split`, `--unique` and `--exclude-like` make of chats that ask the questions and as many changed copies."""
+    texts, sources = with_copies(questions, len(questions), random)
+    asked, half = np.concatenate([np.arange(len(questions)), sources]), len(questions) // 2
+    chats = [[{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}] for text in texts]
+    pool, benchmark = pa.table({"messages": chats}), pa.table({"problem": questions[:half]})
+    for find_copies in (None, False):
+        options = {"cache": False, "find_copies": find_copies}
+        parts = coreset.split(pool, **options)
+        chosen = coreset.select(pool, CHOSEN, encoder="pca", unique=find_copies is None, **options)
+        yield {
+            "copies": "ignored" if find_copies is False else "found",
+            "test rows leaked": np.isin(asked[parts.test], asked[parts.train]).mean(),
+            "distinct chosen": len(set(asked[chosen.indices])) / CHOSEN,
+        }
+    removed = coreset.select(pool, CHOSEN, encoder="pca", cache=False, exclude_like=benchmark).removed["row"]
+    is_removed, is_copy = np.isin(np.arange(len(texts)), removed), np.arange(len(texts)) >= len(questions)
+    yield {
+        "copies let through": 1 - is_removed[is_copy & (asked < half)].mean(),
+        "others removed": is_removed[asked >= half].mean(),
+    }
+
+
+def drift(table, random):
+    """How often 5,000 questions and a changed sample of others are called drift, by the size of that sample."""
+    found = {}
+    for _ in range(DRAWS):
+        table = table.sample(frac=1, random_state=random)
+        topics = random.permutation(table["category"].unique())[:8]
+        usual = table["text"][~table["category"].isin(topics)].tolist()
+        model = coreset.fit(pa.table({"text": usual[:5_000]}), encoder="pca", cache=False)
+        for size in (500, 2_000):
+            for name, texts in changed_samples(usual[5_000:][:size], table, topics).items():
+                is_drift = coreset.compare(model, pa.table({"text": texts})).drift
+                found.setdefault(name, {"Q": name, "500": 0, "2,000": 0})[f"{size:,}"] += is_drift
+    return list(found.values())
+
+
+def changed_samples(texts, table, topics):
+    """ROT13 stands for another language: its words are as varied, and unknown."""
+    tenth, twentieth = len(texts) // 10, len(texts) // 20
+    samples = {
+        "unchanged": texts,
+        "stock opening": [f"I have a question. {text}" for text in texts[:tenth]] + texts[tenth:],
+        "another language": [codecs.encode(text, "rot13") for text in texts[:twentieth]] + texts[twentieth:],
+    }
+    for count in (2, 8):
+        new = table["text"][table["category"].isin(topics[:count])].tolist()[:tenth]
+        samples[f"{count} new topics"] = new + texts[len(new) :]
+    return samples
 
 
 def main():
     command = parser(__doc__)
+    command.add_argument("part", nargs="?", default="tools", choices=["tools", "commands", "drift"])
     command.add_argument("--rows", type=int, help="so many spliced texts, in place of banking77's questions")
     command.add_argument("--tools", nargs="+", default=list(TOOLS), metavar="NAME[=THRESHOLD]")
     command.add_argument("--memory", default="800MB", help="for coreset")
     command.add_argument("--encoder", default="minishlab/potion-base-8M", help="for semhash")
     arguments, random = command.parse_args(), np.random.default_rng(0)
     questions = load(arguments.data, "banking77_train")["text"].sample(frac=1, random_state=0).tolist()
+    if arguments.part == "commands":
+        *splits, exclusion = commands(questions, random)
+        print_table(splits, digits=4)
+        print_table([exclusion], digits=4)
+        return
+    if arguments.part == "drift":
+        print_table(drift(load(arguments.data, "banking77_train"), random))
+        return
     if arguments.rows:
         count = int(COPIED_SHARE * arguments.rows)
         texts, sources = with_copies(spliced(questions, arguments.rows - count, random), count, random)
     else:
         texts, sources = with_copies(questions, len(questions), random)
-        print_table([exclusion(questions, random)], digits=4)
     print_table(list(trials(texts, sources, arguments)), digits=4)
 
 

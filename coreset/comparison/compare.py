@@ -48,6 +48,8 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     others = [q, *more]
     parent_columns, other_columns = _columns_for_each(columns, p, others)
     parent_reading, *other_readings = readings_for([p, *others], reading)
+    if copies.find_copies and is_model(p):
+        raise CoresetError(f"--find-copies needs the rows of P, and {p} is a model. Name its data instead.")
     with running(resources):
         tables = _open_in_turn(others, other_columns, other_readings)
         parent, opened = load_or_fit(p, parent_columns, model, parent_reading, resources)

@@ -55,7 +55,7 @@ def _fit_data(parent: Parent, columns: Columns, model: Model, resources: Resourc
     # `select` may or may not have left its own counts, and a saved file must not depend on that.
     reference = replace(reference, counts=None, options=reference.options | {"given": _shaping(columns, model)})
     notes = [*table.notes, *stray_notes(strays), *tag_notes(reference.space.columns)]
-    notes += cut_notes(reference, table.row_count)
+    notes += cut_notes(Encoding(table, reference, fitted.sources, means_of(model, resources)))
     return FittedModel(reference, table.name, table.paths, fitted.cached, notes)
 
 

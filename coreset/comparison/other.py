@@ -21,7 +21,7 @@ from coreset.features.sample import Sample
 from coreset.features.space import Space
 from coreset.model.profile import Profile, Survey
 from coreset.options import Resources
-from coreset.report.columns import cut_note, stray_notes, text_embedders
+from coreset.report.columns import cut_notes, stray_notes, text_embedders
 from coreset.runtime.device import Means
 from coreset.tables.table import Table
 
@@ -61,7 +61,7 @@ def read_other(parent: FittedModel, table: Table, means: Means, resources: Resou
     return Other(
         name=table.name,
         inputs=table.paths,
-        notes=[*table.notes, *stray_notes(strays), *_cut_notes(aligned, sample, means)],
+        notes=[*table.notes, *stray_notes(strays), *cut_notes(encoding)],
         aligned=aligned,
         survey=survey,
         continuing=continuing,
@@ -79,13 +79,6 @@ def _align(parent: FittedModel, sample: Sample) -> Alignment:
             "Columns are matched by name, so check --header and --separator."
         )
     return aligned
-
-
-def _cut_notes(aligned: Alignment, sample: Sample, means: Means) -> Iterator[str]:
-    for name, embedder in text_embedders(aligned.space).items():
-        source = aligned.sources.get(name)
-        if source and (share := embedder.cut_share(sample.cells[source], sample.table, means)):
-            yield cut_note(source, share, sample.table.row_count, len(sample.rows))
 
 
 def _judged_space(aligned: Alignment, profile: Profile, sample: Sample) -> Space:

@@ -1,4 +1,4 @@
-"""New wording: texts with a word, an opening or an ending that is common in Q and all but absent from P.
+"""New wording: texts with a word, a pair, an opening or an ending that is common in Q and all but absent from P.
 
 P's terms are known only by hashed buckets, so a model file serves as well as its rows.
 """
@@ -19,7 +19,7 @@ from coreset.model.profile import Sketch
 from coreset.report.histograms import percent
 from coreset.search.shares import Ints
 
-_SURPRISE = 0.001  # a term is new only if chance would put so many of its texts in Q less often than this
+_SURPRISE = 1e-4  # a term is new only if chance would put so many of its texts in Q less often than this
 _NAMED = 3
 _WORTH_OF_A_WORD = 1.05  # a longer term is named if it is nearly as common
 

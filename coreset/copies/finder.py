@@ -50,9 +50,9 @@ class Finder:
         return families_in(self.content, self.criteria, self.resources)
 
     @property
-    def binds(self) -> bool:
-        """Whether a family's rows must go together. Equal plain rows may be separate observations."""
-        return self.unique or (not self.is_off and self.content.way != ROWS)
+    def are_leaks(self) -> bool:
+        """Equal rows of a plain table may be separate observations."""
+        return not self.is_off and self.content.way != ROWS
 
     def for_later(self) -> "Finder":
         """For a result to keep: it holds no sample, and reports no progress."""

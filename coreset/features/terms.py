@@ -1,10 +1,10 @@
-"""The terms of texts: their words, and how they open and end."""
+"""The terms of texts: their words, pairs of those, and how they open and end."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, combinations
 from zlib import crc32
 
 import numpy as np
@@ -17,6 +17,8 @@ from coreset.features.texts import SPACELESS
 _WORD = re.compile(rf"[{SPACELESS}]|[^\W\d_{SPACELESS}]+")
 _READ = 300  # characters at each end of a text
 _END_WORDS = (2, 3)
+# A new topic often brings known words together. So few are paired that no text can be pieced together from the buckets.
+_PAIRED_LETTERS, _PAIRED_WORDS = 4, 10
 _BUCKETS_A_TERM, _LEAST_BUCKETS = 2, 4_093
 _NOVEL_SHARES = (0.3, 0.5)  # no higher, as two in five unknown words fall into a filled bucket
 _LEAST_WORDS = 4  # a shorter text counts as this long, so that one odd word is no language
@@ -33,7 +35,8 @@ def _terms_in(text: str) -> set[str]:
     words = [word for word in _WORD.findall(text.casefold()) if _is_timeless(word)]
     openings = (" ".join(words[:count]) + " ..." for count in _END_WORDS if count < len(words))
     endings = ("... " + " ".join(words[-count:]) for count in _END_WORDS if count < len(words))
-    return {*words, *openings, *endings}
+    telling = [word for word in dict.fromkeys(words) if len(word) >= _PAIRED_LETTERS][:_PAIRED_WORDS]
+    return {*words, *openings, *endings, *map("+".join, combinations(sorted(telling), 2))}
 
 
 @lru_cache(16_384)
@@ -50,7 +53,7 @@ def count_terms(texts: list[set[str]]) -> NDArray[np.int32]:
 
 def count_novelty(texts: list[set[str]], buckets: NDArray[np.int32], own: bool) -> NDArray[np.int64]:
     """How many texts have each share of words that no other text in the buckets has. `own` texts are in there."""
-    words = [[term for term in terms if " " not in term] for terms in texts]
+    words = [[term for term in terms if term.isalnum()] for terms in texts]
     lengths = np.array(list(map(len, words)), np.int64)
     is_novel = buckets[buckets_of_terms(chain.from_iterable(words), len(buckets))] <= own
     novel = np.bincount(np.repeat(np.arange(len(texts)), lengths), is_novel, len(texts))

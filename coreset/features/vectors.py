@@ -38,7 +38,6 @@ class Embedder:
     linked: str = ""  # a hash of the image files that the parent's column names
     roles: Sequence[str] = ()  # those that are matched in a chat, if not all are
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
-    cut: float = 0.0  # the share of the sample's texts that are longer than the pretrained model reads
 
     def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
         """(rows, width) float32, dense or sparse."""
@@ -58,10 +57,10 @@ class Embedder:
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
 
-    def cut_share(self, cells: Cells, table: Table, means: Means) -> float:
-        if self.kind != "text" or self.model is None or not (texts := present_cells("text", self.counted(cells))):
-            return 0.0
-        return count_cut(find_model(self.model, ["text"]), list(texts.values()), table, means) / len(cells)
+    def count_cut(self, cells: Cells, table: Table, means: Means) -> int:
+        """How many of the texts are longer than the pretrained model reads."""
+        texts = list(present_cells("text", self.counted(cells)).values())
+        return count_cut(find_model(str(self.model), ["text"]), texts, table, means) if texts else 0
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
@@ -91,8 +90,7 @@ def fit_embedder(
             raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
         linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
         width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
-        embedder = replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
-        return replace(embedder, cut=embedder.cut_share(sample.cells[name], sample.table, means))
+        return replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
     if kind == "text":
         return replace(embedder, rarity=fit_rarity(cells))
     if pa.types.is_map(field.type):

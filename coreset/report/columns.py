@@ -1,13 +1,16 @@
 """How the columns were read and matched, in plain values."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from coreset.dataset.parts import Encoding
 from coreset.divergence.gaps import gap, random_gap
 from coreset.features.kinds import Column
 from coreset.features.numbers import Numbers
+from coreset.features.sample import Sample
 from coreset.features.space import Space, Strays
 from coreset.features.vectors import Embedder
-from coreset.model.reference import Counts, Reference
+from coreset.model.reference import Counts
 from coreset.tables.table import counted
 from coreset.tables.values.spelling import TAGGED
 
@@ -36,17 +39,17 @@ def text_embedders(space: Space) -> dict[str, Embedder]:
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
 
-def cut_notes(reference: Reference, rows: int) -> list[str]:
-    """For the table that the model was learnt from."""
-    embedders = text_embedders(reference.space)
-    return [
-        cut_note(name, embedder.cut, rows, reference.sampled) for name, embedder in embedders.items() if embedder.cut
-    ]
-
-
-def cut_note(name: str, share: float, rows: int, sampled: int) -> str:
-    count = f"{'About ' if sampled < rows else ''}{round(share * rows):,} of the {rows:,}"
-    return f'{count} texts in "{name}" were cut to fit the model, which read only their start.'
+def cut_notes(encoding: Encoding) -> Iterator[str]:
+    """How many texts were longer than a pretrained model reads. In a large table a sample shows it."""
+    table = encoding.table
+    for name, embedder in text_embedders(encoding.reference.space).items():
+        if embedder.model is None or name not in encoding.sources:
+            continue
+        sample = Sample(table, [encoding.sources[name]])
+        if cut := embedder.count_cut(sample.cells[0], table, encoding.means):
+            about = "About " if len(sample.rows) < table.row_count else ""
+            count = f"{about}{round(cut * table.row_count / len(sample.rows)):,} of the {table.row_count:,}"
+            yield f'{count} texts in "{name}" were cut to fit the model, which read only their start.'
 
 
 def worst_columns(space: Space, wanted: Counts, counts: Counts, total: int) -> list[dict[str, Any]]:

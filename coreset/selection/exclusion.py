@@ -26,7 +26,7 @@ def mark_rows(finder: Finder, constraints: Constraints) -> Marks:
     removals = list(_named_rows(finder, constraints, pinned))
     if len(both := np.intersect1d(pinned, _rows_in(removals))):
         raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {counted(len(both), 'row')}, such as row {both[0]}.")
-    if len(_rows_in(removals)) and finder.binds:
+    if len(_rows_in(removals)) and finder.are_leaks:
         removals.append(_copies_of(_rows_in(removals), finder))
     removals += [_resembling(open_table(given), finder) for given in constraints.exclude_like]
     _check_kept(pinned, removals)
@@ -59,7 +59,7 @@ def _named_rows(finder: Finder, constraints: Constraints, taken: Ints) -> Iterat
 def _respelt_rows(found: Found, subset: Table, finder: Finder) -> Iterator[Removal]:
     """The file's rows may be in the parent in other spellings. Where that cannot be told, few may be lacking."""
     table = finder.parent.table.original
-    if finder.binds and (matches := _near_copies(subset, finder)) and _is_sure(matches, subset, finder):
+    if finder.are_leaks and (matches := _near_copies(subset, finder)) and _is_sure(matches, subset, finder):
         yield Removal("copy", subset.name, matches.rows, matches.sources, matches.similarity)
     elif 2 * len(found.lacking) > subset.row_count:
         raise CoresetError(

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from coreset.copies.families import Families
 from coreset.copies.finder import Finder
+from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
-from coreset.model.reference import Reference
 from coreset.report.columns import column_facts, cut_notes, worst_columns
 from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
@@ -31,9 +31,10 @@ _GROUPS_NOTE = "Whole groups and families may leave larger gaps than the random 
 class Split:
     """Positions are sorted. Every row is in exactly one part, unless the parts go by time."""
 
-    def __init__(self, finder: Finder, reference: Reference, parts: Parts | Timeline, families: Families | None):
+    def __init__(self, finder: Finder, encoding: Encoding, parts: Parts | Timeline, families: Families | None):
         """`families` are those that were kept together."""
-        self._finder, self._parent, self._reference, self._families = finder, finder.parent, reference, families
+        self._finder, self._parent, self._families = finder, finder.parent, families
+        self._encoding, self._reference = encoding, encoding.reference
         self._parts, self._counts = parts, parts.counts
         self._timeline = parts if isinstance(parts, Timeline) else None
         self.names = sorted(parts.counts, key=lambda name: (name in ("validation", "test"), name == "test"))
@@ -118,7 +119,7 @@ class Split:
             "parts": [self._part_facts(name) for name in self.names],
             "copies": self.copies,
             "columns": column_facts(self._reference.space.columns),
-            "notes": [*table.notes, *self._notes(), *self._copies[1], *cut_notes(self._reference, table.row_count)],
+            "notes": [*table.notes, *self._notes(), *self._copies[1], *cut_notes(self._encoding)],
         }
 
     def _part_facts(self, name: str) -> dict[str, Any]:

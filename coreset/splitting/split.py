@@ -58,9 +58,9 @@ def split(
         sizes = part_sizes(parent.table, wishes)
         timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
         encoded = _encode(finder, sizes, model)
-        families = finder.families if finder.binds else None
+        families = finder.families if unique or finder.are_leaks else None
         parts = _part_by_time(encoded, families, timeline) if timeline else _part(encoded, families, sizes, seed)
-        return Split(finder.for_later(), encoded.reference, parts, families)
+        return Split(finder.for_later(), encoded.encoding, parts, families)
 
 
 def _plan_timeline(table: Table, sizes: dict[str, int], wishes: Splitting, constraints: Constraints) -> Timeline | None:

@@ -44,10 +44,10 @@ def test_a_model_file_holds_no_word(model):
 
 
 def test_the_chance_of_new_terms_is_what_dealing_texts_at_random_gives():
-    random, totals = np.random.default_rng(0), np.repeat([5, 8, 12], 1_000)
-    theirs = random.binomial(totals, 0.2, (600, len(totals)))
+    random, totals = np.random.default_rng(0), np.repeat([6, 9, 12], 2_000)
+    theirs = random.binomial(totals, 0.2, (400, len(totals)))
     texts = (theirs * _is_new(theirs, totals, 0.2)).sum(1)
-    assert _chance_of(10, totals, 0.2) == pytest.approx((texts >= 10).mean(), abs=0.05)
+    assert _chance_of(10, totals, 0.2) == pytest.approx((texts >= 10).mean(), abs=0.04)
 
 
 def test_phrases_explain_drift_in_the_terminal_the_json_and_the_page(cli, tmp_path):
