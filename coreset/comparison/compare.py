@@ -55,7 +55,7 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
         parent, opened = load_or_fit(p, parent_columns, model, parent_reading, resources)
         rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
         means, found = means_of(model, resources), []
-        finder = Finder(opened, copies, means, resources) if opened else None
+        finder = Finder(opened, copies, means, resources, columns=parent.reference.space.columns) if opened else None
         for table in tables:
             other = read_other(parent, table, means, resources)
             read = partial(read_rows, finder, table, other) if finder else None

@@ -1,6 +1,6 @@
 """What the commands ask about copies. Each question is answered at most once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from coreset.copies.families import Families, families_in
 from coreset.copies.options import Copies
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
+from coreset.features.kinds import Column
 from coreset.options import Resources
 from coreset.runtime.device import Means
 from coreset.tables.table import Table, counted
@@ -28,6 +29,7 @@ class Finder:
     means: Means
     resources: Resources
     unique: bool = False  # whether equal rows of a plain table are copies too
+    columns: Sequence[Column] = ()  # if they are known already, a table of numbers needs no further sample
 
     def __post_init__(self) -> None:
         if self.unique and self.is_off:
@@ -50,9 +52,14 @@ class Finder:
         return families_in(self.content, self.criteria, self.resources)
 
     @property
+    def _way(self) -> str:
+        has_words = any(column.spelling.kind == "text" for column in self.columns if column.kind != "ignored")
+        return ROWS if self.columns and not has_words else self.content.way
+
+    @property
     def are_leaks(self) -> bool:
         """Equal rows of a plain table may be separate observations."""
-        return not self.is_off and self.content.way != ROWS
+        return not self.is_off and self._way != ROWS
 
     def for_later(self) -> "Finder":
         """For a result to keep: it holds no sample, and reports no progress."""
@@ -72,9 +79,9 @@ class Finder:
             return None, [f"Copies were not counted. {error}"]
 
     def _is_quick(self, rows: int) -> bool:
-        if self.content.way == ROWS:
-            return rows * len(self.content.watched) <= _MOST_CELLS
-        return rows <= _MOST_ROWS[self.content.way]
+        if self._way == ROWS:
+            return rows * len(self.parent.wishes.names) <= _MOST_CELLS
+        return rows <= _MOST_ROWS[self._way]
 
 
 def family_facts(families: Families) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def _find_families(parent: Parent, columns: list[Column], copies: Copies) -> tup
         parent = replace(parent, wishes=replace(parent.wishes, embed=parent.wishes.embed or PIXELS))
     resources = Resources(cache=False)
     with running(resources):
-        finder = Finder(parent, copies, Means(), resources)
+        finder = Finder(parent, copies, Means(), resources, columns=columns)
         return finder.if_quick(lambda: finder.families)
 
 

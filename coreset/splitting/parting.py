@@ -39,6 +39,7 @@ Numbers = NDArray[np.uint8]
 class Parts:
     numbers: Numbers  # for each row, its part's place in `counts`
     counts: dict[str, Counts]
+    notes: tuple[str, ...] = ()
 
     def rows_of(self, name: str) -> Ints:
         return np.flatnonzero(self.numbers == list(self.counts).index(name))

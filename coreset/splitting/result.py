@@ -25,7 +25,7 @@ from coreset.tables.writing.output import Output, check_output, default_output, 
 
 Positions = NDArray[np.int64]
 
-_GROUPS_NOTE = "Whole groups and families may leave larger gaps than the random rows shown beside them."
+_GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
 
 
 class Split:
@@ -130,10 +130,9 @@ class Split:
         return facts | self._timeline.facts_of(name) if self._timeline else facts
 
     def _notes(self) -> list[str]:
-        if self._timeline:
-            return self._timeline.notes()
-        are_whole = self._parent.group or (self._families and self._families.copy_count > len(self._families.sizes) / 2)
-        return [*[_GROUPS_NOTE] * bool(are_whole), *time_hints(self._reference.space)]
+        if isinstance(self._parts, Timeline):
+            return self._parts.notes()
+        return [*self._parts.notes, *[_GROUPS_NOTE] * bool(self._parent.group), *time_hints(self._reference.space)]
 
     def _positions(self, names: list[str]) -> Positions:
         is_in = np.zeros(self._parent.table.row_count, bool)

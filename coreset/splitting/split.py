@@ -1,6 +1,9 @@
 """`split`: parts of a data set with the same columns and classes, which flatter no model."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from coreset.copies.families import Families
 from coreset.copies.finder import Finder
@@ -17,13 +20,14 @@ from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
 from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
 from coreset.splitting.result import Split
 from coreset.splitting.times import Times
-from coreset.splitting.units import find_units
+from coreset.splitting.units import Units, find_units
 from coreset.tables.formats.images import check_undivided
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
 _DEFAULT_TEST = "20%"
 _BYTES_A_LISTED_ROW = 14
+_NOTABLE_MISS = 0.05  # of a part's size
 
 
 def split(
@@ -58,6 +62,7 @@ def split(
         sizes = part_sizes(parent.table, wishes)
         timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
         encoded = _encode(finder, sizes, model)
+        finder = replace(finder, columns=encoded.reference.space.columns)
         families = finder.families if unique or finder.are_leaks else None
         parts = _part_by_time(encoded, families, timeline) if timeline else _part(encoded, families, sizes, seed)
         return Split(finder.for_later(), encoded.encoding, parts, families)
@@ -80,8 +85,16 @@ def _encode(finder: Finder, sizes: dict[str, int], model: Model) -> EncodedParen
 
 def _part(parent: EncodedParent, families: Families | None, sizes: dict[str, int], seed: int) -> Parts:
     if families and families.copy_count and (units := find_units(parent, families)):
-        return part_units(parent, units, sizes, seed)
+        parts = part_units(parent, units, sizes, seed)
+        return replace(parts, notes=_size_notes(parts, sizes, units))
     return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
+
+
+def _size_notes(parts: Parts, sizes: dict[str, int], units: Units) -> tuple[str, ...]:
+    if all(abs(parts.counts[name].rows - size) <= max(1, _NOTABLE_MISS * size) for name, size in sizes.items()):
+        return ()
+    largest = np.bincount(units.numbers).max()
+    return (f"The sizes are not those asked for, as the {units.noun} stay whole. The largest has {largest:,} rows.",)
 
 
 def _part_by_time(parent: EncodedParent, families: Families | None, timeline: Timeline) -> Timeline:

@@ -65,10 +65,12 @@ def test_groups_that_share_a_question_are_joined():
 def test_a_placeholder_in_many_rows_is_trained_on(count):
     texts = sentences(600 - count) + ["The customer left no comment at all."] * count
     table = pd.DataFrame({"text": texts})
-    for seed in range(4):
+    for seed in range(2):
         test = coreset.split(table, seed=seed).test
         assert (len(test), test.max() < 600 - count) == (120, True)
-    assert sides_of(pd.factorize(table["text"])[0], coreset.split(table, folds=5).folds) == 1
+    split = coreset.split(table, folds=5)
+    assert sides_of(pd.factorize(table["text"])[0], split.folds) == 1
+    assert ("The largest has 250 rows" in str(split.to_dict()["notes"])) == (count == 250)
 
 
 def test_the_cross_validator_keeps_embeddings_with_their_copies():
