@@ -71,9 +71,8 @@ class Encoder:
     def standard(self, inputs: Matrix) -> Layer:
         """The centre and the factor that spread these rows' latent values evenly. An axis of mere rounding gets 0."""
         values = self._through(self.encoding, inputs)
-        low, centre, high = np.quantile(
-            values, [0.16, 0.5, 0.84], axis=0
-        )  # outliers would leave most bins nearly empty
+        # By quantiles, since outliers would leave most bins nearly empty.
+        low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
         spread = np.where(high - low > 0.02 * values.std(0), (high - low) / 2, values.std(0))
         factor = np.where(spread > 1e-3 * spread.max(), _LOGISTIC_SCALE / np.maximum(spread, 1e-20), 0)
         return ((low + centre + high) / 3).astype(np.float32), factor.astype(np.float32)

@@ -14,6 +14,7 @@ from coreset.features.sample import Sample
 from coreset.features.space import Points, Space
 from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layers
 from coreset.model.profile import Profile
+from coreset.model.trainer import Train, trainer
 from coreset.options import Model
 from coreset.runtime.device import Means
 from coreset.runtime.progress import advance
@@ -88,6 +89,11 @@ class Reference:
 
 def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:
     """Everything but the counts, from a uniform sample."""
+    with trainer(options) as train:
+        return _learn(table, wishes, options, means, train)
+
+
+def _learn(table: Table, wishes: Wishes, options: Model, means: Means, train: Train) -> Reference:
     advance("Sampling")
     if options.original:
         sample = Sample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
@@ -100,7 +106,9 @@ def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Referen
     seen, unseen = points.where(~is_held), points.where(is_held)
     inputs = choose_inputs(space, seen)
     rows = inputs(seen)
-    encoder = Encoder(inputs, *_layers(rows, options), squashed=options.original)
+    is_linear = options.encoder == "pca" or not rows.shape[1]
+    encoding, decoding = principal_layers(rows, options.latent_dim) if is_linear else train(rows)
+    encoder = Encoder(inputs, encoding, decoding, squashed=options.original)
     error = fit_numbers("reconstruction error", _errors(encoder, unseen), _ERROR_BINS)
     settings = {"encoder": options.encoder, "preset": options.preset}
     standard = encoder.standard(rows)
@@ -110,11 +118,3 @@ def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Referen
 def _errors(encoder: Encoder, points: Points) -> NDArray[np.float64]:
     """Root mean squares, rounded so that the last bits, which vary with a batch's size, never decide a row's bin."""
     return np.sqrt(encoder.errors(points)).round(4)
-
-
-def _layers(rows: NDArray[np.float32], options: Model) -> tuple[list[Layer], list[Layer]]:
-    if options.encoder == "pca" or not rows.shape[1]:
-        return principal_layers(rows, options.latent_dim)
-    from coreset.model.training import train
-
-    return train(rows, options)

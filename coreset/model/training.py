@@ -1,4 +1,4 @@
-"""Train the autoencoder. Only its weights leave this file, as NumPy arrays."""
+"""Train the autoencoder. Only its weights leave this file, as NumPy arrays, and it imports nothing of the search."""
 
 from collections.abc import Iterator
 from itertools import chain, count, islice, pairwise
@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.optim.adam import adam
 
-from coreset.model.encoder import Layer, Matrix
 from coreset.options import Model
 from coreset.runtime.device import one_thread, torch_device
 from coreset.runtime.progress import advance
+
+Matrix = NDArray[np.float32]
+Layer = tuple[Matrix, Matrix]
 
 _STEPS, _BATCH, _PEAK_RATE = 300, 256, 0.006
 _ORIGINAL_LAYERS, _ORIGINAL_EPOCHS, _ORIGINAL_BATCH, _ORIGINAL_RATE = (400, 30), 5, 10, 0.001

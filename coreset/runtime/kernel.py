@@ -15,7 +15,6 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
-    "forceinline": True,
 }
 
 

@@ -30,7 +30,7 @@ class Goal:
 
     is_joint: bool = True  # whole rows, hard rows and the latent axes
     latent_stress: float = 1.0  # a factor for the latent axes' weight
-    keeps_latent: float = 0  # latent bins that are owed fewer rows than this keep the counts that they were drawn with
+    keeps_latent: float = 0  # latent bins that are owed fewer rows keep the counts that were drawn
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generato
     order = order_by(cell, random.random(len(free)))
     free, cell = free[order], cell[order]
     quotas = _cell_quotas(pool, shard, free, cell, random)
-    offered = np.minimum(np.bincount(cell), quotas * max(tuning.CANDIDATES, tuning.LEAST_CANDIDATES // quotas.sum()))
+    candidates_a_slot = int(tuning.CANDIDATES * max(1, tuning.LEAST_SIZE / quotas.sum()))
+    offered = np.minimum(np.bincount(cell), quotas * candidates_a_slot)
     offer = share_out(pool.chance[free] * appeal[free], cell, offered, most=1)
     is_offered = round_fairly(offer, cell, random) > 0
     stands_for = np.zeros(len(pool))
