@@ -9,6 +9,7 @@ from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Fitted, Parent
 from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.roles import find_roles
+from coreset.dataset.shelf import shelf_for
 from coreset.model.reference import Reference
 from coreset.options import Resources
 from coreset.runtime.device import Means
@@ -29,6 +30,7 @@ class EncodedParent:
         self.parent, self.fitted, self.resources = parent, fitted, resources
         self.encoding = Encoding(parent.table, fitted.reference, fitted.sources, means, find_roles(parent, space))
         self.passes = self.encoding.passes(resources, _BYTES_A_LISTED_ROW * listed)
+        self.passes.shelf = shelf_for(space, parent.table.row_count)
         self.metric = Metric.of(space)
 
     @property

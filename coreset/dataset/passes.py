@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import islice, repeat
-from typing import Any, Generic, TypeVar
+from math import inf
+from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
@@ -22,6 +23,7 @@ from coreset.tables.table import Table
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+Keep = Callable[[Part], Callable[[], Part]]  # stores a part, and gives the function that fetches it
 
 PARTITION_CELLS, _MOST_CELLS = 2_700_000, 8_000_000
 _MOST_ROWS, _LEAST_ROWS = 262_144, 256
@@ -57,6 +59,12 @@ def _dask_client(address: str) -> Any:
         raise CoresetError(f"No Dask scheduler answers at {address}. Start one, or leave out --scheduler.") from None
 
 
+class Shelf(Protocol[Part]):
+    row_bytes: int  # that it takes off each row in memory
+
+    def put(self, part: Part) -> Callable[[], Part]: ...
+
+
 class Passes(Generic[Part]):
     """The partitions depend on the data alone. Memory decides only how many are held and worked on at once."""
 
@@ -84,7 +92,8 @@ class Passes(Generic[Part]):
         self._footprint = min(self.rows, table.row_count) * (3 * table.row_bytes + _BYTES_A_CELL * cells + _BYTES_A_ROW)
         self._kept_bytes = None if kept_bytes is None else table.row_count * kept_bytes
         self._result_bytes = result_bytes
-        self._kept: list[Part] | None = None
+        self._kept: list[Callable[[], Part]] | None = None
+        self.shelf: Shelf[Part] | None = None  # where parts go that memory has no room for
 
     @property
     def inner_jobs(self) -> int:
@@ -115,25 +124,25 @@ class Passes(Generic[Part]):
                 yield from cluster(some)
 
     def _here(self, task: Callable[[Part, Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        jobs, may_keep = self._room
+        jobs, keep = self._room
         if self._kept is not None:
-            yield from in_threads(lambda pair: task(*pair), zip(self._kept, items, strict=False), jobs)
+            yield from in_threads(lambda pair: task(pair[0](), pair[1]), zip(self._kept, items, strict=False), jobs)
             return
 
         def work(partition: tuple[list[pa.Table], int, Any]) -> tuple[Any, Result]:
             batch, start, item = partition
             part = self.prepare(batch.pop(), start)  # popped, so that the batch is freed once it is encoded
-            return part if may_keep else None, task(part, item)
+            return keep and keep(part), task(part, item)
 
         batches, kept = ([batch] for batch in self.table.batches(self.rows, 0, self.columns)), []
-        for part, result in in_threads(work, zip(batches, self.starts, items, strict=False), jobs):
-            kept.append(part)
-            self._kept = kept if may_keep and len(kept) == len(self.starts) else None
+        for fetch, result in in_threads(work, zip(batches, self.starts, items, strict=False), jobs):
+            kept.append(fetch)
+            self._kept = kept if keep and len(kept) == len(self.starts) else None
             yield result
 
     @cached_property
-    def _room(self) -> tuple[int, bool]:
-        """How many partitions may be worked on at once, and whether all of them can be kept for the next pass.
+    def _room(self) -> tuple[int, Keep[Part] | None]:
+        """How many partitions may be worked on at once, and how to keep them for the next pass, if all can be.
 
         Asked only once, since later passes reuse what the first has freed and the process still holds.
         """
@@ -142,10 +151,19 @@ class Passes(Generic[Part]):
         if memory is not None and spare < self._footprint:
             needed = (parse_bytes(memory) - spare + self._footprint) // 10**6 + 50
             raise CoresetError(f"--memory {memory} is too little for {self.table.name}. Give it {needed}MB or more.")
-        kept = self._kept_bytes
-        kept = kept if kept is not None and (is_lone or kept < min(_MOST_KEPT_BYTES, spare / 4)) else None
-        fitting = (spare - (kept or 0)) // self._footprint
-        return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), kept is not None
+        kept, keep = self._way_to_keep(inf if is_lone else min(_MOST_KEPT_BYTES, spare / 4))
+        fitting = (spare - kept) // self._footprint
+        return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), keep
+
+    def _way_to_keep(self, room: float) -> tuple[int, Keep[Part] | None]:
+        """With the bytes that it takes."""
+        if self._kept_bytes is None:
+            return 0, None
+        if self._kept_bytes < room:
+            return self._kept_bytes, lambda part: lambda: part
+        if self.shelf and (rest := self._kept_bytes - self.table.row_count * self.shelf.row_bytes) < room:
+            return rest, self.shelf.put
+        return 0, None
 
 
 def _read_and_run(table: Table, columns: list[str], rows: int, prepare: Any, task: Any, start: int, item: Any) -> Any:

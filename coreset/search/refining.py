@@ -59,7 +59,7 @@ class Tour:
             wave = list(islice(energies, len(numbers)))
             lower = partial(self._lower, aim, [counts / len(wave) for counts in lacking], slacks)
             left = in_threads(lower, wave, min(self.jobs, len(wave)))
-            lacking = [sum(counts) for counts in zip(*left, strict=True)]
+            lacking = [np.sum(counts, 0) for counts in zip(*left, strict=True)]
             visited += wave
         return visited
 

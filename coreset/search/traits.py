@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.parallel import in_threads
-from coreset.search import tuning
 from coreset.search.cutting import cut
 from coreset.search.distance import Cloud, Singles
 from coreset.search.metric import Metric
@@ -24,7 +23,7 @@ _MOST_DIMENSIONS = 64  # the rest hardly change who they are
 
 def isolation(found: Survey) -> Singles:
     """How far each candidate's neighbours are."""
-    return found.apart[:, : tuning.NEIGHBOURS].mean(1)
+    return found.apart.mean(1)
 
 
 def disagreement(pool: Pool, cloud: Cloud, metric: Metric, random: np.random.Generator, jobs: int) -> Singles:
