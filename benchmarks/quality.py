@@ -37,14 +37,13 @@ class Energy:
 
     def __init__(self, points):
         self.points = points
-        self.spread = mean_distances(points, points).mean()
-
-    def distance(self, subset):
-        return 2 * mean_distances(subset, self.points).mean() - mean_distances(subset, subset).mean() - self.spread
+        self.field = mean_distances(points, points)
 
     def __call__(self, rows):
         """A random subset's is the mean distance times 1/m - 1/n."""
-        return self.distance(self.points[rows]) / (self.spread * (1 / len(rows) - 1 / len(self.points)))
+        subset, spread = self.points[rows], self.field.mean()
+        distance = 2 * self.field[rows].mean() - mean_distances(subset, subset).mean() - spread
+        return distance / (spread * (1 / len(rows) - 1 / len(self.points)))
 
 
 class SlicedEnergy:
