@@ -1,13 +1,13 @@
 """Cut rows into compact pieces, by splitting again and again where two clusters part."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
 from coreset.runtime.parallel import in_threads
-from coreset.search.distance import Cloud
+from coreset.search.distance import Cloud, Singles
 from coreset.search.shares import Floats, Ints
 
 _MOST_DIMENSIONS = 32
@@ -16,20 +16,44 @@ _LEAST_SIDE = 0.42
 _DEEPEST = _NOISE = 4_096
 _PARTS, _PIECES_A_PART = 6, 100  # many pieces are cut from a few large parts, side by side
 
+Rows = NDArray[np.uint32]
+
+
+class Points(NamedTuple):
+    """A cloud with its rows along the first axis."""
+
+    coordinates: Singles
+    codes: NDArray[np.uint8]
+    gaps: Singles
+
+
+class Direction(NamedTuple):
+    along: Singles  # a part for each coordinate,
+    levels: Singles  # and one for each level of each category
+
+
+class Scratch(NamedTuple):
+    keys: Floats  # each row's place along a direction
+    weights: Floats
+    spare: Rows
+    noise: Floats
+    stops: Ints  # the stack of where the pieces still to be cut end
+
 
 def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator, jobs: int = 1) -> Ints:
     """Each row's piece, of at most `most` weight unless it is one row. Pieces with near numbers lie near each other."""
     if weight.sum() <= most:
         return np.zeros(len(weight), np.int64)
     coordinates, count = cloud.leading(_MOST_DIMENSIONS).coordinates, len(weight)
-    points = np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps
+    points = Points(np.ascontiguousarray(coordinates.T), np.ascontiguousarray(cloud.codes.T), cloud.gaps)
     noise, piece = random.random(_NOISE) - 0.5, np.empty(count, np.int64)
 
-    def cut_up(rows: NDArray[np.uint32], most: float = most) -> int:
+    def cut_up(rows: Rows, most: float = most) -> int:
         """Sorts the rows by their pieces, and returns how many there are."""
-        direction = np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32)
-        scratch = np.empty(len(rows)), np.empty(len(rows)), np.empty_like(rows), noise
-        return int(_cut(points, direction, scratch, weight, float(most), rows, np.full(_DEEPEST, len(rows)), piece))
+        direction = Direction(np.empty(len(coordinates), np.float32), np.zeros((len(cloud.codes), 256), np.float32))
+        stops = np.full(_DEEPEST, len(rows))
+        scratch = Scratch(np.empty(len(rows)), np.empty(len(rows)), np.empty_like(rows), noise, stops)
+        return int(_cut(points, direction, scratch, weight, float(most), rows, piece))
 
     order, share = np.arange(count, dtype=np.uint32), weight.sum() / _PARTS
     if share < _PIECES_A_PART * most:
@@ -44,10 +68,10 @@ def cut(cloud: Cloud, weight: Floats, most: float, random: np.random.Generator, 
 
 @kernel
 def _cut(
-    points: Any, direction: Any, scratch: Any, weight: Any, most: float, order: Any, stops: Any, piece: Any
+    points: Points, direction: Direction, scratch: Scratch, weight: Floats, most: float, order: Rows, piece: Ints
 ) -> int:
-    """Depth first. `stops` is the stack of where the pieces still to be cut end in `order`."""
-    keys, weights, spare, noise = scratch
+    """Depth first."""
+    keys, weights, spare, noise, stops = scratch
     start = depth = pieces = 0
     while depth >= 0:
         rows, total, left = order[start : stops[depth]], 0.0, 0
@@ -60,7 +84,7 @@ def _cut(
                 probe[i], keys[i] = rows[i * len(rows) // len(probe)], noise[i]
             middle = _aim(points, probe, direction, keys[: len(probe)])
             _project(points, rows, direction, keys)
-            _forget(points[1], probe, direction[1])
+            _forget(points.codes, probe, direction.levels)
             left = _split(rows, keys, weights, total, middle, noise, spare)
         if 0 < left < len(rows):
             depth += 1
@@ -73,11 +97,8 @@ def _cut(
 
 
 @kernel
-def _aim(points: Any, rows: Any, direction: Any, keys: Any) -> float:
-    """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters.
-
-    A direction has a part for each coordinate, and one for each level of each category.
-    """
+def _aim(points: Points, rows: Rows, direction: Direction, keys: Floats) -> float:
+    """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters."""
     (coordinates, codes, gaps), (along, levels), middle = points, direction, 0.0
     for step in range(6 if len(rows) > 16 else 3):
         mean, size = 0.0, 1e-30
@@ -101,7 +122,7 @@ def _aim(points: Any, rows: Any, direction: Any, keys: Any) -> float:
 
 
 @kernel
-def _forget(codes: Any, rows: Any, levels: Any) -> None:
+def _forget(codes: NDArray[np.uint8], rows: Rows, levels: Singles) -> None:
     """Only the levels that these rows have can be other than zero."""
     for row in rows:
         for k in range(len(levels)):
@@ -109,7 +130,7 @@ def _forget(codes: Any, rows: Any, levels: Any) -> None:
 
 
 @kernel
-def _project(points: Any, rows: Any, direction: Any, keys: Any) -> None:
+def _project(points: Points, rows: Rows, direction: Direction, keys: Floats) -> None:
     (coordinates, codes, _), (along, levels) = points, direction
     for i in range(len(rows)):
         key, row = np.float32(0), rows[i]
@@ -121,7 +142,7 @@ def _project(points: Any, rows: Any, direction: Any, keys: Any) -> None:
 
 
 @kernel
-def _between_clusters(keys: Any) -> float:
+def _between_clusters(keys: Floats) -> float:
     total = 0.0
     for i in range(len(keys)):
         total += keys[i]
@@ -137,7 +158,7 @@ def _between_clusters(keys: Any) -> float:
 
 
 @kernel
-def _split(rows: Any, keys: Any, weights: Any, total: float, middle: float, noise: Any, spare: Any) -> Any:
+def _split(rows: Rows, keys: Floats, weights: Floats, total: float, middle: float, noise: Floats, spare: Rows) -> int:
     """Put the rows below `middle` first, having moved it until neither side is too light. Returns their number."""
     reach = 1e-9
     for i in range(len(rows)):
@@ -159,4 +180,4 @@ def _split(rows: Any, keys: Any, weights: Any, total: float, middle: float, nois
         right += np.uint64(not keys[i] < bar)
     for i in range(right):
         rows[left + i] = spare[i]
-    return np.int64(left)
+    return int(np.int64(left))

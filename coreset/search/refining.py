@@ -20,7 +20,6 @@ from coreset.search.shards import Shard, lay_out
 from coreset.search.shares import Floats, Ints
 from coreset.search.traits import disagreement
 
-_MENDING_STRESS = 5
 Aim = Callable[[Shard], tuple[Ints, Floats]]  # the places and the mass of the rows whose counts a shard is to reach
 
 
@@ -98,11 +97,12 @@ def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.ra
 def _match(shards: list[Shard], rows: Rows, tour: Tour) -> None:
     """Other threads survey the shards that are to come, while this one swaps."""
     energies = in_threads(partial(ShardEnergy.of, rows=rows), shards, tour.jobs, spare=1)
+    size = sum(len(shard.chosen) for shard in shards)
     # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
-    slacks = np.linspace(tuning.SLACK, 0, tuning.SWEEPS)
+    slacks = np.linspace(tuning.SLACK, 0, int(tuning.SWEEPS * tuning.effort(size)))
     visited = tour.visit(shards, energies, lambda shard: (shard.places, shard.mass), slacks)
     if shards[0].peers < sum(
         len(shard.chosen) for shard in shards
     ):  # a stratum cannot make up for bins that it does not reach
         *columns, latent = tour.histograms
-        replace(tour, histograms=[*columns, latent.times(_MENDING_STRESS)]).mend(visited)
+        replace(tour, histograms=[*columns, latent.times(tuning.MENDING_STRESS)]).mend(visited)

@@ -54,51 +54,66 @@ def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Int
     return shard
 
 
-def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generator) -> list[Shard]:
-    """A cell is one stratum's free rows in one shard. Rows are offered as candidates in proportion to `appeal`."""
-    shard, free = _number_shards(pool, cloud, random), np.flatnonzero(pool.chance)
-    cell = compact(pool.stratum[free] * (shard.max() + 1) + shard[free])[1]
-    order = order_by(cell, random.random(len(free)))
-    free, cell = free[order], cell[order]
-    quotas = _cell_quotas(pool, shard, free, cell, random)
-    candidates_a_slot = int(tuning.CANDIDATES * max(1, tuning.LEAST_SIZE / quotas.sum()))
-    offered = np.minimum(np.bincount(cell), quotas * candidates_a_slot)
-    offer = share_out(pool.chance[free] * appeal[free], cell, offered, most=1)
-    is_offered = round_fairly(offer, cell, random) > 0
-    stands_for = np.zeros(len(pool))
-    stands_for[free] = is_offered * pool.chance[free] / np.maximum(offer, 1e-300)
-    is_candidate = (is_offered | pool.drawn[free]) & (quotas[cell] > 0)
+@dataclass(frozen=True)
+class Cells:
+    """A cell is one stratum's free rows in one shard."""
 
-    cell_of = np.full(len(pool), len(quotas))  # the rows that are only reference come after every cell
-    cell_of[free[is_candidate]] = cell[is_candidate]
-    shards, drawn = [], np.bincount(pool.stratum[pool.drawn])
-    for places in _by_shard(pool, shard, cell_of, len(quotas), random):
-        cells = cell_of[places]
-        if len(cells := cells[cells < len(quotas)]):
-            slots = _first_slots(cells, quotas)
-            mass = _adding_up(pool.mass[places] - pool.pinned[places], len(slots.chosen))
-            candidates = _adding_up(stands_for[places[: len(cells)]], len(slots.chosen))
-            shards.append(
-                Shard(places, mass, candidates, slots, max(len(slots.chosen), drawn[pool.stratum[places[0]]]))
-            )
+    places: Ints  # of the free rows, cell by cell and in random order within each
+    cell: Ints  # for each of those
+    quotas: Ints  # for each cell
+
+
+def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generator) -> list[Shard]:
+    """Rows are offered as candidates in proportion to their chance and their `appeal`."""
+    shard = _number_shards(pool, cloud, random)
+    cells = _find_cells(pool, shard, random)
+    stands_for = _offer(pool, cells, appeal, random)
+    is_candidate = ((stands_for > 0) | pool.drawn)[cells.places] & (cells.quotas[cells.cell] > 0)
+    no_cell = len(cells.quotas)  # that of the rows that are only reference
+    cell_of = np.full(len(pool), no_cell)
+    cell_of[cells.places[is_candidate]] = cells.cell[is_candidate]
+    stratum_rows = np.bincount(pool.stratum[pool.drawn])
+    shards = []
+    for places in _by_shard(pool, shard, cell_of, no_cell, random):
+        candidates = places[cell_of[places] < no_cell]
+        if len(candidates):
+            slots = _first_slots(cell_of[candidates], cells.quotas)
+            size = len(slots.chosen)
+            mass = _adding_up(pool.mass[places] - pool.pinned[places], size)
+            peers = max(size, stratum_rows[pool.stratum[candidates[0]]])
+            shards.append(Shard(places, mass, _adding_up(stands_for[candidates], size), slots, peers))
     return shards
 
 
-def _cell_quotas(pool: Pool, shard: Ints, free: Ints, cell: Ints, random: np.random.Generator) -> Ints:
+def _find_cells(pool: Pool, shard: Ints, random: np.random.Generator) -> Cells:
     """Each stratum's rows go to the shards as their chances say, less where pinned rows have already served."""
-    need = np.maximum(np.bincount(shard, pool.mass - pool.pinned), 0) / np.maximum(
-        np.bincount(shard, pool.chance), 1e-9
-    )
-    members = free[run_starts(cell)]
-    wanted = np.bincount(cell, pool.chance[free]) * need[shard[members]]
+    places = np.flatnonzero(pool.chance)
+    cell = compact(pool.stratum[places] * (shard.max() + 1) + shard[places])[1]
+    order = order_by(cell, random.random(len(places)))
+    places, cell = places[order], cell[order]
+    members = places[run_starts(cell)]
+    unserved = np.maximum(np.bincount(shard, pool.mass - pool.pinned), 0)
+    need = unserved / np.maximum(np.bincount(shard, pool.chance), 1e-9)
+    wanted = np.bincount(cell, pool.chance[places]) * need[shard[members]]
     totals = np.bincount(pool.stratum[pool.drawn], minlength=pool.stratum.max() + 1)
     shares = share_out(wanted, pool.stratum[members], totals, most=np.bincount(cell))
-    return round_fairly(shares, pool.stratum[members], random)
+    return Cells(places, cell, round_fairly(shares, pool.stratum[members], random))
 
 
-def _by_shard(pool: Pool, shard: Ints, cell_of: Ints, cells: int, random: np.random.Generator) -> list[Ints]:
+def _offer(pool: Pool, cells: Cells, appeal: Floats, random: np.random.Generator) -> Floats:
+    """A fair sample of each cell. Gives for each row the slots that it stands for, or 0 if it is not in it."""
+    candidates_a_slot = int(tuning.CANDIDATES * tuning.effort(cells.quotas.sum()))
+    counts = np.minimum(np.bincount(cells.cell), cells.quotas * candidates_a_slot)
+    chance = pool.chance[cells.places]
+    offer = share_out(chance * appeal[cells.places], cells.cell, counts, most=1)
+    stands_for = np.zeros(len(pool))
+    stands_for[cells.places] = round_fairly(offer, cells.cell, random) * chance / np.maximum(offer, 1e-300)
+    return stands_for
+
+
+def _by_shard(pool: Pool, shard: Ints, cell_of: Ints, no_cell: int, random: np.random.Generator) -> list[Ints]:
     """Each shard's places, cell by cell. In a cell the drawn rows come first, and the seed orders the rest."""
-    places = np.flatnonzero((cell_of < cells) | (pool.mass != pool.pinned))
+    places = np.flatnonzero((cell_of < no_cell) | (pool.mass != pool.pinned))
     places = places[order_by(2 * cell_of[places] + ~pool.drawn[places], random.random(len(places)))]
     places = places[stable_order(shard[places])]
     return np.split(places, run_starts(shard[places])[1:])

@@ -22,55 +22,66 @@ class Survey(NamedTuple):
     apart: Singles  # and their distances
 
 
+class Findings(NamedTuple):
+    """What the kernel adds to, for each row."""
+
+    field: Singles
+    nearest: Packed  # (hands, rows)
+    places: Packed  # each row's own, or nobody's for the padding
+    distance_bits: np.int32  # those that do not hold a place
+
+
 def survey(cloud: Cloud, mass: Floats, candidates: int) -> Survey:
     """The candidates are the cloud's first rows."""
     lanes = cloud.lanes()
     masses, field, buffer = aligned((3, len(lanes.scratch)), np.float32)
     masses[: len(mass)] = mass
-    place_bits = np.int32((1 << len(masses).bit_length()) - 1)
-    absent = np.where(np.arange(len(masses)) < len(mass), np.arange(len(masses)), _NOBODY).astype(np.int32)
-    nearest = np.full((_HANDS, len(masses)), _NOBODY)
-    _survey(lanes, masses, absent, place_bits, candidates, field, nearest, buffer)
-    found = np.sort(np.ascontiguousarray(nearest[:, :candidates].T))[:, : max(1, min(_HANDS, len(mass) - _HANDS))]
-    found[found >= _NOBODY] = 0  # a lone row has no neighbour
-    return Survey(field[:candidates], found & place_bits, (found & ~place_bits).view(np.float32))
+    places = np.arange(len(masses), dtype=np.int32)
+    places[len(mass) :] = _NOBODY
+    distance_bits = np.int32(-1 << len(masses).bit_length())
+    findings = Findings(field, np.full((_HANDS, len(masses)), _NOBODY), places, distance_bits)
+    _survey(lanes, masses, candidates, findings, buffer)
+    full_hands = max(1, min(_HANDS, len(mass) - _HANDS))
+    nearest = np.sort(np.ascontiguousarray(findings.nearest[:, :candidates].T))[:, :full_hands]
+    nearest[nearest >= _NOBODY] = 0  # a lone row has no neighbour
+    return Survey(field[:candidates], nearest & ~distance_bits, (nearest & distance_bits).view(np.float32))
 
 
 @kernel
-def _survey(
-    lanes: Lanes, mass: Singles, places: Packed, place_bits: np.int32, candidates: int,
-    field: Singles, nearest: Packed, buffer: Singles,
-) -> None:  # fmt: skip
-    """A pair of candidates is measured once, for both."""
+def _survey(lanes: Lanes, mass: Singles, candidates: int, findings: Findings, buffer: Singles) -> None:
+    """A pair of candidates in two lanes is measured once, and counts for both."""
+    field, nearest, places, distance_bits = findings
     bits, least = buffer.view(np.int32), np.empty(LANE, np.int32)
-    distance_bits = np.int32(~place_bits)
     for tile in range(0, len(mass), _TILE):
         stop = min(tile + _TILE, len(mass))
         for query in range(min(candidates, stop)):
             lane = query - query % LANE
             start = max(tile, lane)
-            out, masses, own_places = buffer[: stop - start], mass[start:], places[start:]
-            distances(lanes, query, start, out)
-            total = np.float32(0)
-            for i in range(len(out)):
-                total += masses[i] * out[i]
-            field[query] += total
+            apart, masses, others = buffer[: stop - start], mass[start:], places[start:]
+            distances(lanes, query, start, apart)
+
+            # What the query is to the candidates in later lanes.
             later = max(tile, lane + LANE)
-            fields, outs, own_mass = field[later:], buffer[later - start :], mass[query]
+            fields, nearests, query_mass = field[later:], nearest[query % _HANDS, later:], mass[query]
+            later_apart, later_bits = buffer[later - start :], bits[later - start :]
             for i in range(min(stop, candidates) - later):
-                fields[i] += own_mass * outs[i]
-            nearests, out_bits = nearest[query % _HANDS, later:], bits[later - start :]
+                fields[i] += query_mass * later_apart[i]
             for i in range(min(stop, candidates) - later):
-                nearests[i] = min(nearests[i], np.int32(out_bits[i] & distance_bits | np.int32(query)))
+                nearests[i] = min(nearests[i], np.int32(later_bits[i] & distance_bits | np.int32(query)))
+
+            # What the tile's rows are to the query.
+            total = np.float32(0)
+            for i in range(len(apart)):
+                total += masses[i] * apart[i]
+            field[query] += total
             if start == lane:
                 bits[query - start] = _NOBODY
             for j in range(LANE):
                 least[j] = _NOBODY
-            for block in range(len(out) // LANE):
+            for block in range(len(apart) // LANE):
                 for j in range(LANE):
                     place = np.uint64(block * LANE + j)  # unsigned, so that numba need not allow for a negative one
-                    least[j] = min(least[j], np.int32(bits[place] & distance_bits | own_places[place]))
-            for j in range(_HANDS):
-                nearest[j, query] = min(
-                    nearest[j, query], min(min(least[j], least[j + 16]), min(least[j + 32], least[j + 48]))
-                )
+                    least[j] = min(least[j], np.int32(bits[place] & distance_bits | others[place]))
+            for hand in range(_HANDS):
+                for j in range(LANE // _HANDS):
+                    nearest[hand, query] = min(nearest[hand, query], least[j * _HANDS + hand])

@@ -72,7 +72,7 @@ def _refine_in_rounds(choice: Choice, goal: Goal) -> Iterator[Subset]:
     parent, partitions, size = choice.parent, choice.plan.partitions, choice.plan.demand.size
     space = parent.reference.space
     room = float(np.clip(_ROUND_VALUES // max(1, space.dimensions + len(space.axes) // 2), *_ROUND_ROWS))
-    factor = tuning.POOL_FACTOR * max(1, tuning.LEAST_SIZE / size)
+    factor = tuning.POOL_FACTOR * tuning.effort(size)
     rounds = min(len(partitions), ceil(min(parent.parent.table.row_count, factor * size) / room))
     # Thinning is better done across partitions, so each passes on as many rows as there is room for.
     first_factor = factor if len(partitions) == 1 else max(factor, room / 2 / size)
