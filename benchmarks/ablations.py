@@ -14,7 +14,7 @@ import pandas as pd
 
 import coreset
 from benchmarks import data
-from benchmarks.quality import Energy, column_gap, to_points
+from benchmarks.quality import Energy, SlicedEnergy, column_gap, in_batches, to_points
 from benchmarks.scores import row_scores, score_bias
 from coreset.search import tuning
 
@@ -46,6 +46,18 @@ def small(folder):
     return likeness(folder, [100])
 
 
+def labelled(folder):
+    table = data.load(folder, "letter")
+    runs = [coreset.select(table, 1_000, label=data.LABELS["letter"], seed=seed, **QUICK) for seed in range(4)]
+    return {"divergence on letter, by class": np.mean([run.divergence.coreset for run in runs])}
+
+
+def few_dimensions(folder):
+    table = data.load(folder, "skin")
+    points, rows = to_points(table), coreset.select(table, 1_000, **QUICK).indices
+    return {"energy on skin": SlicedEnergy(in_batches(points))([points[rows]])}
+
+
 def large(_):
     table = coreset.example(1_000_000)
     start = time.process_time()
@@ -68,13 +80,6 @@ def strata(_):
     return {"error of monthly means, %": 100 * float(np.sqrt((errors**2).mean()))}
 
 
-def twins(_):
-    random = np.random.default_rng(0)
-    points = np.repeat(random.normal(size=(750, 8)), 2, 0) + random.normal(0, 0.1, (1_500, 8))
-    tests = [coreset.split(points, 0.2, seed=seed).test for seed in range(60)]
-    return {"test rows with their twin (random: 0.2)": np.mean([np.isin(test ^ 1, test).mean() for test in tests])}
-
-
 def bias(folder, has_label=False):
     table, scores = row_scores(folder, "california_housing")
     label = data.LABELS["california_housing"] if has_label else None
@@ -87,8 +92,8 @@ def labelled_bias(folder):
 
 ABLATIONS = {
     "POOL_FACTOR": (6, likeness),
-    "LEAST_SIZE": (1, small),
-    "THINNING_CELL": (10**6, likeness),
+    "effort": (lambda size: 1, small),
+    "THINNING_CELL": (10**6, few_dimensions),
     "ROUGH_FACTOR": (10**9, large),
     "CANDIDATES": (2, likeness),
     "SHARD_ROWS": (200, likeness),
@@ -98,10 +103,10 @@ ABLATIONS = {
     "WAVES": (1, likeness),
     "COLUMN_WEIGHT": (1e-6, likeness),
     "LATENT_WEIGHT": (0.02, likeness),
+    "MENDING_STRESS": (1, labelled),
     "TAIL_ROWS": (0, totals),
     "ISOLATION_WEIGHT": (0, bias),
     "DISAGREEMENT_WEIGHT": (0, labelled_bias),
-    "BALANCING_OFFERS": (10**6, twins),
 }
 
 if __name__ == "__main__":

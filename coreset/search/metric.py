@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from coreset.features.numbers import uncompressed
 from coreset.features.space import Points, Space
-from coreset.search import tuning
 from coreset.search.distance import Cloud, Singles
 from coreset.search.pool import Pool
 from coreset.search.shares import Floats
 
 _POOLED = 255  # the code of all rare levels
+_TAIL = 3.0  # standard deviations
 _WILD = 10  # a value so many times as far out as the next is taken for a mistake
 
 
@@ -63,21 +63,21 @@ class Metric:
 
     def farness(self, coordinates: Singles) -> Singles:
         """For each row, 1 or more: how far into a tail its most extreme number lies."""
-        farthest = np.full(coordinates.shape[1], tuning.TAIL_START, np.float32)
+        farthest = np.full(coordinates.shape[1], _TAIL, np.float32)
         for values, stretch in zip(coordinates, self.stretch, strict=False):
             np.maximum(farthest, np.abs(values) / stretch, out=farthest)
-        return farthest / np.float32(tuning.TAIL_START)
+        return farthest / np.float32(_TAIL)
 
     def tails(self, coordinates: Singles) -> Singles:
         """For each long tail of a column, how far into it each row lies, in standard deviations.
 
         The first line marks the far rows, or many of the less far would stand in for the farthest.
         """
-        found = [(self.farness(coordinates) > 2) * 4 * tuning.TAIL_START]
+        found = [(self.farness(coordinates) > 2) * 4 * _TAIL]
         for values, stretch in zip(coordinates, self.stretch, strict=False):
             for scores in (values / stretch, -values / stretch):
-                if scores.max() > 2 * tuning.TAIL_START:
-                    found.append(_tamed(uncompressed(scores.clip(tuning.TAIL_START))) - tuning.TAIL_START)
+                if scores.max() > 2 * _TAIL:
+                    found.append(_tamed(uncompressed(scores.clip(_TAIL))) - _TAIL)
         return np.array(found, np.float32)
 
 
@@ -92,5 +92,5 @@ def pooled_codes(owed: Floats) -> NDArray[np.uint8]:
 
 def _tamed(scores: Singles) -> Singles:
     """No subset can match a total that a wild value rules, and trying would fill it with outliers."""
-    far = np.sort(np.append(scores[scores > tuning.TAIL_START], tuning.TAIL_START))
+    far = np.sort(np.append(scores[scores > _TAIL], _TAIL))
     return scores.clip(max=far[:-1][far[1:] > _WILD * far[:-1]].min(initial=np.inf))

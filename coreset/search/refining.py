@@ -1,26 +1,22 @@
-"""Improve the drawn rows by swaps: shard after shard. Each makes up for the counts that the earlier ones missed."""
+"""Improve the drawn rows by swaps: shard after shard."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from coreset.model.reference import Counts
 from coreset.runtime.parallel import in_threads
 from coreset.search import tuning
-from coreset.search.axes import Axes, column_axes, key_axes, latent_axes
+from coreset.search.axes import column_axes, key_axes, latent_axes
 from coreset.search.distance import Cloud
 from coreset.search.metric import Metric
 from coreset.search.pool import Mask, Pool
 from coreset.search.quotas import combinations
 from coreset.search.shard_energy import Rows, ShardEnergy
 from coreset.search.shards import Shard, lay_out
-from coreset.search.shares import Floats, Ints
+from coreset.search.tour import Tour
 from coreset.search.traits import disagreement
-
-Aim = Callable[[Shard], tuple[Ints, Floats]]  # the places and the mass of the rows whose counts a shard is to reach
 
 
 @dataclass(frozen=True)
@@ -30,45 +26,6 @@ class Goal:
     is_joint: bool = True  # whole rows, hard rows and the latent axes
     latent_stress: float = 1.0  # a factor for the latent axes' weight
     keeps_latent: float = 0  # latent bins that are owed fewer rows keep the counts that were drawn
-
-
-@dataclass(frozen=True)
-class Tour:
-    """Visits the shards in turn, and hands on what the whole subset lacks. Many shards go in waves, side by side."""
-
-    histograms: list[Axes]
-    pinned: Mask
-    jobs: int
-
-    def mend(self, energies: list[ShardEnergy]) -> None:
-        """Each shard keeps the counts that it has, and swaps only for those that the whole lacks."""
-        shards = [energy.shard for energy in energies]
-        self.visit(
-            shards, iter(energies), lambda shard: (shard.chosen, np.ones(len(shard.chosen))), np.zeros(tuning.SWEEPS)
-        )
-
-    def visit(
-        self, shards: list[Shard], energies: Iterator[ShardEnergy], aim: Aim, slacks: Floats
-    ) -> list[ShardEnergy]:
-        pinned = np.flatnonzero(self.pinned), np.ones(self.pinned.sum())
-        places, mass = map(np.concatenate, zip(pinned, *map(aim, shards), strict=True))
-        lacking = [axes.wanted - axes.count(places, mass) for axes in self.histograms]
-        visited: list[ShardEnergy] = []
-        for numbers in np.array_split(np.arange(len(shards)), min(len(shards), tuning.WAVES)):
-            wave = list(islice(energies, len(numbers)))
-            lower = partial(self._lower, aim, [counts / len(wave) for counts in lacking], slacks)
-            left = in_threads(lower, wave, min(self.jobs, len(wave)))
-            lacking = [np.sum(counts, 0) for counts in zip(*left, strict=True)]
-            visited += wave
-        return visited
-
-    def _lower(self, aim: Aim, lacking: list[Floats], slacks: Floats, energy: ShardEnergy) -> list[Floats]:
-        """Gives what still lacks."""
-        places, mass = aim(energy.shard)
-        pairs = zip(self.histograms, lacking, strict=True)
-        local = [replace(axes, wanted=axes.count(places, mass) + more) for axes, more in pairs]
-        energy.lower(local, slacks)
-        return [axes.wanted - axes.count(energy.shard.chosen) for axes in local]
 
 
 def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.random.Generator, jobs: int) -> Mask:
@@ -88,7 +45,8 @@ def refine(pool: Pool, metric: Metric, wanted: Counts, goal: Goal, random: np.ra
         _match(shards, rows, Tour(histograms, pool.pinned, jobs))
     else:
         shards = lay_out(pool, Cloud.blank(len(pool)), np.ones(len(pool)), random)
-        Tour(histograms, pool.pinned, jobs).mend([ShardEnergy.blank(shard.with_few_offers(random)) for shard in shards])
+        # One shard that made up all the lack would take in near twins together.
+        Tour(histograms, pool.pinned, jobs, is_gentle=True).mend(list(map(ShardEnergy.blank, shards)))
     chosen = np.zeros(len(pool), bool)
     chosen[np.concatenate([shard.chosen for shard in shards])] = True
     return chosen
@@ -100,9 +58,7 @@ def _match(shards: list[Shard], rows: Rows, tour: Tour) -> None:
     size = sum(len(shard.chosen) for shard in shards)
     # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
     slacks = np.linspace(tuning.SLACK, 0, int(tuning.SWEEPS * tuning.effort(size)))
-    visited = tour.visit(shards, energies, lambda shard: (shard.places, shard.mass), slacks)
-    if shards[0].peers < sum(
-        len(shard.chosen) for shard in shards
-    ):  # a stratum cannot make up for bins that it does not reach
+    visited = tour.match(shards, energies, slacks)
+    if shards[0].peers < size:  # a stratum cannot make up for bins that it does not reach
         *columns, latent = tour.histograms
         replace(tour, histograms=[*columns, latent.times(tuning.MENDING_STRESS)]).mend(visited)

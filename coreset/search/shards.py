@@ -1,6 +1,6 @@
 """A pool in shards that are small enough to search, each with its candidates and its slots."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,12 +27,6 @@ class Shard:
     @property
     def chosen(self) -> Ints:
         return self.places[self.slots.chosen]
-
-    def with_few_offers(self, random: np.random.Generator) -> "Shard":
-        """Each slot sees a few random candidates. The best of many would bring near twins into a part together."""
-        chosen, firsts, stops = self.slots
-        firsts = random.integers(firsts, np.maximum(firsts + 1, stops - tuning.BALANCING_OFFERS + 1))
-        return replace(self, slots=Slots(chosen, firsts, np.minimum(stops, firsts + tuning.BALANCING_OFFERS)))
 
 
 def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Ints:

@@ -38,7 +38,7 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
 ):
     small_partitions(5_000)
     monkeypatch.setattr("coreset.selection.choosing._ROUND_ROWS", (room, room))
-    monkeypatch.setattr("coreset.search.tuning.LEAST_SIZE", 1)
+    monkeypatch.setattr("coreset.search.tuning.effort", lambda size: 1)
     rows = pick(sorted_table, size).indices
     assert len(set(rows)) == size
     assert energy_ratio(points_of(sorted_table), rows) < 0.25
