@@ -135,15 +135,16 @@ class Constraints(Options):
     balance: bool = option(False, "The same number of rows for every class, as far as each has them.")
     keep_rows: Any = option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
     exclude_rows: Any = option((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
+    exclude_like: Any = option((), "Keep out whatever resembles a row of this file.", "FILE", many=True)
     group: Any = option(None, "Rows with the same value go in or stay out together.", "COLUMN")
     weights: Any = option(None, "How many times each row counts.", "COLUMN")
-    unique: bool = option(False, "Never two rows whose matched columns are identical.")
+    unique: bool = option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
     target: Any = option(None, "Choose rows that look like this data set instead.", "FILE")
 
     def __post_init__(self) -> None:
         if hasattr(self.stratify, "dtype") and not hasattr(self.stratify, "get_loc"):  # a value a row, not names
             object.__setattr__(self, "stratify", (self.stratify,))
-        for name in ("keep_rows", "exclude_rows"):
+        for name in ("keep_rows", "exclude_rows", "exclude_like"):
             object.__setattr__(self, name, _each_source(getattr(self, name)))
         super().__post_init__()
 

@@ -56,21 +56,23 @@ class CoresetSampler(BaseEstimator):
 
 
 class CoresetKFold(BaseCrossValidator):
-    """Folds with the same columns and classes in each. With `groups`, each group stays in one fold."""
+    """Folds with the same columns and classes in each. Each of the `groups` stays in one, as do copies of a text.
+
+    `options` holds more keywords of `split`, such as `unique`, or `time` for rolling folds.
+    """
 
     __metadata_request__split: ClassVar = {"groups": True}
 
-    def __init__(self, n_splits: int = 5, *, seed: int = 0):
-        self.n_splits, self.seed = n_splits, seed
+    def __init__(self, n_splits: int = 5, *, seed: int = 0, options: dict[str, Any] | None = None):
+        self.n_splits, self.seed, self.options = n_splits, seed, options
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Any]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Any, Any]]:
         label = None if y is None or np.ndim(y) > 1 else y
-        yield from split(
-            X, folds=self.n_splits, label=_by_position(label), group=_by_position(groups), seed=self.seed, cache=False
-        ).folds
+        given = {"label": _by_position(label), "group": _by_position(groups), "seed": self.seed, "cache": False}
+        yield from split(X, folds=self.n_splits, **given | (self.options or {})).pairs()
 
 
 def _rows_of(labels: Any, rows: Any) -> Any:

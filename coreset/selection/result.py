@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
-from coreset.report.columns import column_facts, stray_notes, worst_columns
+from coreset.report.columns import column_facts, cut_notes, stray_notes, worst_columns
 from coreset.report.histograms import Pair
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
 from coreset.selection.notes import share_notes, weight_notes
+from coreset.selection.removed import removal_facts, removed_columns, unique_notes
 from coreset.selection.subset import Subset
 from coreset.selection.weighting import weights_of
 from coreset.tables.writing.atomic import atomic_file, check_writable
@@ -81,6 +82,16 @@ class Selection(Reportable):
         """With a mean of 1. A mean over the chosen rows with these weights estimates the parent's, or the target's."""
         return np.array(self._weights)
 
+    @property
+    def removed(self) -> dict[str, NDArray[Any]]:
+        """Columns for the rows that were kept out: `row`, `reason`, `source`, `source_row` and `similarity`."""
+        return removed_columns(self._plan.census.marks.removals)
+
+    def write_removed(self, path: Path | str, *, force: bool = False) -> None:
+        """Write the rows that were kept out, with the columns of `removed` after their own."""
+        extra = {f"removed_{name}": values for name, values in self.removed.items()}
+        write_rows(self._parent.table, extra["removed_row"], Output(path, force, self._parent.drop), extra)
+
     def write(
         self,
         path: Path | str,
@@ -115,6 +126,7 @@ class Selection(Reportable):
             "asked": self._plan.demand.size,
             "purpose": self.purpose,
             "kept": len(self._kept),
+            "removed": removal_facts(self._plan.census.marks.removals),
             "cached": self.cached,
             "refined": self.refined,
             "trials": len(self.trial_scores),
@@ -162,6 +174,8 @@ class Selection(Reportable):
         return [
             *weight_notes(self._plan, self._weights, self._misplaced),
             *share_notes(self._plan, self._subset, self._encoding.roles),
+            *unique_notes(self._plan.census.marks, self._parent.table.row_count),
+            *cut_notes(self._encoding),
         ]
 
 

@@ -3,10 +3,11 @@
 from dataclasses import fields, replace
 from typing import Any
 
+from coreset.copies.finder import Finder
+from coreset.copies.options import Copies
 from coreset.dataset.census import Census
 from coreset.dataset.duplicates import with_originals
 from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.finding import find_marks
 from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.dataset.passes import running
@@ -15,6 +16,7 @@ from coreset.options import Columns, Constraints, Model, Resources, Scoring, Sea
 from coreset.runtime.device import means_of
 from coreset.search.quotas import Demand
 from coreset.selection.choosing import Choice, best_trial, drawn_by_lot, refined
+from coreset.selection.exclusion import mark_rows
 from coreset.selection.planning import Plan, make_plan
 from coreset.selection.result import Selection
 from coreset.selection.subset import Subset
@@ -23,8 +25,8 @@ from coreset.selection.trials import run_trials
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 
-OPTIONS = (Columns, Search, Constraints, Model, Scoring, Reading, Resources)
-_WITH_GROUP = ("group", "keep_rows", "exclude_rows")
+OPTIONS = (Columns, Search, Constraints, Model, Scoring, Reading, Resources, Copies)
+_WITH_GROUP = ("group", "keep_rows", "exclude_rows", "exclude_like")
 
 
 def select(
@@ -44,15 +46,16 @@ def select(
     array. Every option of `coreset select` is a keyword, such as `min_per_class=20` or `refine=False`.
     """
     given = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache, **options}
-    columns, search, constraints, model, scoring, reading, resources = sort_options(given, *OPTIONS)
+    columns, search, constraints, model, scoring, reading, resources, copies = sort_options(given, *OPTIONS)
     search, scoring = search.under(model), scoring.under(model)
     _check_mix(constraints, search, model)
     with running(resources):
         parent = open_parent(data, reading, columns, constraints)
         size = row_count_of(size, parent.table.row_count, parent.table.name)
-        marks = find_marks(parent.table.original, constraints, resources)
+        finder = Finder(parent, copies, means_of(model, resources), resources, constraints.unique)
+        marks = mark_rows(finder, constraints)
         encoded, target = _load_or_fit(parent, size, search, constraints, model, resources)
-        census = encoded.count(_completed(marks, encoded, constraints, target))
+        census = encoded.count(_completed(marks, encoded, finder, target))
         plan = make_plan(census, _demand(size, census, search, constraints, target), (search.seed,))
         choice, subset = choose(encoded, plan, search, scoring, target)
         return Selection(choice, subset, search.purpose)
@@ -90,9 +93,9 @@ def _load_or_fit(
     return encoded, read_target(target, encoded) if target else None
 
 
-def _completed(marks: Marks, parent: EncodedParent, constraints: Constraints, target: Target | None) -> Marks:
-    if constraints.unique:
-        marks = with_originals(marks, parent.encoding, parent.resources)
+def _completed(marks: Marks, parent: EncodedParent, finder: Finder, target: Target | None) -> Marks:
+    if finder.unique:
+        marks = with_originals(marks, finder.families.numbers, parent.encoding)
     return replace(marks, tilt=target.tilt) if target else marks
 
 
@@ -122,4 +125,4 @@ def _check_mix(constraints: Constraints, search: Search, model: Model) -> None:
     if search.purpose == "evaluation":
         others.append("--for evaluation")
     if others:
-        raise CoresetError(f"--group combines with --label, --keep-rows and --exclude-rows, but not with {others[0]}.")
+        raise CoresetError(f"--group combines with --label, --keep-rows and the exclusions, but not with {others[0]}.")
