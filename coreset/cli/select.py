@@ -10,6 +10,7 @@ import typer
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, tell
 from coreset.cli.flags import AsJson, Force, Link, Report, with_options
+from coreset.copies.options import Copies
 from coreset.errors import CoresetError
 from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search
 from coreset.tables.reading import Reading
@@ -27,6 +28,7 @@ _NEED_DATA = (
     "weights",
     "keep_rows",
     "exclude_rows",
+    "exclude_like",
     "target",
 )
 
@@ -35,7 +37,7 @@ def _output(text: str, takes: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=text, metavar=takes, rich_help_panel="Output")
 
 
-@with_options(Columns, Search, Constraints, Model, Scoring, Reading, Resources)
+@with_options(Columns, Search, Constraints, Copies, Model, Scoring, Reading, Resources)
 def select(
     data: Annotated[
         list[str] | None,
@@ -57,6 +59,7 @@ def select(
     indices: Annotated[str | None, _output("Also write the rows' numbers, from 0.", "FILE")] = None,
     only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
     write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
+    write_removed: Annotated[str | None, _output("Also write the rows that were kept out, and why.", "FILE")] = None,
     link: Link = False,
     **options: Any,
 ) -> None:
@@ -66,7 +69,7 @@ def select(
     from coreset.tables.writing.output import Output, check_output, default_output
 
     with showing_progress():
-        for name in ("keep_rows", "exclude_rows"):
+        for name in ("keep_rows", "exclude_rows", "exclude_like"):
             options[name] = [Path(path) for path in options[name] or ()]
         replaces = force
         if not data:
@@ -74,16 +77,21 @@ def select(
         table = open_data(data or [str(_EXAMPLE)], options)
         output = output or str(default_output(table))
         check_output(table, Output(output, replaces, link=link))
-        check_files([output, indices, report], replaces, inputs_of(table, options), as_json)
+        check_files([output, indices, report, write_removed], replaces, inputs_of(table, options), as_json)
         check_files([indices, report], force, ())
+        if write_removed:
+            check_output(table, Output(write_removed, force))
         selection = coreset.select(table, size, **options)
         selection.write(output, force=replaces, only_new=only_new, write_weights=write_weights, link=link)
         if indices:
             selection.write_indices(indices, force=force, only_new=only_new)
+        if write_removed:
+            selection.write_removed(write_removed, force=force)
         if report:
             selection.report(report, force=force)
     facts = {**selection.to_dict(), "output": output, "indices": indices, "report": report and str(report)}
-    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices)))
+    facts["removed_file"] = write_removed
+    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices, write_removed)))
 
 
 def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bool:

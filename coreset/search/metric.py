@@ -1,5 +1,6 @@
 """What the search needs to know about the columns."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,12 @@ from numpy.typing import NDArray
 
 from coreset.features.numbers import uncompressed
 from coreset.features.space import Points, Space
-from coreset.search import tuning
 from coreset.search.distance import Cloud, Singles
 from coreset.search.pool import Pool
 from coreset.search.shares import Floats
 
 _POOLED = 255  # the code of all rare levels
+_TAIL = 3.0  # standard deviations
 _WILD = 10  # a value so many times as far out as the next is taken for a mistake
 
 
@@ -22,17 +23,20 @@ class Metric:
     stretch: Singles  # for each column of numbers, the factor in its coordinate
     ordered_axes: list[int]  # the histograms to match: those of numbers,
     unordered_axes: list[int]  # and those of categories
+    axis_shares: Floats  # for every axis: each column has an equal share, and one of text or images parts it
     label_category: int | None = None  # which of the categories is the label,
     label_coordinate: int | None = None  # or which of the coordinates
 
     @classmethod
     def of(cls, space: Space) -> "Metric":
         categories = range(len(space.axes))[space.category_axes]
+        axis_counts = Counter(space.axes[axis].name for axis in space.searched_axes)
         return cls(
             np.array([axis.gap for axis in space.categories], np.float32),
             space.stretch,
             [axis for axis in space.searched_axes if axis not in categories],
             [axis for axis in space.searched_axes if axis in categories],
+            np.array([1 / max(1, len(axis_counts) * axis_counts[axis.name]) for axis in space.axes]),
             next((place for place, axis in enumerate(space.categories) if axis.name == space.label), None),
             next((place for place, axis in enumerate(space.direct) if axis.name == space.label), None),
         )
@@ -59,21 +63,21 @@ class Metric:
 
     def farness(self, coordinates: Singles) -> Singles:
         """For each row, 1 or more: how far into a tail its most extreme number lies."""
-        farthest = np.full(coordinates.shape[1], tuning.TAIL_START, np.float32)
+        farthest = np.full(coordinates.shape[1], _TAIL, np.float32)
         for values, stretch in zip(coordinates, self.stretch, strict=False):
             np.maximum(farthest, np.abs(values) / stretch, out=farthest)
-        return farthest / np.float32(tuning.TAIL_START)
+        return farthest / np.float32(_TAIL)
 
     def tails(self, coordinates: Singles) -> Singles:
         """For each long tail of a column, how far into it each row lies, in standard deviations.
 
         The first line marks the far rows, or many of the less far would stand in for the farthest.
         """
-        found = [(self.farness(coordinates) > 2) * 4 * tuning.TAIL_START]
+        found = [(self.farness(coordinates) > 2) * 4 * _TAIL]
         for values, stretch in zip(coordinates, self.stretch, strict=False):
             for scores in (values / stretch, -values / stretch):
-                if scores.max() > 2 * tuning.TAIL_START:
-                    found.append(_tamed(uncompressed(scores.clip(tuning.TAIL_START))) - tuning.TAIL_START)
+                if scores.max() > 2 * _TAIL:
+                    found.append(_tamed(uncompressed(scores.clip(_TAIL))) - _TAIL)
         return np.array(found, np.float32)
 
 
@@ -88,5 +92,5 @@ def pooled_codes(owed: Floats) -> NDArray[np.uint8]:
 
 def _tamed(scores: Singles) -> Singles:
     """No subset can match a total that a wild value rules, and trying would fill it with outliers."""
-    far = np.sort(np.append(scores[scores > tuning.TAIL_START], tuning.TAIL_START))
+    far = np.sort(np.append(scores[scores > _TAIL], _TAIL))
     return scores.clip(max=far[:-1][far[1:] > _WILD * far[:-1]].min(initial=np.inf))

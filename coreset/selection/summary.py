@@ -3,6 +3,7 @@
 from typing import Any
 
 from coreset.report.terminal import bar, column_lines, grid, lines, listing, plain, show
+from coreset.selection.removed import removal_lines
 
 _WORST = 3
 
@@ -15,10 +16,12 @@ def show_selection(facts: dict[str, Any], stderr: bool = False) -> None:
         (plain(own["name"], 30), f"gap {own['gap']:.4f}", f"random {own['random']:.4f}")
         for own in facts["worst_columns"][:_WORST]
     ]
-    written = [str(facts[name]) for name in ("output", "indices", "report") if facts.get(name) not in (None, "-")]
+    outputs = "output", "indices", "report", "removed_file"
+    written = [str(facts[name]) for name in outputs if facts.get(name) not in (None, "-")]
     sections = [
         ("Columns", lines(column_lines(facts["columns"]))),
         ("Label", lines(_label_lines(facts))),
+        ("Kept out", lines(removal_lines(facts["removed"]))),
         ("Divergence", grid(_divergence_rows(facts), right=[1])),
         ("Worst", grid(worst)),
         ("Note", lines(facts["notes"])),
