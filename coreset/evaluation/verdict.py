@@ -24,4 +24,4 @@ def _sentence(purpose: str, outcomes: Outcomes) -> str:
 
 
 def _sizes_with(outcome: str, outcomes: Outcomes) -> str:
-    return " and ".join(f"{size:,}" for size in outcomes if outcomes[size] == outcome)
+    return ", ".join(f"{size:,}" for size in outcomes if outcomes[size] == outcome)

@@ -35,7 +35,7 @@ def set_aside_lines(facts: dict[str, Any]) -> list[str]:
     among = f"a sample of {facts['judged']:,}" if facts["sampled"] else f"{facts['judged']:,}"
     found = [f"{counted(facts['set_aside'], 'row')} of {among}, whose labels are wrong or hard to predict."]
     if facts["set_aside"]:
-        found[0] += " --doubtful FILE writes them."
+        found[0] += " --write-doubtful FILE writes them."
     if facts["unlabelled"]:
         found.append(f"{counted(facts['unlabelled'], 'row')} with no label.")
     return found

@@ -72,7 +72,7 @@ def _student(estimator: Any, parent: EncodedParent, labelled: Pool, task: Task) 
     if estimator is None:
         return None
     if wants_own_columns(estimator):
-        return Student(estimator, own_columns(parent.parent, labelled.rows))
+        return Student(estimator, own_columns(parent.parent, labelled.rows), needs_order=True)
     return Student(estimator, task.points.__getitem__)
 
 
@@ -83,7 +83,7 @@ def _typical(
     pool = _with_random_rows(labelled, np.flatnonzero(mask), size, random)
     if not refines:
         return pool.rows[pool.drawn]
-    pool = thin(pool, parent.metric, max(tuning.POOL_FACTOR, tuning.LEAST_POOL / size), random, parent.jobs)
+    pool = thin(pool, parent.metric, tuning.POOL_FACTOR * tuning.effort(size), random, parent.jobs)
     wanted = parent.reference.count(pool.bins, pool.latent, pool.mass).scaled(size)
     return pool.rows[refine(pool, parent.metric, wanted, Goal(), random, parent.jobs)]
 

@@ -16,16 +16,19 @@ from coreset.teaching.task import Matrix, Rows, Task
 
 @dataclass(frozen=True)
 class Learner:
-    """A scikit-learn estimator, of which only clones are trained. `inputs` gives it the rows at sorted positions."""
+    """A scikit-learn estimator, of which only clones are trained. `inputs` gives it the rows at some positions."""
 
     estimator: Any
     inputs: Callable[[Rows], Any]
     most_rows: int | None = None  # to train on, which bounds its time
     is_boosting: bool = False  # a new row moves its predictions in another way
+    needs_order: bool = False  # whether `inputs` takes only sorted positions
 
     def predict(self, task: Task, known: Rows, asked: Rows, seed: int) -> Matrix:
         """Train on the known rows and predict the asked ones."""
-        known = np.sort(np.random.default_rng(seed).permutation(known)[: self.most_rows])
+        known = np.random.default_rng(seed).permutation(known)[: self.most_rows]
+        if self.needs_order:
+            known.sort()
         answers = task.answers[known]
         if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
             return task.as_predictions(np.resize(answers, len(asked)))

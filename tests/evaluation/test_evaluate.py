@@ -27,7 +27,9 @@ def test_rows_for_training_are_found_to_beat_both_others_where_labels_are_noisy(
     random = np.random.default_rng(0)
     points = random.normal(size=(4_000, 2))
     labels = (points[:, 0] > 0) != (random.random(4_000) < 0.15)
-    result = coreset.evaluate(points, labels, [100], estimator=KNeighborsClassifier(1), repeats=2, **QUICK | {"training": True})
+    result = coreset.evaluate(
+        points, labels, [100], estimator=KNeighborsClassifier(1), repeats=2, **QUICK | {"training": True}
+    )
     assert result.trainings[100].score == pytest.approx(0.85, abs=0.04)  # the best that any model can do
     assert result.trainings[100].score > result.coresets[100].score + 0.04
     assert result.training_worth[100] == pytest.approx(3_000)  # 1-NN learns the noise of any random rows

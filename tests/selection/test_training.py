@@ -158,7 +158,7 @@ def test_the_command_writes_the_doubtful_rows_and_shows_no_divergence(cli, tmp_p
     table = ring(400, wrong=10)
     table.to_csv("ring.csv", index=False)
     command = "select", "ring.csv", "--size", 40, "--label", "side", "--encoder", "pca", "--force"
-    status, out, _ = cli(*command, "--for", "training", "--doubtful", "doubtful.csv", "--report", "page.html")
+    status, out, _ = cli(*command, "--for", "training", "--write-doubtful", "doubtful.csv", "--report", "page.html")
     doubtful = pd.read_csv("doubtful.csv")
     assert status == 0
     assert f"{len(doubtful)} rows of 400" in out
@@ -166,7 +166,7 @@ def test_the_command_writes_the_doubtful_rows_and_shows_no_divergence(cli, tmp_p
     for text in (" ".join(out.split()), (tmp_path / "page.html").read_text()):
         assert "not meant to look like the parent" in text
         assert "divergence" not in text.lower()
-    assert "Give --for training" in cli(*command, "--doubtful", "doubtful.csv")[2]
+    assert "Give --for training" in cli(*command, "--write-doubtful", "doubtful.csv")[2]
     assert "No weights make" in cli(*command, "--for", "training", "--write-weights", "weight")[2]
     assert json.loads(cli(*command, "--json")[1])["teacher"] is None
 
