@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from coreset.cli import cache, compare, evaluate, fit, inspect, select, split
+from coreset.cli import cache, compare, estimate, evaluate, fit, inspect, select, split
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
 from coreset.version import __version__
@@ -18,7 +18,16 @@ from coreset.version import __version__
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (select.select, compare.compare, fit.fit, split.split, evaluate.evaluate, inspect.inspect, cache.cache):
+for command in (
+    select.select,
+    estimate.estimate,
+    compare.compare,
+    fit.fit,
+    split.split,
+    evaluate.evaluate,
+    inspect.inspect,
+    cache.cache,
+):
     app.command(cls=StrictCommand)(command)
 
 ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141

@@ -28,6 +28,7 @@ _NEED_DATA = (
     "keep_rows",
     "exclude_rows",
     "target",
+    "certainty",
 )
 
 
@@ -44,7 +45,9 @@ def select(
             help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example.",
         ),
     ] = None,
-    size: Annotated[str, typer.Option(metavar="N", help="A count, or a share such as 5%.")] = "1000",
+    size: Annotated[
+        str | None, typer.Option(metavar="N", help="A count, or a share such as 5%. 1000 unless told.")
+    ] = None,
     output: Annotated[
         str | None,
         typer.Option(
@@ -57,6 +60,9 @@ def select(
     indices: Annotated[str | None, _output("Also write the rows' numbers, from 0.", "FILE")] = None,
     only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
     write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
+    write_design: Annotated[
+        bool, _output("Add the two columns that 'estimate' needs.", None, "--write-design")
+    ] = False,
     link: Link = False,
     **options: Any,
 ) -> None:
@@ -65,6 +71,8 @@ def select(
     from coreset.selection.summary import show_selection
     from coreset.tables.writing.output import Output, check_output, default_output
 
+    if write_design and options["purpose"] != "evaluation":
+        raise CoresetError("--write-design needs rows that are drawn by lot. Add --for evaluation.")
     with showing_progress():
         for name in ("keep_rows", "exclude_rows"):
             options[name] = [Path(path) for path in options[name] or ()]
@@ -77,12 +85,15 @@ def select(
         check_files([output, indices, report], replaces, inputs_of(table, options), as_json)
         check_files([indices, report], force, ())
         selection = coreset.select(table, size, **options)
-        selection.write(output, force=replaces, only_new=only_new, write_weights=write_weights, link=link)
+        selection.write(
+            output, force=replaces, only_new=only_new, write_weights=write_weights, write_design=write_design, link=link
+        )
         if indices:
             selection.write_indices(indices, force=force, only_new=only_new)
         if report:
             selection.report(report, force=force)
     facts = {**selection.to_dict(), "output": output, "indices": indices, "report": report and str(report)}
+    facts["write_design"] = write_design or bool(facts["certainty"])
     tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices)))
 
 

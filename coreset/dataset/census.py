@@ -33,6 +33,7 @@ class Census:
     entries: Floats  # (4, entries): the sums that `Strata` holds, in its order
     starts: range  # each partition's first row,
     bounds: Ints  # and its first entry
+    leans: bool = False  # whether the strata's weights favour the doubtful rows
 
     def classes_across(self) -> list[Ints]:
         """For each partition, the class of each of its own strata."""
@@ -65,6 +66,7 @@ def take_census(passes: Passes[Part], encoding: Encoding, marks: Marks) -> Censu
         entries=np.array(entries),
         starts=passes.starts,
         bounds=np.cumsum([0, *(partition.shape[1] for partition in keys)]),
+        leans=encoding.roles.certainty is not None,
     )
 
 

@@ -31,12 +31,16 @@ class Part:
     levels: list[list[str]]  # each key's names for its levels
     weights: Floats | None
     groups: NDArray[np.uint64] | None
+    certainty: Floats | None = None  # a model's confidence in each row,
+    lean: Floats | None = None  # and the factor that this gives its chance
 
     def __len__(self) -> int:
         return len(self.stratum)
 
     def standing(self, marks: Marks) -> Standing:
         standing = marks.standing(len(self), self.weights)
+        if self.lean is not None:
+            standing = standing._replace(weight=standing.weight * self.lean)
         return standing._replace(weight=standing.weight * marks.tilt(self.points)) if marks.tilt else standing
 
 
@@ -83,6 +87,6 @@ class Encoding:
         member[stratum] = np.arange(len(batch))
         levels = [names for _, names in found] or [[""]]
         weights, groups = self.roles.weights_in(batch, start), self.roles.groups_in(batch, start)
-        return Part(
-            start, points, self.reference.latent_bins(points), stratum, keys[:, member], levels, weights, groups
-        )
+        latent = self.reference.latent_bins(points)
+        certainty, lean = self.roles.certainty_in(batch)
+        return Part(start, points, latent, stratum, keys[:, member], levels, weights, groups, certainty, lean)

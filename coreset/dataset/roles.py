@@ -1,4 +1,4 @@
-"""Columns that steer the choice instead of being matched: classes, strata, weights and groups."""
+"""Columns that steer the choice instead of being matched: classes, strata, weights, groups and certainty."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -7,12 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.dataset.certainty import Certainty
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
 from coreset.features.keys import MISSING, distinct_keys, hash_cells, mix
 from coreset.features.kinds import Column, describe
 from coreset.features.sample import Sample
 from coreset.features.space import Space
+from coreset.search.shares import Floats
 from coreset.tables.values.spelling import Spelling, parse_numbers
 
 _QUANTILES = 10
@@ -40,10 +42,19 @@ class Roles:
     keys: tuple[Key, ...] = ()  # the first one's levels are the classes
     weights: Column | None = None
     group: Column | None = None
+    certainty: Certainty | None = None
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in (*(key.column for key in self.keys), self.weights, self.group) if column]
+        names = [column.name for column in (*(key.column for key in self.keys), self.weights, self.group) if column]
+        return [*names, *self.certainty.spellings] if self.certainty else names
+
+    def certainty_in(self, batch: pa.Table) -> tuple[Floats | None, Floats | None]:
+        """Each row's certainty, and the factor in its chance."""
+        if self.certainty is None:
+            return None, None
+        values = self.certainty.values_in(batch)
+        return values, self.certainty.lean(values)
 
     def weights_in(self, batch: pa.Table, start: int) -> NDArray[np.float64] | None:
         if self.weights is None:
@@ -64,6 +75,11 @@ class Roles:
 
 
 def find_roles(parent: Parent, space: Space) -> Roles:
+    roles = _strata_weights_and_group(parent, space)
+    return replace(roles, certainty=Certainty.of(parent.table, parent.certainty)) if parent.certainty else roles
+
+
+def _strata_weights_and_group(parent: Parent, space: Space) -> Roles:
     """A label gives classes unless it is a number to predict."""
     known = space.by_name.get(parent.label or "") if space.label == parent.label else None
     known = known if known and known.kind != "ignored" else None

@@ -19,6 +19,21 @@ def spread_sample(
 ) -> Ints:
     """The places of the rows drawn, cell by cell. Each row has exactly its chance, so weighted means are unbiased."""
     piece = cut(metric.cloud(pool.coordinates, pool.levels, chance), chance, cell, random, jobs)
+    return _across_pieces(pool, piece, chance, random)
+
+
+def graded_sample(
+    pool: Pool, metric: Metric, chance: Floats, grade: Floats, random: np.random.Generator, jobs: int
+) -> Ints:
+    """Like `spread_sample`, with cells that follow `grade`. The other columns only part the rows that tie on it."""
+    nearby = cut(metric.cloud(pool.coordinates, pool.levels, chance), chance, 1, random, jobs)
+    order = np.lexsort((random.random(len(grade)), nearby, grade, pool.stratum))
+    piece = np.empty(len(order), np.int64)
+    piece[order] = np.cumsum(chance[order]) - chance[order] / 2
+    return _across_pieces(pool, piece, chance, random)
+
+
+def _across_pieces(pool: Pool, piece: Ints, chance: Floats, random: np.random.Generator) -> Ints:
     order = order_by(pool.stratum * (piece.max(initial=0) + 1) + piece, random.random(len(piece)))
     return order[round_fairly(chance[order], pool.stratum[order], random) > 0]
 

@@ -50,6 +50,7 @@ class Quotas:
     rows: Ints  # and that in whole rows
     class_shares: Floats  # what each of the classes that were given is owed, pinned rows included
     bent: bool  # whether the class shares were changed on purpose
+    turns: Ints  # when each was rounded, which made up for the one before
 
     @property
     def loosened(self) -> Ints:
@@ -70,12 +71,12 @@ def allot(strata: Strata, demand: Demand, random: np.random.Generator) -> Quotas
         keys[0] = strata.classes
     pooled, joins = strata.merged(keys)
     shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)
-    rows = _round_by_class(shares, pooled.classes, random)
+    rows, turns = _round_by_class(shares, pooled.classes, random)
     if bent and not demand.by_lot:  # so that the weights restore each class's share exactly
         shares = share_out(shares, pooled.classes, np.bincount(pooled.classes, rows), most=pooled.free)
     if len(keys) > 1 and not demand.by_lot:
         rows = _round_to_margins(shares, pooled.keys, np.bincount(pooled.classes, rows), random)
-    return Quotas(pooled, joins, shares, rows, class_shares, bent)
+    return Quotas(pooled, joins, shares, rows, class_shares, bent, turns)
 
 
 def _class_shares(classes: Strata, demand: Demand) -> tuple[Floats, bool]:
@@ -135,12 +136,12 @@ def round_at_random(shares: Floats, group: Ints, random: np.random.Generator) ->
     return rounded
 
 
-def _round_by_class(shares: Floats, classes: Ints, random: np.random.Generator) -> Ints:
+def _round_by_class(shares: Floats, classes: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
     """Without bias, and each class's total to within a row. The seed orders the classes, never the file."""
     order = stable_order(random.permutation(classes.max() + 1)[classes])
     rounded = np.empty(len(shares), np.int64)
     rounded[order] = round_fairly(shares[order], np.zeros(len(shares), np.int64), random)
-    return rounded
+    return rounded, np.argsort(order)
 
 
 def _round_to_margins(shares: Floats, keys: Ints, class_rows: Floats, random: np.random.Generator) -> Ints:

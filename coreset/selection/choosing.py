@@ -1,4 +1,4 @@
-"""The subset itself: the best trial as it is or refined, or a sample with known chances."""
+"""The subset itself: the best trial, as it is or refined."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from coreset.dataset.parts import Part
 from coreset.model.reference import Counts
 from coreset.runtime.progress import advance
 from coreset.search import tuning
-from coreset.search.cells import spread_sample, thin
+from coreset.search.cells import thin
 from coreset.search.metric import Metric
 from coreset.search.pool import Pool, join
 from coreset.search.refining import Goal, refine
@@ -45,12 +45,6 @@ class Choice:
 def best_trial(choice: Choice) -> Subset:
     task = partial(_record_winner, choice.recorder, choice.trials.winner)
     return collect(choice.parent.run("Collecting", task, choice.plan.partitions))
-
-
-def drawn_by_lot(choice: Choice) -> Subset:
-    """One row from each compact cell, so that every row has a known chance."""
-    task = partial(_record_spread, choice.recorder, choice.parent.metric, choice.parent.passes.inner_jobs)
-    return collect(choice.parent.run("Drawing", task, choice.plan.partitions))
 
 
 def refined(choice: Choice) -> Subset:
@@ -118,9 +112,3 @@ def _candidates(metric: Metric, winner: int, factor: float, jobs: int, part: Par
 
 def _record_winner(record: Recorder, winner: int, part: Part, quota: PartitionQuota) -> Subset:
     return record(_winner_in(winner, part, quota))
-
-
-def _record_spread(record: Recorder, metric: Metric, jobs: int, part: Part, quota: PartitionQuota) -> Subset:
-    pool, (cell, chance) = quota.pool(part), quota.draws(part)
-    pool.drawn[spread_sample(replace(pool, stratum=cell), metric, chance, quota.random(1), jobs)] = True
-    return record(pool)

@@ -18,7 +18,9 @@ def weight_notes(plan: Plan, weights: Floats, misplaced: float) -> list[str]:
     are_even = weights.min() == weights.max()
     if plan.demand.by_lot:
         notes.append(_promise(plan, "scores" if are_even else "weighted scores"))
-    if not are_even:
+    if plan.census.leans:
+        notes.append("Doubtful rows had higher chances, so a plain mean of these rows is wrong.")
+    elif not are_even:
         cause = "The class shares are bent on purpose" if plan.quotas.bent else "The rows do not count equally"
         notes.append(f"{cause}. --write-weights NAME adds the weights that a mean over them needs.")
     if misplaced > _MUCH_MISPLACED:
@@ -27,16 +29,22 @@ def weight_notes(plan: Plan, weights: Floats, misplaced: float) -> list[str]:
 
 
 def _promise(plan: Plan, scores: str) -> str:
-    """A sample by lot speaks only for the rows that had a chance."""
-    marks, strata = plan.census.marks, plan.quotas.strata
-    drawn = "The rows were drawn by lot from compact cells"
+    """A sample by lot speaks only for the rows that had a chance.
+
+    Where the weights' sum varies from draw to draw, a weighted mean is a ratio, and not quite unbiased.
+    """
+    marks, drawn = plan.census.marks, "The rows were drawn by lot from compact cells"
     if marks.tilt:
         return f"{drawn}, by chances that only approximate the target, so scores on them may be off."
-    if (plan.quotas.shares < 1e-6)[strata.free > 0].any():
-        return f"{drawn}, but the kept rows leave some classes no place, so scores on them may be off. Raise --size."
+    if plan.leaves_rows_no_chance:
+        return f"{drawn}, but the kept rows leave some others no chance, so scores on them may be off. Raise --size."
     if len(marks.excluded):
         excluded = counted(len(marks.excluded), "excluded row")
         return f"{drawn}. Their {scores} stand for the data without its {excluded}, and not for the whole."
+    if marks.copies is not None:
+        return f"{drawn}. Their {scores} stand for the whole if each row's duplicates score as it does."
+    if plan.census.leans or plan.quotas.bent:
+        return f"{drawn}, by known chances, so their {scores} stand for the whole."
     return f"{drawn}, so {scores} on them are unbiased."
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from coreset.report.charts import latent_overlays, marked_histogram, overlay, scatter
 from coreset.report.page import Grid, Page, Section, picture
 from coreset.report.terminal import column_lines
+from coreset.selection.summary import chance_sentence, within_sentence
 
 _NAMES = ("parent", "coreset")
 _MOST_CLASSES = 1_000
@@ -21,10 +22,6 @@ def selection_page(
 ) -> Page:
     """`latent` and `places` are pairs, the parent's first. `columns` has the bars of each of the worst columns."""
     divergence, pictures = facts["divergence"], [picture(*own) for own in images]
-    headline = (
-        f"The coreset's divergence is {divergence['coreset']:.2g}. Of {facts['trials']:,} random subsets, the median "
-        f"scored {divergence['median_trial']:.2g} and the best {divergence['best_trial']:.2g}."
-    )
     shown = f"{places[0].shape[1]:,} of the parent's rows and {places[1].shape[1]:,} of the coreset's"
     overview = [
         marked_histogram(
@@ -35,13 +32,25 @@ def selection_page(
     read = [f"Columns {line}." for line in column_lines(facts["columns"])]
     of_images = [f"{len(pictures):,} of the {facts['size']:,}."] * bool(pictures)
     sections = [
-        Section("The choice", [*read, *facts["notes"]], charts=overview),
+        Section("The choice", [*read, *facts["notes"]], charts=overview[1:] if facts["lots"] else overview),
         Section("The chosen images", of_images, pictures=pictures),
         Section("Latent axes", charts=latent_overlays(latent, facts["per_axis"], _NAMES)),
         Section("The columns matched least well", charts=[_column_chart(own) for own in columns]),
         Section("Classes", grid=_class_grid(facts["classes"])),
     ]
-    return Page(f"{facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}", headline, sections)
+    return Page(f"{facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}", _headline(facts), sections)
+
+
+def _headline(facts: dict[str, Any]) -> str:
+    if facts["lots"]:
+        return f"A sample to estimate from. {chance_sentence(facts['lots'])}"
+    if facts["within"]:
+        return within_sentence(facts["within"])
+    divergence = facts["divergence"]
+    return (
+        f"The coreset's divergence is {divergence['coreset']:.2g}. Of {facts['trials']:,} random subsets, the median "
+        f"scored {divergence['median_trial']:.2g} and the best {divergence['best_trial']:.2g}."
+    )
 
 
 def _column_chart(column: dict[str, Any]) -> Any:

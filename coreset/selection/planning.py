@@ -25,7 +25,7 @@ class PartitionQuota:
     marks: Marks
     keys: NDArray[np.uint16]  # for each of the partition's own strata: its level of each key,
     cell: Ints  # and its cell
-    stratum: Ints  # for each cell: its stratum in the refinement,
+    stratum: Ints  # for each cell: its stratum in the refinement or the draw,
     share: Floats  # what it is owed beyond the pinned rows,
     rows: Ints  # and that in whole rows
 
@@ -85,9 +85,15 @@ class Plan:
         return (
             self.quotas.bent
             or census.weighted is not census.counts
+            or census.leans
             or marks.copies is not None
             or marks.removed.size > 0
         )
+
+    @property
+    def leaves_rows_no_chance(self) -> bool:
+        """Whether pinned rows fill a stratum's quota while it has others."""
+        return bool((self.quotas.shares < 1e-6)[self.quotas.strata.free > 0].any())
 
 
 def make_plan(census: Census, demand: Demand, seed: Seed) -> Plan:
@@ -100,15 +106,23 @@ def make_plan(census: Census, demand: Demand, seed: Seed) -> Plan:
     stratum, bounds = cells % strata, np.searchsorted(cells // strata, np.arange(count + 1))
     shares, rows = _share_among_cells(census, quotas, cell, stratum, demand.by_lot, random)
     keys = census.strata.keys.astype(np.uint16)
-    swapped_in = stratum if census.marks.tilt else quotas.loosened[stratum]  # a target has no keys to hold shares by
+    chosen_in = _strata_to_choose_in(quotas, demand, census.marks)[stratum]
     partitions = []
     for number, marks in enumerate(census.marks.across(census.starts)):
         entries, local = slice(*census.bounds[number : number + 2]), slice(*bounds[number : number + 2])
         members = keys[:, census.stratum[entries]], cell[entries] - local.start
         partitions.append(
-            PartitionQuota((*seed, number), marks, *members, swapped_in[local], shares[local], rows[local])
+            PartitionQuota((*seed, number), marks, *members, chosen_in[local], shares[local], rows[local])
         )
     return Plan(demand, seed, census, quotas, partitions)
+
+
+def _strata_to_choose_in(quotas: Quotas, demand: Demand, marks: Marks) -> Ints:
+    if demand.by_lot:
+        return quotas.turns
+    if marks.tilt:  # a target has no keys to hold shares by
+        return np.arange(len(quotas.rows))
+    return quotas.loosened
 
 
 def _share_among_cells(

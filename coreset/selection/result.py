@@ -17,13 +17,16 @@ from coreset.report.columns import column_facts, stray_notes, worst_columns
 from coreset.report.histograms import Pair
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
+from coreset.selection.lots import design_of, lot_facts
 from coreset.selection.notes import share_notes, weight_notes
 from coreset.selection.subset import Subset
 from coreset.selection.weighting import weights_of
+from coreset.selection.within import Within
 from coreset.tables.writing.atomic import atomic_file, check_writable
 from coreset.tables.writing.output import Output, write_rows
 
 if TYPE_CHECKING:
+    from coreset.estimation.result import Estimate
     from coreset.report.page import Page
 
 _CHARTED_COLUMNS = 4
@@ -39,12 +42,14 @@ class Divergences:
 class Selection(Reportable):
     """The coreset, and how well it stands for its parent."""
 
-    def __init__(self, choice: Choice, subset: Subset, purpose: str):
+    def __init__(self, choice: Choice, subset: Subset, purpose: str, within: Within | None = None):
         self._parent, self._encoding, self._plan = choice.parent.parent, choice.parent.encoding, choice.plan
         self._trials, self._subset, self._inputs = choice.trials, subset, self._parent.table.paths
         reference = choice.target.counts(choice.parent.reference) if choice.target else self._plan.census.weighted
         self._weights, self._misplaced = weights_of(subset, reference, choice.parent.metric, self._plan)
         self.purpose, self.cached, self.refined = purpose, choice.parent.fitted.cached, subset.is_refined
+        self.within = within
+        """The tolerance, the largest gap, and the size of a random sample that would meet it."""
         self.indices: NDArray[np.int64] = subset.rows
         """The chosen rows' positions in the parent, sorted."""
         self.trial_scores: NDArray[np.float64] = choice.trials.scores
@@ -80,6 +85,15 @@ class Selection(Reportable):
         """With a mean of 1. A mean over the chosen rows with these weights estimates the parent's, or the target's."""
         return np.array(self._weights)
 
+    def estimate(self, values: Any, **options: Any) -> "Estimate":
+        """The parent's mean or rate, with an interval, from a value for each of `indices`.
+
+        The options are those of `coreset.estimate`. `minus` and `by` also hold a value for each row.
+        """
+        from coreset.estimation.estimate import estimate_values
+
+        return estimate_values(design_of(self._subset, self._plan), values, **options)
+
     def write(
         self,
         path: Path | str,
@@ -87,6 +101,7 @@ class Selection(Reportable):
         force: bool = False,
         only_new: bool = False,
         write_weights: str | None = None,
+        write_design: bool = False,
         link: bool = False,
     ) -> None:
         """Write the parent's own rows, in the format that the extension names."""
@@ -96,6 +111,8 @@ class Selection(Reportable):
                 f'{table.name} already has a column "{write_weights}". Give --write-weights another name.'
             )
         extra = {write_weights: self.weights[is_written]} if write_weights else {}
+        if write_design or self._parent.certainty:
+            extra |= self._design_columns(only_new)
         write_rows(table, self.indices[is_written], Output(path, force, self._parent.drop, link), extra)
 
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
@@ -113,6 +130,9 @@ class Selection(Reportable):
             "size": len(self),
             "asked": self._plan.demand.size,
             "purpose": self.purpose,
+            "certainty": list(self._parent.certainty),
+            "within": self.within and asdict(self.within),
+            "lots": lot_facts(self._subset.design) if self._subset.design else None,
             "kept": len(self._kept),
             "cached": self.cached,
             "refined": self.refined,
@@ -148,6 +168,15 @@ class Selection(Reportable):
     @property
     def _kept(self) -> NDArray[np.int64]:
         return self._plan.census.marks.pinned
+
+    def _design_columns(self, only_new: bool) -> dict[str, Any]:
+        if only_new and len(self._kept):
+            raise CoresetError("An estimate needs the kept rows beside the new ones. Leave out --only-new.")
+        columns = design_of(self._subset, self._plan).columns()
+        table = self._parent.table
+        if taken := [name for name in columns if name in table.schema.names and name not in self._parent.drop]:
+            raise CoresetError(f'{table.name} is itself a sample, with a column "{taken[0]}". Draw from its parent.')
+        return columns
 
     def _class_facts(self) -> list[dict[str, Any]]:
         census = self._plan.census

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.divergence.counting import Bins
+from coreset.estimation.design import Design
 from coreset.model.reference import Counts, Reference
 from coreset.search.pool import Pool
 from coreset.search.shares import Floats, Ints
@@ -19,6 +20,7 @@ class Subset:
     weights: Floats  # as the chances give them, on the scale of the parent's rows
     bins: Bins  # on the axes that weights may be mended on
     is_refined: bool = False
+    design: Design | None = None  # if the rows were drawn by lot
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,113 @@
+"""`estimate`: what a labelled sample says of its parent, with an interval."""
+
+from dataclasses import replace
+from math import inf, isfinite, nan
+from typing import Any
+
+import numpy as np
+
+from coreset.errors import CoresetError
+from coreset.estimation.answers import Answers, cells_of, read_cells, read_column, slices_of
+from coreset.estimation.design import Design, read_design
+from coreset.estimation.intervals import LEAST_ROWS, Interval, Question, interval_of
+from coreset.estimation.options import Estimating
+from coreset.estimation.result import Estimate
+from coreset.options import sort_options
+from coreset.search.pool import Mask
+from coreset.tables.bridge import Cells
+from coreset.tables.joined import as_column
+from coreset.tables.reading import Reading
+from coreset.tables.source import open_table
+from coreset.tables.table import counted
+
+
+def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
+    """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
+
+    `sample` is a path or a table. The options are `by`, `total`, `minus`, `level`, `skip_empty` and those for reading.
+    """
+    asked, reading = sort_options(options, Estimating, Reading)
+    table = open_table(sample, reading)
+    design = read_design(table)
+    answers = read_column(table, column)
+    if asked.minus is not None:
+        answers -= read_column(table, asked.minus)
+    slices = {} if asked.by is None else slices_of(cells_of(table, asked.by), str(asked.by), table.decimal)
+    return _estimate(answers, slices, design, asked)
+
+
+def estimate_values(design: Design, values: Any, **options: Any) -> Estimate:
+    """The same, where `values`, `minus` and `by` hold a value for each of the design's rows."""
+    (asked,) = sort_options(options, Estimating)
+    answers = read_cells(_cells(values, "values", design), "values")
+    if asked.minus is not None:
+        answers -= read_cells(_cells(asked.minus, "minus", design), "minus")
+    slices = {} if asked.by is None else slices_of(_cells(asked.by, "by", design), "by")
+    return _estimate(answers, slices, design, asked)
+
+
+def _cells(values: Any, name: str, design: Design) -> Cells:
+    cells = as_column(name, values)
+    if len(cells) != len(design):
+        raise CoresetError(
+            f"{name} has {counted(len(cells), 'value')}, and the sample {counted(len(design), 'row')}. "
+            "Give one for each of selection.indices, in that order."
+        )
+    return cells
+
+
+def _estimate(answers: Answers, slices: dict[str, Mask], design: Design, asked: Estimating) -> Estimate:
+    empty = int(np.isnan(answers.values).sum())
+    if empty and not answers.span and not asked.skip_empty:
+        raise CoresetError(
+            f'"{answers.name}" has no value in {counted(empty, "row")}, and they could hold anything. '
+            "Fill them in, or give --skip-empty to estimate only for the rows that have one."
+        )
+    whole = _estimate_in(np.ones(len(design), bool), answers, design, asked)
+    parts = {name: _estimate_in(inside, answers, design, asked) for name, inside in slices.items()}
+    return replace(whole, slices=parts, notes=_notes([whole, *parts.values()], empty, design, asked))
+
+
+def _estimate_in(inside: Mask, answers: Answers, design: Design, asked: Estimating) -> Estimate:
+    """Rows may have been left empty because they were hard, so the interval holds whatever they would have shown."""
+    question = Question(asked.coverage, asked.total, answers.span)
+    inside = inside & (design.weights > 0)
+    has_value = inside & ~np.isnan(answers.values)
+    found = interval_of(answers.values, has_value, design, question) if has_value.any() else Interval(nan, -inf, inf)
+    if not asked.skip_empty and (inside != has_value).any():
+        lowest, highest = (interval_of(limits, inside, design, question) for limits in (answers.least, answers.most))
+        found = Interval(_filled_in(found.value, has_value, inside, design, asked), lowest.low, highest.high)
+    kind = "rate" if answers.span else "mean"
+    return Estimate(
+        name=answers.name,
+        kind="total" if asked.total else kind,
+        value=found.value,
+        low=found.low,
+        high=found.high,
+        level=question.level,
+        rows=int(has_value.sum()),
+        worth=None if found.worth is None else round(found.worth),
+    )
+
+
+def _filled_in(value: float, has_value: Mask, inside: Mask, design: Design, asked: Estimating) -> float:
+    """The value if the empty rows are like the others, which changes a total and not a rate."""
+    if not asked.total or not has_value.any():
+        return value
+    return value * float(design.weights[inside].sum() / design.weights[has_value].sum())
+
+
+def _notes(found: list[Estimate], empty: int, design: Design, asked: Estimating) -> list[str]:
+    notes, name = [], found[0].name
+    if design.excluded:
+        notes.append(f"This is of the data without its {counted(design.excluded, 'excluded row')}, not of the whole.")
+    if empty and asked.skip_empty:
+        notes.append(f'"{name}" has no value in {counted(empty, "row")}. This is only of rows that have one.')
+    elif empty:
+        notes.append(
+            f'"{name}" has no value in {counted(empty, "row")}, so the interval allows for any answer there. '
+            "Fill them in, or give --skip-empty if the question does not apply to them."
+        )
+    if not all(isfinite(part.high) for part in found):
+        notes.append(f"Under {LEAST_ROWS} rows of a number, or rows that are all equal, give no interval.")
+    return notes

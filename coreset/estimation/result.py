@@ -1,0 +1,43 @@
+"""What `estimate` returns."""
+
+from dataclasses import asdict, dataclass, field
+from math import floor, isfinite, log10
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, rate or total of the parent. Where the sample cannot bound it, `low` and `high` are infinite."""
+
+    name: str
+    kind: str  # "mean", "rate" or "total"
+    value: float
+    low: float
+    high: float
+    level: float
+    rows: int  # of the sample, that have a value
+    worth: int | None  # the size of a random sample that would do as well as the whole of this one
+    slices: dict[str, "Estimate"] = field(default_factory=dict)  # for each value of `by`
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        value, interval = self.in_words()
+        return f"Estimate({self.name}: {value}, {100 * self.level:g}% interval {interval})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints for each column."""
+        return asdict(self)
+
+    def in_words(self) -> tuple[str, str]:
+        """The value and the interval, to as many digits as the interval's width makes worth reading."""
+        value, low, high = (self._figure(figure) for figure in (self.value, self.low, self.high))
+        return value, f"{low} to {high}" if isfinite(self.high - self.low) else "unknown"
+
+    def _figure(self, figure: float) -> str:
+        if not isfinite(figure):
+            return "unknown"
+        scale, sign = (100, "%") if self.kind == "rate" else (1, "")
+        width = (self.high - self.low) * scale
+        if not 0 < width < float("inf"):
+            return f"{figure * scale:,.6g}{sign}"
+        return f"{figure * scale:,.{max(0, 1 - floor(log10(width / 2)))}f}{sign}"

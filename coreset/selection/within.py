@@ -1,0 +1,124 @@
+"""`--within`: about the smallest subset in which no column's gap to the parent is above a tolerance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from math import ceil
+
+import numpy as np
+
+from coreset.dataset.census import Census
+from coreset.dataset.parent import Parent
+from coreset.divergence.gaps import gap
+from coreset.divergence.measures import shares
+from coreset.errors import CoresetError
+from coreset.features.numbers import Numbers
+from coreset.features.space import Space
+from coreset.options import Constraints, Search, flag_of, row_count_of, share_in
+from coreset.report.columns import worst_columns
+from coreset.selection.choosing import Choice
+from coreset.selection.exact_gaps import exact_gaps
+from coreset.selection.subset import Subset
+
+DEFAULT_SIZE = 1000
+_BENDING = ("balance", "min_per_class", "group", "weights", "target")
+_FIRST_STEPS = 3  # a refined subset's largest gap is about so many of its rows
+_RATE = 0.85  # and falls as this power of its size; a random sample's falls as the root
+_AIM, _NEAR_ENOUGH = 0.92, 0.8  # shares of the tolerance
+_TRIES = 3  # unless none has met the tolerance by then
+_DRAWS, _MANY_ROWS = 32, 10**8
+
+
+@dataclass(frozen=True)
+class Within:
+    """How a subset met its tolerance."""
+
+    tolerance: float
+    gap: float  # the largest,
+    column: str  # and where it is
+    random_rows: int  # at which half of random samples meet the tolerance
+
+
+@dataclass(frozen=True)
+class _Try:
+    choice: Choice
+    subset: Subset
+    gap: float
+    column: str
+
+    @property
+    def size(self) -> int:
+        return len(self.subset.rows)
+
+
+def first_size(size: int | float | str | None, parent: Parent, constraints: Constraints, search: Search) -> int:
+    """The size that was asked for, or the one from which `--within` starts."""
+    table = parent.table
+    if constraints.within is None:
+        return row_count_of(DEFAULT_SIZE if size is None else size, table.row_count, table.name)
+    clashes = [flag_of(item) for item in fields(constraints) if item.name in _BENDING and constraints.has(item)]
+    clashes += ["--size"] * (size is not None) + [f"--for {search.purpose}"] * (search.purpose != "likeness")
+    if clashes:
+        raise CoresetError(f"--within finds the size at which rows look like the parent. Leave out it or {clashes[0]}.")
+    return ceil(1 / (_tolerance(constraints) / _FIRST_STEPS + 1 / table.row_count))
+
+
+def smallest_within(
+    choose: Callable[[int], tuple[Choice, Subset]], size: int, census: Census, constraints: Constraints
+) -> tuple[Choice, Subset, Within]:
+    """Each try's gap tells the next size. The model and the census serve them all."""
+    tolerance, total = _tolerance(constraints), round(census.counts.rows)
+    pinned = len(census.marks.pinned)
+    least, most = max(1, pinned), min(total - 1, pinned + round(census.strata.free.sum()))
+    best, last, tries = None, None, 0
+    while least <= most and not (best and (tries >= _TRIES or best.gap >= _NEAR_ENOUGH * tolerance)):
+        last = _measured(*choose(min(max(size, least), most)))
+        tries += 1
+        if last.gap <= tolerance:
+            best, most = last, last.size - 1
+        else:
+            least = last.size + 1
+        size = _next_size(last, tolerance * _AIM ** max(1, tries - 1), total)
+    if best is None:
+        raise _out_of_reach(constraints, last, total)
+    random_rows = _random_rows(best.choice.parent.reference.space, census, tolerance)
+    return best.choice, best.subset, Within(tolerance, best.gap, best.column, random_rows)
+
+
+def _tolerance(constraints: Constraints) -> float:
+    tolerance = share_in(constraints.within)
+    if not 0 < tolerance < 1:
+        raise CoresetError(f'--within takes a gap between 0 and 100%, such as 1% or 0.01, not "{constraints.within}".')
+    return tolerance
+
+
+def _measured(choice: Choice, subset: Subset) -> _Try:
+    """Text, images and vectors have only the histograms of their leading components."""
+    parent = choice.parent
+    binned = worst_columns(parent.reference.space, choice.plan.census.counts, subset.counts, len(subset.rows))
+    gaps = [(column["gap"], column["name"]) for column in binned]
+    gaps += [(found, name) for name, found in exact_gaps(parent, subset.rows).items()]
+    return _Try(choice, subset, *max(gaps, default=(0.0, "")))
+
+
+def _next_size(last: _Try, aim: float, total: int) -> int:
+    """Gaps follow 1/size - 1/total, so that they vanish as the subset becomes the parent."""
+    shortfall = (1 / last.size - 1 / total) * (aim / max(last.gap, 1e-9)) ** (1 / _RATE)
+    return ceil(1 / (shortfall + 1 / total))
+
+
+def _random_rows(space: Space, census: Census, tolerance: float) -> int:
+    """From the gaps of very large random samples, which fall as the root of the size. Columns are drawn apart."""
+    random, largest = np.random.default_rng(0), np.zeros(_DRAWS)
+    for axis in space.searched_axes:
+        counts = census.counts.columns[axis]
+        draws = random.multinomial(_MANY_ROWS, shares(counts), _DRAWS).astype(float)
+        largest = np.maximum(largest, gap(counts, draws, isinstance(space.axes[axis], Numbers)))
+    unbounded = _MANY_ROWS * (float(np.median(largest)) / tolerance) ** 2
+    return ceil(unbounded / (1 + unbounded / census.counts.rows))
+
+
+def _out_of_reach(constraints: Constraints, last: _Try | None, total: int) -> CoresetError:
+    nearest = f' {last.size:,} rows leave a gap of {100 * last.gap:.2g}% in "{last.column}".' if last else ""
+    return CoresetError(
+        f"No size below the parent's {total:,} rows is --within {constraints.within}.{nearest} Allow a larger gap."
+    )
