@@ -28,7 +28,7 @@ class Audit:
     wrong: np.ndarray  # whether boosting is wrong,
     other_wrong: np.ndarray  # and whether a linear model is
     loss: np.ndarray  # boosting's log loss
-    amount: np.ndarray  # a skewed column
+    amount: np.ndarray  # a skewed column, which the pool lacks
     slices: np.ndarray
 
 
@@ -44,7 +44,7 @@ def audit_of(folder, name):
     pool = table[half:].reset_index(drop=True).assign(predicted=chances.argmax(1), confidence=chances.max(1))
     amount, by = (pool[column] for column in _ASKED[name])
     return Audit(
-        pool=pool,
+        pool=pool.drop(columns=amount.name),
         wrong=chances.argmax(1) != truth,
         other_wrong=linear.predict(points[half:]) != truth,
         loss=-np.log(chances[np.arange(len(truth)), truth]),

@@ -15,7 +15,7 @@ from coreset.features.sample import Sample
 from coreset.search.shares import Floats
 from coreset.tables.table import Table
 from coreset.tables.values.answers import answer_spelling, parse_answers
-from coreset.tables.values.spelling import Spelling
+from coreset.tables.values.spelling import Spelling, is_missing
 
 _EQUAL_PART = 0.3
 
@@ -44,7 +44,7 @@ class Certainty:
         values = parse_answers(batch[name], self.spellings[name])
         if len(wrong := np.flatnonzero(~((values >= 0) & (values <= 1 + 1e-6)))):
             cell = batch[name][int(wrong[0])].as_py()
-            found = "an empty cell" if cell in (None, "") else f'"{cell}"'
+            found = "an empty cell" if cell is None or is_missing(str(cell)) else f'"{cell}"'
             raise CoresetError(
                 f'--certainty takes a probability from 0 to 1 in every row, and "{name}" has {found}. '
                 "Rescale the column, and put 0.5 where nothing is known."

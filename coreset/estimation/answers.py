@@ -37,6 +37,10 @@ class Answers:
         least, most = (np.where(is_empty, limit, values) for limit in span or (np.nan, np.nan))
         return cls(name, values, least, most, span)
 
+    @property
+    def empty(self) -> int:
+        return int(np.isnan(self.values).sum())
+
     def __sub__(self, other: "Answers") -> "Answers":
         span = (-1, 1) if self.span and other.span else None
         limits = self.least - other.most, self.most - other.least

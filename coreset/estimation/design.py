@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.estimation.answers import cells_of
+from coreset.search.pool import Mask
 from coreset.search.shares import Floats, Ints
 from coreset.tables.table import Table
 from coreset.tables.values.answers import answer_spelling, parse_answers
@@ -29,6 +30,11 @@ class Design:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    @property
+    def is_drawn(self) -> Mask:
+        """The others were kept, or sure to be chosen."""
+        return self.chances < 1
 
     def columns(self) -> dict[str, NDArray[Any]]:
         ending = f" without {self.excluded} excluded" if self.excluded else ""

@@ -1,7 +1,7 @@
 """`estimate`: what a labelled sample says of its parent, with an interval."""
 
 from dataclasses import replace
-from math import inf, isfinite, nan
+from math import inf, nan
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from coreset.errors import CoresetError
 from coreset.estimation.answers import Answers, cells_of, read_cells, read_column, slices_of
 from coreset.estimation.design import Design, read_design
-from coreset.estimation.intervals import LEAST_ROWS, Interval, Question, interval_of
+from coreset.estimation.intervals import Interval, Question, interval_of
+from coreset.estimation.notes import notes_on
 from coreset.estimation.options import Estimating
 from coreset.estimation.result import Estimate
 from coreset.options import sort_options
@@ -57,15 +58,14 @@ def _cells(values: Any, name: str, design: Design) -> Cells:
 
 
 def _estimate(answers: Answers, slices: dict[str, Mask], design: Design, asked: Estimating) -> Estimate:
-    empty = int(np.isnan(answers.values).sum())
-    if empty and not answers.span and not asked.skip_empty:
+    if answers.empty and not answers.span and not asked.skip_empty:
         raise CoresetError(
-            f'"{answers.name}" has no value in {counted(empty, "row")}, and they could hold anything. '
+            f'"{answers.name}" has no value in {counted(answers.empty, "row")}, and they could hold anything. '
             "Fill them in, or give --skip-empty to estimate only for the rows that have one."
         )
     whole = _estimate_in(np.ones(len(design), bool), answers, design, asked)
     parts = {name: _estimate_in(inside, answers, design, asked) for name, inside in slices.items()}
-    return replace(whole, slices=parts, notes=_notes([whole, *parts.values()], empty, design, asked))
+    return replace(whole, slices=parts, notes=notes_on(answers, [whole, *parts.values()], design, asked))
 
 
 def _estimate_in(inside: Mask, answers: Answers, design: Design, asked: Estimating) -> Estimate:
@@ -95,19 +95,3 @@ def _filled_in(value: float, has_value: Mask, inside: Mask, design: Design, aske
     if not asked.total or not has_value.any():
         return value
     return value * float(design.weights[inside].sum() / design.weights[has_value].sum())
-
-
-def _notes(found: list[Estimate], empty: int, design: Design, asked: Estimating) -> list[str]:
-    notes, name = [], found[0].name
-    if design.excluded:
-        notes.append(f"This is of the data without its {counted(design.excluded, 'excluded row')}, not of the whole.")
-    if empty and asked.skip_empty:
-        notes.append(f'"{name}" has no value in {counted(empty, "row")}. This is only of rows that have one.')
-    elif empty:
-        notes.append(
-            f'"{name}" has no value in {counted(empty, "row")}, so the interval allows for any answer there. '
-            "Fill them in, or give --skip-empty if the question does not apply to them."
-        )
-    if not all(isfinite(part.high) for part in found):
-        notes.append(f"Under {LEAST_ROWS} rows of a number, or rows that are all equal, give no interval.")
-    return notes

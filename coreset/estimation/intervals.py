@@ -1,10 +1,10 @@
 """One estimate and its interval: arrays in, figures out.
 
 Each row counts by its weight (Horvitz and Thompson, 1952). A cell gives one row, so its variance is taken from the
-differences between neighbouring cells (Wolter, 1984).
+differences between neighbouring cells.
 """
 
-from math import inf, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from coreset.search.pool import Mask
 from coreset.search.shares import Floats
 
 LEAST_ROWS = 10  # fewer say too little of how a number varies
-_LEAST_DISAGREEMENTS = 2  # assumed between two models, however alike they were in the sample
 
 
 class Interval(NamedTuple):
@@ -32,76 +31,93 @@ class Question(NamedTuple):
 
 
 class _Noise(NamedTuple):
+    """On the scale of the estimate."""
+
     variance: float
-    slope: float  # how the variance grows with the true value: the third cumulant over the second
+    slope: float  # how the variance grows with the true value: the third moment over the second
+    row: float  # the unseen rows that a drawn one stands for: on average,
+    heavy_row: float  # and on average over those unseen rows, which is more if the chances are uneven
+    reach: float  # the interval's half, in standard errors
 
 
 def interval_of(values: Floats, inside: Mask, design: Design, question: Question) -> Interval:
-    """Of the parent's rows that are like those `inside`."""
-    weights, values = design.weights * inside, np.where(inside, values, 0)
-    unit = 1.0 if question.is_total else float(weights.sum())
-    value = float(weights @ values) / unit
-    effects = (values if question.is_total else (values - value) * inside) / unit
-    is_drawn = inside & (design.chances < 1)
-    if (design.chances == 1).all():
+    """Of the parent's rows that are like those `inside`. Values outside may be NaN."""
+    weights, counted = design.weights * inside, np.where(inside, values, 0)
+    mean = float(weights @ counted / weights.sum())
+    value = float(weights @ counted) if question.is_total else mean
+    if not design.is_drawn.any():
         return Interval(value, value, value)
-    noise = _noise(effects, design)
-    reach = float(stdtrit(max(is_drawn.sum() - 1, LEAST_ROWS), (1 + question.level) / 2))
-    if question.span:
-        low, high = _bounds_of_rate(value, noise, reach, _one_row(design, is_drawn) / unit, question)
-    elif is_drawn.sum() < LEAST_ROWS or not np.ptp(values[is_drawn]):
+    extremes = question.span or _extremes(values, inside, design)
+    if extremes is None:
         return Interval(value, -inf, inf)
-    else:
-        low, high = _skewed_bounds(value, noise, reach)
-    return Interval(value, low, high, _worth(effects, noise.variance, design))
+    unit = 1.0 if question.is_total else float(weights.sum())
+    effects = (counted if question.is_total else (counted - mean) * inside) / unit
+    noise = _noise(effects, inside, unit, design, question.level)
+    low, high = _bounds(value, noise, question)
+    # A kind of row that is this common goes wholly unseen as often as the level allows, however steady the rest are.
+    unseen = -log(1 - question.level) * (noise.row if question.span == (0, 1) else noise.heavy_row)
+    low = min(low, value + unseen * (extremes[0] - mean))
+    high = max(high, value + unseen * (extremes[1] - mean))
+    return Interval(value, *_clipped(low, high, question), _worth(effects, noise.variance, design))
 
 
-def _noise(effects: Floats, design: Design) -> _Noise:
+def _extremes(values: Floats, inside: Mask, design: Design) -> tuple[float, float] | None:
+    """Of all the drawn rows, as a slice may lack its tail by chance. None if they show too little."""
+    drawn = values[design.is_drawn & ~np.isnan(values)]
+    if (inside & design.is_drawn).sum() < LEAST_ROWS or drawn.min() == drawn.max():
+        return None
+    return float(drawn.min()), float(drawn.max())
+
+
+def _noise(effects: Floats, inside: Mask, unit: float, design: Design, level: float) -> _Noise:
     """A row that was sure to be chosen adds none."""
     order = np.argsort(design.cells)
-    order = order[design.chances[order] < 1]
-    if len(order) < 3:
-        return _Noise(0.0, 0.0)
+    order = order[design.is_drawn[order]]
     terms, unseen = (effects * design.weights)[order], 1 - design.chances[order]
-    steps = np.diff(terms)
-    variance = len(order) * float(np.mean(steps**2 * (unseen[1:] + unseen[:-1]))) / 4
-    bumps = -np.diff(steps) / 2  # each term less the mean of its neighbours, which keeps 3/4 of its third cumulant
-    third = len(order) * float(np.mean(bumps**3 * (unseen * (2 * unseen - 1))[1:-1])) / 0.75
-    return _Noise(variance, third / variance if variance else 0.0)
+    steps = np.diff(terms) ** 2 * (unseen[1:] + unseen[:-1]) / 2
+    variance = len(order) * float(steps.mean()) / 2 if len(steps) else 0.0
+    centred = terms - terms.mean()
+    slope = float(centred**3 @ unseen**2 / (centred**2 @ unseen)) if centred.any() else 0.0
+    is_like = inside[order] if inside[order].any() else np.ones(len(order), bool)
+    weights = design.weights[order][is_like]
+    rows = weights * unseen[is_like] / unit
+    reach = float(stdtrit(max(len(weights) - 1, LEAST_ROWS), (1 + level) / 2))
+    return _Noise(variance, slope, float(rows.mean()), float(np.average(rows, weights=weights)), reach)
 
 
-def _one_row(design: Design, is_drawn: Mask) -> float:
-    """The unseen rows that a drawn row stands for, on average over them. With no such row, those of any other."""
-    rows = is_drawn if is_drawn.any() else design.chances < 1
-    weights = design.weights[rows]
-    return float(weights**2 @ (1 - design.chances[rows]) / weights.sum())
+def _bounds(value: float, noise: _Noise, question: Question) -> tuple[float, float]:
+    if question.span == (0, 1) and not question.is_total:
+        return _wilson(value, noise)
+    if question.span == (-1, 1):  # two models may seldom disagree, so half a disagreement is added
+        half = noise.reach * sqrt(noise.variance + noise.heavy_row**2 / 2)
+        return value - half, value + half
+    if question.span and not noise.variance:
+        noise = noise._replace(slope=noise.heavy_row)
+    return value - _distance(noise, -noise.slope), value + _distance(noise, noise.slope)
 
 
-def _bounds_of_rate(value: float, noise: _Noise, reach: float, row: float, question: Question) -> tuple[float, float]:
-    """`row` is what one more row would add. A sample that shows no variance has not shown that there is none."""
-    if question.span != (0, 1):
-        floored = noise._replace(variance=max(noise.variance, _LEAST_DISAGREEMENTS * row**2))
-        low, high = _skewed_bounds(value, floored, reach)
-        return (low, high) if question.is_total else (max(low, -1), min(high, 1))
-    if question.is_total:
-        low, high = _skewed_bounds(value, noise if noise.variance else _Noise(0, row), reach)
-        return max(low, 0), high
-    spread = value * (1 - value)
-    return _wilson(value, spread / noise.variance if spread > 1e-12 and noise.variance else 1 / row, reach)
-
-
-def _wilson(rate: float, rows: float, reach: float) -> tuple[float, float]:
+def _wilson(rate: float, noise: _Noise) -> tuple[float, float]:
     """Wilson's (1927) interval, for as many random rows as would have this variance."""
-    pull = reach**2 / rows
-    half = sqrt(pull * max(rate * (1 - rate), 0) + pull**2 / 4)
-    return max((rate + pull / 2 - half) / (1 + pull), 0), min((rate + pull / 2 + half) / (1 + pull), 1)
+    spread = max(rate * (1 - rate), 0)
+    has_varied = spread > 1e-12 and noise.variance > 0
+    pull = noise.reach**2 * (noise.variance / spread if has_varied else noise.heavy_row)
+    half = sqrt(pull * spread + pull**2 / 4)
+    return (rate + pull / 2 - half) / (1 + pull), (rate + pull / 2 + half) / (1 + pull)
 
 
-def _skewed_bounds(value: float, noise: _Noise, reach: float) -> tuple[float, float]:
-    """Like Wilson's, each end is judged by the variance that it would have, so a long tail's side reaches further."""
-    shift = reach**2 * noise.slope / 2
-    half = sqrt(reach**2 * noise.variance + shift**2)
-    return value + shift - half, value + shift + half
+def _distance(noise: _Noise, slope: float) -> float:
+    """To an end that is judged, like Wilson's, by the variance that it would have. A long tail's side reaches further.
+
+    The slope is itself noisy, so only half of it may draw the other side in.
+    """
+    shift = noise.reach**2 * max(slope, slope / 2) / 2
+    return shift + sqrt(noise.reach**2 * noise.variance + shift**2)
+
+
+def _clipped(low: float, high: float, question: Question) -> tuple[float, float]:
+    if question.span and not question.is_total:
+        return max(low, float(question.span[0])), min(high, float(question.span[1]))
+    return (max(low, 0.0) if question.span == (0, 1) else low), high
 
 
 def _worth(effects: Floats, variance: float, design: Design) -> float | None:

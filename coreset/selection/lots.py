@@ -17,6 +17,8 @@ from coreset.selection.choosing import Choice
 from coreset.selection.planning import PartitionQuota, Plan
 from coreset.selection.subset import Recorder, Subset, collect
 
+_SURE = 1 - 1e-9
+
 
 class _Lots(NamedTuple):
     """For each of the chosen rows, in the parent's order."""
@@ -62,18 +64,27 @@ def _draw(record: Recorder, metric: Metric, jobs: int, part: Part, quota: Partit
     else:
         drawn = graded_sample(by_cell, metric, chance, part.certainty, quota.random(1), jobs)
     pool.drawn[drawn] = True
-    # A chance cannot pass 1, so it may not have moved in step as its quota was rounded. This keeps totals unbiased.
-    pool.weight[drawn] *= pool.chance[drawn] / chance[drawn] * quota.rows[cell[drawn]] / quota.share[cell[drawn]]
+    pool.weight[drawn] *= pool.chance[drawn] / chance[drawn] * _rounding(pool, cell, quota)[cell[drawn]]
     if part.lean is not None:
         pool = replace(pool, weight=pool.weight / part.lean)
     return record(pool), _lots_in(pool, drawn, part.start)
+
+
+def _rounding(pool: Pool, cell: Ints, quota: PartitionQuota) -> Floats:
+    """A factor of mean 1 for each cell's weights, which are unbiased for its quota in whole rows.
+
+    It keeps weights equal across cells, and makes up for a cell that may get no row. A cell of sure rows, which may be
+    very heavy, is left as it is.
+    """
+    has_sure_rows = np.bincount(cell, pool.chance > _SURE, len(quota.share)) > 0
+    return np.where(has_sure_rows & (quota.share >= 2), 1, quota.rows / np.maximum(quota.share, 1e-300))
 
 
 def _lots_in(pool: Pool, drawn: Ints, start: int) -> _Lots:
     chosen = np.flatnonzero(pool.drawn | pool.pinned)
     turn = np.zeros(len(pool), np.int64)
     turn[drawn] = np.arange(len(drawn))
-    chance = np.where(pool.pinned | (pool.chance > 1 - 1e-9), 1, pool.chance)
+    chance = np.where(pool.pinned | (pool.chance > _SURE), 1, pool.chance)
     return _Lots(chance[chosen], pool.stratum[chosen], np.full(len(chosen), start), turn[chosen])
 
 

@@ -17,7 +17,7 @@ def weight_notes(plan: Plan, weights: Floats, misplaced: float) -> list[str]:
     notes = []
     are_even = weights.min() == weights.max()
     if plan.demand.by_lot:
-        notes.append(_promise(plan, "scores" if are_even else "weighted scores"))
+        notes.append(_promise(plan, are_even))
     if plan.census.leans:
         notes.append("Doubtful rows had higher chances, so a plain mean of these rows is wrong.")
     elif not are_even:
@@ -28,12 +28,13 @@ def weight_notes(plan: Plan, weights: Floats, misplaced: float) -> list[str]:
     return notes
 
 
-def _promise(plan: Plan, scores: str) -> str:
+def _promise(plan: Plan, are_even: bool) -> str:
     """A sample by lot speaks only for the rows that had a chance.
 
     Where the weights' sum varies from draw to draw, a weighted mean is a ratio, and not quite unbiased.
     """
     marks, drawn = plan.census.marks, "The rows were drawn by lot from compact cells"
+    scores = "scores" if are_even else "weighted scores"
     if marks.tilt:
         return f"{drawn}, by chances that only approximate the target, so scores on them may be off."
     if plan.leaves_rows_no_chance:
@@ -43,7 +44,7 @@ def _promise(plan: Plan, scores: str) -> str:
         return f"{drawn}. Their {scores} stand for the data without its {excluded}, and not for the whole."
     if marks.copies is not None:
         return f"{drawn}. Their {scores} stand for the whole if each row's duplicates score as it does."
-    if plan.census.leans or plan.quotas.bent:
+    if plan.census.leans or plan.quotas.bent or (plan.is_reweighted and not are_even):
         return f"{drawn}, by known chances, so their {scores} stand for the whole."
     return f"{drawn}, so {scores} on them are unbiased."
 

@@ -65,7 +65,7 @@ def first_size(size: int | float | str | None, parent: Parent, constraints: Cons
 def smallest_within(
     choose: Callable[[int], tuple[Choice, Subset]], size: int, census: Census, constraints: Constraints
 ) -> tuple[Choice, Subset, Within]:
-    """Each try's gap tells the next size. The model and the census serve them all."""
+    """Each try's gap tells the next size. Every miss aims lower, so that few are needed."""
     tolerance, total = _tolerance(constraints), round(census.counts.rows)
     pinned = len(census.marks.pinned)
     least, most = max(1, pinned), min(total - 1, pinned + round(census.strata.free.sum()))
@@ -77,7 +77,7 @@ def smallest_within(
             best, most = last, last.size - 1
         else:
             least = last.size + 1
-        size = _next_size(last, tolerance * _AIM ** max(1, tries - 1), total)
+        size = _next_size(last, tolerance * _AIM ** (1 if best else tries), total)
     if best is None:
         raise _out_of_reach(constraints, last, total)
     random_rows = _random_rows(best.choice.parent.reference.space, census, tolerance)
@@ -109,10 +109,12 @@ def _next_size(last: _Try, aim: float, total: int) -> int:
 def _random_rows(space: Space, census: Census, tolerance: float) -> int:
     """From the gaps of very large random samples, which fall as the root of the size. Columns are drawn apart."""
     random, largest = np.random.default_rng(0), np.zeros(_DRAWS)
-    for axis in space.searched_axes:
-        counts = census.counts.columns[axis]
-        draws = random.multinomial(_MANY_ROWS, shares(counts), _DRAWS).astype(float)
-        largest = np.maximum(largest, gap(counts, draws, isinstance(space.axes[axis], Numbers)))
+    matched = {column.name for column in space.matched}
+    for axis, counts in zip(space.axes, census.counts.columns, strict=True):
+        if axis.name in matched:
+            filled = counts[counts > 0]
+            draws = random.multinomial(_MANY_ROWS, shares(filled), _DRAWS).astype(float)
+            largest = np.maximum(largest, gap(filled, draws, isinstance(axis, Numbers)))
     unbounded = _MANY_ROWS * (float(np.median(largest)) / tolerance) ** 2
     return ceil(unbounded / (1 + unbounded / census.counts.rows))
 

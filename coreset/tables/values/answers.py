@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError
 from coreset.tables.bridge import Cells, by_word, whole
 from coreset.tables.values.spelling import Spelling, find_spelling, parse_numbers
-from coreset.tables.values.types import typed_kind
+from coreset.tables.values.types import as_strings, typed_kind
 
 _WORDS = dict.fromkeys(("true", "yes", "y"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
 
 
 def answer_spelling(cells: Cells, name: str, decimal: str | None) -> Spelling:
     """Every number counts as it is written: none is taken for a code, or for a mark of a missing value."""
-    if typed_kind(cells.type) in ("text", "date") or pa.types.is_nested(cells.type):
+    if typed_kind(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
         raise CoresetError(f'"{name}" holds {cells.type} values. Name a column of numbers, or of yes and no.')
     spelling = find_spelling(cells, name, decimal)
     return replace(spelling, sentinel=None) if spelling.kind == "number" else Spelling("number", decimal or ".")
@@ -28,5 +28,5 @@ def parse_answers(cells: Cells, spelling: Spelling) -> NDArray[np.float64]:
     is_unread = np.isnan(values)
     if not is_unread.any() or typed_kind(cells.type):
         return values
-    words = by_word(whole(cells).cast(pa.string()), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
+    words = by_word(as_strings(whole(cells)), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
     return np.where(is_unread, words, values)

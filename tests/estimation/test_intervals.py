@@ -1,0 +1,113 @@
+"""Intervals against textbook answers, and against the truth over many draws."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest, ttest_1samp
+
+import coreset
+from coreset.estimation.design import Design
+from coreset.estimation.estimate import estimate_values
+
+
+def even_design(size, parent=10**9):
+    return Design(np.full(size, parent / size), np.full(size, size / parent), np.arange(1, size + 1))
+
+
+def audited(rows=3_000):
+    random = np.random.default_rng(0)
+    pool = pd.DataFrame({"x": random.normal(size=rows), "kind": random.choice(list("abc"), rows, p=[0.6, 0.3, 0.1])})
+    pool["confidence"] = 1 - random.beta(0.3, 2, rows) * np.where(pool["kind"] == "a", 0.5, 1)
+    return pool, random.random(rows) > pool["confidence"].to_numpy()
+
+
+def draws(pool, size, count, **options):
+    model = coreset.fit(pool, encoder="pca", cache=False)
+    for seed in range(count):
+        yield coreset.select(pool, size, purpose="evaluation", model=model, trials=1, seed=seed, **options)
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95, 0.99])
+def test_cells_that_predict_nothing_give_the_textbook_intervals(level):
+    random = np.random.default_rng(0)
+    wrong, heights = random.random(5_000) < 0.1, random.normal(170, 10, 5_000)
+    expected = binomtest(wrong.sum(), 5_000).proportion_ci(level, "wilson")
+    found = estimate_values(even_design(5_000), wrong, level=level)
+    assert (found.low, found.high) == pytest.approx(expected, abs=3e-4)
+    assert found.worth == pytest.approx(5_000, rel=0.05)
+    found = estimate_values(even_design(5_000), heights, level=level)
+    assert (found.low, found.high) == pytest.approx(ttest_1samp(heights, 0).confidence_interval(level), abs=0.01)
+
+
+@pytest.mark.parametrize("size", [1, 3, 30, 300])
+def test_a_rate_of_zero_still_allows_what_the_exact_test_does(size):
+    exact = binomtest(0, size, alternative="less").proportion_ci(0.95).high
+    found = estimate_values(even_design(size), np.zeros(size))
+    assert (found.value, found.low) == (0, 0)
+    assert exact <= found.high <= 1
+    assert estimate_values(even_design(size), np.zeros(size), total=True).high >= exact * 10**9
+
+
+def test_models_that_never_disagreed_may_still_differ():
+    wrong = np.arange(300) % 7 == 0
+    found = estimate_values(even_design(300), wrong, minus=wrong)
+    assert (found.low, found.high) == pytest.approx((-0.01, 0.01), abs=0.001)
+
+
+def test_cells_that_predict_every_answer_leave_room_for_unseen_exceptions():
+    found = estimate_values(even_design(300), np.arange(300) < 100)
+    # If 1 in 100 of the other rows were exceptions, 200 drawn rows would miss them all 13 times in 100.
+    assert 0.01 * 2 / 3 * 0.99 < found.high - found.value < 0.01
+
+
+def test_too_few_or_equal_numbers_give_no_interval():
+    found = estimate_values(even_design(50), np.arange(50.0), by=np.arange(50) < 3)
+    assert (found.slices["true"].value, found.slices["true"].high) == (1, np.inf)
+    assert np.isfinite(found.slices["false"].high)
+    assert estimate_values(even_design(50), np.full(50, 7)).low == -np.inf
+    assert "no interval" in found.notes[0]
+
+
+def test_a_slice_that_missed_the_tail_allows_for_it():
+    losses = np.where(np.arange(300) % 20 == 19, 500.0, 0)
+    assert estimate_values(even_design(300), losses, by=losses > 0).slices["false"].high > 5
+
+
+def test_a_sample_of_every_row_is_exact():
+    pool, wrong = audited(200)
+    found = next(draws(pool, 200, 1, certainty="confidence")).estimate(wrong)
+    assert (found.low, found.high) == pytest.approx((wrong.mean(), wrong.mean()))
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "cells"),
+    [
+        ({"certainty": "confidence"}, 200, 10**6),
+        ({"certainty": "confidence", "label": "kind"}, 200, 5_000),
+        (
+            {"label": "kind", "balance": True, "keep_rows": np.arange(50), "exclude_rows": np.arange(50, 900)},
+            200,
+            10**6,
+        ),
+        ({"weights": np.random.default_rng(1).lognormal(-3, 1, 3_000)}, 1_000, 10**6),
+    ],
+)
+def test_intervals_hold_the_truth_and_are_no_wider_than_they_must_be(options, size, cells, small_partitions):
+    small_partitions(cells)
+    pool, wrong = audited()
+    counts = options.get("weights", np.ones(len(pool))).copy()
+    counts[options.get("exclude_rows", [])] = 0
+    truth = np.average(wrong, weights=counts)
+    found = [sample.estimate(wrong[sample.indices]) for sample in draws(pool, size, 80, **options)]
+    values, lows, highs = np.array([(one.value, one.low, one.high) for one in found]).T
+    assert np.mean((lows <= truth) & (truth <= highs)) >= 0.88
+    assert (highs - lows).mean() / 3.92 == pytest.approx(values.std(), rel=0.25)
+
+
+def test_the_order_of_many_small_classes_in_the_file_does_not_hide_their_rounding():
+    classes = np.repeat(np.arange(200), 15)
+    pool = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(size=3_000), "class": np.char.add("c", classes.astype(str))}
+    )
+    found = [sample.estimate(classes[sample.indices]) for sample in draws(pool, 300, 20, label="class")]
+    assert all(one.low <= classes.mean() <= one.high for one in found)
