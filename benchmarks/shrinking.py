@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 import coreset
 from benchmarks.data import load, parser, print_table
 
-ITEMS, SEEDS = 200, 300
+ITEMS, SEEDS = 200, 500
 KNOWN = {
     "bayes": (MultinomialNB(alpha=0.1), 10_000),
     "nearest": (KNeighborsClassifier(5), 10_000),

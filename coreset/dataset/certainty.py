@@ -32,7 +32,9 @@ class Certainty:
         return replace(found, usual_doubt=float(_doubt(found.values_in(sample.cells)).mean()))
 
     def values_in(self, batch: pa.Table) -> Floats:
-        return np.mean([self._checked(batch, name) for name in self.spellings], axis=0)
+        """A few models that all agree do not make an answer sure, so their scores gain half a right and a wrong one."""
+        scores = [self._checked(batch, name) for name in self.spellings]
+        return scores[0] if len(scores) == 1 else (np.sum(scores, axis=0) + 0.5) / (len(scores) + 1)
 
     def lean(self, values: Floats) -> Floats:
         """The factor in each row's chance. It is about 1 on average, and never 0."""

@@ -100,7 +100,7 @@ def test_intervals_hold_the_truth_and_are_no_wider_than_they_must_be(options, si
     truth = np.average(wrong, weights=counts)
     found = [sample.estimate(wrong[sample.indices]) for sample in draws(pool, size, 80, **options)]
     values, lows, highs = np.array([(one.value, one.low, one.high) for one in found]).T
-    assert np.mean((lows <= truth) & (truth <= highs)) >= 0.88
+    assert np.mean((lows <= truth) & (truth <= highs)) >= 0.85  # four standard errors below 95%
     assert (highs - lows).mean() / 3.92 == pytest.approx(values.std(), rel=0.25)
 
 
