@@ -22,6 +22,7 @@ from coreset.dataset.passes import running
 from coreset.errors import CoresetError
 from coreset.options import Columns, Model, Resources, Scoring, sort_options
 from coreset.runtime.device import means_of
+from coreset.tables.managed import readings_for
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
@@ -42,9 +43,10 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     columns, model, scoring, judging, reading, resources = sort_options(options, *OPTIONS)
     others = [q, *more]
     parent_columns, other_columns = _columns_for_each(columns, p, others)
+    parent_reading, *other_readings = readings_for([p, *others], reading)
     with running(resources):
-        tables = _open_in_turn(others, other_columns, reading)
-        parent = load_or_fit(p, parent_columns, model, reading, resources)
+        tables = _open_in_turn(others, other_columns, other_readings)
+        parent = load_or_fit(p, parent_columns, model, parent_reading, resources)
         rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
         counted = (read_other(parent, table, means_of(model, resources), resources) for table in tables)
         found = [hold_against(parent, other, rules, scoring) for other in counted]
@@ -88,9 +90,9 @@ def _as_list(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _open_in_turn(others: Sequence[Any], columns: list[Columns], reading: Reading) -> Iterator[Table]:
+def _open_in_turn(others: Sequence[Any], columns: list[Columns], readings: list[Reading]) -> Iterator[Table]:
     """The first is opened at once, so that a wrong name costs no training. An open table may hold memory."""
     if models := [other for other in others if is_model(other)]:
         raise CoresetError(f"{models[0]} is a model, which can stand only for the first data set. Name it first.")
-    tables = (open_parent(other, reading, joined).table for other, joined in zip(others, columns, strict=True))
+    tables = (parent.table for parent in map(open_parent, others, readings, columns))
     return chain([next(tables)], tables)

@@ -16,6 +16,7 @@ from coreset.model.store import is_model_file, load_reference
 from coreset.options import Columns, Model, Resources, flag_of, sort_options
 from coreset.report.columns import stray_notes, tag_notes
 from coreset.runtime.device import means_of
+from coreset.tables.addresses import shown
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
@@ -67,7 +68,7 @@ def _with_profile(fitted: Fitted, table: Table, model: Model, resources: Resourc
 def _open_model(saved: FittedModel | Path | str, columns: Columns, model: Model) -> FittedModel:
     """Options that shape a model come too late for this one, unless it was fitted with them or they only leave out."""
     if not isinstance(saved, FittedModel):
-        saved = FittedModel(load_reference(Path(saved)), str(saved), [Path(saved)], cached=True)
+        saved = FittedModel(load_reference(Path(saved)), shown(saved), [Path(saved)], cached=True)
     if saved.reference.profile is None:
         raise CoresetError(f"{saved} holds no counts to compare with. Make a model with: coreset fit DATA")
     for flag, value in _shaping(replace(columns, ignore=(), drop=()), model).items():
