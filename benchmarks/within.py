@@ -12,7 +12,7 @@ from scipy.stats import ks_2samp
 import coreset
 from benchmarks.data import LABELS, load, names_in, parser, print_table
 
-TOLERANCE, RANDOM_SAMPLES = 0.01, 9
+TOLERANCE, SEEDS, RANDOM_SAMPLES = 0.01, 3, 9
 
 
 def largest_gap(table, rows):
@@ -53,18 +53,18 @@ def timed(table, **options):
 
 
 def measure(table):
-    """The cost is against one run at the size that was found. Both have their model from the cache."""
+    """Over several seeds. The cost is against runs at the sizes that were found, and all have their model cached."""
     timed(table, size=100)
-    found, seconds = timed(table, within=TOLERANCE)
-    checked = comparable(table)
+    found, seconds = zip(*(timed(table, within=TOLERANCE, seed=seed) for seed in range(SEEDS)), strict=True)
+    sizes, checked = sorted(map(len, found)), comparable(table)
     needed = random_rows(checked)
     return {
-        "size": len(found),
-        "largest gap, %": 100 * largest_gap(checked, found.indices),
+        "size": f"{sizes[0]:,} to {sizes[-1]:,}",
+        "largest gap, %": 100 * max(largest_gap(checked, selection.indices) for selection in found),
         "random rows": needed,
-        "as reported": found.within.random_rows,
-        "size / random": len(found) / needed,
-        "cost in runs": seconds / timed(table, size=len(found))[1],
+        "as reported": found[0].within.random_rows,
+        "largest size / random": sizes[-1] / needed,
+        "cost in runs": sum(seconds) / sum(timed(table, size=size)[1] for size in sizes),
     }
 
 

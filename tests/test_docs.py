@@ -37,6 +37,11 @@ def files(cli):
         table[number::2].to_parquet(f"events/{number}.parquet", index=False)
     texts = "my " + table["plan"] + " card from the " + table["region"] + " number " + table["customer"]
     table.assign(text=texts, category=table["plan"])[["text", "category"]].to_csv("questions.csv", index=False)
+    confidence = random.beta(6, 1, 5_000)
+    # A reader adds the answers to the sample by hand. Here the pool has them already.
+    table.assign(confidence=confidence, wrong=random.random(5_000) > confidence).to_csv("pool.csv", index=False)
+    scores = {f"model_{name}": (random.random(5_000) < confidence).astype(int) for name in "abc"}
+    table.assign(question=texts, **scores)[["question", *scores]].to_csv("benchmark.csv", index=False)
     np.save("embeddings.npy", random.random((5_000, 8)))
     for number in range(40):
         Path(f"photos/{number % 2}").mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.dataset.parent import check_order
 from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
@@ -93,6 +94,9 @@ class Selection(Reportable):
         """
         from coreset.estimation.estimate import estimate_values
 
+        if (index := self._parent.table.original.index) is not None:
+            for given in (values, options.get("minus"), options.get("by")):
+                check_order("answer", given, index[self.indices])
         return estimate_values(design_of(self._subset, self._plan), values, **options)
 
     def write(

@@ -22,8 +22,8 @@ from coreset.selection.subset import Subset
 DEFAULT_SIZE = 1000
 _BENDING = ("balance", "min_per_class", "group", "weights", "target")
 _FIRST_STEPS = 3  # a refined subset's largest gap is about so many of its rows
-_RATE = 0.85  # and falls as this power of its size; a random sample's falls as the root
-_AIM, _NEAR_ENOUGH = 0.92, 0.8  # shares of the tolerance
+_RATE = 0.8  # and falls as this power of its size; a random sample's falls as the root
+_AIM, _NEAR_ENOUGH = 0.9, 0.8  # shares of the tolerance
 _TRIES = 3  # unless none has met the tolerance by then
 _DRAWS, _MANY_ROWS = 32, 10**8
 
@@ -65,19 +65,19 @@ def first_size(size: int | float | str | None, parent: Parent, constraints: Cons
 def smallest_within(
     choose: Callable[[int], tuple[Choice, Subset]], size: int, census: Census, constraints: Constraints
 ) -> tuple[Choice, Subset, Within]:
-    """Each try's gap tells the next size. Every miss aims lower, so that few are needed."""
+    """Each try's gap tells the next size. The model and the census serve them all."""
     tolerance, total = _tolerance(constraints), round(census.counts.rows)
     pinned = len(census.marks.pinned)
     least, most = max(1, pinned), min(total - 1, pinned + round(census.strata.free.sum()))
     best, last, tries = None, None, 0
     while least <= most and not (best and (tries >= _TRIES or best.gap >= _NEAR_ENOUGH * tolerance)):
-        last = _measured(*choose(min(max(size, least), most)))
+        last = _measured(*choose(min(max(size, least), most)), tolerance)
         tries += 1
         if last.gap <= tolerance:
             best, most = last, last.size - 1
         else:
             least = last.size + 1
-        size = _next_size(last, tolerance * _AIM ** (1 if best else tries), total)
+        size = _next_size(last, tolerance * _AIM, total)
     if best is None:
         raise _out_of_reach(constraints, last, total)
     random_rows = _random_rows(best.choice.parent.reference.space, census, tolerance)
@@ -91,12 +91,13 @@ def _tolerance(constraints: Constraints) -> float:
     return tolerance
 
 
-def _measured(choice: Choice, subset: Subset) -> _Try:
-    """Text, images and vectors have only the histograms of their leading components."""
+def _measured(choice: Choice, subset: Subset, tolerance: float) -> _Try:
+    """Histograms can show a miss, but not rule one out. They are all that text, images and vectors have."""
     parent = choice.parent
     binned = worst_columns(parent.reference.space, choice.plan.census.counts, subset.counts, len(subset.rows))
     gaps = [(column["gap"], column["name"]) for column in binned]
-    gaps += [(found, name) for name, found in exact_gaps(parent, subset.rows).items()]
+    if all(found <= tolerance for found, _ in gaps):
+        gaps += [(found, name) for name, found in exact_gaps(parent, subset.rows).items()]
     return _Try(choice, subset, *max(gaps, default=(0.0, "")))
 
 

@@ -111,6 +111,8 @@ def test_a_damaged_sample_or_a_bad_question_is_refused_by_cause(edit, options, m
 def test_values_must_follow_the_chosen_rows(drawn):
     with pytest.raises(CoresetError, match="2,000 values, and the sample 200 rows"):
         drawn[0].estimate(WRONG)
+    with pytest.raises(CoresetError, match="in another order"):
+        drawn[0].estimate(drawn[0].rows["height"].sort_values())
 
 
 def test_the_commands_lead_from_a_pool_to_an_interval(cli):

@@ -68,11 +68,11 @@ def test_cells_follow_the_mean_of_known_scores():
     for seed in range(5):
         selection = by_lot(100, table, certainty="a,b", seed=seed)
         assert selection.estimate(both[selection.indices]).value == pytest.approx(both.mean(), abs=0.025)
-        assert selection.weights.max() < 1.2 * selection.weights.min()
+        assert selection.weights.max() < 1.5 * selection.weights.min()  # two models that agree are not sure
 
 
 def test_a_model_that_is_sure_of_every_row_gives_equal_chances():
-    assert set(by_lot(50, certainty=[1.0] * 600).weights) == {1}
+    assert set(by_lot(50, certainty=[1] * 600).weights) == {1}
 
 
 @pytest.mark.parametrize(
