@@ -186,6 +186,8 @@ def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:
 
 def row_count_of(size: int | float | str, total: int, name: str, flag: str = "--size") -> int:
     """A count such as 1000, or a share such as 5% or 0.05, as a number of rows."""
+    if not isinstance(size, str) and getattr(size, "ndim", hasattr(size, "__len__")):
+        raise CoresetError(f"{flag} takes a count or a share, not a {type(size).__name__}. Give labels as --label.")
     text = str(size).strip().replace("_", "")
     if text.replace(",", "").isdigit() and all(len(part) == 3 for part in text.split(",")[1:]) and text[:2] != "0,":
         count = int(text.replace(",", ""))

@@ -42,6 +42,10 @@ class Split:
     def __repr__(self) -> str:
         return f"Split({', '.join(f'{name} {self._counts[name].rows:,.0f}' for name in self.names)})"
 
+    def __iter__(self) -> Iterator[Any]:
+        """Each part's rows in the order of `names`, so that `train, test = split(data)` works."""
+        return map(self.rows, self.names)
+
     def __getitem__(self, name: str) -> Positions:
         """A part by one of `names`."""
         if name not in self.names:

@@ -119,3 +119,16 @@ def test_a_test_part_takes_its_share_of_large_groups():
 def test_a_group_whose_name_looks_like_nothing_stays_whole():
     group = np.array(["null", "n/a", "?", *"abcdefg"])[np.arange(400) % 10]
     assert sum(len(set(group[rows])) for rows in coreset.split(TABLE[:400], folds=3, group=group).folds) == 10
+
+
+def test_a_split_unpacks_into_its_parts_rows():
+    train, validation, test = parts = coreset.split(TABLE, 300, validation=200)
+    assert [rows.index.tolist() for rows in (train, validation, test)] == [
+        positions.tolist() for positions in (parts.train, parts.validation, parts.test)
+    ]
+
+
+def test_labels_in_the_place_of_the_size_are_named_as_such():
+    with pytest.raises(CoresetError, match="not a Series. Give labels as") as refusal:
+        coreset.split(TABLE, TABLE["kind"])
+    assert "common" not in str(refusal.value)
