@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
-from coreset.features.embeddings import content_keys, embeddings_of
+from coreset.features.embeddings import content_keys, count_cut, embeddings_of
 from coreset.features.images import is_image
 from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
@@ -56,6 +56,11 @@ class Embedder:
             return cells
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
+
+    def count_cut(self, cells: Cells, table: Table, means: Means) -> int:
+        """How many of the texts are longer than the pretrained model reads."""
+        texts = list(present_cells("text", self.counted(cells)).values())
+        return count_cut(find_model(str(self.model), ["text"]), texts, table, means) if texts else 0
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from coreset.report.terminal import Section, bar, column_lines, grid, lines, listing, plain, show
+from coreset.selection.removed import removal_lines
 
 _WORST = 3
 
@@ -11,10 +12,12 @@ def show_selection(facts: dict[str, Any], stderr: bool = False) -> None:
     title = f"Chose {facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}."
     if facts["kept"]:
         title += f" {facts['kept']:,} were kept, and {facts['size'] - facts['kept']:,} are new."
-    written = [str(facts[name]) for name in ("output", "indices", "report") if facts.get(name) not in (None, "-")]
+    outputs = "output", "indices", "report", "removed_file"
+    written = [str(facts[name]) for name in outputs if facts.get(name) not in (None, "-")]
     sections = [
         ("Columns", lines(column_lines(facts["columns"]))),
         ("Label", lines(_label_lines(facts))),
+        ("Kept out", lines(removal_lines(facts["removed"]))),
         *(_lot_sections(facts) if facts["lots"] else _likeness_sections(facts)),
         ("Note", lines(facts["notes"])),
         ("Wrote", lines(written)),
