@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from coreset.comparison.fit import fit as fit
     from coreset.comparison.fitted import FittedModel as FittedModel
     from coreset.comparison.result import Comparison as Comparison
+    from coreset.estimation.estimate import estimate as estimate
+    from coreset.estimation.result import Estimate as Estimate
     from coreset.evaluation.evaluate import evaluate as evaluate
     from coreset.evaluation.result import Evaluation as Evaluation
     from coreset.examples import example as example
@@ -30,12 +32,14 @@ _HOMES = {
     "Comparison": "comparison.result",
     "CoresetKFold": "sampler",
     "CoresetSampler": "sampler",
+    "Estimate": "estimation.result",
     "Evaluation": "evaluation.result",
     "FittedModel": "comparison.fitted",
     "Inspection": "inspection.inspect",
     "Selection": "selection.result",
     "Split": "splitting.result",
     "compare": "comparison.compare",
+    "estimate": "estimation.estimate",
     "evaluate": "evaluation.evaluate",
     "example": "examples",
     "fit": "comparison.fit",

@@ -140,13 +140,24 @@ class Constraints(Options):
     weights: Any = option(None, "How many times each row counts.", "COLUMN")
     unique: bool = option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
     target: Any = option(None, "Choose rows that look like this data set instead.", "FILE")
+    certainty: Any = option((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
+    within: Any = option(None, "In place of --size: the largest gap that any column may have, such as 1%.", "GAP")
 
     def __post_init__(self) -> None:
         if hasattr(self.stratify, "dtype") and not hasattr(self.stratify, "get_loc"):  # a value a row, not names
             object.__setattr__(self, "stratify", (self.stratify,))
+        if _holds_values(self.certainty):
+            object.__setattr__(self, "certainty", (self.certainty,))
         for name in ("keep_rows", "exclude_rows", "exclude_like"):
             object.__setattr__(self, name, _each_source(getattr(self, name)))
         super().__post_init__()
+
+
+def _holds_values(given: Any) -> bool:
+    """Whether this is a number for each row, and not columns' names."""
+    if isinstance(given, list | tuple):
+        return len(given) > 1 and not any(isinstance(item, str) for item in given)
+    return hasattr(given, "null_count") or (getattr(given, "ndim", 0) > 0 and not hasattr(given, "get_loc"))
 
 
 def _each_source(given: Any) -> tuple[Any, ...]:
@@ -200,11 +211,17 @@ def row_count_of(size: int | float | str, total: int, name: str, flag: str = "--
     return count
 
 
-def _rows_in_share(text: str, total: int, flag: str) -> int:
+def share_in(given: float | str) -> float:
+    """Such as 5% or 0.05. Anything else is NaN."""
+    text = str(given).strip()
     try:
-        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+        return float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = float("nan")
+        return float("nan")
+
+
+def _rows_in_share(text: str, total: int, flag: str) -> int:
+    share = share_in(text)
     if share > 1 and share.is_integer() and not text.endswith("%"):
         return int(share)
     if not 0 < share <= 1:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.dataset.parent import check_order
 from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
@@ -17,14 +18,17 @@ from coreset.report.columns import column_facts, cut_notes, stray_notes, worst_c
 from coreset.report.histograms import Pair
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
+from coreset.selection.lots import design_of, lot_facts
 from coreset.selection.notes import share_notes, weight_notes
 from coreset.selection.removed import removal_facts, removed_columns, unique_notes
 from coreset.selection.subset import Subset
 from coreset.selection.weighting import weights_of
+from coreset.selection.within import Within
 from coreset.tables.writing.atomic import atomic_file, check_writable
 from coreset.tables.writing.output import Output, write_rows
 
 if TYPE_CHECKING:
+    from coreset.estimation.result import Estimate
     from coreset.report.page import Page
 
 _CHARTED_COLUMNS = 4
@@ -40,12 +44,14 @@ class Divergences:
 class Selection(Reportable):
     """The coreset, and how well it stands for its parent."""
 
-    def __init__(self, choice: Choice, subset: Subset, purpose: str):
+    def __init__(self, choice: Choice, subset: Subset, purpose: str, within: Within | None = None):
         self._parent, self._encoding, self._plan = choice.parent.parent, choice.parent.encoding, choice.plan
         self._trials, self._subset, self._inputs = choice.trials, subset, self._parent.table.paths
         reference = choice.target.counts(choice.parent.reference) if choice.target else self._plan.census.weighted
         self._weights, self._misplaced = weights_of(subset, reference, choice.parent.metric, self._plan)
         self.purpose, self.cached, self.refined = purpose, choice.parent.fitted.cached, subset.is_refined
+        self.within = within
+        """The tolerance, the largest gap, and the size of a random sample that would meet it."""
         self.indices: NDArray[np.int64] = subset.rows
         """The chosen rows' positions in the parent, sorted."""
         self.trial_scores: NDArray[np.float64] = choice.trials.scores
@@ -82,6 +88,18 @@ class Selection(Reportable):
         """With a mean of 1. A mean over the chosen rows with these weights estimates the parent's, or the target's."""
         return np.array(self._weights)
 
+    def estimate(self, values: Any, **options: Any) -> "Estimate":
+        """The parent's mean or rate, with an interval, from a value for each of `indices`.
+
+        The options are those of `coreset.estimate`. `minus` and `by` also hold a value for each row.
+        """
+        from coreset.estimation.estimate import estimate_values
+
+        if (index := self._parent.table.original.index) is not None:
+            for given in (values, options.get("minus"), options.get("by")):
+                check_order("answer", given, index[self.indices])
+        return estimate_values(design_of(self._subset, self._plan), values, **options)
+
     @property
     def removed(self) -> dict[str, NDArray[Any]]:
         """Columns for the rows that were kept out: `row`, `reason`, `source`, `source_row` and `similarity`."""
@@ -99,6 +117,7 @@ class Selection(Reportable):
         force: bool = False,
         only_new: bool = False,
         write_weights: str | None = None,
+        write_design: bool = False,
         link: bool = False,
     ) -> None:
         """Write the parent's own rows, in the format that the extension names."""
@@ -108,6 +127,8 @@ class Selection(Reportable):
                 f'{table.name} already has a column "{write_weights}". Give --write-weights another name.'
             )
         extra = {write_weights: self.weights[is_written]} if write_weights else {}
+        if write_design or self._parent.certainty:
+            extra |= self._design_columns(only_new)
         write_rows(table, self.indices[is_written], Output(path, force, self._parent.drop, link), extra)
 
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
@@ -125,6 +146,9 @@ class Selection(Reportable):
             "size": len(self),
             "asked": self._plan.demand.size,
             "purpose": self.purpose,
+            "certainty": list(self._parent.certainty),
+            "within": self.within and asdict(self.within),
+            "lots": lot_facts(self._subset.design) if self._subset.design else None,
             "kept": len(self._kept),
             "removed": removal_facts(self._plan.census.marks.removals),
             "cached": self.cached,
@@ -161,6 +185,15 @@ class Selection(Reportable):
     @property
     def _kept(self) -> NDArray[np.int64]:
         return self._plan.census.marks.pinned
+
+    def _design_columns(self, only_new: bool) -> dict[str, Any]:
+        if only_new and len(self._kept):
+            raise CoresetError("An estimate needs the kept rows beside the new ones. Leave out --only-new.")
+        columns = design_of(self._subset, self._plan).columns()
+        table = self._parent.table
+        if taken := [name for name in columns if name in table.schema.names and name not in self._parent.drop]:
+            raise CoresetError(f'{table.name} is itself a sample, with a column "{taken[0]}". Draw from its parent.')
+        return columns
 
     def _class_facts(self) -> list[dict[str, Any]]:
         census = self._plan.census

@@ -1,6 +1,7 @@
 """`select`: the few rows that stand for a whole data set."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from coreset.copies.finder import Finder
@@ -12,16 +13,18 @@ from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
-from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, flag_of, row_count_of, sort_options
+from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, flag_of, sort_options
 from coreset.runtime.device import means_of
 from coreset.search.quotas import Demand
-from coreset.selection.choosing import Choice, best_trial, drawn_by_lot, refined
+from coreset.selection.choosing import Choice, best_trial, refined
 from coreset.selection.exclusion import mark_rows
+from coreset.selection.lots import drawn_by_lot
 from coreset.selection.planning import Plan, make_plan
 from coreset.selection.result import Selection
 from coreset.selection.subset import Subset
 from coreset.selection.target import Target, read_target, shared_with
 from coreset.selection.trials import run_trials
+from coreset.selection.within import first_size, smallest_within
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 
@@ -31,7 +34,7 @@ _WITH_GROUP = ("group", "keep_rows", "exclude_rows", "exclude_like")
 
 def select(
     data: Any,
-    size: int | float | str = 1000,
+    size: int | float | str | None = None,
     *,
     label: Any = None,
     trials: int = 200,
@@ -42,6 +45,7 @@ def select(
 ) -> Selection:
     """Choose `size` rows of `data`, a count or a share such as "5%", whose distribution is closest to the whole's.
 
+    It is 1,000 unless told, and `within="1%"` finds it from a tolerance.
     `data` is a path, an array, a tensor, a data set, or a pandas, polars or Arrow table. `label` is a column or an
     array. Every option of `coreset select` is a keyword, such as `min_per_class=20` or `refine=False`.
     """
@@ -51,14 +55,29 @@ def select(
     _check_mix(constraints, search, model)
     with running(resources):
         parent = open_parent(data, reading, columns, constraints)
-        size = row_count_of(size, parent.table.row_count, parent.table.name)
+        size = first_size(size, parent, constraints, search)
         finder = Finder(parent, copies, means_of(model, resources), resources, constraints.unique)
         marks = mark_rows(finder, constraints)
         encoded, target = _load_or_fit(parent, size, search, constraints, model, resources)
         census = encoded.count(_completed(marks, encoded, finder, target))
-        plan = make_plan(census, _demand(size, census, search, constraints, target), (search.seed,))
-        choice, subset = choose(encoded, plan, search, scoring, target)
-        return Selection(choice, subset, search.purpose)
+        choose_rows = partial(_plan_and_choose, encoded, census, search, constraints, scoring, target)
+        if constraints.within is None:
+            return Selection(*choose_rows(size), search.purpose)
+        choice, subset, within = smallest_within(choose_rows, size, census, constraints)
+        return Selection(choice, subset, search.purpose, within)
+
+
+def _plan_and_choose(
+    parent: EncodedParent,
+    census: Census,
+    search: Search,
+    constraints: Constraints,
+    scoring: Scoring,
+    target: Target | None,
+    size: int,
+) -> tuple[Choice, Subset]:
+    plan = make_plan(census, _demand(size, census, search, constraints, target), (search.seed,))
+    return choose(parent, plan, search, scoring, target)
 
 
 def choose(
@@ -119,6 +138,8 @@ def _check_classes(parent: EncodedParent, constraints: Constraints, model: Model
 
 
 def _check_mix(constraints: Constraints, search: Search, model: Model) -> None:
+    if constraints.certainty and search.purpose != "evaluation":
+        raise CoresetError("--certainty sets the chances of rows that are drawn by lot. Add --for evaluation.")
     if constraints.group is None:
         return
     others = [flag_of(item) for item in fields(constraints) if item.name not in _WITH_GROUP and constraints.has(item)]

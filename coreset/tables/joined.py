@@ -23,7 +23,7 @@ _INHERITED = ("name", "format", "row_count", "notes", "label", "decimal", "dates
 
 def with_column(table: Table, name: str, values: Any) -> Table:
     """Append a label, a weight or a group for each row."""
-    return JoinedTable(table, name, ArrowTable(pa.table({name: _column(name, values)})))
+    return JoinedTable(table, name, ArrowTable(pa.table({name: as_column(name, values)})))
 
 
 def with_vectors(table: Table, name: str, source: Any) -> Table:
@@ -42,7 +42,7 @@ def with_vectors(table: Table, name: str, source: Any) -> Table:
     return JoinedTable(table, name, vectors)
 
 
-def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+def as_column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_a(values, "pandas", "Series"):
