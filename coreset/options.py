@@ -1,4 +1,4 @@
-"""Every option, declared once. The API takes them as keywords, and the command line builds its flags from them."""
+"""The options that commands share. The API takes them as keywords, and the command line builds its flags from them."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -180,7 +180,9 @@ class Resources(Options):
     scheduler: str | None = option(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
     cache: bool = option(True, "Keep and reuse the trained model.")
     cache_dir: Path | str | None = option(None, "The cache's folder.", "FOLDER")
-    progress: Callable[[str, int, int], None] | None = None  # called with the stage, the rows done and their total
+    progress: Callable[[str, int, int], None] | None = field(
+        default=None, metadata={"doc": "Is called with the stage, the rows done and their total."}
+    )
 
 
 def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:

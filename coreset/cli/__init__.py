@@ -13,6 +13,7 @@ import typer
 from coreset.cli import cache, compare, estimate, evaluate, fit, inspect, select, split
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
+from coreset.model.trainer import is_one_run
 from coreset.version import __version__
 
 app = typer.Typer(
@@ -50,7 +51,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return _fail("Interrupted.", INTERRUPTED)
     except CoresetError as error:
-        return _fail(str(error))
+        return _fail(error.with_flags)
     except BrokenPipeError:  # the reader, such as head, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
@@ -94,4 +95,5 @@ def main() -> None:
     for stop in signal.Signals:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
+    is_one_run.set(True)
     sys.exit(run())

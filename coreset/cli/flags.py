@@ -51,7 +51,10 @@ def with_options(
             parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"
         ]
         items = [
-            (item, group) for group in groups for item in fields(group) if item.metadata and item.name not in without
+            (item, group)
+            for group in groups
+            for item in fields(group)
+            if "help" in item.metadata and item.name not in without
         ]
         items += [
             (item, group) for group, names in (some or {}).items() for item in fields(group) if item.name in names

@@ -24,6 +24,7 @@ from coreset.copies.options import Copies
 from coreset.dataset.parent import open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
+from coreset.keywords import with_keywords
 from coreset.options import Columns, Model, Resources, Scoring, sort_options
 from coreset.runtime.device import means_of
 from coreset.tables.managed import readings_for
@@ -37,6 +38,7 @@ OPTIONS = (Columns, Model, Scoring, Judging, Copies, Reading, Resources)
 def compare(p: Any, q: Any, **options: Any) -> Comparison: ...
 @overload
 def compare(p: Any, q: Any, second: Any, /, *more: Any, **options: Any) -> Comparisons: ...
+@with_keywords(*OPTIONS)
 def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparisons:
     """Hold `q` against `p`. With several of them, the result is a list.
 

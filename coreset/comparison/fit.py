@@ -11,6 +11,7 @@ from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
 from coreset.features.space import Strays
+from coreset.keywords import with_keywords
 from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
 from coreset.options import Columns, Model, Resources, flag_of, sort_options
@@ -21,11 +22,11 @@ from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
 
+@with_keywords(Columns, Model, Reading, Resources)
 def fit(data: Any, **options: Any) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 
     The result stands in for the data in `compare`, lends its encoder to `select(model=...)`, and has `save(path)`.
-    Every option of `coreset fit` is a keyword, such as `latent_dim=8` or `ignore="notes"`.
     """
     columns, model, reading, resources = sort_options(options, Columns, Model, Reading, Resources)
     if is_model(data):

@@ -76,7 +76,7 @@ class Finder:
                 return count(), []
             return None, ["Copies were not counted in so many rows. --find-copies counts them."]
         except CoresetError as error:
-            return None, [f"Copies were not counted. {error}"]
+            return None, [f"Copies were not counted. {error.with_flags}"]
 
     def _is_quick(self, rows: int) -> bool:
         if self._way == ROWS:

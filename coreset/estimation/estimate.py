@@ -13,6 +13,7 @@ from coreset.estimation.intervals import Interval, Question, interval_of
 from coreset.estimation.notes import notes_on
 from coreset.estimation.options import Estimating
 from coreset.estimation.result import Estimate
+from coreset.keywords import with_keywords
 from coreset.options import sort_options
 from coreset.search.pool import Mask
 from coreset.tables.bridge import Cells
@@ -22,10 +23,11 @@ from coreset.tables.source import open_table
 from coreset.tables.table import counted
 
 
+@with_keywords(Estimating, Reading)
 def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
     """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
 
-    `sample` is a path or a table. The options are `by`, `total`, `minus`, `level`, `skip_empty` and those for reading.
+    `sample` is a path or a table.
     """
     asked, reading = sort_options(options, Estimating, Reading)
     table = open_table(sample, reading)

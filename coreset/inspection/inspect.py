@@ -16,6 +16,7 @@ from coreset.features.kinds import Column, describe_columns
 from coreset.features.models import PIXELS
 from coreset.features.sample import Sample
 from coreset.features.space import Strays, strays_in
+from coreset.keywords import with_keywords
 from coreset.options import Columns, Resources, sort_options
 from coreset.report.columns import stray_notes, tag_notes
 from coreset.report.records import Record, frame_of
@@ -69,6 +70,7 @@ class Inspection:
         return vars(self) | {"columns": [dict(column) for column in self.columns]}
 
 
+@with_keywords(Columns, Copies, Reading)
 def inspect(data: Any, **options: Any) -> Inspection:
     """The format, the rows, what was passed over, each column's kind, and the copies.
 

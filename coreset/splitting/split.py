@@ -12,6 +12,7 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
+from coreset.keywords import with_keywords
 from coreset.options import Columns, Constraints, Model, Resources, Search, row_count_of, sort_options
 from coreset.runtime.device import means_of
 from coreset.runtime.memory import check_room
@@ -30,6 +31,7 @@ _BYTES_A_LISTED_ROW = 14
 _NOTABLE_MISS = 0.05  # of a part's size
 
 
+@with_keywords(Splitting, Columns, Copies, Reading, Resources)
 def split(
     data: Any,
     test: int | float | str | None = None,

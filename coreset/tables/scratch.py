@@ -62,4 +62,4 @@ def renaming(copies: Sequence[Scratch]) -> Iterator[None]:
     try:
         yield
     except CoresetError as error:
-        raise CoresetError(renamed(str(error), copies)) from None
+        raise CoresetError(renamed(error.with_flags, copies)) from None

@@ -175,3 +175,11 @@ def test_a_cached_run_with_another_size_and_seed_does_not_import_torch(cli, shop
     imported = imported_by("select", shop, "--size", 70, "--seed", 3, "--trials", 9, "--force")
     assert "numba" in imported
     assert not {"torch", "sklearn", "matplotlib"} & imported
+
+
+def test_a_command_trains_in_a_second_process_and_gets_the_same_rows(cli, shop):
+    script = "import sys; from coreset.cli import main\ntry: main()\nfinally: assert 'torch' not in sys.modules"
+    flags = ["select", "shop.csv", "--size", "50", "--steps", "20", "--no-cache", "--force", "--indices"]
+    subprocess.run([sys.executable, "-c", script, *flags, "there.txt"], check=True, capture_output=True)
+    assert cli(*flags, "here.txt")[0] == 0
+    assert Path("there.txt").read_text() == Path("here.txt").read_text()

@@ -8,9 +8,9 @@ from PIL import Image
 from scipy import stats
 
 import coreset
-from coreset import CoresetError
 from coreset.options import MEASURES
 from coreset.report.json import to_json
+from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False}
 
@@ -224,7 +224,7 @@ def test_many_partitions_give_the_answer_of_one(p, q, model, small_partitions):
 
 
 def test_too_little_memory_is_refused(model, q):
-    with pytest.raises(CoresetError, match="--memory 1MB is too little"):
+    with refused("--memory 1MB is too little"):
         coreset.compare(model, q, memory="1MB")
 
 
@@ -257,21 +257,21 @@ def test_features_and_labels_are_given_for_each_data_set():
     rows, features = random.normal(size=(2, 500, 3)), [random.normal(mean, size=(500, 8)) for mean in (0, 1)]
     found = coreset.compare(*rows, features=features, label=[np.arange(500) % 3, np.arange(500) % 2], **QUICK)
     assert {own["name"] for own in found.columns if own["status"] == "large"} == {"features", "label"}
-    with pytest.raises(CoresetError, match="--features needs an array for each data set"):
+    with refused("--features needs an array for each data set"):
         coreset.compare(*rows, features=features[0])
 
 
 def test_a_model_refuses_options_that_it_was_not_fitted_with(p, q):
     model = coreset.fit(p[:500], ignore="age", **QUICK)
     assert not coreset.compare(model, q.drop(columns="age"), ignore="age").drift
-    with pytest.raises(CoresetError, match="--latent-dim shapes a model"):
+    with refused("--latent-dim shapes a model"):
         coreset.compare(model, q, latent_dim=8)
 
 
 def test_what_cannot_be_compared_is_refused(model, q):
-    with pytest.raises(CoresetError, match="has none of the columns"):
+    with refused("has none of the columns"):
         coreset.compare(model, np.eye(3))
-    with pytest.raises(CoresetError, match="Name it first"):
+    with refused("Name it first"):
         coreset.compare(q, model)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
+from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False}
 
@@ -202,7 +202,7 @@ def test_a_column_is_ignored_beside_a_model(model):
     ],
 )
 def test_a_wrong_rule_is_refused(model, february, options, words):
-    with pytest.raises(CoresetError, match=words):
+    with refused(words):
         coreset.compare(model, february, **options)
 
 

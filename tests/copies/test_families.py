@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from coreset.errors import CoresetError
 from coreset.options import Resources
 from tests.copies.making import chat, families, sentences, with_copies
+from tests.refusals import refused
 
 PROMPT = " ".join(sentences(20, seed=5))
 
@@ -176,5 +176,5 @@ def test_families_depend_on_neither_jobs_nor_partitions_nor_the_order_of_rows(sm
 
 
 def test_too_little_memory_is_refused():
-    with pytest.raises(CoresetError, match="--memory"):
+    with refused("--memory"):
         numbers_of(sentences(100), resources=Resources(memory="20MB"))

@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pytest
 
 from coreset.copies.matches import find_copied_from, find_copied_to, find_resembling
-from coreset.errors import CoresetError
 from tests.copies.making import chat, matches, sentences, with_copies
+from tests.refusals import refused
 
 QUESTIONS = sentences(400)
 STOCK = "Let me look into that for you."
@@ -75,7 +74,7 @@ def test_plain_rows_match_if_pandas_joins_them_even_without_the_label(tmp_path):
 
 def test_tables_with_nothing_in_common_are_refused():
     numbers = pa.table({"size": np.sin(range(50))})
-    with pytest.raises(CoresetError, match="has no texts like those of"):
+    with refused("has no texts like those of"):
         matches(find_resembling, pa.table({"text": QUESTIONS}), numbers)
-    with pytest.raises(CoresetError, match='has no column like "size" of'):
+    with refused('has no column like "size" of'):
         matches(find_resembling, numbers, pa.table({"text": QUESTIONS}))

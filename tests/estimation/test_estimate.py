@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import mixed_table, pick
+from tests.refusals import refused
 
 RANDOM = np.random.default_rng(0)
 POOL = mixed_table(2_000).assign(confidence=RANDOM.beta(6, 1, 2_000).round(3))
@@ -80,7 +80,7 @@ def test_a_rate_holds_even_if_the_unlabelled_rows_were_all_the_mistakes(total, d
 
 def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(drawn):
     sample = drawn[1].assign(income=lambda rows: rows["income"].where(rows["colour"] == "red"))
-    with pytest.raises(CoresetError, match="--skip-empty"):
+    with refused("--skip-empty"):
         coreset.estimate(sample, "income")
     expected = coreset.estimate(drawn[1], "income", by="colour").slices["red"].value
     assert coreset.estimate(sample, "income", skip_empty=True).value == pytest.approx(expected)
@@ -104,14 +104,14 @@ def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(dr
     ],
 )
 def test_a_damaged_sample_or_a_bad_question_is_refused_by_cause(edit, options, message, drawn):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         coreset.estimate(edit(drawn[1]), "wrong", **options)
 
 
 def test_values_must_follow_the_chosen_rows(drawn):
-    with pytest.raises(CoresetError, match="2,000 values, and the sample 200 rows"):
+    with refused("2,000 values, and the sample 200 rows"):
         drawn[0].estimate(WRONG)
-    with pytest.raises(CoresetError, match="in another order"):
+    with refused("in another order"):
         drawn[0].estimate(drawn[0].rows["height"].sort_values())
 
 

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import coreset
-from coreset import CoresetError
 from coreset.evaluation.exam import rows_worth
 from tests.helpers import mixed_table
+from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False}
 
@@ -64,9 +64,9 @@ def test_worth_is_read_off_the_curve_in_log_size():
 
 
 def test_a_missing_or_useless_label_is_refused():
-    with pytest.raises(CoresetError, match="Give --label"):
+    with refused("Give --label"):
         coreset.evaluate(mixed_table())
-    with pytest.raises(CoresetError, match="two values"):
+    with refused("two values"):
         coreset.evaluate(pd.DataFrame({"x": np.arange(99) / 7, "y": "same"}), "y")
 
 

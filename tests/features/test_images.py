@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import coreset
-from coreset import CoresetError
 from coreset.features.images import open_image
 from coreset.tables.source import open_table
+from tests.refusals import refused
 
 NOWHERE = open_table(pa.table({"a": [1]}))
 PIXELS = {"embed": "pixels", "encoder": "pca"}
@@ -74,7 +74,7 @@ def test_a_folder_a_list_of_paths_and_stored_bytes_give_the_same_rows_in_the_rig
 def test_a_broken_or_missing_image_is_named_in_one_line(listing, content):
     file = listing.parent / "files/007.png"
     file.write_bytes(content) if content else file.unlink()
-    with pytest.raises(CoresetError, match=r"^[^\n]*files.007\.png[^\n]*$"):
+    with refused(r"^[^\n]*files.007\.png[^\n]*$"):
         coreset.select(listing, 5, **PIXELS)
 
 
@@ -89,7 +89,7 @@ def test_a_path_that_two_tables_folders_both_have_is_refused(tmp_path):
         (tmp_path / part).mkdir()
         (tmp_path / part / "list.csv").write_text("file,n\nx.png,1\n")
         (tmp_path / part / "x.png").write_bytes(picture(0, 0))
-    with pytest.raises(CoresetError, match="Make the paths absolute"):
+    with refused("Make the paths absolute"):
         open_image("x.png", open_table([tmp_path / part / "list.csv" for part in "ab"]))
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 
 ROWS = 300
 RANDOM = np.random.default_rng(0)
@@ -66,7 +66,7 @@ def test_a_declared_category_of_codes_is_classes_as_a_label():
 
 def test_a_declared_kind_is_obeyed_or_refused():
     assert kind_of(20240101 + STEPS % 28, kinds={"x": "number"}) == "number"
-    with pytest.raises(CoresetError, match='"x" does not read as date'):
+    with refused('"x" does not read as date'):
         kind_of([f"u{step:x}-k" for step in STEPS], kinds={"x": "date"})
 
 
@@ -99,7 +99,7 @@ def test_the_user_overrules_a_kind():
     assert kind_of(1_700_000_000 + STEPS, kinds={"x": "date"}) == "date"
     assert kind_of(STEPS % 50, kinds={"X": "category"}) == "category"
     assert kind_of(STEPS, columns=["x"]) == "number"
-    with pytest.raises(CoresetError, match="holds no numbers"):
+    with refused("holds no numbers"):
         kind_of(["a", "b"] * 50, kinds=["x=number"])
 
 

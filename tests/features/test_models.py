@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 import coreset
-from coreset import CoresetError
 from coreset.features.models import choose_models, find_model
+from tests.refusals import refused
 
 MODULE = {"path": "", "type": "sentence_transformers.models.Transformer"}
 TEXT = {"config.json": {}, "modules.json": [MODULE], "model.safetensors": ""}
@@ -35,17 +35,17 @@ def folder_of(tmp_path, files):
     ],
 )
 def test_a_model_that_cannot_or_must_not_be_used_is_refused_in_one_line(tmp_path, files, kind, message):
-    with pytest.raises(CoresetError, match=f"^[^\n]*{message}[^\n]*$"):
+    with refused(f"^[^\n]*{message}[^\n]*$"):
         find_model(folder_of(tmp_path, files), [kind])
 
 
 def test_a_mistyped_folder_is_not_looked_for_online(tmp_path):
-    with pytest.raises(CoresetError, match="neither a folder nor a name"):
+    with refused("neither a folder nor a name"):
         find_model(str(tmp_path / "absent"), ["text"])
 
 
 def test_embed_needs_something_to_embed():
-    with pytest.raises(CoresetError, match="--embed needs a text or image column"):
+    with refused("--embed needs a text or image column"):
         coreset.select(pa.table({"x": [0.5, 1.5, 4.5]}), 1, embed="pixels")
 
 
@@ -54,7 +54,7 @@ def test_each_model_goes_to_its_own_kind_of_column(tmp_path):
     assert list(choose_models("pixels", {"text", "image"})) == ["image"]
     models = choose_models(f"pixels,{text}", {"text", "image"})
     assert (models["text"].name, models["image"].name) == (text, "pixels")
-    with pytest.raises(CoresetError, match="at most one model"):
+    with refused("at most one model"):
         choose_models("pixels,pixels", {"image"})
 
 
@@ -67,5 +67,5 @@ def test_a_model_is_known_by_its_content(tmp_path):
 def test_without_timm_images_are_refused_with_the_install_command(monkeypatch):
     for library in ("timm", "huggingface_hub"):
         monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(CoresetError, match="pip install timm, or use --embed pixels"):
+    with refused("pip install timm, or use --embed pixels"):
         choose_models(None, {"image"})

@@ -16,6 +16,7 @@ from coreset.features.embeddings import embeddings_of
 from coreset.features.models import DEFAULT_IMAGE_MODEL, find_model
 from coreset.runtime.device import Means
 from coreset.tables.source import open_table
+from tests.refusals import refused
 
 NOWHERE = open_table(pa.table({"a": [1]}))
 TEXTS = [f"I {verb} my {thing}{' again' * (len(thing) % 2)}" for verb in ("lost", "found", "sold", "love", "broke")
@@ -85,7 +86,7 @@ def test_a_model_that_lacks_a_weight_is_refused(request, kind, lost, photos, tmp
     path = shutil.copytree(model.folder, tmp_path / "model") / "model.safetensors"
     weights = {name: part for name, part in load_file(path).items() if not name.endswith(lost) and "pooler" not in name}
     save_file(weights, path, {"format": "pt"})
-    with pytest.raises(CoresetError, match=f"lack 1 weight, such as .*{lost}"):
+    with refused(f"lack 1 weight, such as .*{lost}"):
         embeddings_of(find_model(str(path.parent), [kind]), cells, NOWHERE, Means())
 
 

@@ -1,8 +1,7 @@
 import pyarrow as pa
-import pytest
 
-from coreset.errors import CoresetError
 from coreset.features.texts import check_roles, texts_of, turns_of
+from tests.refusals import refused
 
 CHATS = pa.array(
     [
@@ -28,7 +27,7 @@ def test_sharegpts_roles_and_contents_in_parts_are_understood():
 
 def test_a_role_that_never_speaks_is_refused():
     check_roles(["USER"], [CHATS])
-    with pytest.raises(CoresetError, match=r'No turn has the role "usr"\. --roles takes User, system, user'):
+    with refused(r'No turn has the role "usr"\. --roles takes User, system, user'):
         check_roles(["usr"], [CHATS])
-    with pytest.raises(CoresetError, match="needs a column of chats"):
+    with refused("needs a column of chats"):
         check_roles(["user"], [pa.array(["Hi"])])

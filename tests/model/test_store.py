@@ -10,9 +10,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import coreset
-from coreset import CoresetError
 from coreset.model.store import load_reference
 from coreset.options import KINDS
+from tests.refusals import refused
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_a_saved_model_gives_the_answers_of_its_data(saved):
 )
 def test_a_damaged_file_is_refused_by_name(saved, damage):
     saved.write_bytes(damage(saved.read_bytes()))
-    with pytest.raises(CoresetError, match=r"model\.bin is damaged"):
+    with refused(r"model\.bin is damaged"):
         coreset.compare(saved, coreset.example(20))
 
 
@@ -93,7 +93,7 @@ def test_a_file_of_a_later_version_is_refused_by_name(saved):
     with safe_open(saved, "numpy") as file:
         header = json.loads(file.metadata()["coreset"]) | {"version": 99}
     save_file(load_file(saved), saved.with_name("later"), {"coreset": json.dumps(header)})
-    with pytest.raises(CoresetError, match="later has model format 99"):
+    with refused("later has model format 99"):
         coreset.compare(saved.with_name("later"), coreset.example(20))
 
 

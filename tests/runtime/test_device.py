@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from coreset import CoresetError
 from coreset.runtime.device import one_thread, torch_device
+from tests.refusals import refused
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
 
@@ -14,7 +14,7 @@ def test_a_device_is_used_or_refused_but_never_swapped_for_another(name):
     if PRESENT[name]:
         assert torch_device(name).type == name
     else:
-        with pytest.raises(CoresetError, match=f"no {name} device.*--device cpu"):
+        with refused(f"no {name} device.*--device cpu"):
             torch_device(name)
 
 

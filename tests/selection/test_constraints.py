@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from coreset import CoresetError
 from tests.helpers import energy, energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 
 TABLE = mixed_table(4_000)
 POINTS = points_of(TABLE)
@@ -47,7 +47,7 @@ def test_any_mix_is_met_or_rightly_refused(seed, small_partitions):
         table[is_kept]["kind"].value_counts().reindex(room.index, fill_value=0),
     )
     if not floor.sum() <= size <= room.sum() or ("unique" in options and table[is_kept].duplicated().any()):
-        with pytest.raises(CoresetError, match=r"--.*\d|\d.*--"):
+        with refused(r"--.*\d|\d.*--"):
             pick(table, size, label="kind", **options)
         return
     selection = pick(table, size, label="kind", **options)
@@ -135,7 +135,7 @@ def test_strata_may_be_given_as_an_array():
 
 
 def test_a_kept_row_that_is_not_found_is_refused():
-    with pytest.raises(CoresetError, match=r"1 row.* row 3"):
+    with refused(r"1 row.* row 3"):
         pick(TABLE, 100, keep_rows=pd.concat([TABLE[:3], TABLE[3:4].assign(height=99.0)]))
 
 
@@ -213,7 +213,7 @@ def test_a_size_that_whole_groups_cannot_meet_is_reported():
     ],
 )
 def test_a_clash_is_refused_with_its_numbers(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         pick(TABLE, 100, **options)
 
 
@@ -239,5 +239,5 @@ def test_a_pandas_index_names_rows_by_their_labels():
 
 @pytest.mark.parametrize("role", ["label", "weights", "group"])
 def test_a_series_in_another_order_is_refused(role):
-    with pytest.raises(CoresetError, match="another order"):
+    with refused("another order"):
         pick(TABLE.sample(frac=1, random_state=0), 50, **{role: TABLE["visits"]})

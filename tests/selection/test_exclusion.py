@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from coreset import CoresetError
 from tests.copies.making import chat, sentences, with_copies
 from tests.helpers import mixed_table, pick
+from tests.refusals import refused
 
 TEXTS, SOURCES = with_copies(sentences(300), 300)
 POOL = pd.DataFrame({"text": TEXTS, "topic": SOURCES % 3})
@@ -37,7 +37,7 @@ def test_a_benchmark_that_shares_only_its_label_hides_no_leak():
 
 
 def test_a_kept_row_may_not_be_a_copy_of_an_excluded_one():
-    with pytest.raises(CoresetError, match="Row 300 is in --keep-rows, and is a copy"):
+    with refused("Row 300 is in --keep-rows, and is a copy"):
         pick(POOL, 10, keep_rows=[300], exclude_rows=[SOURCES[300]])
 
 
@@ -49,7 +49,7 @@ def test_a_row_with_a_corrected_cell_is_still_excluded():
 
 def test_an_exclusion_that_is_mostly_not_found_is_refused():
     table = mixed_table(200)
-    with pytest.raises(CoresetError, match=r"lacks \d+ rows.*--exclude-like"):
+    with refused(r"lacks \d+ rows.*--exclude-like"):
         pick(table, 100, exclude_rows=table[:100].round(1))
 
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import ks_2samp
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 
 
 def weighted_mean(values, selection):
@@ -118,7 +118,7 @@ def test_a_row_that_is_owed_several_places_carries_them_as_weight(purpose, cells
 
 
 def test_a_row_of_no_weight_is_not_chosen_in_the_place_of_its_excluded_twin():
-    with pytest.raises(CoresetError, match="more than the 2 rows"):
+    with refused("more than the 2 rows"):
         pick(np.array([[1.5], [1.5], [2.5], [3.5]]), 3, weights=[0, 5, 1, 1], unique=True, exclude_rows=[1])
 
 
@@ -158,7 +158,7 @@ def test_several_lists_of_rows_are_combined(cli):
 
 
 def test_the_original_recipe_names_itself_as_the_cause_of_having_no_classes():
-    with pytest.raises(CoresetError, match="--preset original"):
+    with refused("--preset original"):
         coreset.select(mixed_table(50), 10, label="kind", balance=True, preset="original", epochs=1)
 
 

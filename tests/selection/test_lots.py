@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import mixed_table, pick
+from tests.refusals import refused
 
 TABLE = mixed_table(600).assign(confidence=np.random.default_rng(1).beta(1, 0.2, 600).round(2))
 
@@ -88,11 +88,11 @@ def test_a_model_that_is_sure_of_every_row_gives_equal_chances():
     ],
 )
 def test_a_subset_without_known_chances_gives_no_estimate(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         pick(TABLE, 50, **{"purpose": "evaluation", **options}).estimate(np.zeros(50))
 
 
 def test_a_design_is_not_written_without_its_kept_rows(tmp_path):
-    with pytest.raises(CoresetError, match="--only-new"):
+    with refused("--only-new"):
         by_lot(50, keep_rows=[0]).write(tmp_path / "new.csv", only_new=True, write_design=True)
     assert not list(tmp_path.iterdir())

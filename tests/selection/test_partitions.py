@@ -8,8 +8,8 @@ import pytest
 from joblib import parallel_config
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_memory_is_set_aside_for_the_chosen_rows(monkeypatch):
     monkeypatch.setattr("coreset.dataset.passes.spare_bytes", lambda _: 10**8)
     monkeypatch.setattr("coreset.dataset.encoded._BYTES_A_LISTED_ROW", 10**5)
     assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100
-    with pytest.raises(CoresetError, match="--memory 1GB is too little"):
+    with refused("--memory 1GB is too little"):
         pick(mixed_table(2_000), 1_500, memory="1GB")
 
 
@@ -89,7 +89,7 @@ def test_a_file_that_changes_between_passes_is_noticed(tmp_path):
         if stage == "Counting":
             path.write_text(path.read_text() + "1,2,3,red,rare\n")
 
-    with pytest.raises(CoresetError, match="changed"):
+    with refused("changed"):
         pick(path, 10, progress=grow)
 
 
@@ -140,7 +140,7 @@ def test_split_holds_across_partitions(sorted_table, small_partitions):
 def test_too_many_strata_are_refused_midway_with_no_warning(small_partitions, monkeypatch, recwarn):
     small_partitions(1_500)
     monkeypatch.setattr("coreset.dataset.census.MOST_STRATA", 50)
-    with pytest.raises(CoresetError, match="over 50 strata"):
+    with refused("over 50 strata"):
         pick(mixed_table(5_000), 10, label="height", kinds={"height": "category"}, jobs=2)
     gc.collect()
     assert not recwarn.list

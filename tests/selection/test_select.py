@@ -10,9 +10,9 @@ import torch
 from scipy import sparse
 
 import coreset
-from coreset import CoresetError
 from coreset.options import COMBINES, MEASURES
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 
 TABLE = mixed_table()
 
@@ -149,7 +149,7 @@ def test_columns_that_are_left_out_change_nothing():
     ],
 )
 def test_a_bad_option_is_refused_by_name(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         pick(TABLE, **{"size": 10, **options})
 
 

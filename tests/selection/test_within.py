@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from coreset import CoresetError
 from tests.helpers import mixed_table, pick
+from tests.refusals import refused
 
 TABLE = mixed_table(4_000)
 
@@ -54,7 +54,7 @@ def test_levels_that_share_a_bin_are_still_told_apart():
     ],
 )
 def test_a_tolerance_that_cannot_be_met_or_clashes_is_refused(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         pick(TABLE, **{"size": None, **options})
 
 

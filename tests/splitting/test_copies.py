@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
 from tests.copies.making import chat, sentences, with_copies
 from tests.helpers import mixed_table
+from tests.refusals import refused
 
 
 def questions(originals, copies):
@@ -57,7 +57,7 @@ def test_groups_that_share_a_question_are_joined():
     author = np.random.default_rng(0).integers(300, size=600)
     folds = coreset.split(table, folds=3, group=author).folds
     assert sides_of(sources, folds) == sides_of(author, folds) == 1
-    with pytest.raises(CoresetError, match=r"joined by their copies.*--no-find-copies"):
+    with refused(r"joined by their copies.*--no-find-copies"):
         coreset.split(table, folds=3, group=author % 3)
 
 

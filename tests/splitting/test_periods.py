@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset import CoresetError
 from tests.copies.making import sentences
 from tests.helpers import mixed_table
+from tests.refusals import refused
 
 DAY = np.random.default_rng(0).permutation(1_000) // 10
 DATES = pd.Timestamp("2024-01-01") + pd.to_timedelta(DAY, "D")
@@ -76,5 +76,5 @@ def test_a_later_copy_of_a_text_is_not_tested_on():
     ],
 )
 def test_what_time_cannot_do_is_refused_by_its_cause(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         coreset.split(TABLE, **options)

@@ -4,8 +4,8 @@ from scipy.stats import ks_2samp
 from sklearn.neighbors import KNeighborsClassifier
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import mixed_table
+from tests.refusals import refused
 
 TABLE = mixed_table(4_000)
 
@@ -69,7 +69,7 @@ def test_a_class_of_one_row_stays_in_training():
     ],
 )
 def test_impossible_parts_are_refused(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         coreset.split(TABLE, **options)
 
 
@@ -129,6 +129,6 @@ def test_a_split_unpacks_into_its_parts_rows():
 
 
 def test_labels_in_the_place_of_the_size_are_named_as_such():
-    with pytest.raises(CoresetError, match=r"not a Series\. Give labels as") as refusal:
+    with refused(r"not a Series\. Give labels as") as refusal:
         coreset.split(TABLE, TABLE["kind"])
     assert "common" not in str(refusal.value)

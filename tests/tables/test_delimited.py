@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 
-from coreset.errors import CoresetError
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.text import indexed
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 PLAIN = {"a": ["1", "3", "5"], "b": ["2", "4", "6"]}
 
@@ -95,19 +95,19 @@ def test_the_header_is_told_from_the_data_and_no_row_is_lost(write, text, names,
     ids=range(11),
 )
 def test_a_malformed_file_is_refused_with_its_line(write, read, text, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         read(write(text))
 
 
 def test_an_endless_record_is_refused_at_the_limit(write, small_blocks, monkeypatch):
     monkeypatch.setattr(indexed, "MAX_RECORD_BYTES", 1000)
-    with pytest.raises(CoresetError, match=r"Line 3 .* limit"):
+    with refused(r"Line 3 .* limit"):
         open_table(write('a,b\n1,2\n3,"' + "x\n" * 2000))
 
 
 def test_a_cut_off_compressed_file_is_refused(write):
     packed = gzip.compress("".join(f"{at},{at * at}\n" for at in range(5000)).encode())
-    with pytest.raises(CoresetError, match="cut off near line"):
+    with refused("cut off near line"):
         open_table(write(packed[:-2000], "data.csv.gz"))
 
 

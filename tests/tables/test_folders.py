@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.table import IMAGE_PATHS
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
+from tests.refusals import refused
 
 
 def test_a_folder_a_glob_and_a_list_are_one_table_less_earlier_outputs(write, read, tmp_path):
@@ -44,7 +44,7 @@ def test_files_that_are_spelt_differently_are_written_by_column_name(write, tmp_
 
 
 def test_files_whose_columns_disagree_are_named(write):
-    with pytest.raises(CoresetError, match=r'a\.csv has a column "s" and .*b\.csv does not'):
+    with refused(r'a\.csv has a column "s" and .*b\.csv does not'):
         open_table([write("n,s\n1,a\n", "a.csv"), write("n,t\n2,b\n", "b.csv")])
 
 
@@ -86,12 +86,12 @@ def test_images_keep_their_layout_and_force_replaces_only_an_earlier_output(pets
     assert files_in(folder) == {name: name for name in ("cat/old/a.png", "dog/b.JPG")}
     assert (folder / "dog/b.JPG").is_symlink() == link
     (folder / "dog" / "mine.png").write_text("precious")
-    with pytest.raises(CoresetError, match=r"other files, such as mine\.png"):
+    with refused(r"other files, such as mine\.png"):
         write_rows(pets, np.array([0]), Output(folder, force=True))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "pets"]
 
 
 @pytest.mark.parametrize("target", [".", "pets", "pets/cat", "pets/new"])
 def test_the_folder_of_images_is_never_written_to(pets, tmp_path, target):
-    with pytest.raises(CoresetError, match="overlaps the input"):
+    with refused("overlaps the input"):
         check_output(pets, Output(tmp_path / target, force=True))

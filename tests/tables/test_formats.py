@@ -12,10 +12,10 @@ import pytest
 from pyarrow import parquet
 from scipy import sparse
 
-from coreset.errors import CoresetError
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 
 def test_json_fields_may_be_nested_late_or_of_mixed_types(write, read, small_blocks):
@@ -53,7 +53,7 @@ def test_json_lines_are_copied_as_typed_and_lose_only_a_dropped_field(write, tmp
     ids=range(5),
 )
 def test_a_bad_json_line_is_refused(write, line, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         open_table(write(f'{{"a": 1}}\n{line}\n{{"a": 2}}\n', "data.jsonl"))
 
 
@@ -110,7 +110,7 @@ def test_column_order_and_byte_order_do_not_change_an_arrays_values(tmp_path, re
 
 def test_pickled_objects_are_never_loaded(tmp_path):
     np.save(tmp_path / "data.npy", np.array([{}, {}]))
-    with pytest.raises(CoresetError, match="never loaded"):
+    with refused("never loaded"):
         open_table(tmp_path / "data.npy")
 
 
@@ -135,5 +135,5 @@ def test_a_sheet_is_read_below_its_title_and_written_alone(tmp_path, read):
     written = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert written.sheetnames == ["Sales"]
     assert list(written.active.values) == [("Title", None, None), (None,) * 3, ("code", "n", "at"), ("007", 1, moment)]
-    with pytest.raises(CoresetError, match='Did you mean "Sales"'):
+    with refused('Did you mean "Sales"'):
         open_table(path, Reading(sheet="Sale"))

@@ -9,10 +9,10 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from coreset.errors import CoresetError
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 _draw = random.Random(0)
 NAMES = ["depot", "weight", "distance"]
@@ -157,7 +157,7 @@ def test_arff_is_read_by_its_declarations_and_copied_with_them(write, read, tmp_
 
 def test_libsvm_is_refused_by_name_unless_its_lines_are_asked_for(write):
     path = write("".join(f"+1 1:0.{at} 7:2\n" for at in range(9)), "samples.train")
-    with pytest.raises(CoresetError, match="libsvm"):
+    with refused("libsvm"):
         open_table(path)
     assert open_table(path, Reading(separator="none")).row_count == 9
 
@@ -193,7 +193,7 @@ def test_formulas_are_read_by_their_values_and_refused_without(tmp_path, read):
             sheet.write_formula(1, 1, "=2*A2", None, value)
     assert read(tmp_path / "calculated.xlsx") == {"n": [3], "twice": [6]}
     for path in (tmp_path / "zero.xlsx", save(tmp_path / "empty.xlsx", [["n", "twice"], [3, "=2*A2"]])):
-        with pytest.raises(CoresetError, match=r"Cell B2 .* formula that was never calculated"):
+        with refused(r"Cell B2 .* formula that was never calculated"):
             open_table(path)
 
 
@@ -211,7 +211,7 @@ def test_an_object_with_many_keys_that_every_row_has_is_many_columns(write):
 
 
 def test_rows_whose_own_keys_are_data_are_refused(write):
-    with pytest.raises(CoresetError, match=r"different keys .* under one key"):
+    with refused(r"different keys .* under one key"):
         open_table(write("".join(f'{{"sku{at}": 1}}\n' for at in range(3000)), "carts.jsonl"))
 
 

@@ -9,6 +9,7 @@ from coreset.tables.joined import with_column, with_vectors
 from coreset.tables.source import open_table
 from coreset.tables.table import SPARSE_WIDTH
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 ROWS = np.array([0, 2])
 COLUMNS = {"a": [1, 2, 3], "b": ["x", "y", "z"]}
@@ -99,5 +100,5 @@ def test_joined_columns_are_read_and_never_written(write, read, tmp_path):
     assert table.fingerprint() != parent.fingerprint()
     write_rows(table, ROWS, Output(tmp_path / "out.csv"))
     assert (tmp_path / "out.csv").read_text() == "a\n1\n3\n"
-    with pytest.raises(CoresetError, match="has 2 rows, but"):
+    with refused("has 2 rows, but"):
         with_column(parent, "label", np.zeros(2))

@@ -12,6 +12,7 @@ from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.writing.atomic import atomic_file
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
+from tests.refusals import refused
 
 BOTH = np.arange(2)
 
@@ -48,7 +49,7 @@ def test_the_input_is_never_written_to_under_any_name(table, tmp_path):
     (tmp_path / "soft.csv").symlink_to(table.paths[0])
     (tmp_path / "hard.csv").hardlink_to(table.paths[0])
     for name in ("sales.csv", "soft.csv", "hard.csv"):
-        with pytest.raises(CoresetError, match="is the input"):
+        with refused("is the input"):
             check_output(table, Output(tmp_path / name, force=True))
 
 
@@ -63,7 +64,7 @@ def test_the_input_is_never_written_to_under_any_name(table, tmp_path):
 )
 def test_an_impossible_output_is_refused_before_the_work(table, write, tmp_path, name, message):
     write("precious", "old.csv")
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         check_output(table, Output(tmp_path / name))
 
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather
 
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.storage import Source
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 SAVERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -71,7 +71,7 @@ def test_any_format_is_written_as_any_other_with_the_same_bytes_each_time(tmp_pa
 def test_a_file_that_changes_between_passes_is_noticed(tmp_path, read, suffix):
     table = open_table(save(tmp_path, suffix))
     save(tmp_path, suffix, 200)
-    with pytest.raises(CoresetError, match="changed while"):
+    with refused("changed while"):
         read(table)
 
 
@@ -80,7 +80,7 @@ def test_a_cut_off_file_gets_one_line(tmp_path, read, suffix):
     path = save(tmp_path, suffix)
     for size in (path.stat().st_size // 2, 20, 5):
         path.write_bytes(path.read_bytes()[:size])
-        with pytest.raises(CoresetError, match=rf"\A[^\n]*data\.{suffix}[^\n]*\Z"):
+        with refused(rf"\A[^\n]*data\.{suffix}[^\n]*\Z"):
             read(path)
 
 
@@ -99,16 +99,16 @@ def test_a_table_of_a_file_pickles_small(tmp_path, read, suffix):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(CoresetError, match=r"Cannot read .*nothing\.csv: No such file"):
+    with refused(r"Cannot read .*nothing\.csv: No such file"):
         open_table(tmp_path / "nothing.csv")
 
 
 def test_a_column_is_found_by_name_in_any_case_or_by_position(write):
     table = open_table(write("Label,a,A,1\nx,2,3,4\n"))
     assert [table.find(column) for column in ("label", "A", "1", 1, "-1")] == ["Label", "A", "1", "a", "1"]
-    with pytest.raises(CoresetError, match='Did you mean "Label"'):
+    with refused('Did you mean "Label"'):
         table.find("Lable")
-    with pytest.raises(CoresetError, match="from 0 to 3"):
+    with refused("from 0 to 3"):
         table.find(4)
 
 

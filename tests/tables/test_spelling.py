@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from coreset.errors import CoresetError
 from coreset.tables.values.spelling import Spelling, find_spelling, parse_numbers, stray_words
+from tests.refusals import refused
 
 NAN, INF = np.nan, np.inf
 
@@ -85,7 +85,7 @@ def test_codes_and_categories_stay_text(cells):
     ],
 )
 def test_an_ambiguous_column_names_its_value_and_the_option(cells, option, setting, first):
-    with pytest.raises(CoresetError, match=f'"{cells[0]}" in column "x".*{option}'):
+    with refused(f'"{cells[0]}" in column "x".*{option}'):
         values(cells)
     assert values(cells, **setting)[0] == first
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.writing.output import Output, write_rows
+from tests.refusals import refused
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_loose_files_of_a_table_with_a_log_are_refused(write, tmp_path, marker, 
     write("{}", f"table/{marker}")
     write("n\n1\n", "table/data/old.csv")
     newest = write("n\n2\n", "table/data/new.csv")
-    with pytest.raises(CoresetError, match=f"{kind} format, whose files hold deleted rows"):
+    with refused(f"{kind} format, whose files hold deleted rows"):
         open_table(tmp_path / named)
     assert open_table(newest).row_count == 1
 
@@ -46,7 +46,7 @@ def test_a_saved_data_set_gives_its_training_rows_without_its_caches(tmp_path, r
     assert read(tmp_path) == read(tmp_path / "train") == read(tmp_path / "train/*.arrow") == splits["train"]
     assert read(tmp_path / "extra") == splits["extra"]
     (tmp_path / "train").rename(tmp_path / "first")
-    with pytest.raises(CoresetError, match="holds the splits extra, first"):
+    with refused("holds the splits extra, first"):
         open_table(tmp_path)
 
 
@@ -80,7 +80,7 @@ def test_sparks_times_keep_far_years_and_nanoseconds_and_are_refused_if_both_mee
     assert open_table(tmp_path).subset(np.arange(3)).equals(pa.concat_tables([far, near]))
     fine = save_int96(tmp_path / "fine.parquet", [1_700_000_000_123_456_789], "ns")
     assert open_table(tmp_path / "fine.parquet").subset(np.arange(1)).equals(fine)
-    with pytest.raises(CoresetError, match=r'Column "at" of .*far\.parquet has a value that does not fit'):
+    with refused(r'Column "at" of .*far\.parquet has a value that does not fit'):
         read(tmp_path)
 
 

@@ -9,10 +9,10 @@ import pytest
 from pyarrow import parquet
 
 import coreset
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.tags import MOST_TAGS, TaggedTable
 from tests.helpers import pick
+from tests.refusals import refused
 
 COUNTS = {"billing": 600, "login": 300, "mobile": 120, "refund": 40, "legal": 20, "fraud": 10}
 
@@ -94,5 +94,5 @@ def test_compare_reads_the_lists_as_text_and_evaluate_refuses_them(tickets):
         False,
         True,
     ]
-    with pytest.raises(CoresetError, match="one value a row"):
+    with refused("one value a row"):
         coreset.evaluate(tickets, label="tags")

@@ -5,12 +5,12 @@ from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from coreset.errors import CoresetError
 from coreset.runtime.progress import listening
 from coreset.teaching.choose import choose
 from coreset.teaching.models import Student
 from coreset.teaching.places import Demand
 from coreset.teaching.task import Task
+from tests.refusals import refused
 
 
 def evenly_spaced(mask, size):
@@ -173,7 +173,7 @@ def test_a_student_that_takes_only_counts_is_shown_the_counts():
 def test_a_student_of_the_wrong_kind_is_refused_by_cause():
     points = cloud(100)
     student = Student(LinearRegression(), points.__getitem__)
-    with pytest.raises(CoresetError, match="label has classes"):
+    with refused("label has classes"):
         choose(Task.of(points, is_outside(points), has_classes=True), Demand(50), evenly_spaced, student=student)
 
 

@@ -4,9 +4,9 @@ import pytest
 from pycocotools.coco import COCO
 
 import coreset
-from coreset.errors import CoresetError
 from coreset.tables.annotations.coco import CocoFile
 from coreset.tables.source import open_table
+from tests.refusals import refused
 
 CATEGORIES = [{"id": 7, "name": "cat"}, {"id": 9, "name": "dog"}, {"id": 11, "name": "unseen"}]
 
@@ -102,7 +102,7 @@ def test_files_that_share_a_folder_of_images_are_parts(make, read):
     )
     assert read(data)["part"] == ["train", "train", "val"]
     assert "Passed over 1 image that the annotations leave out, such as 2.png." in open_table(data).notes
-    with pytest.raises(CoresetError, match="already has the parts"):
+    with refused("already has the parts"):
         coreset.split(data, embed="pixels")
 
 
@@ -139,6 +139,6 @@ def test_a_split_that_fails_at_its_second_part_leaves_nothing(make, tmp_path, mo
         return b"{}"
 
     monkeypatch.setattr(CocoFile, "cut", fill_the_disk)
-    with pytest.raises(CoresetError, match="No space left"):
+    with refused("No space left"):
         parts.write(tmp_path / "parts")
     assert list((tmp_path / "parts").iterdir()) == []

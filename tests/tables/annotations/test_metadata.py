@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.writing.output import Output, check_output
+from tests.refusals import refused
 
 
 def lines(*rows):
@@ -98,7 +98,7 @@ def test_a_dropped_column_is_not_written_and_force_still_knows_the_output(make, 
 def test_the_metadata_is_an_input_and_part_of_the_fingerprint(make):
     data = make({"a.png": None, "b.png": None, "metadata.csv": "file_name,label\na.png,cat\n"})
     before = open_table(data).fingerprint()
-    with pytest.raises(CoresetError, match="is the input"):
+    with refused("is the input"):
         check_output(open_table(data), Output(data / "metadata.csv", force=True))
     assert open_table(make({"metadata.csv": "file_name,label\na.png,dog\n"})).fingerprint() != before
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import yaml
 
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
+from tests.refusals import refused
 
 BOX = " 0.5 0.5 0.2 0.2\n"
 SETTINGS = "train: images/train\nval: images/val\nnames: [cat, dog, owl]  # in this order\n"
@@ -49,7 +49,7 @@ def test_force_spares_an_output_whose_annotations_were_edited(make, cut, tmp_pat
     data = make(parted())
     cut(data, "a")
     (tmp_path / "out" / name).write_text("mended")
-    with pytest.raises(CoresetError, match=f"other files, such as {Path(name).name}"):
+    with refused(f"other files, such as {Path(name).name}"):
         cut(data, "b", force=True)
 
 

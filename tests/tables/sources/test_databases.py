@@ -18,6 +18,7 @@ from coreset.errors import CoresetError
 from coreset.tables.managed import readings_for
 from coreset.tables.reading import Reading
 from coreset.tables.source import open_table
+from tests.refusals import refused
 
 
 def run_sqlite(path, script):
@@ -257,7 +258,7 @@ def test_each_database_among_several_data_sets_gets_its_own_table(database, writ
     data_sets = [unnamed, write("n\n1\n"), "postgresql://localhost/shop"]
     assert [reading.table for reading in readings_for(data_sets, Reading(table="a"))] == [("a",), (), ("a",)]
     assert [reading.query for reading in readings_for(data_sets, Reading(query=["a", "b"]))] == [("a",), (), ("b",)]
-    with pytest.raises(CoresetError, match="given 3 times for 2 databases"):
+    with refused("given 3 times for 2 databases"):
         readings_for(data_sets, Reading(table=["a", "b", "c"]))
 
 

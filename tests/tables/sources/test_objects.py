@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import dataset
 
-from coreset.errors import CoresetError
 from coreset.tables.source import open_table
 from coreset.tables.writing.output import Output, check_output
+from tests.refusals import refused
 
 need = pytest.importorskip
 
@@ -76,7 +76,7 @@ def test_an_open_file_is_read_from_where_it_stands_and_never_written_to(write, r
         file.readline()
         table = open_table(file)
     assert (table.name, read(table)) == (str(path), {"café": ["crème"], "n": ["1"]})
-    with pytest.raises(CoresetError, match="is the input"):
+    with refused("is the input"):
         check_output(table, Output(path, force=True))
 
 
@@ -101,5 +101,5 @@ def broken_reader():
     ],
 )
 def test_a_stream_that_is_no_whole_table_is_refused(make, cause):
-    with pytest.raises(CoresetError, match=cause):
+    with refused(cause):
         open_table(make())

@@ -10,11 +10,11 @@ from urllib.request import urlopen
 import pytest
 from pyarrow import parquet
 
-from coreset.errors import CoresetError
 from coreset.tables.addresses import shown
 from coreset.tables.source import open_table
 from coreset.tables.writing.folders import all_or_none, place_in
 from coreset.tables.writing.output import default_output
+from tests.refusals import refused
 
 LINES = b"n,half\n" + b"".join(b"%d,%.1f\n" % (number, number / 2) for number in range(50))
 SHORT = LINES[: LINES.index(b"30,")]  # it ends at a line's end, so only its length gives it away
@@ -71,7 +71,7 @@ def test_a_download_that_is_not_the_whole_file_is_refused_without_its_secrets(we
 
 def test_a_response_that_the_caller_opened_is_refused_if_it_breaks_off(web):
     web.answers["/"] = [answer(SHORT, f"Content-Length: {len(LINES)}")]
-    with urlopen(web.url) as response, pytest.raises(CoresetError, match="broke off"):
+    with urlopen(web.url) as response, refused("broke off"):
         open_table(response)
 
 
