@@ -32,6 +32,7 @@ class Parent:
     weights: str | None = None
     group: str | None = None
     drop: tuple[str, ...] = ()
+    certainty: tuple[str, ...] = ()
 
 
 def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
@@ -44,13 +45,15 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
         nonlocal table
         if _is_name(given, original):
             return None if given is None else original.find(int(given) if hasattr(given, "__index__") else str(given))
-        _check_order(role, given, original)
+        check_order(role, given, original.index)
         table = with_column(table, _free_name(table, role), given)
         return table.schema.names[-1]
 
     label = named("label", table.label if columns.label is None else columns.label)
     weights, group = named("weights", constraints.weights), named("group", constraints.group)
     stratify = tuple(dict.fromkeys(named("stratum", own) for own in constraints.stratify))
+    certainty = find_columns(original, [given for given in constraints.certainty if _is_name(given, original)])
+    certainty += tuple(named("certainty", given) for given in constraints.certainty if not _is_name(given, original))
     wishes = resolve_wishes(original, columns, label, {weights, group})
     joined = [label] if label and label not in original.schema.names else []
     if columns.features is not None:
@@ -59,7 +62,8 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     drop = find_columns(original, columns.drop)
     if len(drop) == len(original.schema):
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
-    parent = Parent(table, replace(wishes, names=(*wishes.names, *joined)), label, stratify, weights, group, drop)
+    wishes = replace(wishes, names=(*wishes.names, *joined))
+    parent = Parent(table, wishes, label, stratify, weights, group, drop, certainty)
     return _by_tags(parent, label, keeps_shares) if label and holds_tags(table, label) else parent
 
 
@@ -80,11 +84,11 @@ def _is_name(given: Any, table: Table) -> bool:
     return isinstance(given, str) or not getattr(given, "ndim", hasattr(given, "__len__"))
 
 
-def _check_order(role: str, given: Any, table: Table) -> None:
+def check_order(role: str, given: Any, index: Any) -> None:
     """pandas pairs values with rows by the index, and scikit-learn by position. If they disagree, neither is safe."""
-    if not is_a(given, "pandas", "Series") or table.index is None or len(given) != table.row_count:
+    if not is_a(given, "pandas", "Series") or index is None or len(given) != len(index):
         return
-    if not given.index.equals(table.index) and given.index.isin(table.index).all():
+    if not given.index.equals(index) and given.index.isin(index).all():
         raise CoresetError(
             f"The {role}'s index is the data's in another order. "
             "Pass series.loc[data.index] to pair them by it, or series.to_numpy() to pair them by position."

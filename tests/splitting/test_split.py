@@ -4,8 +4,8 @@ from scipy.stats import ks_2samp
 from sklearn.neighbors import KNeighborsClassifier
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import mixed_table
+from tests.refusals import refused
 
 TABLE = mixed_table(4_000)
 
@@ -69,7 +69,7 @@ def test_a_class_of_one_row_stays_in_training():
     ],
 )
 def test_impossible_parts_are_refused(options, message):
-    with pytest.raises(CoresetError, match=message):
+    with refused(message):
         coreset.split(TABLE, **options)
 
 
@@ -119,3 +119,16 @@ def test_a_test_part_takes_its_share_of_large_groups():
 def test_a_group_whose_name_looks_like_nothing_stays_whole():
     group = np.array(["null", "n/a", "?", *"abcdefg"])[np.arange(400) % 10]
     assert sum(len(set(group[rows])) for rows in coreset.split(TABLE[:400], folds=3, group=group).folds) == 10
+
+
+def test_a_split_unpacks_into_its_parts_rows():
+    train, validation, test = parts = coreset.split(TABLE, 300, validation=200)
+    assert [rows.index.tolist() for rows in (train, validation, test)] == [
+        positions.tolist() for positions in (parts.train, parts.validation, parts.test)
+    ]
+
+
+def test_labels_in_the_place_of_the_size_are_named_as_such():
+    with refused(r"not a Series\. Give labels as") as refusal:
+        coreset.split(TABLE, TABLE["kind"])
+    assert "common" not in str(refusal.value)
