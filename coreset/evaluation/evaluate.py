@@ -13,6 +13,7 @@ from coreset.evaluation.labelled import Labelled, hold_out
 from coreset.evaluation.options import Evaluating
 from coreset.evaluation.result import Evaluation, Runs
 from coreset.evaluation.subsets import Chooser, Subsets, random_subsets, sizes_to_try
+from coreset.keywords import with_keywords
 from coreset.options import Columns, Model, Resources, Search, sort_options
 from coreset.runtime.device import Means, means_of
 from coreset.runtime.parallel import in_threads, job_count
@@ -21,6 +22,7 @@ from coreset.selection.learning_inputs import own_columns, wants_own_columns
 from coreset.tables.reading import Reading
 
 
+@with_keywords(Evaluating, Columns, Model, Reading, Resources)
 def evaluate(
     data: Any,
     label: Any = None,

@@ -11,8 +11,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVC
 
 import coreset
-from coreset import CoresetError
 from tests.helpers import mixed_table, pick
+from tests.refusals import refused
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +124,7 @@ def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
     selection = pick(ring(), 50, purpose="training")
     assert np.array_equal(selection.indices, pick(ring(), 50).indices)
     assert "--label" in selection.to_dict()["notes"][0]
-    with pytest.raises(CoresetError, match="Give --for training and --label"):
+    with refused("Give --for training and --label"):
         selection.doubtful  # noqa: B018
 
 
@@ -144,13 +144,13 @@ def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
     ],
 )
 def test_what_cannot_be_taught_is_refused_by_cause(options, cause):
-    with pytest.raises(CoresetError, match=cause):
+    with refused(cause):
         pick(ring(200), 50, **{"label": "side", "purpose": "training", **options})
 
 
 def test_a_sample_that_would_not_fit_is_refused_before_it_is_drawn(monkeypatch):
     monkeypatch.setattr("coreset.runtime.memory.spare_bytes", lambda _: 10**8)
-    with pytest.raises(CoresetError, match="Raise --memory"):
+    with refused("Raise --memory"):
         teach(ring(200), 50, "side")
 
 

@@ -142,6 +142,13 @@ def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
     assert np.array_equal(quickly(points, labels, Demand(295)).rows, np.arange(5, 300))
 
 
+def test_a_subset_of_half_the_rows_also_holds_hard_ones():
+    points = cloud(600)
+    noise = np.random.default_rng(1).normal(0, 0.3, 600)
+    rows = quickly(points, points[:, 0] + noise, Demand(300)).rows
+    assert (np.abs(noise[rows]) > 0.3).mean() > 0.15  # a third of all rows are, and hardly any of the confirmed
+
+
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
     points = cloud(1_000)
     squares = points**2  # in which the ring is a straight line
