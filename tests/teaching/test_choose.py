@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from coreset.runtime.progress import listening
 from coreset.teaching.choose import choose
 from coreset.teaching.models import Student
-from coreset.teaching.places import Demand
+from coreset.teaching.places import Demand, Places
 from coreset.teaching.task import Task
 from tests.refusals import refused
 
@@ -142,11 +142,11 @@ def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
     assert np.array_equal(quickly(points, labels, Demand(295)).rows, np.arange(5, 300))
 
 
-def test_a_subset_of_half_the_rows_also_holds_hard_ones():
-    points = cloud(600)
-    noise = np.random.default_rng(1).normal(0, 0.3, 600)
-    rows = quickly(points, points[:, 0] + noise, Demand(300)).rows
-    assert (np.abs(noise[rows]) > 0.3).mean() > 0.15  # a third of all rows are, and hardly any of the confirmed
+@pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
+def test_each_place_has_a_choice_of_three_rows_and_suspect_ones_only_fill_places(size, eligible):
+    doubt = np.arange(100)
+    is_eligible = Places(Demand(size), 100).eligible(doubt < 50, doubt >= 90, doubt)
+    assert np.array_equal(is_eligible, doubt < eligible)
 
 
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
