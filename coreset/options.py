@@ -120,6 +120,7 @@ class Search(Options):
     refine: bool = option(True, "Improve the best trial by swapping rows.")
     purpose: str = option("likeness", "What the rows are for.", choices=PURPOSES, flag="--for")
     model: Any = option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+    student: Any = field(default=None, metadata={"doc": "For training, your own scikit-learn estimator to teach."})
 
     def under(self, model: Model) -> "Search":
         """The original recipe does not refine."""

@@ -21,6 +21,7 @@ class CoresetSampler(BaseEstimator):
         self,
         size: int | float | str = 1000,
         *,
+        purpose: str = "likeness",
         min_per_class: int | None = None,
         balance: bool = False,
         trials: int = 200,
@@ -30,6 +31,7 @@ class CoresetSampler(BaseEstimator):
         options: dict[str, Any] | None = None,
     ):
         self.size, self.min_per_class, self.balance, self.trials = size, min_per_class, balance, trials
+        self.purpose = purpose
         self.seed, self.encoder, self.cache, self.options = seed, encoder, cache, options
 
     def fit(self, X: Any, y: Any = None) -> "CoresetSampler":

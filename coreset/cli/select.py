@@ -66,11 +66,13 @@ def select(
         bool, _output("Add the two columns that 'estimate' needs.", None, "--write-design")
     ] = False,
     write_removed: Annotated[str | None, _output("Also write the rows that were kept out, and why.", "FILE")] = None,
+    write_doubtful: Annotated[str | None, _output("Also write the rows that --for training set aside.", "FILE")] = None,
     link: Link = False,
     **options: Any,
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""
     from coreset.report.progress import showing_progress
+    from coreset.selection.lesson import NO_TEACHER
     from coreset.selection.summary import show_selection
     from coreset.tables.writing.output import Output, check_output, default_output
 
@@ -85,10 +87,16 @@ def select(
         table = open_data(data or [str(_EXAMPLE)], options)
         output = output or str(default_output(table))
         check_output(table, Output(output, replaces, link=link))
-        check_files([output, indices, report, write_removed], replaces, inputs_of(table, options), as_json)
+        check_files(
+            [output, indices, report, write_removed, write_doubtful], replaces, inputs_of(table, options), as_json
+        )
         check_files([indices, report], force, ())
         if write_removed:
             check_output(table, Output(write_removed, force))
+        if write_doubtful:
+            if options["purpose"] != "training" or not (options["label"] or table.label):
+                raise CoresetError(NO_TEACHER)
+            check_output(table, Output(write_doubtful, force, link=link))
         selection = coreset.select(table, size, **options)
         selection.write(
             output, force=replaces, only_new=only_new, write_weights=write_weights, write_design=write_design, link=link
@@ -97,12 +105,15 @@ def select(
             selection.write_indices(indices, force=force, only_new=only_new)
         if write_removed:
             selection.write_removed(write_removed, force=force)
+        if write_doubtful:
+            selection.write_doubtful(write_doubtful, force=force, link=link)
         if report:
             selection.report(report, force=force)
     facts = {**selection.to_dict(), "output": output, "indices": indices, "report": report and str(report)}
     facts["write_design"] = write_design or bool(facts["certainty"])
     facts["removed_file"] = write_removed
-    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices, write_removed)))
+    facts["doubtful_file"] = write_doubtful
+    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices, write_removed, write_doubtful)))
 
 
 def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bool:

@@ -46,6 +46,7 @@ class Marks:
     copies: Floats | None = None  # and the weight of that whole set
     tilt: Callable[[Points], Floats] | None = None  # a factor for each row's weight, toward a target
     removals: tuple[Removal, ...] = ()  # why the excluded rows are
+    unlabelled: int = 0  # how many rows were removed for having no label to learn
 
     def across(self, starts: range) -> Iterator["Marks"]:
         """Those of each partition, numbered from its start."""

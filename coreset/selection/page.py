@@ -6,6 +6,7 @@ from typing import Any
 from coreset.report.charts import latent_overlays, marked_histogram, overlay, scatter
 from coreset.report.page import Grid, Page, Section, picture
 from coreset.report.terminal import column_lines
+from coreset.selection.lesson import UNLIKE, set_aside_lines
 from coreset.selection.summary import chance_sentence, within_sentence
 
 _NAMES = ("parent", "coreset")
@@ -31,17 +32,25 @@ def selection_page(
     ]
     read = [f"Columns {line}." for line in column_lines(facts["columns"])]
     of_images = [f"{len(pictures):,} of the {facts['size']:,}."] * bool(pictures)
+    figures = [
+        Section("Latent axes", charts=latent_overlays(latent, facts["per_axis"], _NAMES)),
+        Section("The columns matched least well", charts=[_column_chart(own) for own in columns]),
+    ]
+    if facts["teacher"]:  # a divergence would read as a failure
+        overview = overview[1:]
+        figures = [Section("Set aside", set_aside_lines(facts["teacher"]))]
     sections = [
         Section("The choice", [*read, *facts["notes"]], charts=overview[1:] if facts["lots"] else overview),
         Section("The chosen images", of_images, pictures=pictures),
-        Section("Latent axes", charts=latent_overlays(latent, facts["per_axis"], _NAMES)),
-        Section("The columns matched least well", charts=[_column_chart(own) for own in columns]),
+        *figures,
         Section("Classes", grid=_class_grid(facts["classes"])),
     ]
     return Page(f"{facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}", _headline(facts), sections)
 
 
 def _headline(facts: dict[str, Any]) -> str:
+    if facts["teacher"]:
+        return UNLIKE
     if facts["lots"]:
         return f"A sample to estimate from. {chance_sentence(facts['lots'])}"
     if facts["within"]:

@@ -18,6 +18,7 @@ from coreset.report.columns import column_facts, cut_notes, stray_notes, worst_c
 from coreset.report.histograms import Pair
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
+from coreset.selection.lesson import NO_LABEL, NO_TEACHER
 from coreset.selection.lots import design_of, lot_facts
 from coreset.selection.notes import share_notes, weight_notes
 from coreset.selection.removed import removal_facts, removed_columns, unique_notes
@@ -71,6 +72,8 @@ class Selection(Reportable):
     def __repr__(self) -> str:
         rows, divergence = self._parent.table.row_count, self.divergence
         scores = f"divergence {divergence.coreset:.2g}, median trial {divergence.median_trial:.2g}"
+        if self._subset.lesson:
+            scores = f"for training, {len(self.doubtful):,} set aside"
         return f"Selection({len(self):,} of {rows:,} rows, {scores})"
 
     @cached_property
@@ -85,7 +88,10 @@ class Selection(Reportable):
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
-        """With a mean of 1. A mean over the chosen rows with these weights estimates the parent's, or the target's."""
+        """With a mean of 1. A mean over the chosen rows with these weights estimates the parent's, or the target's.
+
+        Rows that a teacher chose estimate nothing, and have 1 each.
+        """
         return np.array(self._weights)
 
     def estimate(self, values: Any, **options: Any) -> "Estimate":
@@ -110,6 +116,13 @@ class Selection(Reportable):
         extra = {f"removed_{name}": values for name, values in self.removed.items()}
         write_rows(self._parent.table, extra["removed_row"], Output(path, force, self._parent.drop), extra)
 
+    @property
+    def doubtful(self) -> NDArray[np.int64]:
+        """The positions of the rows that the teacher set aside as likely label errors, most doubtful first."""
+        if self._subset.lesson is None:
+            raise CoresetError(NO_TEACHER)
+        return self._subset.lesson.doubtful
+
     def write(
         self,
         path: Path | str,
@@ -122,6 +135,8 @@ class Selection(Reportable):
     ) -> None:
         """Write the parent's own rows, in the format that the extension names."""
         table, is_written = self._parent.table, ~np.isin(self.indices, self._kept) if only_new else slice(None)
+        if write_weights and self._subset.lesson:
+            raise CoresetError("No weights make rows --for training estimate the parent. Leave out --write-weights.")
         if write_weights in table.original.schema.names and write_weights not in self._parent.drop:
             raise CoresetError(
                 f'{table.name} already has a column "{write_weights}". Give --write-weights another name.'
@@ -134,6 +149,10 @@ class Selection(Reportable):
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
         """Write the 0-based numbers of the data rows, one a line."""
         write_row_numbers(self.new_indices if only_new else self.indices, path, force, self._parent.table.paths)
+
+    def write_doubtful(self, path: Path | str, *, force: bool = False, link: bool = False) -> None:
+        """Write the `doubtful` rows as `write` would, in the parent's order."""
+        write_rows(self._parent.table, np.sort(self.doubtful), Output(path, force, self._parent.drop, link), {})
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -159,6 +178,7 @@ class Selection(Reportable):
             "per_axis": self.per_axis.tolist(),
             "label": self._parent.label and {"name": self._parent.label, "as": "number" if is_number else "classes"},
             "classes": self._class_facts(),
+            "teacher": self._subset.lesson and self._subset.lesson.facts(),
             "bent": self._plan.quotas.bent,
             "columns": column_facts(space.columns),
             "worst_columns": worst_columns(space, self._trials.wanted, self._subset.counts, table.row_count),
@@ -205,8 +225,9 @@ class Selection(Reportable):
 
     def _notes(self) -> list[str]:
         return [
+            *([NO_LABEL] if self.purpose == "training" and not self._subset.lesson else []),
             *weight_notes(self._plan, self._weights, self._misplaced),
-            *share_notes(self._plan, self._subset, self._encoding.roles),
+            *([] if self._subset.lesson else share_notes(self._plan, self._subset, self._encoding.roles)),
             *unique_notes(self._plan.census.marks, self._parent.table.row_count),
             *cut_notes(self._encoding),
         ]

@@ -13,16 +13,19 @@ from coreset.dataset.marks import Marks
 from coreset.dataset.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.errors import CoresetError
+from coreset.keywords import with_keywords
 from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search, flag_of, sort_options
 from coreset.runtime.device import means_of
 from coreset.search.quotas import Demand
 from coreset.selection.choosing import Choice, best_trial, refined
 from coreset.selection.exclusion import mark_rows
+from coreset.selection.labels import without_unlabelled
 from coreset.selection.lots import drawn_by_lot
 from coreset.selection.planning import Plan, make_plan
 from coreset.selection.result import Selection
 from coreset.selection.subset import Subset
 from coreset.selection.target import Target, read_target, shared_with
+from coreset.selection.training_checks import check_training, is_taught
 from coreset.selection.trials import run_trials
 from coreset.selection.within import first_size, smallest_within
 from coreset.tables.reading import Reading
@@ -32,6 +35,7 @@ OPTIONS = (Columns, Search, Constraints, Model, Scoring, Reading, Resources, Cop
 _WITH_GROUP = ("group", "keep_rows", "exclude_rows", "exclude_like")
 
 
+@with_keywords(*OPTIONS)
 def select(
     data: Any,
     size: int | float | str | None = None,
@@ -55,10 +59,13 @@ def select(
     _check_mix(constraints, search, model)
     with running(resources):
         parent = open_parent(data, reading, columns, constraints)
+        check_training(parent, search, constraints, model)
         size = first_size(size, parent, constraints, search)
         finder = Finder(parent, copies, means_of(model, resources), resources, constraints.unique)
         marks = mark_rows(finder, constraints)
         encoded, target = _load_or_fit(parent, size, search, constraints, model, resources)
+        if is_taught(parent, search):
+            marks = without_unlabelled(marks, encoded, size)
         census = encoded.count(_completed(marks, encoded, finder, target))
         choose_rows = partial(_plan_and_choose, encoded, census, search, constraints, scoring, target)
         if constraints.within is None:
@@ -89,6 +96,10 @@ def choose(
 
         return choose_groups(parent, plan, search, scoring)
     choice = Choice(parent, plan, run_trials(parent, plan, search.trials, scoring, target), target)
+    if is_taught(parent.parent, search):
+        from coreset.selection.training import taught
+
+        return choice, taught(choice, search)
     if search.purpose == "evaluation":
         return choice, drawn_by_lot(choice)
     return choice, refined(choice) if search.refine else best_trial(choice)
@@ -119,11 +130,9 @@ def _completed(marks: Marks, parent: EncodedParent, finder: Finder, target: Targ
 
 
 def _demand(size: int, census: Census, search: Search, constraints: Constraints, target: Target | None) -> Demand:
-    floor = constraints.min_per_class
-    if search.purpose == "training" and not floor and len(census.class_names) + len(census.marks.pinned) <= size:
-        floor = 1
     class_shares = target.class_rows(census.class_names) if target else None
-    return Demand(size, floor, constraints.balance, class_shares, by_lot=search.purpose == "evaluation")
+    by_lot = search.purpose == "evaluation"
+    return Demand(size, constraints.min_per_class, constraints.balance, class_shares, by_lot=by_lot)
 
 
 def _check_classes(parent: EncodedParent, constraints: Constraints, model: Model) -> None:

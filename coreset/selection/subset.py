@@ -10,6 +10,7 @@ from coreset.estimation.design import Design
 from coreset.model.reference import Counts, Reference
 from coreset.search.pool import Pool
 from coreset.search.shares import Floats, Ints
+from coreset.selection.lesson import Lesson
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Subset:
     bins: Bins  # on the axes that weights may be mended on
     is_refined: bool = False
     design: Design | None = None  # if the rows were drawn by lot
+    lesson: Lesson | None = None  # if a teacher chose the rows
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from coreset.report.terminal import Section, bar, column_lines, grid, lines, listing, plain, show
+from coreset.selection.lesson import UNLIKE, set_aside_lines
 from coreset.selection.removed import removal_lines
 
 _WORST = 3
@@ -12,17 +13,23 @@ def show_selection(facts: dict[str, Any], stderr: bool = False) -> None:
     title = f"Chose {facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}."
     if facts["kept"]:
         title += f" {facts['kept']:,} were kept, and {facts['size'] - facts['kept']:,} are new."
-    outputs = "output", "indices", "report", "removed_file"
+    outputs = "output", "indices", "report", "removed_file", "doubtful_file"
     written = [str(facts[name]) for name in outputs if facts.get(name) not in (None, "-")]
     sections = [
         ("Columns", lines(column_lines(facts["columns"]))),
         ("Label", lines(_label_lines(facts))),
         ("Kept out", lines(removal_lines(facts["removed"]))),
-        *(_lot_sections(facts) if facts["lots"] else _likeness_sections(facts)),
+        *_purpose_sections(facts),
         ("Note", lines(facts["notes"])),
         ("Wrote", lines(written)),
     ]
     show(title, sections, stderr)
+
+
+def _purpose_sections(facts: dict[str, Any]) -> list[Section]:
+    if facts["teacher"]:
+        return [("Training", lines([UNLIKE])), ("Set aside", lines(set_aside_lines(facts["teacher"])))]
+    return _lot_sections(facts) if facts["lots"] else _likeness_sections(facts)
 
 
 def _likeness_sections(facts: dict[str, Any]) -> list[Section]:

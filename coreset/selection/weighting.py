@@ -31,7 +31,7 @@ def axes_to_mend(metric: Metric, plan: Plan) -> list[int]:
 def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) -> tuple[Floats, float]:
     """Weights with a mean of 1, and the largest share of the reference that they leave misplaced on any axis."""
     axes = axes_to_mend(metric, plan)
-    if not axes:
+    if not axes or subset.lesson:
         is_even = subset.weights.min() == subset.weights.max()
         return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
     margins = _margins(subset.bins, reference.scaled(len(subset.rows)), axes, metric)

@@ -22,10 +22,13 @@ class Learner:
     inputs: Callable[[Rows], Any]
     most_rows: int | None = None  # to train on, which bounds its time
     is_boosting: bool = False  # a new row moves its predictions in another way
+    needs_order: bool = False  # whether `inputs` takes only sorted positions
 
     def predict(self, task: Task, known: Rows, asked: Rows, seed: int) -> Matrix:
         """Train on the known rows and predict the asked ones."""
         known = np.random.default_rng(seed).permutation(known)[: self.most_rows]
+        if self.needs_order:
+            known.sort()
         answers = task.answers[known]
         if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
             return task.as_predictions(np.resize(answers, len(asked)))

@@ -6,13 +6,14 @@ import numpy as np
 
 from coreset.teaching.task import Mask, Matrix, Rows
 
+_ROWS_A_PLACE = 3
+
 
 @dataclass(frozen=True)
 class Demand:
-    """The size and the quotas count the kept rows. The caller has checked that the allowed rows can meet them."""
+    """The size and the quotas count the kept rows. The caller has checked that the rows can meet them."""
 
     size: int
-    is_allowed: Mask | None = None
     kept: Rows | None = None
     strata: Rows | None = None  # each row's, numbered from 0
     quotas: Rows | None = None  # exactly how many rows each stratum gets; they add up to the size
@@ -24,7 +25,6 @@ class Places:
     def __init__(self, demand: Demand, row_count: int) -> None:
         self.strata = np.zeros(row_count, np.int64) if demand.strata is None else demand.strata
         self.quotas = np.array([demand.size]) if demand.quotas is None else demand.quotas
-        self.is_allowed = np.ones(row_count, bool) if demand.is_allowed is None else demand.is_allowed
         self.is_chosen = np.zeros(row_count, bool)
         if demand.kept is not None:
             self.is_chosen[demand.kept] = True
@@ -40,7 +40,7 @@ class Places:
 
     @property
     def is_free(self) -> Mask:
-        return self.is_allowed & ~self.is_chosen & (self.room > 0)[self.strata]
+        return ~self.is_chosen & (self.room > 0)[self.strata]
 
     def offer(self, rows: Rows) -> None:
         """Take these distinct rows in order, each if its stratum still has room."""
@@ -53,11 +53,17 @@ class Places:
         place = np.arange(len(rows)) - np.searchsorted(strata, strata)
         return rows[place < counts[strata]]
 
-    def eligible(self, is_confirmed: Mask, doubt: Matrix) -> Mask:
-        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others."""
-        by_trust = np.lexsort((doubt, ~is_confirmed))
+    def eligible(self, is_confirmed: Mask, is_suspect: Mask, doubt: Matrix) -> Mask:
+        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others.
+
+        A subset of nearly all the confirmed rows would hold no hard ones, so each place is left a choice of several.
+        Suspect rows come in only to fill the places.
+        """
+        by_trust = np.lexsort((doubt, is_suspect, ~is_confirmed))
+        by_trust = by_trust[self.is_free[by_trust]]
         is_eligible = is_confirmed.copy()
-        is_eligible[self.first_of_each(by_trust[self.is_free[by_trust]], self.room)] = True
+        is_eligible[self.first_of_each(by_trust[~is_suspect[by_trust]], _ROWS_A_PLACE * self.room)] = True
+        is_eligible[self.first_of_each(by_trust, self.room)] = True
         return is_eligible & self.is_free
 
     def part_of_room(self, parts: int, random: np.random.Generator) -> Rows:

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from coreset.runtime.progress import listening
 from coreset.teaching.choose import choose
 from coreset.teaching.models import Student
-from coreset.teaching.places import Demand
+from coreset.teaching.places import Demand, Places
 from coreset.teaching.task import Task
 from tests.refusals import refused
 
@@ -80,20 +80,18 @@ def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_quotas_and_kept_and_forbidden_rows_hold_exactly(seed):
+def test_quotas_and_kept_rows_hold_exactly(seed):
     random = np.random.default_rng(seed)
     points = cloud(200, seed=seed)
     labels = points[:, 0] + random.normal(size=200)
     strata = random.integers(3 + 10 * seed, size=200)
-    is_allowed = random.random(200) < 0.7
-    possible = random.choice(np.flatnonzero(is_allowed), 30 * (seed + 1), replace=False)
-    kept = np.concatenate([possible[:5], np.flatnonzero(~is_allowed)[:2]])
-    quotas = np.bincount(strata[np.union1d(possible, kept)], minlength=strata.max() + 1)
-    demand = Demand(int(quotas.sum()), is_allowed, kept, strata, quotas)
+    possible = random.choice(200, 30 * (seed + 1), replace=False)
+    kept = possible[:7]
+    quotas = np.bincount(strata[possible], minlength=strata.max() + 1)
+    demand = Demand(int(quotas.sum()), kept, strata, quotas)
     rows = quickly(points, labels if seed % 2 else (labels > 0).astype(int), demand, seed=seed).rows
     assert np.array_equal(np.bincount(strata[rows], minlength=len(quotas)), quotas)
     assert np.isin(kept, rows).all()
-    assert is_allowed[np.setdiff1d(rows, kept)].all()
 
 
 @pytest.mark.parametrize(
@@ -142,6 +140,13 @@ def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
     labels = points[:, 0] + np.random.default_rng(1).normal(0, 0.1, 300)
     labels[:5] += 3
     assert np.array_equal(quickly(points, labels, Demand(295)).rows, np.arange(5, 300))
+
+
+@pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
+def test_each_place_has_a_choice_of_three_rows_and_suspect_ones_only_fill_places(size, eligible):
+    doubt = np.arange(100)
+    is_eligible = Places(Demand(size), 100).eligible(doubt < 50, doubt >= 90, doubt)
+    assert np.array_equal(is_eligible, doubt < eligible)
 
 
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
