@@ -1,10 +1,9 @@
 """How many random rows a coreset is worth for training, beside other ways to choose, and whether it flatters scores.
 
-    python -m benchmarks.training --data FOLDER [--parts worth ranking bias split] [--sizes 1000] [--seeds 3]
+    python -m benchmarks.training --data FOLDER [--parts worth ranking split] [--sizes 1000] [--seeds 3]
 
 worth    each model's score (boosting, linear, extra trees, 3-NN), read off the curve of stratified random rows
 ranking  the rank correlation of a small grid's scores, trained on the subset, with those trained on every row
-bias     a model trained on other rows: its score on a coreset less its score on the parent, in points
 split    a model's score on `split`'s test part less its score on a random one, in points
 """
 
@@ -21,7 +20,7 @@ import coreset
 from benchmarks import data, rivals
 from benchmarks.exams import Labelled
 from benchmarks.quality import column_gap
-from coreset.evaluation.exam import Exam, quick_models
+from coreset.evaluation.exam import Exam
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
 _PURPOSES = ("training", "likeness")
@@ -83,38 +82,6 @@ def _print_with_mean(title, rows, mean):
     data.print_table([{title: name, **row} for name, row in (rows | {"mean": means}).items()])
 
 
-def bias(folder, seeds=20):
-    rows = []
-    for name in data.names_in(folder, ["mnist", "letter", "bank_marketing", "california_housing"]):
-        labelled = Labelled(folder, name, most=20_000, held_out=5_000)
-        exam = labelled.exam
-        trained = [
-            model.fit(exam.inputs(exam.test), exam.truth[exam.test])
-            for model in quick_models(labelled.has_classes).values()
-        ]
-        guesses = np.array([model.predict(labelled.points) for model in trained])
-        scores = (
-            guesses == labelled.truth
-            if labelled.has_classes
-            else 1 - (guesses - labelled.truth) ** 2 / labelled.truth.var()
-        )
-        ways = {
-            "1,000": {"size": 1_000, "label": labelled.label},
-            "1,000, no label": {"size": 1_000},
-            "1,000 for evaluation": {"size": 1_000, "label": labelled.label, "purpose": "evaluation"},
-            "200 for evaluation": {"size": 200, "label": labelled.label, "purpose": "evaluation"},
-        }
-        row = {"bias in points": name}
-        for way, options in ways.items():
-            count = seeds * (3 if "purpose" in options else 1)
-            subsets = (coreset.select(labelled.table, seed=seed, **options).indices for seed in range(count))
-            gaps = 100 * np.array([scores[:, own].mean(1) - scores.mean(1) for own in subsets])
-            noise, worst = gaps.mean(1).std(ddof=1) / count**0.5, max(gaps.mean(0), key=abs)
-            row[way] = f"{gaps.mean():+.2f} ± {noise:.2f} (worst model {worst:+.2f})"
-        rows.append(row)
-    data.print_table(rows)
-
-
 def split(folder, seeds=30):
     rows = []
     for name in data.names_in(folder, ["letter", "magic"]):
@@ -140,7 +107,7 @@ def split(folder, seeds=30):
 
 if __name__ == "__main__":
     parser = data.parser(__doc__)
-    parts = {"worth": worth, "ranking": ranking, "bias": bias, "split": split}
+    parts = {"worth": worth, "ranking": ranking, "split": split}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sizes", nargs="+", type=int, default=[1_000])
     parser.add_argument("--sets", nargs="+", choices=data.LABELS, default=list(data.LABELS), help="of worth, ranking")

@@ -11,8 +11,17 @@ from coreset.errors import CoresetError, did_you_mean
 KINDS = ("number", "category", "date", "text", "image", "vector", "ignored")
 PURPOSES = ("likeness", "evaluation", "training")
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
-_HABITS = {"n": "size", "frac": "size", "random_state": "seed", "n_jobs": "jobs", "y": "label", "groups": "group"}
 COMBINES = ("mean", "mean-square", "max")
+_HABITS = {  # the names that pandas and scikit-learn have for our options
+    "n": "size",
+    "frac": "size",
+    "random_state": "seed",
+    "n_jobs": "jobs",
+    "y": "label",
+    "groups": "group",
+    "test_size": "test",
+    "n_splits": "folds",
+}
 
 
 def option(default: Any, text: str, takes: str = "", **rules: Any) -> Any:

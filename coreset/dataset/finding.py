@@ -11,6 +11,7 @@ import pyarrow as pa
 from coreset.dataset.edited import find_edited
 from coreset.dataset.hashing import Hashed, Hasher, Hashes, holds_images
 from coreset.dataset.marks import no_rows
+from coreset.dataset.parent import check_order
 from coreset.dataset.passes import Passes
 from coreset.errors import CoresetError
 from coreset.features.alignment import match_names, respell
@@ -41,9 +42,19 @@ def find_rows(
     numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
     if numbers is None:
         return _find_subset(open_table(given), table, taken, resources, allows_edits)
+    if _is_mask(numbers, table):
+        check_order("mask", given, table.index)
+        numbers = np.flatnonzero(numbers)
     if len(wrong := numbers[(numbers < 0) | (numbers >= table.row_count)]):
         raise CoresetError(f"{flag} names row {wrong[0]}, and those of {table.name} are 0 to {table.row_count - 1}.")
     return Found(np.unique(numbers), None, no_rows())
+
+
+def _is_mask(numbers: Ints, table: Table) -> bool:
+    """Truth values, or a 0 or 1 for every row. Nobody lists the first two rows that often."""
+    if len(numbers) != table.row_count:
+        return False
+    return bool(numbers.dtype == bool or (table.row_count > 2 and np.isin(numbers, (0, 1)).all()))
 
 
 def _numbers_in_file(path: Path) -> Ints | None:
@@ -72,7 +83,7 @@ def _numbers_in(given: Any, table: Table) -> Ints | None:
         list(given) if isinstance(given, set) else given.indices if hasattr(given, "new_indices") else given
     )
     if values.dtype == bool and values.shape == (table.row_count,):
-        return np.flatnonzero(values)
+        return values
     return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
 
 

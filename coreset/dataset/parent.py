@@ -45,6 +45,8 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
         nonlocal table
         if _is_name(given, original):
             return None if given is None else original.find(int(given) if hasattr(given, "__index__") else str(given))
+        if _are_names(given, original):
+            raise CoresetError(f"--{role} takes one column, not {len(given)}. Join them into one, and name that.")
         check_order(role, given, original.index)
         table = with_column(table, _free_name(table, role), given)
         return table.schema.names[-1]
@@ -82,6 +84,11 @@ def _is_name(given: Any, table: Table) -> bool:
     if isinstance(given, tuple):  # pandas names a column of several levels so
         return str(given) in table.schema.names
     return isinstance(given, str) or not getattr(given, "ndim", hasattr(given, "__len__"))
+
+
+def _are_names(given: Any, table: Table) -> bool:
+    is_short_list = isinstance(given, list | tuple) and 1 < len(given) != table.row_count
+    return is_short_list and all(name in table.schema.names for name in given)
 
 
 def check_order(role: str, given: Any, index: Any) -> None:

@@ -12,7 +12,7 @@ from coreset.search.shares import Floats, Ints, stable_order
 from coreset.search.swaps import Slots, Terms, descend
 
 # The weight of a row too many in a class, and in all, beside the features'. The size comes to rule.
-_STAKES = ((0.1, 0.1), (1.0, 1.0), (10.0, 300.0))
+_STAKES = ((1.0, 1.0), (10.0, 10.0), (100.0, 300.0))
 
 
 @dataclass(frozen=True)

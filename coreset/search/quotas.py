@@ -67,7 +67,7 @@ def allot(strata: Strata, demand: Demand, random: np.random.Generator) -> Quotas
     wanted = _claims(strata, strata.classes, class_shares, demand)
     owed = share_out(wanted, strata.classes, class_shares, strata.pinned, strata.pinned + strata.free)
     keys = np.array([_pool_rare(key, owed) for key in strata.keys])
-    if demand.bounds is not None:
+    if demand.bounds is not None or demand.balance:
         keys[0] = strata.classes
     pooled, joins = strata.merged(keys)
     shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)

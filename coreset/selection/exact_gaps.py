@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,12 @@ from coreset.features.kinds import Column
 from coreset.search.shares import Floats, Ints
 from coreset.tables.bridge import Cells
 from coreset.tables.values.spelling import parse_numbers
+
+
+@dataclass(frozen=True)
+class ExactGap:
+    gap: float
+    level_shares: Floats | None  # of a category: the parent's share of each of the subset's levels, then of the rest
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,8 @@ class _Steps:
         ordered = np.sort(parse_numbers(cells, self.column.spelling))
         return np.array([np.searchsorted(ordered, self.values, side) for side in ("left", "right")])
 
-    def gap(self, excess: Floats) -> float:
-        return float(np.abs(excess).max())
+    def gap(self, subset: Floats, parent: Floats) -> ExactGap:
+        return ExactGap(float(np.abs(subset - parent).max()), None)
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,14 @@ class _Levels:
         counts = _level_counts(self.column, cells)
         return np.array([counts.get(name, 0) for name in self.names])
 
-    def gap(self, excess: Floats) -> float:
-        return float(excess.clip(0).sum())
+    def gap(self, subset: Floats, parent: Floats) -> ExactGap:
+        return ExactGap(float((subset - parent).clip(0).sum()), np.append(parent, 1 - parent.sum()))
 
 
 _MEASURES: dict[str, type[_Steps | _Levels]] = {"number": _Steps, "date": _Steps, "category": _Levels}
 
 
-def exact_gaps(parent: EncodedParent, rows: Ints) -> dict[str, float]:
+def exact_gaps(parent: EncodedParent, rows: Ints) -> dict[str, ExactGap]:
     """For each matched column of numbers, dates or categories. It takes one reading of the parent."""
     table, sources = parent.parent.table, parent.encoding.sources
     columns = {sources[column.name]: column for column in parent.reference.space.matched if column.kind in _MEASURES}
@@ -65,11 +71,16 @@ def exact_gaps(parent: EncodedParent, rows: Ints) -> dict[str, float]:
         return {}
     chosen = table.take(rows, list(columns))
     measures = [_MEASURES[column.kind].of(column, chosen[name]) for name, column in columns.items()]
-    excesses = [counts / len(rows) for counts in _count(measures, chosen, 0)]
     passes = Passes(table, list(columns), partial(_count, measures), parent.resources)
-    for partition in passes.run("Checking", _as_counted):
-        excesses = [excess - counts / table.row_count for excess, counts in zip(excesses, partition, strict=True)]
-    return {measure.column.name: measure.gap(excess) for measure, excess in zip(measures, excesses, strict=True)}
+    in_parent = reduce(_added, passes.run("Checking", _as_counted))
+    found = zip(measures, _count(measures, chosen, 0), in_parent, strict=True)
+    return {
+        measure.column.name: measure.gap(ours / len(rows), theirs / table.row_count) for measure, ours, theirs in found
+    }
+
+
+def _added(totals: list[Ints], counts: list[Ints]) -> list[Ints]:
+    return list(map(np.add, totals, counts))
 
 
 def _count(measures: Sequence[_Steps | _Levels], batch: pa.Table, start: int) -> list[Ints]:

@@ -35,7 +35,9 @@ def choose_groups(parent: EncodedParent, plan: Plan, search: Search, scoring: Sc
     choice = Choice(parent, plan, Trials(scores, scorer, counts))
     winner = draw(choice.trials.winner)
     chosen = _refined(listed, choice, winner) if search.refine else winner
-    return choice, replace(_rows_of(listed, choice, chosen), is_refined=chosen is not winner)
+    sizes = listed.groups.sizes
+    unreached = float(sizes[(sizes > size) & ~chosen].sum() / sizes.sum())
+    return choice, replace(_rows_of(listed, choice, chosen), is_refined=chosen is not winner, unreached=unreached)
 
 
 def _check(listed: GroupList, size: int) -> None:

@@ -56,6 +56,6 @@ def share_notes(plan: Plan, subset: Subset, roles: Roles) -> list[str]:
     if roles.group and (miss := np.abs(shares(subset.class_rows) - shares(class_rows)).max()) > _MUCH_MISPLACED:
         notes.append(f"Whole groups leave a class's share {100 * miss:.1f} points off.")
     few = int(((subset.class_rows < _FEW_IN_CLASS) & (subset.class_rows < class_rows)).sum())
-    if few and roles.keys and not roles.group:
+    if few and roles.keys and not roles.group and not (plan.demand.min_per_class or plan.demand.balance):
         notes.append(f"{few:,} of the classes got under {_FEW_IN_CLASS} rows. --min-per-class N gives each more.")
     return notes

@@ -14,7 +14,7 @@ from coreset.dataset.parent import check_order
 from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
-from coreset.report.columns import column_facts, cut_notes, stray_notes, worst_columns
+from coreset.report.columns import column_facts, cut_notes, stray_notes, tag_notes, worst_columns
 from coreset.report.histograms import Pair
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
@@ -230,6 +230,7 @@ class Selection(Reportable):
             *([] if self._subset.lesson else share_notes(self._plan, self._subset, self._encoding.roles)),
             *unique_notes(self._plan.census.marks, self._parent.table.row_count),
             *cut_notes(self._encoding),
+            *tag_notes(self._encoding.reference.space.columns),
         ]
 
 

@@ -21,6 +21,7 @@ class Subset:
     weights: Floats  # as the chances give them, on the scale of the parent's rows
     bins: Bins  # on the axes that weights may be mended on
     is_refined: bool = False
+    unreached: float = 0.0  # the share of the parent that had no chance, as its groups are larger than the subset
     design: Design | None = None  # if the rows were drawn by lot
     lesson: Lesson | None = None  # if a teacher chose the rows
 

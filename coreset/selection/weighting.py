@@ -33,9 +33,17 @@ def weights_of(subset: Subset, reference: Counts, metric: Metric, plan: Plan) ->
     axes = axes_to_mend(metric, plan)
     if not axes or subset.lesson:
         is_even = subset.weights.min() == subset.weights.max()
-        return (np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()), 0.0
+        weights = np.broadcast_to(1.0, len(subset.rows)) if is_even else subset.weights / subset.weights.mean()
+        return weights, subset.unreached
     margins = _margins(subset.bins, reference.scaled(len(subset.rows)), axes, metric)
-    return _raked(subset.weights + _LEAST_WEIGHT, np.isin(subset.rows, plan.census.marks.pinned), margins)
+    is_pinned = np.isin(subset.rows, plan.census.marks.pinned)
+    weights, misplaced = _raked(subset.weights + _LEAST_WEIGHT, is_pinned, margins)
+    return weights, max(misplaced, subset.unreached, _beyond(plan.census.counts, reference, axes))
+
+
+def _beyond(parent: Counts, reference: Counts, axes: list[int]) -> float:
+    """The largest share of the reference that lies, on any axis, where the parent has no row."""
+    return float((reference.columns * (parent.columns == 0))[axes].sum(1).max() / reference.rows)
 
 
 def crowding(pool: Pool, wanted: Counts, metric: Metric) -> Floats:

@@ -12,11 +12,10 @@ from coreset.divergence.gaps import gap
 from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
 from coreset.features.numbers import Numbers
-from coreset.features.space import Space
 from coreset.options import Constraints, Search, flag_of, row_count_of, share_in
 from coreset.report.columns import worst_columns
 from coreset.selection.choosing import Choice
-from coreset.selection.exact_gaps import exact_gaps
+from coreset.selection.exact_gaps import ExactGap, exact_gaps
 from coreset.selection.subset import Subset
 
 DEFAULT_SIZE = 1000
@@ -44,6 +43,7 @@ class _Try:
     subset: Subset
     gap: float
     column: str
+    exact: dict[str, ExactGap]
 
     @property
     def size(self) -> int:
@@ -80,7 +80,7 @@ def smallest_within(
         size = _next_size(last, tolerance * _AIM, total)
     if best is None:
         raise _out_of_reach(constraints, last, total)
-    random_rows = _random_rows(best.choice.parent.reference.space, census, tolerance)
+    random_rows = _random_rows(best, census, tolerance)
     return best.choice, best.subset, Within(tolerance, best.gap, best.column, random_rows)
 
 
@@ -96,9 +96,9 @@ def _measured(choice: Choice, subset: Subset, tolerance: float) -> _Try:
     parent = choice.parent
     binned = worst_columns(parent.reference.space, choice.plan.census.counts, subset.counts, len(subset.rows))
     gaps = [(column["gap"], column["name"]) for column in binned]
-    if all(found <= tolerance for found, _ in gaps):
-        gaps += [(found, name) for name, found in exact_gaps(parent, subset.rows).items()]
-    return _Try(choice, subset, *max(gaps, default=(0.0, "")))
+    exact = exact_gaps(parent, subset.rows) if all(found <= tolerance for found, _ in gaps) else {}
+    gaps += [(found.gap, name) for name, found in exact.items()]
+    return _Try(choice, subset, *max(gaps, default=(0.0, "")), exact)
 
 
 def _next_size(last: _Try, aim: float, total: int) -> int:
@@ -107,13 +107,17 @@ def _next_size(last: _Try, aim: float, total: int) -> int:
     return ceil(1 / (shortfall + 1 / total))
 
 
-def _random_rows(space: Space, census: Census, tolerance: float) -> int:
+def _random_rows(best: _Try, census: Census, tolerance: float) -> int:
     """From the gaps of very large random samples, which fall as the root of the size. Columns are drawn apart."""
     random, largest = np.random.default_rng(0), np.zeros(_DRAWS)
+    space = best.choice.parent.reference.space
     matched = {column.name for column in space.matched}
     for axis, counts in zip(space.axes, census.counts.columns, strict=True):
         if axis.name in matched:
-            filled = counts[counts > 0]
+            exact = best.exact.get(axis.name)
+            if exact and exact.level_shares is not None:  # the histogram pools the rare levels
+                counts = exact.level_shares
+            filled = counts[counts > 1e-12]
             draws = random.multinomial(_MANY_ROWS, shares(filled), _DRAWS).astype(float)
             largest = np.maximum(largest, gap(filled, draws, isinstance(axis, Numbers)))
     unbounded = _MANY_ROWS * (float(np.median(largest)) / tolerance) ** 2

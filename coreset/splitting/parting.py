@@ -1,7 +1,7 @@
 """Each row's part. The parts are chosen in turn, and the last is what is left."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from coreset.errors import CoresetError
 from coreset.model.reference import Counts, Reference
 from coreset.options import Scoring
 from coreset.search.groups import Groups
+from coreset.search.pool import Mask
 from coreset.search.quotas import Demand, Strata
 from coreset.search.shares import Floats, Ints, share_out
 from coreset.selection.choosing import Choice, balanced
@@ -31,6 +32,7 @@ _MOST_MOVED, _MOST_MOVED_SHARE = 3, 0.05
 # A unit of more rows than these, and than this share of the smallest part, would sway a score. It is trained on.
 _SMALL_UNIT, _LARGE_SHARE = 10, 0.1
 _LEAST_ALONE = 2  # rows for each part
+_NOTABLE_MISS = 0.05  # of a part's size
 
 Numbers = NDArray[np.uint8]
 
@@ -91,7 +93,7 @@ def part_groups(parent: EncodedParent, sizes: dict[str, int], seed: int) -> Part
     if len(listed.groups) < len(sizes):
         groups = counted(len(listed.groups), "group")
         raise CoresetError(f"{parent.parent.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
-    return _part_by_swaps(listed, sizes, seed)
+    return _with_size_note(_part_by_swaps(listed, sizes, seed), sizes, listed.groups, "groups")
 
 
 def part_units(parent: EncodedParent, units: Units, sizes: dict[str, int], seed: int) -> Parts:
@@ -106,12 +108,20 @@ def part_units(parent: EncodedParent, units: Units, sizes: dict[str, int], seed:
         )
     is_alone = groups.sizes[units.numbers] == 1
     if 2 * is_alone.sum() < len(is_alone) or is_alone.sum() < _LEAST_ALONE * len(sizes):
-        return _part_by_swaps(Swapper(parent, parent.count(Marks()), groups, partial(_units_in, units)), sizes, seed)
+        swapper = Swapper(parent, parent.count(Marks()), groups, partial(_units_in, units))
+        return _with_size_note(_part_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
     dealt = _deal(groups, np.array(list(sizes.values())), np.random.default_rng(seed))[0]
     if "train" in sizes:
         dealt[groups.sizes > max(_SMALL_UNIT, _LARGE_SHARE * min(sizes.values()))] = len(sizes) - 1
     settled = [np.flatnonzero((dealt[units.numbers] == number) & ~is_alone) for number in range(len(sizes))]
-    return part_rows(parent, _holding(sizes, settled), seed, settled)
+    return _with_size_note(part_rows(parent, _holding(sizes, settled), seed, settled), sizes, groups, units.noun)
+
+
+def _with_size_note(parts: Parts, sizes: dict[str, int], groups: Groups, noun: str) -> Parts:
+    if all(abs(parts.counts[name].rows - size) <= max(1, _NOTABLE_MISS * size) for name, size in sizes.items()):
+        return parts
+    note = f"The sizes are not those asked for, as the {noun} stay whole. The largest has {groups.sizes.max():,} rows."
+    return replace(parts, notes=(note,))
 
 
 def _units_in(units: Units, part: Part) -> Ints:
@@ -130,13 +140,23 @@ def _part_by_swaps(swapper: "Swapper", sizes: dict[str, int], seed: int) -> Part
 
     features, random = [Histograms.of(swapper.parent.metric, swapper.census.counts)], np.random.default_rng(seed)
     numbers = np.full(len(swapper.groups), len(sizes) - 1, np.uint8)
+    stays = _must_train(swapper.groups, sizes)
     for number in range(len(sizes) - 1):
         is_left, chosen = numbers >= number, np.zeros(len(numbers), bool)
-        left = swapper.groups.take(np.flatnonzero(is_left))
-        dealt, size = _deal(left, np.array(list(sizes.values())[number:]), random)
-        chosen[is_left] = dealt == 0
-        numbers[swapper.improve(features, chosen, is_left, is_left, size, random)] = number
+        is_free = is_left & ~stays
+        wanted = np.array(list(sizes.values())[number:])
+        wanted[-1] -= swapper.groups.sizes[stays].sum()
+        dealt, size = _deal(swapper.groups.take(np.flatnonzero(is_free)), wanted, random)
+        chosen[is_free] = dealt == 0
+        numbers[swapper.improve(features, chosen, is_free, is_left, size, random)] = number
     return _collect(swapper, numbers, list(sizes))
+
+
+def _must_train(groups: Groups, sizes: dict[str, int]) -> Mask:
+    """A class's only group, since no model could learn the class otherwise. If those are many, the shares win."""
+    is_only = np.bincount(groups.classes)[groups.classes] == 1
+    fits = groups.sizes[is_only].sum() < sizes.get("train", 0) / 2 and (~is_only).sum() >= len(sizes)
+    return is_only & fits
 
 
 def _deal(groups: Groups, sizes: Ints, random: np.random.Generator) -> tuple[Ints, float]:

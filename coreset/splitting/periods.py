@@ -72,6 +72,8 @@ def plan_periods(times: Times, sizes: dict[str, int], gap: float) -> Timeline:
     blocks = dict.fromkeys(["train", *(f"{fold}.test" for fold in folds)], rest / (len(folds) + 1)) | held
     starts = dict(zip(blocks, _starts(times, list(blocks.values())), strict=True))
     stops = dict(zip(blocks, [*list(starts.values())[1:], np.inf], strict=True))
+    if held and folds:
+        stops[f"{folds[-1]}.test"] -= gap
     periods = {}
     for fold in folds:
         periods[f"{fold}.train"] = Period(-np.inf, starts[f"{fold}.test"] - gap)

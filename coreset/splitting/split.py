@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from coreset.copies.families import Families
 from coreset.copies.finder import Finder
 from coreset.copies.options import Copies
@@ -21,14 +19,13 @@ from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
 from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
 from coreset.splitting.result import Split
 from coreset.splitting.times import Times
-from coreset.splitting.units import Units, find_units
+from coreset.splitting.units import find_units
 from coreset.tables.formats.images import check_undivided
 from coreset.tables.reading import Reading
 from coreset.tables.table import Table
 
 _DEFAULT_TEST = "20%"
 _BYTES_A_LISTED_ROW = 14
-_NOTABLE_MISS = 0.05  # of a part's size
 
 
 @with_keywords(Splitting, Columns, Copies, Reading, Resources)
@@ -87,16 +84,8 @@ def _encode(finder: Finder, sizes: dict[str, int], model: Model) -> EncodedParen
 
 def _part(parent: EncodedParent, families: Families | None, sizes: dict[str, int], seed: int) -> Parts:
     if families and families.copy_count and (units := find_units(parent, families)):
-        parts = part_units(parent, units, sizes, seed)
-        return replace(parts, notes=_size_notes(parts, sizes, units))
+        return part_units(parent, units, sizes, seed)
     return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
-
-
-def _size_notes(parts: Parts, sizes: dict[str, int], units: Units) -> tuple[str, ...]:
-    if all(abs(parts.counts[name].rows - size) <= max(1, _NOTABLE_MISS * size) for name, size in sizes.items()):
-        return ()
-    largest = np.bincount(units.numbers).max()
-    return (f"The sizes are not those asked for, as the {units.noun} stay whole. The largest has {largest:,} rows.",)
 
 
 def _part_by_time(parent: EncodedParent, families: Families | None, timeline: Timeline) -> Timeline:

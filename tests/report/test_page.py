@@ -12,6 +12,7 @@ from PIL import Image
 
 import coreset
 from coreset.report.charts import Line, line_chart
+from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False, "latent_dim": 2}
 ODD = ["<script>x</script>", "[red]", r"$\frac$ & $", "_日本 \"'"]
@@ -61,7 +62,7 @@ def test_a_page_refers_to_nothing_outside_it_and_a_notebook_shows_the_same(compa
     assert not re.search(r"https?:|<script|(src|href)=\"(?!data:|#)", page)
     assert comparison._repr_html_() in page
     assert comparison.verdict in unescape(page)
-    with pytest.raises(coreset.CoresetError, match="--force"):
+    with refused("--force"):
         comparison.report(tmp_path / "page.html")
 
 

@@ -241,3 +241,39 @@ def test_a_pandas_index_names_rows_by_their_labels():
 def test_a_series_in_another_order_is_refused(role):
     with refused("another order"):
         pick(TABLE.sample(frac=1, random_state=0), 50, **{role: TABLE["visits"]})
+
+
+@pytest.mark.parametrize(
+    "form", [lambda mask: mask, lambda mask: mask.astype(int), lambda mask: list(mask * 1), "file"]
+)
+def test_a_mask_of_zeros_and_ones_is_no_list_of_row_numbers(form, tmp_path):
+    is_tall = TABLE["height"] > TABLE["height"].median()
+    np.savetxt(tmp_path / "mask.txt", is_tall, "%d")
+    given = tmp_path / "mask.txt" if form == "file" else form(is_tall)
+    assert not is_tall[pick(TABLE, 100, exclude_rows=given).indices].any()
+
+
+def test_a_mask_in_another_order_than_the_data_is_refused():
+    with refused("another order"):
+        pick(TABLE, 100, exclude_rows=(TABLE["visits"] > 1).sample(frac=1, random_state=0))
+
+
+def test_balance_gives_no_class_two_rows_while_another_has_none():
+    kinds = np.random.default_rng(0).zipf(1.3, 4_000) % 300
+    chosen = pick(TABLE, 200, label=kinds.astype(str), balance=True).indices
+    assert np.bincount(kinds[chosen]).max() == 1
+
+
+def test_groups_too_large_to_be_chosen_are_owned_up_to():
+    groups = np.where(np.arange(4_000) < 1_200, 0, np.arange(4_000) // 5)
+    assert "can stand for 30% of the data" in " ".join(pick(TABLE, 200, group=groups).to_dict()["notes"])
+
+
+def test_a_target_beyond_the_parents_range_is_owned_up_to():
+    table = TABLE.assign(height=np.random.default_rng(0).random(4_000))
+    target = table[:500].assign(height=lambda rows: rows["height"] + 5)
+    assert "No chosen row can stand for" in " ".join(pick(table, 200, target=target).to_dict()["notes"])
+
+
+def test_a_floor_that_was_given_is_not_suggested():
+    assert "--min-per-class" not in " ".join(pick(TABLE, 30, label="kind", min_per_class=5).to_dict()["notes"])

@@ -64,3 +64,10 @@ def test_the_summary_gives_the_gap_and_the_random_rows(cli):
     assert status == 0
     assert "Every column is within 3%" in out
     assert "random rows" in out
+
+
+def test_the_random_rows_for_very_many_levels_are_not_understated():
+    table = mixed_table(20_000).assign(town=np.char.add("t", (np.arange(20_000) % 600).astype(str)))
+    rows = pick(table, None, within="10%").within.random_rows
+    samples = (np.random.default_rng(seed).permutation(20_000)[:rows] for seed in range(5))
+    assert np.median([largest_gap(table, sample) for sample in samples]) == pytest.approx(0.1, rel=0.2)

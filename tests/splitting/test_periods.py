@@ -78,3 +78,8 @@ def test_a_later_copy_of_a_text_is_not_tested_on():
 def test_what_time_cannot_do_is_refused_by_its_cause(options, message):
     with refused(message):
         coreset.split(TABLE, **options)
+
+
+def test_a_gap_also_parts_the_last_fold_from_the_test_rows():
+    split = coreset.split(TABLE, 200, folds=3, time=DAY, gap=5)
+    assert (days(split["fold3.test"])[1], days(split.test)[0]) == (74, 80)

@@ -132,3 +132,23 @@ def test_labels_in_the_place_of_the_size_are_named_as_such():
     with refused(r"not a Series\. Give labels as") as refusal:
         coreset.split(TABLE, TABLE["kind"])
     assert "common" not in str(refusal.value)
+
+
+def test_groups_that_miss_the_size_are_owned_up_to():
+    notes = coreset.split(TABLE, 0.2, group=np.arange(4_000) // 1_400).to_dict()["notes"]
+    assert "The sizes are not those asked for" in notes[0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_only_group_of_a_class_is_trained_on(seed):
+    groups = np.arange(4_000) // 20
+    labels = np.where(groups < 5, groups, 5 + groups % 2).astype(str)
+    assert set(labels[coreset.split(TABLE, 0.4, label=labels, group=groups, seed=seed).train]) == set(labels)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"group": ["kind", "colour"]}, "takes one column"), ({"test_size": 0.2}, "Use test")]
+)
+def test_habits_from_other_libraries_get_the_way_out(options, message):
+    with refused(message):
+        coreset.split(TABLE, **options)
