@@ -89,9 +89,9 @@ class Model(Options):
     latent_dim: int = option(4, "How many latent axes.", "N", least=1, most=256)
     bins: int = option(10, "Bins on each latent axis.", "N", least=2, most=256)
     layers: Sequence[int] = option((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
-    steps: int | None = option(None, "Training steps, 300 unless told.", "N", least=1)
+    steps: int | None = option(None, "Training steps, 100 unless told.", "N", least=1)
     epochs: int | None = option(None, "Passes over the training rows, in place of --steps.", "N", least=1)
-    batch_size: int | None = option(None, "Rows in a training step, 256 unless told.", "N", least=1)
+    batch_size: int | None = option(None, "Rows in a training step, 128 unless told.", "N", least=1)
     device: str = option("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ import typer
 from coreset.cli import cache, compare, estimate, evaluate, fit, inspect, select, split
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
-from coreset.model.trainer import is_one_run
+from coreset.model.trainer import training_elsewhere
 from coreset.version import __version__
 
 app = typer.Typer(
@@ -95,5 +95,5 @@ def main() -> None:
     for stop in signal.Signals:
         if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    is_one_run.set(True)
-    sys.exit(run())
+    with training_elsewhere():
+        sys.exit(run())

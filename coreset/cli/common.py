@@ -1,11 +1,14 @@
 """What the commands do alike."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
+from coreset.model.trainer import expect_training
+from coreset.runtime.cache import Cache
 from coreset.tables.addresses import as_local
 from coreset.tables.reading import Reading
 
@@ -18,6 +21,15 @@ class Name:
 
     def __fspath__(self) -> str:
         return self.text
+
+
+def prepare_to_train(data: Sequence[str], options: dict[str, Any]) -> None:
+    """Called before the heavy imports. A cached model is younger than its data, so file dates often show a miss."""
+    if options["encoder"] == "pca" or options.get("model"):
+        return
+    entries = Cache(options["cache_dir"]).entries() if options["cache"] else []
+    if not entries or any(Path(name).stat().st_mtime > entries[0].used for name in filter(os.path.isfile, data)):
+        expect_training()
 
 
 def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.common import check_files, inputs_of, open_data, tell
+from coreset.cli.common import check_files, inputs_of, open_data, prepare_to_train, tell
 from coreset.cli.flags import AsJson, Data, Force, with_options
 from coreset.options import Columns, Model, Resources
 from coreset.tables.reading import Reading
@@ -22,6 +22,7 @@ def fit(
     **options: Any,
 ) -> None:
     """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
+    prepare_to_train(data, options)
     from coreset.comparison.summary import show_model
     from coreset.model.store import SUFFIX
     from coreset.report.progress import showing_progress

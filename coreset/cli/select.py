@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.common import check_files, inputs_of, open_data, tell
+from coreset.cli.common import check_files, inputs_of, open_data, prepare_to_train, tell
 from coreset.cli.flags import AsJson, Force, Link, Report, with_options
 from coreset.copies.options import Copies
 from coreset.errors import CoresetError
@@ -71,6 +71,7 @@ def select(
     **options: Any,
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""
+    prepare_to_train(data or (), options)
     from coreset.report.progress import showing_progress
     from coreset.selection.lesson import NO_TEACHER
     from coreset.selection.summary import show_selection

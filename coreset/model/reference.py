@@ -14,13 +14,13 @@ from coreset.features.sample import Sample
 from coreset.features.space import Points, Space
 from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layers
 from coreset.model.profile import Profile
-from coreset.model.trainer import Train, trainer
+from coreset.model.trainer import expect_training, trained_layers
 from coreset.options import Model
 from coreset.runtime.device import Means
 from coreset.runtime.progress import advance
 from coreset.tables.table import Table
 
-RECIPE = 3  # part of the cache's key: raise it whenever the same data and options would give another model
+RECIPE = 4  # part of the cache's key: raise it whenever the same data and options would give another model
 _ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
 _ERROR_BINS = 100
 _ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000
@@ -89,11 +89,8 @@ class Reference:
 
 def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:
     """Everything but the counts, from a uniform sample."""
-    with trainer(options) as train:
-        return _learn(table, wishes, options, means, train)
-
-
-def _learn(table: Table, wishes: Wishes, options: Model, means: Means, train: Train) -> Reference:
+    if options.encoder != "pca":
+        expect_training()
     advance("Sampling")
     if options.original:
         sample = Sample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
@@ -107,7 +104,7 @@ def _learn(table: Table, wishes: Wishes, options: Model, means: Means, train: Tr
     inputs = choose_inputs(space, seen)
     rows = inputs(seen)
     is_linear = options.encoder == "pca" or not rows.shape[1]
-    encoding, decoding = principal_layers(rows, options.latent_dim) if is_linear else train(rows)
+    encoding, decoding = principal_layers(rows, options.latent_dim) if is_linear else trained_layers(rows, options)
     encoder = Encoder(inputs, encoding, decoding, squashed=options.original)
     error = fit_numbers("reconstruction error", _errors(encoder, unseen), _ERROR_BINS)
     settings = {"encoder": options.encoder, "preset": options.preset}

@@ -6,7 +6,7 @@ The second process suits a command, which trains once. A Python session would pa
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
@@ -15,51 +15,72 @@ from typing import Any
 from coreset.options import Model
 from coreset.runtime.progress import advance, listening
 
-Train = Callable[[Any], Any]  # the encoder's inputs in, its encoding and decoding layers out
 
-is_one_run: ContextVar[bool] = ContextVar("is_one_run", default=False)
+class _SecondProcess:
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._ours, self._theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._theirs,), daemon=True)
+
+    def start(self) -> None:
+        if not self._theirs.closed:
+            self._process.start()
+            self._theirs.close()
+
+    def stop(self) -> None:
+        if self._process.pid:
+            self._process.kill()
+        self._theirs.close()
+        self._ours.close()
+
+    def train(self, inputs: Any, options: Model) -> Any:
+        """It trains once, and then gives its memory back."""
+        self.start()
+        try:
+            self._ours.send((inputs, options))
+            while isinstance(answer := self._ours.recv(), tuple):
+                advance(*answer)
+            return answer
+        finally:
+            self.stop()
+
+
+_second: ContextVar[_SecondProcess | None] = ContextVar("second", default=None)
 
 
 @contextmanager
-def trainer(options: Model) -> Iterator[Train]:
-    """Enter it as early as it is known that there will be training. Either place gives the same weights."""
-    if not is_one_run.get() or options.encoder == "pca" or "torch" in sys.modules:
-        yield lambda inputs: _train_here(inputs, options)
-        return
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, options), daemon=True)
-    process.start()
-    theirs.close()
+def training_elsewhere() -> Iterator[None]:
+    """Allow a second process. It starts only when training is expected."""
+    process = _SecondProcess()
+    token = _second.set(process)
     try:
-        yield lambda inputs: _train_there(ours, inputs, options)
+        yield
     finally:
-        process.kill()
-        ours.close()
+        _second.reset(token)
+        process.stop()
 
 
-def _train_here(inputs: Any, options: Model) -> Any:
+def expect_training() -> None:
+    """The earlier this is said, the more of torch's import passes beside other work."""
+    if (process := _second.get()) and "torch" not in sys.modules:
+        process.start()
+
+
+def trained_layers(inputs: Any, options: Model) -> Any:
+    """The encoding and the decoding layers, the same in either place. If the other fails, training here shows why."""
+    advance("Training")
+    if (process := _second.get()) and "torch" not in sys.modules:
+        with suppress(EOFError, OSError):
+            return process.train(inputs, options)
     from coreset.model.training import train
 
     return train(inputs, options)
 
 
-def _train_there(connection: Connection, inputs: Any, options: Model) -> Any:
-    """If the other process fails, training here shows why."""
-    advance("Training")
-    try:
-        connection.send(inputs)
-        while isinstance(answer := connection.recv(), tuple):
-            advance(*answer)
-    except (EOFError, OSError):
-        return _train_here(inputs, options)
-    return answer
-
-
-def _serve(connection: Connection, options: Model) -> None:
+def _serve(connection: Connection) -> None:
     """Sends progress as tuples, then the layers as a list."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process answers Ctrl-C, and ends this one
     from coreset.model.training import train
 
     with suppress(Exception), listening(lambda *progress: connection.send(progress)):
-        connection.send(list(train(connection.recv(), options)))
+        connection.send(list(train(*connection.recv())))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, count, islice, pairwise
-from math import ceil, cos, pi
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -17,29 +17,39 @@ from coreset.runtime.progress import advance
 Matrix = NDArray[np.float32]
 Layer = tuple[Matrix, Matrix]
 
-_STEPS, _BATCH, _PEAK_RATE = 300, 256, 0.006
+_STEPS, _BATCH, _HIDDEN, _PEAK_RATE = 100, 128, 64, 0.03
+_MEMORIES, _ORIGINAL_MEMORIES = (0.8, 0.9), (0.9, 0.999)  # Adam's betas; so short a run needs short memories
 _ORIGINAL_LAYERS, _ORIGINAL_EPOCHS, _ORIGINAL_BATCH, _ORIGINAL_RATE = (400, 30), 5, 10, 0.001
 
 
 def train(inputs: Matrix, options: Model) -> tuple[list[Layer], list[Layer]]:
     """The encoding and the decoding layers. torch's own random state is never touched."""
     random, device = np.random.default_rng(0), torch_device(options.device)
-    widths = [inputs.shape[1], *_hidden_widths(inputs.shape[1], options), options.latent_dim]
+    widths = [inputs.shape[1], *_hidden_widths(options), options.latent_dim]
     shapes = [*pairwise(widths), *pairwise(widths[::-1])]
     batch = options.batch_size or (_ORIGINAL_BATCH if options.original else _BATCH)
     epochs = options.epochs or (_ORIGINAL_EPOCHS if options.original and not options.steps else 0)
     steps = epochs * ceil(len(inputs) / batch) or options.steps or _STEPS
+    centre = np.zeros(inputs.shape[1], np.float32) if options.original else inputs.mean(0)
     with one_thread(), torch.inference_mode(False), torch.enable_grad():
         starts = [_fresh(*shape, random) for shape in shapes]
         layers = [[torch.from_numpy(part).to(device).requires_grad_() for part in start] for start in starts]
-        rows = torch.from_numpy(np.ascontiguousarray(inputs)).to(device)
+        rows = torch.from_numpy(np.subtract(inputs, centre, order="C")).to(device)
         _descend(layers, rows, islice(_batches(len(inputs), batch, random), steps), steps, options.original)
     trained = [(weights.detach().cpu().numpy(), biases.detach().cpu().numpy()) for weights, biases in layers]
+    _uncentre(trained, centre)
     return trained[: len(widths) - 1], trained[len(widths) - 1 :]
 
 
-def _hidden_widths(inputs: int, options: Model) -> tuple[int, ...]:
-    return tuple(options.layers) or (_ORIGINAL_LAYERS if options.original else (min(256, max(64, 4 * inputs)),))
+def _uncentre(layers: list[Layer], centre: Matrix) -> None:
+    """Centred rows train far sooner. The outer biases take the centre in, so that the layers read plain rows."""
+    (first_weights, first_biases), (_, last_biases) = layers[0], layers[-1]
+    first_biases -= centre @ first_weights
+    last_biases += centre
+
+
+def _hidden_widths(options: Model) -> tuple[int, ...]:
+    return tuple(options.layers) or (_ORIGINAL_LAYERS if options.original else (_HIDDEN,))
 
 
 def _descend(layers: list[Any], rows: Any, batches: Iterator[Any], steps: int, original: bool) -> None:
@@ -47,16 +57,19 @@ def _descend(layers: list[Any], rows: Any, batches: Iterator[Any], steps: int, o
     parameters, half = list(chain.from_iterable(layers)), len(layers) // 2
     means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
     counters = [torch.zeros((), device=rows.device) for _ in parameters]
+    widest = max(len(biases) for _, biases in layers[:half])
+    peak_rate = _PEAK_RATE * min(1, _HIDDEN / widest)  # a step in a wider layer moves its outputs further
+    beta1, beta2 = _ORIGINAL_MEMORIES if original else _MEMORIES
     for step, chosen in enumerate(batches):
         advance("Training", step, steps)
         batch = rows[torch.from_numpy(chosen).to(rows.device)]
         rebuilt = _through(layers[half:], _through(layers[:half], batch, original), original)
         gradients = list(torch.autograd.grad(torch.nn.functional.mse_loss(rebuilt, batch), parameters))
-        rate = _ORIGINAL_RATE if original else _one_cycle(step / steps)
+        rate = _ORIGINAL_RATE if original else peak_rate * _rate_share(step / steps)
         with torch.no_grad():
             adam(
                 parameters, gradients, means, squares, [], counters, fused=True, amsgrad=False,
-                beta1=0.9, beta2=0.999, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
+                beta1=beta1, beta2=beta2, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
             )  # fmt: skip
 
 
@@ -80,5 +93,6 @@ def _batches(rows: int, size: int, random: np.random.Generator) -> Iterator[Any]
         yield from (order[start : start + size] for start in range(0, rows, size))
 
 
-def _one_cycle(done: float) -> float:
-    return _PEAK_RATE * (0.04 + 0.96 * done / 0.2 if done < 0.2 else (1 + cos(pi * (done - 0.2) / 0.8)) / 2)
+def _rate_share(done: float) -> float:
+    """It rises over the first twentieth of the steps, holds, and falls over the last two fifths."""
+    return min(0.04 + done / 0.05, 1, (1 - done) / 0.4)

@@ -6,6 +6,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.extending import register_jitable
 
 from coreset.runtime.progress import log
 
@@ -24,6 +25,11 @@ def kernel(function: Callable[..., Any]) -> Any:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # numba found no folder to keep the machine code in
         return njit(**_OPTIONS)(function)
+
+
+def kernel_step(function: Callable[..., Any]) -> Any:
+    """For a function that only kernels call. It compiles sooner, as it needs no way in from Python."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.kernel import kernel, kernel_step
 from coreset.runtime.parallel import in_threads
 from coreset.search.distance import Cloud, Singles
 from coreset.search.shares import Floats, Ints
@@ -96,7 +96,7 @@ def _cut(
     return pieces
 
 
-@kernel
+@kernel_step
 def _aim(points: Points, rows: Rows, direction: Direction, keys: Floats) -> float:
     """Power iteration toward the principal direction, then 2-means. Returns the key between the two clusters."""
     (coordinates, codes, gaps), (along, levels), middle = points, direction, 0.0
@@ -121,7 +121,7 @@ def _aim(points: Points, rows: Rows, direction: Direction, keys: Floats) -> floa
     return middle
 
 
-@kernel
+@kernel_step
 def _forget(codes: NDArray[np.uint8], rows: Rows, levels: Singles) -> None:
     """Only the levels that these rows have can be other than zero."""
     for row in rows:
@@ -129,7 +129,7 @@ def _forget(codes: NDArray[np.uint8], rows: Rows, levels: Singles) -> None:
             levels[k, codes[row, k]] = 0
 
 
-@kernel
+@kernel_step
 def _project(points: Points, rows: Rows, direction: Direction, keys: Floats) -> None:
     (coordinates, codes, _), (along, levels) = points, direction
     for i in range(len(rows)):
@@ -141,7 +141,7 @@ def _project(points: Points, rows: Rows, direction: Direction, keys: Floats) -> 
         keys[i] = key
 
 
-@kernel
+@kernel_step
 def _between_clusters(keys: Floats) -> float:
     total = 0.0
     for i in range(len(keys)):
@@ -157,7 +157,7 @@ def _between_clusters(keys: Floats) -> float:
     return middle
 
 
-@kernel
+@kernel_step
 def _split(rows: Rows, keys: Floats, weights: Floats, total: float, middle: float, noise: Floats, spare: Rows) -> int:
     """Put the rows below `middle` first, having moved it until neither side is too light. Returns their number."""
     reach = 1e-9

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.kernel import kernel, kernel_step
 from coreset.search.shares import Ints
 
 Singles = NDArray[np.float32]
@@ -102,7 +102,7 @@ def whole_lanes(rows: int) -> int:
     return rows + -rows % LANE
 
 
-@kernel
+@kernel_step
 def distances(lanes: Lanes, query: int, start: int, out: Singles) -> None:
     """From one row to `len(out)` rows from `start` on."""
     coordinates, codes, weights, unlike = lanes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.kernel import kernel, kernel_step
 from coreset.search import tuning
 from coreset.search.pool import Mask
 from coreset.search.quotas import combinations
@@ -69,7 +69,7 @@ def _deal(sizes: Ints, classes: Ints, draws: Floats, fractions: Floats, room: Fl
     return parts
 
 
-@kernel
+@kernel_step
 def _largest(values: Floats, allowed: Mask) -> int:
     best = -1
     for place in range(len(values)):
@@ -78,7 +78,7 @@ def _largest(values: Floats, allowed: Mask) -> int:
     return best
 
 
-@kernel
+@kernel_step
 def _next_in_turn(behind: Floats, allowed: Mask, size: int, draw: float) -> int:
     """The part that is a whole group behind its share or, failing that, one drawn by how far behind each is."""
     best = _largest(behind, allowed)

@@ -61,7 +61,7 @@ class ShardEnergy:
         local = [axes.within(self.shard.candidates, self.spacing) for axes in histograms]
         levels, caps, field = terms_of([*local, *self.traits])
         terms = Terms.of(self.cloud, levels, caps, self.tails)
-        descend(terms, self.field + field, self.shard.slots, self.spacing * slacks)
+        descend(terms, self.field + field, self.shard.slots, slacks, self.spacing)
 
 
 def _tail_terms(tails: Singles, shard: Shard) -> tuple[Singles, Floats]:

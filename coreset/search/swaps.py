@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.kernel import kernel, kernel_step
 from coreset.search.distance import (
     UNROLLED,
     Cloud,
@@ -66,20 +66,23 @@ class Slots(NamedTuple):
     stops: Ints
 
 
-def descend(terms: Terms, field: Floats, slots: Slots, slacks: Floats) -> None:
+def descend(terms: Terms, field: Floats, slots: Slots, slacks: Floats, reach: float = 0) -> None:
     """Improve `slots.chosen` in place. `field` is each candidate's sum of distances to the reference.
 
-    There is a sweep for each of the `slacks`, which is the loss that a swap may bring in it.
+    There is a sweep for each of the `slacks`. In it a swap may bring a loss of that share of the distance between the
+    two rows, up to `reach`. So equal rows are never swapped for each other.
     """
     width = whole_lanes(len(field))
     apart = aligned((len(slots.chosen), width), np.float32, np.empty)
     cost, barred = aligned((2, width), np.float32)
     cost[: len(field)] = field - field.mean()
-    _descend(terms, slots, slacks.astype(np.float32), cost, apart, barred)
+    _descend(terms, slots, slacks.astype(np.float32), np.float32(reach), cost, apart, barred)
 
 
 @kernel
-def _descend(terms: Terms, slots: Slots, slacks: Singles, cost: Singles, apart: Singles, barred: Singles) -> None:
+def _descend(
+    terms: Terms, slots: Slots, slacks: Singles, reach: np.float32, cost: Singles, apart: Singles, barred: Singles
+) -> None:
     """Each slot in turn takes its best candidate. Its distances are kept in `apart`, so only a swap measures any."""
     chosen, firsts, stops = slots
     for slot in range(len(chosen)):
@@ -88,7 +91,7 @@ def _descend(terms: Terms, slots: Slots, slacks: Singles, cost: Singles, apart: 
         swaps = 0
         for slot in range(len(chosen)):
             row, old, first = apart[slot], chosen[slot], firsts[slot]
-            best = _best_offer(cost[old] + slack, cost[first : stops[slot]], row[first:], barred[first:])
+            best = _best_offer(cost[old], slack, reach, cost[first : stops[slot]], row[first:], barred[first:])
             if best >= 0:
                 for i in range(len(cost)):
                     cost[i] += row[i]
@@ -100,7 +103,7 @@ def _descend(terms: Terms, slots: Slots, slacks: Singles, cost: Singles, apart: 
             break
 
 
-@kernel
+@kernel_step
 def _enter(terms: Terms, new: int, row: Singles, cost: Singles, barred: Singles) -> None:
     """Count a candidate as chosen, and leave its distances in `row`."""
     distances(terms.lanes, new, np.int64(0), row)
@@ -124,13 +127,16 @@ def _enter(terms: Terms, new: int, row: Singles, cost: Singles, barred: Singles)
     barred[new] = _FAR
 
 
-@kernel
-def _best_offer(old_cost: np.float32, cost: Singles, apart: Singles, barred: Singles) -> np.int32:
+@kernel_step
+def _best_offer(
+    old_cost: np.float32, slack: np.float32, reach: np.float32, cost: Singles, apart: Singles, barred: Singles
+) -> np.int32:
     """The candidate that gains most, or -1 if none gains. A gain's low bits hold its place, so one maximum serves."""
     bar, best, low = old_cost - _ROUNDING, np.int32(0), np.int32(1)
     while low < len(cost):
         low = np.int32(2 * low + 1)
     for i in range(len(cost)):
-        gain = np.float32(bar - cost[i] - apart[i] - barred[i]).view(np.int32)
+        forgiven = slack * min(apart[i], reach)
+        gain = np.float32(bar + forgiven - cost[i] - apart[i] - barred[i]).view(np.int32)
         best = max(best, np.int32(gain & ~low | np.int32(i)))
     return best & low if best > low else np.int32(-1)

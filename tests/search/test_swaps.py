@@ -28,7 +28,9 @@ def first_rows(size, count):
 def converge(cloud, size, slacks=()):
     slots, nothing = first_rows(size, len(cloud)), np.empty((0, len(cloud)), np.float32)
     field = survey(cloud, np.full(len(cloud), size / len(cloud)), len(cloud)).field
-    descend(Terms.of(cloud, nothing, nothing[:, 0], nothing), field, slots, np.concatenate([slacks, np.zeros(100)]))
+    descend(
+        Terms.of(cloud, nothing, nothing[:, 0], nothing), field, slots, np.concatenate([slacks, np.zeros(100)]), reach=1
+    )
     return slots.chosen
 
 
@@ -74,6 +76,11 @@ def test_accepting_small_losses_first_ends_lower():
         plain, cooled = (converge(cloud, 60, slack) for slack in ((), np.linspace(0.2, 0, 12)))
         gains.append(energy(points[plain], points) - energy(points[cooled], points))
     assert np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains))
+
+
+def test_equal_rows_are_not_swapped_for_each_other():
+    cloud = make_cloud(5, 0)[0].take(np.arange(50) % 5)
+    assert converge(cloud, 5, [0.3]).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_with_histograms_and_totals_no_single_swap_lowers_the_whole_energy():

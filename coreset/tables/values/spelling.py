@@ -15,7 +15,14 @@ from coreset.tables.reading import DAY_FIRST, MONTH_FIRST
 from coreset.tables.values import dates as calendar
 from coreset.tables.values.dates import TIME_OF_DAY, read_dates
 from coreset.tables.values.numbers import NUMBER, SURE_DECIMALS, are_codes, find_sentinel, read_numbers
-from coreset.tables.values.tags import TAGGED_NUMBER, are_measurements, find_unit, read_tagged, without_tags
+from coreset.tables.values.tags import (
+    LEAST_AMOUNTS,
+    TAGGED_NUMBER,
+    are_measurements,
+    find_unit,
+    read_tagged,
+    without_tags,
+)
 from coreset.tables.values.types import as_strings, typed_kind
 
 MISSING_MARKS = frozenset(
@@ -197,6 +204,8 @@ def _spelling_of_numbers(values: NDArray[np.float64], name: str, decimal: str = 
 
 
 def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> Spelling | None:
+    if len(cells.unique()) < LEAST_AMOUNTS:  # sooner found than by reading every cell
+        return None
     amounts = without_tags(cells)
     mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
     is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)

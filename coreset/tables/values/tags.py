@@ -16,7 +16,7 @@ TAGGED_NUMBER = re.compile(_PATTERN)
 _FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Cr": -1.0, "CR": -1.0, "cr": -1.0}
 _PREFIXES = {"µ": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _METRIC = re.compile(f"(?P<prefix>{'|'.join(_PREFIXES)})(?P<base>g|m|s|l|L|B|W|Wh|Hz|V)")
-_MOST_TAGS, _LEAST_AMOUNTS = 8, 20
+_MOST_TAGS, LEAST_AMOUNTS = 8, 20
 
 
 def read_tagged(cells: pa.Array, decimal: str, unit: str) -> NDArray[np.float64]:
@@ -52,7 +52,7 @@ def are_measurements(cells: pa.Array, values: NDArray[np.float64]) -> bool:
     amounts, tags = _split(cells.filter(from_numpy(is_read)))
     distinct = len(amounts.unique())
     has_fractions = bool(pc.any(pc.match_substring_regex(amounts, r"[.,]\d")).as_py())
-    is_varied = distinct >= _LEAST_AMOUNTS and (has_fractions or distinct > min(len(amounts) / 2, 500))
+    is_varied = distinct >= LEAST_AMOUNTS and (has_fractions or distinct > min(len(amounts) / 2, 500))
     return is_varied and len(tags.unique()) <= _MOST_TAGS
 
 
