@@ -6,61 +6,65 @@ another it is a constant unless the bins are one, which makes the energy the squ
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from coreset.divergence.counting import Bins, count_bins
-from coreset.runtime.kernel import kernel
-from coreset.search.distance import Singles
+from coreset.search.distance import UNROLLED, Codes, Shorts, Singles, padded
 from coreset.search.metric import Metric, pooled_codes
 from coreset.search.pool import Pool
 from coreset.search.shares import Floats, Ints
 
 _TRAIT_BINS = 256
+_MOST_UNITS = 2**16 - 1
 _MEAN_RANK_GAP = 1 / 3  # between two random rows, so that a category counts as a number does
+
+
+class AxisTerms(NamedTuple):
+    """The axes' terms as the swap loop wants them: in whole units, since short integers add twice as fast."""
+
+    levels: Shorts  # (ordered axes, rows)
+    codes: Codes  # (unordered axes, rows)
+    weights: Shorts  # what a mismatch of each code adds
+    unit: np.float32
+
+    @classmethod
+    def blank(cls, rows: int) -> "AxisTerms":
+        nothing = np.empty((0, rows), np.uint16)
+        return cls(padded(nothing), padded(nothing.astype(np.uint8)), nothing[:, 0], np.float32(0))
 
 
 @dataclass(frozen=True)
 class Axes:
-    """Axes of one width. The term is the gap between two rows' levels, up to the axis's cap."""
+    """Axes of one width."""
 
     bins: Bins  # (axes, rows)
     wanted: Floats  # (axes, width): the counts to reach
-    levels: Floats  # (axes, width)
-    caps: Floats  # (axes,)
-    ordered: bool
-    is_local: bool = False  # whether levels and caps are in units of the distance between a shard's neighbours
+    caps: Floats  # (axes,): the largest term
+    levels: Floats | None = None  # (axes, width), as shares of the cap, if the bins are ordered
+    is_local: bool = False  # whether the caps are in units of the distance between a shard's neighbours
 
     def count(self, places: Ints, mass: Floats | None = None) -> Floats:
         return count_bins(self.bins.take(places, 1), self.wanted.shape[1], mass)
 
     def times(self, factor: float) -> "Axes":
-        return replace(self, levels=factor * self.levels, caps=factor * self.caps)
+        return replace(self, caps=factor * self.caps)
 
     def within(self, places: Ints, spacing: float) -> "Axes":
         """For some rows, whose neighbours lie so far apart."""
         return replace(self.times(spacing) if self.is_local else self, bins=self.bins.take(places, 1))
-
-    def pull(self) -> Floats:
-        """For each bin, the sum of its terms to the wanted rows, less a constant."""
-        if not self.ordered:
-            return -self.caps[:, None] * self.wanted
-        below = np.cumsum(self.wanted, 1)
-        slopes = 2 * below[:, :-1] - below[:, -1:]
-        return np.column_stack([np.zeros(len(below)), np.cumsum(slopes * np.diff(self.levels), 1)])
 
 
 def ordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
     """Steps follow the root of the counts, so that no heavy value takes all the weight."""
     steps = np.sqrt(np.maximum(wanted, 0))
     steps /= np.maximum(steps.sum(1, keepdims=True), 1e-300)
-    caps = np.full(len(bins), weight, float)
-    return Axes(bins, wanted, caps[:, None] * (np.cumsum(steps, 1) - steps / 2), caps, ordered=True)
+    return Axes(bins, wanted, np.full(len(bins), weight, float), np.cumsum(steps, 1) - steps / 2)
 
 
 def unordered_axes(bins: Bins, wanted: Floats, weight: Floats | float) -> Axes:
-    caps = np.full(len(bins), weight, float)
-    return Axes(bins, wanted, caps[:, None] * np.arange(wanted.shape[1]), caps, ordered=False)
+    return Axes(bins, wanted, np.full(len(bins), weight, float))
 
 
 def column_axes(pool: Pool, metric: Metric, wanted: Floats, weight: float) -> list[Axes]:
@@ -102,22 +106,36 @@ def trait_axis(values: Singles, stands_for: Floats, weight: float) -> Axes:
     quantiles = np.sort(values)[places]
     bins = np.searchsorted(quantiles[:-1], values).astype(np.uint16)[None]
     axes = ordered_axes(bins, count_bins(bins, _TRAIT_BINS, stands_for), weight)
-    levels = axes.levels + weight * (quantiles - quantiles[0]) / (4 * values.std() or 1)
-    return replace(axes, levels=levels, caps=levels[:, -1])
+    levels = axes.levels + (quantiles - quantiles[0]) / (4 * values.std() or 1)
+    return replace(axes, caps=weight * levels[:, -1], levels=levels / levels[:, -1:])
 
 
-def terms_of(families: Sequence[Axes]) -> tuple[Singles, Singles, Floats]:
-    """Every row's level on every axis, the axes' caps, and each row's sum of terms to the wanted rows."""
-    levels, field = [], np.zeros(families[0].bins.shape[1])
+def terms_of(families: Sequence[Axes]) -> tuple[AxisTerms, Floats]:
+    """For families of both kinds. Also gives each row's sum of terms to the wanted rows, less a constant."""
+    caps = np.concatenate([axes.caps for axes in families])
+    unit = caps.sum() / max(_MOST_UNITS - len(caps), 1) or 1.0
+    field = np.zeros(families[0].bins.shape[1])
+    levels, codes, weights = [], [], []
     for axes in families:
-        levels.append(np.empty(axes.bins.shape, np.float32))
-        _look_up(axes.bins, axes.levels, axes.pull(), levels[-1], field)
-    return np.vstack(levels), np.concatenate([axes.caps for axes in families]).astype(np.float32), field
+        if axes.levels is None:
+            codes.append(axes.bins.astype(np.uint8))
+            weights.append(np.rint(axes.caps / unit).astype(np.uint16))
+            field += _at_bins(axes.bins, axes.wanted * weights[-1][:, None] * -unit).sum(0)
+        else:
+            bin_levels = np.rint(axes.levels * (axes.caps[:, None] / unit))
+            levels.append(_at_bins(axes.bins, bin_levels).astype(np.uint16))
+            field += _at_bins(axes.bins, _gaps_to(axes.wanted, unit * bin_levels)).sum(0)
+    all_weights = np.concatenate([*weights, np.zeros(UNROLLED, np.uint16)])
+    return AxisTerms(padded(np.vstack(levels)), padded(np.vstack(codes)), all_weights, np.float32(unit)), field
 
 
-@kernel
-def _look_up(bins: Bins, bin_levels: Floats, bin_pulls: Floats, levels: Singles, field: Floats) -> None:
-    for axis in range(len(bins)):
-        for row in range(len(field)):
-            levels[axis, row] = bin_levels[axis, bins[axis, row]]
-            field[row] += bin_pulls[axis, bins[axis, row]]
+def _gaps_to(wanted: Floats, levels: Floats) -> Floats:
+    """For each bin, the sum of its gaps to the wanted rows, less a constant."""
+    below = np.cumsum(wanted, 1)
+    slopes = 2 * below[:, :-1] - below[:, -1:]
+    return np.column_stack([np.zeros(len(below)), np.cumsum(slopes * np.diff(levels), 1)])
+
+
+def _at_bins(bins: Bins, values: Floats) -> Floats:
+    """Each row's value on each axis, from each bin's."""
+    return values.take(bins + values.shape[1] * np.arange(len(bins))[:, None])

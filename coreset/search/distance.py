@@ -12,6 +12,8 @@ from coreset.runtime.kernel import kernel, kernel_step
 from coreset.search.shares import Ints
 
 Singles = NDArray[np.float32]
+Shorts = NDArray[np.uint16]
+Codes = NDArray[np.uint8]
 
 LANE = 64  # bytes in a cache line, and rows in a step of the widest vector instructions
 UNROLLED = 4  # dimensions that a kernel's inner loop takes at once
@@ -22,9 +24,9 @@ class Lanes(NamedTuple):
     """A cloud as `distances` wants it: padded with zeros, each dimension starting on a cache line. For one thread."""
 
     coordinates: Singles
-    codes: NDArray[np.uint8]
-    weights: NDArray[np.uint16]  # half the squared distance that a mismatch of each code adds
-    scratch: NDArray[np.uint16]
+    codes: Codes
+    weights: Shorts  # half the squared distance that a mismatch of each code adds
+    scratch: Shorts
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Cloud:
     """Rows along the last axis, so that one row's distances to all the others vectorise."""
 
     coordinates: Singles
-    codes: NDArray[np.uint8]
+    codes: Codes
     gaps: Singles  # the squared distance that a mismatch of each code adds
 
     def __len__(self) -> int:
@@ -103,17 +105,23 @@ def whole_lanes(rows: int) -> int:
 
 
 @kernel_step
-def distances(lanes: Lanes, query: int, start: int, out: Singles) -> None:
-    """From one row to `len(out)` rows from `start` on."""
-    coordinates, codes, weights, unlike = lanes
+def weigh_mismatches(codes: Codes, weights: Shorts, query: int, start: int, out: Shorts) -> None:
+    """For `len(out)` rows from `start` on, the sum of the weights of the codes in which they differ from one row."""
     for i in range(len(out)):
-        unlike[i] = 0
+        out[i] = 0
     for k in range(0, len(codes), UNROLLED):
         a, b, c, d = codes[k, start:], codes[k + 1, start:], codes[k + 2, start:], codes[k + 3, start:]
         p, q, r, s = codes[k, query], codes[k + 1, query], codes[k + 2, query], codes[k + 3, query]
         w, x, y, z = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
         for i in range(len(out)):
-            unlike[i] += w * (a[i] != p) + x * (b[i] != q) + y * (c[i] != r) + z * (d[i] != s)
+            out[i] += w * (a[i] != p) + x * (b[i] != q) + y * (c[i] != r) + z * (d[i] != s)
+
+
+@kernel_step
+def distances(lanes: Lanes, query: int, start: int, out: Singles) -> None:
+    """From one row to `len(out)` rows from `start` on."""
+    coordinates, codes, weights, unlike = lanes
+    weigh_mismatches(codes, weights, query, start, unlike[: len(out)])
     for k in range(0, len(coordinates), UNROLLED):
         four = coordinates[k : k + UNROLLED]
         e, f, g, h = four[0, start:], four[1, start:], four[2, start:], four[3, start:]

@@ -59,8 +59,8 @@ class ShardEnergy:
     def lower(self, histograms: list[Axes], slacks: Floats) -> None:
         """Swap the shard's chosen rows. The `histograms` are on the pool's rows, and want this shard's counts."""
         local = [axes.within(self.shard.candidates, self.spacing) for axes in histograms]
-        levels, caps, field = terms_of([*local, *self.traits])
-        terms = Terms.of(self.cloud, levels, caps, self.tails)
+        axes, field = terms_of([*local, *self.traits])
+        terms = Terms.of(self.cloud, axes, self.tails)
         descend(terms, self.field + field, self.shard.slots, slacks, self.spacing)
 
 

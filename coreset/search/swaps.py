@@ -10,16 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coreset.runtime.kernel import kernel, kernel_step
-from coreset.search.distance import (
-    UNROLLED,
-    Cloud,
-    Lanes,
-    Singles,
-    aligned,
-    distances,
-    padded,
-    whole_lanes,
-)
+from coreset.search.axes import AxisTerms
+from coreset.search.distance import UNROLLED, Cloud, Lanes, Singles, aligned, distances, weigh_mismatches, whole_lanes
 from coreset.search.shares import Floats, Ints
 
 _FAR = np.float32(1e18)
@@ -30,23 +22,15 @@ class Terms(NamedTuple):
     """The distance d between candidates, as a sum. Any of the parts may have no rows."""
 
     lanes: Lanes  # the Euclidean distance, which matches the joint distribution
-    levels: Singles  # (axes, candidates): on each axis the gap up to its cap, which matches a histogram
-    caps: Singles
+    axes: AxisTerms  # which match histograms
     moments: Singles  # (any, candidates): the squared gap, which matches a total. Most values are 0.
     squares: Singles  # each candidate's sum of squared moments
     table: Singles  # (candidates, candidates): for dense moments, their products worked out beforehand
 
     @classmethod
-    def of(cls, cloud: Cloud, levels: Singles, caps: Singles, moments: Singles) -> "Terms":
-        caps = np.pad(caps, (0, -len(caps) % UNROLLED))
-        return cls(
-            cloud.lanes(),
-            padded(levels),
-            caps,
-            np.ascontiguousarray(moments),
-            (moments**2).sum(0),
-            np.empty((0, 0), np.float32),
-        )
+    def of(cls, cloud: Cloud, axes: AxisTerms, moments: Singles) -> "Terms":
+        no_table = np.empty((0, 0), np.float32)
+        return cls(cloud.lanes(), axes, np.ascontiguousarray(moments), (moments**2).sum(0), no_table)
 
     @classmethod
     def of_squared_gaps(cls, points: Singles) -> "Terms":
@@ -54,8 +38,9 @@ class Terms(NamedTuple):
         table = points @ points.T
         squares = table.diagonal().copy()
         table *= -2
-        nothing = np.empty((0, len(points)), np.float32)
-        return cls.of(Cloud.blank(len(points)), nothing, nothing[:, 0], nothing)._replace(squares=squares, table=table)
+        count = len(points)
+        blank = cls.of(Cloud.blank(count), AxisTerms.blank(count), np.empty((0, count), np.float32))
+        return blank._replace(squares=squares, table=table)
 
 
 class Slots(NamedTuple):
@@ -111,20 +96,25 @@ def _enter(terms: Terms, new: int, row: Singles, cost: Singles, barred: Singles)
         pull = np.float32(-2) * moments[new]
         for i in range(len(moments) if pull else 0):
             row[i] += pull * moments[i]
-    levels, caps = terms.levels, terms.caps
+    (levels, codes, weights, unit), units = terms.axes, terms.lanes.scratch
+    weigh_mismatches(codes, weights, new, np.int64(0), units)
     for k in range(0, len(levels), UNROLLED):
         a, b, c, d = levels[k], levels[k + 1], levels[k + 2], levels[k + 3]
         p, q, r, s = a[new], b[new], c[new], d[new]
-        w, x, y, z = caps[k], caps[k + 1], caps[k + 2], caps[k + 3]
-        for i in range(len(row)):
-            row[i] += min(abs(a[i] - p), w) + min(abs(b[i] - q), x) + min(abs(c[i] - r), y) + min(abs(d[i] - s), z)
+        for i in range(len(units)):
+            units[i] += _gap(a[i], p) + _gap(b[i], q) + _gap(c[i], r) + _gap(d[i], s)
     for i in range(len(terms.table)):
         row[i] += terms.table[new, i]
     squares, own_square = terms.squares, terms.squares[new]
     for i in range(len(squares)):
-        row[i] += squares[i] + own_square
+        row[i] += squares[i] + own_square + unit * np.float32(units[i])
         cost[i] -= row[i]
     barred[new] = _FAR
+
+
+@kernel_step
+def _gap(one: np.uint16, other: np.uint16) -> np.uint16:
+    return np.uint16(max(one, other) - min(one, other))
 
 
 @kernel_step

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from coreset.search.axes import ordered_axes, terms_of, unordered_axes
+from coreset.search.axes import AxisTerms, ordered_axes, terms_of, unordered_axes
 from coreset.search.cutting import cut
 from coreset.search.distance import Cloud, cross_distances
 from coreset.search.survey import survey
@@ -29,7 +29,11 @@ def converge(cloud, size, slacks=()):
     slots, nothing = first_rows(size, len(cloud)), np.empty((0, len(cloud)), np.float32)
     field = survey(cloud, np.full(len(cloud), size / len(cloud)), len(cloud)).field
     descend(
-        Terms.of(cloud, nothing, nothing[:, 0], nothing), field, slots, np.concatenate([slacks, np.zeros(100)]), reach=1
+        Terms.of(cloud, AxisTerms.blank(len(cloud)), nothing),
+        field,
+        slots,
+        np.concatenate([slacks, np.zeros(100)]),
+        reach=1,
     )
     return slots.chosen
 
@@ -89,15 +93,15 @@ def test_with_histograms_and_totals_no_single_swap_lowers_the_whole_energy():
     wanted = np.array([np.bincount(axis, minlength=6) for axis in bins]) * 10 / 60
     axes = [ordered_axes(bins[:1], wanted[:1], 5), unordered_axes(bins[1:], wanted[1:], 2.0)]
     known = cdist(points, points) + cdist(moments.T, moments.T, "sqeuclidean")
-    apart = known + cdist(*[axes[0].levels[0, bins[0], None]] * 2) + 2 * (bins[1] != bins[1, :, None])
+    apart = known + 5 * cdist(*[axes[0].levels[0, bins[0], None]] * 2) + 2 * (bins[1] != bins[1, :, None])
 
     def total(rows):
         excess = np.bincount(rows, minlength=60) - 10 / 60
         return -excess @ apart @ excess
 
-    levels, caps, field = terms_of(axes)
+    terms, field = terms_of(axes)
     slots = first_rows(10, 60)
-    descend(Terms.of(cloud, levels, caps, moments), field + known.sum(1) * 10 / 60, slots, np.zeros(100))
+    descend(Terms.of(cloud, terms, moments), field + known.sum(1) * 10 / 60, slots, np.zeros(100))
     swapped = [[*np.delete(slots.chosen, slot), new] for slot in range(10) for new in {*range(60)} - {*slots.chosen}]
     assert total(slots.chosen) <= min(map(total, swapped)) + 0.01
 
