@@ -2,7 +2,9 @@
 
     python -m benchmarks.peers --data FOLDER [--sets letter magic] [--size 1000]
 
-Times run from a DataFrame to row numbers, after a small run that loads the libraries. Memory is the process's peak.
+Each way is asked for as many rows as twinning returns, which is near --size.
+Times run from a DataFrame to row numbers, after a small run that loads the libraries, and are the least of
+three if they are short. Memory is the process's peak.
 """
 
 import json
@@ -43,7 +45,9 @@ WAYS = {
 def run_one(arguments):
     table, choose = data.load(arguments.data, arguments.sets[0]), WAYS[arguments.way]
     choose(table if "cached" in arguments.way else table[:: len(table) // 1_100], 100)
-    rows, seconds = timed(lambda: choose(table, arguments.size))
+    runs = [timed(lambda: choose(table, arguments.size))]
+    runs += [timed(lambda: choose(table, arguments.size)) for _ in range(2 * (runs[0][1] < 3))]
+    rows, seconds = min(runs, key=lambda run: run[1])
     arguments.into.write_text(json.dumps({"rows": rows.tolist(), "seconds": seconds}))
 
 
@@ -51,10 +55,11 @@ def race(arguments, name):
     """Energy, columns, seconds and megabytes for each way."""
     table, found = data.load(arguments.data, name), {}
     points = to_points(table)
+    size = rivals.twinning_size(len(table), arguments.size)
     energy = SlicedEnergy(in_batches(points))
     for way in WAYS:
         with tempfile.TemporaryDirectory() as scratch:
-            options = ["--sets", name, "--size", arguments.size, "--way", way, "--into", Path(scratch, "rows.json")]
+            options = ["--sets", name, "--size", size, "--way", way, "--into", Path(scratch, "rows.json")]
             options += ["--data", arguments.data] if arguments.data else []
             _, peak = measure([sys.executable, "-m", "benchmarks.peers", *options], env={"CORESET_CACHE_DIR": scratch})
             result = json.loads(Path(scratch, "rows.json").read_text())

@@ -14,12 +14,15 @@ def stratified_rows(classes, size, seed=0):
 
 
 def twinning_rows(points, size, seed=0):
-    """Twinning keeps one row in a whole number, so a few are dropped at random to reach the size."""
+    """Twinning keeps one row in a whole number, so it gives `twinning_size` rows."""
     from twinning import twin
 
     varying = np.ascontiguousarray(points[:, points.std(0) > 0], float)
-    rows = twin(varying, max(2, len(points) // size), u1=seed).astype(int)
-    return np.random.default_rng(seed).permutation(rows)[:size]
+    return twin(varying, max(2, round(len(points) / size)), u1=seed).astype(int)
+
+
+def twinning_size(total, size):
+    return -(-total // max(2, round(total / size)))
 
 
 def kmeans_rows(points, size, seed=0):

@@ -3,7 +3,7 @@
     python -m benchmarks.sweep [--rows 20000] [--only csv group] [--python-only]
 
 Nothing is cached. "x plain" is the time through Python over that of a plain select of the same data.
-Peak memory is the command's. The last lines give the costs of starting up, as multiples of importing torch.
+Peak memory is the command's. The last lines give the whole command on 50,000 rows, as multiples of importing torch.
 """
 
 import argparse
@@ -55,12 +55,16 @@ CASES = {
     "weights": select_with(weights="visits"),
     "unique": select_with(unique=True),
     "for evaluation": select_with(purpose="evaluation"),
+    "certainty": select_with(purpose="evaluation", certainty="confidence"),
+    "for training": select_with(purpose="training", label="outcome"),
+    "within": select_with(within="2%"),
     "group": select_with(group="household"),
     "target": select_with(target="earlier.csv"),
     "compare": Case(command="compare"),
     "fit": Case(command="fit"),
     "split": Case(command="split"),
     "5 folds": Case(command="split", options={"folds": 5}),
+    "split by time": Case(command="split", options={"time": "joined"}),
     "evaluate": Case(command="evaluate", options={"label": "outcome", "sizes": [250], "repeats": 2}, share=0.25),
     "inspect": Case(command="inspect"),
     **{extension: Case(extension=extension) for extension in ("csv.gz", "parquet", "feather", "jsonl")},
@@ -71,6 +75,10 @@ CASES = {
     "1,000 classes": Case("1,000 classes", options={"label": "kind", "size": 2_000}),
     "99% duplicates": Case("99% duplicates"),
     "text": Case("text"),
+    "text, unique": Case("text", options={"unique": True}),
+    "text, exclude-like": Case("text", options={"exclude_like": "earlier.csv"}),
+    "text, split": Case("text", command="split"),
+    "text, compare": Case("text", command="compare"),
     "embeddings": Case("embeddings", "parquet", share=0.5),
     "images": Case("images", "", options={"embed": "pixels", "size": 100}, share=0.05),
 }
@@ -78,7 +86,8 @@ CASES = {
 
 def make_table(shape, rows):
     random = np.random.default_rng(rows)
-    mixed = coreset.example(rows, seed=1).to_pandas().assign(household=random.integers(0, rows // 4, rows))
+    mixed = coreset.example(rows, seed=1).to_pandas()
+    mixed = mixed.assign(household=random.integers(0, rows // 4, rows), confidence=random.beta(6, 1, rows).round(3))
     if shape.endswith("columns"):
         width = int(shape.split()[0].replace(",", ""))
         return pd.DataFrame(
@@ -163,18 +172,15 @@ def sweep(name, case, arguments, folder):
     return row
 
 
-def start_up(folder, rows):
-    select, cache = (
-        coreset_command("select", make_input(Case(), rows, folder), "--force"),
-        {"CORESET_CACHE_DIR": str(folder / "cache")},
-    )
+def start_up(folder, rows=50_000):
+    select = coreset_command("select", make_input(Case(), rows, folder), "--force")
     fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
     seconds = {
         "--help": best_of(coreset_command("--help"))[0],
         "first run, which compiles": measure([*select, "--no-cache"], folder, fresh)[0],
-        "nothing cached": measure(select, folder, cache | fresh)[0],
-        "cached": measure(select, folder, cache | fresh)[0],
-        "--encoder pca": measure([*select, "--no-cache", "--encoder", "pca"], folder, fresh)[0],
+        "nothing cached": best_of([*select, "--no-cache"], folder)[0],
+        "cached": best_of([*select, "--cache-dir", folder / "cache"], folder)[0],
+        "--encoder pca": best_of([*select, "--no-cache", "--encoder", "pca"], folder)[0],
     }
     torch = import_torch_seconds()
     print_table(
@@ -191,4 +197,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         print_table([sweep(name, CASES[name], arguments, Path(scratch)) for name in arguments.only], digits=2)
         if not arguments.python_only:
-            start_up(Path(scratch), arguments.rows)
+            start_up(Path(scratch))

@@ -1,4 +1,4 @@
-"""How many random rows a coreset is worth for training, beside other ways to choose, and whether it flatters scores.
+"""How many random rows a coreset is worth for training, beside other ways to choose.
 
     python -m benchmarks.training --data FOLDER [--parts worth ranking split] [--sizes 1000] [--seeds 3]
 

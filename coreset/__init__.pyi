@@ -85,9 +85,9 @@ def compare(
         latent_dim: How many latent axes.
         bins: Bins on each latent axis.
         layers: The hidden layers' widths, from the input inwards.
-        steps: Training steps, 300 unless told.
+        steps: Training steps, 100 unless told.
         epochs: Passes over the training rows, in place of `steps`.
-        batch_size: Rows in a training step, 256 unless told.
+        batch_size: Rows in a training step, 128 unless told.
         device: Where networks run. One of: auto, cpu, cuda, mps.
         measure: How two frequency vectors are compared. One of: kl, symmetric-kl, chi-square, squared-error, ks.
         combine: How the latent axes' values become one. One of: mean, mean-square, max.
@@ -182,9 +182,9 @@ def compare(
         latent_dim: How many latent axes.
         bins: Bins on each latent axis.
         layers: The hidden layers' widths, from the input inwards.
-        steps: Training steps, 300 unless told.
+        steps: Training steps, 100 unless told.
         epochs: Passes over the training rows, in place of `steps`.
-        batch_size: Rows in a training step, 256 unless told.
+        batch_size: Rows in a training step, 128 unless told.
         device: Where networks run. One of: auto, cpu, cuda, mps.
         measure: How two frequency vectors are compared. One of: kl, symmetric-kl, chi-square, squared-error, ks.
         combine: How the latent axes' values become one. One of: mean, mean-square, max.
@@ -317,9 +317,9 @@ def evaluate(
         latent_dim: How many latent axes.
         bins: Bins on each latent axis.
         layers: The hidden layers' widths, from the input inwards.
-        steps: Training steps, 300 unless told.
+        steps: Training steps, 100 unless told.
         epochs: Passes over the training rows, in place of `steps`.
-        batch_size: Rows in a training step, 256 unless told.
+        batch_size: Rows in a training step, 128 unless told.
         device: Where networks run. One of: auto, cpu, cuda, mps.
         separator: One character, tab, space (runs of them) or none (a line is a cell).
         encoding: The text's encoding, such as cp1252.
@@ -394,9 +394,9 @@ def fit(
         latent_dim: How many latent axes.
         bins: Bins on each latent axis.
         layers: The hidden layers' widths, from the input inwards.
-        steps: Training steps, 300 unless told.
+        steps: Training steps, 100 unless told.
         epochs: Passes over the training rows, in place of `steps`.
-        batch_size: Rows in a training step, 256 unless told.
+        batch_size: Rows in a training step, 128 unless told.
         device: Where networks run. One of: auto, cpu, cuda, mps.
         separator: One character, tab, space (runs of them) or none (a line is a cell).
         encoding: The text's encoding, such as cp1252.
@@ -566,9 +566,9 @@ def select(
         latent_dim: How many latent axes.
         bins: Bins on each latent axis.
         layers: The hidden layers' widths, from the input inwards.
-        steps: Training steps, 300 unless told.
+        steps: Training steps, 100 unless told.
         epochs: Passes over the training rows, in place of `steps`.
-        batch_size: Rows in a training step, 256 unless told.
+        batch_size: Rows in a training step, 128 unless told.
         device: Where networks run. One of: auto, cpu, cuda, mps.
         measure: How two frequency vectors are compared. One of: kl, symmetric-kl, chi-square, squared-error, ks.
         combine: How the latent axes' values become one. One of: mean, mean-square, max.

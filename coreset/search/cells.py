@@ -8,7 +8,7 @@ from coreset.search import tuning
 from coreset.search.cutting import cut
 from coreset.search.metric import Metric
 from coreset.search.pool import Pool
-from coreset.search.shares import Floats, Ints, order_by, round_fairly
+from coreset.search.shares import Floats, Ints, round_fairly, shuffled_order
 
 _WORTH_THINNING = 0.7  # a step that would keep more of the rows costs more time than it saves
 _RARELY = 1e-9
@@ -34,7 +34,7 @@ def graded_sample(
 
 
 def _across_pieces(pool: Pool, piece: Ints, chance: Floats, random: np.random.Generator) -> Ints:
-    order = order_by(pool.stratum * (piece.max(initial=0) + 1) + piece, random.random(len(piece)))
+    order = shuffled_order(pool.stratum * (piece.max(initial=0) + 1) + piece, random)
     return order[round_fairly(chance[order], pool.stratum[order], random) > 0]
 
 

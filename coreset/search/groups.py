@@ -8,7 +8,7 @@ from coreset.runtime.kernel import kernel, kernel_step
 from coreset.search import tuning
 from coreset.search.pool import Mask
 from coreset.search.quotas import combinations
-from coreset.search.shares import Floats, Ints, stable_order
+from coreset.search.shares import Floats, Ints, shuffled_order, stable_order
 from coreset.search.swaps import Slots, Terms, descend
 
 # The weight of a row too many in a class, and in all, beside the features'. The size comes to rule.
@@ -35,8 +35,7 @@ class Groups:
         counts = np.bincount(self.classes, minlength=len(owed))
         fractions = owed / np.maximum(owed.sum(1, keepdims=True), 1e-300)
         is_scarce = in_every_part & (counts * fractions.min(1) < 2)
-        order = random.permutation(len(self))
-        order = order[stable_order((2 * (self.sizes.max() - self.sizes) + ~is_scarce[self.classes])[order])]
+        order = shuffled_order(2 * (self.sizes.max() - self.sizes) + ~is_scarce[self.classes], random)
         parts = np.empty(len(self), np.int64)
         lacks = np.repeat(in_every_part[:, None], owed.shape[1], 1)
         draws = random.random(len(self))

@@ -42,7 +42,7 @@ class ShardEnergy:
     def of(cls, shard: Shard, rows: Rows) -> "ShardEnergy":
         cloud, count = rows.cloud.take(shard.places), len(shard.candidates)
         found = survey(cloud, shard.mass, count)
-        spacing = max(float(np.minimum(found.apart[:, 0], rows.scale).mean()), _LEAST_SPACING * rows.scale)
+        spacing = max(float(np.minimum(found.apart.min(0), rows.scale).mean()), _LEAST_SPACING * rows.scale)
         traits = [trait_axis(isolation(found), shard.stands_for, tuning.ISOLATION_WEIGHT * spacing)]
         if rows.disagreement is not None:
             weight = tuning.DISAGREEMENT_WEIGHT * rows.scale

@@ -8,7 +8,16 @@ from coreset.search import tuning
 from coreset.search.cutting import cut
 from coreset.search.distance import Cloud
 from coreset.search.pool import Pool
-from coreset.search.shares import Floats, Ints, compact, order_by, round_fairly, run_starts, share_out, stable_order
+from coreset.search.shares import (
+    Floats,
+    Ints,
+    compact,
+    round_fairly,
+    run_starts,
+    share_out,
+    shuffled_order,
+    stable_order,
+)
 from coreset.search.swaps import Slots
 
 
@@ -83,7 +92,7 @@ def _find_cells(pool: Pool, shard: Ints, random: np.random.Generator) -> Cells:
     """Each stratum's rows go to the shards as their chances say, less where pinned rows have already served."""
     places = np.flatnonzero(pool.chance)
     cell = compact(pool.stratum[places] * (shard.max() + 1) + shard[places])[1]
-    order = order_by(cell, random.random(len(places)))
+    order = shuffled_order(cell, random)
     places, cell = places[order], cell[order]
     members = places[run_starts(cell)]
     unserved = np.maximum(np.bincount(shard, pool.mass - pool.pinned), 0)
@@ -108,7 +117,7 @@ def _offer(pool: Pool, cells: Cells, appeal: Floats, random: np.random.Generator
 def _by_shard(pool: Pool, shard: Ints, cell_of: Ints, no_cell: int, random: np.random.Generator) -> list[Ints]:
     """Each shard's places, cell by cell. In a cell the drawn rows come first, and the seed orders the rest."""
     places = np.flatnonzero((cell_of < no_cell) | (pool.mass != pool.pinned))
-    places = places[order_by(2 * cell_of[places] + ~pool.drawn[places], random.random(len(places)))]
+    places = places[shuffled_order(2 * cell_of[places] + ~pool.drawn[places], random)]
     places = places[stable_order(shard[places])]
     return np.split(places, run_starts(shard[places])[1:])
 

@@ -53,21 +53,18 @@ def run_starts(group: NDArray[Any]) -> Ints:
 
 
 def stable_order(keys: Ints) -> Ints:
-    """NumPy sorts short integers by radix, in linear time."""
-    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+    """NumPy sorts short integers by radix, in linear time, so longer ones are sorted 16 bits at a time."""
+    most = int(keys.max(initial=0))
+    if most >> 16:
+        order = stable_order(keys & 0xFFFF)
+        return order[stable_order(keys[order] >> 16)]
+    return np.argsort(keys.astype(np.min_scalar_type(most)), kind="stable")
 
 
-def order_by(major: Ints, minor: Floats) -> Ints:
-    """By `major`, then by `minor`, which lies in [0, 1). One sort of packed integers beats `argsort` several times."""
-    row_bits = len(major).bit_length()
-    minor_bits = min(40, 63 - row_bits - int(major.max(initial=0)).bit_length())
-    keys = major << minor_bits
-    keys += (minor * 2**minor_bits).astype(np.int64)
-    keys <<= row_bits
-    keys += np.arange(len(keys))
-    keys.sort()
-    keys &= (1 << row_bits) - 1
-    return keys
+def shuffled_order(keys: Ints, random: np.random.Generator) -> Ints:
+    """By the keys, and at random among equal ones."""
+    order = random.permutation(len(keys))
+    return order[stable_order(keys[order])] if keys.any() else order
 
 
 def compact(keys: Ints) -> tuple[Ints, Ints]:

@@ -12,14 +12,24 @@ from coreset.search.shares import Floats
 Packed = NDArray[np.int32]  # a distance's bits, which sort as it does, with a row's place in the lowest of them
 
 _HANDS = 16  # the rows are dealt into so many hands, and the nearest of each is a neighbour
-_TILE = 1_024  # reference rows at a time, so that they stay in the processor's cache
+_TILE = 2_048  # reference rows at a time, so that they stay in the processor's cache
 _NOBODY = np.int32(0x7F000000)
 
 
 class Survey(NamedTuple):
     field: Singles  # for each candidate, the sum of its distances to the reference's mass
-    neighbours: NDArray[np.int32]  # (candidates, neighbours): their places, the nearest first
-    apart: Singles  # and their distances
+    nearest: Packed  # (neighbours, candidates)
+    distance_bits: np.int32
+
+    @property
+    def apart(self) -> Singles:
+        """The distances to the neighbours, in no order."""
+        return (self.nearest & self.distance_bits).view(np.float32)
+
+    @property
+    def neighbours(self) -> NDArray[np.int32]:
+        """(candidates, neighbours): their places, the nearest first."""
+        return np.sort(np.ascontiguousarray(self.nearest.T)) & ~self.distance_bits
 
 
 class Findings(NamedTuple):
@@ -41,10 +51,11 @@ def survey(cloud: Cloud, mass: Floats, candidates: int) -> Survey:
     distance_bits = np.int32(-1 << len(masses).bit_length())
     findings = Findings(field, np.full((_HANDS, len(masses)), _NOBODY), places, distance_bits)
     _survey(lanes, masses, candidates, findings, buffer)
-    full_hands = max(1, min(_HANDS, len(mass) - _HANDS))
-    nearest = np.sort(np.ascontiguousarray(findings.nearest[:, :candidates].T))[:, :full_hands]
-    nearest[nearest >= _NOBODY] = 0  # a lone row has no neighbour
-    return Survey(field[:candidates], nearest & ~distance_bits, (nearest & distance_bits).view(np.float32))
+    nearest = findings.nearest[:, :candidates]
+    if (nearest >= _NOBODY).any():  # among few rows some hands are empty, and a lone row has no neighbour
+        nearest = np.sort(nearest, 0)[: max(1, min(_HANDS, len(mass) - _HANDS))]
+        nearest[nearest >= _NOBODY] = 0
+    return Survey(field[:candidates], nearest, distance_bits)
 
 
 @kernel

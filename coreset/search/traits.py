@@ -14,7 +14,7 @@ from coreset.search.cutting import cut
 from coreset.search.distance import Cloud, Singles
 from coreset.search.metric import Metric
 from coreset.search.pool import Pool
-from coreset.search.shares import Ints, order_by, run_starts
+from coreset.search.shares import Ints, run_starts, shuffled_order
 from coreset.search.survey import Survey, survey
 
 _PIECE_ROWS = 4_096  # among which a row's neighbours are sought
@@ -23,7 +23,7 @@ _MOST_DIMENSIONS = 64  # the rest hardly change who they are
 
 def isolation(found: Survey) -> Singles:
     """How far each candidate's neighbours are."""
-    return found.apart.mean(1)
+    return found.apart.mean(0)
 
 
 def disagreement(pool: Pool, cloud: Cloud, metric: Metric, random: np.random.Generator, jobs: int) -> Singles:
@@ -37,7 +37,7 @@ def disagreement(pool: Pool, cloud: Cloud, metric: Metric, random: np.random.Gen
         coordinates[metric.label_coordinate] = 0
     blind = Cloud(coordinates, cloud.codes, gaps).leading(_MOST_DIMENSIONS)
     piece = cut(blind, np.ones(len(pool)), _PIECE_ROWS, random)
-    order = order_by(piece, random.random(len(piece)))
+    order = shuffled_order(piece, random)
     pieces = np.split(order, run_starts(piece[order])[1:])
     found = np.empty(len(pool), np.float32)
     found[order] = np.concatenate(list(in_threads(partial(_disagreement_in, blind, labels), pieces, jobs, len(pieces))))

@@ -8,8 +8,9 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from coreset.runtime.kernel import kernel
-from coreset.search.shares import Floats, Ints, order_by
+from coreset.search.shares import Floats, Ints, shuffled_order
 
+_CHANCE_RANKS = 1_024
 _DRAWS_A_TASK = 4_000_000  # fewer take less time than starting a thread
 
 
@@ -44,10 +45,9 @@ class Lottery:
 
 def make_lottery(stratum: Ints, chance: Floats, random: np.random.Generator) -> Lottery:
     """Rows of like chance share a cell, so an even draw within it gives each its own."""
-    ranks = random.random(len(chance))
-    ranks *= 1e-3
-    ranks += 0.9 - chance * (0.9 / (chance.max() or 1))
-    order = order_by(np.where(chance > 0, stratum, stratum.max() + 1), ranks)[: np.count_nonzero(chance)]
+    rank = ((1 - chance / (chance.max() or 1)) * (_CHANCE_RANKS - 1)).round().astype(np.int64)
+    keys = np.where(chance > 0, stratum, stratum.max() + 1) * (rank.max() + 1) + rank
+    order = shuffled_order(keys, random)[: np.count_nonzero(chance)]
     ordered = chance[order]
     cells = np.arange(round(chance.sum()) + 1)
     edges = np.searchsorted(np.cumsum(ordered) - ordered / 2, cells)

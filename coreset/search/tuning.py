@@ -4,20 +4,20 @@ Energy, column gaps and the divergence are those of six public tables, unless a 
 """
 
 # The reference is thinned to so many rows for each of the subset's. With 6, energy is 3% higher and column gaps 4%.
-POOL_FACTOR = 16
+POOL_FACTOR = 12
 # It keeps about so many rows of each compact cell. With plain random thinning, energy on skin is 3 times as high.
-THINNING_CELL = 4
+THINNING_CELL = 8
 # Before that, plain random thinning goes down to so many. Without it, 100 of a million rows take 1.7 times as long.
 ROUGH_FACTOR = 300
 # Candidates for each row of the subset. With 2, energy is 3% higher and column gaps 12%.
 CANDIDATES = 4
 
 # The most rows of the subset in a shard. With 200, energy is 6% higher and column gaps 23%.
-SHARD_ROWS = 700
+SHARD_ROWS = 500
 # A stratum that is owed so many rows is matched by itself. Otherwise monthly means are 15% off, and not 0.9%.
 LEAST_ALONE = 32
 # Shards are swapped in at most so many turns. In one, column gaps are 30% higher.
-WAVES = 8
+WAVES = 16
 
 # Sweeps over a shard's slots. With 3, energy is 3% higher and column gaps 9%.
 SWEEPS = 8
@@ -25,7 +25,7 @@ SWEEPS = 8
 SLACK = 0.3
 
 # The columns' weight, as a share of the usual distance between rows. With none, column gaps are 2.6 times as high.
-COLUMN_WEIGHT = 1.0
+COLUMN_WEIGHT = 1.15
 # The latent axes', beside that between neighbours. With 0.02, the divergence is 9 times as high, and no more.
 LATENT_WEIGHT = 0.3
 # A factor for it on the second visit to strata. With 1, the divergence on letter by class is 1.6 times as high.

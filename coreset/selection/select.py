@@ -64,9 +64,7 @@ def select(
         finder = Finder(parent, copies, means_of(model, resources), resources, constraints.unique)
         marks = mark_rows(finder, constraints)
         encoded, target = _load_or_fit(parent, size, search, constraints, model, resources)
-        if is_taught(parent, search):
-            marks = without_unlabelled(marks, encoded, size)
-        census = encoded.count(_completed(marks, encoded, finder, target))
+        census = _count(encoded, marks, finder, target, search, size)
         choose_rows = partial(_plan_and_choose, encoded, census, search, constraints, scoring, target)
         if constraints.within is None:
             return Selection(*choose_rows(size), search.purpose)
@@ -123,10 +121,15 @@ def _load_or_fit(
     return encoded, read_target(target, encoded) if target else None
 
 
-def _completed(marks: Marks, parent: EncodedParent, finder: Finder, target: Target | None) -> Marks:
+def _count(
+    parent: EncodedParent, marks: Marks, finder: Finder, target: Target | None, search: Search, size: int
+) -> Census:
+    """With the marks that need the model."""
+    if is_taught(parent.parent, search):
+        marks = without_unlabelled(marks, parent, size)
     if finder.unique:
         marks = with_originals(marks, finder.families.numbers, parent.encoding)
-    return replace(marks, tilt=target.tilt) if target else marks
+    return parent.count(replace(marks, tilt=target.tilt) if target else marks)
 
 
 def _demand(size: int, census: Census, search: Search, constraints: Constraints, target: Target | None) -> Demand:

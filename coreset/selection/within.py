@@ -98,7 +98,8 @@ def _measured(choice: Choice, subset: Subset, tolerance: float) -> _Try:
     gaps = [(column["gap"], column["name"]) for column in binned]
     exact = exact_gaps(parent, subset.rows) if all(found <= tolerance for found, _ in gaps) else {}
     gaps += [(found.gap, name) for name, found in exact.items()]
-    return _Try(choice, subset, *max(gaps, default=(0.0, "")), exact)
+    largest, column = max(gaps, default=(0.0, ""))
+    return _Try(choice, subset, largest, column, exact)
 
 
 def _next_size(last: _Try, aim: float, total: int) -> int:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from coreset.search.shares import order_by, round_fairly, share_out
+from coreset.search.shares import round_fairly, share_out, shuffled_order, stable_order
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -25,7 +25,14 @@ def test_rounding_keeps_each_total_and_is_right_on_average():
     assert draws.mean(0) == pytest.approx(shares, abs=0.025)
 
 
-def test_packed_order_is_the_lexical_one():
-    random = np.random.default_rng(0)
-    major, minor = random.integers(0, 50, 3_000), random.random(3_000)
-    assert (order_by(major, minor) == np.lexsort((minor, major))).all()
+@pytest.mark.parametrize("most", [50, 10**5, 10**12])
+def test_the_order_is_stable_for_keys_of_any_length(most):
+    keys = np.random.default_rng(0).integers(0, most, 3_000).repeat(2)
+    assert stable_order(keys).tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+def test_equal_keys_come_in_any_order_alike():
+    keys, random = np.array([1, 0, 1, 1]), np.random.default_rng(0)
+    orders = np.array([shuffled_order(keys, random) for _ in range(3_000)])
+    assert (orders[:, 0] == 1).all()
+    assert np.bincount(orders[:, 1]) / 3_000 == pytest.approx([1 / 3, 0, 1 / 3, 1 / 3], abs=0.03)

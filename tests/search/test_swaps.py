@@ -50,8 +50,8 @@ def test_the_field_and_the_nearest_row_are_exact(rows, candidates):
     (cloud, points), mass = make_cloud(rows, 1), np.random.default_rng(0).normal(size=rows)
     found, apart = survey(cloud, mass, candidates), cdist(points[:candidates], points)
     assert np.allclose(found.field, apart @ mass, atol=2e-3)
-    assert np.allclose(found.apart[:, 0], np.sort(apart)[:, 1], rtol=1e-3)
-    assert np.allclose(found.apart, np.take_along_axis(apart, found.neighbours, 1), rtol=1e-3)
+    assert np.allclose(found.apart.min(0), np.sort(apart)[:, 1], rtol=1e-3)
+    assert np.allclose(np.sort(found.apart.T), np.take_along_axis(apart, found.neighbours, 1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -42,9 +42,9 @@ def test_a_split_does_not_flatter_a_model():
         train = np.setdiff1d(np.arange(1_500), test)
         return KNeighborsClassifier(1).fit(points[train], classes[train]).score(points[test], classes[test])
 
-    ours = np.mean([accuracy(coreset.split(points, 0.2, label=classes, seed=seed).test) for seed in range(20)])
+    ours = np.mean([accuracy(coreset.split(points, 0.2, label=classes, seed=seed).test) for seed in range(100)])
     assert ours == pytest.approx(
-        np.mean([accuracy(random.choice(1_500, 300, replace=False)) for _ in range(40)]), abs=0.025
+        np.mean([accuracy(random.choice(1_500, 300, replace=False)) for _ in range(100)]), abs=0.025
     )
 
 
