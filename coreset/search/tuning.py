@@ -27,9 +27,9 @@ SLACK = 0.3
 # The columns' weight, as a share of the usual distance between rows. With none, column gaps are 2.6 times as high.
 COLUMN_WEIGHT = 1.15
 # The latent axes', beside that between neighbours. With 0.02, the divergence is 9 times as high, and no more.
-LATENT_WEIGHT = 0.3
+LATENT_WEIGHT = 0.4
 # A factor for it on the second visit to strata. With 1, the divergence on letter by class is 1.6 times as high.
-MENDING_STRESS = 5
+MENDING_STRESS = 7
 # Tails have their full weight in a subset of up to so many rows. With none, a lognormal total is 8% low, and not 0.7%.
 TAIL_ROWS = 150
 # Isolation's, beside that between neighbours too. With none, scores on housing read 1.5 points high, not 0.4.
