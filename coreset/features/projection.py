@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,18 @@ from coreset.runtime.kernel import kernel
 
 _EXPLAINED = 0.95
 _WIDEST_EXACT, _MOST_DENSE, _MOST_SPARSE = 1_100, 512, 192
+
+
+class _Columns(NamedTuple):
+    """A dense matrix in 16 bits, since a sparse product spends its time on fetching lines of it."""
+
+    steps: NDArray[np.int16]
+    units: NDArray[np.float32]  # each column's
+
+    @classmethod
+    def of(cls, columns: NDArray[np.float32]) -> "_Columns":
+        units = np.maximum(np.abs(columns).max(0, initial=0), 1e-30) / np.float32(2**15 - 1)
+        return cls(np.rint(columns / units).astype(np.int16, order="C"), units)
 
 
 @dataclass(frozen=True)
@@ -26,8 +38,8 @@ class Projection:
         return len(self.components) + 1
 
     @cached_property
-    def _columns(self) -> NDArray[np.float32]:
-        return np.ascontiguousarray(np.vstack([self.components, self.centre]).T)
+    def _columns(self) -> _Columns:
+        return _Columns.of(np.vstack([self.components, self.centre]).T)
 
     def __call__(self, rows: Any) -> NDArray[np.float32]:
         """(rows, width), dense or sparse, in; (count, rows) out."""
@@ -37,11 +49,12 @@ class Projection:
             points[:-1], squares = self.components @ centred.T, np.einsum("ij,ij->i", centred, centred)
         else:
             products, squares = _sparse_product(rows, self._columns)
-            points[:-1] = (products[:, :-1] - self.components @ self.centre).T
+            np.subtract(products[:, :-1].T, (self.components @ self.centre)[:, None], out=points[:-1])
             squares += self.centre @ self.centre - 2 * products[:, -1]
         lost = squares - np.einsum("ij,ij->j", points[:-1], points[:-1])
         points[-1] = np.sqrt(np.maximum(lost - 1e-4 * squares, 0))  # less what rounding alone leaves
-        return points * np.float32(self.scale)
+        points *= np.float32(self.scale)
+        return points
 
 
 def fit_projection(rows: Any, variance: float) -> Projection:
@@ -93,22 +106,30 @@ def _orthonormal(columns: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _product(rows: Any, columns: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(rows @ columns) if isinstance(rows, np.ndarray) else _sparse_product(rows, columns)[0]
+    if isinstance(rows, np.ndarray):
+        return np.asarray(rows @ columns)
+    return _sparse_product(rows, _Columns.of(columns))[0]
 
 
-def _sparse_product(rows: Any, columns: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _sparse_product(rows: Any, columns: _Columns) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The product, and each row's squared length. SciPy's own product lacks the processor's wide instructions."""
-    products, squares = np.zeros((rows.shape[0], columns.shape[1]), np.float32), np.zeros(rows.shape[0], np.float32)
-    _add_products(rows.indptr, rows.indices, rows.data, np.ascontiguousarray(columns), products, squares)
+    products, squares = np.zeros((rows.shape[0], len(columns.units)), np.float32), np.zeros(rows.shape[0], np.float32)
+    _add_products(rows.indptr, rows.indices, rows.data, columns.steps, products, squares)
+    products *= columns.units
     return products, squares
 
 
 @kernel
 def _add_products(bounds: Any, places: Any, values: Any, columns: Any, products: Any, squares: Any) -> None:
+    """Four entries at a time, so that their lines are fetched together. Those past the row's last count as 0."""
     for row in range(len(products)):
-        out = products[row]
-        for entry in range(bounds[row], bounds[row + 1]):
-            value, line = values[entry], columns[places[entry]]
-            squares[row] += value * value
+        out, last = products[row], bounds[row + 1] - 1
+        for first in range(bounds[row], last + 1, 4):
+            second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            a, b = columns[places[first]], columns[places[second]]
+            c, d = columns[places[third]], columns[places[fourth]]
+            p, q = values[first], values[second] * np.float32(second > first)
+            r, s = values[third] * np.float32(third > second), values[fourth] * np.float32(fourth > third)
+            squares[row] += p * p + q * q + r * r + s * s
             for i in range(len(out)):
-                out[i] += value * line[i]
+                out[i] += p * np.float32(a[i]) + q * np.float32(b[i]) + r * np.float32(c[i]) + s * np.float32(d[i])

@@ -14,7 +14,7 @@ from coreset.tables.values.spelling import Spelling, find_spelling, parse_number
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
 _HELD_OUT = 0.25
-_MOST_BYTES_A_CELL = 32
+_MOST_BYTES_A_CELL = 12
 _CELLS_IN_LIST = 256  # assumed where the schema does not say
 
 
