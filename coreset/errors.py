@@ -37,6 +37,9 @@ class CoresetError(ValueError):
     def __str__(self) -> str:
         return in_python_terms(self.with_flags)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 def in_python_terms(text: str) -> str:
     return _QUOTED_OR_FLAG.sub(

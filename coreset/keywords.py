@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import Field, fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from coreset.errors import in_python_terms
 
@@ -33,8 +33,9 @@ def spelt_out(signature: inspect.Signature, items: list[Field[Any]]) -> inspect.
 
 
 def _type_of(item: Field[Any]) -> Any:
-    """An option that takes many values also takes one, or an array of them."""
-    return Any if item.metadata.get("many") else item.type
+    """An option that takes many values also takes one."""
+    declared: Any = item.type
+    return declared | get_args(declared)[0] if item.metadata.get("many") and get_args(declared) else declared
 
 
 def _line_of(item: Field[Any]) -> str:

@@ -127,7 +127,7 @@ class Search(Options):
     trials: int = option(200, "How many random subsets are scored.", "N", least=1, most=1_000_000)
     seed: int = option(0, "The same seed gives the same rows.", "N", least=0)
     refine: bool = option(True, "Improve the best trial by swapping rows.")
-    purpose: str = option("likeness", "What the rows are for.", choices=PURPOSES, flag="--for")
+    purpose: str = option("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES, flag="--for")
     model: Any = option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
     student: Any = field(default=None, metadata={"doc": "For training, your own scikit-learn estimator to teach."})
 
@@ -140,7 +140,7 @@ class Search(Options):
 class Constraints(Options):
     """What the subset must obey, and what it must match."""
 
-    stratify: Sequence[str | int] = option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
+    stratify: Any = option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
     min_per_class: int | None = option(None, "At least this many rows of every class.", "N", least=1)
     balance: bool = option(False, "The same number of rows for every class, as far as each has them.")
     keep_rows: Any = option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)

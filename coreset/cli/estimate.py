@@ -18,7 +18,7 @@ def estimate(
     ],
     columns: Annotated[
         list[str],
-        typer.Argument(metavar="COLUMN...", help="Numbers, or yes and no. COLUMN=VALUE is the rate of one value."),
+        typer.Argument(metavar="COLUMN", help="Numbers, or yes and no. COLUMN=VALUE is the rate of one value."),
     ],
     as_json: AsJson = False,
     **options: Any,

@@ -18,7 +18,7 @@ Command = Callable[..., None]
 Data = Annotated[
     list[str],
     typer.Argument(
-        metavar="DATA...", help="A file, several, a glob, a folder, or - for standard input.", show_default=False
+        metavar="DATA", help="A file, several, a glob, a folder, or - for standard input.", show_default=False
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
@@ -26,12 +26,20 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object inst
 Link = Annotated[bool, typer.Option("--link", help="Link images instead of copying them.", rich_help_panel="Output")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
 
-_FIRST = ("label", "trials", "seed", "test", "validation", "folds", "sizes")  # shown with the command's own options
+# The options that are shown with the command's own, on the first screen.
+_FIRST = {"label", "purpose", "stratify", "group", "trials", "seed", "test", "validation", "folds", "time", "sizes"}
+_FIRST |= {"tolerance", "by", "total", "minus"}
 _COMMA_SEPARATED = ("layers", "sizes")
 
 
 class StrictCommand(TyperCommand):
     """Refuses a flag that takes one value and is given two, where typer would drop the first."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.get_params(ctx):
+            if isinstance(option, TyperOption) and option.is_flag:
+                option.metavar = ""  # typer would show <bool>, as if a switch took a value
+        super().format_help(ctx, formatter)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))

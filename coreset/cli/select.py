@@ -43,7 +43,7 @@ def select(
     data: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[DATA]...",
+            metavar="DATA",
             help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example.",
         ),
     ] = None,

@@ -2,7 +2,12 @@
 
 from dataclasses import asdict, dataclass, field
 from math import floor, isfinite, log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from coreset.report.records import frame_of, table_view
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,22 @@ class Estimate:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints for each column."""
         return asdict(self)
+
+    def to_frame(self) -> "DataFrame":
+        """A row for the whole, then one for each slice."""
+        return frame_of(self._records())
+
+    def _repr_html_(self) -> str:
+        value, interval = self.in_words()
+        return table_view(
+            self.name, f"{value}, {100 * self.level:g}% interval {interval}.", self._records(), self.notes
+        )
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [
+            {"slice": name, "value": part.value, "low": part.low, "high": part.high, "rows": part.rows}
+            for name, part in [("all", self), *self.slices.items()]
+        ]
 
     def in_words(self) -> tuple[str, str]:
         """The value and the interval, to as many digits as the interval's width makes worth reading."""

@@ -9,10 +9,13 @@ from scipy.special import stdtrit
 from coreset.dataset.parent import Parent
 from coreset.evaluation.exam import Exam, rows_worth
 from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
+from coreset.report.records import frame_of
 from coreset.report.reportable import Reportable
 from coreset.search.shares import Floats
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from coreset.report.page import Page
 
 
@@ -101,6 +104,15 @@ class Evaluation(Reportable):
             "verdict": self.verdict,
             "notes": notes,
         }
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each kind and size of subset, with its mean score, its spread and each model's score."""
+        kinds = {"likeness": self.coresets, "training": self.trainings, "random": self.randoms}
+        return frame_of(
+            {"subset": kind, "size": size, "score": runs.score, "spread": runs.spread, **self._facts(runs)["per_model"]}
+            for kind, sizes in kinds.items()
+            for size, runs in sizes.items()
+        )
 
     def _size_facts(self, size: int) -> dict[str, Any]:
         """The `worth` and `outcome` at the top are those of the coreset for likeness."""

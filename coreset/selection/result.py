@@ -16,6 +16,7 @@ from coreset.divergence.measures import shares
 from coreset.errors import CoresetError
 from coreset.report.columns import column_facts, cut_notes, stray_notes, tag_notes, worst_columns
 from coreset.report.histograms import Pair
+from coreset.report.records import frame_of
 from coreset.report.reportable import Reportable
 from coreset.selection.choosing import Choice
 from coreset.selection.lesson import NO_LABEL, NO_TEACHER
@@ -29,6 +30,8 @@ from coreset.tables.writing.atomic import atomic_file, check_writable
 from coreset.tables.writing.output import Output, write_rows
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from coreset.estimation.result import Estimate
     from coreset.report.page import Page
 
@@ -184,6 +187,10 @@ class Selection(Reportable):
             "worst_columns": worst_columns(space, self._trials.wanted, self._subset.counts, table.row_count),
             "notes": [*table.notes, *stray_notes(self._plan.census.strays), *self._notes()],
         }
+
+    def to_frame(self) -> "DataFrame":
+        """Each chosen row's `position` and `weight`. `rows` has the rows themselves."""
+        return frame_of({"position": self.indices, "weight": self.weights})
 
     def _pages(self) -> "list[Page]":
         from coreset.report.page import THUMBNAIL

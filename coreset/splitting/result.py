@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from coreset.copies.finder import Finder
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.report.columns import column_facts, cut_notes, worst_columns
+from coreset.report.records import frame_of, table_view
 from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
 from coreset.splitting.periods import Timeline
@@ -22,6 +23,9 @@ from coreset.tables.table import Table
 from coreset.tables.writing.atomic import check_folder
 from coreset.tables.writing.folders import all_or_none, is_missing, place_in
 from coreset.tables.writing.output import Output, check_output, default_output, write_rows
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Positions = NDArray[np.int64]
 
@@ -125,6 +129,22 @@ class Split:
             "columns": column_facts(self._reference.space.columns),
             "notes": [*table.notes, *self._notes(), *self._copies[1], *cut_notes(self._encoding)],
         }
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each part: its size, and the column that is furthest from the parent's."""
+        return frame_of(self._records())
+
+    def _repr_html_(self) -> str:
+        facts = self.to_dict()
+        return table_view(f"Parts of {facts['data']}", f"{facts['rows']:,} rows.", self._records(), facts["notes"])
+
+    def _records(self) -> list[dict[str, Any]]:
+        records = []
+        for part in map(self._part_facts, self.names):
+            worst: dict[str, Any] = next(iter(part["worst_columns"]), {})
+            gap = {"worst_column": worst.get("name"), "gap": worst.get("gap")}
+            records.append({"part": part["name"], "rows": part["rows"], **gap})
+        return records
 
     def _part_facts(self, name: str) -> dict[str, Any]:
         whole, counts = self._reference.counts, self._counts[name]

@@ -1,0 +1,61 @@
+"""Every result has a short repr, a notebook view and a frame."""
+
+import numpy as np
+import pytest
+
+import coreset
+from tests.helpers import mixed_table, pick
+
+TABLE = mixed_table(600).rename(columns={"height": "<b>height</b>"})
+
+
+def estimate():
+    sample = pick(TABLE, 200, purpose="evaluation")
+    return sample.estimate(sample.rows["visits"], by="<b>" + sample.rows["colour"])
+
+
+RESULTS = {
+    "select": (lambda: pick(TABLE, 50), 50),
+    "split": (lambda: coreset.split(TABLE, validation=0.1), 3),
+    "inspect": (lambda: coreset.inspect(TABLE), TABLE.shape[1]),
+    "compare": (lambda: coreset.compare(TABLE, TABLE[:300], encoder="pca"), TABLE.shape[1]),
+    "estimate": (estimate, 1 + TABLE["colour"].nunique()),
+}
+
+
+@pytest.mark.parametrize(("make", "rows"), RESULTS.values(), ids=RESULTS)
+def test_a_result_is_at_home_in_a_notebook(make, rows):
+    result = make()
+    assert len(repr(result)) < 200
+    assert len(result.to_frame()) == rows
+    assert "<section" in result._repr_html_()
+    assert "<b>height" not in result._repr_html_()
+    assert "<b>red" not in result._repr_html_()
+
+
+def test_an_evaluations_frame_has_the_scores_of_its_runs():
+    evaluation = coreset.evaluate(TABLE, "kind", [60], repeats=2, training=False, encoder="pca")
+    scores = evaluation.to_frame().set_index(["subset", "size"])["score"]
+    assert scores["likeness", 60] == np.mean(evaluation.coresets[60].scores)
+
+
+def test_an_errors_repr_names_keywords():
+    with pytest.raises(coreset.CoresetError) as caught:
+        pick(TABLE, 10, balance=True)
+    assert "balance=True" in repr(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("select", "--size --output --label --for --stratify --group --trials"),
+        ("split", "--test --folds --label --group --time"),
+        ("compare", "--fail-on-drift --tolerance --report"),
+        ("estimate", "--by --total"),
+    ],
+)
+def test_the_first_panel_of_help_has_the_common_options(cli, command, flags):
+    first_panel = cli(command, "--help")[1].split("─ Options")[1].split("╰")[0]
+    assert set(flags.split()) <= set(first_panel.split())
+    assert len(first_panel.splitlines()) <= 30
+    assert "<bool>" not in first_panel
