@@ -8,6 +8,7 @@ python -m benchmarks.embeddings --data FOLDER [text] [images] [memory] [scale] [
 import resource
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,7 @@ def stratified(labels, size):
 
 
 def chosen(work, data, size, seeds, **options):
-    options |= {"purpose": "training", "cache_dir": work / "cache"}
+    options = {"purpose": "training", "cache_dir": work / "cache"} | options
     return [coreset.select(data, size, seed=seed, **options).indices for seed in range(seeds)]
 
 
@@ -107,11 +108,10 @@ def images(given, work):
         fitted = (model.fit(train[rows, :-1] / 255, train[rows, -1]) for model in models)
         return np.mean([model.score(test[:, :-1] / 255, test[:, -1]) for model in fitted])
 
-    subsets = {
-        "1,000 stratified": stratified(train[:, -1], 1000),
-        "1,000, --embed pixels": chosen(work, work / "digits", 1000, given.seeds, embed="pixels"),
-        "1,000, default model": chosen(work, work / "digits", 1000, given.seeds),
-    }
+    subsets = {"1,000 stratified": stratified(train[:, -1], 1000)}
+    for purpose, embed in product(("likeness", "training"), ("pixels", None)):
+        name = f"1,000 for {purpose}, {embed or 'default model'}"
+        subsets[name] = chosen(work, work / "digits", 1000, given.seeds, embed=embed, purpose=purpose)
     print_table([accuracy(name, own, score) for name, own in subsets.items()])
 
 
@@ -149,7 +149,7 @@ def main():
     parts = {part.__name__: part for part in (text, images, memory, scale)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", help=", ".join(parts))
-    arguments.add_argument("--seeds", type=int, default=3, help="how many coresets for training are scored")
+    arguments.add_argument("--seeds", type=int, default=3, help="how many coresets are scored")
     given = arguments.parse_args()
     for name in given.parts or (parts if given.data else ["memory", "scale"]):
         if name not in parts or (name in ("text", "images") and not given.data):
