@@ -14,6 +14,8 @@ from coreset.search.shares import Floats
 
 _POOLED = 255  # the code of all rare levels
 _TAIL = 3.0  # standard deviations
+FAR = 2  # a row is far if its farness is above this, which is 6 standard deviations
+_LONE = 3
 _WILD = 10  # a value so many times as far out as the next is taken for a mistake
 
 
@@ -55,7 +57,11 @@ class Metric:
         codes = np.empty(levels.shape, np.uint8)
         for category, level in enumerate(levels):
             codes[category] = pooled_codes(np.bincount(level, mass)).take(level)
-        return Cloud(np.ascontiguousarray(coordinates), codes, self.gaps)
+        coordinates = np.array(coordinates, order="C")
+        for values, stretch in zip(coordinates, self.stretch, strict=False):
+            if np.abs(values).max(initial=0) > FAR * _TAIL * stretch:
+                values[:] = stretch * _standard(values / stretch, mass)
+        return Cloud(coordinates, codes, self.gaps)
 
     def common_cloud(self, points: Points | Pool) -> Cloud:
         """With codes that mean the same in any batch. Levels that the model does not name are one."""
@@ -73,10 +79,10 @@ class Metric:
 
         The first line marks the far rows, or many of the less far would stand in for the farthest.
         """
-        found = [(self.farness(coordinates) > 2) * 4 * _TAIL]
+        found = [(self.farness(coordinates) > FAR) * 4 * _TAIL]
         for values, stretch in zip(coordinates, self.stretch, strict=False):
             for scores in (values / stretch, -values / stretch):
-                if scores.max() > 2 * _TAIL:
+                if scores.max() > FAR * _TAIL:
                     found.append(_tamed(uncompressed(scores.clip(_TAIL))) - _TAIL)
         return np.array(found, np.float32)
 
@@ -88,6 +94,19 @@ def pooled_codes(owed: Floats) -> NDArray[np.uint8]:
     codes = np.full(len(owed), _POOLED, np.uint8)
     codes[common] = np.arange(len(common))
     return codes
+
+
+def _standard(scores: Singles, mass: Floats) -> Singles:
+    """A long-tailed column in its true standard deviations. The model's scale is from a sample, and discounts spikes.
+
+    The few farthest values are drawn in, so that no lone mistake flattens the rest.
+    """
+    full = uncompressed(scores)
+    lone = min(_LONE, len(full) // 2)
+    low, high = np.partition(full, (lone, -1 - lone))[[lone, -1 - lone]]
+    full = full.clip(_TAIL * min(low, -_TAIL), _TAIL * max(high, _TAIL))
+    weights = mass / (mass.sum() or 1)
+    return full / np.float32(max(1, weights @ (full - weights @ full) ** 2) ** 0.5)
 
 
 def _tamed(scores: Singles) -> Singles:

@@ -7,7 +7,8 @@ import numpy as np
 from coreset.search import tuning
 from coreset.search.cutting import cut
 from coreset.search.distance import Cloud
-from coreset.search.pool import Pool
+from coreset.search.metric import FAR
+from coreset.search.pool import Mask, Pool
 from coreset.search.shares import (
     Floats,
     Ints,
@@ -38,7 +39,18 @@ class Shard:
         return self.places[self.slots.chosen]
 
 
-def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Ints:
+def _cut_up(cloud: Cloud, chance: Floats, is_far: Mask, random: np.random.Generator) -> Ints:
+    """Far rows stay together. Spread over the shards, each would be owed a fraction of one, and round it by itself."""
+    if chance.sum() <= tuning.SHARD_ROWS or not 1 <= chance[is_far].sum() <= chance.sum() / 2:
+        return cut(cloud, chance, tuning.SHARD_ROWS, random)
+    piece, taken = np.empty(len(chance), np.int64), 0
+    for rows in (np.flatnonzero(is_far), np.flatnonzero(~is_far)):
+        piece[rows] = taken + cut(cloud.take(rows), chance[rows], tuning.SHARD_ROWS, random)
+        taken = piece[rows].max() + 1
+    return piece
+
+
+def _number_shards(pool: Pool, cloud: Cloud, is_far: Mask, random: np.random.Generator) -> Ints:
     """Each row's shard. A large stratum is cut up by itself, and small ones share a shard, each of them whole."""
     if (pool.stratum < 0).any():  # a target's rows are in no stratum, and must lie with the candidates near them
         return cut(cloud, pool.chance, tuning.SHARD_ROWS, random)
@@ -51,7 +63,7 @@ def _number_shards(pool: Pool, cloud: Cloud, random: np.random.Generator) -> Int
     taken = int(shard.max()) + 1
     for stratum in np.flatnonzero(is_large):
         rows = order[bounds[stratum] : bounds[stratum + 1]]
-        pieces = cut(cloud.take(rows), pool.chance[rows], tuning.SHARD_ROWS, random)
+        pieces = _cut_up(cloud.take(rows), pool.chance[rows], is_far[rows], random)
         shard[rows] = taken + pieces
         taken += int(pieces.max()) + 1
     return shard
@@ -66,11 +78,11 @@ class Cells:
     quotas: Ints  # for each cell
 
 
-def lay_out(pool: Pool, cloud: Cloud, appeal: Floats, random: np.random.Generator) -> list[Shard]:
-    """Rows are offered as candidates in proportion to their chance and their `appeal`."""
-    shard = _number_shards(pool, cloud, random)
+def lay_out(pool: Pool, cloud: Cloud, farness: Floats, random: np.random.Generator) -> list[Shard]:
+    """Rows are offered as candidates in proportion to their chance and their `farness`, so that tails have a choice."""
+    shard = _number_shards(pool, cloud, farness > FAR, random)
     cells = _find_cells(pool, shard, random)
-    stands_for = _offer(pool, cells, appeal, random)
+    stands_for = _offer(pool, cells, farness, random)
     is_candidate = ((stands_for > 0) | pool.drawn)[cells.places] & (cells.quotas[cells.cell] > 0)
     no_cell = len(cells.quotas)  # that of the rows that are only reference
     cell_of = np.full(len(pool), no_cell)
@@ -103,12 +115,12 @@ def _find_cells(pool: Pool, shard: Ints, random: np.random.Generator) -> Cells:
     return Cells(places, cell, round_fairly(shares, pool.stratum[members], random))
 
 
-def _offer(pool: Pool, cells: Cells, appeal: Floats, random: np.random.Generator) -> Floats:
+def _offer(pool: Pool, cells: Cells, farness: Floats, random: np.random.Generator) -> Floats:
     """A fair sample of each cell. Gives for each row the slots that it stands for, or 0 if it is not in it."""
     candidates_a_slot = int(tuning.CANDIDATES * tuning.effort(cells.quotas.sum()))
     counts = np.minimum(np.bincount(cells.cell), cells.quotas * candidates_a_slot)
     chance = pool.chance[cells.places]
-    offer = share_out(chance * appeal[cells.places], cells.cell, counts, most=1)
+    offer = share_out(chance * farness[cells.places], cells.cell, counts, most=1)
     stands_for = np.zeros(len(pool))
     stands_for[cells.places] = round_fairly(offer, cells.cell, random) * chance / np.maximum(offer, 1e-300)
     return stands_for

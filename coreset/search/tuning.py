@@ -39,8 +39,8 @@ DISAGREEMENT_WEIGHT = 0.5
 
 
 def effort(size: int) -> float:
-    """A subset of less than a shard gets a whole shard's time: so many times the pool, the candidates and the sweeps.
+    """A subset of less than a shard and a half gets that much time: so many times the pool, the candidates and the sweeps.
 
     Without this, 100 rows have 10% more energy and 23% larger column gaps.
     """
-    return max(1, SHARD_ROWS / size)
+    return max(1, 1.5 * SHARD_ROWS / size)

@@ -1,4 +1,4 @@
-"""A model file of format 1 opens, whole, in every later version. The file is never rewritten."""
+"""A model file of each format opens, whole, in every later version. The files are never rewritten."""
 
 import json
 from io import BytesIO
@@ -12,12 +12,11 @@ from safetensors import safe_open
 
 import coreset
 
-FIXTURE = Path(__file__).with_name("format-1.safetensors")
 OPTIONS = {"embed": "pixels", "label": "outcome", "layers": [8], "steps": 50, "kinds": {"note": "text"}}
 
 
 def parent():
-    """What the file was fitted on, with OPTIONS. It is made by arithmetic alone, so that no library can change it."""
+    """What the files were fitted on, with OPTIONS. It is made by arithmetic alone, so that no library can change it."""
     row = np.arange(400)
     columns = {
         "id": row,
@@ -42,20 +41,30 @@ def _png(grey):
     return content.getvalue()
 
 
-def test_the_fixture_is_of_format_1():
-    with safe_open(FIXTURE, "numpy") as file:
-        assert json.loads(file.metadata()["coreset"])["version"] == 1
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
 
 
-def test_its_parent_is_still_counted_into_the_same_bins():
-    found = coreset.compare(FIXTURE, parent())
+@pytest.fixture
+def model_file(version):
+    return Path(__file__).with_name(f"format-{version}.safetensors")
+
+
+def test_the_file_is_of_its_format(model_file, version):
+    with safe_open(model_file, "numpy") as file:
+        assert json.loads(file.metadata()["coreset"])["version"] == version
+
+
+def test_its_parent_is_still_counted_into_the_same_bins(model_file):
+    found = coreset.compare(model_file, parent())
     assert {column["kind"] for column in found.columns} >= {"number", "category", "date", "text", "image", "vector"}
     assert found.divergence == pytest.approx(0, abs=1e-3)
     assert [column["name"] for column in found.columns if column["status"] != "alike"] == []
 
 
-def test_it_still_sees_a_change_and_lends_its_encoder():
+def test_it_still_sees_a_change_and_lends_its_encoder(model_file):
     table = parent()
     moved = table.set_column(1, "amount", pa.array(np.sin(np.arange(400)) * 50 + 30))
-    assert coreset.compare(FIXTURE, moved).columns[0]["name"] == "amount"
-    assert coreset.select(table, 40, model=FIXTURE).refined
+    assert coreset.compare(model_file, moved).columns[0]["name"] == "amount"
+    assert coreset.select(table, 40, model=model_file).refined

@@ -60,3 +60,11 @@ def test_scores_on_a_labelled_coreset_are_not_flattered():
         is_right[pick(points[3_000:], 400, label=classes[3_000:], seed=seed).indices].mean() for seed in range(16)
     ]
     assert np.mean(scores) == pytest.approx(is_right.mean(), abs=0.008)
+
+
+def test_columns_of_rare_spikes_cost_the_others_little():
+    """In standard scores such a column is nearly constant, so the two plain columns could be matched closely."""
+    random, plain = np.random.default_rng(0), normal(8_000, 2)
+    spikes = random.poisson(1, (8_000, 3)) + (random.random((8_000, 3)) < 0.002) * random.normal(0, 2_000, (8_000, 3))
+    points = np.column_stack([plain, spikes / spikes.std(0)])
+    assert energy_ratio(points, pick(points, 1_600).indices) < 0.06
