@@ -96,9 +96,10 @@ class Model(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not all(str(width).strip().isdigit() and 0 < int(width) <= 16384 for width in self.layers):
+        widths = [width for given in self.layers for width in str(given).split(",")]
+        if not all(width.strip().isdigit() and 0 < int(width) <= 16384 for width in widths):
             raise CoresetError("--layers takes widths from 1 to 16,384, such as 400,30.")
-        object.__setattr__(self, "layers", tuple(map(int, self.layers)))
+        object.__setattr__(self, "layers", tuple(map(int, widths)))
         if self.original and self.encoder == "pca":
             raise CoresetError("--preset original trains an autoencoder. Leave out --encoder pca.")
 

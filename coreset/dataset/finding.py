@@ -42,7 +42,12 @@ def find_rows(
     numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
     if numbers is None:
         return _find_subset(open_table(given), table, taken, resources, allows_edits)
-    if _is_mask(numbers, table):
+    if _is_mask(numbers):
+        if len(numbers) != table.row_count:
+            rows = counted(table.row_count, "row")
+            raise CoresetError(
+                f"{flag} is a mask of {len(numbers):,} values for {rows}. Give one a row, and no header."
+            )
         check_order("mask", given, table.index)
         numbers = np.flatnonzero(numbers)
     if len(wrong := numbers[(numbers < 0) | (numbers >= table.row_count)]):
@@ -50,11 +55,9 @@ def find_rows(
     return Found(np.unique(numbers), None, no_rows())
 
 
-def _is_mask(numbers: Ints, table: Table) -> bool:
-    """Truth values, or a 0 or 1 for every row. Nobody lists the first two rows that often."""
-    if len(numbers) != table.row_count:
-        return False
-    return bool(numbers.dtype == bool or (table.row_count > 2 and np.isin(numbers, (0, 1)).all()))
+def _is_mask(numbers: Ints) -> bool:
+    """Truth values, or many of 0 and 1 alone. Nobody lists the first two rows that often."""
+    return bool(numbers.dtype == bool or (len(numbers) > 2 and np.isin(numbers, (0, 1)).all()))
 
 
 def _numbers_in_file(path: Path) -> Ints | None:
@@ -82,8 +85,8 @@ def _numbers_in(given: Any, table: Table) -> Ints | None:
     values = np.asarray(
         list(given) if isinstance(given, set) else given.indices if hasattr(given, "new_indices") else given
     )
-    if values.dtype == bool and values.shape == (table.row_count,):
-        return values
+    if values.ndim == 1 and len(values) and values.dtype.kind in "bfO" and ((values == 0) | (values == 1)).all():
+        return values.astype(bool)
     return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
 
 

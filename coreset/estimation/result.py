@@ -35,19 +35,19 @@ class Estimate:
 
     def to_frame(self) -> "DataFrame":
         """A row for the whole, then one for each slice."""
-        return frame_of(self._records())
+        return frame_of(
+            {"slice": name, "value": part.value, "low": part.low, "high": part.high, "rows": part.rows}
+            for name, part in self._parts()
+        )
 
     def _repr_html_(self) -> str:
         value, interval = self.in_words()
-        return table_view(
-            self.name, f"{value}, {100 * self.level:g}% interval {interval}.", self._records(), self.notes
-        )
+        parts = [(name, *part.in_words(), part.rows) for name, part in self._parts()]
+        rows = [dict(zip(("slice", "value", "interval", "rows"), part, strict=True)) for part in parts]
+        return table_view(self.name, f"{value}, {100 * self.level:g}% interval {interval}.", rows, self.notes)
 
-    def _records(self) -> list[dict[str, Any]]:
-        return [
-            {"slice": name, "value": part.value, "low": part.low, "high": part.high, "rows": part.rows}
-            for name, part in [("all", self), *self.slices.items()]
-        ]
+    def _parts(self) -> list[tuple[str, "Estimate"]]:
+        return [("(whole)", self), *self.slices.items()]
 
     def in_words(self) -> tuple[str, str]:
         """The value and the interval, to as many digits as the interval's width makes worth reading."""

@@ -11,7 +11,7 @@ from coreset.runtime.kernel import kernel
 
 FINE_BINS, COARSE_BINS = 1022, 62
 _RUN = 256
-_KNEE, _FARTHEST = 16.0, 32.0  # standard deviations at which the tail is compressed, and cut
+_KNEE, FARTHEST = 16.0, 32.0  # standard deviations at which the tail is compressed, and cut
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _place(
         for i in range(len(run)):
             score, is_absent = (run[i] - centre) / scale, run[i] != run[i]
             if abs(score) > _KNEE:
-                score = np.copysign(min(_KNEE + np.log1p(abs(score) - _KNEE), _FARTHEST), score)
+                score = np.copysign(min(_KNEE + np.log1p(abs(score) - _KNEE), FARTHEST), score)
             scores[i], places[i] = 0 if is_absent else score, missing if is_absent else below[i]
             absent += is_absent
     return absent

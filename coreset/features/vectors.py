@@ -14,6 +14,7 @@ from coreset.errors import CoresetError
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
 from coreset.features.embeddings import content_keys, count_cut, embeddings_of
 from coreset.features.images import is_image
+from coreset.features.magnitudes import Magnitudes, fit_magnitudes
 from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
 from coreset.features.sample import Sample
@@ -38,6 +39,7 @@ class Embedder:
     linked: str = ""  # a hash of the image files that the parent's column names
     roles: Sequence[str] = ()  # those that are matched in a chat, if not all are
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
+    magnitudes: Magnitudes | None = None  # of a vector's numbers
 
     def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
         """(rows, width) float32, dense or sparse."""
@@ -46,9 +48,8 @@ class Embedder:
             return ngram_rows(cells, self.rarity)
         if self.model is not None:
             return self._embeddings(cells, table, means)
-        if pa.types.is_map(cells.type):
-            return _sparse_rows(whole(cells), self.width)
-        return _dense_rows(flat_lists(cells), self.width, name)
+        rows = _plain_rows(cells, self.width, name)
+        return self.magnitudes(rows) if self.magnitudes else rows.astype(np.float32, copy=False)
 
     def counted(self, cells: Cells) -> Cells:
         """Of a text, what the roles said less the boilerplate, unless it has nothing else."""
@@ -93,9 +94,9 @@ def fit_embedder(
         return replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
     if kind == "text":
         return replace(embedder, rarity=fit_rarity(cells))
-    if pa.types.is_map(field.type):
-        return Embedder(kind, min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])))
-    return Embedder(kind, vector_width(cells))
+    is_sparse = pa.types.is_map(field.type)
+    width = min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])) if is_sparse else vector_width(cells)
+    return Embedder(kind, width, magnitudes=fit_magnitudes(_plain_rows(cells, width, name)))
 
 
 def vector_width(cells: Cells) -> int:
@@ -155,6 +156,12 @@ def nested_kind(cells: Cells) -> str:
     return "vector" if len(lengths) == 1 else "text"
 
 
+def _plain_rows(cells: Cells, width: int, name: str) -> Any:
+    if pa.types.is_map(cells.type):
+        return _sparse_rows(whole(cells), width)
+    return _dense_rows(flat_lists(cells), width, name)
+
+
 def _dense_rows(cells: pa.Array, width: int, name: str) -> Any:
     """A missing vector, and a missing number within one, is zero."""
     lengths = np.nan_to_num(to_floats(pc.list_value_length(cells)))
@@ -165,8 +172,8 @@ def _dense_rows(cells: pa.Array, width: int, name: str) -> Any:
     if not np.isfinite(values).all():
         values = np.nan_to_num(values, posinf=0, neginf=0)
     if lengths.all():
-        return values.reshape(-1, width).astype(np.float32, copy=False)
-    rows = np.zeros((len(cells), width), np.float32)
+        return values.reshape(-1, width)
+    rows = np.zeros((len(cells), width), values.dtype)
     rows[lengths > 0] = values.reshape(-1, width)
     return rows
 
@@ -176,7 +183,7 @@ def _sparse_rows(cells: pa.MapArray, width: int) -> Any:
 
     offsets = raw_values(cells.offsets, np.int32)
     entries = slice(offsets[0], offsets[-1])
-    values = np.nan_to_num(to_floats(cells.items)[entries], posinf=0, neginf=0).astype(np.float32)
+    values = np.nan_to_num(to_floats(cells.items)[entries], posinf=0, neginf=0)
     rows = csr_array(
         (values, raw_values(cells.keys, np.int32)[entries] % width, offsets - offsets[0]), (len(cells), width)
     )

@@ -20,7 +20,7 @@ from coreset.runtime.device import Means
 from coreset.runtime.progress import advance
 from coreset.tables.table import Table
 
-RECIPE = 4  # part of the cache's key: raise it whenever the same data and options would give another model
+RECIPE = 5  # part of the cache's key: raise it whenever the same data and options would give another model
 _ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
 _ERROR_BINS = 100
 _ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000

@@ -15,6 +15,7 @@ from safetensors.numpy import save
 from coreset.errors import CoresetError
 from coreset.features.categories import Categories
 from coreset.features.kinds import Column
+from coreset.features.magnitudes import Magnitudes
 from coreset.features.numbers import Numbers
 from coreset.features.projection import Projection
 from coreset.features.space import Block, Space
@@ -44,6 +45,7 @@ _CLASSES = {
         Block,
         Projection,
         Embedder,
+        Magnitudes,
         Numbers,
         Categories,
         Column,

@@ -23,9 +23,15 @@ class _SecondProcess:
         self._process = context.Process(target=_serve, args=(self._theirs,), daemon=True)
 
     def start(self) -> None:
-        if not self._theirs.closed:
+        if self._theirs.closed:
+            return
+        # The new process inherits this. The first one answers Ctrl-C, and ends it.
+        usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
             self._process.start()
-            self._theirs.close()
+        finally:
+            signal.signal(signal.SIGINT, usual)
+        self._theirs.close()
 
     def stop(self) -> None:
         if self._process.pid:
@@ -79,7 +85,7 @@ def trained_layers(inputs: Any, options: Model) -> Any:
 
 def _serve(connection: Connection) -> None:
     """Sends progress as tuples, then the layers as a list."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process answers Ctrl-C, and ends this one
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # where it is not inherited
     from coreset.model.training import train
 
     with suppress(Exception), listening(lambda *progress: connection.send(progress)):

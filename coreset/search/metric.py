@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.features.numbers import uncompressed
+from coreset.features.numbers import FARTHEST, uncompressed
 from coreset.features.space import Points, Space
 from coreset.search.distance import Cloud, Singles
 from coreset.search.pool import Pool
@@ -101,15 +101,16 @@ def _standard(scores: Singles, mass: Floats) -> Singles:
 
     The few farthest values are drawn in, so that no lone mistake flattens the rest.
     """
-    full = uncompressed(scores)
+    full = np.where(np.abs(scores) < FARTHEST - 1, uncompressed(scores), 0)  # the rest are as good as infinite
     lone = min(_LONE, len(full) // 2)
     low, high = np.partition(full, (lone, -1 - lone))[[lone, -1 - lone]]
     full = full.clip(_TAIL * min(low, -_TAIL), _TAIL * max(high, _TAIL))
     weights = mass / (mass.sum() or 1)
-    return full / np.float32(max(1, weights @ (full - weights @ full) ** 2) ** 0.5)
+    variance = float(weights @ (full - weights @ full) ** 2)
+    return np.asarray(full / max(1, variance) ** 0.5, np.float32)
 
 
 def _tamed(scores: Singles) -> Singles:
     """No subset can match a total that a wild value rules, and trying would fill it with outliers."""
     far = np.sort(np.append(scores[scores > _TAIL], _TAIL))
-    return scores.clip(max=far[:-1][far[1:] > _WILD * far[:-1]].min(initial=np.inf))
+    return np.where(scores > far[:-1][far[1:] > _WILD * far[:-1]].min(initial=np.inf), _TAIL, scores)

@@ -54,11 +54,29 @@ def crowding(pool: Pool, wanted: Counts, metric: Metric) -> Floats:
     axes, pinned = metric.some_axes(_MOST_AXES), np.flatnonzero(pool.pinned)
     spare = np.zeros(len(pool))
     owed = np.full(len(pinned), np.inf)
-    for group, rows in _margins(pool.bins[:, pinned][axes], wanted, axes, metric):
-        owed = np.minimum(owed, rows[group] / np.bincount(group)[group])
+    for axis in axes:
+        owed = np.minimum(owed, _owed_each(pool.bins[axis, pinned], wanted.columns[axis], axis in metric.ordered_axes))
     for _ in range(_ROUNDS):
         spare[pinned] = 1 - np.minimum(1, owed * (1 - spare.sum() / wanted.rows))
     return spare
+
+
+def _owed_each(bins: Bins, wanted: Floats, is_ordered: bool) -> Floats:
+    """For each pinned row, its part of what is owed to the stretch of its group that the pinned rows span.
+
+    So the largest values of a tail, kept on purpose, do not stand for the rest of it.
+    """
+    (group, rows), ends = _margin(bins, wanted, is_ordered), _ends(wanted, is_ordered)
+    first, last = np.full(len(rows), np.inf), np.zeros(len(rows))
+    np.minimum.at(first, group, (ends - wanted)[bins])
+    np.maximum.at(last, group, ends[bins])
+    return np.minimum(rows, last - first + 1)[group] / np.bincount(group)[group]
+
+
+def _ends(wanted: Floats, is_ordered: bool) -> Floats:
+    """The wanted rows up to the end of each bin. Levels go from the commonest down."""
+    order = np.arange(len(wanted)) if is_ordered else np.argsort(-wanted, kind="stable")
+    return np.cumsum(wanted[order])[np.argsort(order)]
 
 
 def _margins(bins: Bins, wanted: Counts, axes: list[int], metric: Metric) -> list[tuple[Ints, Floats]]:
@@ -69,9 +87,7 @@ def _margins(bins: Bins, wanted: Counts, axes: list[int], metric: Metric) -> lis
 def _margin(bins: Bins, wanted: Floats, is_ordered: bool) -> tuple[Ints, Floats]:
     """Each row's group of bins, and each group's wanted rows. Thin groups would make the weights wild."""
     rows = max(_ROWS_A_GROUP, wanted.sum() / _MOST_GROUPS)
-    order = np.arange(len(wanted)) if is_ordered else np.argsort(-wanted, kind="stable")
-    group = np.empty(len(wanted), np.int64)
-    group[order] = (np.cumsum(wanted[order]) - wanted[order] / 2) // rows
+    group = ((_ends(wanted, is_ordered) - wanted / 2) // rows).astype(np.int64)
     group = group.clip(max=max(0, int(wanted.sum() / rows + 1e-6) - 1))
     return group[bins], np.bincount(group, wanted)
 

@@ -277,3 +277,9 @@ def test_a_target_beyond_the_parents_range_is_owned_up_to():
 
 def test_a_floor_that_was_given_is_not_suggested():
     assert "--min-per-class" not in " ".join(pick(TABLE, 30, label="kind", min_per_class=5).to_dict()["notes"])
+
+
+@pytest.mark.parametrize("kind", [bool, int, float, object])
+def test_a_mask_of_another_length_is_refused(kind):
+    with refused("a mask of 3,999 values for 4,000 rows"):
+        pick(TABLE, 100, exclude_rows=(np.arange(3_999) % 2 == 0).astype(kind))

@@ -173,3 +173,22 @@ def test_joblibs_preference_for_processes_changes_nothing():
     with parallel_config(prefer="processes"):
         inside = pick(mixed_table(300), 30).indices
     assert inside.tolist() == pick(mixed_table(300), 30).indices.tolist()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_kept_top_of_a_tail_does_not_stand_for_the_rest_of_it(seed):
+    random = np.random.default_rng(0)
+    claims = np.where(random.random(8_000) < 0.02, random.lognormal(8, 1, 8_000), 0)
+    selection = pick(mixed_table(8_000).assign(claim=claims), 600, seed=seed, keep_rows=np.argsort(claims)[-60:])
+    assert weighted_mean(claims, selection) == pytest.approx(claims.mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("mistake", [np.inf, 1e300])
+@pytest.mark.parametrize("count", [3, 6])
+def test_a_few_mistakes_do_not_sway_the_total_of_the_rest(mistake, count):
+    random = np.random.default_rng(0)
+    claims = np.where(random.random(8_000) < 0.01, random.lognormal(8, 1, 8_000), 0)
+    table = mixed_table(8_000).assign(claim=np.where(np.arange(8_000) < count, mistake, claims))
+    claims[:count] = 0
+    means = [claims[pick(table, 600, seed=seed).indices].mean() for seed in range(4)]
+    assert np.mean(means) == pytest.approx(claims.mean(), rel=0.1)
