@@ -121,7 +121,7 @@ def _with_size_note(parts: Parts, sizes: dict[str, int], groups: Groups, noun: s
     if all(abs(parts.counts[name].rows - size) <= max(1, _NOTABLE_MISS * size) for name, size in sizes.items()):
         return parts
     note = f"The sizes are not those asked for, as the {noun} stay whole. The largest has {groups.sizes.max():,} rows."
-    return replace(parts, notes=(note,))
+    return replace(parts, notes=(note, *parts.notes))
 
 
 def _units_in(units: Units, part: Part) -> Ints:
@@ -149,7 +149,24 @@ def _part_by_swaps(swapper: "Swapper", sizes: dict[str, int], seed: int) -> Part
         dealt, size = _deal(swapper.groups.take(np.flatnonzero(is_free)), wanted, random)
         chosen[is_free] = dealt == 0
         numbers[swapper.improve(features, chosen, is_free, is_left, size, random)] = number
-    return _collect(swapper, numbers, list(sizes))
+    parts = _collect(swapper, numbers, list(sizes))
+    return replace(parts, notes=_untrained_notes(swapper, numbers == len(sizes) - 1)) if "train" in sizes else parts
+
+
+def _untrained_notes(swapper: "Swapper", is_trained: Mask) -> tuple[str, ...]:
+    """A group is known only by its rarest class, so the rows are read again if some class may be missing."""
+    census = swapper.census
+    if len(set(swapper.groups.classes[is_trained])) == len(census.class_names):
+        return ()
+    task = partial(_classes_in, swapper.groups_of, is_trained)
+    trained = set().union(*swapper.parent.run("Collecting", task, census.classes_across()))
+    lacking = [f'"{name}"' for number, name in enumerate(census.class_names) if number not in trained]
+    note = f"Whole groups leave train without {len(lacking):,} of the classes, such as {', '.join(lacking[:3])}."
+    return (note,) if lacking else ()
+
+
+def _classes_in(groups_of: Callable[[Part], Ints], is_trained: Mask, part: Part, classes: Ints) -> set[int]:
+    return set(classes[np.unique(part.stratum[is_trained[groups_of(part)]])].tolist())
 
 
 def _must_train(groups: Groups, sizes: dict[str, int]) -> Mask:

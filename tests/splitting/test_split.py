@@ -152,3 +152,12 @@ def test_the_only_group_of_a_class_is_trained_on(seed):
 def test_habits_from_other_libraries_get_the_way_out(options, message):
     with refused(message):
         coreset.split(TABLE, **options)
+
+
+def test_classes_that_whole_groups_keep_out_of_training_are_named():
+    groups = np.arange(4_000) % 10
+    labels = np.char.add("k", groups.astype(str))
+    parts = coreset.split(TABLE, label=labels, group=groups)
+    note = " ".join(parts.to_dict()["notes"])
+    assert "without 2 of the classes" in note
+    assert all(f'"{label}"' in note for label in set(labels[parts.test]))
