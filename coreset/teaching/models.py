@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble, linear_model, neural_network, svm
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm
 from sklearn.base import clone, is_classifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import make_pipeline
 
 from coreset.errors import CoresetError
 from coreset.teaching.task import Matrix, Rows, Task
+
+_NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Learner:
         if self.needs_order:
             known.sort()
         answers = task.answers[known]
-        if len(np.unique(answers)) < 2:  # nothing to learn, and most estimators refuse it
+        if len(np.unique(answers)) < 2 or len(known) < _NEIGHBOURS:  # nothing to learn, and most estimators refuse it
             return task.as_predictions(np.resize(answers, len(asked)))
         return self._train_and_predict(_seeded(self.estimator, seed), task, known, asked)
 
@@ -82,7 +84,7 @@ def students(task: Task) -> list[Learner]:
     if not _suits_boosting(task):
         return [kernel, forest, Learner(_linear(task), inputs), network]
     boosting = Learner(_boosting(task, 35), inputs, is_boosting=True)
-    return [boosting, kernel, boosting, network, boosting, forest]
+    return [boosting, kernel, boosting, network, boosting, forest, Learner(_neighbours(task), inputs)]
 
 
 def _seeded(estimator: Any, seed: int) -> Any:
@@ -104,6 +106,11 @@ def _forest(task: Task) -> Any:
     if task.has_classes:
         return ensemble.ExtraTreesClassifier(25, max_leaf_nodes=2_000)
     return ensemble.RandomForestRegressor(15, max_features=min(0.4, 20 / task.points.shape[1]))
+
+
+def _neighbours(task: Task) -> Any:
+    kind = neighbors.KNeighborsClassifier if task.has_classes else neighbors.KNeighborsRegressor
+    return kind(_NEIGHBOURS)
 
 
 def _network(task: Task, width: int, epochs: int) -> Any:
