@@ -85,9 +85,16 @@ def _numbers_in(given: Any, table: Table) -> Ints | None:
     values = np.asarray(
         list(given) if isinstance(given, set) else given.indices if hasattr(given, "new_indices") else given
     )
-    if values.ndim == 1 and len(values) and values.dtype.kind in "bfO" and ((values == 0) | (values == 1)).all():
+    if values.ndim == 1 and len(values) and _are_truth_values(values):
         return values.astype(bool)
     return values.astype(np.int64) if values.ndim == 1 and (values.dtype.kind in "iu" or not len(values)) else None
+
+
+def _are_truth_values(values: Any) -> bool:
+    """Objects such as pandas' NA cannot be compared with a number."""
+    if values.dtype == object:
+        return all(isinstance(value, int | float | np.bool_ | np.number) and value in (0, 1) for value in values)
+    return values.dtype.kind in "bf" and bool(((values == 0) | (values == 1)).all())
 
 
 def _find_subset(subset: Table, table: Table, taken: Ints, resources: Resources, allows_edits: bool) -> Found:

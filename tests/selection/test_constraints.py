@@ -283,3 +283,8 @@ def test_a_floor_that_was_given_is_not_suggested():
 def test_a_mask_of_another_length_is_refused(kind):
     with refused("a mask of 3,999 values for 4,000 rows"):
         pick(TABLE, 100, exclude_rows=(np.arange(3_999) % 2 == 0).astype(kind))
+
+
+def test_a_mask_with_a_missing_value_is_refused_without_a_traceback():
+    with refused("shares no column"):
+        pick(TABLE, 100, exclude_rows=pd.Series([True, False, None, True] * 1_000, dtype="boolean"))
