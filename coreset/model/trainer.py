@@ -66,16 +66,21 @@ def training_elsewhere() -> Iterator[None]:
         process.stop()
 
 
+def _second_process() -> _SecondProcess | None:
+    """None unless one is allowed and would spare this process the import of torch."""
+    return None if "torch" in sys.modules else _second.get()
+
+
 def expect_training() -> None:
     """The earlier this is said, the more of torch's import passes beside other work."""
-    if (process := _second.get()) and "torch" not in sys.modules:
+    if process := _second_process():
         process.start()
 
 
 def trained_layers(inputs: Any, options: Model) -> Any:
     """The encoding and the decoding layers, the same in either place. If the other fails, training here shows why."""
     advance("Training")
-    if (process := _second.get()) and "torch" not in sys.modules:
+    if process := _second_process():
         with suppress(EOFError, OSError):
             return process.train(inputs, options)
     from coreset.model.training import train

@@ -132,19 +132,12 @@ class Split:
 
     def to_frame(self) -> "DataFrame":
         """A row for each part: its size, and the column that is furthest from the parent's."""
-        return frame_of(self._records())
+        return frame_of(map(_record_of, map(self._part_facts, self.names)))
 
     def _repr_html_(self) -> str:
         facts = self.to_dict()
-        return table_view(f"Parts of {facts['data']}", f"{facts['rows']:,} rows.", self._records(), facts["notes"])
-
-    def _records(self) -> list[dict[str, Any]]:
-        records = []
-        for part in map(self._part_facts, self.names):
-            worst: dict[str, Any] = next(iter(part["worst_columns"]), {})
-            gap = {"worst_column": worst.get("name"), "gap": worst.get("gap")}
-            records.append({"part": part["name"], "rows": part["rows"], **gap})
-        return records
+        records = list(map(_record_of, facts["parts"]))
+        return table_view(f"Parts of {facts['data']}", f"{facts['rows']:,} rows.", records, facts["notes"])
 
     def _part_facts(self, name: str) -> dict[str, Any]:
         whole, counts = self._reference.counts, self._counts[name]
@@ -163,6 +156,11 @@ class Split:
         for name in set(names) & set(self.names):
             is_in[self[name]] = True
         return np.flatnonzero(is_in)
+
+
+def _record_of(part: dict[str, Any]) -> dict[str, Any]:
+    worst: dict[str, Any] = next(iter(part["worst_columns"]), {})
+    return {"part": part["name"], "rows": part["rows"], "worst_column": worst.get("name"), "gap": worst.get("gap")}
 
 
 def check_parts(table: Table, names: list[str], folder: Path | str, force: bool) -> dict[str, Path | str]:
