@@ -16,7 +16,7 @@ import coreset
 from benchmarks import data
 from benchmarks.quality import Energy, SlicedEnergy, column_gap, in_batches, to_points
 from benchmarks.scores import row_scores, score_bias
-from coreset.search import tuning
+from coreset.optimize import tuning
 
 TABLES = ["adult_train", "bank_marketing", "california_housing", "letter", "magic", "online_shoppers"]
 QUICK = {"encoder": "pca", "cache": False}

@@ -21,13 +21,12 @@ from scipy.sparse.csgraph import connected_components
 
 import coreset
 from benchmarks.data import load, parser, print_table
-from coreset.copies.content import Criteria
-from coreset.copies.families import find_families
-from coreset.copies.options import NEAR
-from coreset.features.kinds import resolve_wishes
-from coreset.options import Columns, Resources
-from coreset.runtime.device import Means
-from coreset.tables.source import open_table
+from coreset.duplicates.content import Criteria
+from coreset.duplicates.families import find_families
+from coreset.features.kinds import resolve_column_spec
+from coreset.options import NEAR, ColumnOptions, ResourceOptions
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.sources import open_table
 
 GREETINGS = ("Hi, {}", "Hello, {}", "Hey there! {}", "Good morning. {}", "{} Thanks!", "{} Thank you.")
 WANTED_RECALL = 0.99
@@ -75,12 +74,12 @@ def spliced(questions, count, random):
 
 
 def criteria_for(table, near):
-    return Criteria(resolve_wishes(table, Columns(), None, set()), Means(), near)
+    return Criteria(resolve_column_spec(table, ColumnOptions(), None, set()), EmbeddingRuntime(), near)
 
 
 def by_coreset(path, threshold, arguments):
     table = open_table(path)
-    return find_families(table, criteria_for(table, threshold), Resources(1, arguments.memory)).numbers
+    return find_families(table, criteria_for(table, threshold), ResourceOptions(1, arguments.memory)).numbers
 
 
 def by_datasketch(path, threshold, _):

@@ -22,21 +22,20 @@ from sklearn.metrics import pairwise_distances
 import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
-from coreset.comparison.compare import hold_against
-from coreset.comparison.evidence import weigh
-from coreset.comparison.options import Judging
-from coreset.comparison.other import Other
-from coreset.comparison.rules import rules_for
-from coreset.comparison.surveying import surveyor_of
 from coreset.dataset.parts import Encoding
-from coreset.divergence.measures import Scorer
+from coreset.divergence.measures import DivergenceScorer
+from coreset.drift.compare import hold_against
+from coreset.drift.evidence import weigh
+from coreset.drift.other import Other
+from coreset.drift.rules import rules_for
+from coreset.drift.surveying import surveyor_of
 from coreset.features.alignment import align
 from coreset.model.profile import Survey
-from coreset.options import Scoring
+from coreset.options import DriftOptions, ScoringOptions
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render
-from coreset.runtime.device import Means
-from coreset.tables.source import open_table
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.sources import open_table
 
 SETS = ("mnist", "adult_train", "letter", "california_housing")
 PARENT_ROWS, POOL_ROWS, CURVE_POOL_ROWS, SIZE = 10_000, 20_000, 4_000, 1_000
@@ -63,7 +62,7 @@ class Bench:
         """Encodes the pool, then counts each draw from it as `compare` would."""
         table, reference = open_table(pool), self.model.reference
         self.aligned = aligned = align(reference.space, table)
-        encoding = Encoding(table, replace(reference, space=aligned.space), aligned.sources, Means())
+        encoding = Encoding(table, replace(reference, space=aligned.space), aligned.sources, EmbeddingRuntime())
         surveyor = surveyor_of(encoding, reference.profile.edges, reference.profile.centres)
         placed = surveyor(next(table.batches(len(pool))))
         for rows in draws_from(len(pool), size, draws):
@@ -73,7 +72,7 @@ class Bench:
         """Each draw's p-value and divergence."""
         reference = self.model.reference
         latent = reference.latent_axes, slice(reference.bin_count)
-        scorer = Scorer(reference.profile.survey.counts[latent], Scoring())
+        scorer = DivergenceScorer(reference.profile.survey.counts[latent], ScoringOptions())
         found = self.surveys(pool, size, draws)
         return np.array([(weigh(reference, own).p_values.min(), scorer(own.counts[latent])) for own in found]).T
 
@@ -82,7 +81,7 @@ class Bench:
         pool = self.pool[:CURVE_POOL_ROWS] if self.is_pixels else self.pool
         for survey in self.surveys(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
             other = Other("Q", (), (), self.aligned, survey, continuing=frozenset(), suspects={}, words={})
-            found = hold_against(self.model, other, rules_for(self.model, Judging()), Scoring())
+            found = hold_against(self.model, other, rules_for(self.model, DriftOptions()), ScoringOptions())
             yield found.p_value < FOUND and found.columns[0]["name"] == name
 
 

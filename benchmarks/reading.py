@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from coreset.tables.source import open_table
-from coreset.tables.values.spelling import find_spelling, parse_numbers
+from coreset.io.values.spelling import infer_format, parse_numbers
+from coreset.sources import open_table
 
 SAMPLE_ROWS = 8_000
 BATCH_ROWS = 65_536
@@ -37,7 +37,7 @@ def read_typed(path: Path) -> None:
     table = open_table(path)
     rows = np.random.default_rng(0).choice(table.row_count, min(SAMPLE_ROWS, table.row_count), replace=False)
     sample = table.take(np.sort(rows))
-    spellings = {name: find_spelling(sample[name], name, table.decimal, table.dates) for name in sample.column_names}
+    spellings = {name: infer_format(sample[name], name, table.decimal, table.dates) for name in sample.column_names}
     for batch in table.batches(BATCH_ROWS):
         for name, spelling in spellings.items():
             if spelling.kind != "text":

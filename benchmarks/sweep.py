@@ -19,7 +19,7 @@ import coreset
 from benchmarks.data import print_table
 from benchmarks.timing import best_of, coreset_command, import_torch_seconds, measure, timed
 from coreset.options import flag_of
-from coreset.selection.select import OPTIONS
+from coreset.sampling.select import OPTIONS
 
 FLAGS = {item.name: flag_of(item) for group in OPTIONS for item in fields(group)}
 

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, overload
 
-from coreset.comparison.fitted import FittedModel as FittedModel
-from coreset.comparison.result import Comparison as Comparison
-from coreset.comparison.result import Comparisons
+from coreset.drift.fitted import FittedModel as FittedModel
+from coreset.drift.result import Comparison as Comparison
+from coreset.drift.result import Comparisons
 from coreset.errors import CoresetError as CoresetError
 from coreset.estimation.result import Estimate as Estimate
 from coreset.evaluation.result import Evaluation as Evaluation
 from coreset.examples import example as example
 from coreset.inspection.inspect import Inspection as Inspection
 from coreset.runtime.cache import Cache as Cache
-from coreset.sampler import CoresetKFold as CoresetKFold
-from coreset.sampler import CoresetSampler as CoresetSampler
-from coreset.selection.result import Selection as Selection
+from coreset.sampling.result import Selection as Selection
+from coreset.sklearn import CoresetKFold as CoresetKFold
+from coreset.sklearn import CoresetSampler as CoresetSampler
 from coreset.splitting.result import Split as Split
 from coreset.version import __version__ as __version__
 

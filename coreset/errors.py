@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 
+_FLAG_NAMES = {"kinds": "as", "purpose": "for"}  # Python reserves these two words.
 _KEYWORDS = {"as": "kinds", "for": "purpose"}
 _SWITCHES = {
     "balance",
@@ -24,18 +26,50 @@ _QUOTED_OR_FLAG = re.compile(
 )
 
 
-class CoresetError(ValueError):
-    """Something the user can mend. The message is one line: the thing, the cause and the way out.
+@dataclass(frozen=True)
+class Option:
+    """An option that a message names. The command line shows it as a flag, and Python as a keyword."""
 
-    It is written with the command line's flags, and `str` gives it with Python's keywords.
+    keyword: str
+    value: object = None  # None names the option alone. True and False turn a switch on and off.
+
+    def as_flag(self) -> str:
+        name = _FLAG_NAMES.get(self.keyword, self.keyword.replace("_", "-"))
+        if self.value is None or isinstance(self.value, bool):
+            return f"--no-{name}" if self.value is False else f"--{name}"
+        value = f"{self.value:,}" if isinstance(self.value, int) else str(self.value)
+        return f'--{name} "{value}"' if " " in value or "=" in value else f"--{name} {value}"
+
+    def as_keyword(self) -> str:
+        if self.value is None:
+            return f"`{self.keyword}`"
+        if isinstance(self.value, bool) or not isinstance(self.value, int | float):
+            return f"{self.keyword}={self.value}" if isinstance(self.value, bool) else f'{self.keyword}="{self.value}"'
+        return f"{self.keyword}={self.value:_}"
+
+
+class CoresetError(ValueError):
+    """Bad input that the user can fix. The message is one line that names the thing, the cause and the way out.
+
+    It is given in parts, of which some are options: `CoresetError("Give ", Option("label"), ".")`.
     """
+
+    def __init__(self, *parts: str | Option) -> None:
+        super().__init__(*parts)
+        self.parts = parts
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        """The options that the message names, in its order."""
+        return tuple(part for part in self.parts if isinstance(part, Option))
 
     @property
     def with_flags(self) -> str:
-        return super().__str__()
+        """The message as the command line words it."""
+        return "".join(part if isinstance(part, str) else part.as_flag() for part in self.parts)
 
     def __str__(self) -> str:
-        return in_python_terms(self.with_flags)
+        return "".join(in_python_terms(part) if isinstance(part, str) else part.as_keyword() for part in self.parts)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
@@ -65,3 +99,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
         return f'Did you mean "{names[close[0]]}"?'
     listed = ", ".join(f'"{name}"' for name in list(names.values())[:6])
     return f"There is {listed}{', ...' if len(names) > 6 else ''}."
+
+
+def pluralize(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from coreset.errors import CoresetError, did_you_mean
 
@@ -24,7 +24,7 @@ _HABITS = {  # the names that pandas and scikit-learn have for our options
 }
 
 
-def option(default: Any, text: str, takes: str = "", **rules: Any) -> Any:
+def option_field(default: Any, text: str, takes: str = "", **rules: Any) -> Any:
     """A field with its help. `takes` names its value; the rules are `choices`, `least`, `most`, `many` and `flag`."""
     return field(default=default, metadata={"help": text, "takes": takes, **rules})
 
@@ -34,8 +34,10 @@ def flag_of(item: Field[Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
+class OptionGroup:
     """Checks each field against its rules."""
+
+    title: ClassVar[str]  # The heading of these options in --help.
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -67,32 +69,36 @@ def _check(flag: str, value: Any, rules: Mapping[str, Any]) -> None:
 
 
 @dataclass(frozen=True)
-class Columns(Options):
+class ColumnOptions(OptionGroup):
     """Which columns are matched, and as what."""
 
-    label: Any = option(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
-    columns: Sequence[str | int] = option((), "Match only these.", "A,B", many=True)
-    ignore: Sequence[str | int] = option((), "Not matched, still written.", "COLUMN", many=True)
-    drop: Sequence[str | int] = option((), "Neither matched nor written.", "COLUMN", many=True)
-    kinds: Any = option((), f"Read a column as {', '.join(KINDS)}.", "COLUMN=KIND", many=True, flag="--as")
-    features: Any = option(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
-    embed: str | None = option(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
-    roles: Sequence[str] = option((), "Match only what these say in a chat.", "user,assistant", many=True)
+    title = "Columns"
+
+    label: Any = option_field(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
+    columns: Sequence[str | int] = option_field((), "Match only these.", "A,B", many=True)
+    ignore: Sequence[str | int] = option_field((), "Not matched, still written.", "COLUMN", many=True)
+    drop: Sequence[str | int] = option_field((), "Neither matched nor written.", "COLUMN", many=True)
+    kinds: Any = option_field((), f"Read a column as {', '.join(KINDS)}.", "COLUMN=KIND", many=True, flag="--as")
+    features: Any = option_field(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
+    embed: str | None = option_field(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
+    roles: Sequence[str] = option_field((), "Match only what these say in a chat.", "user,assistant", many=True)
 
 
 @dataclass(frozen=True)
-class Model(Options):
+class ModelOptions(OptionGroup):
     """What shapes the encoder and its latent axes."""
 
-    encoder: str = option("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
-    preset: str | None = option(None, "The published recipe, exactly.", choices=("original",))
-    latent_dim: int = option(4, "How many latent axes.", "N", least=1, most=256)
-    bins: int = option(10, "Bins on each latent axis.", "N", least=2, most=256)
-    layers: Sequence[int] = option((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
-    steps: int | None = option(None, "Training steps, 100 unless told.", "N", least=1)
-    epochs: int | None = option(None, "Passes over the training rows, in place of --steps.", "N", least=1)
-    batch_size: int | None = option(None, "Rows in a training step, 128 unless told.", "N", least=1)
-    device: str = option("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
+    title = "Model"
+
+    encoder: str = option_field("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
+    preset: str | None = option_field(None, "The published recipe, exactly.", choices=("original",))
+    latent_dim: int = option_field(4, "How many latent axes.", "N", least=1, most=256)
+    bins: int = option_field(10, "Bins on each latent axis.", "N", least=2, most=256)
+    layers: Sequence[int] = option_field((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
+    steps: int | None = option_field(None, "Training steps, 100 unless told.", "N", least=1)
+    epochs: int | None = option_field(None, "Passes over the training rows, in place of --steps.", "N", least=1)
+    batch_size: int | None = option_field(None, "Rows in a training step, 128 unless told.", "N", least=1)
+    device: str = option_field("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,50 +115,64 @@ class Model(Options):
 
 
 @dataclass(frozen=True)
-class Scoring(Options):
+class ScoringOptions(OptionGroup):
     """How a subset's frequency vectors are scored."""
 
-    measure: str | Callable[..., float] = option("kl", "How two frequency vectors are compared.", choices=MEASURES)
-    combine: str = option("mean", "How the latent axes' values become one.", choices=COMBINES)
-    smoothing: float | None = option(None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", least=0.0)
+    title = "Scoring"
 
-    def under(self, model: Model) -> "Scoring":
+    measure: str | Callable[..., float] = option_field(
+        "kl", "How two frequency vectors are compared.", choices=MEASURES
+    )
+    combine: str = option_field("mean", "How the latent axes' values become one.", choices=COMBINES)
+    smoothing: float | None = option_field(
+        None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", least=0.0
+    )
+
+    def under(self, model: ModelOptions) -> "ScoringOptions":
         """The original recipe does not smooth."""
         return replace(self, smoothing=0.0) if model.original and self.smoothing is None else self
 
 
 @dataclass(frozen=True)
-class Search(Options):
+class SearchOptions(OptionGroup):
     """How the rows are chosen."""
 
-    trials: int = option(200, "How many random subsets are scored.", "N", least=1, most=1_000_000)
-    seed: int = option(0, "The same seed gives the same rows.", "N", least=0)
-    refine: bool = option(True, "Improve the best trial by swapping rows.")
-    purpose: str = option("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES, flag="--for")
-    model: Any = option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+    title = "Search"
+
+    trials: int = option_field(200, "How many random subsets are scored.", "N", least=1, most=1_000_000)
+    seed: int = option_field(0, "The same seed gives the same rows.", "N", least=0)
+    refine: bool = option_field(True, "Improve the best trial by swapping rows.")
+    purpose: str = option_field("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES, flag="--for")
+    model: Any = option_field(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
     student: Any = field(default=None, metadata={"doc": "For training, your own scikit-learn estimator to teach."})
 
-    def under(self, model: Model) -> "Search":
+    def under(self, model: ModelOptions) -> "SearchOptions":
         """The original recipe does not refine."""
         return replace(self, refine=False) if model.original else self
 
 
 @dataclass(frozen=True)
-class Constraints(Options):
+class ConstraintOptions(OptionGroup):
     """What the subset must obey, and what it must match."""
 
-    stratify: Any = option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
-    min_per_class: int | None = option(None, "At least this many rows of every class.", "N", least=1)
-    balance: bool = option(False, "The same number of rows for every class, as far as each has them.")
-    keep_rows: Any = option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
-    exclude_rows: Any = option((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
-    exclude_like: Any = option((), "Keep out whatever resembles a row of this file.", "FILE", many=True)
-    group: Any = option(None, "Rows with the same value go in or stay out together.", "COLUMN")
-    weights: Any = option(None, "How many times each row counts.", "COLUMN")
-    unique: bool = option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
-    target: Any = option(None, "Choose rows that look like this data set instead.", "FILE")
-    certainty: Any = option((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
-    within: Any = option(None, "In place of --size: the largest gap that any column may have, such as 1%.", "GAP")
+    title = "Constraints"
+
+    stratify: Any = option_field((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
+    min_per_class: int | None = option_field(None, "At least this many rows of every class.", "N", least=1)
+    balance: bool = option_field(False, "The same number of rows for every class, as far as each has them.")
+    keep_rows: Any = option_field((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
+    exclude_rows: Any = option_field(
+        (), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True
+    )
+    exclude_like: Any = option_field((), "Keep out whatever resembles a row of this file.", "FILE", many=True)
+    group: Any = option_field(None, "Rows with the same value go in or stay out together.", "COLUMN")
+    weights: Any = option_field(None, "How many times each row counts.", "COLUMN")
+    unique: bool = option_field(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
+    target: Any = option_field(None, "Choose rows that look like this data set instead.", "FILE")
+    certainty: Any = option_field(
+        (), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True
+    )
+    within: Any = option_field(None, "In place of --size: the largest gap that any column may have, such as 1%.", "GAP")
 
     def __post_init__(self) -> None:
         if hasattr(self.stratify, "dtype") and not hasattr(self.stratify, "get_loc"):  # a value a row, not names
@@ -183,14 +203,16 @@ def _each_source(given: Any) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Resources(Options):
+class ResourceOptions(OptionGroup):
     """What a run may use. None of it changes the rows."""
 
-    jobs: int | None = option(None, "How many cores to use, all unless told.", "N", least=-1024)
-    memory: str | int | None = option(None, "The most that the process may take, such as 2GB.", "SIZE")
-    scheduler: str | None = option(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
-    cache: bool = option(True, "Keep and reuse the trained model.")
-    cache_dir: Path | str | None = option(None, "The cache's folder.", "FOLDER")
+    title = "Resources"
+
+    jobs: int | None = option_field(None, "How many cores to use, all unless told.", "N", least=-1024)
+    memory: str | int | None = option_field(None, "The most that the process may take, such as 2GB.", "SIZE")
+    scheduler: str | None = option_field(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
+    cache: bool = option_field(True, "Keep and reuse the trained model.")
+    cache_dir: Path | str | None = option_field(None, "The cache's folder.", "FOLDER")
     progress: Callable[[str, int, int], None] | None = field(
         default=None, metadata={"doc": "Is called with the stage, the rows done and their total."}
     )
@@ -208,7 +230,7 @@ def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:
     ]
 
 
-def row_count_of(size: int | float | str, total: int, name: str, flag: str = "--size") -> int:
+def parse_size(size: int | float | str, total: int, name: str, flag: str = "--size") -> int:
     """A count such as 1000, or a share such as 5% or 0.05, as a number of rows."""
     if not isinstance(size, str) and getattr(size, "ndim", hasattr(size, "__len__")):
         raise CoresetError(f"{flag} takes a count or a share, not a {type(size).__name__}. Give labels as --label.")
@@ -224,7 +246,7 @@ def row_count_of(size: int | float | str, total: int, name: str, flag: str = "--
     return count
 
 
-def share_in(given: float | str) -> float:
+def parse_share(given: float | str) -> float:
     """Such as 5% or 0.05. Anything else is NaN."""
     text = str(given).strip()
     try:
@@ -234,7 +256,7 @@ def share_in(given: float | str) -> float:
 
 
 def _rows_in_share(text: str, total: int, flag: str) -> int:
-    share = share_in(text)
+    share = parse_share(text)
     if share > 1 and share.is_integer() and not text.endswith("%"):
         return int(share)
     if not 0 < share <= 1:
@@ -242,3 +264,172 @@ def _rows_in_share(text: str, total: int, flag: str) -> int:
             f'{flag} takes a count such as 1000, or a share up to 100% such as 5% or 0.05, not "{text}".'
         )
     return max(1, round(share * total))
+
+
+DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
+
+
+@dataclass(frozen=True)
+class ReadOptions(OptionGroup):
+    """Overrides for how a file is read. None means that it is found from the file."""
+
+    title = "Reading"
+
+    separator: str | None = option_field(
+        None, "One character, tab, space (runs of them) or none (a line is a cell).", "X"
+    )
+    encoding: str | None = option_field(None, "The text's encoding, such as cp1252.", "NAME")
+    header: bool | None = option_field(None, "Whether the first row holds the names.")
+    skip: int | None = option_field(None, "Lines above the table.", "N", least=0)
+    decimal: str | None = option_field(None, 'The decimal mark: "." or ",".', "X")
+    dates: str | None = option_field(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
+    quote: str | None = option_field(None, "The quoting character, or none.", "X")
+    sheet: str | None = option_field(None, "A workbook's sheet: its name, or a number from 1.", "NAME")
+    table: Sequence[str] = option_field(
+        (), "A database's table or view. 'compare' takes one for each.", "NAME", many=True
+    )
+    query: Sequence[str] = option_field((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.table and self.query:
+            raise CoresetError("--table and --query both say which rows to read. Give only one of them.")
+        if self.decimal not in (None, ".", ","):
+            raise CoresetError(f'--decimal takes "." or ",", not "{self.decimal}".')
+
+    @property
+    def database_flag(self) -> str:
+        return "--table" if self.table else "--query"
+
+    @property
+    def statement_count(self) -> int:
+        return len(self.table) + len(self.query)
+
+
+NEAR = 0.8
+
+
+@dataclass(frozen=True)
+class DuplicateOptions(OptionGroup):
+    """Whether copies are looked for, and how near they are."""
+
+    title = "Copies"
+
+    find_copies: bool | None = option_field(None, "Look for copies even in large data, or not at all.")
+    near: float = option_field(NEAR, "The least similarity of a copy, from 0.5 to 1.", "X", least=0.5, most=1.0)
+
+
+DEFAULT_TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class DriftOptions(OptionGroup):
+    """When a difference matters."""
+
+    title = "Judging"
+
+    tolerance: Any = option_field(
+        (), f"The least gap that is large, {DEFAULT_TOLERANCE} unless told. Repeatable.", "[COLUMN=]X", many=True
+    )
+    alpha: float = option_field(0.001, "The p-value below which a gap is detectable.", "X", least=0.0, most=1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.tolerances()  # so that a wrong one costs no training
+
+    def tolerances(self) -> dict[str | int | None, float]:
+        """By column, and under None for all the others."""
+        given = self.tolerance
+        pairs = given.items() if isinstance(given, Mapping) else map(_column_and_value, given)
+        return {None: DEFAULT_TOLERANCE} | {column: _checked(value) for column, value in pairs}
+
+
+def _column_and_value(given: object) -> tuple[str | None, str]:
+    column, _, value = str(given).rpartition("=")
+    return column or None, value
+
+
+def _checked(value: Any) -> float:
+    try:
+        if 0 <= float(value) <= 1:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise CoresetError(f'--tolerance takes a number from 0 to 1, or COLUMN=NUMBER, not "{value}".')
+
+
+@dataclass(frozen=True)
+class SplitOptions(OptionGroup):
+    """The parts of a split."""
+
+    title = "Splitting"
+
+    test: int | float | str | None = option_field(None, "A count or a share: 20% unless told, none with --folds.", "N")
+    validation: int | float | str | None = option_field(None, "A count or a share for a third part.", "N")
+    folds: int | None = option_field(None, "Part the rest into this many folds.", "K", least=2, most=250)
+    time: Any = option_field(None, "Test on later rows than are trained on. Folds then roll.", "COLUMN")
+    gap: Any = option_field(None, "With --time, leave out this long before each later part, such as 7d.", "SPAN")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gap is not None and self.time is None:
+            raise CoresetError("--gap is a span of time between the parts. Name the column of times with --time.")
+
+
+@dataclass(frozen=True)
+class EstimateOptions(OptionGroup):
+    """What is asked of the sample."""
+
+    title = "Estimating"
+
+    by: Any = option_field(None, "Also estimate for each value of this column.", "COLUMN")
+    total: bool = option_field(False, "The sum over the whole parent, in place of the mean.")
+    minus: Any = option_field(None, "Subtract this column, row by row: the difference between two models.", "COLUMN")
+    level: Any = option_field("95%", "How often such an interval holds the truth.", "SHARE")
+    skip_empty: bool = option_field(
+        False, "Estimate only for rows that have a value, such as those a question applies to."
+    )
+
+    @property
+    def coverage(self) -> float:
+        share = parse_share(self.level)
+        share = share / 100 if share >= 50 else share
+        if not 0.5 <= share < 1:
+            raise CoresetError(f'--level takes a share from 50% to below 100%, such as 90% or 0.9, not "{self.level}".')
+        return share
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(OptionGroup):
+    """What an evaluation tries."""
+
+    title = "Evaluating"
+
+    sizes: Sequence[int | float | str] = option_field((), "Counts or shares to try.", "250,1000,4000", many=True)
+    repeats: int = option_field(3, "Subsets of each kind and size.", "N", least=2, most=1_000)
+    training: bool = option_field(True, "Also try coresets --for training, which take most of the time.")
+
+
+@dataclass(frozen=True)
+class Options:
+    """All the options of one call, parsed and checked. A group that the command does not take has its defaults."""
+
+    reading: ReadOptions = ReadOptions()
+    columns: ColumnOptions = ColumnOptions()
+    model: ModelOptions = ModelOptions()
+    scoring: ScoringOptions = ScoringOptions()
+    search: SearchOptions = SearchOptions()
+    constraints: ConstraintOptions = ConstraintOptions()
+    duplicates: DuplicateOptions = DuplicateOptions()
+    resources: ResourceOptions = ResourceOptions()
+    drift: DriftOptions = DriftOptions()
+    split: SplitOptions = SplitOptions()
+    estimate: EstimateOptions = EstimateOptions()
+    evaluate: EvaluateOptions = EvaluateOptions()
+
+
+def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Options:
+    """Sort a call's keywords into the groups that its command takes, and refuse any other keyword."""
+    field_names = {item.type: item.name for item in fields(Options)}
+    options = Options(**{field_names[type(group)]: group for group in sort_options(keywords, *groups)})
+    return replace(options, search=options.search.under(options.model), scoring=options.scoring.under(options.model))

@@ -2,6 +2,13 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+from coreset.sources import open_table
+
+# Property tests try the same examples on every run, and few enough of them to stay quick.
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -37,3 +44,37 @@ def cli(tmp_path, monkeypatch, capsys):
 def small_partitions(monkeypatch):
     """Returns a function that makes partitions of about so many cells, so that a small table has many."""
     return lambda cells: monkeypatch.setattr("coreset.dataset.passes.PARTITION_CELLS", cells)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def read():
+    """Every cell of some data, as a list for each column."""
+
+    def read(data, *reading):
+        opened = open_table(data, *reading)
+        return next(opened.batches(opened.row_count)).to_pydict()
+
+    return read
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Makes a small file cross as many boundaries as a huge one."""
+    from coreset.io import storage, table
+    from coreset.io.text import indexed
+
+    monkeypatch.setattr(storage, "BLOCK_BYTES", 257)
+    monkeypatch.setattr(indexed, "_TAIL_BYTES", 100)
+    monkeypatch.setattr(indexed, "_COLUMN_BYTES", 0)
+    monkeypatch.setattr(table, "PASS_BYTES", 1000)

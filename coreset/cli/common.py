@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
+from coreset.io.addresses import as_local
 from coreset.model.trainer import expect_training
+from coreset.options import ReadOptions
 from coreset.runtime.cache import Cache
-from coreset.tables.addresses import as_local
-from coreset.tables.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def prepare_to_train(data: Sequence[str], options: dict[str, Any]) -> None:
 
 def open_data(data: Sequence[str], options: dict[str, Any]) -> Any:
     """The table, opened ahead of the API call so that the outputs can be checked before the work starts."""
-    from coreset.tables.source import open_table
+    from coreset.sources import open_table
 
-    reading = Reading(**{item.name: options[item.name] for item in fields(Reading)})
+    reading = ReadOptions(**{item.name: options[item.name] for item in fields(ReadOptions)})
     return open_table(data[0] if len(data) == 1 else list(map(Name, data)), reading)
 
 
@@ -49,7 +49,7 @@ def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
 
 def check_files(paths: Sequence[Path | str | None], force: bool, inputs: Sequence[Path], as_json: bool = False) -> None:
     """Refuse files that could not be written, or that would be written twice."""
-    from coreset.tables.writing.atomic import check_writable
+    from coreset.io.writing.atomic import check_writable
 
     named = [path for path in paths if path is not None]
     for path in named:

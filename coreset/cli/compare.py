@@ -8,16 +8,30 @@ import typer
 import coreset
 from coreset.cli.common import check_files, tell
 from coreset.cli.flags import AsJson, Force, Report, with_options
-from coreset.comparison.options import Judging
-from coreset.copies.options import Copies
 from coreset.errors import CoresetError
-from coreset.options import Columns, Model, Resources, Scoring
-from coreset.tables.reading import Reading
+from coreset.options import (
+    ColumnOptions,
+    DriftOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    ScoringOptions,
+)
 
 DRIFT, TOO_FEW_ROWS = 1, 3
 
 
-@with_options(Judging, Columns, Copies, Model, Scoring, Reading, Resources, without=("features",))
+@with_options(
+    DriftOptions,
+    ColumnOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ScoringOptions,
+    ReadOptions,
+    ResourceOptions,
+    without=("features",),
+)
 def compare(
     p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
     q: Annotated[list[str], typer.Argument(help="The data sets to hold against P, one for each argument.")],
@@ -31,13 +45,13 @@ def compare(
     features: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="FILE.npy", help="Ready-made embeddings, once for each data set.", rich_help_panel="Columns"
+            metavar="FILE.npy", help="Ready-made embeddings, once for each data set.", rich_help_panel="ColumnOptions"
         ),
     ] = None,
     **options: Any,
 ) -> None:
     """Say how far Q differs from P, whether it matters, and where."""
-    from coreset.comparison.summary import show_comparison
+    from coreset.drift.summary import show_comparison
     from coreset.report.progress import showing_progress
 
     if fail_above is not None and not fail_above >= 0:

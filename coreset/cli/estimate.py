@@ -7,11 +7,10 @@ import typer
 import coreset
 from coreset.cli.common import open_data, tell
 from coreset.cli.flags import AsJson, with_options
-from coreset.estimation.options import Estimating
-from coreset.tables.reading import Reading
+from coreset.options import EstimateOptions, ReadOptions
 
 
-@with_options(Estimating, Reading)
+@with_options(EstimateOptions, ReadOptions)
 def estimate(
     sample: Annotated[
         str, typer.Argument(metavar="SAMPLE", help="Rows from 'select --for evaluation --write-design', labelled.")

@@ -5,12 +5,18 @@ from typing import Any
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, tell
 from coreset.cli.flags import AsJson, Data, Force, Report, with_options
-from coreset.evaluation.options import Evaluating
-from coreset.options import Columns, Model, Resources, Search
-from coreset.tables.reading import Reading
+from coreset.options import ColumnOptions, EvaluateOptions, ModelOptions, ReadOptions, ResourceOptions, SearchOptions
 
 
-@with_options(Evaluating, Columns, Model, Reading, Resources, without=("preset", "scheduler"), some={Search: ["seed"]})
+@with_options(
+    EvaluateOptions,
+    ColumnOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    without=("preset", "scheduler"),
+    some={SearchOptions: ["seed"]},
+)
 def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: Report = None, **options: Any) -> None:
     """Train quick models on coresets of both purposes, on random rows and on everything, and compare them."""
     from coreset.evaluation.summary import show_evaluation

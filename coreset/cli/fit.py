@@ -7,11 +7,10 @@ import typer
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, prepare_to_train, tell
 from coreset.cli.flags import AsJson, Data, Force, with_options
-from coreset.options import Columns, Model, Resources
-from coreset.tables.reading import Reading
+from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
 
 
-@with_options(Columns, Model, Reading, Resources)
+@with_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def fit(
     data: Data,
     output: Annotated[
@@ -23,11 +22,11 @@ def fit(
 ) -> None:
     """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
     prepare_to_train(data, options)
-    from coreset.comparison.summary import show_model
+    from coreset.drift.summary import show_model
+    from coreset.io.writing.atomic import check_writable
+    from coreset.io.writing.output import default_output
     from coreset.model.store import SUFFIX
     from coreset.report.progress import showing_progress
-    from coreset.tables.writing.atomic import check_writable
-    from coreset.tables.writing.output import default_output
 
     with showing_progress():
         table = open_data(data, options)

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from coreset.errors import CoresetError
-from coreset.options import flag_of
+from coreset.options import OptionGroup, flag_of
 
 Command = Callable[..., None]
 
@@ -50,7 +50,9 @@ class StrictCommand(TyperCommand):
 
 
 def with_options(
-    *groups: type, without: Collection[str] = (), some: Mapping[type, Collection[str]] | None = None
+    *groups: type[OptionGroup],
+    without: Collection[str] = (),
+    some: Mapping[type[OptionGroup], Collection[str]] | None = None,
 ) -> Callable[[Command], Command]:
     """Give a command that takes `**options` a flag for each field of these classes, and for `some` of others."""
 
@@ -67,7 +69,7 @@ def with_options(
         items += [
             (item, group) for group, names in (some or {}).items() for item in fields(group) if item.name in names
         ]
-        added = [_parameter(item, None if item.name in _FIRST else group.__name__) for item, group in items]
+        added = [_parameter(item, None if item.name in _FIRST else group.title) for item, group in items]
         command.__signature__ = inspect.Signature([*declared, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*declared, *added]}
         return command

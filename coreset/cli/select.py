@@ -10,10 +10,17 @@ import typer
 import coreset
 from coreset.cli.common import check_files, inputs_of, open_data, prepare_to_train, tell
 from coreset.cli.flags import AsJson, Force, Link, Report, with_options
-from coreset.copies.options import Copies
 from coreset.errors import CoresetError
-from coreset.options import Columns, Constraints, Model, Resources, Scoring, Search
-from coreset.tables.reading import Reading
+from coreset.options import (
+    ColumnOptions,
+    ConstraintOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    ScoringOptions,
+    SearchOptions,
+)
 
 _EXAMPLE = Path("example.csv")
 _NEED_DATA = (
@@ -38,7 +45,16 @@ def _output(text: str, takes: str | None = None, *flags: str) -> Any:
     return typer.Option(*flags, help=text, metavar=takes, rich_help_panel="Output")
 
 
-@with_options(Columns, Search, Constraints, Copies, Model, Scoring, Reading, Resources)
+@with_options(
+    ColumnOptions,
+    SearchOptions,
+    ConstraintOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ScoringOptions,
+    ReadOptions,
+    ResourceOptions,
+)
 def select(
     data: Annotated[
         list[str] | None,
@@ -72,10 +88,10 @@ def select(
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""
     prepare_to_train(data or (), options)
+    from coreset.io.writing.output import Output, check_output, default_output
     from coreset.report.progress import showing_progress
-    from coreset.selection.lesson import NO_TEACHER
-    from coreset.selection.summary import show_selection
-    from coreset.tables.writing.output import Output, check_output, default_output
+    from coreset.sampling.lesson import NO_TEACHER
+    from coreset.sampling.summary import show_selection
 
     if write_design and options["purpose"] != "evaluation":
         raise CoresetError("--write-design needs rows that are drawn by lot. Add --for evaluation.")
@@ -122,8 +138,8 @@ def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bo
     from pyarrow import csv
 
     from coreset.examples import LABEL, example
+    from coreset.io.writing.atomic import atomic_file, check_writable
     from coreset.runtime.progress import log
-    from coreset.tables.writing.atomic import atomic_file, check_writable
 
     if needs_data or any(options[name] for name in _NEED_DATA):
         raise CoresetError("DATA is missing. Name the file to choose from: coreset select DATA")

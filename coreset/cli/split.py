@@ -9,19 +9,25 @@ import typer
 import coreset
 from coreset.cli.common import open_data, tell
 from coreset.cli.flags import AsJson, Data, Force, Link, with_options
-from coreset.copies.options import Copies
-from coreset.options import Columns, Constraints, Model, Resources, Search
-from coreset.splitting.options import Splitting
-from coreset.tables.reading import Reading
+from coreset.options import (
+    ColumnOptions,
+    ConstraintOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    SearchOptions,
+    SplitOptions,
+)
 
 
 @with_options(
-    Splitting,
-    Columns,
-    Copies,
-    Reading,
-    Resources,
-    some={Search: ["seed"], Constraints: ["group", "stratify", "unique"], Model: ["device"]},
+    SplitOptions,
+    ColumnOptions,
+    DuplicateOptions,
+    ReadOptions,
+    ResourceOptions,
+    some={SearchOptions: ["seed"], ConstraintOptions: ["group", "stratify", "unique"], ModelOptions: ["device"]},
 )
 def split(
     data: Data,
@@ -41,7 +47,7 @@ def split(
 
     with showing_progress():
         table = open_data(data, options)
-        wishes = Splitting(**{item.name: options[item.name] for item in fields(Splitting)})
+        wishes = SplitOptions(**{item.name: options[item.name] for item in fields(SplitOptions)})
         check_parts(table, part_names(table, wishes), output, force)
         result = coreset.split(table, **options)
         facts = result.to_dict()

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.passes import Passes
 from coreset.errors import CoresetError
-from coreset.features.keys import fold
-from coreset.features.space import Strays, add_strays
-from coreset.model.reference import Counts, Reference
-from coreset.search.quotas import Strata
-from coreset.search.shares import Floats, Ints
+from coreset.features.keys import fold_case
+from coreset.features.space import UnparsedValues, add_unparsed
+from coreset.model.reference import FrequencyVectors, Reference
+from coreset.sampling.quotas import Strata
 
 MOST_STRATA = 60_000
 
@@ -23,29 +23,29 @@ class Census:
     """An entry is one stratum's rows in one partition. Entries are listed partition by partition."""
 
     marks: Marks
-    counts: Counts  # of every row,
-    weighted: Counts  # and with each counted by --weights
-    strays: Strays
+    counts: FrequencyVectors  # of every row,
+    weighted: FrequencyVectors  # and with each counted by --weights
+    strays: UnparsedValues
     class_names: list[str]
-    class_rows: Ints
+    class_rows: IntArray
     strata: Strata
-    stratum: Ints  # each entry's
-    entries: Floats  # (4, entries): the sums that `Strata` holds, in its order
+    stratum: IntArray  # each entry's
+    entries: Float64Array  # (4, entries): the sums that `Strata` holds, in its order
     starts: range  # each partition's first row,
-    bounds: Ints  # and its first entry
+    bounds: IntArray  # and its first entry
     leans: bool = False  # whether the strata's weights favour the doubtful rows
 
-    def classes_across(self) -> list[Ints]:
+    def classes_across(self) -> list[IntArray]:
         """For each partition, the class of each of its own strata."""
         return np.split(self.strata.classes[self.stratum], self.bounds[1:-1])
 
 
 def take_census(passes: Passes[Part], encoding: Encoding, marks: Marks) -> Census:
     levels = [_Levels(key.column.cased) for key in encoding.roles.keys] or [_Levels(cased=True)]
-    counts, weighted, strays, keys, sums = encoding.reference.counts, None, Strays(), [], []
+    counts, weighted, strays, keys, sums = encoding.reference.counts, None, UnparsedValues(), [], []
     for tally in passes.run("Counting", partial(_tally, encoding.reference), marks.across(passes.starts)):
         counts, weighted = _added(counts, tally.counts), _added(weighted, tally.weighted)
-        add_strays(strays, tally.strays)
+        add_unparsed(strays, tally.strays)
         keys.append(np.array(list(map(_Levels.number, levels, tally.keys, tally.levels))))
         sums.append(tally.sums)
         _check_strata(max(tally.keys.shape[1], *(len(known.names) for known in levels)), encoding)
@@ -70,7 +70,7 @@ def take_census(passes: Passes[Part], encoding: Encoding, marks: Marks) -> Censu
     )
 
 
-def _added(total: Counts | None, more: Counts | None) -> Counts | None:
+def _added(total: FrequencyVectors | None, more: FrequencyVectors | None) -> FrequencyVectors | None:
     return total + more if total and more else total or more
 
 
@@ -80,11 +80,11 @@ class _Levels:
     def __init__(self, cased: bool):
         self.cased, self.names, self._numbers = cased, list[str](), dict[str, int]()
 
-    def number(self, levels: Ints, names: list[str]) -> Ints:
+    def number(self, levels: IntArray, names: list[str]) -> IntArray:
         """A partition's own numbers as the whole parent's."""
         numbers = np.zeros(len(names), np.int64)
         for level in np.unique(levels).tolist():
-            numbers[level] = self._numbers.setdefault(fold(names[level], self.cased), len(self.names))
+            numbers[level] = self._numbers.setdefault(fold_case(names[level], self.cased), len(self.names))
             if numbers[level] == len(self.names):
                 self.names.append(names[level])
         return numbers[levels]
@@ -92,12 +92,12 @@ class _Levels:
 
 @dataclass(frozen=True)
 class _Tally:
-    counts: Counts | None  # None when the model has them already
-    weighted: Counts | None  # None without --weights
-    strays: Strays
-    keys: Ints
+    counts: FrequencyVectors | None  # None when the model has them already
+    weighted: FrequencyVectors | None  # None without --weights
+    strays: UnparsedValues
+    keys: IntArray
     levels: list[list[str]]
-    sums: Floats  # for each stratum: its rows, then what `Strata` holds
+    sums: Float64Array  # for each stratum: its rows, then what `Strata` holds
 
 
 def _tally(reference: Reference, part: Part, marks: Marks) -> _Tally:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Encoding
 from coreset.errors import CoresetError
-from coreset.search.shares import Floats, Ints
 
 
-def with_originals(marks: Marks, families: Ints, encoding: Encoding) -> Marks:
+def with_originals(marks: Marks, families: IntArray, encoding: Encoding) -> Marks:
     """`families` has each row's. Its original is a kept row if it has one, and failing that one that may be drawn."""
     count = len(families)
     weight, free, pinned = marks.standing(count, _weights(encoding))
@@ -24,7 +24,7 @@ def with_originals(marks: Marks, families: Ints, encoding: Encoding) -> Marks:
     return replace(marks, originals=originals, copies=np.bincount(families, weight)[families[originals]])
 
 
-def _weights(encoding: Encoding) -> Floats | None:
+def _weights(encoding: Encoding) -> Float64Array | None:
     table, roles = encoding.table, encoding.roles
     if roles.weights is None:
         return None

@@ -5,19 +5,18 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from coreset.dataset.hashing import Hasher, Hashes
+from coreset.arrays import HashArray, IntArray, splitmix64
+from coreset.dataset.hashing import RowHasher
 from coreset.dataset.passes import Passes
-from coreset.features.keys import mix
-from coreset.options import Resources
-from coreset.search.shares import Ints
-from coreset.tables.table import Table
+from coreset.io.table import Table
+from coreset.options import ResourceOptions
 
 _LEAST_COLUMNS = 3
 
 
 def find_edited(
-    table: Table, ours: Hasher, sought: pa.Table, theirs: Hasher, resources: Resources
-) -> tuple[Ints, Ints]:
+    table: Table, ours: RowHasher, sought: pa.Table, theirs: RowHasher, resources: ResourceOptions
+) -> tuple[IntArray, IntArray]:
     """The table's rows that differ from a sought one in a single column, and the places of those sought.
 
     Where several rows fit so, the other columns do not tell which is meant, and none is given.
@@ -33,15 +32,15 @@ def find_edited(
     return np.unique(rows[firsts[counts == 1]]), np.flatnonzero(is_found)
 
 
-def _fitting(hasher: Hasher, sought: Hashes, part: tuple[pa.Table, int], _: None) -> tuple[Ints, Hashes]:
+def _fitting(hasher: RowHasher, sought: HashArray, part: tuple[pa.Table, int], _: None) -> tuple[IntArray, HashArray]:
     batch, start = part
     keys = _without_each_column(hasher, batch)
     is_sought = sought[np.searchsorted(sought, keys).clip(max=len(sought) - 1)] == keys
     return start + np.nonzero(is_sought)[1], keys[is_sought]
 
 
-def _without_each_column(hasher: Hasher, batch: pa.Table) -> Hashes:
+def _without_each_column(hasher: RowHasher, batch: pa.Table) -> HashArray:
     """(columns, rows): a hash of each row's other cells."""
-    salts = mix(np.arange(1, len(hasher.columns) + 1, dtype=np.uint64))[:, None]
-    cells = mix(np.array([hasher.of_column(batch, name) for name in hasher.columns]) + salts)
+    salts = splitmix64(np.arange(1, len(hasher.columns) + 1, dtype=np.uint64))[:, None]
+    cells = splitmix64(np.array([hasher.of_column(batch, name) for name in hasher.columns]) + salts)
     return np.asarray(cells.sum(0) - cells)

@@ -11,10 +11,10 @@ from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.roles import find_roles
 from coreset.dataset.shelf import shelf_for
 from coreset.model.reference import Reference
-from coreset.options import Resources
-from coreset.runtime.device import Means
+from coreset.optimize.metric import Metric
+from coreset.options import ResourceOptions
+from coreset.runtime.device import EmbeddingRuntime
 from coreset.runtime.parallel import job_count
-from coreset.search.metric import Metric
 
 Result = TypeVar("Result")
 
@@ -24,7 +24,9 @@ _BYTES_A_LISTED_ROW = 11
 class EncodedParent:
     """Holds the encoded partitions that fit in memory, so that several passes and subsets cost one reading."""
 
-    def __init__(self, parent: Parent, fitted: Fitted, means: Means, resources: Resources, listed: int = 0):
+    def __init__(
+        self, parent: Parent, fitted: Fitted, means: EmbeddingRuntime, resources: ResourceOptions, listed: int = 0
+    ):
         """`listed` is how many rows' numbers will be held at once."""
         space = fitted.reference.space
         self.parent, self.fitted, self.resources = parent, fitted, resources

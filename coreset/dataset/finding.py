@@ -8,35 +8,34 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from coreset.arrays import HashArray, IntArray, no_rows
 from coreset.dataset.edited import find_edited
-from coreset.dataset.hashing import Hashed, Hasher, Hashes, holds_images
-from coreset.dataset.marks import no_rows
+from coreset.dataset.hashing import Hashed, RowHasher, holds_images
 from coreset.dataset.parent import check_order
 from coreset.dataset.passes import Passes
-from coreset.errors import CoresetError
-from coreset.features.alignment import match_names, respell
+from coreset.errors import CoresetError, pluralize
+from coreset.features.alignment import match_names, with_format_of
 from coreset.features.keys import case_matters, hash_cells
 from coreset.features.kinds import Column
-from coreset.features.sample import Sample
-from coreset.options import Resources
+from coreset.features.sample import TableSample
+from coreset.io.bridge import take_rows
+from coreset.io.formats.memory import is_instance_of
+from coreset.io.table import Table
+from coreset.options import ResourceOptions
 from coreset.runtime.progress import log
-from coreset.search.shares import Ints
-from coreset.tables.bridge import take_rows
-from coreset.tables.formats.memory import is_a
-from coreset.tables.source import open_table
-from coreset.tables.table import Table, counted
+from coreset.sources import open_table
 
 _TABLE_MARKS = ("columns", "column_names", "tocsr", "schema")  # what rows have, and row numbers do not
 
 
 class Found(NamedTuple):
-    rows: Ints  # the parent's, sorted
+    rows: IntArray  # the parent's, sorted
     subset: Table | None  # None if row numbers were given
-    lacking: Ints  # the subset's rows that the parent lacks
+    lacking: IntArray  # the subset's rows that the parent lacks
 
 
 def find_rows(
-    given: Any, table: Table, flag: str, taken: Ints, resources: Resources, allows_edits: bool = False
+    given: Any, table: Table, flag: str, taken: IntArray, resources: ResourceOptions, allows_edits: bool = False
 ) -> Found:
     """From row numbers, a mask, a file of row numbers, an earlier `Selection` or the rows themselves."""
     numbers = _numbers_in_file(Path(given)) if isinstance(given, str | Path) else _numbers_in(given, table)
@@ -44,7 +43,7 @@ def find_rows(
         return _find_subset(open_table(given), table, taken, resources, allows_edits)
     if _is_mask(numbers):
         if len(numbers) != table.row_count:
-            rows = counted(table.row_count, "row")
+            rows = pluralize(table.row_count, "row")
             raise CoresetError(
                 f"{flag} is a mask of {len(numbers):,} values for {rows}. Give one a row, and no header."
             )
@@ -55,12 +54,12 @@ def find_rows(
     return Found(np.unique(numbers), None, no_rows())
 
 
-def _is_mask(numbers: Ints) -> bool:
+def _is_mask(numbers: IntArray) -> bool:
     """Truth values, or many of 0 and 1 alone. Nobody lists the first two rows that often."""
     return bool(numbers.dtype == bool or (len(numbers) > 2 and np.isin(numbers, (0, 1)).all()))
 
 
-def _numbers_in_file(path: Path) -> Ints | None:
+def _numbers_in_file(path: Path) -> IntArray | None:
     """None unless every line is a whole number."""
     if not path.is_file():
         return None
@@ -73,8 +72,8 @@ def _numbers_in_file(path: Path) -> Ints | None:
     return np.array(text.split(), np.int64) if is_list else None
 
 
-def _numbers_in(given: Any, table: Table) -> Ints | None:
-    if is_a(given, "pandas", "Index") and table.index is not None:
+def _numbers_in(given: Any, table: Table) -> IntArray | None:
+    if is_instance_of(given, "pandas", "Index") and table.index is not None:
         if not table.index.is_unique or not given.isin(table.index).all():
             raise CoresetError(
                 "Rows given as an index must each name one row of the data. Give their positions instead."
@@ -97,7 +96,7 @@ def _are_truth_values(values: Any) -> bool:
     return values.dtype.kind in "bf" and bool(((values == 0) | (values == 1)).all())
 
 
-def _find_subset(subset: Table, table: Table, taken: Ints, resources: Resources, allows_edits: bool) -> Found:
+def _find_subset(subset: Table, table: Table, taken: IntArray, resources: ResourceOptions, allows_edits: bool) -> Found:
     ours, theirs = _shared_columns(table, subset)
     if not ours.columns:
         return Found(no_rows(), subset, np.arange(subset.row_count))
@@ -109,8 +108,8 @@ def _find_subset(subset: Table, table: Table, taken: Ints, resources: Resources,
 
 
 def _find_equal(
-    table: Table, ours: Hasher, subset: Table, theirs: Hasher, taken: Ints, resources: Resources
-) -> tuple[Ints, Ints]:
+    table: Table, ours: RowHasher, subset: Table, theirs: RowHasher, taken: IntArray, resources: ResourceOptions
+) -> tuple[IntArray, IntArray]:
     """The rows found, and those lacking. A row that the subset holds twice takes two, untaken ones first."""
     quick = [column.spelling.kind != "text" for column in ours.columns.values()]
     passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
@@ -124,7 +123,9 @@ def _find_equal(
         alike := int((np.bincount(which, minlength=len(counts)) > counts).sum())
     ):
         log.warning(
-            "%s of %s fit several rows on the shared columns. The first are taken.", counted(alike, "row"), subset.name
+            "%s of %s fit several rows on the shared columns. The first are taken.",
+            pluralize(alike, "row"),
+            subset.name,
         )
     order = np.lexsort((rows, np.isin(rows, taken), which))
     rows, which = _first_of_each(rows[order], which[order], counts)
@@ -133,22 +134,24 @@ def _find_equal(
     return np.sort(rows), np.delete(np.arange(len(kinds)), present)
 
 
-def _shared_columns(table: Table, subset: Table) -> tuple[Hasher, Hasher]:
+def _shared_columns(table: Table, subset: Table) -> tuple[RowHasher, RowHasher]:
     pairs = match_names(table.schema.names, subset.schema.names)
-    sample, other = Sample(table, list(pairs)), Sample(subset, list(pairs.values()))
+    sample, other = TableSample(table, list(pairs)), TableSample(subset, list(pairs.values()))
     ours, theirs = {}, {}
     for name, source in pairs.items():
         if pa.types.is_nested(sample.cells[name].type) != pa.types.is_nested(other.cells[source].type):
             continue  # a list that was written to CSV is text there
         column = _as_key(sample, name)
-        respelt = respell(column, other, source) or column
+        respelt = with_format_of(column, other, source) or column
         if not _was_filled_in(_is_missing(sample, name, column), _is_missing(other, source, respelt)):
             ours[name], theirs[source] = column, respelt
     are_folders = any(holds_images(table, name) and holds_images(subset, pairs[name]) for name in ours)
-    return Hasher(ours, True, table if are_folders else None), Hasher(theirs, True, subset if are_folders else None)
+    return RowHasher(ours, True, table if are_folders else None), RowHasher(
+        theirs, True, subset if are_folders else None
+    )
 
 
-def _as_key(sample: Sample, name: str) -> Column:
+def _as_key(sample: TableSample, name: str) -> Column:
     if pa.types.is_nested(sample.cells[name].type):
         return Column(name, "category")
     spelling = sample.spelling(name)
@@ -156,7 +159,7 @@ def _as_key(sample: Sample, name: str) -> Column:
     return Column(name, "category", spelling, cased=cased)
 
 
-def _is_missing(sample: Sample, name: str, column: Column) -> Any:
+def _is_missing(sample: TableSample, name: str, column: Column) -> Any:
     return hash_cells(sample.cells[name], column.spelling, column.cased, roughly=True) == 0
 
 
@@ -165,11 +168,13 @@ def _was_filled_in(ours: Any, theirs: Any) -> bool:
     return bool(ours.all() or (ours.mean() > 0.3 and theirs.mean() < ours.mean() - 1 / len(theirs) ** 0.5))
 
 
-def _both_hashes(whole: Hasher, part: Hashed, _: None) -> tuple[Hashes, Hashes]:
+def _both_hashes(whole: RowHasher, part: Hashed, _: None) -> tuple[HashArray, HashArray]:
     return part.hashes, whole(part.batch, part.start).hashes
 
 
-def _matches(whole: Hasher, sought: Hashes, most: Ints, sieve: Hashes, part: Hashed, _: None) -> tuple[Ints, Ints]:
+def _matches(
+    whole: RowHasher, sought: HashArray, most: IntArray, sieve: HashArray, part: Hashed, _: None
+) -> tuple[IntArray, IntArray]:
     """The first `most` rows that have each hash, and which they have.
 
     Words are slow to hash, so `part` comes hashed by its other columns, and only rows that are in `sieve` go on.
@@ -180,14 +185,14 @@ def _matches(whole: Hasher, sought: Hashes, most: Ints, sieve: Hashes, part: Has
     return _first_of_each(passed[rows[order]] + part.start, which[order], most)
 
 
-def _found_in(sought: Hashes, hashes: Hashes) -> tuple[Ints, Ints]:
+def _found_in(sought: HashArray, hashes: HashArray) -> tuple[IntArray, IntArray]:
     """The places of the hashes that are among the sorted `sought`, and which of those each is."""
     which = np.minimum(np.searchsorted(sought, hashes), len(sought) - 1)
     places = np.flatnonzero(sought[which] == hashes)
     return places, which[places]
 
 
-def _first_of_each(rows: Ints, which: Ints, most: Ints) -> tuple[Ints, Ints]:
+def _first_of_each(rows: IntArray, which: IntArray, most: IntArray) -> tuple[IntArray, IntArray]:
     """`which` is sorted."""
     is_early = np.arange(len(rows)) - np.searchsorted(which, which) < most[which]
     return rows[is_early], which[is_early]

@@ -8,25 +8,24 @@ from typing import Any
 from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
-from coreset.features.kinds import Wishes, find_columns, resolve_wishes
-from coreset.model.reference import RECIPE, Reference, learn
+from coreset.features.kinds import ColumnSpec, find_columns, resolve_column_spec
+from coreset.io.formats.memory import is_instance_of
+from coreset.io.joined import with_column, with_vectors
+from coreset.io.table import Table, unique_names
+from coreset.io.tags import TaggedTable, holds_tags
+from coreset.model.reference import RECIPE, Reference, fit_model
 from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
-from coreset.options import Columns, Constraints, Model, Resources
+from coreset.options import ColumnOptions, ConstraintOptions, ModelOptions, ReadOptions, ResourceOptions
 from coreset.runtime.cache import Cache
-from coreset.runtime.device import means_of
-from coreset.tables.formats.memory import is_a
-from coreset.tables.joined import with_column, with_vectors
-from coreset.tables.reading import Reading
-from coreset.tables.source import open_table
-from coreset.tables.table import Table, unique_names
-from coreset.tables.tags import TaggedTable, holds_tags
+from coreset.runtime.device import embedding_runtime
+from coreset.sources import open_table
 from coreset.version import __version__
 
 
 @dataclass(frozen=True)
 class Parent:
     table: Table  # with a column joined for each option that was given as an array
-    wishes: Wishes
+    wishes: ColumnSpec
     label: str | None = None
     stratify: tuple[str, ...] = ()
     weights: str | None = None
@@ -35,10 +34,12 @@ class Parent:
     certainty: tuple[str, ...] = ()
 
 
-def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Constraints | None = None) -> Parent:
+def open_parent(
+    data: Any, reading: ReadOptions, columns: ColumnOptions, constraints: ConstraintOptions | None = None
+) -> Parent:
     table = original = open_table(data, reading)
     keeps_shares = constraints is not None and constraints.target is None
-    constraints = constraints or Constraints()
+    constraints = constraints or ConstraintOptions()
 
     def named(role: str, given: Any) -> Any:
         """The column that an option means. An array is joined to the table as a new one."""
@@ -56,7 +57,7 @@ def open_parent(data: Any, reading: Reading, columns: Columns, constraints: Cons
     stratify = tuple(dict.fromkeys(named("stratum", own) for own in constraints.stratify))
     certainty = find_columns(original, [given for given in constraints.certainty if _is_name(given, original)])
     certainty += tuple(named("certainty", given) for given in constraints.certainty if not _is_name(given, original))
-    wishes = resolve_wishes(original, columns, label, {weights, group})
+    wishes = resolve_column_spec(original, columns, label, {weights, group})
     joined = [label] if label and label not in original.schema.names else []
     if columns.features is not None:
         joined.append(_free_name(table, "features"))
@@ -93,7 +94,7 @@ def _are_names(given: Any, table: Table) -> bool:
 
 def check_order(role: str, given: Any, index: Any) -> None:
     """pandas pairs values with rows by the index, and scikit-learn by position. If they disagree, neither is safe."""
-    if not is_a(given, "pandas", "Series") or index is None or len(given) != len(index):
+    if not is_instance_of(given, "pandas", "Series") or index is None or len(given) != len(index):
         return
     if not given.index.equals(index) and given.index.isin(index).all():
         raise CoresetError(
@@ -115,13 +116,15 @@ class Fitted:
     cached: bool = False
     entry: Path | None = None  # where it is cached, again whenever it gains counts
 
-    def keep(self, reference: Reference, resources: Resources) -> Reference:
+    def keep(self, reference: Reference, resources: ResourceOptions) -> Reference:
         if self.entry:
             Cache(resources.cache_dir).keep(self.entry, to_bytes(reference))
         return reference
 
 
-def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_empty: bool = False) -> Fitted:
+def load_or_learn(
+    parent: Parent, model: ModelOptions, resources: ResourceOptions, may_be_empty: bool = False
+) -> Fitted:
     """The cache is keyed by the content and by every setting that shapes the model. A damaged entry is rebuilt."""
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
@@ -132,7 +135,12 @@ def load_or_learn(parent: Parent, model: Model, resources: Resources, may_be_emp
         with suppress(CoresetError):
             if cache.has(entry) and is_current((reference := load_reference(entry)).space, parent.table, wishes.embed):
                 return _own(reference, parent.table, may_be_empty, cached=True, entry=entry)
-    return _own(learn(parent.table, wishes, model, means_of(model, resources)), parent.table, may_be_empty, entry=entry)
+    return _own(
+        fit_model(parent.table, wishes, model, embedding_runtime(model, resources)),
+        parent.table,
+        may_be_empty,
+        entry=entry,
+    )
 
 
 def _own(reference: Reference, table: Table, may_be_empty: bool, **origin: Any) -> Fitted:

@@ -6,17 +6,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.arrays import BinArray, Float64Array, IntArray, factorize, factorize_jointly
 from coreset.dataset.marks import Marks, Standing
 from coreset.dataset.passes import Passes
 from coreset.dataset.roles import Roles
-from coreset.divergence.counting import Bins
-from coreset.features.space import Points
+from coreset.features.space import EncodedRows
+from coreset.io.table import Table
 from coreset.model.reference import Reference
-from coreset.options import Resources
-from coreset.runtime.device import Means
-from coreset.search.quotas import combinations
-from coreset.search.shares import Floats, Ints, compact
-from coreset.tables.table import Table
+from coreset.options import ResourceOptions
+from coreset.runtime.device import EmbeddingRuntime
 
 _BYTES_OF_TEXT_A_CELL = 16
 
@@ -24,15 +22,15 @@ _BYTES_OF_TEXT_A_CELL = 16
 @dataclass(frozen=True)
 class Part:
     start: int
-    points: Points
-    latent: Bins
-    stratum: Ints  # each row's, numbered within the partition
-    keys: Ints  # (keys, strata): each stratum's level of each
+    points: EncodedRows
+    latent: BinArray
+    stratum: IntArray  # each row's, numbered within the partition
+    keys: IntArray  # (keys, strata): each stratum's level of each
     levels: list[list[str]]  # each key's names for its levels
-    weights: Floats | None
+    weights: Float64Array | None
     groups: NDArray[np.uint64] | None
-    certainty: Floats | None = None  # a model's confidence in each row,
-    lean: Floats | None = None  # and the factor that this gives its chance
+    certainty: Float64Array | None = None  # a model's confidence in each row,
+    lean: Float64Array | None = None  # and the factor that this gives its chance
 
     def __len__(self) -> int:
         return len(self.stratum)
@@ -51,7 +49,7 @@ class Encoding:
     table: Table
     reference: Reference
     sources: dict[str, str]  # the table's name for each column that the model reads
-    means: Means
+    means: EmbeddingRuntime
     roles: Roles = field(default_factory=Roles)
 
     @property
@@ -67,14 +65,14 @@ class Encoding:
             width += self.table.row_bytes // _BYTES_OF_TEXT_A_CELL
         return width
 
-    def passes(self, resources: Resources, result_bytes: int) -> Passes[Part]:
+    def passes(self, resources: ResourceOptions, result_bytes: int) -> Passes[Part]:
         space = self.reference.space
         kept_bytes = (
             4 * space.dimensions + 2 * (len(space.axes) + len(space.categories) + len(self.reference.standard[0])) + 24
         )
         return Passes(self.table, self.columns, self, resources, self.width, kept_bytes, result_bytes)
 
-    def points(self, batch: pa.Table) -> Points:
+    def points(self, batch: pa.Table) -> EncodedRows:
         own = batch.select(list(self.sources.values()))
         own = own.rename_columns(list(self.sources)) if self.sources else own  # renaming no columns loses the rows
         return self.reference.space.encode(own, self.table, self.means)
@@ -82,7 +80,7 @@ class Encoding:
     def __call__(self, batch: pa.Table, start: int) -> Part:
         points, found = self.points(batch), [key.levels(batch) for key in self.roles.keys]
         keys = np.array([which for which, _ in found] or [np.zeros(len(batch), np.int64)], np.int64)
-        stratum = compact(combinations(keys))[1]
+        stratum = factorize(factorize_jointly(keys))[1]
         member = np.empty(stratum.max() + 1, np.int64)
         member[stratum] = np.arange(len(batch))
         levels = [names for _, names in found] or [[""]]

@@ -13,13 +13,13 @@ from joblib.parallel import get_active_backend
 
 from coreset.errors import CoresetError
 from coreset.features.sample import cell_count
-from coreset.options import Resources
+from coreset.io.table import Table
+from coreset.options import ResourceOptions
 from coreset.runtime.device import sharing_scratch
 from coreset.runtime.kernel import announcing_compiles
 from coreset.runtime.memory import parse_bytes, spare_bytes
-from coreset.runtime.parallel import in_threads, job_count, serial_blas
-from coreset.runtime.progress import advance, listening
-from coreset.tables.table import Table
+from coreset.runtime.parallel import job_count, serial_blas, thread_map
+from coreset.runtime.progress import progress_callback, report_progress
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -33,12 +33,12 @@ _MOST_KEPT_BYTES = 256 << 20
 
 
 @contextmanager
-def running(resources: Resources) -> Iterator[None]:
+def running(resources: ResourceOptions) -> Iterator[None]:
     """What every command's work is wrapped in. All of it is undone at the end."""
     with ExitStack() as stack:
         if resources.memory is not None:
             parse_bytes(resources.memory)
-        stack.enter_context(listening(resources.progress))
+        stack.enter_context(progress_callback(resources.progress))
         stack.enter_context(announcing_compiles())
         stack.enter_context(serial_blas())
         stack.enter_context(sharing_scratch())
@@ -73,7 +73,7 @@ class Passes(Generic[Part]):
         table: Table,
         columns: Sequence[str],
         prepare: Callable[[pa.Table, int], Part],
-        resources: Resources,
+        resources: ResourceOptions,
         width: int = 0,
         kept_bytes: int | None = None,
         result_bytes: int = 0,
@@ -104,11 +104,11 @@ class Passes(Generic[Part]):
         self, stage: str, task: Callable[[Part, Any], Result], items: Iterable[Any] | None = None
     ) -> Iterator[Result]:
         """The task's result for each partition and its own one of the items, in order."""
-        advance(stage, 0, self.table.row_count)
+        report_progress(stage, 0, self.table.row_count)
         items = repeat(None) if items is None else items
         results = self._elsewhere(task, items) if self._is_remote() else self._here(task, items)
         for done, result in enumerate(results, 1):
-            advance(stage, min(done * self.rows, self.table.row_count), self.table.row_count)
+            report_progress(stage, min(done * self.rows, self.table.row_count), self.table.row_count)
             yield result
 
     def _is_remote(self) -> bool:
@@ -126,7 +126,7 @@ class Passes(Generic[Part]):
     def _here(self, task: Callable[[Part, Any], Result], items: Iterable[Any]) -> Iterator[Result]:
         jobs, keep = self._room
         if self._kept is not None:
-            yield from in_threads(lambda pair: task(pair[0](), pair[1]), zip(self._kept, items, strict=False), jobs)
+            yield from thread_map(lambda pair: task(pair[0](), pair[1]), zip(self._kept, items, strict=False), jobs)
             return
 
         def work(partition: tuple[list[pa.Table], int, Any]) -> tuple[Any, Result]:
@@ -135,7 +135,7 @@ class Passes(Generic[Part]):
             return keep and keep(part), task(part, item)
 
         batches, kept = ([batch] for batch in self.table.batches(self.rows, 0, self.columns)), []
-        for fetch, result in in_threads(work, zip(batches, self.starts, items, strict=False), jobs):
+        for fetch, result in thread_map(work, zip(batches, self.starts, items, strict=False), jobs):
             kept.append(fetch)
             self._kept = kept if keep and len(kept) == len(self.starts) else None
             yield result

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from coreset.arrays import Float64Array, splitmix64
 from coreset.dataset.certainty import Certainty
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
-from coreset.features.keys import MISSING, distinct_keys, hash_cells, mix
-from coreset.features.kinds import Column, describe
-from coreset.features.sample import Sample
-from coreset.features.space import Space
-from coreset.search.shares import Floats
-from coreset.tables.values.spelling import Spelling, parse_numbers
+from coreset.features.keys import MISSING, distinct_keys, hash_cells
+from coreset.features.kinds import Column, infer_column
+from coreset.features.sample import TableSample
+from coreset.features.space import FeatureSpace
+from coreset.io.values.spelling import ValueFormat, parse_numbers
 
 _QUANTILES = 10
 
@@ -49,7 +49,7 @@ class Roles:
         names = [column.name for column in (*(key.column for key in self.keys), self.weights, self.group) if column]
         return [*names, *self.certainty.spellings] if self.certainty else names
 
-    def certainty_in(self, batch: pa.Table) -> tuple[Floats | None, Floats | None]:
+    def certainty_in(self, batch: pa.Table) -> tuple[Float64Array | None, Float64Array | None]:
         """Each row's certainty, and the factor in its chance."""
         if self.certainty is None:
             return None, None
@@ -71,15 +71,15 @@ class Roles:
         if self.group is None:
             return None
         hashes = hash_cells(batch[self.group.name], self.group.spelling, self.group.cased, literally=True)
-        return np.where(hashes == 0, mix(~np.arange(start, start + len(batch), dtype=np.uint64)), hashes)
+        return np.where(hashes == 0, splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64)), hashes)
 
 
-def find_roles(parent: Parent, space: Space) -> Roles:
+def find_roles(parent: Parent, space: FeatureSpace) -> Roles:
     roles = _strata_weights_and_group(parent, space)
     return replace(roles, certainty=Certainty.of(parent.table, parent.certainty)) if parent.certainty else roles
 
 
-def _strata_weights_and_group(parent: Parent, space: Space) -> Roles:
+def _strata_weights_and_group(parent: Parent, space: FeatureSpace) -> Roles:
     """A label gives classes unless it is a number to predict."""
     known = space.by_name.get(parent.label or "") if space.label == parent.label else None
     known = known if known and known.kind != "ignored" else None
@@ -88,9 +88,9 @@ def _strata_weights_and_group(parent: Parent, space: Space) -> Roles:
     ]
     if not unknown:
         return Roles((Key(known),) if known and known.kind == "category" else ())
-    sample = Sample(parent.table, list(dict.fromkeys(unknown)))
+    sample = TableSample(parent.table, list(dict.fromkeys(unknown)))
     wishes = replace(parent.wishes, label=parent.label, insisted=frozenset(unknown))
-    found = {name: describe(sample, name, wishes) for name in unknown}
+    found = {name: infer_column(sample, name, wishes) for name in unknown}
     if nested := [name for name in unknown if pa.types.is_nested(sample.cells[name].type)]:
         raise CoresetError(f'Column "{nested[0]}" holds lists, so it cannot give strata, weights or groups.')
     label = known or found.get(parent.label or "")
@@ -98,11 +98,11 @@ def _strata_weights_and_group(parent: Parent, space: Space) -> Roles:
     keys += [_key(sample, found[name]) for name in parent.stratify if not keys or name != parent.label]
     weights = found.get(parent.weights or "")
     if weights and weights.spelling.kind == "text":
-        weights = replace(weights, spelling=Spelling("number"))
+        weights = replace(weights, spelling=ValueFormat("number"))
     return Roles(tuple(keys), weights, found.get(parent.group or ""))
 
 
-def _key(sample: Sample, column: Column) -> Key:
+def _key(sample: TableSample, column: Column) -> Key:
     if column.kind not in ("number", "date"):
         return Key(column)
     values = sample.numbers(column.name, column.spelling)

@@ -10,12 +10,12 @@ from threading import Lock
 import numpy as np
 
 from coreset.dataset.parts import Part
-from coreset.features.space import Space
+from coreset.features.space import FeatureSpace
 
 _MOST_BYTES = 4 * 10**9
 
 
-def shelf_for(space: Space, rows: int) -> "Shelf | None":
+def shelf_for(space: FeatureSpace, rows: int) -> "Shelf | None":
     """None for a plain table, which is as quick to encode again, and if the disk has too little room."""
     if not any(column.kind in ("text", "image") for column in space.columns):
         return None

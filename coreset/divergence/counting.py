@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import BinArray
 from coreset.runtime.kernel import kernel
 
-Bins = NDArray[np.uint16]  # (axes, rows)
 
-
-def count_bins(bins: Bins, width: int, weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
+def count_bins(bins: BinArray, width: int, weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
     """Each axis's rows, or their weight, in each bin: (axes, rows) in, (axes, width) out."""
     counts = np.zeros((len(bins), width))
     _add(np.ascontiguousarray(bins), np.ones(bins.shape[1]) if weights is None else np.array(weights, float), counts)

@@ -2,24 +2,27 @@
 
 import numpy as np
 
-from coreset.divergence.measures import Floats, ks, shares, total_variation
+from coreset.arrays import Float64Array
+from coreset.divergence.measures import ks, normalize, total_variation
 
 _DRAWS = 64
 
 
-def gap(parent: Floats, counts: Floats, ordered: bool) -> Floats:
+def histogram_distance(parent: Float64Array, counts: Float64Array, ordered: bool) -> Float64Array:
     """Kolmogorov-Smirnov for ordered bins, and total variation for others."""
-    return (ks if ordered else total_variation)(shares(parent), shares(counts))
+    return (ks if ordered else total_variation)(normalize(parent), normalize(counts))
 
 
-def random_gap(parent: Floats, size: int, total: int, ordered: bool) -> float:
+def random_sample_distance(parent: Float64Array, size: int, total: int, ordered: bool) -> float:
     """The median gap of `size` rows drawn at random, none twice, from `total`."""
-    draws = np.random.default_rng(0).multinomial(size, shares(parent), _DRAWS).astype(float)
-    return float(np.median(gap(parent, draws, ordered)) * np.sqrt(max(0, total - size) / max(1, total - 1)))
+    draws = np.random.default_rng(0).multinomial(size, normalize(parent), _DRAWS).astype(float)
+    return float(
+        np.median(histogram_distance(parent, draws, ordered)) * np.sqrt(max(0, total - size) / max(1, total - 1))
+    )
 
 
-def beyond_chance(parent: Floats, counts: Floats) -> Floats:
+def beyond_chance(parent: Float64Array, counts: Float64Array) -> Float64Array:
     """The total variation, less in quadrature what two samples of one source would show. Many levels show much."""
-    pooled, noise = shares(parent + counts), sum(1 / np.maximum(own.sum(-1), 1) for own in (parent, counts))
+    pooled, noise = normalize(parent + counts), sum(1 / np.maximum(own.sum(-1), 1) for own in (parent, counts))
     chance = np.sqrt(pooled * (1 - pooled)).sum(-1) * np.sqrt(noise / (2 * np.pi))
-    return np.sqrt(np.maximum(gap(parent, counts, ordered=False) ** 2 - chance**2, 0))
+    return np.sqrt(np.maximum(histogram_distance(parent, counts, ordered=False) ** 2 - chance**2, 0))

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, did_you_mean
 from coreset.features.keys import case_matters, distinct_keys, distinct_words
-from coreset.search.pool import Mask
-from coreset.search.shares import Floats
-from coreset.tables.bridge import Cells
-from coreset.tables.table import Table
-from coreset.tables.values.answers import answer_spelling, parse_answers
-from coreset.tables.values.spelling import Spelling, find_spelling, is_missing, literal
+from coreset.io.bridge import Cells
+from coreset.io.table import Table
+from coreset.io.values.answers import infer_answer_format, parse_answers
+from coreset.io.values.spelling import ValueFormat, infer_format, is_missing, literal
 
 _MOST_SLICES = 1_000
 
@@ -23,13 +22,13 @@ class Answers:
     """Each array has a value for each row. Where a row has none, `values` is NaN and the others are its limits."""
 
     name: str
-    values: Floats
-    least: Floats
-    most: Floats
+    values: Float64Array
+    least: Float64Array
+    most: Float64Array
     span: tuple[int, int] | None  # the range of a rate, or of the difference of two
 
     @classmethod
-    def of(cls, name: str, values: Floats) -> "Answers":
+    def of(cls, name: str, values: Float64Array) -> "Answers":
         is_empty = np.isnan(values)
         if is_empty.all():
             raise CoresetError(f'"{name}" is empty. Fill it in for the rows that were drawn.')
@@ -61,7 +60,7 @@ def read_column(table: Table, column: str | int) -> Answers:
 
 
 def read_cells(cells: Cells, name: str, decimal: str | None = None) -> Answers:
-    values = parse_answers(cells, answer_spelling(cells, name, decimal))
+    values = parse_answers(cells, infer_answer_format(cells, name, decimal))
     for row in np.flatnonzero(~np.isfinite(values)).tolist():
         cell = cells[row].as_py()
         if cell is not None and not is_missing(str(cell)):
@@ -72,7 +71,7 @@ def read_cells(cells: Cells, name: str, decimal: str | None = None) -> Answers:
     return Answers.of(name, values)
 
 
-def slices_of(cells: Cells, name: str, decimal: str | None = None) -> dict[str, Mask]:
+def slices_of(cells: Cells, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
     """The rows that have each value, the commonest first."""
     which, words = distinct_keys(cells, _spelling(cells, name, decimal), cased=_are_codes(cells))
     if len(words) > _MOST_SLICES:
@@ -82,7 +81,7 @@ def slices_of(cells: Cells, name: str, decimal: str | None = None) -> dict[str, 
     return {words[level]: which == level for level in order}
 
 
-def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Floats:
+def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Float64Array:
     """A value that no row has may be a slip of the pen, so it gets no rate."""
     slices = slices_of(cells, name, decimal)
     is_empty = slices.pop("", False)
@@ -93,12 +92,12 @@ def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Floats:
     return np.where(is_empty, np.nan, slices[alike[0]])
 
 
-def _spelling(cells: Cells, name: str, decimal: str | None) -> Spelling:
+def _spelling(cells: Cells, name: str, decimal: str | None) -> ValueFormat:
     if pa.types.is_nested(cells.type):
         raise CoresetError(f'"{name}" holds lists. Name a column with one value in each row.')
-    return literal(find_spelling(cells, name, decimal, dates="day-first"))  # dates stay as they are written
+    return literal(infer_format(cells, name, decimal, dates="day-first"))  # dates stay as they are written
 
 
 def _are_codes(cells: Cells) -> bool:
-    which, words = distinct_words(cells, Spelling("text"))
+    which, words = distinct_words(cells, ValueFormat("text"))
     return case_matters(Counter(words[level] for level in which.tolist()))

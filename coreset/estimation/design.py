@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.errors import CoresetError
 from coreset.estimation.answers import cells_of
-from coreset.search.pool import Mask
-from coreset.search.shares import Floats, Ints
-from coreset.tables.table import Table
-from coreset.tables.values.answers import answer_spelling, parse_answers
+from coreset.io.table import Table
+from coreset.io.values.answers import infer_answer_format, parse_answers
 
 WEIGHT, CELL = "coreset_weight", "coreset_cell"
 # Words, which no spreadsheet rounds or takes for a date. With the count, a lost or repeated row shows.
@@ -20,19 +19,19 @@ _CELL = re.compile(r"(\d{1,15}) of (\d{1,15}) at chance (1|0\.\d+)(?: without (\
 
 
 @dataclass(frozen=True)
-class Design:
+class SampleDesign:
     """The arrays have an entry for each row of the sample."""
 
-    weights: Floats  # how many of the parent's rows it stands for
-    chances: Floats
-    cells: Ints  # from 1; rows with near numbers come from like cells
+    weights: Float64Array  # how many of the parent's rows it stands for
+    chances: Float64Array
+    cells: IntArray  # from 1; rows with near numbers come from like cells
     excluded: int = 0  # the parent's rows that had no chance
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
-    def is_drawn(self) -> Mask:
+    def is_drawn(self) -> BoolArray:
         """The others were kept, or sure to be chosen."""
         return self.chances < 1
 
@@ -44,14 +43,14 @@ class Design:
         return {WEIGHT: np.array(self.weights), CELL: np.array(words)}
 
 
-def read_design(table: Table) -> Design:
+def read_design(table: Table) -> SampleDesign:
     if not {WEIGHT, CELL} <= set(table.schema.names):
         raise CoresetError(
             f'{table.name} lacks the columns "{WEIGHT}" and "{CELL}", so its rows\' chances are unknown. '
             "Draw it with: coreset select DATA --for evaluation --write-design"
         )
     written = cells_of(table, WEIGHT)
-    weights = parse_answers(written, answer_spelling(written, WEIGHT, table.decimal))
+    weights = parse_answers(written, infer_answer_format(written, WEIGHT, table.decimal))
     found = [_CELL.fullmatch(str(cell).strip()) for cell in cells_of(table, CELL).to_pylist()]
     for name, is_read in ((CELL, list(map(bool, found))), (WEIGHT, np.isfinite(weights) & (weights >= 0))):
         if not np.all(is_read):
@@ -61,10 +60,10 @@ def read_design(table: Table) -> Design:
             )
     cells, sizes, chances, excluded = np.array([match.groups("0") for match in found if match], float).T
     _check_whole(table.name, cells, sizes)
-    return Design(weights, chances, cells.astype(np.int64), int(excluded[0]))
+    return SampleDesign(weights, chances, cells.astype(np.int64), int(excluded[0]))
 
 
-def _check_whole(name: str, cells: Floats, sizes: Floats) -> None:
+def _check_whole(name: str, cells: Float64Array, sizes: Float64Array) -> None:
     if len(np.unique(cells)) < len(cells) or np.ptp(sizes) or len(cells) > sizes[0]:
         raise CoresetError(f"{name} repeats a row, or mixes several samples. Give one sample, with each row once.")
     if len(cells) < sizes[0]:

@@ -6,30 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from coreset.errors import CoresetError
+from coreset.arrays import BoolArray
+from coreset.errors import CoresetError, pluralize
 from coreset.estimation.answers import Answers, cells_of, read_cells, read_column, slices_of
-from coreset.estimation.design import Design, read_design
+from coreset.estimation.design import SampleDesign, read_design
 from coreset.estimation.intervals import Interval, Question, interval_of
 from coreset.estimation.notes import notes_on
-from coreset.estimation.options import Estimating
 from coreset.estimation.result import Estimate
+from coreset.io.bridge import Cells
+from coreset.io.joined import as_column
 from coreset.keywords import with_keywords
-from coreset.options import sort_options
-from coreset.search.pool import Mask
-from coreset.tables.bridge import Cells
-from coreset.tables.joined import as_column
-from coreset.tables.reading import Reading
-from coreset.tables.source import open_table
-from coreset.tables.table import counted
+from coreset.options import EstimateOptions, ReadOptions, sort_options
+from coreset.sources import open_table
 
 
-@with_keywords(Estimating, Reading)
+@with_keywords(EstimateOptions, ReadOptions)
 def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
     """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
 
     `sample` is a path or a table.
     """
-    asked, reading = sort_options(options, Estimating, Reading)
+    asked, reading = sort_options(options, EstimateOptions, ReadOptions)
     table = open_table(sample, reading)
     design = read_design(table)
     answers = read_column(table, column)
@@ -39,9 +36,9 @@ def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
     return _estimate(answers, slices, design, asked)
 
 
-def estimate_values(design: Design, values: Any, **options: Any) -> Estimate:
+def estimate_values(design: SampleDesign, values: Any, **options: Any) -> Estimate:
     """The same, where `values`, `minus` and `by` hold a value for each of the design's rows."""
-    (asked,) = sort_options(options, Estimating)
+    (asked,) = sort_options(options, EstimateOptions)
     answers = read_cells(_cells(values, "values", design), "values")
     if asked.minus is not None:
         answers -= read_cells(_cells(asked.minus, "minus", design), "minus")
@@ -49,20 +46,20 @@ def estimate_values(design: Design, values: Any, **options: Any) -> Estimate:
     return _estimate(answers, slices, design, asked)
 
 
-def _cells(values: Any, name: str, design: Design) -> Cells:
+def _cells(values: Any, name: str, design: SampleDesign) -> Cells:
     cells = as_column(name, values)
     if len(cells) != len(design):
         raise CoresetError(
-            f"{name} has {counted(len(cells), 'value')}, and the sample {counted(len(design), 'row')}. "
+            f"{name} has {pluralize(len(cells), 'value')}, and the sample {pluralize(len(design), 'row')}. "
             "Give one for each of selection.indices, in that order."
         )
     return cells
 
 
-def _estimate(answers: Answers, slices: dict[str, Mask], design: Design, asked: Estimating) -> Estimate:
+def _estimate(answers: Answers, slices: dict[str, BoolArray], design: SampleDesign, asked: EstimateOptions) -> Estimate:
     if answers.empty and not answers.span and not asked.skip_empty:
         raise CoresetError(
-            f'"{answers.name}" has no value in {counted(answers.empty, "row")}, and they could hold anything. '
+            f'"{answers.name}" has no value in {pluralize(answers.empty, "row")}, and they could hold anything. '
             "Fill them in, or give --skip-empty to estimate only for the rows that have one."
         )
     whole = _estimate_in(np.ones(len(design), bool), answers, design, asked)
@@ -70,7 +67,7 @@ def _estimate(answers: Answers, slices: dict[str, Mask], design: Design, asked: 
     return replace(whole, slices=parts, notes=notes_on(answers, [whole, *parts.values()], design, asked))
 
 
-def _estimate_in(inside: Mask, answers: Answers, design: Design, asked: Estimating) -> Estimate:
+def _estimate_in(inside: BoolArray, answers: Answers, design: SampleDesign, asked: EstimateOptions) -> Estimate:
     """Rows may have been left empty because they were hard, so the interval holds whatever they would have shown."""
     question = Question(asked.coverage, asked.total, answers.span)
     inside = inside & (design.weights > 0)
@@ -92,7 +89,9 @@ def _estimate_in(inside: Mask, answers: Answers, design: Design, asked: Estimati
     )
 
 
-def _filled_in(value: float, has_value: Mask, inside: Mask, design: Design, asked: Estimating) -> float:
+def _filled_in(
+    value: float, has_value: BoolArray, inside: BoolArray, design: SampleDesign, asked: EstimateOptions
+) -> float:
     """The value if the empty rows are like the others, which changes a total and not a rate."""
     if not asked.total or not has_value.any():
         return value

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from coreset.estimation.design import Design
-from coreset.search.pool import Mask
-from coreset.search.shares import Floats
+from coreset.arrays import BoolArray, Float64Array
+from coreset.estimation.design import SampleDesign
 
 LEAST_ROWS = 10  # fewer say too little of how a number varies
 
@@ -40,7 +39,7 @@ class _Noise(NamedTuple):
     reach: float  # the interval's half, in standard errors
 
 
-def interval_of(values: Floats, inside: Mask, design: Design, question: Question) -> Interval:
+def interval_of(values: Float64Array, inside: BoolArray, design: SampleDesign, question: Question) -> Interval:
     """Of the parent's rows that are like those `inside`. Values outside may be NaN."""
     weights, counted = design.weights * inside, np.where(inside, values, 0)
     mean = float(weights @ counted / weights.sum())
@@ -61,7 +60,7 @@ def interval_of(values: Floats, inside: Mask, design: Design, question: Question
     return Interval(value, *_clipped(low, high, question), _worth(effects, noise.variance, design))
 
 
-def _extremes(values: Floats, inside: Mask, design: Design) -> tuple[float, float] | None:
+def _extremes(values: Float64Array, inside: BoolArray, design: SampleDesign) -> tuple[float, float] | None:
     """Of all the drawn rows, as a slice may lack its tail by chance. None if they show too little."""
     drawn = values[design.is_drawn & ~np.isnan(values)]
     if (inside & design.is_drawn).sum() < LEAST_ROWS or drawn.min() == drawn.max():
@@ -69,7 +68,7 @@ def _extremes(values: Floats, inside: Mask, design: Design) -> tuple[float, floa
     return float(drawn.min()), float(drawn.max())
 
 
-def _noise(effects: Floats, inside: Mask, unit: float, design: Design, level: float) -> _Noise:
+def _noise(effects: Float64Array, inside: BoolArray, unit: float, design: SampleDesign, level: float) -> _Noise:
     """A row that was sure to be chosen adds none."""
     order = np.argsort(design.cells)
     order = order[design.is_drawn[order]]
@@ -120,7 +119,7 @@ def _clipped(low: float, high: float, question: Question) -> tuple[float, float]
     return (max(low, 0.0) if question.span == (0, 1) else low), high
 
 
-def _worth(effects: Floats, variance: float, design: Design) -> float | None:
+def _worth(effects: Float64Array, variance: float, design: SampleDesign) -> float | None:
     if variance <= 0:
         return None
     total = float(design.weights.sum())

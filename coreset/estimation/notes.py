@@ -4,21 +4,21 @@ from math import isfinite
 
 import numpy as np
 
+from coreset.arrays import Float64Array
+from coreset.errors import pluralize
 from coreset.estimation.answers import Answers
-from coreset.estimation.design import Design
+from coreset.estimation.design import SampleDesign
 from coreset.estimation.intervals import LEAST_ROWS
-from coreset.estimation.options import Estimating
 from coreset.estimation.result import Estimate
-from coreset.search.shares import Floats
-from coreset.tables.table import counted
+from coreset.options import EstimateOptions
 
 _LONG_TAIL = 0.2  # the skewness of the mean itself: 3.5 for 300 values
 
 
-def notes_on(answers: Answers, found: list[Estimate], design: Design, asked: Estimating) -> list[str]:
+def notes_on(answers: Answers, found: list[Estimate], design: SampleDesign, asked: EstimateOptions) -> list[str]:
     notes = []
     if design.excluded:
-        notes.append(f"This is of the data without its {counted(design.excluded, 'excluded row')}, not of the whole.")
+        notes.append(f"This is of the data without its {pluralize(design.excluded, 'excluded row')}, not of the whole.")
     if answers.empty:
         notes.append(_on_empty_rows(answers, asked))
     if not all(isfinite(part.high) for part in found):
@@ -31,8 +31,8 @@ def notes_on(answers: Answers, found: list[Estimate], design: Design, asked: Est
     return notes
 
 
-def _on_empty_rows(answers: Answers, asked: Estimating) -> str:
-    fact = f'"{answers.name}" has no value in {counted(answers.empty, "row")}'
+def _on_empty_rows(answers: Answers, asked: EstimateOptions) -> str:
+    fact = f'"{answers.name}" has no value in {pluralize(answers.empty, "row")}'
     if asked.skip_empty:
         return f"{fact}. This is only of the rows that have one."
     return (
@@ -41,7 +41,7 @@ def _on_empty_rows(answers: Answers, asked: Estimating) -> str:
     )
 
 
-def _has_long_tail(values: Floats) -> bool:
+def _has_long_tail(values: Float64Array) -> bool:
     values = values[~np.isnan(values)]
     if len(values) < LEAST_ROWS or not np.ptp(values):
         return False

@@ -10,19 +10,25 @@ from coreset.dataset.parent import open_parent
 from coreset.dataset.passes import running
 from coreset.evaluation.exam import Exam, metric_for, quick_boosting, quick_models
 from coreset.evaluation.labelled import Labelled, hold_out
-from coreset.evaluation.options import Evaluating
 from coreset.evaluation.result import Evaluation, Runs
 from coreset.evaluation.subsets import Chooser, Subsets, random_subsets, sizes_to_try
 from coreset.keywords import with_keywords
-from coreset.options import Columns, Model, Resources, Search, sort_options
-from coreset.runtime.device import Means, means_of
-from coreset.runtime.parallel import in_threads, job_count
-from coreset.runtime.progress import advance
-from coreset.selection.learning_inputs import own_columns, wants_own_columns
-from coreset.tables.reading import Reading
+from coreset.options import (
+    ColumnOptions,
+    EvaluateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    SearchOptions,
+    sort_options,
+)
+from coreset.runtime.device import EmbeddingRuntime, embedding_runtime
+from coreset.runtime.parallel import job_count, thread_map
+from coreset.runtime.progress import report_progress
+from coreset.sampling.learning_inputs import own_columns, wants_own_columns
 
 
-@with_keywords(Evaluating, Columns, Model, Reading, Resources)
+@with_keywords(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def evaluate(
     data: Any,
     label: Any = None,
@@ -39,13 +45,15 @@ def evaluate(
     `estimator` takes the place of the quick models. A pipeline gets the data's own columns, and any other
     estimator their encoded numbers. `training=False` leaves out the coresets for training, which take most of the time.
     """
-    columns, model, reading, resources = sort_options({"label": label, **options}, Columns, Model, Reading, Resources)
-    wishes = Evaluating(sizes, repeats, training)
-    random = np.random.default_rng(Search(seed=seed).seed)
+    columns, model, reading, resources = sort_options(
+        {"label": label, **options}, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
+    )
+    wishes = EvaluateOptions(sizes, repeats, training)
+    random = np.random.default_rng(SearchOptions(seed=seed).seed)
     with running(resources):
         labelled = hold_out(open_parent(data, reading, columns), random)
         counts = sizes_to_try(wishes, labelled)
-        exam = _set_exam(labelled, estimator, means_of(model, resources))
+        exam = _set_exam(labelled, estimator, embedding_runtime(model, resources))
         chooser = Chooser(labelled, model, resources, seed)
         for_likeness = chooser.coresets("likeness", counts, repeats)
         for_training = chooser.coresets("training", counts, repeats) if training else {}
@@ -54,7 +62,7 @@ def evaluate(
         return Evaluation(labelled.parent, exam, *runs)
 
 
-def _set_exam(labelled: Labelled, estimator: Any, means: Means) -> Exam:
+def _set_exam(labelled: Labelled, estimator: Any, means: EmbeddingRuntime) -> Exam:
     if estimator is None:
         models = quick_boosting(labelled.truth, labelled.has_classes) | quick_models(labelled.has_classes)
     else:
@@ -67,11 +75,11 @@ def _sit(exam: Exam, kinds: list[Subsets], jobs: int) -> list[dict[int, Runs]]:
     subsets = [rows for kind in kinds for repeats in kind.values() for rows in repeats]
     total = sum(map(len, subsets))
     marks = []
-    advance("Training models", 0, total)
+    report_progress("Training models", 0, total)
     # A quick model need not converge. The filters belong to the process, so no thread may set them.
     with warnings.catch_warnings(action="ignore"):
-        for mark in in_threads(exam.sit, subsets, jobs):
+        for mark in thread_map(exam.sit, subsets, jobs):
             marks.append(mark)
-            advance("Training models", sum(map(len, subsets[: len(marks)])), total)
+            report_progress("Training models", sum(map(len, subsets[: len(marks)])), total)
     found = iter(marks)
     return [{size: Runs.of([next(found) for _ in repeats]) for size, repeats in kind.items()} for kind in kinds]

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
-from coreset.search.shares import Floats, Ints
+from coreset.arrays import Float64Array, IntArray
 
 ACCURACY, BALANCED_ACCURACY, AVERAGE_PRECISION, R2 = "accuracy", "balanced accuracy", "average precision", "R²"
 _SKEWED = 0.4  # the rarest class has less than this part of an equal share
@@ -55,17 +55,17 @@ class Exam:
     """`inputs` gives the rows at some positions, as the models take them. Classes are numbered from 0."""
 
     models: dict[str, Any]
-    inputs: Callable[[Ints], Any]
+    inputs: Callable[[IntArray], Any]
     truth: NDArray[Any]
-    test: Ints
+    test: IntArray
     metric: str
 
-    def sit(self, train: Ints) -> tuple[Floats, float]:
+    def sit(self, train: IntArray) -> tuple[Float64Array, float]:
         """Each model's score on the test rows, and the seconds that training them all took."""
         with threadpool_limits(1, "openmp"):  # each thread has a limit of its own, and ours fill the cores
             return self._train_and_score(train)
 
-    def _train_and_score(self, train: Ints) -> tuple[Floats, float]:
+    def _train_and_score(self, train: IntArray) -> tuple[Float64Array, float]:
         rows, truth, tested = self.inputs(train), self.truth[train], self.inputs(self.test)
         is_hopeless = self.metric != R2 and len(np.unique(truth)) < 2
         start = perf_counter()
@@ -96,7 +96,7 @@ def _confidence(model: Any, rows: Any, wanted: int) -> NDArray[Any]:
     return np.asarray(model.predict(rows) == wanted)
 
 
-def rows_worth(score: float, sizes: Ints, scores: Floats) -> float:
+def rows_worth(score: float, sizes: IntArray, scores: Float64Array) -> float:
     """The size at which random rows reach this score, read off their curve. It stops at the curve's ends."""
     rising = (np.maximum.accumulate(scores) + np.minimum.accumulate(scores[::-1])[::-1]) / 2
     return float(np.exp(np.interp(score, rising, np.log(sizes))))

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import IntArray
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
 from coreset.features.fitting import fit_space
-from coreset.features.kinds import describe
-from coreset.features.sample import Sample, cell_count
+from coreset.features.kinds import infer_column
+from coreset.features.sample import TableSample, cell_count
+from coreset.io.excerpt import Excerpt
 from coreset.model.encoder import choose_inputs
-from coreset.runtime.device import Means
-from coreset.search.shares import Ints
-from coreset.selection.labels import has_classes, label_values
-from coreset.tables.excerpt import Excerpt
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.sampling.labels import has_classes, label_values
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 20_000_000
 _HELD_OUT, _MOST_HELD_OUT, _LEAST_ROWS = 0.25, 10_000, 40
@@ -26,29 +26,29 @@ _HELD_OUT, _MOST_HELD_OUT, _LEAST_ROWS = 0.25, 10_000, 40
 @dataclass(frozen=True)
 class Labelled:
     parent: Parent
-    rows: Ints  # their numbers in the parent
+    rows: IntArray  # their numbers in the parent
     truth: NDArray[Any]  # numbers, or classes numbered from 0
     has_classes: bool
-    train: Ints  # sorted places among `rows`: those to choose from,
-    test: Ints  # and those that are held out
+    train: IntArray  # sorted places among `rows`: those to choose from,
+    test: IntArray  # and those that are held out
 
     @cached_property
     def seen(self) -> Parent:
         """The rows to choose from, as a parent of their own."""
         return replace(self.parent, table=Excerpt(self.parent.table, self.rows[self.train]))
 
-    def encoded(self, means: Means) -> Callable[[Ints], Any]:
+    def encoded(self, means: EmbeddingRuntime) -> Callable[[IntArray], Any]:
         """Scales and categories are learnt from the training rows alone, and never from the label."""
         table, label, wishes = self.parent.table, self.parent.label, self.parent.wishes
         names = tuple(name for name in wishes.names if name != label)
-        space = fit_space(Sample(self.seen.table, names), replace(wishes, names=names, label=None), means)
+        space = fit_space(TableSample(self.seen.table, names), replace(wishes, names=names, label=None), means)
         if not space.matched:
             raise CoresetError(f'{table.name} has no column to predict "{label}" from.')
         points = space.encode(table.take(self.rows, space.names), table, means)
         inputs = replace(choose_inputs(space, points), coordinates=np.arange(len(points.coordinates)))
         return np.ascontiguousarray(inputs(points)).__getitem__
 
-    def stratified(self, size: int, random: np.random.Generator) -> Ints:
+    def stratified(self, size: int, random: np.random.Generator) -> IntArray:
         """Random training rows, with each class at its share."""
         order = random.permutation(self.train)
         if self.has_classes:
@@ -63,14 +63,14 @@ def hold_out(parent: Parent, random: np.random.Generator) -> Labelled:
     return Labelled(parent, rows, truth, are_classes, train, test)
 
 
-def _labelled_rows(parent: Parent) -> tuple[Ints, NDArray[Any], bool]:
+def _labelled_rows(parent: Parent) -> tuple[IntArray, NDArray[Any], bool]:
     """The rows to use, their labels as numbers, and whether those are classes."""
     table, name = parent.table, parent.label
     if name is None:
         raise CoresetError("evaluate needs the column to predict, with one value a row. Give --label.")
     most = min(_MOST_ROWS, _MOST_CELLS // cell_count(table.schema, table.schema.names))
-    sample = Sample(table, [name], most)
-    label = describe(sample, name, parent.wishes)
+    sample = TableSample(table, [name], most)
+    label = infer_column(sample, name, parent.wishes)
     truth = label_values(sample.cells[name], label)
     is_known = ~np.isnan(truth)
     values, classes = np.unique(truth[is_known], return_inverse=True)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtrit
 
+from coreset.arrays import Float64Array
 from coreset.dataset.parent import Parent
 from coreset.evaluation.exam import Exam, rows_worth
 from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
 from coreset.report.records import frame_of
 from coreset.report.reportable import Reportable
-from coreset.search.shares import Floats
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 class Runs:
     """Models trained on several subsets of one kind and size."""
 
-    scores: Floats  # (subsets, models)
+    scores: Float64Array  # (subsets, models)
     seconds: float  # to train them all on one subset
 
     @classmethod
-    def of(cls, marks: list[tuple[Floats, float]]) -> "Runs":
+    def of(cls, marks: list[tuple[Float64Array, float]]) -> "Runs":
         return cls(np.array([scores for scores, _ in marks]), float(np.mean([seconds for _, seconds in marks])))
 
     @property

@@ -4,32 +4,31 @@ from itertools import product
 
 import numpy as np
 
+from coreset.arrays import IntArray
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.marks import Marks
 from coreset.dataset.parent import load_or_learn
 from coreset.errors import CoresetError
 from coreset.evaluation.labelled import Labelled
-from coreset.evaluation.options import Evaluating
-from coreset.options import Model, Resources, Scoring, Search, row_count_of
-from coreset.runtime.device import means_of
-from coreset.runtime.progress import advance, listening
-from coreset.search.quotas import Demand
-from coreset.search.shares import Ints
-from coreset.selection.planning import make_plan
-from coreset.selection.select import choose
+from coreset.options import EvaluateOptions, ModelOptions, ResourceOptions, ScoringOptions, SearchOptions, parse_size
+from coreset.runtime.device import embedding_runtime
+from coreset.runtime.progress import progress_callback, report_progress
+from coreset.sampling.planning import make_plan
+from coreset.sampling.quotas import QuotaRequest
+from coreset.sampling.select import choose
 
-Subsets = dict[int, list[Ints]]
+Subsets = dict[int, list[IntArray]]
 
 _DEFAULT_SIZES = (250, 1_000, 4_000)
 _CURVE = (0.5, 1, 2, 4)  # the random subsets' sizes, as multiples of each that is tried
 
 
-def sizes_to_try(wishes: Evaluating, labelled: Labelled) -> list[int]:
+def sizes_to_try(wishes: EvaluateOptions, labelled: Labelled) -> list[int]:
     rows = len(labelled.train)
     if not wishes.sizes:
         return [size for size in _DEFAULT_SIZES if size <= rows / 2] or [rows // 4]
     name = f"{labelled.parent.table.name} that are not held out"
-    sizes = sorted({row_count_of(size, rows, name, "--sizes") for size in wishes.sizes})
+    sizes = sorted({parse_size(size, rows, name, "--sizes") for size in wishes.sizes})
     if sizes[0] < 3 or sizes[-1] == rows:
         raise CoresetError(f"--sizes must be from 3 to {rows - 1:,}, one less than the rows that are not held out.")
     return sizes
@@ -48,9 +47,9 @@ def random_subsets(labelled: Labelled, sizes: list[int], repeats: int, random: n
 class Chooser:
     """Chooses as `select` would, from the training rows alone, which it encodes once."""
 
-    def __init__(self, labelled: Labelled, model: Model, resources: Resources, seed: int):
+    def __init__(self, labelled: Labelled, model: ModelOptions, resources: ResourceOptions, seed: int):
         fitted = load_or_learn(labelled.seen, model, resources)
-        self.parent = EncodedParent(labelled.seen, fitted, means_of(model, resources), resources)
+        self.parent = EncodedParent(labelled.seen, fitted, embedding_runtime(model, resources), resources)
         self.census = self.parent.count(Marks())
         self.train = labelled.train
         self.seed = seed
@@ -58,13 +57,13 @@ class Chooser:
     def coresets(self, purpose: str, sizes: list[int], repeats: int) -> Subsets:
         found: Subsets = {size: [] for size in sizes}
         stage, total = f"Choosing for {purpose}", len(sizes) * repeats
-        advance(stage, 0, total)
+        report_progress(stage, 0, total)
         for done, (size, repeat) in enumerate(product(sizes, range(repeats)), 1):
             found[size].append(self._coreset(purpose, size, repeat))
-            advance(stage, done, total)
+            report_progress(stage, done, total)
         return found
 
-    def _coreset(self, purpose: str, size: int, repeat: int) -> Ints:
-        plan = make_plan(self.census, Demand(size), (self.seed, repeat))
-        with listening(lambda *_: None):  # one choice's own stages would hide how many are left
-            return self.train[choose(self.parent, plan, Search(purpose=purpose), Scoring())[1].rows]
+    def _coreset(self, purpose: str, size: int, repeat: int) -> IntArray:
+        plan = make_plan(self.census, QuotaRequest(size), (self.seed, repeat))
+        with progress_callback(lambda *_: None):  # one choice's own stages would hide how many are left
+            return self.train[choose(self.parent, plan, SearchOptions(purpose=purpose), ScoringOptions())[1].rows]

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.features.kinds import RICH_KINDS, Column
-from coreset.features.sample import Sample
-from coreset.features.space import Block, Space
+from coreset.features.sample import TableSample
+from coreset.features.space import Block, FeatureSpace
 from coreset.features.vectors import nested_kind, vector_width
-from coreset.tables.table import Table
-from coreset.tables.values.spelling import COMPACT, TAGGED, Spelling, stray_words
+from coreset.io.table import Table
+from coreset.io.values.spelling import COMPACT, TAGGED, ValueFormat, stray_words
 
 SAMPLED_ROWS = 4_096
 _UNNEEDED = ("by request", "in --features")
@@ -19,7 +19,7 @@ _UNNEEDED = ("by request", "in --features")
 
 @dataclass(frozen=True)
 class Alignment:
-    space: Space  # the parent's, with the other table's spellings
+    space: FeatureSpace  # the parent's, with the other table's spellings
     sources: dict[str, str]  # for each of the parent's columns that can be read, its name in the other table
     lost: list[str]  # the parent's columns that the other lacks
     retyped: list[str]  # those that hold another kind of thing there
@@ -34,17 +34,17 @@ def match_names(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
     return {name: other for name, other in found.items() if other is not None}
 
 
-def align(space: Space, table: Table) -> Alignment:
+def align(space: FeatureSpace, table: Table) -> Alignment:
     names = match_names(space.names, table.schema.names)
-    return align_sample(space, Sample(table, list(names.values()), SAMPLED_ROWS))
+    return align_sample(space, TableSample(table, list(names.values()), SAMPLED_ROWS))
 
 
-def align_sample(space: Space, sample: Sample) -> Alignment:
+def align_sample(space: FeatureSpace, sample: TableSample) -> Alignment:
     """`sample` has each of the space's columns that its table has."""
     names = sample.table.schema.names
     pairs = match_names(space.by_name, names)
     sources = {name: pairs[name] for name in space.names if name in pairs}
-    read = {name: respell(space.by_name[name], sample, source) for name, source in sources.items()}
+    read = {name: with_format_of(space.by_name[name], sample, source) for name, source in sources.items()}
     read |= {block.name: None for block in space.blocks if read.get(block.name) and _is_resized(block, sample, sources)}
     paired = set(pairs.values())
     return Alignment(
@@ -56,7 +56,7 @@ def align_sample(space: Space, sample: Sample) -> Alignment:
     )
 
 
-def _is_resized(block: Block, sample: Sample, sources: dict[str, str]) -> bool:
+def _is_resized(block: Block, sample: TableSample, sources: dict[str, str]) -> bool:
     """Whether a column of vectors has another length than the parent's."""
     cells = sample.cells[sources[block.name]]
     if not block.embedder or block.embedder.kind != "vector" or pa.types.is_map(cells.type):
@@ -64,7 +64,7 @@ def _is_resized(block: Block, sample: Sample, sources: dict[str, str]) -> bool:
     return vector_width(cells) != block.embedder.width
 
 
-def respell(column: Column, sample: Sample, source: str) -> Column | None:
+def with_format_of(column: Column, sample: TableSample, source: str) -> Column | None:
     """The parent's column as the other table spells it, or None if it holds another kind of thing."""
     cells = sample.cells[source]
     is_nested = pa.types.is_nested(cells.type)
@@ -85,12 +85,12 @@ def respell(column: Column, sample: Sample, source: str) -> Column | None:
     return column if len(stray_words(cells, ours)) <= readable else None
 
 
-def _spelling_beside(ours: Spelling, sample: Sample, source: str) -> Spelling:
+def _spelling_beside(ours: ValueFormat, sample: TableSample, source: str) -> ValueFormat:
     """The parent's spelling settles what this table's values leave open, and alone says which number is missing."""
     table = sample.table
     found = sample.spelling(source, table.decimal or ours.decimal, table.dates or ours.order)
     if ours.kind == "number" and found.form == COMPACT:
-        found = Spelling("number")
+        found = ValueFormat("number")
     if ours.form == TAGGED and found.kind == "number":
         found = replace(found, form=found.form or TAGGED, unit=ours.unit or found.unit)
     return replace(found, sentinel=ours.sentinel)

@@ -7,23 +7,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.features.kinds import Column, Wishes
+from coreset.features.kinds import Column, ColumnSpec
 from coreset.features.models import Pretrained, choose_models
-from coreset.features.numbers import COARSE_BINS, Numbers, fit_numbers, span_of
+from coreset.features.numbers import COARSE_BINS, NumericAxis, fit_numbers, span_of
 from coreset.features.projection import Projection, fit_projection
-from coreset.features.sample import Sample
-from coreset.features.space import Block, Space, summarise
+from coreset.features.sample import TableSample
+from coreset.features.space import Block, FeatureSpace, summarise
 from coreset.features.texts import check_roles
 from coreset.features.vectors import fit_embedder
-from coreset.runtime.device import Means
-from coreset.tables.table import Table
+from coreset.io.table import Table
+from coreset.runtime.device import EmbeddingRuntime
 
 _SHORT_TEXT = 20  # bytes: a name or a title counts as one column, not as a document
 _WIDEST_ORIGINAL = 4_096
 
 
 def fit_blocks(
-    sample: Sample, columns: list[Column], wide: list[Numbers], share: float | None, wishes: Wishes, means: Means
+    sample: TableSample,
+    columns: list[Column],
+    wide: list[NumericAxis],
+    share: float | None,
+    wishes: ColumnSpec,
+    means: EmbeddingRuntime,
 ) -> tuple[list[Block], float]:
     """The blocks, and their total variance. With no `share`, dense values are only brought to [0, 1]."""
     blocks, total = [], 0.0
@@ -48,7 +53,7 @@ def fit_blocks(
     return blocks, total
 
 
-def is_current(space: Space, table: Table, embed: str | None) -> bool:
+def is_current(space: FeatureSpace, table: Table, embed: str | None) -> bool:
     """Whether a space that was learnt from this table still holds for the files that lie outside it."""
     models = _models_for(space.columns, embed)
     embedders = {block.name: block.embedder for block in space.blocks if block.embedder}

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.features.keys import mix
+from coreset.arrays import splitmix64
 from coreset.features.texts import Parts, has_text, items_of
-from coreset.tables.bridge import from_numpy, raw_values
+from coreset.io.bridge import from_numpy, raw_values
 
 Boilerplate = NDArray[np.uint64]  # the shared passages' hashes
 
@@ -83,7 +83,7 @@ def _passages_of(words: Parts) -> _Passages:
     stops = np.minimum(starts + _PASSAGE_WORDS, line_ends[starts])
     word_hashes, hashes = _hash_words(words.texts), np.zeros(len(starts), np.uint64)
     for step in range(_PASSAGE_WORDS):
-        hashes = mix(hashes + word_hashes[np.minimum(starts + step, stops - 1)])
+        hashes = splitmix64(hashes + word_hashes[np.minimum(starts + step, stops - 1)])
     return _Passages(hashes, starts, stops)
 
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.features.keys import MISSING, fold
+from coreset.features.keys import MISSING, fold_case
 
 LEAST_NAMED = 10  # a level with fewer rows could identify someone, so a model never holds its name
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w|^\+\d[\d ()-]{7,}$")  # of e-mail, or a telephone's
@@ -16,7 +16,7 @@ _MOST_NAMED, _UNNAMED_BINS = 190, 64  # the bins must fit in a byte, with one to
 
 
 @dataclass(frozen=True)
-class Categories:
+class CategoricalAxis:
     """A bin for each named level, the commonest first. The other levels are hashed into the bins that follow."""
 
     name: str
@@ -29,22 +29,22 @@ class Categories:
         return len(self.levels) + _UNNAMED_BINS
 
     def bins_of(self, words: list[str]) -> NDArray[np.uint16]:
-        named = {fold(level, self.cased): place for place, level in enumerate(self.levels)}
-        keys = (fold(word, self.cased) for word in words)
+        named = {fold_case(level, self.cased): place for place, level in enumerate(self.levels)}
+        keys = (fold_case(word, self.cased) for word in words)
         bins = [named[key] if key in named else len(named) + crc32(key.encode()) % _UNNAMED_BINS for key in keys]
         return np.array(bins, np.uint16)
 
 
-def fit_categories(name: str, counts: Counter[str], cased: bool) -> Categories:
+def fit_categories(name: str, counts: Counter[str], cased: bool) -> CategoricalAxis:
     """Each level is named by its commonest spelling. Ties go to the first seen, so no spelling changes the order."""
     totals, spellings = Counter[str](), dict[str, str]()
     for word, count in counts.items():
-        key = fold(word, cased)
+        key = fold_case(word, cased)
         totals[key] += count
         if count > counts[spellings.setdefault(key, word)]:
             spellings[key] = word
     levels = [spellings[key] for key, count in totals.most_common(_MOST_NAMED) if count >= LEAST_NAMED]
-    return Categories(name, [] if _are_people(totals, levels) else levels, cased)
+    return CategoricalAxis(name, [] if _are_people(totals, levels) else levels, cased)
 
 
 def _are_people(totals: Counter[str], levels: list[str]) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.features.keys import MISSING
-from coreset.features.sample import Sample
-from coreset.tables.values.spelling import Spelling
+from coreset.features.sample import TableSample
+from coreset.io.values.spelling import ValueFormat
 
 YEAR = "year"
 
@@ -48,7 +48,7 @@ def is_calendar_word(word: str) -> bool:
     return bool(_CALENDAR_WORD.fullmatch(word.casefold()))
 
 
-def find_date_parts(sample: Sample, spellings: Mapping[str, Spelling]) -> dict[str, str]:
+def find_date_parts(sample: TableSample, spellings: Mapping[str, ValueFormat]) -> dict[str, str]:
     """The part that each such column holds. It takes a name, values that fit, and no sign of a measurement.
 
     "month" is a part. "order_month" is one beside "order_year" or "order_date", or if it is some date's month.
@@ -83,7 +83,7 @@ def _stem(name: str) -> str:
     return " ".join(word for word in text.split() if word not in _FILLERS)
 
 
-def _fits(sample: Sample, name: str, spelling: Spelling, part: str) -> bool:
+def _fits(sample: TableSample, name: str, spelling: ValueFormat, part: str) -> bool:
     if spelling.kind == "text" and part != YEAR:
         words = sample.counts(name, spelling).keys() - {MISSING}
         return 0 < len(words) <= min(PARTS[part].highest, 2 * sum(map(is_calendar_word, words)))
@@ -93,7 +93,7 @@ def _fits(sample: Sample, name: str, spelling: Spelling, part: str) -> bool:
     return is_whole and len(values) > 0 and values.min() >= 0 and values.max() <= PARTS[part].highest
 
 
-def _are_full_years(sample: Sample, name: str, spelling: Spelling) -> bool:
+def _are_full_years(sample: TableSample, name: str, spelling: ValueFormat) -> bool:
     return bool((sample.numbers(name, spelling) >= 1900).any())
 
 

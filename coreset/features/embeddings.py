@@ -16,10 +16,10 @@ from safetensors.numpy import save
 from coreset.features.images import image_bytes
 from coreset.features.models import Pretrained
 from coreset.features.pretrained import Places, Vectors, embed
+from coreset.io.table import Table
 from coreset.runtime.cache import Cache
-from coreset.runtime.device import Means
-from coreset.runtime.progress import advance
-from coreset.tables.table import Table
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.progress import report_progress
 
 Keys = NDArray[np.uint64]
 
@@ -28,25 +28,27 @@ _ROWS_A_FILE = 2_048  # an interrupted run loses at most these
 _embedding = Lock()  # one caller's batches fill the cores, and the next finds what it has left
 
 
-def embeddings_of(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> NDArray[np.float32]:
+def embeddings_of(
+    model: Pretrained, cells: Sequence[Any], table: Table, means: EmbeddingRuntime
+) -> NDArray[np.float32]:
     """A row for each cell, of which there is at least one. Equal cells are embedded once."""
     stored = _stored(model, cells, table, means)
     return (stored[:, :-1] if model.kind == "text" else stored).astype(np.float32)
 
 
-def count_cut(model: Pretrained, texts: Sequence[str], table: Table, means: Means) -> int:
+def count_cut(model: Pretrained, texts: Sequence[str], table: Table, means: EmbeddingRuntime) -> int:
     """How many are longer than the model reads. That is stored with the embeddings, so a cached run knows it too."""
     return int(np.count_nonzero(_stored(model, texts, table, means)[:, -1]))
 
 
-def _stored(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> Vectors:
+def _stored(model: Pretrained, cells: Sequence[Any], table: Table, means: EmbeddingRuntime) -> Vectors:
     keys, firsts, which = np.unique(content_keys(model.kind, cells, table), return_index=True, return_inverse=True)
     family = "embeddings-" + sha256(repr((_RECIPE, model.digest, means.device)).encode()).hexdigest()[:16]
     with _embedding:
         stores, is_missing = [means.scratch.cache, *filter(None, [means.cache])], np.ones(len(keys), bool)
         found = [part for store in stores for part in _recall(store, family, keys, is_missing)]
         if len(missing := np.flatnonzero(is_missing)):
-            advance("Embedding", 0, len(missing))
+            report_progress("Embedding", 0, len(missing))
             batches = embed(model, [cells[at] for at in firsts[missing]], table, means)
             for places, vectors in _in_runs(batches, len(missing)):
                 _keep(stores, family, keys[missing[places]], vectors)
@@ -93,7 +95,7 @@ def _in_runs(batches: Iterator[tuple[Places, Vectors]], total: int) -> Iterator[
     for batch in batches:
         run.append(batch)
         done += len(batch[0])
-        advance("Embedding", done, total)
+        report_progress("Embedding", done, total)
         if done - given >= _ROWS_A_FILE or done == total:
             yield np.concatenate([places for places, _ in run]), np.vstack([vectors for _, vectors in run])
             run, given = [], done

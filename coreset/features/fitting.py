@@ -6,22 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from coreset.features.blocks import fit_blocks
-from coreset.features.categories import Categories, fit_categories
-from coreset.features.keys import fold
-from coreset.features.kinds import Column, Wishes, as_plain_number, describe_columns
-from coreset.features.numbers import COARSE_BINS, FINE_BINS, Numbers, bins_for, fit_numbers, span_of
-from coreset.features.sample import Sample
-from coreset.features.space import MOST_SEARCHED_AXES, Space
-from coreset.runtime.device import Means
+from coreset.features.categories import CategoricalAxis, fit_categories
+from coreset.features.keys import fold_case
+from coreset.features.kinds import Column, ColumnSpec, as_plain_number, infer_columns
+from coreset.features.numbers import COARSE_BINS, FINE_BINS, NumericAxis, bins_for, fit_numbers, span_of
+from coreset.features.sample import TableSample
+from coreset.features.space import MOST_SEARCHED_AXES, FeatureSpace
+from coreset.runtime.device import EmbeddingRuntime
 
 _LABEL_SHARE = 0.7**2  # the label's variance, as a share of all the others'
 _LEAST_SHARED = 48  # this many columns of like range are pixels or an embedding, and share one scale
 _LEAST_BLOCK_VARIANCE = 4.0
 
 
-def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
+def fit_space(sample: TableSample, wishes: ColumnSpec, means: EmbeddingRuntime) -> FeatureSpace:
     """Each number and category counts alike. A block counts as half of them all, and the label as 0.7 of the rest."""
-    columns = describe_columns(sample, wishes)
+    columns = infer_columns(sample, wishes)
     numbers, still, categories = _fit_axes(sample, columns)
     by_name = {column.name: column for column in columns}
     direct, wide = _split_wide(sample, numbers, by_name, wishes.label)
@@ -34,12 +34,12 @@ def fit_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     boost = max(1.0, _LABEL_SHARE * (scalars + variances) / label_spread) if label_spread else 1.0
     categories = [_boosted(axis, boost) if axis.name == wishes.label else axis for axis in categories]
     stretch = np.array([boost**0.5 if axis.name == wishes.label else 1 for axis in direct], np.float32)
-    return Space(columns, direct, wide, still, categories, blocks, stretch, wishes.label)
+    return FeatureSpace(columns, direct, wide, still, categories, blocks, stretch, wishes.label)
 
 
-def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
+def fit_original_space(sample: TableSample, wishes: ColumnSpec, means: EmbeddingRuntime) -> FeatureSpace:
     """Every column is kept. Features are brought to [0, 1] by one common range, and the label by its own."""
-    columns = [as_plain_number(column) for column in describe_columns(sample, wishes)]
+    columns = [as_plain_number(column) for column in infer_columns(sample, wishes)]
     numbers, still, categories = _fit_axes(sample, columns)
     values = {
         column.name: sample.numbers(column.name, column.spelling)
@@ -51,14 +51,16 @@ def fit_original_space(sample: Sample, wishes: Wishes, means: Means) -> Space:
     spans = [span_of([values[axis.name]]) if axis.name in alone else common for axis in numbers]
     direct = [replace(axis, centre=low, scale=span) for axis, (low, span) in zip(numbers, spans, strict=True)]
     blocks, _ = fit_blocks(sample, columns, [], None, wishes, means)
-    return Space(columns, direct, [], still, categories, blocks, np.ones(len(direct), np.float32), wishes.label)
+    return FeatureSpace(columns, direct, [], still, categories, blocks, np.ones(len(direct), np.float32), wishes.label)
 
 
-def _fit_axes(sample: Sample, columns: list[Column]) -> tuple[list[Numbers], list[Numbers], list[Categories]]:
+def _fit_axes(
+    sample: TableSample, columns: list[Column]
+) -> tuple[list[NumericAxis], list[NumericAxis], list[CategoricalAxis]]:
     """The matched numbers, the constant ones, and the categories."""
     scalars = [column for column in columns if column.watched and column.kind not in ("text", "image", "vector")]
     most_bins = bins_for(sample.table.row_count, FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS)
-    numbers, still, categories = list[Numbers](), list[Numbers](), list[Categories]()
+    numbers, still, categories = list[NumericAxis](), list[NumericAxis](), list[CategoricalAxis]()
     for column in scalars:
         if column.kind == "category" or column.spelling.kind in ("text", "boolean"):
             categories.append(fit_categories(column.name, sample.counts(column.name, column.spelling), column.cased))
@@ -69,8 +71,8 @@ def _fit_axes(sample: Sample, columns: list[Column]) -> tuple[list[Numbers], lis
 
 
 def _split_wide(
-    sample: Sample, numbers: list[Numbers], columns: dict[str, Column], label: str | None
-) -> tuple[list[Numbers], list[Numbers]]:
+    sample: TableSample, numbers: list[NumericAxis], columns: dict[str, Column], label: str | None
+) -> tuple[list[NumericAxis], list[NumericAxis]]:
     """Those that keep a coordinate each, and those that are projected together."""
     plain = [axis for axis in numbers if axis.name != label and not columns[axis.name].advancing]
     if len(plain) < _LEAST_SHARED:
@@ -85,13 +87,13 @@ def _split_wide(
     return [axis for axis in numbers if axis.name not in taken], wide
 
 
-def _spread(sample: Sample, column: Column) -> float:
+def _spread(sample: TableSample, column: Column) -> float:
     """The total variance of a category's one-hot columns."""
     rows = Counter[str]()
     for word, count in sample.counts(column.name, column.spelling).items():
-        rows[fold(word, column.cased)] += count
+        rows[fold_case(word, column.cased)] += count
     return 1 - sum((count / len(sample.rows)) ** 2 for count in rows.values())
 
 
-def _boosted(axis: Categories, boost: float) -> Categories:
+def _boosted(axis: CategoricalAxis, boost: float) -> CategoricalAxis:
     return replace(axis, gap=axis.gap * min(boost, 1e4))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
-from coreset.tables.table import Table
+from coreset.io.table import Table
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.tables.bridge import Cells, raw_values, to_floats, whole
-from coreset.tables.values.spelling import MISSING_MARKS, Spelling, literal, parse_numbers
+from coreset.arrays import splitmix64
+from coreset.io.bridge import Cells, raw_values, to_floats, whole
+from coreset.io.values.spelling import MISSING_MARKS, ValueFormat, literal, parse_numbers
 
 MISSING = ""
 # A country, a blood group or a grade may be spelt so. They are levels of their own, apart from empty cells.
@@ -19,7 +20,7 @@ _MAY_BE_REAL = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", 
 _MARKS = {mark for mark in MISSING_MARKS if mark not in _MAY_BE_REAL and "*" not in mark}
 
 
-def distinct_words(cells: Cells, spelling: Spelling, literally: bool = False) -> tuple[NDArray[np.int32], list[str]]:
+def distinct_words(cells: Cells, spelling: ValueFormat, literally: bool = False) -> tuple[NDArray[np.int32], list[str]]:
     """The distinct cells as trimmed words, in the order first seen, and which of them each cell is.
 
     Marks such as "null" are missing values, unless they are read `literally`.
@@ -33,15 +34,15 @@ def distinct_words(cells: Cells, spelling: Spelling, literally: bool = False) ->
     return raw_values(coded.indices, np.int32), _words(coded.dictionary, spelling, literally)
 
 
-def distinct_keys(cells: Cells, spelling: Spelling, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
+def distinct_keys(cells: Cells, spelling: ValueFormat, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
     """Like `distinct_words`, with one entry, spelt as first seen, for all the words that name one thing."""
     which, words = distinct_words(cells, spelling)
     first: dict[str, tuple[int, str]] = {}
-    merged = [first.setdefault(fold(word, cased), (len(first), word))[0] for word in words]
+    merged = [first.setdefault(fold_case(word, cased), (len(first), word))[0] for word in words]
     return which if len(first) == len(words) else np.array(merged, np.int32)[which], [w for _, w in first.values()]
 
 
-def fold(word: str, cased: bool) -> str:
+def fold_case(word: str, cased: bool) -> str:
     return word if cased else word.casefold()
 
 
@@ -56,7 +57,7 @@ def case_matters(counts: Counter[str]) -> bool:
 
 
 def hash_cells(
-    cells: Cells, spelling: Spelling, cased: bool, roughly: bool = False, literally: bool = False
+    cells: Cells, spelling: ValueFormat, cased: bool, roughly: bool = False, literally: bool = False
 ) -> NDArray[np.uint64]:
     """Equal values hash alike in any file, and missing ones to 0.
 
@@ -70,10 +71,10 @@ def hash_cells(
         if not (np.abs(values) >= 2**53).any():
             if roughly:
                 values = np.where(values == np.floor(values), values, values.astype(np.float32))
-            return np.where(np.isnan(values), np.uint64(0), mix(values.view(np.uint64) + np.uint64(1)))
+            return np.where(np.isnan(values), np.uint64(0), splitmix64(values.view(np.uint64) + np.uint64(1)))
     which, words = distinct_words(cells, spelling, literally)
     words = list(map(_as_resaved, words)) if roughly else words
-    return _digests(fold(word, cased).encode() for word in words)[which]
+    return _digests(fold_case(word, cased).encode() for word in words)[which]
 
 
 def _as_resaved(word: str) -> str:
@@ -95,14 +96,7 @@ def _digests(contents: Iterable[bytes]) -> NDArray[np.uint64]:
     )
 
 
-def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Scatter the bits, one to one (the SplitMix64 finaliser of Steele, Lea and Flood, 2014)."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
-
-
-def _words(distinct: pa.Array, spelling: Spelling, literally: bool) -> list[str]:
+def _words(distinct: pa.Array, spelling: ValueFormat, literally: bool) -> list[str]:
     words = [_trimmed(cell) for cell in distinct.to_pylist()]
     if not literally:
         words = [MISSING if word.casefold() in _MARKS else word for word in words]
@@ -117,7 +111,7 @@ def _trimmed(cell: object) -> str:
     return word if word.isascii() else normalize("NFKC", word)
 
 
-def _spelt(value: float, word: str, spelling: Spelling) -> str:
+def _spelt(value: float, word: str, spelling: ValueFormat) -> str:
     if value != value:
         return MISSING if word.casefold() in MISSING_MARKS else word
     if spelling.kind == "boolean":

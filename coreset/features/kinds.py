@@ -11,26 +11,26 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.features.date_parts import find_date_parts
-from coreset.features.keys import MISSING, case_matters, fold
-from coreset.features.sample import Sample
+from coreset.features.keys import MISSING, case_matters, fold_case
+from coreset.features.sample import TableSample
 from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS, is_clock, is_counter, is_id
 from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
-from coreset.options import KINDS, Columns
-from coreset.tables.table import IMAGE_PATHS, Table
-from coreset.tables.values.spelling import COMPACT, Spelling, literal
+from coreset.io.table import IMAGE_PATHS, Table
+from coreset.io.values.spelling import COMPACT, ValueFormat, literal
+from coreset.options import KINDS, ColumnOptions
 
 MOST_CLASSES_BY_VALUE = 20
 RICH_KINDS = ("text", "image", "vector")
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
-_TEXT = Spelling("text")
+_TEXT = ValueFormat("text")
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     kind: str  # one of KINDS
-    spelling: Spelling = _TEXT
+    spelling: ValueFormat = _TEXT
     reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary", "in --features" or "by request"
     cased: bool = False  # whether letter case tells its values apart
     advancing: bool = False  # a date or a counter, which later data continues instead of repeating
@@ -43,7 +43,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ColumnSpec:
     """The column options, with the table's own names."""
 
     names: tuple[str, ...]  # the columns that may be matched
@@ -55,7 +55,7 @@ class Wishes:
     roles: tuple[str, ...] = ()  # of chats
 
 
-def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched: set[str]) -> Wishes:
+def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None, unmatched: set[str]) -> ColumnSpec:
     kinds = {table.find(name): kind for name, kind in _kind_pairs(options)}
     left_out = set(find_columns(table, (*options.ignore, *options.drop)))
     left_out |= {name for name, kind in kinds.items() if kind == "ignored"}
@@ -63,10 +63,10 @@ def resolve_wishes(table: Table, options: Columns, label: str | None, unmatched:
     allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
     names = tuple(name for name in table.schema.names if name in allowed)
     roles = tuple(sorted({role for given in options.roles for role in str(given).split(",") if role.strip()}))
-    return Wishes(names, frozenset(insisted), kinds, label, options.embed, options.features is not None, roles)
+    return ColumnSpec(names, frozenset(insisted), kinds, label, options.embed, options.features is not None, roles)
 
 
-def _kind_pairs(options: Columns) -> list[tuple[str | int, str]]:
+def _kind_pairs(options: ColumnOptions) -> list[tuple[str | int, str]]:
     given = options.kinds
     pairs = list(given.items()) if isinstance(given, Mapping) else [str(pair).rpartition("=")[::2] for pair in given]
     for name, kind in pairs:
@@ -88,11 +88,11 @@ def find_columns(table: Table, given: Iterable[str | int]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
+def infer_columns(sample: TableSample, wishes: ColumnSpec) -> list[Column]:
     """Every column of the table, in its order."""
     allowed = set(wishes.names)
     columns = [
-        describe(sample, name, wishes) if name in allowed else Column(name, "ignored", reason="by request")
+        infer_column(sample, name, wishes) if name in allowed else Column(name, "ignored", reason="by request")
         for name in sample.table.schema.names
     ]
     spare = _spare(columns, sample, wishes)
@@ -105,7 +105,7 @@ def describe_columns(sample: Sample, wishes: Wishes) -> list[Column]:
     return [_as_date_part(column, parts[column.name]) if column.name in guessed else column for column in columns]
 
 
-def scalar_spellings(columns: Iterable[Column]) -> dict[str, Spelling]:
+def scalar_spellings(columns: Iterable[Column]) -> dict[str, ValueFormat]:
     """Of the columns that are counted on an axis of their own."""
     return {column.name: column.spelling for column in columns if column.watched and column.kind not in RICH_KINDS}
 
@@ -122,7 +122,7 @@ def _as_date_part(column: Column, part: str) -> Column:
     return replace(column, date_part=part, advancing=column.kind == "number")
 
 
-def _spare(columns: list[Column], sample: Sample, wishes: Wishes) -> dict[str, str]:
+def _spare(columns: list[Column], sample: TableSample, wishes: ColumnSpec) -> dict[str, str]:
     """Columns that another stands for, and why. Hugging Face keeps an image's file name beside its bytes."""
     rich = [column.name for column in columns if column.kind in ("text", "image")]
     stored = [name for name in rich if name.endswith(".bytes") and is_binary(sample.cells[name].type)]
@@ -131,7 +131,7 @@ def _spare(columns: list[Column], sample: Sample, wishes: Wishes) -> dict[str, s
     return embedded | {name.removesuffix("bytes") + "path": "id" for name in stored}
 
 
-def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
+def infer_column(sample: TableSample, name: str, wishes: ColumnSpec) -> Column:
     field, asked = sample.cells.schema.field(name), wishes.kinds.get(name)
     if IMAGE_PATHS in (field.metadata or {}) or asked in ("text", "image"):
         return Column(name, asked or "image")
@@ -146,7 +146,7 @@ def describe(sample: Sample, name: str, wishes: Wishes) -> Column:
     return _as_label(sample, found) if name == wishes.label and not asked else found
 
 
-def _spelling_as(sample: Sample, name: str, asked: str | None) -> Spelling:
+def _spelling_as(sample: TableSample, name: str, asked: str | None) -> ValueFormat:
     """What the user asks for overrules the guesses about the values, such as a sentinel."""
     spelling = sample.spelling(name)
     if asked == "category":
@@ -155,13 +155,13 @@ def _spelling_as(sample: Sample, name: str, asked: str | None) -> Spelling:
         return spelling
     if spelling.kind == "number":
         return replace(spelling, sentinel=None)
-    spelling = Spelling("number", spelling.decimal)
+    spelling = ValueFormat("number", spelling.decimal)
     if np.isnan(sample.numbers(name, spelling)).all():
         raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
     return spelling
 
 
-def _describe_scalars(sample: Sample, name: str, asked: str | None, insisted: bool) -> Column:
+def _describe_scalars(sample: TableSample, name: str, asked: str | None, insisted: bool) -> Column:
     spelling = _spelling_as(sample, name, asked)
     if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.kind == "number":
         return _describe_scalars(sample, name, "category", insisted)  # its type declares the numbers to be codes
@@ -198,7 +198,7 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
 def _describe_words(column: Column, counts: Counter[str]) -> Column:
     cased = case_matters(counts)
     words = [word for word in counts if word != MISSING]
-    rows, distinct = counts.total() - counts[MISSING], len({fold(word, cased) for word in words})
+    rows, distinct = counts.total() - counts[MISSING], len({fold_case(word, cased) for word in words})
     column = replace(column, cased=cased)
     if not words or (distinct == 1 and not counts[MISSING]):
         return replace(column, kind="ignored", reason="constant" if words else "empty")
@@ -220,7 +220,7 @@ def _word_count(text: str) -> float:
     return 1 + text.count(" ") + sum("\u0e00" <= character <= "\ud7ff" for character in text[:200]) / 2
 
 
-def _as_label(sample: Sample, column: Column) -> Column:
+def _as_label(sample: TableSample, column: Column) -> Column:
     if column.kind == "number" and _are_classes(sample.numbers(column.name, column.spelling)):
         return replace(column, kind="category", advancing=False)
     if column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type):

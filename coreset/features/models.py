@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
-from coreset.runtime.progress import advance, log
+from coreset.runtime.progress import log, report_progress
 
 PIXELS = "pixels"
 DEFAULT_IMAGE_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -100,7 +100,7 @@ def _download(name: str, kinds: Collection[str]) -> Path:
     """The settings come first, so that a model that cannot be used costs no weights."""
     _require(kinds)
     log.warning("Downloading the model %s from Hugging Face. Later runs reuse it.", name)
-    advance("Downloading")
+    report_progress("Downloading")
     _require([_suited(name, _kind_of(name, _fetch(name, _SETTINGS)), kinds)])
     return _fetch(name, _SETTINGS + _WEIGHTS)
 

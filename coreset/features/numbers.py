@@ -15,7 +15,7 @@ _KNEE, FARTHEST = 16.0, 32.0  # standard deviations at which the tail is compres
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumericAxis:
     """Bin i holds the values above i of the edges. The last bin is for missing values."""
 
     name: str
@@ -62,11 +62,11 @@ def bins_for(rows: int, most: int) -> int:
     return min(most, max(8, rows // 10))
 
 
-def fit_numbers(name: str, values: NDArray[np.float64], most_bins: int, part: str = "") -> Numbers:
+def fit_numbers(name: str, values: NDArray[np.float64], most_bins: int, part: str = "") -> NumericAxis:
     ordered = np.sort(values)
     low, high, end = np.searchsorted(ordered, [-np.finfo(float).max, np.inf, np.nan])
     centre, scale = _moments(ordered[low:high])
-    return Numbers(name, centre, scale, _edges(ordered[low:high], most_bins), bool(end < len(values)), part)
+    return NumericAxis(name, centre, scale, _edges(ordered[low:high], most_bins), bool(end < len(values)), part)
 
 
 def span_of(columns: list[NDArray[Any]]) -> tuple[float, float]:

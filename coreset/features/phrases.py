@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.features.boilerplate import find_boilerplate, without_boilerplate
-from coreset.features.sample import spread_rows
+from coreset.features.sample import stratified_rows
 from coreset.features.texts import SPACELESS
-from coreset.tables.bridge import from_numpy
+from coreset.io.bridge import from_numpy
 
 _WORD = rf"[{SPACELESS}]|[^\W{SPACELESS}]+(?:'\w+)?"
 _MOST_TEXTS, _MOST_CHARACTERS, _MOST_WORDS = 4_096, 500, 5
@@ -39,7 +39,7 @@ def changed_phrases(before: pa.LargeStringArray, after: pa.LargeStringArray, cou
     A change that chance explains is left out. A phrase is given at the greatest length that its texts share.
     """
     boilerplate = np.intersect1d(find_boilerplate(before), find_boilerplate(after))
-    places = [spread_rows(len(texts), _MOST_TEXTS) for texts in (before, after)]
+    places = [stratified_rows(len(texts), _MOST_TEXTS) for texts in (before, after)]
     read = pa.concat_arrays([before.take(from_numpy(places[0])), after.take(from_numpy(places[1]))])
     words, presence = _phrases_in(without_boilerplate(read, boilerplate))
     is_after, rows = np.arange(len(read)) >= len(places[0]), np.concatenate(places)

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, pluralize
 from coreset.features.images import ImageCell, open_image
 from coreset.features.models import PIXELS, Pretrained, first_line, lacking, module_folders, without_bars
-from coreset.runtime.device import Means, one_thread, torch_device
-from coreset.runtime.parallel import in_threads
-from coreset.tables.table import Table, counted
+from coreset.io.table import Table
+from coreset.runtime.device import EmbeddingRuntime, one_thread, torch_device
+from coreset.runtime.parallel import thread_map
 
 Places = NDArray[np.int64]
 Vectors = NDArray[np.float16]
@@ -32,11 +32,13 @@ _MOST_TOKENS, _MOST_CHARACTERS_A_TOKEN = 8_192, 16
 _MOST_MARKS = 4  # tokens that a tokenizer adds to a text
 
 
-def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -> Iterator[tuple[Places, Vectors]]:
+def embed(
+    model: Pretrained, cells: Sequence[Any], table: Table, means: EmbeddingRuntime
+) -> Iterator[tuple[Places, Vectors]]:
     """The embeddings a batch at a time, each with its cells' places. A text's ends with 1 if it was cut, or else 0."""
     if model.name == PIXELS:
         batches = np.array_split(np.arange(len(cells)), len(cells) // 64 + 1)
-        yield from in_threads(lambda run: (run, _thumbnails([cells[at] for at in run], table)), batches, means.jobs)
+        yield from thread_map(lambda run: (run, _thumbnails([cells[at] for at in run], table)), batches, means.jobs)
         return
     network = _load(model, means.device)
 
@@ -45,7 +47,7 @@ def embed(model: Pretrained, cells: Sequence[Any], table: Table, means: Means) -
         return places, network([cells[at] for at in np.resize(places, size).tolist()], table)[: len(places)]
 
     with one_thread():
-        yield from in_threads(run, _batches(network.lengths(cells), network.tokens), means.jobs)
+        yield from thread_map(run, _batches(network.lengths(cells), network.tokens), means.jobs)
 
 
 def _batches(lengths: NDArray[np.int64], tokens: int) -> Iterator[tuple[Places, int]]:
@@ -108,7 +110,7 @@ def _missing_weights(model: Any, folder: Path) -> Iterator[str]:
 
 def _refuse_missing(names: Iterable[str]) -> None:
     if missing := sorted(names):
-        raise ValueError(f"its files lack {counted(len(missing), 'weight')}, such as {missing[0]}")
+        raise ValueError(f"its files lack {pluralize(len(missing), 'weight')}, such as {missing[0]}")
 
 
 class _TextNetwork(_Network):

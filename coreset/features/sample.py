@@ -8,9 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.features.keys import distinct_words
-from coreset.tables.bridge import take_rows
-from coreset.tables.table import SPARSE_WIDTH, Table
-from coreset.tables.values.spelling import Spelling, find_spelling, parse_numbers
+from coreset.io.bridge import take_rows
+from coreset.io.table import SPARSE_WIDTH, Table
+from coreset.io.values.spelling import ValueFormat, infer_format, parse_numbers
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
 _HELD_OUT = 0.25
@@ -18,31 +18,31 @@ _MOST_BYTES_A_CELL = 12
 _CELLS_IN_LIST = 256  # assumed where the schema does not say
 
 
-class Sample:
+class TableSample:
     """Rows in the table's order, the same ones whatever the run's seed. Each column is parsed at most once."""
 
     def __init__(self, table: Table, names: Sequence[str], most_rows: int = _MOST_ROWS, most_cells: int = _MOST_CELLS):
         self.table = table
         size = min(most_rows, max(_LEAST_ROWS, most_cells // cell_count(table.schema, names)))
         size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * most_cells // table.row_bytes))  # documents, images
-        self.rows = spread_rows(table.row_count, size)
+        self.rows = stratified_rows(table.row_count, size)
         self.cells = table.take(self.rows, names or table.schema.names[:1])
         self.is_held = _held_out(len(self.rows))  # nothing is trained on these
-        self._numbers: dict[tuple[str, Spelling], NDArray[np.float64]] = {}
+        self._numbers: dict[tuple[str, ValueFormat], NDArray[np.float64]] = {}
         self._counts: dict[str, Counter[str]] = {}
 
     def take(self, places: NDArray[np.int64]) -> pa.Table:
         return self.cells if len(places) == len(self.rows) else take_rows(self.cells, places)
 
-    def spelling(self, name: str, decimal: str | None = None, dates: str | None = None) -> Spelling:
-        return find_spelling(self.cells[name], name, decimal or self.table.decimal, dates or self.table.dates)
+    def spelling(self, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
+        return infer_format(self.cells[name], name, decimal or self.table.decimal, dates or self.table.dates)
 
-    def numbers(self, name: str, spelling: Spelling) -> NDArray[np.float64]:
+    def numbers(self, name: str, spelling: ValueFormat) -> NDArray[np.float64]:
         if (name, spelling) not in self._numbers:
             self._numbers[name, spelling] = parse_numbers(self.cells[name], spelling)
         return self._numbers[name, spelling]
 
-    def counts(self, name: str, spelling: Spelling) -> Counter[str]:
+    def counts(self, name: str, spelling: ValueFormat) -> Counter[str]:
         """How often each trimmed word occurs."""
         if name not in self._counts:
             which, words = distinct_words(self.cells[name], spelling)
@@ -52,7 +52,7 @@ class Sample:
         return self._counts[name]
 
 
-def spread_rows(total: int, size: int) -> NDArray[np.int64]:
+def stratified_rows(total: int, size: int) -> NDArray[np.int64]:
     """One random row from each of `size` equal stretches, so that a sorted file is covered evenly."""
     if total <= size:
         return np.arange(total)
@@ -62,7 +62,7 @@ def spread_rows(total: int, size: int) -> NDArray[np.int64]:
 
 def training_rows(total: int, size: int) -> NDArray[np.int64]:
     """Those rows of a sample of this size that were not held out."""
-    return spread_rows(total, size)[~_held_out(size)]
+    return stratified_rows(total, size)[~_held_out(size)]
 
 
 def _held_out(size: int) -> NDArray[np.bool_]:

@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.divergence.counting import Bins
-from coreset.features.categories import Categories
-from coreset.features.keys import distinct_words, fold
+from coreset.arrays import BinArray
+from coreset.features.categories import CategoricalAxis
+from coreset.features.keys import distinct_words, fold_case
 from coreset.features.kinds import Column
-from coreset.features.numbers import Numbers
+from coreset.features.numbers import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.vectors import Embedder
-from coreset.runtime.device import Means
-from coreset.runtime.parallel import in_threads
-from coreset.tables.bridge import Cells, from_numpy
-from coreset.tables.table import Table
-from coreset.tables.values.spelling import parse_numbers, stray_words
+from coreset.io.bridge import Cells, from_numpy
+from coreset.io.table import Table
+from coreset.io.values.spelling import parse_numbers, stray_words
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.parallel import thread_map
 
-Axis = Numbers | Categories
+Axis = NumericAxis | CategoricalAxis
 Coordinates = NDArray[np.float32]  # (dimensions, rows)
-Strays = dict[str, tuple[int, str]]  # for a column of numbers: how many cells are words, and the first of them
+UnparsedValues = dict[str, tuple[int, str]]  # for a column of numbers: how many cells are words, and the first of them
 
 MOST_SEARCHED_AXES = 256
 _SUMMARIES = 8
@@ -36,10 +36,10 @@ class Block:
 
     name: str  # empty for a run of columns
     projection: Projection
-    summaries: list[Numbers]  # histogram axes: the first components, then the distance from them
+    summaries: list[NumericAxis]  # histogram axes: the first components, then the distance from them
     embedder: Embedder | None = None
 
-    def points(self, cells: dict[str, Cells], wide: Coordinates, table: Table, means: Means) -> Coordinates:
+    def points(self, cells: dict[str, Cells], wide: Coordinates, table: Table, means: EmbeddingRuntime) -> Coordinates:
         if self.embedder is None:
             return self.projection(wide.T)
         if self.name not in cells:
@@ -48,36 +48,38 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Points:
+class EncodedRows:
     """Categories have no coordinates: their levels stand for one-hot columns."""
 
     coordinates: Coordinates
-    bins: Bins  # a row for each of the space's axes
-    levels: Bins  # a row for each category. Unlike its bins, they tell the levels that have no name apart.
-    strays: Strays = field(default_factory=dict)
+    bins: BinArray  # a row for each of the space's axes
+    levels: BinArray  # a row for each category. Unlike its bins, they tell the levels that have no name apart.
+    strays: UnparsedValues = field(default_factory=dict)
 
-    def where(self, mask: NDArray[np.bool_]) -> "Points":
-        return Points(self.coordinates.compress(mask, 1), self.bins.compress(mask, 1), self.levels.compress(mask, 1))
+    def where(self, mask: NDArray[np.bool_]) -> "EncodedRows":
+        return EncodedRows(
+            self.coordinates.compress(mask, 1), self.bins.compress(mask, 1), self.levels.compress(mask, 1)
+        )
 
 
 @dataclass(frozen=True)
-class Space:
+class FeatureSpace:
     """Coordinates come in the order: `direct` numbers, flags for their missing values, blocks."""
 
     columns: list[Column]
-    direct: list[Numbers]  # a coordinate each
-    wide: list[Numbers]  # together the input of the nameless block
-    still: list[Numbers]  # constant or empty: counted only
-    categories: list[Categories]
+    direct: list[NumericAxis]  # a coordinate each
+    wide: list[NumericAxis]  # together the input of the nameless block
+    still: list[NumericAxis]  # constant or empty: counted only
+    categories: list[CategoricalAxis]
     blocks: list[Block]
     stretch: NDArray[np.float32]  # a factor for each direct coordinate
     label: str | None = None
 
     @property
-    def numbers(self) -> list[Numbers]:
+    def numbers(self) -> list[NumericAxis]:
         return [*self.direct, *self.wide, *self.still]
 
-    def with_edges(self, edges: list[NDArray[np.float64]]) -> "Space":
+    def with_edges(self, edges: list[NDArray[np.float64]]) -> "FeatureSpace":
         """The same points, with other bins for each of `numbers`."""
         own = iter(edges)
         direct, wide, still = (
@@ -125,7 +127,7 @@ class Space:
         skipped |= {column.name for column in self.columns if column.kind == "ignored"}
         return [place for place, axis in enumerate(self.axes) if axis.name not in skipped]
 
-    def encode(self, batch: pa.Table, table: Table, means: Means) -> Points:
+    def encode(self, batch: pa.Table, table: Table, means: EmbeddingRuntime) -> EncodedRows:
         """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
         bins = np.empty((len(self.axes), len(batch)), np.uint16)
         scores = np.empty((len(self.numbers), len(batch)), np.float32)
@@ -133,39 +135,39 @@ class Space:
         cells = dict(zip(batch.column_names, batch.columns, strict=True))
         nothing = pa.nulls(len(batch), pa.float64())
 
-        def fill(place: int) -> Strays:
+        def fill(place: int) -> UnparsedValues:
             axis = self.axes[place]
             own, column = cells.get(axis.name, nothing), self.by_name[axis.name]
-            if isinstance(axis, Categories):
+            if isinstance(axis, CategoricalAxis):
                 which, words = distinct_words(own, column.spelling)
                 word_bins = axis.bins_of(words)
                 word_bins.take(which, out=bins[place])
                 _levels(axis, words, word_bins).take(which, out=levels[place - self.category_axes.start])
             elif axis.place(parse_numbers(own, column.spelling), scores[place], bins[place]) > own.null_count:
-                return strays_in(own.filter(from_numpy(bins[place] == axis.width - 1)), column)
+                return find_unparsed(own.filter(from_numpy(bins[place] == axis.width - 1)), column)
             return {}
 
         jobs = means.jobs if _ROWS_FOR_THREADS <= len(batch) == table.row_count else 1  # else partitions fill the cores
-        found = in_threads(fill, range(self.category_axes.stop), jobs, len(self.axes))
+        found = thread_map(fill, range(self.category_axes.stop), jobs, len(self.axes))
         strays = {name: stray for own in found for name, stray in own.items()}
         direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
         flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
         blocks = [block.points(cells, wide, table, means) for block in self.blocks]
         self._place_blocks(blocks, bins[self.category_axes.stop :])
-        return Points(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, levels, strays)
+        return EncodedRows(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, levels, strays)
 
-    def _place_blocks(self, points: list[Coordinates], bins: Bins) -> None:
+    def _place_blocks(self, points: list[Coordinates], bins: BinArray) -> None:
         scratch, free = np.empty(bins.shape[1], np.float32), iter(bins)
         for block, own in zip(self.blocks, points, strict=True):
             for axis, values in zip(block.summaries, summarise(own), strict=True):
                 axis.place(values, scratch, next(free))
 
 
-def _levels(axis: Categories, words: list[str], bins: Bins) -> Bins:
+def _levels(axis: CategoricalAxis, words: list[str], bins: BinArray) -> BinArray:
     """A named level is its bin. A model holds no other names, so those are hashed to all the numbers from 256 on."""
     levels = bins.copy()
     for place in np.flatnonzero(bins >= len(axis.levels)).tolist():
-        levels[place] = 256 + crc32(fold(words[place], axis.cased).encode()) % (2**16 - 256)
+        levels[place] = 256 + crc32(fold_case(words[place], axis.cased).encode()) % (2**16 - 256)
     return levels
 
 
@@ -174,11 +176,11 @@ def summarise(points: Coordinates) -> NDArray[np.float64]:
     return points[[*range(min(_SUMMARIES, len(points)) - 1), -1]].astype(float)
 
 
-def add_strays(strays: Strays, more: Strays) -> None:
+def add_unparsed(strays: UnparsedValues, more: UnparsedValues) -> None:
     for name, (count, word) in more.items():
         strays[name] = (strays[name][0] + count, strays[name][1]) if name in strays else (count, word)
 
 
-def strays_in(unread: Cells, column: Column) -> Strays:
+def find_unparsed(unread: Cells, column: Column) -> UnparsedValues:
     words = stray_words(unread, column.spelling)
     return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
-from coreset.tables.bridge import Cells, from_numpy, from_strings, to_floats, to_mask, whole
+from coreset.io.bridge import Cells, from_numpy, from_strings, to_floats, to_mask, whole
 
 SPACELESS = "\u0e00-\ud7ff"  # the range of the scripts that are written without spaces
 

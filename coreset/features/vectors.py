@@ -17,12 +17,12 @@ from coreset.features.images import is_image
 from coreset.features.magnitudes import Magnitudes, fit_magnitudes
 from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
-from coreset.features.sample import Sample
+from coreset.features.sample import TableSample
 from coreset.features.texts import is_binary, or_else, texts_of
-from coreset.runtime.device import Means
-from coreset.tables.bridge import Cells, from_numpy, raw_values, to_floats, whole
-from coreset.tables.table import IMAGE_PATHS, SPARSE_WIDTH, Table
-from coreset.tables.values.spelling import is_missing
+from coreset.io.bridge import Cells, from_numpy, raw_values, to_floats, whole
+from coreset.io.table import IMAGE_PATHS, SPARSE_WIDTH, Table
+from coreset.io.values.spelling import is_missing
+from coreset.runtime.device import EmbeddingRuntime
 
 _WIDEST_SPARSE = 1 << 15  # further columns are folded onto these
 
@@ -41,7 +41,7 @@ class Embedder:
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
     magnitudes: Magnitudes | None = None  # of a vector's numbers
 
-    def __call__(self, cells: Cells, name: str, table: Table, means: Means) -> Any:
+    def __call__(self, cells: Cells, name: str, table: Table, means: EmbeddingRuntime) -> Any:
         """(rows, width) float32, dense or sparse."""
         cells = self.counted(cells)
         if self.rarity is not None:
@@ -58,7 +58,7 @@ class Embedder:
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
 
-    def count_cut(self, cells: Cells, table: Table, means: Means) -> int:
+    def count_cut(self, cells: Cells, table: Table, means: EmbeddingRuntime) -> int:
         """How many of the texts are longer than the pretrained model reads."""
         texts = list(present_cells("text", self.counted(cells)).values())
         return count_cut(find_model(str(self.model), ["text"]), texts, table, means) if texts else 0
@@ -68,7 +68,7 @@ class Embedder:
         is_same_model = model is None or (model.name, model.digest) == (self.model, self.digest)
         return is_same_model and self.linked == _linked(self.kind, name, table)
 
-    def _embeddings(self, cells: Cells, table: Table, means: Means) -> NDArray[np.float32]:
+    def _embeddings(self, cells: Cells, table: Table, means: EmbeddingRuntime) -> NDArray[np.float32]:
         """A missing cell is all zeros."""
         model = find_model(str(self.model), [self.kind])
         if model.digest != self.digest:
@@ -80,7 +80,12 @@ class Embedder:
 
 
 def fit_embedder(
-    kind: str, name: str, sample: Sample, model: Pretrained | None, means: Means, roles: Sequence[str] = ()
+    kind: str,
+    name: str,
+    sample: TableSample,
+    model: Pretrained | None,
+    means: EmbeddingRuntime,
+    roles: Sequence[str] = (),
 ) -> Embedder:
     cells, field, embedder = sample.cells[name], sample.table.schema.field(name), Embedder(kind)
     if kind == "text":

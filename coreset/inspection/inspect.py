@@ -6,24 +6,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from coreset.copies.families import Families
-from coreset.copies.finder import Finder, family_facts
-from coreset.copies.options import Copies
 from coreset.dataset.parent import Parent, open_parent
 from coreset.dataset.passes import running
+from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.finder import DuplicateFinder, family_facts
+from coreset.errors import pluralize
 from coreset.features.keys import MISSING
-from coreset.features.kinds import Column, describe_columns
+from coreset.features.kinds import Column, infer_columns
 from coreset.features.models import PIXELS
-from coreset.features.sample import Sample
-from coreset.features.space import Strays, strays_in
+from coreset.features.sample import TableSample
+from coreset.features.space import UnparsedValues, find_unparsed
 from coreset.keywords import with_keywords
-from coreset.options import Columns, Resources, sort_options
+from coreset.options import ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions, sort_options
 from coreset.report.columns import stray_notes, tag_notes
 from coreset.report.records import Record, frame_of
 from coreset.report.terminal import column_lines
-from coreset.runtime.device import Means
-from coreset.tables.reading import Reading
-from coreset.tables.table import counted
+from coreset.runtime.device import EmbeddingRuntime
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -52,7 +50,7 @@ class Inspection:
     copies: dict[str, Any] | None  # None if they were not counted
 
     def __repr__(self) -> str:
-        facts = [f"{self.data}, {counted(self.rows, 'row')}", *column_lines(list(self.columns))]
+        facts = [f"{self.data}, {pluralize(self.rows, 'row')}", *column_lines(list(self.columns))]
         return f"Inspection({'; '.join([*facts, *self.notes])})"
 
     def _repr_html_(self) -> str:
@@ -70,19 +68,19 @@ class Inspection:
         return vars(self) | {"columns": [dict(column) for column in self.columns]}
 
 
-@with_keywords(Columns, Copies, Reading)
+@with_keywords(ColumnOptions, DuplicateOptions, ReadOptions)
 def inspect(data: Any, **options: Any) -> Inspection:
     """The format, the rows, what was passed over, each column's kind, and the copies.
 
     Missing shares are those of the sample.
     """
-    columns, copies, reading = sort_options(options, Columns, Copies, Reading)
+    columns, copies, reading = sort_options(options, ColumnOptions, DuplicateOptions, ReadOptions)
     parent = open_parent(data, reading, columns)
     table = parent.table
-    sample, strays = Sample(table, table.schema.names), Strays()
-    described = describe_columns(sample, parent.wishes)
+    sample, strays = TableSample(table, table.schema.names), UnparsedValues()
+    described = infer_columns(sample, parent.wishes)
     for column in described:
-        strays |= strays_in(sample.cells[column.name], column) if column.kind in ("number", "date") else {}
+        strays |= find_unparsed(sample.cells[column.name], column) if column.kind in ("number", "date") else {}
     facts = [_facts_of(sample, column) for column in described]
     notes = [*table.notes, *stray_notes(strays), *tag_notes(described)]
     families, uncounted = _find_families(parent, described, copies)
@@ -90,17 +88,19 @@ def inspect(data: Any, **options: Any) -> Inspection:
     return Inspection(table.name, table.format, table.row_count, facts, notes + uncounted, copy_facts)
 
 
-def _find_families(parent: Parent, columns: list[Column], copies: Copies) -> tuple[Families | None, list[str]]:
+def _find_families(
+    parent: Parent, columns: list[Column], copies: DuplicateOptions
+) -> tuple[DuplicateClusters | None, list[str]]:
     """Images are compared by their pixels unless a model is named, so that none is downloaded."""
     if any(column.kind == "image" for column in columns):
         parent = replace(parent, wishes=replace(parent.wishes, embed=parent.wishes.embed or PIXELS))
-    resources = Resources(cache=False)
+    resources = ResourceOptions(cache=False)
     with running(resources):
-        finder = Finder(parent, copies, Means(), resources, columns=columns)
+        finder = DuplicateFinder(parent, copies, EmbeddingRuntime(), resources, columns=columns)
         return finder.if_quick(lambda: finder.families)
 
 
-def _facts_of(sample: Sample, column: Column) -> ColumnFacts:
+def _facts_of(sample: TableSample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing, words = cells.null_count, [str(cell) for cell in cells.drop_null()[:_EXAMPLES].to_pylist()]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coreset.copies.finder import family_lines
+from coreset.duplicates.finder import family_lines
 from coreset.report.terminal import grid, lines, plain, show
 
 HEADER = ("column", "kind", "missing", "examples")

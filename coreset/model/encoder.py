@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.divergence.counting import Bins, count_bins
+from coreset.arrays import BinArray, Float32Array
+from coreset.divergence.counting import count_bins
 from coreset.features.projection import principal_components
-from coreset.features.space import Points, Space
+from coreset.features.space import EncodedRows, FeatureSpace
 
-Matrix = NDArray[np.float32]
-Layer = tuple[Matrix, Matrix]  # weights of shape (inputs, outputs), and biases
+Layer = tuple[Float32Array, Float32Array]  # weights of shape (inputs, outputs), and biases
 
 _VALUES_AT_ONCE = 1 << 18  # so that the hidden layer stays in the processor's cache
 _LEAST_LEVEL_SHARE, _MOST_LEVELS = 0.002, 1_024
@@ -25,9 +25,9 @@ class Inputs:
     coordinates: NDArray[np.int64]
     level_axes: NDArray[np.int64]  # for each one-hot input, its axis,
     level_bins: NDArray[np.uint16]  # its bin,
-    level_heights: Matrix  # and the value that stands for 1
+    level_heights: Float32Array  # and the value that stands for 1
 
-    def __call__(self, points: Points, rows: slice = slice(None)) -> Matrix:
+    def __call__(self, points: EncodedRows, rows: slice = slice(None)) -> Float32Array:
         """(rows, inputs)"""
         inputs = np.empty((len(self.coordinates) + len(self.level_axes), points.bins[:0, rows].shape[1]), np.float32)
         inputs[: len(self.coordinates)] = points.coordinates[self.coordinates, rows]
@@ -36,7 +36,7 @@ class Inputs:
         return inputs.T
 
 
-def choose_inputs(space: Space, points: Points) -> Inputs:
+def choose_inputs(space: FeatureSpace, points: EncodedRows) -> Inputs:
     """Dates and counters stay out, since later data lies beyond their range, unless there is nothing else."""
     counts = count_bins(points.bins[space.category_axes], space.width)
     least = max(_LEAST_LEVEL_SHARE * points.bins.shape[1], np.sort(counts, None)[-_MOST_LEVELS:][:1].sum())
@@ -59,7 +59,7 @@ class Encoder:
     decoding: list[Layer]
     squashed: bool = False
 
-    def latent_bins(self, points: Points, bin_count: int, standard: Layer) -> Bins:
+    def latent_bins(self, points: EncodedRows, bin_count: int, standard: Layer) -> BinArray:
         """Each row's bin on each latent axis: equal bins of [0, 1], the last closed."""
         bins = np.empty((len(standard[0]), points.bins.shape[1]), np.uint16)
         for rows in self._runs(points):
@@ -68,7 +68,7 @@ class Encoder:
             bins[:, rows] = np.minimum(unit * bin_count, bin_count - 1)
         return bins
 
-    def standard(self, inputs: Matrix) -> Layer:
+    def standard(self, inputs: Float32Array) -> Layer:
         """The centre and the factor that spread these rows' latent values evenly. An axis of mere rounding gets 0."""
         values = self._through(self.encoding, inputs)
         # By quantiles, since outliers would leave most bins nearly empty.
@@ -77,7 +77,7 @@ class Encoder:
         factor = np.where(spread > 1e-3 * spread.max(), _LOGISTIC_SCALE / np.maximum(spread, 1e-20), 0)
         return ((low + centre + high) / 3).astype(np.float32), factor.astype(np.float32)
 
-    def errors(self, points: Points) -> NDArray[np.float64]:
+    def errors(self, points: EncodedRows) -> NDArray[np.float64]:
         """Each row's mean squared reconstruction error."""
         errors = np.empty(points.bins.shape[1])
         for rows in self._runs(points):
@@ -86,11 +86,11 @@ class Encoder:
             errors[rows] = np.einsum("ij,ij->i", gaps, gaps) / max(1, inputs.shape[1])
         return errors
 
-    def _runs(self, points: Points) -> Iterator[slice]:
+    def _runs(self, points: EncodedRows) -> Iterator[slice]:
         step = max(256, _VALUES_AT_ONCE // max(16, *(max(weights.shape) for weights, _ in self.encoding)))
         return (slice(start, start + step) for start in range(0, points.bins.shape[1], step))
 
-    def _through(self, layers: list[Layer], values: Matrix) -> Matrix:
+    def _through(self, layers: list[Layer], values: Float32Array) -> Float32Array:
         for depth, (weights, biases) in enumerate(layers, 1):
             values = values @ weights
             values += biases
@@ -99,7 +99,7 @@ class Encoder:
         return _sigmoid(values) if self.squashed else values
 
 
-def principal_layers(inputs: Matrix, latent_dim: int) -> tuple[list[Layer], list[Layer]]:
+def principal_layers(inputs: Float32Array, latent_dim: int) -> tuple[list[Layer], list[Layer]]:
     """The best linear autoencoder: the leading principal components."""
     centre = inputs.mean(0)
     found = principal_components(inputs - centre)[1][:latent_dim]
@@ -107,5 +107,5 @@ def principal_layers(inputs: Matrix, latent_dim: int) -> tuple[list[Layer], list
     return [(np.ascontiguousarray(directions.T), -(directions @ centre))], [(np.ascontiguousarray(directions), centre)]
 
 
-def _sigmoid(values: Matrix) -> Matrix:
+def _sigmoid(values: Float32Array) -> Float32Array:
     return np.asarray(np.tanh(values / 2) / 2 + 0.5, np.float32)

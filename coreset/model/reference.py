@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.divergence.counting import Bins, count_bins
+from coreset.arrays import BinArray
+from coreset.divergence.counting import count_bins
 from coreset.features.fitting import fit_original_space, fit_space
-from coreset.features.kinds import Wishes
-from coreset.features.numbers import Numbers, fit_numbers
-from coreset.features.sample import Sample
-from coreset.features.space import Points, Space
+from coreset.features.kinds import ColumnSpec
+from coreset.features.numbers import NumericAxis, fit_numbers
+from coreset.features.sample import TableSample
+from coreset.features.space import EncodedRows, FeatureSpace
+from coreset.io.table import Table
 from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layers
 from coreset.model.profile import Profile
 from coreset.model.trainer import expect_training, trained_layers
-from coreset.options import Model
-from coreset.runtime.device import Means
-from coreset.runtime.progress import advance
-from coreset.tables.table import Table
+from coreset.options import ModelOptions
+from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.progress import report_progress
 
 RECIPE = 5  # part of the cache's key: raise it whenever the same data and options would give another model
 _ROWS_FOR_PCA, _ROWS_FOR_NETWORK = 6_000, 16_384  # principal components settle on far fewer rows
@@ -27,37 +28,37 @@ _ORIGINAL_ROWS, _ORIGINAL_CELLS = 1_000_000, 48_000_000
 
 
 @dataclass(frozen=True)
-class Counts:
+class FrequencyVectors:
     """Frequency vectors, as rows in each bin. They add across batches."""
 
     latent: NDArray[np.float64]  # (latent axes, bins)
     columns: NDArray[np.float64]  # (the space's axes, its width)
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.latent + other.latent, self.columns + other.columns)
+    def __add__(self, other: "FrequencyVectors") -> "FrequencyVectors":
+        return FrequencyVectors(self.latent + other.latent, self.columns + other.columns)
 
-    def __sub__(self, other: "Counts") -> "Counts":
-        return Counts(self.latent - other.latent, self.columns - other.columns)
+    def __sub__(self, other: "FrequencyVectors") -> "FrequencyVectors":
+        return FrequencyVectors(self.latent - other.latent, self.columns - other.columns)
 
     @property
     def rows(self) -> float:
         return float(self.latent[0].sum())
 
-    def scaled(self, rows: float) -> "Counts":
+    def scaled(self, rows: float) -> "FrequencyVectors":
         factor = rows / (self.rows or 1)
-        return Counts(self.latent * factor, self.columns * factor)
+        return FrequencyVectors(self.latent * factor, self.columns * factor)
 
 
 @dataclass(frozen=True)
 class Reference:
-    space: Space
+    space: FeatureSpace
     encoder: Encoder
     standard: Layer  # the centre and factor of the latent values
     bin_count: int
-    error: Numbers  # the reconstruction error's axis, fitted on rows that training did not see
+    error: NumericAxis  # the reconstruction error's axis, fitted on rows that training did not see
     sampled: int  # how many rows the sample had, which settles the ones that training saw
     options: dict[str, Any]  # those that shaped it
-    counts: Counts | None = None  # of every row of the parent, once they have been read
+    counts: FrequencyVectors | None = None  # of every row of the parent, once they have been read
     profile: Profile | None = None  # once `fit` or `compare` has read them
 
     @property
@@ -75,28 +76,30 @@ class Reference:
         """Those that depend on training: the blocks' summaries, and all that follow them."""
         return slice(self.space.category_axes.stop, None)
 
-    def latent_bins(self, points: Points) -> Bins:
+    def latent_bins(self, points: EncodedRows) -> BinArray:
         return self.encoder.latent_bins(points, self.bin_count, self.standard)
 
-    def count(self, bins: Bins, latent: Bins, weights: NDArray[Any] | None = None) -> Counts:
-        return Counts(count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.width, weights))
+    def count(self, bins: BinArray, latent: BinArray, weights: NDArray[Any] | None = None) -> FrequencyVectors:
+        return FrequencyVectors(
+            count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.width, weights)
+        )
 
-    def error_bins(self, points: Points) -> NDArray[np.uint16]:
+    def error_bins(self, points: EncodedRows) -> NDArray[np.uint16]:
         bins = np.empty(points.bins.shape[1], np.uint16)
         self.error.place(_errors(self.encoder, points), np.empty(len(bins), np.float32), bins)
         return bins
 
 
-def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Reference:
+def fit_model(table: Table, wishes: ColumnSpec, options: ModelOptions, means: EmbeddingRuntime) -> Reference:
     """Everything but the counts, from a uniform sample."""
     if options.encoder != "pca":
         expect_training()
-    advance("Sampling")
+    report_progress("Sampling")
     if options.original:
-        sample = Sample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
+        sample = TableSample(table, wishes.names, _ORIGINAL_ROWS, _ORIGINAL_CELLS)
         space = fit_original_space(sample, wishes, means)
     else:
-        sample = Sample(table, wishes.names, _ROWS_FOR_PCA if options.encoder == "pca" else _ROWS_FOR_NETWORK)
+        sample = TableSample(table, wishes.names, _ROWS_FOR_PCA if options.encoder == "pca" else _ROWS_FOR_NETWORK)
         space = fit_space(sample, wishes, means)
     points = space.encode(sample.cells, table, means)
     is_held = sample.is_held & (not options.original)  # the original recipe trains on every row
@@ -112,6 +115,6 @@ def learn(table: Table, wishes: Wishes, options: Model, means: Means) -> Referen
     return Reference(space, encoder, standard, options.bins, error, len(sample.rows), settings)
 
 
-def _errors(encoder: Encoder, points: Points) -> NDArray[np.float64]:
+def _errors(encoder: Encoder, points: EncodedRows) -> NDArray[np.float64]:
     """Root mean squares, rounded so that the last bits, which vary with a batch's size, never decide a row's bin."""
     return np.sqrt(encoder.errors(points)).round(4)

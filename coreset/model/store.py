@@ -12,46 +12,46 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from coreset.connectors.fetching import local_file
 from coreset.errors import CoresetError
-from coreset.features.categories import Categories
+from coreset.features.categories import CategoricalAxis
 from coreset.features.kinds import Column
 from coreset.features.magnitudes import Magnitudes
-from coreset.features.numbers import Numbers
+from coreset.features.numbers import NumericAxis
 from coreset.features.projection import Projection
-from coreset.features.space import Block, Space
+from coreset.features.space import Block, FeatureSpace
 from coreset.features.vectors import Embedder
+from coreset.io.values.spelling import ValueFormat
+from coreset.io.writing.atomic import atomic_file
 from coreset.model.encoder import Encoder, Inputs
 from coreset.model.profile import Profile, Sketch, Survey
-from coreset.model.reference import Counts, Reference
-from coreset.tables.fetching import local_file
-from coreset.tables.values.spelling import Spelling
-from coreset.tables.writing.atomic import atomic_file
+from coreset.model.reference import FrequencyVectors, Reference
 
 FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 _KEY = "coreset"
-# The only classes that a file can name. Their names and fields are part of the format.
-_CLASSES = {
-    kind.__name__: kind
-    for kind in (
-        Reference,
-        Counts,
-        Profile,
-        Survey,
-        Sketch,
-        Encoder,
-        Inputs,
-        Space,
-        Block,
-        Projection,
-        Embedder,
-        Magnitudes,
-        Numbers,
-        Categories,
-        Column,
-        Spelling,
-    )
+# The only classes that a file can hold, by the tag that the file has for each. The tags are part of the format.
+_CLASSES: dict[str, type] = {
+    "Reference": Reference,
+    "Counts": FrequencyVectors,
+    "Profile": Profile,
+    "Survey": Survey,
+    "Sketch": Sketch,
+    "Encoder": Encoder,
+    "Inputs": Inputs,
+    "Space": FeatureSpace,
+    "Block": Block,
+    "Projection": Projection,
+    "Embedder": Embedder,
+    "Magnitudes": Magnitudes,
+    "Numbers": NumericAxis,
+    "Categories": CategoricalAxis,
+    "Column": Column,
+    "Spelling": ValueFormat,
 }
+_TAGS = {stored_class: tag for tag, stored_class in _CLASSES.items()}
+# A file's field names are part of the format too. For each tag, these are the attributes that it stores under another.
+_STORED_NAMES: dict[str, dict[str, str]] = {}
 
 
 def to_bytes(reference: Reference) -> bytes:
@@ -116,8 +116,11 @@ def _pack(value: Any, tensors: dict[str, Any]) -> Any:
         tensors[str(len(tensors))] = np.ascontiguousarray(value)
         return {"tensor": str(len(tensors) - 1)}
     if is_dataclass(value):
-        packed = {item.name: _pack(getattr(value, item.name), tensors) for item in fields(value)}
-        return {"class": type(value).__name__, "fields": packed}
+        tag = _TAGS[type(value)]
+        stored_names = _STORED_NAMES.get(tag, {})
+        names = [item.name for item in fields(value) if item.metadata.get("stored", True)]
+        packed = {stored_names.get(name, name): _pack(getattr(value, name), tensors) for name in names}
+        return {"class": tag, "fields": packed}
     if isinstance(value, list | tuple):
         return [_pack(item, tensors) for item in value]
     return {"plain": value} if isinstance(value, dict) else value
@@ -129,7 +132,9 @@ def _unpack(value: Any, tensors: dict[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
     if "class" in value:
-        return _CLASSES[value["class"]](**{name: _unpack(item, tensors) for name, item in value["fields"].items()})
+        attributes = {stored: name for name, stored in _STORED_NAMES.get(value["class"], {}).items()}
+        unpacked = {attributes.get(name, name): _unpack(item, tensors) for name, item in value["fields"].items()}
+        return _CLASSES[value["class"]](**unpacked)
     return tensors[value["tensor"]] if "tensor" in value else value["plain"]
 
 

@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from multiprocessing.connection import Connection
 from typing import Any
 
-from coreset.options import Model
-from coreset.runtime.progress import advance, listening
+from coreset.options import ModelOptions
+from coreset.runtime.progress import progress_callback, report_progress
 
 
 class _SecondProcess:
@@ -39,13 +39,13 @@ class _SecondProcess:
         self._theirs.close()
         self._ours.close()
 
-    def train(self, inputs: Any, options: Model) -> Any:
+    def train(self, inputs: Any, options: ModelOptions) -> Any:
         """It trains once, and then gives its memory back."""
         self.start()
         try:
             self._ours.send((inputs, options))
             while isinstance(answer := self._ours.recv(), tuple):
-                advance(*answer)
+                report_progress(*answer)
             return answer
         finally:
             self.stop()
@@ -77,9 +77,9 @@ def expect_training() -> None:
         process.start()
 
 
-def trained_layers(inputs: Any, options: Model) -> Any:
+def trained_layers(inputs: Any, options: ModelOptions) -> Any:
     """The encoding and the decoding layers, the same in either place. If the other fails, training here shows why."""
-    advance("Training")
+    report_progress("Training")
     if process := _second_process():
         with suppress(EOFError, OSError):
             return process.train(inputs, options)
@@ -93,5 +93,5 @@ def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # where it is not inherited
     from coreset.model.training import train
 
-    with suppress(Exception), listening(lambda *progress: connection.send(progress)):
+    with suppress(Exception), progress_callback(lambda *progress: connection.send(progress)):
         connection.send(list(train(*connection.recv())))

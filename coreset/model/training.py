@@ -7,22 +7,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.optim.adam import adam
 
-from coreset.options import Model
+from coreset.arrays import Float32Array
+from coreset.options import ModelOptions
 from coreset.runtime.device import one_thread, torch_device
-from coreset.runtime.progress import advance
+from coreset.runtime.progress import report_progress
 
-Matrix = NDArray[np.float32]
-Layer = tuple[Matrix, Matrix]
+Layer = tuple[Float32Array, Float32Array]
 
 _STEPS, _BATCH, _HIDDEN, _PEAK_RATE = 100, 128, 64, 0.03
 _MEMORIES, _ORIGINAL_MEMORIES = (0.8, 0.9), (0.9, 0.999)  # Adam's betas; so short a run needs short memories
 _ORIGINAL_LAYERS, _ORIGINAL_EPOCHS, _ORIGINAL_BATCH, _ORIGINAL_RATE = (400, 30), 5, 10, 0.001
 
 
-def train(inputs: Matrix, options: Model) -> tuple[list[Layer], list[Layer]]:
+def train(inputs: Float32Array, options: ModelOptions) -> tuple[list[Layer], list[Layer]]:
     """The encoding and the decoding layers. torch's own random state is never touched."""
     random, device = np.random.default_rng(0), torch_device(options.device)
     widths = [inputs.shape[1], *_hidden_widths(options), options.latent_dim]
@@ -41,14 +40,14 @@ def train(inputs: Matrix, options: Model) -> tuple[list[Layer], list[Layer]]:
     return trained[: len(widths) - 1], trained[len(widths) - 1 :]
 
 
-def _uncentre(layers: list[Layer], centre: Matrix) -> None:
+def _uncentre(layers: list[Layer], centre: Float32Array) -> None:
     """Centred rows train far sooner. The outer biases take the centre in, so that the layers read plain rows."""
     (first_weights, first_biases), (_, last_biases) = layers[0], layers[-1]
     first_biases -= centre @ first_weights
     last_biases += centre
 
 
-def _hidden_widths(options: Model) -> tuple[int, ...]:
+def _hidden_widths(options: ModelOptions) -> tuple[int, ...]:
     return tuple(options.layers) or (_ORIGINAL_LAYERS if options.original else (_HIDDEN,))
 
 
@@ -61,7 +60,7 @@ def _descend(layers: list[Any], rows: Any, batches: Iterator[Any], steps: int, o
     peak_rate = _PEAK_RATE * min(1, _HIDDEN / widest)  # a step in a wider layer moves its outputs further
     beta1, beta2 = _ORIGINAL_MEMORIES if original else _MEMORIES
     for step, chosen in enumerate(batches):
-        advance("Training", step, steps)
+        report_progress("Training", step, steps)
         batch = rows[torch.from_numpy(chosen).to(rows.device)]
         rebuilt = _through(layers[half:], _through(layers[:half], batch, original), original)
         gradients = list(torch.autograd.grad(torch.nn.functional.mse_loss(rebuilt, batch), parameters))

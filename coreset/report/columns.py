@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from coreset.dataset.parts import Encoding
-from coreset.divergence.gaps import gap, random_gap
+from coreset.divergence.gaps import histogram_distance, random_sample_distance
+from coreset.errors import pluralize
 from coreset.features.kinds import Column
-from coreset.features.numbers import Numbers
-from coreset.features.sample import Sample
-from coreset.features.space import Space, Strays
+from coreset.features.numbers import NumericAxis
+from coreset.features.sample import TableSample
+from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.vectors import Embedder
-from coreset.model.reference import Counts
-from coreset.tables.table import counted
-from coreset.tables.values.spelling import TAGGED
+from coreset.io.values.spelling import TAGGED
+from coreset.model.reference import FrequencyVectors
 
 _MOST_STRAY_NOTES = _WORST_COLUMNS = 5
 
@@ -21,13 +21,13 @@ def column_facts(columns: list[Column]) -> list[dict[str, Any]]:
     return [{"name": column.name, "kind": column.kind, "reason": column.reason or None} for column in columns]
 
 
-def stray_notes(strays: Strays) -> list[str]:
+def stray_notes(strays: UnparsedValues) -> list[str]:
     notes = [
-        f'"{name}" has {counted(count, "stray word")}, such as "{word[:40]}", read as missing.'
+        f'"{name}" has {pluralize(count, "stray word")}, such as "{word[:40]}", read as missing.'
         for name, (count, word) in strays.items()
     ]
     more = len(notes) - _MOST_STRAY_NOTES
-    return [*notes[:_MOST_STRAY_NOTES], *([f"So have {counted(more, 'more column')}."] if more > 0 else [])]
+    return [*notes[:_MOST_STRAY_NOTES], *([f"So have {pluralize(more, 'more column')}."] if more > 0 else [])]
 
 
 def tag_notes(columns: list[Column]) -> list[str]:
@@ -35,7 +35,7 @@ def tag_notes(columns: list[Column]) -> list[str]:
     return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
 
 
-def text_embedders(space: Space) -> dict[str, Embedder]:
+def text_embedders(space: FeatureSpace) -> dict[str, Embedder]:
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
 
@@ -45,23 +45,29 @@ def cut_notes(encoding: Encoding) -> Iterator[str]:
     for name, embedder in text_embedders(encoding.reference.space).items():
         if embedder.model is None or name not in encoding.sources:
             continue
-        sample = Sample(table, [encoding.sources[name]])
+        sample = TableSample(table, [encoding.sources[name]])
         if cut := embedder.count_cut(sample.cells[0], table, encoding.means):
             about = "About " if len(sample.rows) < table.row_count else ""
             count = f"{about}{round(cut * table.row_count / len(sample.rows)):,} of the {table.row_count:,}"
             yield f'{count} texts in "{name}" were cut to fit the model, which read only their start.'
 
 
-def worst_columns(space: Space, wanted: Counts, counts: Counts, total: int) -> list[dict[str, Any]]:
+def worst_columns(
+    space: FeatureSpace, wanted: FrequencyVectors, counts: FrequencyVectors, total: int
+) -> list[dict[str, Any]]:
     """The matched columns with the largest gaps, each beside the gap of as many random rows out of `total`."""
-    gaps = {ordered: gap(wanted.columns, counts.columns, ordered) for ordered in (False, True)}
+    gaps = {ordered: histogram_distance(wanted.columns, counts.columns, ordered) for ordered in (False, True)}
     matched, worst = {column.name for column in space.matched}, dict[str, tuple[float, int, bool]]()
     for place, axis in enumerate(space.axes):
-        own = float(gaps[isinstance(axis, Numbers)][place]), place, isinstance(axis, Numbers)
+        own = float(gaps[isinstance(axis, NumericAxis)][place]), place, isinstance(axis, NumericAxis)
         if axis.name in matched:
             worst[axis.name] = max(worst.get(axis.name, own), own)
     ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:_WORST_COLUMNS]
     return [
-        {"name": name, "gap": own, "random": random_gap(wanted.columns[place], round(counts.rows), total, ordered)}
+        {
+            "name": name,
+            "gap": own,
+            "random": random_sample_distance(wanted.columns[place], round(counts.rows), total, ordered),
+        }
         for name, (own, place, ordered) in ranked
     ]

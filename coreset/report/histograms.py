@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from coreset.divergence.measures import Floats, shares
-from coreset.features.categories import Categories
+from coreset.arrays import Float64Array
+from coreset.divergence.measures import normalize
+from coreset.features.categories import CategoricalAxis
 from coreset.features.kinds import Column
-from coreset.features.numbers import Numbers
+from coreset.features.numbers import NumericAxis
 from coreset.features.space import Axis
 
 _BARS, _NAMED_NEW = 12, 3
@@ -25,35 +26,35 @@ class Pair:
 
     axis: Axis
     column: Column
-    ours: Floats
-    theirs: Floats
+    ours: Float64Array
+    theirs: Float64Array
     words: Mapping[int, list[str]] = field(default_factory=dict)  # the other's own names for unnamed bins
 
     @property
-    def both(self) -> Floats:
-        return shares(np.array([self.ours, self.theirs])[:, : self.axis.width])
+    def both(self) -> Float64Array:
+        return normalize(np.array([self.ours, self.theirs])[:, : self.axis.width])
 
     def bars(self) -> dict[str, Any]:
         axis = self.axis
-        labels, pair = self._ranges(axis) if isinstance(axis, Numbers) else self._levels(axis)
+        labels, pair = self._ranges(axis) if isinstance(axis, NumericAxis) else self._levels(axis)
         part = getattr(axis, "part", "")
         return {"title": f"{axis.name}: {part}" if part else axis.name, "labels": labels, "pair": pair}
 
-    def _ranges(self, axis: Numbers) -> tuple[list[str], Floats]:
+    def _ranges(self, axis: NumericAxis) -> tuple[list[str], Float64Array]:
         both, cuts = self.both, _even_cuts(axis.edges, self.both.mean(0)[:-1])
         labels = [f"≤ {self._spelt(edge)}" for edge in axis.edges[cuts]]
         labels += [f"> {self._spelt(axis.edges[cuts[-1]])}" if len(cuts) else "any value", _MISSING]
         pair = np.add.reduceat(both, [0, *(cuts + 1), axis.width - 1], axis=1)
         return (labels, pair) if both[:, -1].any() else (labels[:-1], pair[:, :-1])
 
-    def _levels(self, axis: Categories) -> tuple[list[str], Floats]:
+    def _levels(self, axis: CategoricalAxis) -> tuple[list[str], Float64Array]:
         both, names = self.both, self._names(axis)
         notable = sorted(names, key=lambda place: -both[:, place].max() - 4 * np.ptp(both[:, place]))
         shown = sorted(notable[: _BARS - 1], key=lambda place: tuple(-both[:, place]))
         labels, rest = [names[place] for place in shown], np.delete(both, shown, axis=1).sum(1)
         return ([*labels, "(other)"], np.c_[both[:, shown], rest]) if rest.any() else (labels, both[:, shown])
 
-    def _names(self, axis: Categories) -> dict[int, str]:
+    def _names(self, axis: CategoricalAxis) -> dict[int, str]:
         """The parent's levels, and those of the other's that share a bin with nothing."""
         new = {place: words[0] for place, words in self.words.items() if not self.ours[place] and len(words) == 1}
         return {place: name or _MISSING for place, name in (dict(enumerate(axis.levels)) | new).items()}
@@ -63,18 +64,18 @@ class Pair:
         axis, (ours, theirs) = self.axis, self.both
         if np.allclose(ours, theirs, rtol=0, atol=1e-12):
             return "none"
-        if isinstance(axis, Categories):
+        if isinstance(axis, CategoricalAxis):
             return self._change_of_levels(axis)
         if axis.part:
             return _change_of_content(axis, self.column, ours, theirs)
         missing = moved("missing values", ours[-1], theirs[-1])
         if not (ours[:-1].any() and theirs[:-1].any()):
             return missing
-        excess, more_missing = np.cumsum(shares(theirs[:-1]) - shares(ours[:-1])), abs(theirs[-1] - ours[-1])
+        excess, more_missing = np.cumsum(normalize(theirs[:-1]) - normalize(ours[:-1])), abs(theirs[-1] - ours[-1])
         found = {missing: more_missing, self._change_of_values(excess, means): np.abs(excess).max()}
         return "; ".join(text for text, size in found.items() if size >= max(found.values()) / 2)
 
-    def _change_of_values(self, excess: Floats, means: tuple[float, float]) -> str:
+    def _change_of_values(self, excess: Float64Array, means: tuple[float, float]) -> str:
         """`excess` is the other's cumulative share less the parent's. Its taking both signs is a change of spread."""
         if not np.isfinite(means).all():
             return "infinite values"
@@ -85,7 +86,7 @@ class Pair:
             return mean
         return f"{'more' if excess.argmax() < excess.argmin() else 'less'} spread out; {mean}"
 
-    def _change_of_levels(self, axis: Categories) -> str:
+    def _change_of_levels(self, axis: CategoricalAxis) -> str:
         """Bins with no name count as one, since which of them a rare value falls in means nothing."""
         is_new = (self.both[0] == 0) & (self.both[1] > 0)
         known = np.where(is_new, 0, self.both)
@@ -126,9 +127,9 @@ def new_levels(share: float, words: list[str]) -> str:
     return f"new categories in {percent(share)} of rows" + (f": {named}{more}" if words else "")
 
 
-def _even_cuts(edges: Floats, pooled: Floats) -> Any:
+def _even_cuts(edges: Float64Array, pooled: Float64Array) -> Any:
     """Places among the edges, about evenly spaced over the bulk of the rows, with no empty bar between them."""
-    below = shares(pooled).cumsum()[:-1]
+    below = normalize(pooled).cumsum()[:-1]
     inner = np.flatnonzero((below > 0) & (below < 1 - 1e-12))
     alike = np.split(inner, np.flatnonzero(np.diff(below[inner])) + 1) if len(inner) else []
     places = np.array([own[len(own) // 2] for own in alike], int)
@@ -138,7 +139,7 @@ def _even_cuts(edges: Floats, pooled: Floats) -> Any:
     return np.unique(places[np.abs(edges[places] - np.linspace(low, high, _BARS - 1)[:, None]).argmin(1)])
 
 
-def _change_of_content(axis: Numbers, column: Column, ours: Floats, theirs: Floats) -> str:
+def _change_of_content(axis: NumericAxis, column: Column, ours: Float64Array, theirs: Float64Array) -> str:
     if axis.part.startswith("component"):
         return "another mix of topics or wording" if column.kind == "text" else f"content moved along {axis.part}"
     return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"

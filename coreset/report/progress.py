@@ -9,7 +9,7 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 from coreset.report.terminal import console, plain
-from coreset.runtime.progress import Listener, listening, log
+from coreset.runtime.progress import Listener, log, progress_callback
 
 
 class _Notices(logging.Handler):
@@ -30,7 +30,7 @@ def showing_progress() -> Iterator[None]:
             return
         with (
             Progress(*columns, console=out, transient=True, redirect_stdout=False) as progress,
-            listening(_drawing(progress)),
+            progress_callback(_drawing(progress)),
         ):
             yield
     finally:

@@ -13,7 +13,7 @@ from threading import Lock
 from typing import Any
 
 from coreset.errors import CoresetError
-from coreset.options import Model, Resources
+from coreset.options import ModelOptions, ResourceOptions
 from coreset.runtime.cache import Cache, Entry
 from coreset.runtime.parallel import job_count
 
@@ -87,7 +87,7 @@ _scratch: ContextVar[Scratch | None] = ContextVar("scratch", default=None)
 
 @contextmanager
 def sharing_scratch() -> Iterator[None]:
-    """All the `Means` made within have one scratch folder, so that no step embeds what an earlier one has."""
+    """Every `EmbeddingRuntime` made inside shares one temporary folder, so that no cell is embedded twice."""
     token = _scratch.set(_scratch.get() or Scratch())
     try:
         yield
@@ -96,7 +96,7 @@ def sharing_scratch() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Means:
+class EmbeddingRuntime:
     """What pretrained models run on, and where their embeddings are kept."""
 
     device: str = "auto"
@@ -109,5 +109,5 @@ class Means:
         return job_count(self.cores)
 
 
-def means_of(model: Model, resources: Resources) -> Means:
-    return Means(model.device, Cache(resources.cache_dir) if resources.cache else None, resources.jobs)
+def embedding_runtime(model: ModelOptions, resources: ResourceOptions) -> EmbeddingRuntime:
+    return EmbeddingRuntime(model.device, Cache(resources.cache_dir) if resources.cache else None, resources.jobs)

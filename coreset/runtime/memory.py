@@ -33,7 +33,7 @@ def _limits() -> list[int]:
     return [int(text) for text in texts if text.isdigit()]
 
 
-def check_room(needed: int, memory: str | int | None, cause: str) -> None:
+def check_memory(needed: int, memory: str | int | None, cause: str) -> None:
     """For what grows with the data. Small needs are met from memory that the process has freed but still holds."""
     if needed > _SMALL and needed > (spare := spare_bytes(memory)):
         left = max(0, spare) // 10**6

@@ -17,7 +17,7 @@ _lock = Lock()
 _holds: list[Any] = []
 
 
-def in_threads(task: Callable[[Any], Result], items: Iterable[Any], jobs: int, spare: int = 0) -> Iterator[Result]:
+def thread_map(task: Callable[[Any], Result], items: Iterable[Any], jobs: int, spare: int = 0) -> Iterator[Result]:
     """The task's result for each item, in order.
 
     At most `jobs` items and `spare` more are held at once, however slowly the results are taken. Spare ones keep

@@ -12,7 +12,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
-def listening(listener: Listener | None) -> Iterator[None]:
+def progress_callback(listener: Listener | None) -> Iterator[None]:
     token = _listener.set(listener or _listener.get())
     try:
         yield
@@ -20,7 +20,7 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def advance(stage: str, done: int = 0, total: int = 0) -> None:
+def report_progress(stage: str, done: int = 0, total: int = 0) -> None:
     """A total of 0 means that the stage's length is not known."""
     if listener := _listener.get():
         listener(stage, done, total)

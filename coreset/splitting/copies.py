@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from coreset.copies.families import Families
-from coreset.copies.finder import family_facts, family_lines
-from coreset.search.shares import Ints
-from coreset.tables.table import counted
+from coreset.arrays import IntArray
+from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.finder import family_facts, family_lines
+from coreset.errors import pluralize
 
 
-def copy_facts(families: Families, are_bound: bool, pairs: Iterable[tuple[Ints, Ints]]) -> dict[str, Any]:
+def copy_facts(
+    families: DuplicateClusters, are_bound: bool, pairs: Iterable[tuple[IntArray, IntArray]]
+) -> dict[str, Any]:
     """`pairs` are the rows that are trained on, and those that are then tested on."""
     twins = 0
     for train, test in pairs if families.copy_count else ():
@@ -26,7 +28,7 @@ def copy_lines(facts: dict[str, Any] | None) -> list[str]:
         return []
     lines = family_lines(facts)
     if facts["twins_in_train"]:
-        twins = counted(facts["twins_in_train"], "held-out row")
+        twins = pluralize(facts["twins_in_train"], "held-out row")
         lines.append(f"Training has a twin of {twins}. If twins are one observation, --unique keeps them together.")
     elif facts["rows"]:
         lines.append("No held-out row has a copy in training.")

@@ -8,24 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
 from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.marks import Marks, no_rows
+from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Part
-from coreset.errors import CoresetError
-from coreset.model.reference import Counts, Reference
-from coreset.options import Scoring
-from coreset.search.groups import Groups
-from coreset.search.pool import Mask
-from coreset.search.quotas import Demand, Strata
-from coreset.search.shares import Floats, Ints, share_out
-from coreset.selection.choosing import Choice, balanced
-from coreset.selection.planning import make_plan
-from coreset.selection.trials import run_trials
+from coreset.errors import CoresetError, pluralize
+from coreset.model.reference import FrequencyVectors, Reference
+from coreset.optimize.groups import Groups
+from coreset.optimize.shares import allocate_proportionally
+from coreset.options import ScoringOptions
+from coreset.sampling.choosing import Choice, balanced
+from coreset.sampling.planning import make_plan
+from coreset.sampling.quotas import QuotaRequest, Strata
+from coreset.sampling.trials import run_trials
 from coreset.splitting.units import Units, as_groups
-from coreset.tables.table import counted
 
 if TYPE_CHECKING:
-    from coreset.selection.group_list import Swapper
+    from coreset.sampling.group_list import Swapper
 
 # Rare classes are seen to only if that moves no more rows or groups than these, or than this share of the part.
 _MOST_MOVED, _MOST_MOVED_SHARE = 3, 0.05
@@ -40,29 +39,29 @@ Numbers = NDArray[np.uint8]
 @dataclass(frozen=True)
 class Parts:
     numbers: Numbers  # for each row, its part's place in `counts`
-    counts: dict[str, Counts]
+    counts: dict[str, FrequencyVectors]
     notes: tuple[str, ...] = ()
 
-    def rows_of(self, name: str) -> Ints:
+    def rows_of(self, name: str) -> IntArray:
         return np.flatnonzero(self.numbers == list(self.counts).index(name))
 
 
-def part_rows(parent: EncodedParent, sizes: dict[str, int], seed: int, settled: list[Ints] | None = None) -> Parts:
+def part_rows(parent: EncodedParent, sizes: dict[str, int], seed: int, settled: list[IntArray] | None = None) -> Parts:
     """`settled` has the rows that each part must get. The others make up its size, its classes and its columns."""
     numbers = np.full(parent.parent.table.row_count, len(sizes) - 1, np.uint8)
-    settled, counts = settled or [no_rows()] * len(sizes), list[Counts]()
+    settled, counts = settled or [no_rows()] * len(sizes), list[FrequencyVectors]()
     for number, size in enumerate(list(sizes.values())[:-1]):
         promised = np.sort(np.concatenate(settled[number + 1 :]))
         census = parent.count(Marks(settled[number], promised, removed=np.flatnonzero(numbers < number)))
         bounds = _row_bounds(census.strata, size, len(sizes) - number, "train" in sizes)
-        plan = make_plan(census, Demand(size, bounds=bounds), (seed, number))
-        subset = balanced(Choice(parent, plan, run_trials(parent, plan, 1, Scoring())))
+        plan = make_plan(census, QuotaRequest(size, bounds=bounds), (seed, number))
+        subset = balanced(Choice(parent, plan, run_trials(parent, plan, 1, ScoringOptions())))
         numbers[subset.rows] = number
         counts.append(subset.counts)
     return Parts(numbers, dict(zip(sizes, [*counts, census.counts - sum(counts[1:], counts[0])], strict=True)))
 
 
-def _row_bounds(strata: Strata, size: int, parts: int, has_train: bool) -> tuple[Floats, Floats] | None:
+def _row_bounds(strata: Strata, size: int, parts: int, has_train: bool) -> tuple[Float64Array, Float64Array] | None:
     """The classes' bounds, as far as the settled rows allow them."""
     rows, pinned, free = (np.bincount(strata.classes, sums) for sums in (strata.weight, strata.pinned, strata.free))
     if not (bounds := _class_bounds(rows, size, parts, has_train)):
@@ -71,7 +70,9 @@ def _row_bounds(strata: Strata, size: int, parts: int, has_train: bool) -> tuple
     return (least, most) if least.sum() <= size <= most.sum() else None
 
 
-def _class_bounds(available: Floats, size: float, parts: int, has_train: bool) -> tuple[Floats, Floats] | None:
+def _class_bounds(
+    available: Float64Array, size: float, parts: int, has_train: bool
+) -> tuple[Float64Array, Float64Array] | None:
     """The least and the most of each class for the first of so many parts, if rare classes need any.
 
     A class gives every part one if it can, and in any case keeps one for training. With very many rare classes that
@@ -87,18 +88,18 @@ def _class_bounds(available: Floats, size: float, parts: int, has_train: bool) -
 
 
 def part_groups(parent: EncodedParent, sizes: dict[str, int], seed: int) -> Parts:
-    from coreset.selection.group_list import list_groups
+    from coreset.sampling.group_list import list_groups
 
     listed = list_groups(parent, parent.count(Marks()), with_latent=False)
     if len(listed.groups) < len(sizes):
-        groups = counted(len(listed.groups), "group")
+        groups = pluralize(len(listed.groups), "group")
         raise CoresetError(f"{parent.parent.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
     return _with_size_note(_part_by_swaps(listed, sizes, seed), sizes, listed.groups, "groups")
 
 
 def part_units(parent: EncodedParent, units: Units, sizes: dict[str, int], seed: int) -> Parts:
     """If most rows are alone in their units, the others are dealt out first, and those rows restore the balance."""
-    from coreset.selection.group_list import Swapper
+    from coreset.sampling.group_list import Swapper
 
     groups = as_groups(units, parent, least_rows=len(units.numbers) / min(sizes.values()))
     if len(groups) < len(sizes):
@@ -124,19 +125,19 @@ def _with_size_note(parts: Parts, sizes: dict[str, int], groups: Groups, noun: s
     return replace(parts, notes=(note, *parts.notes))
 
 
-def _units_in(units: Units, part: Part) -> Ints:
+def _units_in(units: Units, part: Part) -> IntArray:
     return units.numbers[part.start : part.start + len(part)]
 
 
-def _holding(sizes: dict[str, int], settled: list[Ints]) -> dict[str, int]:
+def _holding(sizes: dict[str, int], settled: list[IntArray]) -> dict[str, int]:
     """A part that its settled rows overfill grows, and the others shrink alike."""
     wanted, least = np.array(list(sizes.values()), float), np.array([max(1, len(rows)) for rows in settled])
-    ends = share_out(wanted, np.zeros(len(sizes), np.int64), wanted.sum(keepdims=True), least).cumsum()
+    ends = allocate_proportionally(wanted, np.zeros(len(sizes), np.int64), wanted.sum(keepdims=True), least).cumsum()
     return dict(zip(sizes, np.diff((ends + 1e-4).astype(int), prepend=0).tolist(), strict=True))
 
 
 def _part_by_swaps(swapper: "Swapper", sizes: dict[str, int], seed: int) -> Parts:
-    from coreset.selection.group_features import Histograms
+    from coreset.sampling.group_features import Histograms
 
     features, random = [Histograms.of(swapper.parent.metric, swapper.census.counts)], np.random.default_rng(seed)
     numbers = np.full(len(swapper.groups), len(sizes) - 1, np.uint8)
@@ -153,7 +154,7 @@ def _part_by_swaps(swapper: "Swapper", sizes: dict[str, int], seed: int) -> Part
     return replace(parts, notes=_untrained_notes(swapper, numbers == len(sizes) - 1)) if "train" in sizes else parts
 
 
-def _untrained_notes(swapper: "Swapper", is_trained: Mask) -> tuple[str, ...]:
+def _untrained_notes(swapper: "Swapper", is_trained: BoolArray) -> tuple[str, ...]:
     """A group is known only by its rarest class, so the rows are read again if some class may be missing."""
     census = swapper.census
     if len(set(swapper.groups.classes[is_trained])) == len(census.class_names):
@@ -165,18 +166,20 @@ def _untrained_notes(swapper: "Swapper", is_trained: Mask) -> tuple[str, ...]:
     return (note,) if lacking else ()
 
 
-def _classes_in(groups_of: Callable[[Part], Ints], is_trained: Mask, part: Part, classes: Ints) -> set[int]:
+def _classes_in(
+    groups_of: Callable[[Part], IntArray], is_trained: BoolArray, part: Part, classes: IntArray
+) -> set[int]:
     return set(classes[np.unique(part.stratum[is_trained[groups_of(part)]])].tolist())
 
 
-def _must_train(groups: Groups, sizes: dict[str, int]) -> Mask:
+def _must_train(groups: Groups, sizes: dict[str, int]) -> BoolArray:
     """A class's only group, since no model could learn the class otherwise. If those are many, the shares win."""
     is_only = np.bincount(groups.classes)[groups.classes] == 1
     fits = groups.sizes[is_only].sum() < sizes.get("train", 0) / 2 and (~is_only).sum() >= len(sizes)
     return is_only & fits
 
 
-def _deal(groups: Groups, sizes: Ints, random: np.random.Generator) -> tuple[Ints, float]:
+def _deal(groups: Groups, sizes: IntArray, random: np.random.Generator) -> tuple[IntArray, float]:
     """Each group's part, and the rows to aim at for the first part, given that one group may overfill another."""
     shares, class_groups = sizes / sizes.sum(), np.bincount(groups.classes).astype(float)
     bounds = _class_bounds(class_groups, max(1, shares.min() * len(groups)), len(sizes), has_train=False)
@@ -189,16 +192,16 @@ def _deal(groups: Groups, sizes: Ints, random: np.random.Generator) -> tuple[Int
 
 def _collect(swapper: "Swapper", numbers: Numbers, names: list[str]) -> Parts:
     task = partial(_parts_in, swapper.parent.reference, swapper.groups_of, numbers, len(names))
-    found, totals = [], list[Counts]()
+    found, totals = [], list[FrequencyVectors]()
     for row_numbers, counts in swapper.parent.passes.run("Collecting", task):
         found.append(row_numbers)
-        totals = list(map(Counts.__add__, totals, counts)) or counts
+        totals = list(map(FrequencyVectors.__add__, totals, counts)) or counts
     return Parts(np.concatenate(found), dict(zip(names, totals, strict=True)))
 
 
 def _parts_in(
-    reference: Reference, groups_of: Callable[[Part], Ints], numbers: Numbers, count: int, part: Part, _: None
-) -> tuple[Numbers, list[Counts]]:
+    reference: Reference, groups_of: Callable[[Part], IntArray], numbers: Numbers, count: int, part: Part, _: None
+) -> tuple[Numbers, list[FrequencyVectors]]:
     row_numbers = numbers[groups_of(part)]
     members = (np.flatnonzero(row_numbers == number) for number in range(count))
     return row_numbers, [reference.count(part.points.bins.take(rows, 1), part.latent.take(rows, 1)) for rows in members]

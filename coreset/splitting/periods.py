@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import IntArray, no_rows, rows_in_range
 from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.marks import Marks, no_rows
+from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Part
-from coreset.errors import CoresetError
-from coreset.model.reference import Counts, Reference
-from coreset.search.shares import Ints
+from coreset.errors import CoresetError, pluralize
+from coreset.model.reference import FrequencyVectors, Reference
 from coreset.splitting.times import Times
 from coreset.splitting.units import Units
-from coreset.tables.table import counted, within
 
 _NOTABLE_MISS = 0.1  # of a part's size
 
@@ -25,7 +24,7 @@ _NOTABLE_MISS = 0.1  # of a part's size
 class Period:
     start: float
     stop: float  # the first time that is no longer in it
-    repeats: Ints = field(default_factory=no_rows)  # rows that are left out, since an earlier part has their unit
+    repeats: IntArray = field(default_factory=no_rows)  # rows that are left out, since an earlier part has their unit
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,9 @@ class Timeline:
     times: Times
     periods: dict[str, Period]
     asked: dict[str, int]  # rows
-    counts: dict[str, Counts] = field(default_factory=dict)
+    counts: dict[str, FrequencyVectors] = field(default_factory=dict)
 
-    def rows_of(self, name: str) -> Ints:
+    def rows_of(self, name: str) -> IntArray:
         return np.setdiff1d(_rows_between(self.times, self.periods[name]), self.periods[name].repeats, True)
 
     def facts_of(self, name: str) -> dict[str, Any]:
@@ -50,12 +49,12 @@ class Timeline:
         for name, period in self.periods.items():
             is_used[rows := _rows_between(self.times, period)] = True
             if len(period.repeats):
-                left_out = counted(len(period.repeats), "row")
+                left_out = pluralize(len(period.repeats), "row")
                 notes.append(f"{name} leaves out {left_out} with a copy or a group in an earlier part.")
             if name in self.asked and abs(len(rows) - self.asked[name]) > _NOTABLE_MISS * self.asked[name]:
                 notes.append(f"Whole instants and any gap give {name} {len(rows):,} rows for {self.asked[name]:,}.")
         gap_rows = int((~is_used).sum())
-        return [f"--gap leaves {counted(gap_rows, 'row')} in no part."] * bool(gap_rows) + notes
+        return [f"--gap leaves {pluralize(gap_rows, 'row')} in no part."] * bool(gap_rows) + notes
 
 
 def period_names(sizes: dict[str, int]) -> list[str]:
@@ -93,7 +92,7 @@ def _starts(times: Times, sizes: list[float]) -> list[float]:
     instants, counts = np.unique(times.values, return_counts=True)
     if len(instants) < len(sizes):
         raise CoresetError(
-            f"--time finds {counted(len(instants), 'instant')} in {times.words}, too few for {len(sizes)} parts in "
+            f"--time finds {pluralize(len(instants), 'instant')} in {times.words}, too few for {len(sizes)} parts in "
             "a row, as none is ever cut through. Ask for fewer, or name a finer column."
         )
     before, places = np.cumsum(counts) - counts, [0]
@@ -102,7 +101,7 @@ def _starts(times: Times, sizes: list[float]) -> list[float]:
     return list(instants[places])
 
 
-def _rows_between(times: Times, period: Period) -> Ints:
+def _rows_between(times: Times, period: Period) -> IntArray:
     return np.flatnonzero((times.values >= period.start) & (times.values < period.stop))
 
 
@@ -127,9 +126,9 @@ def without_repeats(timeline: Timeline, units: Units) -> Timeline:
 def with_counts(timeline: Timeline, parent: EncodedParent) -> Timeline:
     starts = parent.count(Marks()).starts
     each = (_within(timeline, start, start + starts.step) for start in starts)
-    totals = list[Counts]()
+    totals = list[FrequencyVectors]()
     for counts in parent.run("Collecting", partial(_counts_in, parent.reference), each):
-        totals = list(map(Counts.__add__, totals, counts)) or counts
+        totals = list(map(FrequencyVectors.__add__, totals, counts)) or counts
     return replace(timeline, counts=dict(zip(timeline.periods, totals, strict=True)))
 
 
@@ -138,9 +137,9 @@ def _within(timeline: Timeline, start: int, stop: int) -> list[NDArray[np.bool_]
     values, masks = timeline.times.values[start:stop], []
     for period in timeline.periods.values():
         masks.append((values >= period.start) & (values < period.stop))
-        masks[-1][within(period.repeats, start, stop)] = False
+        masks[-1][rows_in_range(period.repeats, start, stop)] = False
     return masks
 
 
-def _counts_in(reference: Reference, part: Part, masks: list[NDArray[np.bool_]]) -> list[Counts]:
+def _counts_in(reference: Reference, part: Part, masks: list[NDArray[np.bool_]]) -> list[FrequencyVectors]:
     return [reference.count(part.points.bins.compress(mask, 1), part.latent.compress(mask, 1)) for mask in masks]

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.copies.families import Families
-from coreset.copies.finder import Finder
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
+from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.finder import DuplicateFinder
+from coreset.io.addresses import as_local
+from coreset.io.table import Table
+from coreset.io.writing.atomic import check_folder
+from coreset.io.writing.folders import all_or_none, is_missing, place_in
+from coreset.io.writing.output import Output, check_output, default_output, write_rows
 from coreset.report.columns import column_facts, cut_notes, worst_columns
 from coreset.report.records import frame_of, table_view
 from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
 from coreset.splitting.periods import Timeline
 from coreset.splitting.times import time_hints
-from coreset.tables.addresses import as_local
-from coreset.tables.table import Table
-from coreset.tables.writing.atomic import check_folder
-from coreset.tables.writing.folders import all_or_none, is_missing, place_in
-from coreset.tables.writing.output import Output, check_output, default_output, write_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,7 +35,9 @@ _GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown be
 class Split:
     """Positions are sorted. Every row is in exactly one part, unless the parts go by time."""
 
-    def __init__(self, finder: Finder, encoding: Encoding, parts: Parts | Timeline, families: Families | None):
+    def __init__(
+        self, finder: DuplicateFinder, encoding: Encoding, parts: Parts | Timeline, families: DuplicateClusters | None
+    ):
         """`families` are those that were kept together."""
         self._finder, self._parent, self._families = finder, finder.parent, families
         self._encoding, self._reference = encoding, encoding.reference

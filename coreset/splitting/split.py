@@ -3,32 +3,40 @@
 from dataclasses import replace
 from typing import Any
 
-from coreset.copies.families import Families
-from coreset.copies.finder import Finder
-from coreset.copies.options import Copies
+from coreset.connectors.image_folder import check_undivided
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
+from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
+from coreset.io.table import Table
 from coreset.keywords import with_keywords
-from coreset.options import Columns, Constraints, Model, Resources, Search, row_count_of, sort_options
-from coreset.runtime.device import means_of
-from coreset.runtime.memory import check_room
-from coreset.splitting.options import Splitting
+from coreset.options import (
+    ColumnOptions,
+    ConstraintOptions,
+    DuplicateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    SearchOptions,
+    SplitOptions,
+    parse_size,
+    sort_options,
+)
+from coreset.runtime.device import embedding_runtime
+from coreset.runtime.memory import check_memory
 from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
 from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
 from coreset.splitting.result import Split
 from coreset.splitting.times import Times
 from coreset.splitting.units import find_units
-from coreset.tables.formats.images import check_undivided
-from coreset.tables.reading import Reading
-from coreset.tables.table import Table
 
 _DEFAULT_TEST = "20%"
 _BYTES_A_LISTED_ROW = 14
 
 
-@with_keywords(Splitting, Columns, Copies, Reading, Resources)
+@with_keywords(SplitOptions, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 def split(
     data: Any,
     test: int | float | str | None = None,
@@ -52,12 +60,14 @@ def split(
     read too high. With `time` nothing is balanced: the test rows are the latest.
     """
     given = {"label": label, **options}
-    columns, copies, reading, resources = sort_options(given, Columns, Copies, Reading, Resources)
-    wishes, constraints = Splitting(test, validation, folds, time, gap), Constraints(stratify, group=group)
-    model, seed = Model("pca", device=device), Search(seed=seed).seed
+    columns, copies, reading, resources = sort_options(
+        given, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions
+    )
+    wishes, constraints = SplitOptions(test, validation, folds, time, gap), ConstraintOptions(stratify, group=group)
+    model, seed = ModelOptions("pca", device=device), SearchOptions(seed=seed).seed
     with running(resources):
         parent = open_parent(data, reading, columns, constraints)
-        finder = Finder(parent, copies, means_of(model, resources), resources, unique)
+        finder = DuplicateFinder(parent, copies, embedding_runtime(model, resources), resources, unique)
         sizes = part_sizes(parent.table, wishes)
         timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
         encoded = _encode(finder, sizes, model)
@@ -67,7 +77,9 @@ def split(
         return Split(finder.for_later(), encoded.encoding, parts, families)
 
 
-def _plan_timeline(table: Table, sizes: dict[str, int], wishes: Splitting, constraints: Constraints) -> Timeline | None:
+def _plan_timeline(
+    table: Table, sizes: dict[str, int], wishes: SplitOptions, constraints: ConstraintOptions
+) -> Timeline | None:
     if wishes.time is None:
         return None
     if constraints.stratify:
@@ -76,29 +88,29 @@ def _plan_timeline(table: Table, sizes: dict[str, int], wishes: Splitting, const
     return plan_periods(times, sizes, times.span(wishes.gap))
 
 
-def _encode(finder: Finder, sizes: dict[str, int], model: Model) -> EncodedParent:
-    check_room(_BYTES_A_LISTED_ROW * max(sizes.values()), finder.resources.memory, "Listing the largest part")
+def _encode(finder: DuplicateFinder, sizes: dict[str, int], model: ModelOptions) -> EncodedParent:
+    check_memory(_BYTES_A_LISTED_ROW * max(sizes.values()), finder.resources.memory, "Listing the largest part")
     fitted = load_or_learn(finder.parent, model, finder.resources, may_be_empty=True)
     return EncodedParent(finder.parent, fitted, finder.means, finder.resources, max([*sizes.values()][:-1]))
 
 
-def _part(parent: EncodedParent, families: Families | None, sizes: dict[str, int], seed: int) -> Parts:
+def _part(parent: EncodedParent, families: DuplicateClusters | None, sizes: dict[str, int], seed: int) -> Parts:
     if families and families.copy_count and (units := find_units(parent, families)):
         return part_units(parent, units, sizes, seed)
     return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
 
 
-def _part_by_time(parent: EncodedParent, families: Families | None, timeline: Timeline) -> Timeline:
+def _part_by_time(parent: EncodedParent, families: DuplicateClusters | None, timeline: Timeline) -> Timeline:
     units = find_units(parent, families)
     return with_counts(without_repeats(timeline, units) if units else timeline, parent)
 
 
-def part_names(table: Table, wishes: Splitting) -> list[str]:
+def part_names(table: Table, wishes: SplitOptions) -> list[str]:
     sizes = part_sizes(table, wishes)
     return list(sizes) if wishes.time is None else period_names(sizes)
 
 
-def part_sizes(table: Table, wishes: Splitting) -> dict[str, int]:
+def part_sizes(table: Table, wishes: SplitOptions) -> dict[str, int]:
     """Each part's name and rows, in the order in which they are chosen. The last is what is left."""
     check_undivided(table)
     asked = {
@@ -106,7 +118,7 @@ def part_sizes(table: Table, wishes: Splitting) -> dict[str, int]:
         "validation": wishes.validation,
     }
     sizes = {
-        name: row_count_of(size, table.row_count, table.name, f"--{name}")
+        name: parse_size(size, table.row_count, table.name, f"--{name}")
         for name, size in asked.items()
         if size is not None
     }

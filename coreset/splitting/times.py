@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from coreset.arrays import Float64Array
 from coreset.dataset.parent import open_parent
-from coreset.errors import CoresetError
-from coreset.features.sample import Sample
+from coreset.errors import CoresetError, pluralize
+from coreset.features.sample import TableSample
 from coreset.features.serials import is_clock
-from coreset.features.space import Space
-from coreset.options import Columns, Constraints
-from coreset.search.shares import Floats
-from coreset.tables.reading import Reading
-from coreset.tables.table import Table, counted
-from coreset.tables.values.dates import TIME_OF_DAY
-from coreset.tables.values.spelling import parse_numbers
+from coreset.features.space import FeatureSpace
+from coreset.io.table import Table
+from coreset.io.values.dates import TIME_OF_DAY
+from coreset.io.values.spelling import parse_numbers
+from coreset.options import ColumnOptions, ConstraintOptions, ReadOptions
 
 _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3_600, "hour": 3_600}
 _SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
@@ -27,17 +26,21 @@ class Times:
     """A value for each row: seconds for dates, and otherwise the column's own numbers."""
 
     def __init__(self, table: Table, given: Any) -> None:
-        opened = open_parent(table.original, Reading(), Columns(), Constraints(group=given))  # a name or an array
+        opened = open_parent(
+            table.original, ReadOptions(), ColumnOptions(), ConstraintOptions(group=given)
+        )  # a name or an array
         table, self.name = opened.table, str(opened.group)
         self.words = f'"{self.name}"' if table is table.original else "the times"
-        self.spelling = Sample(table, [self.name]).spelling(self.name)
+        self.spelling = TableSample(table, [self.name]).spelling(self.name)
         if self.spelling.kind not in ("date", "number") or self.spelling.order == TIME_OF_DAY:
             raise CoresetError(f"--time takes dates or numbers, and {self.words} holds neither.")
         batches = table.batches(table.pass_rows, 0, [self.name])
-        self.values: Floats = np.concatenate([parse_numbers(batch[self.name], self.spelling) for batch in batches])
+        self.values: Float64Array = np.concatenate(
+            [parse_numbers(batch[self.name], self.spelling) for batch in batches]
+        )
         if len(unknown := np.flatnonzero(~np.isfinite(self.values))):
             raise CoresetError(
-                f"--time needs a time in every row, and {self.words} has none in {counted(len(unknown), 'row')}, "
+                f"--time needs a time in every row, and {self.words} has none in {pluralize(len(unknown), 'row')}, "
                 f"such as row {unknown[0]}. Fill them in or remove them."
             )
 
@@ -58,7 +61,7 @@ class Times:
         return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
 
 
-def time_hints(space: Space) -> list[str]:
+def time_hints(space: FeatureSpace) -> list[str]:
     """For a split that ignores time."""
     columns = [(space.by_name[axis.name], axis.centre) for axis in space.numbers]
     names = [

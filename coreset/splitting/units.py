@@ -6,24 +6,23 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from coreset.copies.content import ROWS
-from coreset.copies.families import Families
+from coreset.arrays import HashArray, IntArray, factorize, splitmix64
 from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.hashing import Hashes
 from coreset.dataset.roles import Key
-from coreset.features.keys import fold, mix
-from coreset.search.groups import Groups
-from coreset.search.shares import Ints, compact
+from coreset.duplicates.content import ROWS
+from coreset.duplicates.families import DuplicateClusters
+from coreset.features.keys import fold_case
+from coreset.optimize.groups import Groups
 
 
 @dataclass(frozen=True)
 class Units:
-    numbers: Ints  # each row's, from 0
+    numbers: IntArray  # each row's, from 0
     noun: str  # what they are, for messages
     way_out: str  # the flag that does without them
 
 
-def find_units(parent: EncodedParent, families: Families | None) -> Units | None:
+def find_units(parent: EncodedParent, families: DuplicateClusters | None) -> Units | None:
     """None if every row may go its own way."""
     if not families or not families.copy_count:
         return Units(_group_numbers(parent), "groups", "no --group") if parent.parent.group else None
@@ -33,14 +32,14 @@ def find_units(parent: EncodedParent, families: Families | None) -> Units | None
     return Units(_linked(_group_numbers(parent), families.numbers), "groups joined by their copies", way_out)
 
 
-def _group_numbers(parent: EncodedParent) -> Ints:
+def _group_numbers(parent: EncodedParent) -> IntArray:
     table, roles = parent.parent.table, parent.encoding.roles
     batches = enumerate(table.batches(table.pass_rows, 0, [str(parent.parent.group)]))
     hashes = np.concatenate([roles.groups_in(batch, number * table.pass_rows) for number, batch in batches])
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def _linked(groups: Ints, families: Ints) -> Ints:
+def _linked(groups: IntArray, families: IntArray) -> IntArray:
     """Groups that have a family in common become one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -57,14 +56,14 @@ def as_groups(units: Units, parent: EncodedParent, least_rows: float) -> Groups:
     keys = parent.encoding.roles.keys
     classes, strata = _strata(parent, keys[:1] if parent.parent.group else keys)
     is_small = np.bincount(strata)[strata] < least_rows
-    strata = compact(np.where(is_small, classes, classes.max() + 1 + strata))[1]
+    strata = factorize(np.where(is_small, classes, classes.max() + 1 + strata))[1]
     ranks = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))
     rarest = np.zeros(units.numbers.max() + 1, np.int64)
     np.maximum.at(rarest, units.numbers, ranks[strata])
-    return Groups(np.bincount(units.numbers), compact(rarest)[1])
+    return Groups(np.bincount(units.numbers), factorize(rarest)[1])
 
 
-def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[Ints, Ints]:
+def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[IntArray, IntArray]:
     """Each row's class and stratum. Only the keys' columns are read, since encoding a text costs far more."""
     table = parent.parent.table
     if not keys:
@@ -74,10 +73,10 @@ def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[Ints, Ints]:
     return np.unique(hashes[0], return_inverse=True)[1], np.unique(hashes[1], return_inverse=True)[1]
 
 
-def _hash_levels(batch: pa.Table, keys: tuple[Key, ...]) -> Hashes:
+def _hash_levels(batch: pa.Table, keys: tuple[Key, ...]) -> HashArray:
     hashes = np.zeros(len(batch), np.uint64)
     for key in keys:
         which, names = key.levels(batch)
-        levels = np.array([crc32(fold(name, key.column.cased).encode()) for name in names], np.uint64)
-        hashes = mix(hashes + levels[which] + np.uint64(1))
+        levels = np.array([crc32(fold_case(name, key.column.cased).encode()) for name in names], np.uint64)
+        hashes = splitmix64(hashes + levels[which] + np.uint64(1))
     return hashes

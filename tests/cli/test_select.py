@@ -124,7 +124,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, content, arguments, mes
 
 def test_an_existing_output_is_refused_before_any_work(cli, shop, monkeypatch):
     Path("shop.coreset.csv").write_text("mine")
-    monkeypatch.setattr("coreset.selection.select.select", None)
+    monkeypatch.setattr("coreset.sampling.select.select", None)
     assert "--force" in cli("select", shop, *QUICK)[2]
 
 
@@ -145,7 +145,7 @@ def test_ctrl_c_while_writing_leaves_no_partial_file(cli, shop, monkeypatch):
         file.write(b"half")
         raise KeyboardInterrupt
 
-    from coreset.tables.source import open_table
+    from coreset.sources import open_table
 
     monkeypatch.setattr(type(open_table(shop)), "copy", interrupt)
     assert cli("select", shop, *QUICK)[0] == 130

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from coreset.divergence.counting import count_bins
-from coreset.divergence.measures import Scorer
-from coreset.options import MEASURES, Scoring
+from coreset.divergence.measures import DivergenceScorer
+from coreset.options import MEASURES, ScoringOptions
 
 RANDOM = np.random.default_rng(0)
 P, Q = RANDOM.integers(1, 60, (2, 4, 10))
@@ -25,28 +25,28 @@ def by_scipy(measure, p, q):
 @pytest.mark.parametrize("measure", MEASURES)
 def test_each_measure_agrees_with_scipy(measure):
     expected = [by_scipy(measure, p, q) for p, q in zip(P, Q, strict=True)]
-    assert Scorer(P, Scoring(measure, smoothing=0)).per_axis(Q) == pytest.approx(expected)
+    assert DivergenceScorer(P, ScoringOptions(measure, smoothing=0)).per_axis(Q) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
 def test_smoothed_values_are_finite_and_zero_only_for_equal_vectors(measure):
     p, q = np.array([[5, 0, 5, 0]]), np.array([[0, 3, 3, 0]])
-    assert 0 < Scorer(p, Scoring(measure))(q) < np.inf
-    assert Scorer(p, Scoring(measure))(p * 4) == 0
+    assert 0 < DivergenceScorer(p, ScoringOptions(measure))(q) < np.inf
+    assert DivergenceScorer(p, ScoringOptions(measure))(p * 4) == 0
 
 
 def test_unsmoothed_kl_is_infinite_when_a_bin_is_left_empty():
-    assert Scorer(np.array([[1, 1]]), Scoring(smoothing=0))(np.array([[2, 0]])) == np.inf
+    assert DivergenceScorer(np.array([[1, 1]]), ScoringOptions(smoothing=0))(np.array([[2, 0]])) == np.inf
 
 
 def test_axes_are_combined_as_asked():
     values = np.array([stats.entropy(p, q) for p, q in zip(P, Q, strict=True)])
     for combine, expected in (("mean", values.mean()), ("mean-square", (values**2).mean()), ("max", values.max())):
-        assert Scorer(P, Scoring(combine=combine, smoothing=0))(Q) == pytest.approx(expected)
+        assert DivergenceScorer(P, ScoringOptions(combine=combine, smoothing=0))(Q) == pytest.approx(expected)
 
 
 def test_a_callable_is_a_measure():
-    found = Scorer(P, Scoring(stats.entropy, smoothing=0))(np.array([Q, P]))
+    found = DivergenceScorer(P, ScoringOptions(stats.entropy, smoothing=0))(np.array([Q, P]))
     assert found == pytest.approx([stats.entropy(P, Q, axis=1).mean(), 0])
 
 

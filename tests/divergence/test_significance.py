@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from coreset.divergence.gaps import beyond_chance
-from coreset.divergence.measures import Scorer
+from coreset.divergence.measures import DivergenceScorer
 from coreset.divergence.significance import (
     all_shares,
     chance_scores,
@@ -13,7 +13,7 @@ from coreset.divergence.significance import (
     plausible_parents,
     share_p_value,
 )
-from coreset.options import Scoring
+from coreset.options import ScoringOptions
 
 SOURCES = {
     "even": np.full(200, 1 / 200),
@@ -64,7 +64,7 @@ def test_the_plausible_parents_include_any_mixture_of_trained_and_fresh_rows():
 
 def test_random_rows_score_what_theory_says():
     parent = np.full((4, 10), 1_000.0)
-    found = chance_scores(Scorer(parent, Scoring()), parent / 2, 2_000)
+    found = chance_scores(DivergenceScorer(parent, ScoringOptions()), parent / 2, 2_000)
     assert found["separate"] == pytest.approx(4.5 * (1 / 2_000 + 1 / 10_000), rel=0.1)
     assert found["subset"] == pytest.approx(4.5 * (1 / 2_000 - 1 / 10_000), rel=0.1)
 

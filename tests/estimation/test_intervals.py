@@ -6,12 +6,12 @@ import pytest
 from scipy.stats import binomtest, ttest_1samp
 
 import coreset
-from coreset.estimation.design import Design
+from coreset.estimation.design import SampleDesign
 from coreset.estimation.estimate import estimate_values
 
 
 def even_design(size, parent=10**9):
-    return Design(np.full(size, parent / size), np.full(size, size / parent), np.arange(1, size + 1))
+    return SampleDesign(np.full(size, parent / size), np.full(size, size / parent), np.arange(1, size + 1))
 
 
 def audited(rows=3_000):

@@ -1,7 +1,7 @@
 import pyarrow as pa
 
 from coreset.features.boilerplate import find_boilerplate, without_boilerplate
-from tests.copies.making import sentences
+from tests.duplicates.making import sentences
 
 QUESTIONS = sentences(400)
 PROMPT = "You are a patient clerk at a small bank.\nBe brief."

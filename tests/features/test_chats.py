@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import coreset
-from tests.copies.making import chat, sentences
+from tests.duplicates.making import chat, sentences
 from tests.helpers import pick
 
 PROMPT = " ".join(sentences(25, seed=9))

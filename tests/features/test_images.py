@@ -7,7 +7,7 @@ from PIL import Image
 
 import coreset
 from coreset.features.images import open_image
-from coreset.tables.source import open_table
+from coreset.sources import open_table
 from tests.refusals import refused
 
 NOWHERE = open_table(pa.table({"a": [1]}))

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from coreset.features.phrases import changed_phrases
-from tests.copies.making import sentences
+from tests.duplicates.making import sentences
 
 TEXTS = sentences(1_200)
 

@@ -5,14 +5,13 @@ import torch
 import coreset
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.model import training
-from coreset.options import Columns, Model, Resources
-from coreset.tables.reading import Reading
+from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
 from tests.helpers import mixed_table
 
 
 def learnt(data, label=None, **options):
-    parent = open_parent(data, Reading(), Columns(label))
-    reference = load_or_learn(parent, Model(**options), Resources(cache=False)).reference
+    parent = open_parent(data, ReadOptions(), ColumnOptions(label))
+    reference = load_or_learn(parent, ModelOptions(**options), ResourceOptions(cache=False)).reference
     batch = next(parent.table.batches(len(data)))
     return reference, reference.space.encode(batch, parent.table, None)
 

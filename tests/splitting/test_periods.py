@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import coreset
-from tests.copies.making import sentences
+from tests.duplicates.making import sentences
 from tests.helpers import mixed_table
 from tests.refusals import refused
 

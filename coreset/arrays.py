@@ -1,0 +1,66 @@
+"""The array types that all modules share, and small operations on arrays of integer keys and row numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BoolArray = NDArray[np.bool_]
+IntArray = NDArray[np.int64]
+Float32Array = NDArray[np.float32]
+Float64Array = NDArray[Any]  # NumPy's own annotations often fail to see that a result is float64.
+HashArray = NDArray[np.uint64]
+BinArray = NDArray[np.uint16]  # Each row's bin on each histogram axis, with shape (axes, rows).
+
+
+def no_rows() -> IntArray:
+    return np.empty(0, np.int64)
+
+
+def rows_in_range(rows: IntArray, start: int, stop: int) -> IntArray:
+    """Those of the sorted rows that lie in a range, counted from its start."""
+    first, last = np.searchsorted(rows, (start, stop))
+    return rows[first:last] - start
+
+
+def run_starts(group: NDArray[Any]) -> IntArray:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([np.ones(min(1, len(group)), bool), group[1:] != group[:-1]]))
+
+
+def stable_argsort(keys: IntArray) -> IntArray:
+    """NumPy sorts short integers by radix, in linear time, so longer ones are sorted 16 bits at a time."""
+    most = int(keys.max(initial=0))
+    if most >> 16:
+        order = stable_argsort(keys & 0xFFFF)
+        return order[stable_argsort(keys[order] >> 16)]
+    return np.argsort(keys.astype(np.min_scalar_type(most)), kind="stable")
+
+
+def shuffled_argsort(keys: IntArray, random: np.random.Generator) -> IntArray:
+    """By the keys, and at random among equal ones."""
+    order = random.permutation(len(keys))
+    return order[stable_argsort(keys[order])] if keys.any() else order
+
+
+def factorize(keys: IntArray) -> tuple[IntArray, IntArray]:
+    """The distinct keys in order, and which of them each key is."""
+    if keys.max(initial=0) > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.bincount(keys) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+
+
+def factorize_jointly(keys: IntArray) -> IntArray:
+    """Number the distinct combinations of the keys, in their order."""
+    cell = keys[0]
+    for key in keys[1:]:
+        cell = factorize(cell * (key.max() + 1) + key)[1]
+    return cell
+
+
+def splitmix64(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scatter the bits, one to one (the SplitMix64 finaliser of Steele, Lea and Flood, 2014)."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

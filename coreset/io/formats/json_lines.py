@@ -1,0 +1,154 @@
+"""JSON Lines, and a JSON file that is one array of objects."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from coreset.arrays import IntArray
+from coreset.errors import CoresetError
+from coreset.io.formats.columnar import ArrowTable, Flattening
+from coreset.io.formats.json_types import Shape, conform
+from coreset.io.nesting import leaves
+from coreset.io.table import MAX_NESTING, Columns, Extra, check_width
+from coreset.io.text.indexed import MOST_CELLS, IndexedTable
+from coreset.io.text.records import Positions, Records, line_end
+from coreset.io.text.source import Text
+from coreset.io.writing.converting import as_json, write_json_array
+
+_FIRST_ROWS = 1000  # they give the schema that Arrow holds the others to
+_SAFE_BRACKETS = 1000  # Arrow's parser recurses without limit, so a line with more is left to Python's
+
+
+class JsonLinesTable(IndexedTable):
+    format = "JSON Lines"
+    suffix = ".jsonl"
+
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        self.shape, self.schema = Shape(), pa.schema([])
+        self.scan()
+        self.flattening = Flattening(self.shape.schema(self.name), self.name)
+        self.schema, self.notes = self.flattening.schema, _describe_maps(self.shape)
+        self.row_bytes += 8 * len(self.schema)
+        del self.shape  # it may hold every key of a map, and a table pickles small
+
+    def survey(self, records: Records, offset: int, last: bool) -> Positions:
+        """A field may first appear, or change its type, in the last line. So the first pass parses them all."""
+        rows = self.rows_among(records)
+        first, rest = np.split(rows, [0 if self.shape.count else _FIRST_ROWS])
+        self._learn(records, first, offset)
+        if len(rest) and _read_quickly(records.data[: records.size], len(rows), self.shape.schema(self.name)) is None:
+            self._learn(records, rest, offset)
+        return rows
+
+    def _learn(self, records: Records, rows: Positions, offset: int) -> None:
+        for at in rows.tolist():
+            self.shape.add(self._load(records, at, offset), self.name)
+        check_width(self.name, len(self.shape.fields))
+
+    def _load(self, records: Records, index: int, offset: int) -> dict[str, Any]:
+        start = offset + int(records.starts[index])
+        try:
+            value = json.loads(self.text.decode(records[index], start), strict=False)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise CoresetError(f"{self.text.place(start)} {_fault(error)}.") from error
+        if not isinstance(value, dict):
+            raise CoresetError(f"{self.text.place(start)} is not a JSON object, as every line must be.")
+        return value
+
+    def _nested(self, data: bytes) -> pa.Table:
+        lines, stored = data.splitlines(), self.flattening.stored
+        piece = _read_quickly(data, len(lines), stored) if self.text.codec == "utf-8" else None
+        return _from_objects(list(map(self._object, lines)), stored) if piece is None else piece
+
+    def _object(self, line: bytes) -> dict[str, Any]:
+        return json.loads(self.text.decode(line), strict=False)
+
+    def parse(self, data: bytes, columns: Columns) -> pa.Table:
+        return self.flattening.apply(self._nested(data), columns)
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return self.flattening.stored
+
+    def stored(self, rows: IntArray) -> Iterator[pa.Table]:
+        return self.parse_rows(rows, self._nested)
+
+    def edit(self, lines: list[bytes], drop: Sequence[str], extra: Extra) -> list[bytes]:
+        objects = _edited(list(map(self._object, lines)), drop, extra)
+        pairs = zip(objects, lines, strict=True)
+        return [as_json(value).encode(self.text.codec, "backslashreplace") + line_end(line) for value, line in pairs]
+
+
+class JsonArrayTable(ArrowTable):
+    """An array has no lines to stream by, so it is read whole."""
+
+    format = "JSON"
+
+    def __init__(self, text: Text) -> None:
+        self.name, self.paths, self.suffix = text.name, text.source.paths, f".json{text.source.compression}"
+        try:
+            self.objects = json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise CoresetError(f"Line {getattr(error, 'lineno', 1):,} of {self.name} {_fault(error)}.") from error
+        if not isinstance(self.objects, list) or not all(isinstance(value, dict) for value in self.objects):
+            raise CoresetError(f"{self.name} is neither an array of JSON objects nor one object a line.")
+        shape = Shape()
+        for value in self.objects:
+            shape.add(value, self.name)
+        super().__init__(_from_objects(self.objects, shape.schema(self.name)))
+        self.notes = _describe_maps(shape)
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+        objects = _edited([self.objects[row] for row in rows], drop, extra)
+        write_json_array((as_json(value).encode(errors="backslashreplace") for value in objects), file)
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.colno:,}"
+    return f"is nested deeper than the limit of {MAX_NESTING} levels"
+
+
+def _describe_maps(shape: Shape) -> list[str]:
+    return [f'Read "{name}" as one column of text, since its keys differ from row to row.' for name in shape.maps()]
+
+
+def _read_quickly(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
+    """Arrow's reading, or None for what does not fit the schema, or would swell under it."""
+    if row_count * sum(1 for field in schema for _ in leaves(field)) > max(MOST_CELLS, len(data)):
+        return None
+    long_lines = (line for line in data.splitlines() if len(line) > _SAFE_BRACKETS)
+    if any(line.count(b"[") + line.count(b"{") > _SAFE_BRACKETS for line in long_lines):
+        return None
+    try:
+        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        parsing = arrow_json.ParseOptions(schema, unexpected_field_behavior="error")
+        piece = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
+        piece.validate(full=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return piece if len(piece) == row_count else None
+
+
+def _from_objects(objects: list[Any], schema: pa.Schema) -> pa.Table:
+    columns = [pa.array([conform(row.get(field.name), field.type) for row in objects], field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _edited(objects: list[dict[str, Any]], drop: Sequence[str], extra: Extra) -> list[dict[str, Any]]:
+    added = {name: values.tolist() for name, values in extra.items()}
+    return [_less(value, drop, "") | {name: added[name][at] for name in added} for at, value in enumerate(objects)]
+
+
+def _less(value: Any, drop: Sequence[str], prefix: str) -> Any:
+    if not isinstance(value, dict) or not drop:
+        return value
+    return {key: _less(inner, drop, f"{prefix}{key}.") for key, inner in value.items() if prefix + key not in drop}

@@ -1,0 +1,153 @@
+"""One sheet of a workbook as a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time
+from typing import IO, Any
+
+import pyarrow as pa
+
+from coreset.arrays import IntArray
+from coreset.errors import CoresetError, pluralize
+from coreset.io.bridge import from_strings
+from coreset.io.formats.columnar import ArrowTable
+from coreset.io.formats.sheets import Grid, Sheet, check_calculated, read_sheet
+from coreset.io.storage import Source
+from coreset.io.table import Extra, unique_names
+from coreset.io.text.header import Row
+from coreset.io.text.layout import (
+    TAIL_ROWS,
+    Layout,
+    describe_layout,
+    excerpt,
+    find_layout,
+    header_copies,
+    is_comment,
+    start_of_notes,
+)
+from coreset.io.text.totals import find_totals
+from coreset.io.values.spelling import find_conventions
+from coreset.io.writing.sheet_writer import write_sheet
+from coreset.options import ReadOptions
+
+_HEAD_ROWS = 200
+
+
+class Workbook(ArrowTable):
+    suffix = ".xlsx"
+
+    def __init__(self, source: Source, reading: ReadOptions) -> None:
+        self.source, self.reading, self.name, self.paths = source, reading, source.name, source.paths
+        sheet = read_sheet(source, reading.sheet)
+        self.sheet, self.format = sheet.name, f'workbook, sheet "{sheet.name}"'
+        skip = self._first_filled(sheet.grid, reading.skip or 0)
+        head = [_words(row) for row in sheet.grid[skip : skip + _HEAD_ROWS]]
+        layout = find_layout(head, reading.header, titles=reading.skip is None)
+        self.notes = describe_layout(head, layout)
+        if sheet.others and reading.sheet is None:
+            self._note(f'Read sheet "{self.sheet}" and not {excerpt([", ".join(sheet.others)])} (--sheet chooses).')
+        self.above = sheet.grid[: skip + layout.first]
+        self.header = None if layout.header is None else skip + layout.header
+        check_calculated(source, sheet.name, len(self.above))
+        _fill_merged(sheet, len(self.above))
+        copies = [sheet.grid[skip + at] for at in header_copies(head, layout)]
+        self.rows = self._data_rows(sheet.grid[len(self.above) :], layout, copies)
+        given = [""] * layout.width if layout.header is None else head[layout.header]
+        self._hold(given)
+        self._leave_out_totals(given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workbook, (self.source, self.reading)
+
+    def _note(self, note: str) -> None:
+        self.notes = [*self.notes, note]
+
+    def _first_filled(self, grid: Grid, skip: int) -> int:
+        for at in range(skip, len(grid)):
+            if any(_words(grid[at])):
+                return at
+        raise CoresetError(f'Sheet "{self.sheet}" of {self.name} has no rows.')
+
+    def _data_rows(self, grid: Grid, layout: Layout, header_rows: Grid) -> Grid:
+        while grid and _is_empty(grid[-1]):
+            grid.pop()
+        tail = [_words(row) for row in grid[-TAIL_ROWS:]]
+        if footnotes := tail[start_of_notes(tail, layout.width) :]:
+            self._note(f"Passed over a note below the data: {excerpt(footnotes[0])}.")
+            del grid[-len(footnotes) :]
+        rows = [row for row in grid if not (_is_empty(row) or row in header_rows or _is_comment(row, layout))]
+        if len(rows) < len(grid):
+            self._note(f"Passed over {pluralize(len(grid) - len(rows), 'empty, comment or repeated header row')}.")
+        return rows
+
+    def _hold(self, given: Row) -> None:
+        """Make columns of the rows, but not of cells with neither a name nor a value."""
+        self.names = unique_names(given)
+        columns = zip(self.names, given, zip(*self.rows, strict=True), strict=False)
+        kept = {name: _column(cells) for name, heading, cells in columns if heading or not _is_empty(cells)}
+        super().__init__(pa.table(kept))
+        texts = ([cell for cell in row if isinstance(cell, str)] for row in self.rows[:_HEAD_ROWS])
+        self.decimal, self.dates = find_conventions(texts, None)
+
+    def _leave_out_totals(self, given: Row) -> None:
+        columns = set(self.schema.names)
+        places = [at for at, name in enumerate(self.names) if name in columns]
+        head = [_words(row[at] for at in places) for row in self.rows[:TAIL_ROWS]]
+        tail = [_words(row[at] for at in places) for row in self.rows[-TAIL_ROWS:]]
+        totals, notes = find_totals(self, head, tail)
+        self.notes = [*self.notes, *notes]
+        if left_out := set(totals.tolist()):
+            self.rows = [row for at, row in enumerate(self.rows) if at not in left_out]
+            self._hold(given)
+
+    def content(self) -> Iterator[Any]:
+        yield repr((len(self.above), self.row_count)).encode()
+        yield from self.source.raw_blocks()
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+        kept = [at for at, name in enumerate(self.names) if name not in drop]
+        added = [values.tolist() for values in extra.values()]
+        above = [[row[at] for at in kept] for row in self.above]
+        if self.header is not None:
+            above[self.header] += extra
+        body = [
+            [self.rows[row][at] for at in kept] + [column[place] for column in added] for place, row in enumerate(rows)
+        ]
+        write_sheet(above + body, file, self.sheet)
+
+
+def _fill_merged(sheet: Sheet, first_row: int) -> None:
+    """A cell that is merged down over several rows of data belongs to each of them."""
+    for (top, left), (bottom, _) in sheet.merged:
+        for row in sheet.grid[top + 1 : bottom + 1] if top >= first_row else ():
+            row[left : left + 1] = sheet.grid[top][left : left + 1]
+
+
+def _is_empty(cells: Iterable[Any]) -> bool:
+    return not any(str(cell).strip() for cell in cells)
+
+
+def _is_comment(row: list[Any], layout: Layout) -> bool:
+    return str(row[0]).startswith("#") and is_comment(_words(row), layout)
+
+
+def _word(cell: Any) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else str(cell)
+
+
+def _words(cells: Iterable[Any]) -> Row:
+    return [_word(cell).strip() for cell in cells]
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
+    """Typed if the cells agree on a type, and otherwise text."""
+    values = [None if cell == "" else cell for cell in cells]
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds and kinds <= {int, float}:
+        are_whole = all(value % 1 == 0 and abs(value) < 2**53 for value in values if value is not None)
+        return pa.array(values, pa.float64()).cast(pa.int64() if are_whole else pa.float64())
+    if kinds == {date, datetime}:
+        return pa.array([datetime.combine(value, time()) if type(value) is date else value for value in values])
+    return pa.array(values) if len(kinds) == 1 and str not in kinds else from_strings(list(map(_word, cells)))

@@ -1,0 +1,247 @@
+"""How a column spells its values: decided once from a sample, then applied to every batch."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.errors import CoresetError
+from coreset.io.bridge import Cells, by_distinct, by_word, from_numpy, to_floats, whole
+from coreset.io.values import dates as calendar
+from coreset.io.values.dates import TIME_OF_DAY, read_dates
+from coreset.io.values.numbers import NUMBER, SURE_DECIMALS, are_codes, find_sentinel, read_numbers
+from coreset.io.values.tags import LEAST_AMOUNTS, TAGGED_NUMBER, are_measurements, find_unit, read_tagged, without_tags
+from coreset.io.values.types import as_strings, typed_kind
+from coreset.options import DAY_FIRST, MONTH_FIRST
+
+MISSING_MARKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "?"}
+    | {"-", "--", "---", "–", "—", ".", "..", "...", *("*" * count for count in range(1, 9))}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+
+TAGGED, DURATION, COMPACT = "tagged", "duration", "compact"
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+_PROBE_CELLS = 48
+_STRAY_SHARE = 0.05
+_DATE = re.compile(calendar.DATE_PATTERN, re.IGNORECASE)
+_TIME = re.compile(calendar.TIME_PATTERN, re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ValueFormat:
+    """Holds none of the data's values, so it may be stored with a model."""
+
+    kind: str  # "number", "date", "boolean" or "text"
+    decimal: str = "."
+    order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
+    form: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
+    unit: str = ""  # the metric one in which tagged numbers are read
+    sentinel: float | None = None  # a number that stands for a missing value
+
+
+_TEXT = ValueFormat("text")
+
+
+def literal(spelling: ValueFormat) -> ValueFormat:
+    """For cells that name things: no two that differ may be read as one, as "5 kg" and "5 g" would be."""
+    return _TEXT if spelling.form == TAGGED else replace(spelling, sentinel=None)
+
+
+def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
+    """Decide from a uniform sample of any scalar column. Call it with `table.decimal` and `table.dates`.
+
+    Those two settle only what the column's own values leave open; without them that is a CoresetError.
+    A column of nothing but missing marks is "text".
+    """
+    kind = typed_kind(cells.type)
+    if kind == "number":
+        return _spelling_of_numbers(parse_numbers(cells, ValueFormat(kind)), name)
+    if kind is not None:
+        return ValueFormat(kind)
+    cells = as_strings(whole(cells))
+    words = _probe(cells)
+    if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
+        return ValueFormat("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
+    if calendar.look_like_durations(words):
+        return ValueFormat("number", form=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
+    if 2 * sum(_looks_like_date(word) and not NUMBER.match(word) for word in words) > len(words):
+        return _find_date(cells, name, dates)
+    if 4 * sum(bool(NUMBER.match(word) or TAGGED_NUMBER.match(word)) for word in words[:12]) >= len(words[:12]) > 0:
+        return _find_number(cells, words, name, decimal)
+    return _TEXT
+
+
+def parse_numbers(cells: Cells, spelling: ValueFormat) -> NDArray[np.float64]:
+    """Any scalar column as float64, perhaps read-only: dates as seconds, and NaN for what is missing or stray."""
+    if isinstance(cells, pa.ChunkedArray) and 1 < cells.num_chunks < len(cells) // 4096:
+        return np.concatenate([parse_numbers(chunk, spelling) for chunk in cells.chunks])
+    cells = whole(cells)
+    if pa.types.is_dictionary(cells.type):
+        return by_distinct(cells, lambda distinct: parse_numbers(distinct, spelling))
+    if isinstance(cells.type, pa.BaseExtensionType):
+        return parse_numbers(cells.storage, spelling)
+    values = _read(cells, spelling)
+    if spelling.form == COMPACT and not pa.types.is_temporal(cells.type):
+        return calendar.read_compact(values)
+    return values if spelling.sentinel is None else np.where(values == spelling.sentinel, np.nan, values)
+
+
+def _read(cells: pa.Array, spelling: ValueFormat) -> NDArray[np.float64]:
+    kind = typed_kind(cells.type)
+    if kind == "text":
+        return np.full(len(cells), np.nan)
+    if kind is not None:
+        return calendar.typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
+    cells = as_strings(cells)
+    if spelling.form == TAGGED:
+        return read_tagged(cells, spelling.decimal, spelling.unit)
+    if spelling.form == DURATION:
+        return calendar.read_durations(cells)
+    if spelling.kind == "date" and spelling.form != COMPACT:
+        return read_dates(cells, spelling.order)
+    return _read_truth(cells) if spelling.kind == "boolean" else read_numbers(cells, spelling.decimal)
+
+
+def stray_words(cells: Cells, spelling: ValueFormat) -> pa.Array:
+    """The cells that are neither missing marks nor values of this spelling."""
+    reads_every_cell = typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.form != COMPACT
+    if spelling.kind == "text" or reads_every_cell:
+        return pa.nulls(0, pa.string())
+    cells = as_strings(whole(cells))
+    return _strays(cells, parse_numbers(cells, spelling))
+
+
+def is_missing(word: str) -> bool:
+    return word.strip().casefold() in MISSING_MARKS
+
+
+def looks_like_value(word: str) -> bool:
+    """Whether one trimmed cell could be a number, a date or a truth value."""
+    word = _normal(word)
+    return bool(NUMBER.match(word)) or _looks_like_date(word) or word.casefold() in _TRUTH
+
+
+def find_conventions(rows: Iterable[Sequence[str]], decimal: str | None) -> tuple[str | None, str | None]:
+    """The decimal mark and the order of dates that some cell of a file shows beyond doubt, and none contradicts."""
+    words = {cell for row in rows for cell in row[:200] if len(cell) < 32 and not cell.isalnum()}
+    marks = [mark for mark, sure in SURE_DECIMALS.items() if any(map(sure.fullmatch, words))]
+    days = [found for word in words if (found := re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", word))]
+    orders = [order for at, order in ((1, DAY_FIRST), (2, MONTH_FIRST)) if any(int(day[at]) > 12 for day in days)]
+    return marks[0] if len(marks) == 1 else decimal, orders[0] if len(orders) == 1 else None
+
+
+def _normal(word: str) -> str:
+    return word if word.isascii() else unicodedata.normalize("NFKC", word).replace("−", "-").replace("–", "-")
+
+
+def _looks_like_date(word: str) -> bool:
+    return bool(_DATE.match(word) or _TIME.match(word))
+
+
+def _probe(cells: pa.Array) -> list[str]:
+    """A few cells that are not missing, from all over the column."""
+
+    def spread(among: pa.Array) -> list[str]:
+        places = np.arange(0, len(among), len(among) // _PROBE_CELLS + 1)
+        words = among.take(from_numpy(places[np.argsort(places * 0.618 % 1)])).to_pylist()
+        return [_normal(word.strip()[:64]) for word in words if word and not is_missing(word)]
+
+    words = spread(cells)
+    return words if len(words) >= 12 or len(cells) < _PROBE_CELLS else spread(_present(cells))
+
+
+def _present(cells: pa.Array) -> pa.Array:
+    return cells.filter(from_numpy(by_word(cells, is_missing) == 0))
+
+
+def _strays(cells: pa.Array, values: NDArray[np.float64]) -> pa.Array:
+    return _present(cells.filter(from_numpy(np.isnan(values)))).cast(pa.string())
+
+
+def _read_truth(cells: pa.Array) -> NDArray[np.float64]:
+    return by_word(cells, lambda word: _TRUTH.get(word.strip().casefold(), np.nan))
+
+
+def _fits(cells: pa.Array, values: NDArray[np.float64]) -> bool:
+    """Whether so few cells are left unread, or so few different words, that they are strays among values."""
+    read = values[~np.isnan(values)]
+    if len(read) in (0, len(values)):
+        return len(read) > 0
+    strays = _strays(cells, values)
+    if len(strays) <= max(_STRAY_SHARE * (len(read) + len(strays)), len(read) >= 3):
+        return True
+    distinct = len(np.unique(read))
+    return len(strays) < len(read) and distinct >= 20 and len(strays.unique()) <= min(max(3, distinct / 10), 30)
+
+
+def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | None) -> ValueFormat:
+    mark, values = _read_with_best_mark(cells, words, name, decimal)
+    unread = _strays(cells, values)[:_PROBE_CELLS].to_pylist() if np.isnan(values).any() else []
+    if any(map(TAGGED_NUMBER.match, unread)) and (tagged := _find_tagged(cells, name, decimal)):
+        return tagged
+    if not _fits(cells, values) or are_codes(cells, values):
+        return _TEXT
+    return _spelling_of_numbers(values, name, mark)
+
+
+def _spelling_of_numbers(values: NDArray[np.float64], name: str, decimal: str = ".") -> ValueFormat:
+    if calendar.are_compact_dates(values, name):
+        return ValueFormat("date", form=COMPACT)
+    return ValueFormat("number", decimal, sentinel=find_sentinel(values))
+
+
+def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> ValueFormat | None:
+    if len(cells.unique()) < LEAST_AMOUNTS:  # sooner found than by reading every cell
+        return None
+    amounts = without_tags(cells)
+    mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
+    is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)
+    return ValueFormat("number", mark, form=TAGGED, unit=find_unit(cells)) if is_tagged else None
+
+
+def _read_with_best_mark(
+    cells: pa.Array, words: list[str], name: str, decimal: str | None
+) -> tuple[str, NDArray[np.float64]]:
+    marks = [
+        mark for mark, sure in SURE_DECIMALS.items() if any(mark in word and sure.fullmatch(word) for word in words)
+    ]
+    mark = marks[0] if len(marks) == 1 else decimal or "."
+    values = read_numbers(cells, mark)
+    is_sure = _fits(cells, values) if len(marks) == 1 else bool(decimal) and not np.isnan(values).any()
+    if not is_sure and re.search(rb"[.,]", pa.concat_arrays([cells]).buffers()[2]):
+        return _settle_decimal(cells, name, decimal)
+    return mark, values
+
+
+def _settle_decimal(cells: pa.Array, name: str, decimal: str | None) -> tuple[str, NDArray[np.float64]]:
+    """The mark under which more of the cells are numbers."""
+    readings = {mark: read_numbers(cells, mark) for mark in ".,"}
+    unread = {mark: int(np.isnan(values).sum()) for mark, values in readings.items()}
+    differ = np.flatnonzero((readings["."] != readings[","]) & ~np.isnan(readings["."]) & ~np.isnan(readings[","]))
+    if unread["."] == unread[","] and len(differ) and not decimal and _fits(cells, readings["."]):
+        word, way_out = cells[int(differ[0])].as_py().strip(), 'Say which mark is decimal with --decimal "." or ",".'
+        raise CoresetError(f'"{word}" in column "{name}" may have decimals or thousands. {way_out}')
+    mark = min(".,", key=lambda mark: (unread[mark], mark != (decimal or ".")))
+    return mark, readings[mark]
+
+
+def _find_date(cells: pa.Array, name: str, dates: str | None) -> ValueFormat:
+    if calendar.read_iso(cells) is not None:
+        return ValueFormat("date")
+    readings = {order: read_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST, TIME_OF_DAY)}
+    order = min(readings, key=lambda order: (np.isnan(readings[order]).sum(), order != dates))
+    if not _fits(cells, readings[order]):
+        return _TEXT
+    days, months = readings[DAY_FIRST], readings[MONTH_FIRST]
+    differ = np.flatnonzero(np.abs(days - months) > 0)
+    if order != TIME_OF_DAY and not dates and len(differ) and np.isnan(days).sum() == np.isnan(months).sum():
+        word, way_out = cells[int(differ[0])].as_py().strip(), f"Pass --dates {DAY_FIRST} or --dates {MONTH_FIRST}."
+        if not re.match(r"\d+\.", word):  # nobody writes the month first with points
+            raise CoresetError(f'"{word}" in column "{name}" may start with the day or the month. {way_out}')
+    return ValueFormat("date", order=order)

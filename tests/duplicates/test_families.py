@@ -1,0 +1,180 @@
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+from coreset.options import ResourceOptions
+from tests.duplicates.making import chat, families, sentences, with_copies
+from tests.refusals import refused
+
+PROMPT = " ".join(sentences(20, seed=5))
+
+
+def numbers_of(texts, **options):
+    return families(pa.table({"text": texts}), **options).numbers.tolist()
+
+
+def test_respelt_texts_join_their_originals_whatever_their_label_and_id():
+    texts, truth = with_copies(sentences(600), 400)
+    table = pa.table({"id": range(1_000), "text": texts, "label": np.arange(1_000) % 7, "score": np.sin(range(1_000))})
+    found = families(table)
+    assert (found.way, found.columns, found.copy_count) == ("texts", ["text"], 400)
+    assert found.numbers.tolist() == truth.tolist()
+
+
+@pytest.mark.parametrize("letters", ["абвгдежзиклмнопрст", "".join(map(chr, range(0x4E00, 0x4F00)))])
+def test_other_scripts_are_read_by_character(letters):
+    texts, truth = with_copies(sentences(200, letters=letters), 100)
+    assert numbers_of(texts) == truth.tolist()
+
+
+def test_typographic_punctuation_and_composed_accents_do_not_count():
+    texts = ["It's a \"café\" - isn't it?", "It’s\u00a0a “cafe\u0301” — isn’t it？", *sentences(30)]
+    assert numbers_of(texts, near=1)[:3] == [0, 0, 1]
+
+
+def test_how_near_is_near_can_be_set():
+    texts = sentences(100)
+    texts += [" ".join(text.split()[:-4] + other.split()[:4]) for text, other in zip(texts, texts[::-1], strict=True)]
+    assert len(set(numbers_of(texts))) == 200
+    assert len(set(numbers_of(texts, near=0.4))) < 110
+
+
+def test_long_documents_with_one_vocabulary_differ_and_an_edited_one_does_not():
+    documents = [f"{text} Saved in 2020." for text in sentences(30, words=5_000)]
+    assert numbers_of([*documents, documents[3][200:].replace("2020", "2021")]) == [*range(30), 3]
+
+
+def test_empty_texts_are_copies_of_nothing():
+    assert numbers_of([*sentences(40), "", "", None, None, "N/A", "n/a", " ", "!", "!"]) == list(range(49))
+
+
+@pytest.mark.parametrize("template", ["Where is my order {} today? It has not come yet.", PROMPT + " Ticket {}."])
+@pytest.mark.parametrize("others", [0, 500])
+def test_texts_of_a_template_with_other_numbers_stay_apart(template, others):
+    texts, truth = with_copies([template.format(number) for number in range(500)] + sentences(others), 200)
+    assert numbers_of(texts) == truth.tolist()
+
+
+def test_a_prompt_in_the_text_does_not_count_even_if_it_is_one_of_several():
+    texts, truth = with_copies(sentences(600), 300)
+    prompts = sentences(3, words=100, seed=7)
+    assert numbers_of([f"{prompts[row % 3]} {text}" for row, text in enumerate(texts)]) == truth.tolist()
+
+
+def test_texts_that_differ_in_one_word_make_no_giant_family():
+    words = sorted(set(sentences(2_000, words=1)))
+    alike = [f"Please translate the word {word} for my friend" for word in words]
+    others, truth = with_copies(sentences(300), 100)
+    found = families(pa.table({"text": [*others, *alike, alike[0].upper()]}))
+    assert 400 < found.crowded <= len(alike)
+    assert found.sizes.max() <= 100
+    assert found.numbers[:400].tolist() == truth.tolist()
+    assert found.numbers[-1] == found.numbers[400]
+
+
+def test_a_question_with_many_spellings_is_no_template():
+    questions = sentences(8)
+    texts = [text[:place] + text[place + 1 :] for place in range(30) for text in questions]
+    assert numbers_of(texts) == list(range(8)) * 30
+
+
+def test_a_name_beside_other_columns_merges_no_records():
+    names = sentences(300, words=2)
+    found = families(pa.table({"name": [*names, *names[:50], names[0]], "age": [*range(20, 370), 20] * np.array(0.5)}))
+    assert found.way == "rows"
+    assert found.numbers.tolist() == [*range(350), 0]
+
+
+def test_a_products_title_merges_no_sales():
+    figures = {f"figure{place}": np.sin(np.arange(900) + place) for place in range(5)}
+    assert families(pa.table({"title": sentences(300, words=7) * 3, **figures})).copy_count == 0
+
+
+def test_a_few_questions_that_each_occur_often_are_still_texts():
+    found = families(pa.table({"question": sentences(40) * 10, "rater": np.arange(400) % 7}))
+    assert (found.way, found.numbers.tolist()) == ("texts", list(range(40)) * 10)
+
+
+def test_short_texts_count_when_they_are_all_there_is_or_are_called_text():
+    texts, truth = with_copies(sentences(300, words=4), 100)
+    table = pa.table({"query": texts, "intent": np.arange(400) % 3})
+    assert families(table).way == "rows"
+    assert families(table, label="intent").copy_count == families(table, kinds={"query": "text"}).copy_count > 95
+    assert len(set(zip(families(table, label="intent").numbers, truth, strict=True))) < 305
+
+
+def test_every_text_column_must_be_near():
+    passages, questions = sentences(50, words=100), sentences(200, seed=1)
+    table = pa.table({"passage": passages * 4 + passages[:1], "question": [*questions, "Hi, " + questions[0]]})
+    assert families(table, kinds={"passage": "text"}).numbers.tolist() == [*range(200), 0]
+
+
+def test_a_chat_is_known_by_its_questions_unless_roles_are_named():
+    texts, truth = with_copies(sentences(300), 200)
+    answers = sentences(500, words=30, seed=2)
+    table = pa.table({"messages": [chat(*turns, system=PROMPT) for turns in zip(texts, answers, strict=True)]})
+    assert families(table).numbers.tolist() == truth.tolist()
+    assert families(table, roles=("assistant",)).copy_count == 0
+
+
+def test_chats_with_one_stock_request_are_known_by_the_rest():
+    texts, truth = with_copies(sentences(300), 200)
+    table = pa.table({"messages": [chat("Sum this up for me, please.", system=text) for text in texts]})
+    assert families(table).numbers.tolist() == truth.tolist()
+
+
+def test_plain_rows_are_in_one_family_if_pandas_groups_them():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(500), "size": random.integers(9, size=500), "town": random.choice([*"abc"], 500)})
+    assert families(table).numbers.tolist() == table.groupby(["size", "town"], sort=False).ngroup().tolist()
+
+
+def test_a_value_too_rare_for_the_sample_still_sets_its_row_apart():
+    rare = np.zeros(200_000)
+    rare[[0, 2]] = 1, 2
+    assert len(families(pa.table({"side": np.arange(200_000) % 2, "rare": rare})).sizes) == 4
+
+
+def test_rows_with_nothing_to_match_are_no_copies():
+    assert families(pa.table({"id": range(50), "year": [2020] * 50})).copy_count == 0
+
+
+@pytest.mark.parametrize("cluster_spread", [0, 30])
+def test_embeddings_are_copies_if_far_nearer_than_neighbours(cluster_spread):
+    random = np.random.default_rng(0)
+    vectors = random.normal(50, 1, (600, 64)) + random.normal(0, cluster_spread, (6, 64))[np.arange(600) % 6]
+    vectors = np.vstack([vectors, vectors[:200] + random.normal(0, 0.05, (200, 64)), np.zeros((2, 64))])
+    found = families(pa.table({"score": np.sin(range(802))}), features=vectors)
+    assert found.way == "embeddings"
+    assert found.numbers.tolist() == [*range(600), *range(200), 600, 601]
+
+
+def picture(seed, side=32, kind="PNG"):
+    pixels = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    content = BytesIO()
+    Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC).save(content, kind)
+    return content.getvalue()
+
+
+def test_an_image_that_was_resized_and_saved_again_is_a_copy_whatever_its_caption():
+    images = [*map(picture, range(60)), *(picture(seed, 80, "JPEG") for seed in range(20))]
+    found = families(pa.table({"image": images, "caption": sentences(80)}), embed="pixels")
+    assert (found.way, found.numbers.tolist()) == ("images", [*range(60), *range(20)])
+
+
+def test_families_depend_on_neither_jobs_nor_partitions_nor_the_order_of_rows(small_partitions):
+    texts = sentences(1_500, words=5, letters="abc")  # so alike that the search misses some pairs
+    expected = np.array(numbers_of(texts, near=0.7))
+    assert 100 < expected.max() < 1_450
+    small_partitions(1)
+    assert numbers_of(texts, near=0.7, resources=ResourceOptions(jobs=3, memory="50GB")) == expected.tolist()
+    assert pd.factorize(np.array(numbers_of(texts[::-1], near=0.7))[::-1])[0].tolist() == expected.tolist()
+
+
+def test_too_little_memory_is_refused():
+    with refused("--memory"):
+        numbers_of(sentences(100), resources=ResourceOptions(memory="20MB"))

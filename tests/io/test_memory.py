@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from coreset.errors import CoresetError
+from coreset.io.joined import with_column, with_vectors
+from coreset.io.table import SPARSE_WIDTH
+from coreset.io.writing.output import Output, write_rows
+from coreset.sources import open_table
+from tests.refusals import refused
+
+ROWS = np.array([0, 2])
+COLUMNS = {"a": [1, 2, 3], "b": ["x", "y", "z"]}
+
+
+def test_a_pandas_frame_keeps_its_index_and_may_have_any_names_and_values(read):
+    frame = pd.DataFrame([[1, "a", 0.5], [2, 7, 1.5], [3, None, 2.5]], columns=[0, "x", "x"], index=list("pqr"))
+    assert read(frame) == {"0": [1, 2, 3], "x": ["a", "7", None], "x.1": [0.5, 1.5, 2.5]}
+    pd.testing.assert_frame_equal(open_table(frame).subset(ROWS, ["x.1"]), frame.iloc[ROWS, :2])
+    pd.testing.assert_series_equal(open_table(frame[0]).subset(ROWS), frame[0].iloc[ROWS])
+
+
+def test_the_extension_types_of_pandas_are_read(read):
+    frame = pd.DataFrame({"n": pd.array([1, None], "Int64"), "band": pd.cut([1, 9], [0, 5, 10])})
+    frame["thin"] = pd.arrays.SparseArray([0.0, 2.0])
+    assert read(frame) == {"n": [1, None], "band": ["(0, 5]", "(5, 10]"], "thin": [0, 2]}
+
+
+def test_arrow_polars_and_lists_come_back_as_they_came(read):
+    polars = pytest.importorskip("polars")
+    assert read(polars.DataFrame(COLUMNS)) == read(pa.table(COLUMNS)) == read(pa.table(COLUMNS).to_pylist()) == COLUMNS
+    assert open_table(polars.DataFrame(COLUMNS)).subset(ROWS, ["a"]).equals(polars.DataFrame({"b": ["x", "z"]}))
+    assert open_table(polars.Series([1, 2, 3])).subset(ROWS).to_list() == [1, 3]
+    assert open_table(pa.table(COLUMNS)).subset(ROWS) == pa.table(COLUMNS).take(ROWS)
+    assert read(["one", "two"]) == {"text": ["one", "two"]}
+    assert open_table(["one", "two", "three"]).subset(ROWS) == ["one", "three"]
+
+
+@pytest.mark.parametrize(
+    ("array", "second"),
+    [
+        (np.arange(3), {"0": 1}),
+        (np.arange(6.0).reshape(3, 2), {"0": 2, "1": 3}),
+        (np.arange(12).reshape(3, 2, 2), {"0": [4, 5, 6, 7]}),
+        (np.array([(1, "a"), (2, "b"), (3, "c")], [("n", "i4"), ("s", "U1")]), {"n": 2, "s": "b"}),
+        (np.array([[1, "a"], [2, "b"], [3, "c"]], object), {"0": 2, "1": "b"}),
+    ],
+)
+def test_an_arrays_shape_gives_its_columns(array, second):
+    table = open_table(array)
+    assert next(table.batches(1, 1)).to_pylist() == [second]
+    np.testing.assert_array_equal(table.subset(ROWS), array[ROWS], strict=True)
+
+
+def test_tensors_and_torch_data_sets_come_back_as_torch(read):
+    torch = pytest.importorskip("torch")
+    points = torch.arange(6.0).reshape(3, 2)
+    assert open_table(points.clone().requires_grad_()).subset(ROWS).equal(points[[0, 2]])
+    table = open_table(torch.utils.data.TensorDataset(points, torch.tensor([7, 8, 9])))
+    assert (table.label, read(table)) == ("y", {"x.0": [0, 2, 4], "x.1": [1, 3, 5], "y": [7, 8, 9]})
+    assert [int(label) for _, label in table.subset(ROWS)] == [7, 9]
+
+
+def test_a_hugging_face_data_set_is_read_in_its_own_order(read):
+    data = pytest.importorskip("datasets").Dataset.from_dict(COLUMNS).select([2, 1, 0])
+    assert read(data)["a"] == [3, 2, 1]
+    assert open_table(data).subset(ROWS, ["a"]).to_dict() == {"b": ["z", "x"]}
+
+
+def test_a_sparse_matrix_stays_sparse(read):
+    table = open_table(sparse.coo_matrix(([1.5, 2.5], ([0, 2], [5, 10**8])), shape=(3, 10**9)))
+    assert read(table) == {"0": [[(5, 1.5)], [], [(10**8, 2.5)]]}
+    assert int(table.schema.field(0).metadata[SPARSE_WIDTH]) == 10**9
+    assert (table.subset(ROWS).format, table.subset(ROWS).shape) == ("coo", (2, 10**9))
+
+
+@pytest.mark.parametrize("data", [3, [], np.zeros((0, 2)), np.zeros((2, 0)), np.float64(1), np.ones(2, complex)])
+def test_what_holds_no_usable_rows_is_refused(data):
+    with pytest.raises(CoresetError):
+        open_table(data)
+
+
+def test_the_fingerprint_tells_any_two_values_apart():
+    frames = [pd.DataFrame({"a": pd.Categorical(list(letters))}) for letters in ("ab", "ab", "ac")]
+    same, again, other = (open_table(frame).fingerprint() for frame in frames)
+    assert same == again != other
+    assert open_table(np.zeros((2, 2))).fingerprint() != open_table(np.eye(2)).fingerprint()
+
+
+def test_joined_columns_are_read_and_never_written(write, read, tmp_path):
+    np.save(tmp_path / "vectors.npy", np.arange(6.0).reshape(3, 2))
+    parent = open_table(write("a\n1\n2\n3\n"))
+    table = with_vectors(with_column(parent, "label", ["x", "y", "z"]), "features", tmp_path / "vectors.npy")
+    assert read(table) == {"a": ["1", "2", "3"], "label": ["x", "y", "z"], "features": [[0, 1], [2, 3], [4, 5]]}
+    assert table.take(ROWS, ["label"]).to_pydict() == {"label": ["x", "z"]}
+    assert next(table.batches(1, 2, ["features", "a"])).to_pydict() == {"features": [[4, 5]], "a": ["3"]}
+    assert table.subset(ROWS).to_pydict() == {"a": [1, 3]}
+    assert table.fingerprint() != parent.fingerprint()
+    write_rows(table, ROWS, Output(tmp_path / "out.csv"))
+    assert (tmp_path / "out.csv").read_text() == "a\n1\n3\n"
+    with refused("has 2 rows, but"):
+        with_column(parent, "label", np.zeros(2))

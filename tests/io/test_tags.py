@@ -1,0 +1,98 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import coreset
+from coreset.io.tags import MOST_TAGS, TaggedTable
+from coreset.sources import open_table
+from tests.helpers import pick
+from tests.refusals import refused
+
+COUNTS = {"billing": 600, "login": 300, "mobile": 120, "refund": 40, "legal": 20, "fraud": 10}
+
+
+@pytest.fixture(scope="module")
+def tickets():
+    random = np.random.default_rng(0)
+    has_tag = {tag: random.permutation(1_000) < count for tag, count in COUNTS.items()}
+    tags = [[tag for tag in COUNTS if has_tag[tag][row]] for row in range(1_000)]
+    return pd.DataFrame({"minutes": random.gamma(3, 9, 1_000).round(2), "tags": tags})
+
+
+def counts_in(tickets, rows):
+    return [sum(tag in tags for tags in tickets["tags"].iloc[rows]) for tag in COUNTS]
+
+
+def added(lists, kind=None):
+    table = TaggedTable(open_table(pa.table({"t": pa.array(lists, kind)})), "t")
+    return table.take(np.arange(len(lists)), table.schema.names[1:]).to_pydict()
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.string()), pa.large_list(pa.dictionary(pa.int32(), pa.string()))])
+def test_repeats_gaps_and_spaces_make_no_tags_of_their_own(kind):
+    assert added([["b", "b", "b", " a"], None, [None, "a", ""], []], kind) == {
+        "rarest of t": ["b", "", "a", ""],
+        "t=a": [True, False, True, False],
+        "t=b": [True, False, False, False],
+    }
+
+
+def test_numbers_are_tags_unless_they_are_a_flag_for_each_position():
+    assert added([[7], [0, 7]]) == {"rarest of t": ["7", "0"], "t=7": [True, True], "t=0": [False, True]}
+    assert added([[0, 1, 1], None, [0, 0, 1]]) == {
+        "rarest of t": ["1", "", "2"],
+        "t=2": [True, False, True],
+        "t=1": [True, False, False],
+    }
+
+
+def test_any_run_of_rows_and_columns_agrees_with_the_lists(tickets):
+    table = pickle.loads(pickle.dumps(TaggedTable(open_table(tickets), "tags")))
+    read = pa.concat_tables(table.batches(77, 13, ["tags=legal", "minutes"])).to_pydict()
+    expected = tickets[13:]
+    assert read == {"tags=legal": ["legal" in tags for tags in expected["tags"]], "minutes": list(expected["minutes"])}
+
+
+def test_past_the_bound_the_commonest_tags_are_kept_and_a_note_says_so():
+    lists = [[f"tag{number}" for number in range(count)] for count in range(MOST_TAGS + 10)]
+    table = TaggedTable(open_table(pa.table({"t": lists})), "t")
+    assert table.tags == lists[MOST_TAGS]
+    assert f"has {MOST_TAGS + 9} tags" in table.notes[0]
+
+
+def test_select_and_split_keep_every_tags_share(tickets):
+    owed = np.array(list(COUNTS.values()))
+    assert counts_in(tickets, pick(tickets, 100, label="tags").indices) == pytest.approx(owed / 10, abs=1)
+    assert counts_in(tickets, coreset.split(tickets, 200, label="tags").test) == pytest.approx(owed / 5, abs=1)
+
+
+def test_every_source_gives_the_same_rows_and_no_added_column_is_written(tickets, write, tmp_path):
+    lines = [json.dumps(row) for row in tickets.to_dict("records")]
+    parquet.write_table(pa.Table.from_pandas(tickets), tmp_path / "tickets.parquet")
+    sources = [write("\n".join(lines), "tickets.jsonl"), tmp_path / "tickets.parquet", pl.from_pandas(tickets), tickets]
+    chosen = [pick(source, 50, label="tags") for source in sources]
+    chosen.append(pick(tickets[["minutes"]], 50, label=list(map(set, tickets["tags"]))))
+    assert all(np.array_equal(selection.indices, chosen[0].indices) for selection in chosen)
+    chosen[0].write(tmp_path / "out.jsonl")
+    assert (tmp_path / "out.jsonl").read_text().splitlines() == [lines[row] for row in chosen[0].indices]
+    assert list(chosen[3].rows) == ["minutes", "tags"]
+
+
+def test_a_floor_lifts_the_rare_tags(tickets):
+    assert min(counts_in(tickets, pick(tickets, 100, label="tags", min_per_class=8).indices)) >= 8
+
+
+def test_compare_reads_the_lists_as_text_and_evaluate_refuses_them(tickets):
+    changed = tickets.assign(tags=[[*tags, "fraud"] for tags in tickets["tags"]])
+    assert [coreset.compare(tickets, other, label="tags", encoder="pca").drift for other in (tickets, changed)] == [
+        False,
+        True,
+    ]
+    with refused("one value a row"):
+        coreset.evaluate(tickets, label="tags")

@@ -1,0 +1,179 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.svm import SVC
+
+import coreset
+from tests.helpers import mixed_table, pick
+from tests.refusals import refused
+
+
+@pytest.fixture(autouse=True)
+def few_rounds(monkeypatch):
+    monkeypatch.setattr("coreset.teacher_student.choose._ROUNDS", 6)
+
+
+def ring(rows=1_500, wrong=0, seed=0):
+    """The first `wrong` labels are swapped."""
+    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)).round(4), columns=["x", "y"])
+    is_outside = (table["x"] ** 2 + table["y"] ** 2 > 1.4) != (np.arange(rows) < wrong)
+    return table.assign(side=np.where(is_outside, "out", "in"))
+
+
+def teach(data, size, label, **options):
+    """With one cheap student, unless another is given."""
+    return pick(data, size, label=label, purpose="training", **{"student": KNeighborsClassifier(1), **options})
+
+
+def test_the_rows_train_better_than_twice_as_many_random_ones_and_wrong_labels_are_set_aside():
+    table, unseen = ring(wrong=75), ring(3_000, seed=1)
+
+    def accuracy(rows):
+        return SVC(C=10).fit(rows[["x", "y"]], rows["side"]).score(unseen[["x", "y"]], unseen["side"])
+
+    selection = teach(table, 100, "side", student=None)
+    assert accuracy(selection.rows) > np.mean([accuracy(table.sample(200, random_state=seed)) for seed in range(5)])
+    assert (selection.doubtful[:50] < 75).mean() > 0.9  # a teacher that saw the label would doubt none
+    assert selection.to_dict()["teacher"]["set_aside"] == len(selection.doubtful)
+
+
+def test_a_wild_number_is_set_aside_and_rows_with_none_are_never_chosen():
+    table = mixed_table(600).drop(columns="kind").assign(price=lambda rows: 3 * rows["height"] + rows["visits"])
+    table.loc[7, "price"] += 50
+    table.loc[300:, "price"] = np.nan
+    selection = teach(table, 60, "price", student=LinearRegression(), keep_rows=[599])
+    assert selection.doubtful[0] == 7
+    assert selection.indices[selection.indices >= 300].tolist() == [599]
+    assert len(selection) == 60
+    assert selection.to_dict()["teacher"]["unlabelled"] == 299
+
+
+def test_a_sample_of_many_partitions_meets_every_constraint_at_any_number_of_jobs(small_partitions, monkeypatch):
+    small_partitions(2_000)
+    monkeypatch.setattr("coreset.sampling.learning_sample.MOST_ROWS", 100)
+    table = mixed_table(3_000)
+    table.loc[::10, "kind"] = None
+    options = {"balance": True, "keep_rows": [1, 2, 2_999], "exclude_rows": np.arange(1_000, 2_000)}
+    selection = teach(table, 90, "kind", jobs=1, **options)
+    assert selection.rows["kind"].value_counts().tolist() == [30, 30, 30]
+    assert {1, 2, 2_999} <= set(selection.indices)
+    assert not np.isin(options["exclude_rows"], [*selection.indices, *selection.doubtful]).any()
+    assert (selection.weights == 1).all()
+    assert selection.to_dict()["teacher"]["sampled"]
+    assert selection.to_dict()["teacher"]["judged"] < 500
+    assert np.array_equal(teach(table, 90, "kind", jobs=3, **options).indices, selection.indices)
+
+
+def test_a_class_of_one_row_is_not_lost_in_the_sample(monkeypatch):
+    monkeypatch.setattr("coreset.sampling.learning_sample.MOST_ROWS", 200)
+    table = ring(5_000)
+    table.loc[4_321, "side"] = "lone"
+    assert 4_321 in teach(table, 40, "side").indices
+
+
+def test_strata_keep_their_shares_and_copies_come_once():
+    table = pd.concat([mixed_table(300)] * 2, ignore_index=True)
+    rows = teach(table, 100, "kind", stratify="colour", unique=True).rows
+    assert (rows["colour"].value_counts() - table["colour"].value_counts() / 6).abs().max() <= 1
+    assert not rows.duplicated().any()
+
+
+def test_the_labels_of_excluded_rows_change_nothing():
+    table, excluded = ring(600), np.arange(400, 600)
+    shuffled = table.copy()
+    shuffled.loc[excluded, "side"] = table["side"].to_numpy()[excluded[::-1]]
+    first, second = (teach(rows, 50, "side", exclude_rows=excluded, refine=False) for rows in (table, shuffled))
+    assert np.array_equal(first.indices, second.indices)
+
+
+def test_a_pipeline_as_student_sees_the_datas_own_columns_and_never_the_label(tmp_path):
+    seen = set()
+
+    def note(rows):
+        seen.update(rows.columns)
+        return rows
+
+    mixed_table(300).to_csv(tmp_path / "shop.csv", index=False)
+    encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["colour"]), remainder="passthrough")
+    student = make_pipeline(FunctionTransformer(note), encode, LogisticRegression())
+    assert len(teach(tmp_path / "shop.csv", 50, "kind", student=student, ignore="visits")) == 50
+    assert seen == {"height", "income", "colour"}
+
+
+@pytest.mark.parametrize("kind", ["text", "vectors"])
+def test_wrong_labels_are_found_in_text_and_in_embeddings(kind):
+    random = np.random.default_rng(0)
+    topic = random.integers(2, size=300)
+    words = np.array([["card", "bank", "loan", "cash", "fee"], ["rain", "wind", "snow", "storm", "fog"]])
+    if kind == "text":
+        data = pd.DataFrame({"text": [" ".join(random.choice(words[number], 8)) for number in topic]})
+    else:
+        data = random.normal(topic[:, None], size=(300, 64))
+    labels = np.where(np.arange(300) < 5, 1 - topic, topic)
+    assert sorted(teach(data, 40, labels).doubtful[:5]) == [0, 1, 2, 3, 4]
+
+
+def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
+    selection = pick(ring(), 50, purpose="training")
+    assert np.array_equal(selection.indices, pick(ring(), 50).indices)
+    assert "--label" in selection.to_dict()["notes"][0]
+    with refused("Give --for training and --label"):
+        selection.doubtful  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"group": np.arange(200) // 2}, "whole groups"),
+        ({"weights": np.ones(200)}, "--weights"),
+        ({"target": ring(50)}, "--target"),
+        ({"preset": "original", "encoder": "autoencoder"}, "--preset original"),
+        ({"label": [["a"], ["a", "b"]] * 100}, "tags"),
+        ({"label": ["same"] * 200}, "two values"),
+        ({"label": ["a", "b"] * 10 + [None] * 180}, "20 have a value"),
+        ({"columns": ["side"]}, "no column to predict"),
+        ({"student": "forest"}, "scikit-learn estimator"),
+        ({"student": SVC(), "purpose": "likeness"}, 'needs purpose="training"'),
+    ],
+)
+def test_what_cannot_be_taught_is_refused_by_cause(options, cause):
+    with refused(cause):
+        pick(ring(200), 50, **{"label": "side", "purpose": "training", **options})
+
+
+def test_a_sample_that_would_not_fit_is_refused_before_it_is_drawn(monkeypatch):
+    monkeypatch.setattr("coreset.runtime.memory.spare_bytes", lambda _: 10**8)
+    with refused("Raise --memory"):
+        teach(ring(200), 50, "side")
+
+
+def test_the_command_writes_the_doubtful_rows_and_shows_no_divergence(cli, tmp_path):
+    table = ring(400, wrong=10)
+    table.to_csv("ring.csv", index=False)
+    command = "select", "ring.csv", "--size", 40, "--label", "side", "--encoder", "pca", "--force"
+    status, out, _ = cli(*command, "--for", "training", "--write-doubtful", "doubtful.csv", "--report", "page.html")
+    doubtful = pd.read_csv("doubtful.csv")
+    assert status == 0
+    assert f"{len(doubtful)} rows of 400" in out
+    assert len(doubtful.merge(table[:10])) >= 8
+    for text in (" ".join(out.split()), (tmp_path / "page.html").read_text()):
+        assert "not meant to look like the parent" in text
+        assert "divergence" not in text.lower()
+    assert "Give --for training" in cli(*command, "--write-doubtful", "doubtful.csv")[2]
+    assert "No weights make" in cli(*command, "--for", "training", "--write-weights", "weight")[2]
+    assert json.loads(cli(*command, "--json")[1])["teacher"] is None
+
+
+def test_the_sampler_takes_a_purpose():
+    table = ring(400, wrong=40)
+    sampler = coreset.CoresetSampler(100, purpose="training", encoder="pca", options={"student": SVC()})
+    sampler.fit_resample(table[["x", "y"]], table["side"])
+    assert (sampler.sample_indices_ < 40).sum() <= 3
+    assert coreset.CoresetSampler().purpose == "likeness"
