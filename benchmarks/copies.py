@@ -21,8 +21,8 @@ from scipy.sparse.csgraph import connected_components
 
 import coreset
 from benchmarks.data import load, parser, print_table
-from coreset.duplicates.content import Criteria
-from coreset.duplicates.families import find_families
+from coreset.duplicates.clusters import find_clusters
+from coreset.duplicates.columns import DuplicateCriteria
 from coreset.features.kinds import resolve_column_spec
 from coreset.options import NEAR, ColumnOptions, ResourceOptions
 from coreset.runtime.device import EmbeddingRuntime
@@ -74,12 +74,12 @@ def spliced(questions, count, random):
 
 
 def criteria_for(table, near):
-    return Criteria(resolve_column_spec(table, ColumnOptions(), None, set()), EmbeddingRuntime(), near)
+    return DuplicateCriteria(resolve_column_spec(table, ColumnOptions(), None, set()), EmbeddingRuntime(), near)
 
 
 def by_coreset(path, threshold, arguments):
     table = open_table(path)
-    return find_families(table, criteria_for(table, threshold), ResourceOptions(1, arguments.memory)).numbers
+    return find_clusters(table, criteria_for(table, threshold), ResourceOptions(1, arguments.memory)).labels
 
 
 def by_datasketch(path, threshold, _):

@@ -10,7 +10,7 @@ from coreset.drift.findings import ColumnFinding
 from coreset.drift.other import Other
 from coreset.drift.sides import BROKEN, DETECTABLE, LARGE
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.duplicates.matches import Matches, find_copied_to
+from coreset.duplicates.matches import Matches, find_duplicates_in
 from coreset.features.alignment import SAMPLED_ROWS
 from coreset.features.phrases import changed_phrases
 from coreset.features.sample import TableSample
@@ -49,21 +49,23 @@ class RowFindings:
 
 def read_rows(finder: DuplicateFinder, table: Table, other: Other, columns: list[ColumnFinding]) -> RowFindings:
     """`table` has the other's rows."""
-    matches, notes = finder.if_quick(partial(_copies_in, table, finder, other), table)
+    matches, notes = finder.count_if_cheap(partial(_copies_in, table, finder, other), table)
     changed = [column for column in columns if column.kind == "text" and column.status in (LARGE, BROKEN, DETECTABLE)]
     phrases = [
         phrase
         for column in changed
         for phrase in _phrases(finder, column.name, table, other.aligned.sources[column.name])
     ]
-    return RowFindings({"by": matches.way, "rows": len(matches.rows)} if matches else None, phrases, notes)
+    return RowFindings({"by": matches.basis, "rows": len(matches.rows)} if matches else None, phrases, notes)
 
 
 def _copies_in(table: Table, finder: DuplicateFinder, other: Other) -> Matches:
     """By the columns that both have."""
     wishes = finder.parent.wishes
     shared = replace(wishes, names=tuple(name for name in wishes.names if name not in other.unread))
-    return find_copied_to(finder.parent.table, table, replace(finder.criteria, wishes=shared), finder.resources)
+    return find_duplicates_in(
+        finder.parent.table, table, replace(finder.criteria, column_spec=shared), finder.resources
+    )
 
 
 def _phrases(finder: DuplicateFinder, name: str, table: Table, source: str) -> Iterator[PhraseFinding]:

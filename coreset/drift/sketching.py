@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array
 from coreset.drift.periods import range_of_periods
-from coreset.duplicates.neighbours import link_families
-from coreset.duplicates.sketches import sketch_texts
+from coreset.duplicates.lsh import link_families
+from coreset.duplicates.signatures import sketch_texts
 from coreset.features.categories import CategoricalAxis
 from coreset.features.keys import MISSING, fold_case
 from coreset.features.kinds import RICH_KINDS, Column

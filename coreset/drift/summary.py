@@ -7,7 +7,7 @@ from typing import Any
 
 from coreset.drift.sides import DRIFTING
 from coreset.drift.verdict import DRIFT, PASS, TOO_FEW_ROWS
-from coreset.duplicates.content import ROWS
+from coreset.duplicates.columns import ROWS
 from coreset.report.histograms import level_name, moved
 from coreset.report.terminal import bar, column_lines, grid, lines, listing, plain, show
 

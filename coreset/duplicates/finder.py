@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from coreset.dataset.parent import Parent
-from coreset.duplicates.content import EMBEDDINGS, IMAGES, ROWS, TEXTS, Content, Criteria, find_content
-from coreset.duplicates.families import DuplicateClusters, families_in
-from coreset.errors import CoresetError, pluralize
+from coreset.duplicates.clusters import DuplicateClusters, families_in
+from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, Content, DuplicateCriteria, find_content
+from coreset.errors import CoresetError
 from coreset.features.kinds import Column
 from coreset.io.table import Table
 from coreset.options import DuplicateOptions, ResourceOptions
@@ -39,32 +39,32 @@ class DuplicateFinder:
         return self.options.find_copies is False
 
     @property
-    def criteria(self) -> Criteria:
-        return Criteria(self.parent.wishes, self.means, self.options.near, self.parent.wishes.roles)
+    def criteria(self) -> DuplicateCriteria:
+        return DuplicateCriteria(self.parent.wishes, self.means, self.options.near, self.parent.wishes.roles)
 
     @cached_property
     def content(self) -> Content:
         return find_content(self.parent.table, self.parent.wishes, self.parent.wishes.roles)
 
     @cached_property
-    def families(self) -> DuplicateClusters:
+    def clusters(self) -> DuplicateClusters:
         return families_in(self.content, self.criteria, self.resources)
 
     @property
     def _way(self) -> str:
         has_words = any(column.spelling.kind == "text" for column in self.columns if column.kind != "ignored")
-        return ROWS if self.columns and not has_words else self.content.way
+        return ROWS if self.columns and not has_words else self.content.basis
 
     @property
-    def are_leaks(self) -> bool:
+    def finds_leakage(self) -> bool:
         """Equal rows of a plain table may be separate observations."""
         return not self.is_off and self._way != ROWS
 
-    def for_later(self) -> "DuplicateFinder":
+    def detached(self) -> "DuplicateFinder":
         """For a result to keep: it holds no sample, and reports no progress."""
         return replace(self, resources=replace(self.resources, progress=None, scheduler=None))
 
-    def if_quick(self, count: Callable[[], Count], *others: Table) -> tuple[Count | None, list[str]]:
+    def count_if_cheap(self, count: Callable[[], Count], *others: Table) -> tuple[Count | None, list[str]]:
         """A count that only informs, or else a note on why there is none. Unless it was asked for, it stops no run."""
         if self.is_off:
             return None, []
@@ -81,29 +81,3 @@ class DuplicateFinder:
         if self._way == ROWS:
             return rows * len(self.parent.wishes.names) <= _MOST_CELLS
         return rows <= _MOST_ROWS[self._way]
-
-
-def family_facts(families: DuplicateClusters) -> dict[str, Any]:
-    """`rows` are those beyond the first of each family, and a lone row is no family here."""
-    sizes = families.sizes
-    return {
-        "by": families.way,
-        "columns": families.columns,
-        "rows": families.copy_count,
-        "families": int((sizes > 1).sum()),
-        "largest": int(sizes.max()),
-        "crowded": families.crowded,
-    }
-
-
-def family_lines(facts: dict[str, Any]) -> list[str]:
-    if not facts["rows"]:
-        return [f"No {facts['by']} are copies of one another."]
-    relation = "equal to" if facts["by"] == ROWS else "exact or near copies of"
-    families = f"{facts['families']:,} {'family' if facts['families'] == 1 else 'families'}"
-    lines = [
-        f"{facts['rows']:,} of the {facts['by']} are {relation} others, in {families} of up to {facts['largest']:,}."
-    ]
-    if facts["crowded"]:
-        lines.append(f"{pluralize(facts['crowded'], 'row')} were so much alike that their copies had to be nearer.")
-    return lines

@@ -11,11 +11,20 @@ from numpy.typing import NDArray
 
 from coreset.arrays import IntArray
 from coreset.dataset.hashing import RowHasher
-from coreset.duplicates.content import EMBEDDINGS, ROWS, TEXTS, Content, Criteria, find_content, usual_words, width_of
+from coreset.duplicates.columns import (
+    EMBEDDINGS,
+    ROWS,
+    TEXTS,
+    Content,
+    DuplicateCriteria,
+    find_content,
+    usual_words,
+    width_of,
+)
 from coreset.duplicates.equal import hash_rows
-from coreset.duplicates.neighbours import INDEX_BYTES, Index
-from coreset.duplicates.sketchers import Sketcher, each_batch, fit_texts, fit_vectors
-from coreset.duplicates.sketches import Sketches
+from coreset.duplicates.hashing import Sketcher, each_batch, fit_texts, fit_vectors
+from coreset.duplicates.lsh import INDEX_BYTES, Index
+from coreset.duplicates.signatures import Sketches
 from coreset.errors import CoresetError
 from coreset.features.alignment import match_names, with_format_of
 from coreset.features.kinds import ColumnSpec
@@ -34,7 +43,7 @@ class Matches:
     rows: IntArray  # sorted, and each once
     sources: IntArray  # for each, the row of the other table that it is most like
     similarity: NDArray[np.float64]
-    way: str  # "images", "texts", "embeddings", or "rows" for equal rows
+    basis: str  # "images", "texts", "embeddings", or "rows" for equal rows
 
 
 class _Side(NamedTuple):
@@ -43,17 +52,17 @@ class _Side(NamedTuple):
     sketch: Callable[[pa.Table], tuple[Sketches, IntArray]]
 
 
-def find_resembling(table: Table, other: Table, criteria: Criteria, resources: ResourceOptions) -> Matches:
+def find_contaminated(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
     """The table's rows of which any text column or turn is like any of the other's, whatever their names."""
     return _Pair(table, other, criteria, resources, by_pieces=True).matches(of_other=False)
 
 
-def find_copied_from(table: Table, other: Table, criteria: Criteria, resources: ResourceOptions) -> Matches:
+def find_duplicates_of(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
     """The table's rows that are copies of the other's, as within a family."""
     return _Pair(table, other, criteria, resources, by_pieces=False).matches(of_other=False)
 
 
-def find_copied_to(table: Table, other: Table, criteria: Criteria, resources: ResourceOptions) -> Matches:
+def find_duplicates_in(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
     """The other's rows that are copies of the table's. The criteria still name the table's columns."""
     return _Pair(table, other, criteria, resources, by_pieces=False).matches(of_other=True)
 
@@ -61,26 +70,28 @@ def find_copied_to(table: Table, other: Table, criteria: Criteria, resources: Re
 class _Pair:
     """Two tables, and the surest way of knowing a copy that both allow."""
 
-    def __init__(self, table: Table, other: Table, criteria: Criteria, resources: ResourceOptions, by_pieces: bool):
+    def __init__(
+        self, table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions, by_pieces: bool
+    ):
         self.criteria, self.resources, self.by_pieces = criteria, resources, by_pieces
-        self.ours = find_content(table, criteria.wishes, criteria.roles)
+        self.ours = find_content(table, criteria.column_spec, criteria.roles)
         self.theirs = find_content(other, ColumnSpec(tuple(other.schema.names), frozenset(), {}, None, None))
-        self.same_names = match_names(self.ours.names[ROWS], other.schema.names)
+        self.same_names = match_names(self.ours.names_by_basis[ROWS], other.schema.names)
 
     def matches(self, of_other: bool) -> Matches:
-        if self.ours.way == ROWS:
+        if self.ours.basis == ROWS:
             hashes = [hash_rows(table, hasher, self.resources) for table, hasher in self._hashers()]
             return _equal_matches(*(reversed(hashes) if of_other else hashes))
-        for way in self.ours.names:
+        for way in self.ours.names_by_basis:
             sides = self._text_sides() if way == TEXTS else self._vector_sides(way)
             if sides:
                 asking, indexed = reversed(sides) if of_other else sides
                 return _near_matches(asking, indexed, way, self.criteria.near, self.resources)
-        raise self._mismatch(f"has no {self.ours.way} like those")
+        raise self._mismatch(f"has no {self.ours.basis} like those")
 
     def _text_sides(self) -> list[_Side]:
         """What is boilerplate in either table counts in neither."""
-        names = self.ours.names[TEXTS]
+        names = self.ours.names_by_basis[TEXTS]
         is_whole = not self.by_pieces and all(name in self.same_names for name in names)
         their_names = [self.same_names[name] for name in names] if is_whole else self._their_text_names()
         if not their_names:
@@ -99,7 +110,7 @@ class _Pair:
     def _their_text_names(self) -> list[str]:
         """In a few rows, or short ones, no column may read as text. Then it is the one with the most words."""
         cells = self.theirs.sample.cells
-        namesakes = [self.same_names[name] for name in self.ours.names[TEXTS] if name in self.same_names]
+        namesakes = [self.same_names[name] for name in self.ours.names_by_basis[TEXTS] if name in self.same_names]
         texts = [column.name for column in self.theirs.matched if column.kind == "text"]
         if namesakes or texts:
             return list(dict.fromkeys(namesakes + texts))
@@ -108,7 +119,7 @@ class _Pair:
 
     def _vector_sides(self, way: str) -> list[_Side]:
         """Columns are paired by name, or failing that in order."""
-        names, their_names = self.ours.names[way], self.theirs.names.get(way, [])
+        names, their_names = self.ours.names_by_basis[way], self.theirs.names_by_basis.get(way, [])
         pairs = match_names(names, their_names) or dict(zip(names, their_names, strict=False))
         if way == EMBEDDINGS:
             widths = {name: width_of(self.ours.sample.cells[name]) for name in names}
@@ -127,7 +138,7 @@ class _Pair:
             name = self.same_names.get(column.name)
             if name and (spelt := with_format_of(column, self.theirs.sample, name)):
                 ours[column.name], theirs[name] = column, spelt
-            elif column.name != self.criteria.wishes.label:
+            elif column.name != self.criteria.column_spec.label:
                 raise self._mismatch(f'has no column like "{column.name}"')
         if not ours:
             raise self._mismatch("has no column like those")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from coreset.duplicates.sketches import SLOTS, Sketches
+from coreset.duplicates.signatures import SLOTS, Sketches
 from coreset.runtime.kernel import kernel
 
 _SHORT_TEXT = 32  # filled slots: with fewer, two swapped letters would take a text below 0.8

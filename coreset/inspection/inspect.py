@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from coreset.dataset.parent import Parent, open_parent
 from coreset.dataset.passes import running
-from coreset.duplicates.families import DuplicateClusters
-from coreset.duplicates.finder import DuplicateFinder, family_facts
+from coreset.duplicates.clusters import DuplicateClusters, cluster_facts
+from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import pluralize
 from coreset.features.keys import MISSING
 from coreset.features.kinds import Column, infer_columns
@@ -84,7 +84,7 @@ def inspect(data: Any, **options: Any) -> Inspection:
     facts = [_facts_of(sample, column) for column in described]
     notes = [*table.notes, *stray_notes(strays), *tag_notes(described)]
     families, uncounted = _find_families(parent, described, copies)
-    copy_facts = family_facts(families) if families else None
+    copy_facts = cluster_facts(families) if families else None
     return Inspection(table.name, table.format, table.row_count, facts, notes + uncounted, copy_facts)
 
 
@@ -97,7 +97,7 @@ def _find_families(
     resources = ResourceOptions(cache=False)
     with running(resources):
         finder = DuplicateFinder(parent, copies, EmbeddingRuntime(), resources, columns=columns)
-        return finder.if_quick(lambda: finder.families)
+        return finder.count_if_cheap(lambda: finder.clusters)
 
 
 def _facts_of(sample: TableSample, column: Column) -> ColumnFacts:

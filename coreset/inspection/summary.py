@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coreset.duplicates.finder import family_lines
+from coreset.duplicates.clusters import cluster_lines
 from coreset.report.terminal import grid, lines, plain, show
 
 HEADER = ("column", "kind", "missing", "examples")
@@ -16,7 +16,7 @@ def show_inspection(facts: dict[str, Any]) -> None:
 
 
 def copy_lines(facts: dict[str, Any]) -> list[str]:
-    return family_lines(facts["copies"]) if facts["copies"] else []
+    return cluster_lines(facts["copies"]) if facts["copies"] else []
 
 
 def title_of(facts: dict[str, Any]) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 from coreset.arrays import IntArray, no_rows
 from coreset.dataset.finding import Found, find_rows
 from coreset.dataset.marks import Marks, Removal
-from coreset.duplicates.content import ROWS, Criteria
+from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.duplicates.matches import IncomparableError, Matches, find_copied_from, find_resembling
+from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
 from coreset.errors import CoresetError, pluralize
 from coreset.features.alignment import match_names
 from coreset.io.table import Table
@@ -26,7 +26,7 @@ def mark_rows(finder: DuplicateFinder, constraints: ConstraintOptions) -> Marks:
     removals = list(_named_rows(finder, constraints, pinned))
     if len(both := np.intersect1d(pinned, _rows_in(removals))):
         raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {pluralize(len(both), 'row')}, such as row {both[0]}.")
-    if len(_rows_in(removals)) and finder.are_leaks:
+    if len(_rows_in(removals)) and finder.finds_leakage:
         removals.append(_copies_of(_rows_in(removals), finder))
     removals += [_resembling(open_table(given), finder) for given in constraints.exclude_like]
     _check_kept(pinned, removals)
@@ -59,7 +59,7 @@ def _named_rows(finder: DuplicateFinder, constraints: ConstraintOptions, taken: 
 def _respelt_rows(found: Found, subset: Table, finder: DuplicateFinder) -> Iterator[Removal]:
     """The file's rows may be in the parent in other spellings. Where that cannot be told, few may be lacking."""
     table = finder.parent.table.original
-    if finder.are_leaks and (matches := _near_copies(subset, finder)) and _is_sure(matches, subset, finder):
+    if finder.finds_leakage and (matches := _near_copies(subset, finder)) and _is_sure(matches, subset, finder):
         yield Removal("copy", subset.name, matches.rows, matches.sources, matches.similarity)
     elif 2 * len(found.lacking) > subset.row_count:
         raise CoresetError(
@@ -74,20 +74,20 @@ def _respelt_rows(found: Found, subset: Table, finder: DuplicateFinder) -> Itera
 
 def _near_copies(subset: Table, finder: DuplicateFinder) -> Matches | None:
     try:
-        matches = find_copied_from(finder.parent.table.original, subset, _own_criteria(finder), finder.resources)
+        matches = find_duplicates_of(finder.parent.table.original, subset, _own_criteria(finder), finder.resources)
     except IncomparableError:
         return None
-    return None if matches.way == ROWS else matches
+    return None if matches.basis == ROWS else matches
 
 
 def _is_sure(matches: Matches, subset: Table, finder: DuplicateFinder) -> bool:
     """That no copy was found proves nothing if the file's columns have other names: they may hold only ids."""
-    names = finder.content.names.get(matches.way, [])
+    names = finder.content.names_by_basis.get(matches.basis, [])
     return bool(len(matches.rows) or set(names) & set(subset.schema.names))
 
 
 def _copies_of(excluded: IntArray, finder: DuplicateFinder) -> Removal:
-    numbers = finder.families.numbers
+    numbers = finder.clusters.labels
     source = np.full(numbers.max() + 1, -1)
     source[numbers[excluded[::-1]]] = excluded[::-1]
     rows = np.setdiff1d(np.flatnonzero(source[numbers] >= 0), excluded)
@@ -97,19 +97,19 @@ def _copies_of(excluded: IntArray, finder: DuplicateFinder) -> Removal:
 def _resembling(other: Table, finder: DuplicateFinder) -> Removal:
     table = finder.parent.table
     try:
-        matches = find_resembling(table, other, finder.criteria, finder.resources)
+        matches = find_contaminated(table, other, finder.criteria, finder.resources)
     except IncomparableError:
         if not finder.parent.wishes.has_features:
             raise
-        matches = find_resembling(table.original, other, _own_criteria(finder), finder.resources)
+        matches = find_contaminated(table.original, other, _own_criteria(finder), finder.resources)
     return Removal("like", other.name, matches.rows, matches.sources, matches.similarity)
 
 
-def _own_criteria(finder: DuplicateFinder) -> Criteria:
+def _own_criteria(finder: DuplicateFinder) -> DuplicateCriteria:
     """For the table's own columns, since another file has no `--features`."""
     wishes, names = finder.parent.wishes, finder.parent.table.original.schema.names
     wishes = replace(wishes, names=tuple(name for name in wishes.names if name in names), has_features=False)
-    return replace(finder.criteria, wishes=wishes)
+    return replace(finder.criteria, column_spec=wishes)
 
 
 def _lack(found: Found, table: Table) -> str:

@@ -156,7 +156,7 @@ def _count(
     if is_taught(parent.parent, search):
         marks = without_unlabelled(marks, parent, size)
     if finder.unique:
-        marks = with_originals(marks, finder.families.numbers, parent.encoding)
+        marks = with_originals(marks, finder.clusters.labels, parent.encoding)
     return parent.count(replace(marks, tilt=target.tilt) if target else marks)
 
 

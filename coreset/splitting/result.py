@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
-from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.io.addresses import as_local
 from coreset.io.table import Table
@@ -98,7 +98,7 @@ class Split:
         if self._families:
             return copy_facts(self._families, True, ()), []
         with running(self._finder.resources):
-            families, notes = self._finder.if_quick(lambda: self._finder.families)
+            families, notes = self._finder.count_if_cheap(lambda: self._finder.clusters)
         held_out = self._positions(["validation", "test"])
         pairs = [(self.train, held_out)] if len(held_out) else self.pairs()
         return copy_facts(families, False, pairs) if families else None, notes

@@ -7,7 +7,7 @@ from coreset.connectors.image_folder import check_undivided
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
-from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
 from coreset.io.table import Table
@@ -72,9 +72,9 @@ def split(
         timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
         encoded = _encode(finder, sizes, model)
         finder = replace(finder, columns=encoded.reference.space.columns)
-        families = finder.families if unique or finder.are_leaks else None
+        families = finder.clusters if unique or finder.finds_leakage else None
         parts = _part_by_time(encoded, families, timeline) if timeline else _part(encoded, families, sizes, seed)
-        return Split(finder.for_later(), encoded.encoding, parts, families)
+        return Split(finder.detached(), encoded.encoding, parts, families)
 
 
 def _plan_timeline(
@@ -95,7 +95,7 @@ def _encode(finder: DuplicateFinder, sizes: dict[str, int], model: ModelOptions)
 
 
 def _part(parent: EncodedParent, families: DuplicateClusters | None, sizes: dict[str, int], seed: int) -> Parts:
-    if families and families.copy_count and (units := find_units(parent, families)):
+    if families and families.duplicate_count and (units := find_units(parent, families)):
         return part_units(parent, units, sizes, seed)
     return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from coreset.arrays import HashArray, IntArray, factorize, splitmix64
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.roles import Key
-from coreset.duplicates.content import ROWS
-from coreset.duplicates.families import DuplicateClusters
+from coreset.duplicates.clusters import DuplicateClusters
+from coreset.duplicates.columns import ROWS
 from coreset.features.keys import fold_case
 from coreset.optimize.groups import Groups
 
@@ -24,12 +24,12 @@ class Units:
 
 def find_units(parent: EncodedParent, families: DuplicateClusters | None) -> Units | None:
     """None if every row may go its own way."""
-    if not families or not families.copy_count:
+    if not families or not families.duplicate_count:
         return Units(_group_numbers(parent), "groups", "no --group") if parent.parent.group else None
-    way_out = "no --unique" if families.way == ROWS else "--no-find-copies"
+    way_out = "no --unique" if families.basis == ROWS else "--no-find-copies"
     if not parent.parent.group:
-        return Units(families.numbers, "families of copies", way_out)
-    return Units(_linked(_group_numbers(parent), families.numbers), "groups joined by their copies", way_out)
+        return Units(families.labels, "families of copies", way_out)
+    return Units(_linked(_group_numbers(parent), families.labels), "groups joined by their copies", way_out)
 
 
 def _group_numbers(parent: EncodedParent) -> IntArray:

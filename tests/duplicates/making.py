@@ -3,8 +3,8 @@
 import numpy as np
 
 from coreset.dataset.parent import open_parent
-from coreset.duplicates.content import Criteria
-from coreset.duplicates.families import find_families
+from coreset.duplicates.clusters import find_clusters
+from coreset.duplicates.columns import DuplicateCriteria
 from coreset.options import ColumnOptions, ReadOptions, ResourceOptions
 from coreset.runtime.device import EmbeddingRuntime
 from coreset.sources import open_table
@@ -37,7 +37,7 @@ def chat(*contents, system="Answer briefly and politely."):
 
 
 def families(data, resources=None, **options):
-    return find_families(*_opened(data, **options), resources or ResourceOptions(jobs=1))
+    return find_clusters(*_opened(data, **options), resources or ResourceOptions(jobs=1))
 
 
 def matches(finder, data, other, **options):
@@ -47,4 +47,4 @@ def matches(finder, data, other, **options):
 
 def _opened(data, near=0.8, roles=(), **columns):
     parent = open_parent(data, ReadOptions(), ColumnOptions(**columns))
-    return parent.table, Criteria(parent.wishes, EmbeddingRuntime(cores=1), near, roles)
+    return parent.table, DuplicateCriteria(parent.wishes, EmbeddingRuntime(cores=1), near, roles)

@@ -14,15 +14,15 @@ PROMPT = " ".join(sentences(20, seed=5))
 
 
 def numbers_of(texts, **options):
-    return families(pa.table({"text": texts}), **options).numbers.tolist()
+    return families(pa.table({"text": texts}), **options).labels.tolist()
 
 
 def test_respelt_texts_join_their_originals_whatever_their_label_and_id():
     texts, truth = with_copies(sentences(600), 400)
     table = pa.table({"id": range(1_000), "text": texts, "label": np.arange(1_000) % 7, "score": np.sin(range(1_000))})
     found = families(table)
-    assert (found.way, found.columns, found.copy_count) == ("texts", ["text"], 400)
-    assert found.numbers.tolist() == truth.tolist()
+    assert (found.basis, found.columns, found.duplicate_count) == ("texts", ["text"], 400)
+    assert found.labels.tolist() == truth.tolist()
 
 
 @pytest.mark.parametrize("letters", ["абвгдежзиклмнопрст", "".join(map(chr, range(0x4E00, 0x4F00)))])
@@ -72,8 +72,8 @@ def test_texts_that_differ_in_one_word_make_no_giant_family():
     found = families(pa.table({"text": [*others, *alike, alike[0].upper()]}))
     assert 400 < found.crowded <= len(alike)
     assert found.sizes.max() <= 100
-    assert found.numbers[:400].tolist() == truth.tolist()
-    assert found.numbers[-1] == found.numbers[400]
+    assert found.labels[:400].tolist() == truth.tolist()
+    assert found.labels[-1] == found.labels[400]
 
 
 def test_a_question_with_many_spellings_is_no_template():
@@ -85,52 +85,54 @@ def test_a_question_with_many_spellings_is_no_template():
 def test_a_name_beside_other_columns_merges_no_records():
     names = sentences(300, words=2)
     found = families(pa.table({"name": [*names, *names[:50], names[0]], "age": [*range(20, 370), 20] * np.array(0.5)}))
-    assert found.way == "rows"
-    assert found.numbers.tolist() == [*range(350), 0]
+    assert found.basis == "rows"
+    assert found.labels.tolist() == [*range(350), 0]
 
 
 def test_a_products_title_merges_no_sales():
     figures = {f"figure{place}": np.sin(np.arange(900) + place) for place in range(5)}
-    assert families(pa.table({"title": sentences(300, words=7) * 3, **figures})).copy_count == 0
+    assert families(pa.table({"title": sentences(300, words=7) * 3, **figures})).duplicate_count == 0
 
 
 def test_a_few_questions_that_each_occur_often_are_still_texts():
     found = families(pa.table({"question": sentences(40) * 10, "rater": np.arange(400) % 7}))
-    assert (found.way, found.numbers.tolist()) == ("texts", list(range(40)) * 10)
+    assert (found.basis, found.labels.tolist()) == ("texts", list(range(40)) * 10)
 
 
 def test_short_texts_count_when_they_are_all_there_is_or_are_called_text():
     texts, truth = with_copies(sentences(300, words=4), 100)
     table = pa.table({"query": texts, "intent": np.arange(400) % 3})
-    assert families(table).way == "rows"
-    assert families(table, label="intent").copy_count == families(table, kinds={"query": "text"}).copy_count > 95
-    assert len(set(zip(families(table, label="intent").numbers, truth, strict=True))) < 305
+    assert families(table).basis == "rows"
+    assert (
+        families(table, label="intent").duplicate_count == families(table, kinds={"query": "text"}).duplicate_count > 95
+    )
+    assert len(set(zip(families(table, label="intent").labels, truth, strict=True))) < 305
 
 
 def test_every_text_column_must_be_near():
     passages, questions = sentences(50, words=100), sentences(200, seed=1)
     table = pa.table({"passage": passages * 4 + passages[:1], "question": [*questions, "Hi, " + questions[0]]})
-    assert families(table, kinds={"passage": "text"}).numbers.tolist() == [*range(200), 0]
+    assert families(table, kinds={"passage": "text"}).labels.tolist() == [*range(200), 0]
 
 
 def test_a_chat_is_known_by_its_questions_unless_roles_are_named():
     texts, truth = with_copies(sentences(300), 200)
     answers = sentences(500, words=30, seed=2)
     table = pa.table({"messages": [chat(*turns, system=PROMPT) for turns in zip(texts, answers, strict=True)]})
-    assert families(table).numbers.tolist() == truth.tolist()
-    assert families(table, roles=("assistant",)).copy_count == 0
+    assert families(table).labels.tolist() == truth.tolist()
+    assert families(table, roles=("assistant",)).duplicate_count == 0
 
 
 def test_chats_with_one_stock_request_are_known_by_the_rest():
     texts, truth = with_copies(sentences(300), 200)
     table = pa.table({"messages": [chat("Sum this up for me, please.", system=text) for text in texts]})
-    assert families(table).numbers.tolist() == truth.tolist()
+    assert families(table).labels.tolist() == truth.tolist()
 
 
 def test_plain_rows_are_in_one_family_if_pandas_groups_them():
     random = np.random.default_rng(0)
     table = pd.DataFrame({"id": range(500), "size": random.integers(9, size=500), "town": random.choice([*"abc"], 500)})
-    assert families(table).numbers.tolist() == table.groupby(["size", "town"], sort=False).ngroup().tolist()
+    assert families(table).labels.tolist() == table.groupby(["size", "town"], sort=False).ngroup().tolist()
 
 
 def test_a_value_too_rare_for_the_sample_still_sets_its_row_apart():
@@ -140,7 +142,7 @@ def test_a_value_too_rare_for_the_sample_still_sets_its_row_apart():
 
 
 def test_rows_with_nothing_to_match_are_no_copies():
-    assert families(pa.table({"id": range(50), "year": [2020] * 50})).copy_count == 0
+    assert families(pa.table({"id": range(50), "year": [2020] * 50})).duplicate_count == 0
 
 
 @pytest.mark.parametrize("cluster_spread", [0, 30])
@@ -149,8 +151,8 @@ def test_embeddings_are_copies_if_far_nearer_than_neighbours(cluster_spread):
     vectors = random.normal(50, 1, (600, 64)) + random.normal(0, cluster_spread, (6, 64))[np.arange(600) % 6]
     vectors = np.vstack([vectors, vectors[:200] + random.normal(0, 0.05, (200, 64)), np.zeros((2, 64))])
     found = families(pa.table({"score": np.sin(range(802))}), features=vectors)
-    assert found.way == "embeddings"
-    assert found.numbers.tolist() == [*range(600), *range(200), 600, 601]
+    assert found.basis == "embeddings"
+    assert found.labels.tolist() == [*range(600), *range(200), 600, 601]
 
 
 def picture(seed, side=32, kind="PNG"):
@@ -163,7 +165,7 @@ def picture(seed, side=32, kind="PNG"):
 def test_an_image_that_was_resized_and_saved_again_is_a_copy_whatever_its_caption():
     images = [*map(picture, range(60)), *(picture(seed, 80, "JPEG") for seed in range(20))]
     found = families(pa.table({"image": images, "caption": sentences(80)}), embed="pixels")
-    assert (found.way, found.numbers.tolist()) == ("images", [*range(60), *range(20)])
+    assert (found.basis, found.labels.tolist()) == ("images", [*range(60), *range(20)])
 
 
 def test_families_depend_on_neither_jobs_nor_partitions_nor_the_order_of_rows(small_partitions):

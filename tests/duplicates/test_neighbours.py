@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse.csgraph import connected_components
 
-from coreset.duplicates.neighbours import Index, link_families
+from coreset.duplicates.lsh import Index, link_families
+from coreset.duplicates.signatures import fit_grid, sketch_texts
 from coreset.duplicates.similarity import similarity
-from coreset.duplicates.sketches import fit_grid, sketch_texts
 from tests.duplicates.making import sentences, with_copies
 
 

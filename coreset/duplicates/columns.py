@@ -26,10 +26,10 @@ _PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
 
 
 @dataclass(frozen=True)
-class Criteria:
+class DuplicateCriteria:
     """What makes a copy."""
 
-    wishes: ColumnSpec
+    column_spec: ColumnSpec
     means: EmbeddingRuntime
     near: float = NEAR  # the least similarity, above 0 and up to 1
     roles: tuple[str, ...] = ()  # of chats
@@ -42,11 +42,11 @@ class Content:
     sample: TableSample
     matched: list[Column]
     watched: list[Column]  # with those that are constant in the sample, and may not be in the table
-    names: dict[str, list[str]]  # the columns for each way of knowing a copy that the table allows, the surest first
+    names_by_basis: dict[str, list[str]]
 
     @property
-    def way(self) -> str:
-        return next(iter(self.names))
+    def basis(self) -> str:
+        return next(iter(self.names_by_basis))
 
 
 def find_content(table: Table, wishes: ColumnSpec, roles: tuple[str, ...] = ()) -> Content:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from coreset.arrays import IntArray
 from coreset.dataset.passes import Passes
-from coreset.duplicates.content import TEXTS, Content, Criteria, word_counts
-from coreset.duplicates.sketches import SLOTS, Grid, Sketches, fit_grid, sketch_texts
+from coreset.duplicates.columns import TEXTS, Content, DuplicateCriteria, word_counts
+from coreset.duplicates.signatures import SLOTS, Grid, Sketches, fit_grid, sketch_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
 from coreset.features.models import choose_models
 from coreset.features.texts import Parts, as_lines, has_text, is_chat, items_of, or_else, texts_of, turns_of
@@ -84,10 +84,10 @@ class VectorSketcher:
 Sketcher = TextSketcher | VectorSketcher
 
 
-def fit_sketcher(content: Content, way: str, criteria: Criteria) -> Sketcher:
+def fit_sketcher(content: Content, way: str, criteria: DuplicateCriteria) -> Sketcher:
     if way == TEXTS:
-        return fit_texts(content.sample.cells.select(content.names[way]), criteria.roles)
-    return fit_vectors(content, content.names[way], criteria)
+        return fit_texts(content.sample.cells.select(content.names_by_basis[way]), criteria.roles)
+    return fit_vectors(content, content.names_by_basis[way], criteria)
 
 
 def fit_texts(sample: pa.Table, roles: tuple[str, ...]) -> TextSketcher:
@@ -95,13 +95,13 @@ def fit_texts(sample: pa.Table, roles: tuple[str, ...]) -> TextSketcher:
     return TextSketcher(columns, find_boilerplate(as_lines(_said(sample, columns)), _TEMPLATE_SHARE))
 
 
-def fit_vectors(content: Content, names: list[str], criteria: Criteria) -> VectorSketcher:
+def fit_vectors(content: Content, names: list[str], criteria: DuplicateCriteria) -> VectorSketcher:
     sample, means = content.sample, criteria.means
     kinds = {column.name: column.kind for column in content.matched}
     columns = {}
     for name in names:
         is_image = kinds[name] == "image"
-        models = choose_models(criteria.wishes.embed, {*kinds.values()} & {"text", "image"}) if is_image else {}
+        models = choose_models(criteria.column_spec.embed, {*kinds.values()} & {"text", "image"}) if is_image else {}
         embedder = fit_embedder(kinds[name], name, sample, models.get(kinds[name]), means)
         columns[name] = embedder, fit_grid(embedder(sample.cells[name], name, sample.table, means))
     return VectorSketcher(columns, sample.table, means)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import IntArray, splitmix64
+from coreset.duplicates.signatures import SKETCH_BYTES, SLOTS, Sketches, scatter
 from coreset.duplicates.similarity import similarity
-from coreset.duplicates.sketches import SKETCH_BYTES, SLOTS, Sketches, scatter
 from coreset.runtime.kernel import kernel
 from coreset.runtime.parallel import thread_map
 from coreset.runtime.progress import report_progress
