@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from coreset.io.values.spelling import infer_format, parse_numbers
+from coreset.io.value_formats import infer_format, parse_numbers
 from coreset.sources import open_table
 
 SAMPLE_ROWS = 8_000
@@ -40,7 +40,7 @@ def read_typed(path: Path) -> None:
     spellings = {name: infer_format(sample[name], name, table.decimal, table.dates) for name in sample.column_names}
     for batch in table.batches(BATCH_ROWS):
         for name, spelling in spellings.items():
-            if spelling.kind != "text":
+            if spelling.value_type != "text":
                 parse_numbers(batch[name], spelling)
 
 

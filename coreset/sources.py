@@ -12,18 +12,18 @@ from coreset.connectors.image_folder import IMAGE_SUFFIXES
 from coreset.connectors.managed import database_opener, open_managed
 from coreset.errors import CoresetError
 from coreset.io.addresses import as_local, as_url, shown
+from coreset.io.excel import WorkbookTable
 from coreset.io.formats.columnar import FeatherTable, ParquetTable
 from coreset.io.formats.memory import open_memory
 from coreset.io.formats.numpy_files import NumpyFile
 from coreset.io.formats.several import SeveralFiles
 from coreset.io.formats.sparse import SPARSE_MEMBERS, open_sparse
 from coreset.io.formats.streams import open_stream
-from coreset.io.formats.workbook import Workbook
 from coreset.io.listing import AND_THE_REST, DATA_SUFFIXES, expand, extension, is_glob, list_files
 from coreset.io.scratch import Scratch, renamed, renaming
 from coreset.io.storage import HELD_BYTES, Source
 from coreset.io.table import Table
-from coreset.io.text.source import Text
+from coreset.io.text_files import TextFile
 from coreset.options import ReadOptions
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
@@ -131,7 +131,7 @@ def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
 def _open_file(source: Source, reading: ReadOptions) -> Table:
     """The content tells the format. The extension only tells kinds of text apart."""
     if source.signature.startswith(_OLD_WORKBOOK):
-        return Workbook(source, reading)
+        return WorkbookTable(source, reading)
     if source.compression == ".zip" and (table := _open_archive(source, reading)):
         return table
     start = next(source.blocks(), b"")
@@ -146,14 +146,14 @@ def _open_file(source: Source, reading: ReadOptions) -> Table:
     if open_database := database_opener(start):
         return open_database(source, reading)
     _refuse_foreign(source, start)
-    return _open_text(Text(source, reading.encoding), reading)
+    return _open_text(TextFile(source, reading.encoding), reading)
 
 
 def _open_archive(source: Source, reading: ReadOptions) -> Table | None:
     """A format that is itself a zip archive, or None for a zip of one file."""
     members = source.members()
     if _WORKBOOK_MEMBERS.intersection(members):
-        return Workbook(source, reading)
+        return WorkbookTable(source, reading)
     if SPARSE_MEMBERS.issubset(members):
         return open_sparse(source)
     if members and all(name.endswith(".npy") for name in members):
@@ -171,9 +171,9 @@ def _refuse_foreign(source: Source, start: bytes) -> None:
         raise CoresetError(f"{source.name} is damaged, or is no {claimed} file. If it is text, rename it to .csv.")
 
 
-def _open_text(text: Text, reading: ReadOptions) -> Table:
-    from coreset.io.formats.delimited import open_text
-    from coreset.io.formats.json_lines import JsonArrayTable, JsonLinesTable
+def _open_text(text: TextFile, reading: ReadOptions) -> Table:
+    from coreset.io.csv import open_delimited_text
+    from coreset.io.json import JsonArrayTable, JsonLinesTable
 
     start, kind = next(text.blocks(), b"").lstrip(), extension(text.source.inner_name)
     claims_json = kind in (".json", ".jsonl", ".ndjson")
@@ -181,4 +181,4 @@ def _open_text(text: Text, reading: ReadOptions) -> Table:
         return JsonArrayTable(text)
     if claims_json or (re.match(rb'\{\s*"', start) and not reading.separator):
         return JsonLinesTable(text)
-    return open_text(text, reading)
+    return open_delimited_text(text, reading)

@@ -71,10 +71,9 @@ def read():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small file cross as many boundaries as a huge one."""
-    from coreset.io import storage, table
-    from coreset.io.text import indexed
+    from coreset.io import storage, table, text_files
 
     monkeypatch.setattr(storage, "BLOCK_BYTES", 257)
-    monkeypatch.setattr(indexed, "_TAIL_BYTES", 100)
-    monkeypatch.setattr(indexed, "_COLUMN_BYTES", 0)
+    monkeypatch.setattr(text_files, "_TAIL_BYTES", 100)
+    monkeypatch.setattr(text_files, "_COLUMN_BYTES", 0)
     monkeypatch.setattr(table, "PASS_BYTES", 1000)

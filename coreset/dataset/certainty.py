@@ -14,8 +14,7 @@ from coreset.arrays import Float64Array
 from coreset.errors import CoresetError
 from coreset.features.sample import TableSample
 from coreset.io.table import Table
-from coreset.io.values.answers import infer_answer_format, parse_answers
-from coreset.io.values.spelling import ValueFormat, is_missing
+from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers
 
 _EQUAL_PART = 0.3
 

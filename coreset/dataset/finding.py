@@ -111,7 +111,7 @@ def _find_equal(
     table: Table, ours: RowHasher, subset: Table, theirs: RowHasher, taken: IntArray, resources: ResourceOptions
 ) -> tuple[IntArray, IntArray]:
     """The rows found, and those lacking. A row that the subset holds twice takes two, untaken ones first."""
-    quick = [column.spelling.kind != "text" for column in ours.columns.values()]
+    quick = [column.spelling.value_type != "text" for column in ours.columns.values()]
     passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
     hashed = passes.run("Finding rows", partial(_both_hashes, theirs))
     sieve, hashes = map(np.concatenate, zip(*hashed, strict=True))
@@ -155,7 +155,7 @@ def _as_key(sample: TableSample, name: str) -> Column:
     if pa.types.is_nested(sample.cells[name].type):
         return Column(name, "category")
     spelling = sample.spelling(name)
-    cased = spelling.kind == "text" and case_matters(sample.counts(name, spelling))
+    cased = spelling.value_type == "text" and case_matters(sample.counts(name, spelling))
     return Column(name, "category", spelling, cased=cased)
 
 

@@ -15,7 +15,7 @@ from coreset.features.keys import MISSING, distinct_keys, hash_cells
 from coreset.features.kinds import Column, infer_column
 from coreset.features.sample import TableSample
 from coreset.features.space import FeatureSpace
-from coreset.io.values.spelling import ValueFormat, parse_numbers
+from coreset.io.value_formats import ValueFormat, parse_numbers
 
 _QUANTILES = 10
 
@@ -97,7 +97,7 @@ def _strata_weights_and_group(parent: Parent, space: FeatureSpace) -> Roles:
     keys = [Key(label)] if label and label.kind not in ("number", "date") else []
     keys += [_key(sample, found[name]) for name in parent.stratify if not keys or name != parent.label]
     weights = found.get(parent.weights or "")
-    if weights and weights.spelling.kind == "text":
+    if weights and weights.spelling.value_type == "text":
         weights = replace(weights, spelling=ValueFormat("number"))
     return Roles(tuple(keys), weights, found.get(parent.group or ""))
 

@@ -10,7 +10,7 @@ from coreset.features.kinds import Column
 from coreset.features.numbers import NumericAxis
 from coreset.features.serials import is_clock, is_run
 from coreset.features.space import FeatureSpace
-from coreset.io.values.dates import TIME_OF_DAY
+from coreset.io.dates import TIME_OF_DAY
 from coreset.model.profile import Survey
 
 _SURELY_FULLER = 0.001
@@ -57,8 +57,8 @@ def _runs_on(column: Column, axis: NumericAxis, place: int, parent: Survey, othe
 
 
 def _is_time(column: Column, axis: NumericAxis) -> bool:
-    if "date" in (column.kind, column.spelling.kind):
-        return column.spelling.order != TIME_OF_DAY
+    if "date" in (column.kind, column.spelling.value_type):
+        return column.spelling.date_order != TIME_OF_DAY
     return (column.advancing or column.reason == "constant") and is_clock(column.name, axis.centre, axis.centre)
 
 

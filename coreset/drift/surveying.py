@@ -15,7 +15,7 @@ from coreset.features.numbers import NumericAxis
 from coreset.features.sample import stratified_rows, training_rows
 from coreset.features.space import UnparsedValues, add_unparsed, find_unparsed
 from coreset.io.bridge import from_numpy
-from coreset.io.values.spelling import COMPACT, parse_numbers
+from coreset.io.value_formats import COMPACT_DATE, parse_numbers
 from coreset.model.clusters import cluster_bins, fit_centres
 from coreset.model.profile import Profile, Survey
 from coreset.model.reference import Reference
@@ -62,7 +62,7 @@ class Surveyor:
                     totals[:, place] = values.sum(where=is_finite), np.count_nonzero(is_finite)
                 if len(values) - totals[1, place] > cells[source].null_count:
                     strays |= find_unparsed(cells[source].filter(from_numpy(~is_finite)), column)
-                if column.spelling.form != COMPACT:  # its seconds would be read as digits of a date again
+                if column.spelling.notation != COMPACT_DATE:  # its seconds would be read as digits of a date again
                     cells[source] = from_numpy(values)
         return pa.table(cells), totals, strays
 

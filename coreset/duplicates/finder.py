@@ -52,7 +52,7 @@ class DuplicateFinder:
 
     @property
     def _way(self) -> str:
-        has_words = any(column.spelling.kind == "text" for column in self.columns if column.kind != "ignored")
+        has_words = any(column.spelling.value_type == "text" for column in self.columns if column.kind != "ignored")
         return ROWS if self.columns and not has_words else self.content.basis
 
     @property

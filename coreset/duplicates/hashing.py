@@ -18,7 +18,7 @@ from coreset.features.texts import Parts, as_lines, has_text, is_chat, items_of,
 from coreset.features.vectors import Embedder, fit_embedder
 from coreset.io.bridge import Cells, from_numpy, from_strings, whole
 from coreset.io.table import Table
-from coreset.io.values.spelling import MISSING_MARKS
+from coreset.io.value_formats import MISSING_MARKERS
 from coreset.options import ResourceOptions
 from coreset.runtime.device import EmbeddingRuntime
 
@@ -28,7 +28,7 @@ _TEMPLATE_SHARE = 0.05  # so many different texts with a passage in common follo
 _STOCK_REQUESTS = 20  # if the users of many chats say no more than this many things, the content lies elsewhere
 _LEAST_TURN_WORDS = 4  # "Yes please" is said in unrelated chats
 _LETTERS_IN_BLANKS = 30
-_MISSING = from_strings(sorted(MISSING_MARKS)).cast(pa.large_string())
+_MISSING = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
 
 
 @dataclass(frozen=True)

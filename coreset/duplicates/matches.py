@@ -153,7 +153,7 @@ class _Pair:
 
 def _holds_words(content: Content, name: str) -> bool:
     kind = content.sample.cells[name].type
-    return not pa.types.is_nested(kind) and not is_binary(kind) and content.sample.spelling(name).kind == "text"
+    return not pa.types.is_nested(kind) and not is_binary(kind) and content.sample.spelling(name).value_type == "text"
 
 
 def _equal_matches(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> Matches:

@@ -11,8 +11,14 @@ from coreset.errors import CoresetError, did_you_mean
 from coreset.features.keys import case_matters, distinct_keys, distinct_words
 from coreset.io.bridge import Cells
 from coreset.io.table import Table
-from coreset.io.values.answers import infer_answer_format, parse_answers
-from coreset.io.values.spelling import ValueFormat, infer_format, is_missing, literal
+from coreset.io.value_formats import (
+    ValueFormat,
+    identity_format,
+    infer_answer_format,
+    infer_format,
+    is_missing,
+    parse_answers,
+)
 
 _MOST_SLICES = 1_000
 
@@ -95,7 +101,7 @@ def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Float64A
 def _spelling(cells: Cells, name: str, decimal: str | None) -> ValueFormat:
     if pa.types.is_nested(cells.type):
         raise CoresetError(f'"{name}" holds lists. Name a column with one value in each row.')
-    return literal(infer_format(cells, name, decimal, dates="day-first"))  # dates stay as they are written
+    return identity_format(infer_format(cells, name, decimal, dates="day-first"))  # dates stay as they are written
 
 
 def _are_codes(cells: Cells) -> bool:

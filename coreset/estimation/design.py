@@ -11,7 +11,7 @@ from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.errors import CoresetError
 from coreset.estimation.answers import cells_of
 from coreset.io.table import Table
-from coreset.io.values.answers import infer_answer_format, parse_answers
+from coreset.io.value_formats import infer_answer_format, parse_answers
 
 WEIGHT, CELL = "coreset_weight", "coreset_cell"
 # Words, which no spreadsheet rounds or takes for a date. With the count, a lost or repeated row shows.

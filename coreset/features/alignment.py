@@ -11,7 +11,7 @@ from coreset.features.sample import TableSample
 from coreset.features.space import Block, FeatureSpace
 from coreset.features.vectors import nested_kind, vector_width
 from coreset.io.table import Table
-from coreset.io.values.spelling import COMPACT, TAGGED, ValueFormat, stray_words
+from coreset.io.value_formats import COMPACT_DATE, SUFFIXED, ValueFormat, unparsed_values
 
 SAMPLED_ROWS = 4_096
 _UNNEEDED = ("by request", "in --features")
@@ -74,23 +74,23 @@ def with_format_of(column: Column, sample: TableSample, source: str) -> Column |
         return None
     ours = column.spelling
     theirs = _spelling_beside(ours, sample, source)
-    if theirs.kind == ours.kind:
+    if theirs.value_type == ours.value_type:
         return replace(column, spelling=theirs)
-    takes_any_value = column.kind == "category" or ours.kind in ("text", "boolean")
-    if takes_any_value or (column.reason == "empty" and theirs.kind != "text"):
-        return column if ours.kind == "text" else replace(column, spelling=theirs)
-    if theirs.kind != "text":
+    takes_any_value = column.kind == "category" or ours.value_type in ("text", "boolean")
+    if takes_any_value or (column.reason == "empty" and theirs.value_type != "text"):
+        return column if ours.value_type == "text" else replace(column, spelling=theirs)
+    if theirs.value_type != "text":
         return None
     readable = int((~np.isnan(sample.numbers(source, ours))).sum())
-    return column if len(stray_words(cells, ours)) <= readable else None
+    return column if len(unparsed_values(cells, ours)) <= readable else None
 
 
 def _spelling_beside(ours: ValueFormat, sample: TableSample, source: str) -> ValueFormat:
     """The parent's spelling settles what this table's values leave open, and alone says which number is missing."""
     table = sample.table
-    found = sample.spelling(source, table.decimal or ours.decimal, table.dates or ours.order)
-    if ours.kind == "number" and found.form == COMPACT:
+    found = sample.spelling(source, table.decimal or ours.decimal, table.dates or ours.date_order)
+    if ours.value_type == "number" and found.notation == COMPACT_DATE:
         found = ValueFormat("number")
-    if ours.form == TAGGED and found.kind == "number":
-        found = replace(found, form=found.form or TAGGED, unit=ours.unit or found.unit)
+    if ours.notation == SUFFIXED and found.value_type == "number":
+        found = replace(found, notation=found.notation or SUFFIXED, unit=ours.unit or found.unit)
     return replace(found, sentinel=ours.sentinel)

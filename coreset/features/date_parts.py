@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from coreset.features.keys import MISSING
 from coreset.features.sample import TableSample
-from coreset.io.values.spelling import ValueFormat
+from coreset.io.value_formats import ValueFormat
 
 YEAR = "year"
 
@@ -53,7 +53,7 @@ def find_date_parts(sample: TableSample, spellings: Mapping[str, ValueFormat]) -
 
     "month" is a part. "order_month" is one beside "order_year" or "order_date", or if it is some date's month.
     """
-    dates = [name for name, spelling in spellings.items() if spelling.kind == "date"]
+    dates = [name for name, spelling in spellings.items() if spelling.value_type == "date"]
     named = {name: part for name in spellings if name not in dates and (part := _part_in(name))}
     fitting = {name: part for name, part in named.items() if _fits(sample, name, spellings[name], part)}
     years = [name for name, part in fitting.items() if part == YEAR and _are_full_years(sample, name, spellings[name])]
@@ -84,12 +84,12 @@ def _stem(name: str) -> str:
 
 
 def _fits(sample: TableSample, name: str, spelling: ValueFormat, part: str) -> bool:
-    if spelling.kind == "text" and part != YEAR:
+    if spelling.value_type == "text" and part != YEAR:
         words = sample.counts(name, spelling).keys() - {MISSING}
         return 0 < len(words) <= min(PARTS[part].highest, 2 * sum(map(is_calendar_word, words)))
     values = sample.numbers(name, spelling)
     values = values[~np.isnan(values)]
-    is_whole = spelling.kind == "number" and bool((values == np.floor(values)).all())
+    is_whole = spelling.value_type == "number" and bool((values == np.floor(values)).all())
     return is_whole and len(values) > 0 and values.min() >= 0 and values.max() <= PARTS[part].highest
 
 

@@ -62,7 +62,7 @@ def _fit_axes(
     most_bins = bins_for(sample.table.row_count, FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS)
     numbers, still, categories = list[NumericAxis](), list[NumericAxis](), list[CategoricalAxis]()
     for column in scalars:
-        if column.kind == "category" or column.spelling.kind in ("text", "boolean"):
+        if column.kind == "category" or column.spelling.value_type in ("text", "boolean"):
             categories.append(fit_categories(column.name, sample.counts(column.name, column.spelling), column.cased))
         else:
             axis = fit_numbers(column.name, sample.numbers(column.name, column.spelling), most_bins)

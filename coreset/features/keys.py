@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from coreset.arrays import splitmix64
 from coreset.io.bridge import Cells, raw_values, to_floats, whole
-from coreset.io.values.spelling import MISSING_MARKS, ValueFormat, literal, parse_numbers
+from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, identity_format, parse_numbers
 
 MISSING = ""
 # A country, a blood group or a grade may be spelt so. They are levels of their own, apart from empty cells.
 _MAY_BE_REAL = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", "."}
-_MARKS = {mark for mark in MISSING_MARKS if mark not in _MAY_BE_REAL and "*" not in mark}
+_MARKS = {mark for mark in MISSING_MARKERS if mark not in _MAY_BE_REAL and "*" not in mark}
 
 
 def distinct_words(cells: Cells, spelling: ValueFormat, literally: bool = False) -> tuple[NDArray[np.int32], list[str]]:
@@ -65,8 +65,8 @@ def hash_cells(
     """
     if pa.types.is_nested(cells.type):
         return _digests(map(_content, whole(cells)))
-    spelling = literal(spelling)
-    if spelling.kind != "text":
+    spelling = identity_format(spelling)
+    if spelling.value_type != "text":
         values = parse_numbers(cells, spelling) + 0.0
         if not (np.abs(values) >= 2**53).any():
             if roughly:
@@ -79,7 +79,7 @@ def hash_cells(
 
 def _as_resaved(word: str) -> str:
     digits = re.fullmatch(r"\+?0*(\d+)(?:\.0)?", word)
-    return digits[1] if digits else MISSING if word.casefold() in MISSING_MARKS else word
+    return digits[1] if digits else MISSING if word.casefold() in MISSING_MARKERS else word
 
 
 def _content(cell: pa.Scalar) -> bytes:
@@ -100,7 +100,7 @@ def _words(distinct: pa.Array, spelling: ValueFormat, literally: bool) -> list[s
     words = [_trimmed(cell) for cell in distinct.to_pylist()]
     if not literally:
         words = [MISSING if word.casefold() in _MARKS else word for word in words]
-    if spelling.kind in ("text", "date") or pa.types.is_integer(distinct.type):
+    if spelling.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
         return words
     values = parse_numbers(distinct, spelling).tolist()
     return [_spelt(value, word, spelling) for value, word in zip(values, words, strict=True)]
@@ -113,7 +113,7 @@ def _trimmed(cell: object) -> str:
 
 def _spelt(value: float, word: str, spelling: ValueFormat) -> str:
     if value != value:
-        return MISSING if word.casefold() in MISSING_MARKS else word
-    if spelling.kind == "boolean":
+        return MISSING if word.casefold() in MISSING_MARKERS else word
+    if spelling.value_type == "boolean":
         return "true" if value else "false"
     return word if abs(value) >= 2**53 else repr(value + 0.0).removesuffix(".0")

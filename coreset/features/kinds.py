@@ -17,7 +17,7 @@ from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS,
 from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
 from coreset.io.table import IMAGE_PATHS, Table
-from coreset.io.values.spelling import COMPACT, ValueFormat, literal
+from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
 from coreset.options import KINDS, ColumnOptions
 
 MOST_CLASSES_BY_VALUE = 20
@@ -112,10 +112,10 @@ def scalar_spellings(columns: Iterable[Column]) -> dict[str, ValueFormat]:
 
 def as_plain_number(column: Column) -> Column:
     """A column of numbers with every guess undone: it is no id, no counter and no date, and has no sentinel."""
-    if column.spelling.kind != "number" and column.spelling.form != COMPACT:
+    if column.spelling.value_type != "number" and column.spelling.notation != COMPACT_DATE:
         return column
-    form = "" if column.spelling.form == COMPACT else column.spelling.form
-    return Column(column.name, "number", replace(column.spelling, kind="number", form=form, sentinel=None))
+    form = "" if column.spelling.notation == COMPACT_DATE else column.spelling.notation
+    return Column(column.name, "number", replace(column.spelling, value_type="number", notation=form, sentinel=None))
 
 
 def _as_date_part(column: Column, part: str) -> Column:
@@ -150,10 +150,10 @@ def _spelling_as(sample: TableSample, name: str, asked: str | None) -> ValueForm
     """What the user asks for overrules the guesses about the values, such as a sentinel."""
     spelling = sample.spelling(name)
     if asked == "category":
-        return literal(spelling)
+        return identity_format(spelling)
     if asked != "number":
         return spelling
-    if spelling.kind == "number":
+    if spelling.value_type == "number":
         return replace(spelling, sentinel=None)
     spelling = ValueFormat("number", spelling.decimal)
     if np.isnan(sample.numbers(name, spelling)).all():
@@ -163,12 +163,12 @@ def _spelling_as(sample: TableSample, name: str, asked: str | None) -> ValueForm
 
 def _describe_scalars(sample: TableSample, name: str, asked: str | None, insisted: bool) -> Column:
     spelling = _spelling_as(sample, name, asked)
-    if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.kind == "number":
+    if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.value_type == "number":
         return _describe_scalars(sample, name, "category", insisted)  # its type declares the numbers to be codes
-    if spelling.kind in ("text", "boolean") or asked == "category":
+    if spelling.value_type in ("text", "boolean") or asked == "category":
         column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
         return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)
-    column = Column(name, "date" if asked == "date" else spelling.kind, spelling)  # numbers may count seconds
+    column = Column(name, "date" if asked == "date" else spelling.value_type, spelling)  # numbers may count seconds
     return _unless(_describe_numbers(column, sample.numbers(name, spelling), sample.table), insisted or bool(asked))
 
 
@@ -176,7 +176,7 @@ def _unless(column: Column, insisted: bool) -> Column:
     """An id is matched after all when the user names it."""
     if not insisted or column.reason != "id":
         return column
-    return replace(column, kind="number" if column.spelling.kind == "number" else "category", reason="")
+    return replace(column, kind="number" if column.spelling.value_type == "number" else "category", reason="")
 
 
 def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table) -> Column:
@@ -187,7 +187,7 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
     if low == high and len(present) == len(values):
         return replace(column, kind="ignored", reason="constant")
     if column.kind == "date":
-        return replace(column, advancing=column.spelling.order != "time")
+        return replace(column, advancing=column.spelling.date_order != "time")
     if len(present) < LEAST_FOR_ID or high - low < LEAST_FOR_ID - 1:
         return column
     if is_id(column.name, present, table.row_count):

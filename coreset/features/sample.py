@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from coreset.features.keys import distinct_words
 from coreset.io.bridge import take_rows
 from coreset.io.table import SPARSE_WIDTH, Table
-from coreset.io.values.spelling import ValueFormat, infer_format, parse_numbers
+from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
 _HELD_OUT = 0.25

@@ -17,7 +17,7 @@ from coreset.features.projection import Projection
 from coreset.features.vectors import Embedder
 from coreset.io.bridge import Cells, from_numpy
 from coreset.io.table import Table
-from coreset.io.values.spelling import parse_numbers, stray_words
+from coreset.io.value_formats import parse_numbers, unparsed_values
 from coreset.runtime.device import EmbeddingRuntime
 from coreset.runtime.parallel import thread_map
 
@@ -182,5 +182,5 @@ def add_unparsed(strays: UnparsedValues, more: UnparsedValues) -> None:
 
 
 def find_unparsed(unread: Cells, column: Column) -> UnparsedValues:
-    words = stray_words(unread, column.spelling)
+    words = unparsed_values(unread, column.spelling)
     return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}

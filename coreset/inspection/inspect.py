@@ -104,7 +104,7 @@ def _facts_of(sample: TableSample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing, words = cells.null_count, [str(cell) for cell in cells.drop_null()[:_EXAMPLES].to_pylist()]
-    elif column.spelling.kind in ("number", "date"):
+    elif column.spelling.value_type in ("number", "date"):
         is_missing = np.isnan(sample.numbers(column.name, column.spelling))
         some = np.flatnonzero(~is_missing)[:20].tolist()
         missing, words = int(is_missing.sum()), list(dict.fromkeys(str(cells[row].as_py()).strip() for row in some))

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError, did_you_mean
 from coreset.io.bridge import from_numpy, take_rows
+from coreset.io.lossless_types import cast_columns, infer_lossless_types
 from coreset.io.nesting import without
-from coreset.io.values.retyping import find_types, retype
 
 Columns = Sequence[str] | None  # None is all of them
 Extra = Mapping[str, NDArray[Any]]  # columns to append to the rows written, a value for each
@@ -100,10 +100,10 @@ class Table(ABC):
 
     def outgoing(self, rows: IntArray, drop: Sequence[str], extra: Extra, typed: bool) -> Iterator[pa.Table]:
         """The stored rows as they are written in another format."""
-        types = find_types(self.stored(rows), self.decimal) if typed and self.untyped and len(rows) else {}
+        types = infer_lossless_types(self.stored(rows), self.decimal) if typed and self.untyped and len(rows) else {}
         done = 0
         for piece in self.stored(rows) if len(rows) else [self.stored_schema.empty_table()]:
-            result = without(retype(piece, types, self.decimal), drop)
+            result = without(cast_columns(piece, types, self.decimal), drop)
             for name, values in extra.items():
                 result = result.append_column(name, from_numpy(values[done : done + len(piece)]))
             done += len(piece)

@@ -21,7 +21,7 @@ from coreset.features.numbers import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.space import Block, FeatureSpace
 from coreset.features.vectors import Embedder
-from coreset.io.values.spelling import ValueFormat
+from coreset.io.value_formats import ValueFormat
 from coreset.io.writing.atomic import atomic_file
 from coreset.model.encoder import Encoder, Inputs
 from coreset.model.profile import Profile, Sketch, Survey
@@ -51,7 +51,9 @@ _CLASSES: dict[str, type] = {
 }
 _TAGS = {stored_class: tag for tag, stored_class in _CLASSES.items()}
 # A file's field names are part of the format too. For each tag, these are the attributes that it stores under another.
-_STORED_NAMES: dict[str, dict[str, str]] = {}
+_STORED_NAMES: dict[str, dict[str, str]] = {
+    "Spelling": {"value_type": "kind", "date_order": "order", "notation": "form"},
+}
 
 
 def to_bytes(reference: Reference) -> bytes:

@@ -11,7 +11,7 @@ from coreset.features.numbers import NumericAxis
 from coreset.features.sample import TableSample
 from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.vectors import Embedder
-from coreset.io.values.spelling import TAGGED
+from coreset.io.value_formats import SUFFIXED
 from coreset.model.reference import FrequencyVectors
 
 _MOST_STRAY_NOTES = _WORST_COLUMNS = 5
@@ -31,7 +31,9 @@ def stray_notes(strays: UnparsedValues) -> list[str]:
 
 
 def tag_notes(columns: list[Column]) -> list[str]:
-    names = [f'"{column.name}"' for column in columns if column.spelling.form == TAGGED and column.kind == "number"]
+    names = [
+        f'"{column.name}"' for column in columns if column.spelling.notation == SUFFIXED and column.kind == "number"
+    ]
     return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
 
 

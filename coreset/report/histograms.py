@@ -108,9 +108,9 @@ class Pair:
 
 
 def spelt_value(value: float, column: Column) -> str:
-    if column.spelling.kind == "date" and abs(value) < 6e10:
+    if column.spelling.value_type == "date" and abs(value) < 6e10:
         moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
-        return f"{moment:%H:%M}" if column.spelling.order == "time" else moment.date().isoformat()
+        return f"{moment:%H:%M}" if column.spelling.date_order == "time" else moment.date().isoformat()
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
 
 

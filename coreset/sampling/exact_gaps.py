@@ -13,7 +13,7 @@ from coreset.dataset.passes import Passes
 from coreset.features.keys import distinct_keys, fold_case
 from coreset.features.kinds import Column
 from coreset.io.bridge import Cells
-from coreset.io.values.spelling import parse_numbers
+from coreset.io.value_formats import parse_numbers
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from coreset.features.keys import MISSING, distinct_keys
 from coreset.features.kinds import Column, infer_column
 from coreset.features.sample import TableSample
 from coreset.io.bridge import Cells
-from coreset.io.values.spelling import parse_numbers
+from coreset.io.value_formats import parse_numbers
 from coreset.runtime.memory import check_memory
 from coreset.runtime.progress import report_progress
 

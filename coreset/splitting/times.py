@@ -12,9 +12,9 @@ from coreset.errors import CoresetError, pluralize
 from coreset.features.sample import TableSample
 from coreset.features.serials import is_clock
 from coreset.features.space import FeatureSpace
+from coreset.io.dates import TIME_OF_DAY
 from coreset.io.table import Table
-from coreset.io.values.dates import TIME_OF_DAY
-from coreset.io.values.spelling import parse_numbers
+from coreset.io.value_formats import parse_numbers
 from coreset.options import ColumnOptions, ConstraintOptions, ReadOptions
 
 _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3_600, "hour": 3_600}
@@ -32,7 +32,7 @@ class Times:
         table, self.name = opened.table, str(opened.group)
         self.words = f'"{self.name}"' if table is table.original else "the times"
         self.spelling = TableSample(table, [self.name]).spelling(self.name)
-        if self.spelling.kind not in ("date", "number") or self.spelling.order == TIME_OF_DAY:
+        if self.spelling.value_type not in ("date", "number") or self.spelling.date_order == TIME_OF_DAY:
             raise CoresetError(f"--time takes dates or numbers, and {self.words} holds neither.")
         batches = table.batches(table.pass_rows, 0, [self.name])
         self.values: Float64Array = np.concatenate(
@@ -49,14 +49,14 @@ class Times:
             return 0.0
         found = _SPAN.fullmatch(f"{gap.total_seconds():f}s" if isinstance(gap, timedelta) else str(gap).strip().lower())
         unit = found and (found[2] or found[3])
-        if found and (bool(unit) == (self.spelling.kind == "date") or not float(found[1])):
+        if found and (bool(unit) == (self.spelling.value_type == "date") or not float(found[1])):
             return float(found[1]) * _SECONDS.get(unit or "", 1)
-        if self.spelling.kind == "date":
+        if self.spelling.value_type == "date":
             raise CoresetError(f'--gap takes a span such as 7d, in s, min, h, d or w, not "{gap}".')
         raise CoresetError(f'--gap takes a plain number, as {self.words} holds numbers, not "{gap}".')
 
     def spelt(self, value: float) -> str | float:
-        if self.spelling.kind != "date":
+        if self.spelling.value_type != "date":
             return int(value) if value.is_integer() else value
         return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from coreset.io.text import indexed
+from coreset.io import text_files
 from coreset.io.writing.output import Output, write_rows
 from coreset.options import ReadOptions
 from coreset.sources import open_table
@@ -100,7 +100,7 @@ def test_a_malformed_file_is_refused_with_its_line(write, read, text, message):
 
 
 def test_an_endless_record_is_refused_at_the_limit(write, small_blocks, monkeypatch):
-    monkeypatch.setattr(indexed, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(text_files, "MAX_RECORD_BYTES", 1000)
     with refused(r"Line 3 .* limit"):
         open_table(write('a,b\n1,2\n3,"' + "x\n" * 2000))
 

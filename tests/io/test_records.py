@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from coreset.io.text.records import Dialect, Records
+from coreset.io.records import Dialect, Records
 
 COMMAS = Dialect(b",", b'"')
 

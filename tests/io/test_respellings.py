@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from coreset.io.values.spelling import infer_format, parse_numbers
+from coreset.io.value_formats import infer_format, parse_numbers
 from coreset.io.writing.output import Output, write_rows
 from coreset.sources import open_table
 
@@ -80,7 +80,7 @@ def test_a_respelt_table_gives_the_same_values_and_its_own_lines_back(write, tmp
     table = open_table(write(pack((above + body + below).encode(encoding)), f"data.csv{suffix}"))
     batch = next(table.batches(99))
     spellings = {name: infer_format(batch[name], name, table.decimal, table.dates) for name in batch.column_names}
-    assert [spelling.kind for spelling in spellings.values()] == ["number", "date", "text"]
+    assert [spelling.value_type for spelling in spellings.values()] == ["number", "date", "text"]
     np.testing.assert_array_equal(parse_numbers(batch["amount"], spellings["amount"]), amounts)
     assert parse_numbers(batch["day"], spellings["day"]).tolist() == np.array(days, "M8[s]").astype(int).tolist()
     assert batch["place"].to_pylist() == places

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from coreset.io.values.spelling import ValueFormat, infer_format, parse_numbers, stray_words
+from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers, unparsed_values
 from tests.refusals import refused
 
 NAN, INF = np.nan, np.inf
@@ -14,7 +14,7 @@ NAN, INF = np.nan, np.inf
 def values(cells, **conventions):
     cells = pa.array(cells) if isinstance(cells, list) else cells
     spelling = infer_format(cells, "x", **conventions)
-    assert spelling.kind != "text"
+    assert spelling.value_type != "text"
     return parse_numbers(cells, spelling)
 
 
@@ -73,7 +73,7 @@ def test_spelt_values_are_read(cells, expected):
     ],
 )
 def test_codes_and_categories_stay_text(cells):
-    assert infer_format(pa.array(cells, pa.string()), "x").kind == "text"
+    assert infer_format(pa.array(cells, pa.string()), "x").value_type == "text"
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_stray_word_is_reported_and_leaves_a_column_of_numbers():
     cells = pa.chunked_array([[str(at) for at in range(99)], ["NA", "see note"]])
     spelling = infer_format(cells, "x")
     assert spelling == ValueFormat("number")
-    assert stray_words(cells, spelling).to_pylist() == ["see note"]
+    assert unparsed_values(cells, spelling).to_pylist() == ["see note"]
     np.testing.assert_array_equal(parse_numbers(cells[97:], spelling), [97, 98, NAN, NAN])
 
 
@@ -124,12 +124,12 @@ def test_numbers_are_read_among_flags_units_and_lettered_gaps(forms, factors):
 def test_a_run_of_nines_far_from_the_rest_is_missing_and_reported(end, is_missing, kind):
     cells = pa.array(np.r_[AMOUNTS, [end] * 5].astype(kind).tolist())
     np.testing.assert_array_equal(values(cells), np.r_[AMOUNTS, [NAN if is_missing else end] * 5])
-    assert len(stray_words(cells, infer_format(cells, "x"))) == 5 * is_missing
+    assert len(unparsed_values(cells, infer_format(cells, "x"))) == 5 * is_missing
 
 
 def test_six_digits_are_a_month_only_under_such_a_name():
     cells = pa.array([202412, 202501])
-    assert infer_format(cells, "price").kind == "number"
+    assert infer_format(cells, "price").value_type == "number"
     assert list(parse_numbers(cells, infer_format(cells, "YearMonth"))) == [seconds(2024, 12, 1), seconds(2025, 1, 1)]
 
 

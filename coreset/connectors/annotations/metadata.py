@@ -15,7 +15,7 @@ from coreset.io.bridge import Cells, take_rows
 from coreset.io.formats.columnar import ParquetTable
 from coreset.io.storage import Source
 from coreset.io.table import Table
-from coreset.io.text.source import Text
+from coreset.io.text_files import TextFile
 from coreset.io.writing.converting import write_parquet
 from coreset.options import ReadOptions
 
@@ -81,16 +81,16 @@ class Metadata(Document):
 
 
 def _open(path: Path) -> Table:
-    from coreset.io.formats.delimited import open_text
-    from coreset.io.formats.json_lines import JsonLinesTable
+    from coreset.io.csv import open_delimited_text
+    from coreset.io.json import JsonLinesTable
 
     source = Source(path)
     if not source.signature:
         raise CoresetError(f"{path} is empty. Fill or remove it.")
     if path.suffix == ".parquet":
         return ParquetTable(source)
-    text = Text(source, None)
-    return JsonLinesTable(text) if path.suffix == ".jsonl" else open_text(text, ReadOptions(header=True))
+    text = TextFile(source, None)
+    return JsonLinesTable(text) if path.suffix == ".jsonl" else open_delimited_text(text, ReadOptions(header=True))
 
 
 def label_column(columns: Mapping[str, Cells]) -> str | None:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError
 from coreset.io.bridge import cast_to, from_numpy, from_strings
+from coreset.io.lossless_types import cast_columns, infer_lossless_types
 from coreset.io.table import Columns, Extra, Table
-from coreset.io.text.indexed import IndexedTable
-from coreset.io.values.retyping import find_types, retype
+from coreset.io.text_files import IndexedTable
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -81,7 +81,7 @@ class SeveralFiles(Table):
 
     def can_copy(self) -> bool:
         """Only lines that are spelt alike can share a file."""
-        spellings = {part.spelling if isinstance(part, IndexedTable) else None for part in self.parts}
+        spellings = {part.line_format if isinstance(part, IndexedTable) else None for part in self.parts}
         return len(spellings) == 1 and None not in spellings and not self.partitions.num_columns
 
     def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
@@ -115,7 +115,7 @@ def _partitions(parts: Sequence[Table], root: Path, taken: list[str]) -> pa.Tabl
     keys = [key for key in dict.fromkeys(key for own in pairs for key in own) if key not in taken]
     words = {key: from_strings([unquote(own.get(key, _NO_VALUE)) for own in pairs]) for key in keys}
     table = pa.table({key: _null_where_absent(values) for key, values in words.items()})
-    return table if parts[0].untyped or not keys else retype(table, find_types([table], "."), ".")
+    return table if parts[0].untyped or not keys else cast_columns(table, infer_lossless_types([table], "."), ".")
 
 
 def _null_where_absent(values: pa.Array) -> pa.Array:

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.io.bridge import by_word, from_numpy, to_mask
-from coreset.io.values.numbers import ends_in_digit, matches, with_points
-from coreset.io.values.spelling import is_missing
+from coreset.io.numbers import ends_in_digit, matches, with_points
+from coreset.io.value_formats import is_missing
 
 _PATTERNS = {
     pa.int64(): r"^(?:0|-?[1-9]\d{0,17})$",
@@ -19,7 +19,7 @@ _PATTERNS = {
 Types = dict[str, pa.DataType]
 
 
-def find_types(pieces: Iterable[pa.Table], decimal: str | None) -> Types:
+def infer_lossless_types(pieces: Iterable[pa.Table], decimal: str | None) -> Types:
     """For pieces whose columns are all strings."""
     names: list[str] = []
     fits, has_values = np.ones((len(_PATTERNS), 1), bool), np.zeros(1, bool)
@@ -32,7 +32,7 @@ def find_types(pieces: Iterable[pa.Table], decimal: str | None) -> Types:
     return {names[at]: kinds[fits[:, at].argmax()] for at in np.flatnonzero(fits.any(axis=0) & has_values)}
 
 
-def retype(piece: pa.Table, types: Types, decimal: str | None) -> pa.Table:
+def cast_columns(piece: pa.Table, types: Types, decimal: str | None) -> pa.Table:
     if not types:
         return piece
     cells, columns = (

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.io.bridge import by_distinct, by_word, raw_values, to_mask
-from coreset.io.values.numbers import matches
+from coreset.io.numbers import matches
 from coreset.options import DAY_FIRST
 
 TIME_OF_DAY = "time"

@@ -10,21 +10,31 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
+from coreset.io import dates as calendar
 from coreset.io.bridge import Cells, by_distinct, by_word, from_numpy, to_floats, whole
-from coreset.io.values import dates as calendar
-from coreset.io.values.dates import TIME_OF_DAY, read_dates
-from coreset.io.values.numbers import NUMBER, SURE_DECIMALS, are_codes, find_sentinel, read_numbers
-from coreset.io.values.tags import LEAST_AMOUNTS, TAGGED_NUMBER, are_measurements, find_unit, read_tagged, without_tags
-from coreset.io.values.types import as_strings, typed_kind
+from coreset.io.dates import TIME_OF_DAY, read_dates
+from coreset.io.numbers import (
+    LEAST_AMOUNTS,
+    NUMBER,
+    SURE_DECIMALS,
+    TAGGED_NUMBER,
+    are_codes,
+    are_measurements,
+    find_sentinel,
+    find_unit,
+    read_numbers,
+    read_tagged,
+    without_tags,
+)
 from coreset.options import DAY_FIRST, MONTH_FIRST
 
-MISSING_MARKS = frozenset(
+MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "?"}
     | {"-", "--", "---", "–", "—", ".", "..", "...", *("*" * count for count in range(1, 9))}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
-TAGGED, DURATION, COMPACT = "tagged", "duration", "compact"
+SUFFIXED, DURATION, COMPACT_DATE = "tagged", "duration", "compact"
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PROBE_CELLS = 48
@@ -37,10 +47,10 @@ _TIME = re.compile(calendar.TIME_PATTERN, re.IGNORECASE)
 class ValueFormat:
     """Holds none of the data's values, so it may be stored with a model."""
 
-    kind: str  # "number", "date", "boolean" or "text"
+    value_type: str  # "number", "date", "boolean" or "text"
     decimal: str = "."
-    order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
-    form: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
+    date_order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
+    notation: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
     unit: str = ""  # the metric one in which tagged numbers are read
     sentinel: float | None = None  # a number that stands for a missing value
 
@@ -48,9 +58,9 @@ class ValueFormat:
 _TEXT = ValueFormat("text")
 
 
-def literal(spelling: ValueFormat) -> ValueFormat:
+def identity_format(spelling: ValueFormat) -> ValueFormat:
     """For cells that name things: no two that differ may be read as one, as "5 kg" and "5 g" would be."""
-    return _TEXT if spelling.form == TAGGED else replace(spelling, sentinel=None)
+    return _TEXT if spelling.notation == SUFFIXED else replace(spelling, sentinel=None)
 
 
 def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
@@ -69,7 +79,7 @@ def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str
     if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
         return ValueFormat("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
     if calendar.look_like_durations(words):
-        return ValueFormat("number", form=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
+        return ValueFormat("number", notation=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
     if 2 * sum(_looks_like_date(word) and not NUMBER.match(word) for word in words) > len(words):
         return _find_date(cells, name, dates)
     if 4 * sum(bool(NUMBER.match(word) or TAGGED_NUMBER.match(word)) for word in words[:12]) >= len(words[:12]) > 0:
@@ -87,7 +97,7 @@ def parse_numbers(cells: Cells, spelling: ValueFormat) -> NDArray[np.float64]:
     if isinstance(cells.type, pa.BaseExtensionType):
         return parse_numbers(cells.storage, spelling)
     values = _read(cells, spelling)
-    if spelling.form == COMPACT and not pa.types.is_temporal(cells.type):
+    if spelling.notation == COMPACT_DATE and not pa.types.is_temporal(cells.type):
         return calendar.read_compact(values)
     return values if spelling.sentinel is None else np.where(values == spelling.sentinel, np.nan, values)
 
@@ -99,26 +109,28 @@ def _read(cells: pa.Array, spelling: ValueFormat) -> NDArray[np.float64]:
     if kind is not None:
         return calendar.typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
     cells = as_strings(cells)
-    if spelling.form == TAGGED:
+    if spelling.notation == SUFFIXED:
         return read_tagged(cells, spelling.decimal, spelling.unit)
-    if spelling.form == DURATION:
+    if spelling.notation == DURATION:
         return calendar.read_durations(cells)
-    if spelling.kind == "date" and spelling.form != COMPACT:
-        return read_dates(cells, spelling.order)
-    return _read_truth(cells) if spelling.kind == "boolean" else read_numbers(cells, spelling.decimal)
+    if spelling.value_type == "date" and spelling.notation != COMPACT_DATE:
+        return read_dates(cells, spelling.date_order)
+    return _read_truth(cells) if spelling.value_type == "boolean" else read_numbers(cells, spelling.decimal)
 
 
-def stray_words(cells: Cells, spelling: ValueFormat) -> pa.Array:
+def unparsed_values(cells: Cells, spelling: ValueFormat) -> pa.Array:
     """The cells that are neither missing marks nor values of this spelling."""
-    reads_every_cell = typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.form != COMPACT
-    if spelling.kind == "text" or reads_every_cell:
+    reads_every_cell = (
+        typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.notation != COMPACT_DATE
+    )
+    if spelling.value_type == "text" or reads_every_cell:
         return pa.nulls(0, pa.string())
     cells = as_strings(whole(cells))
     return _strays(cells, parse_numbers(cells, spelling))
 
 
 def is_missing(word: str) -> bool:
-    return word.strip().casefold() in MISSING_MARKS
+    return word.strip().casefold() in MISSING_MARKERS
 
 
 def looks_like_value(word: str) -> bool:
@@ -192,7 +204,7 @@ def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | No
 
 def _spelling_of_numbers(values: NDArray[np.float64], name: str, decimal: str = ".") -> ValueFormat:
     if calendar.are_compact_dates(values, name):
-        return ValueFormat("date", form=COMPACT)
+        return ValueFormat("date", notation=COMPACT_DATE)
     return ValueFormat("number", decimal, sentinel=find_sentinel(values))
 
 
@@ -202,7 +214,7 @@ def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> ValueFormat
     amounts = without_tags(cells)
     mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
     is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)
-    return ValueFormat("number", mark, form=TAGGED, unit=find_unit(cells)) if is_tagged else None
+    return ValueFormat("number", mark, notation=SUFFIXED, unit=find_unit(cells)) if is_tagged else None
 
 
 def _read_with_best_mark(
@@ -244,4 +256,59 @@ def _find_date(cells: pa.Array, name: str, dates: str | None) -> ValueFormat:
         word, way_out = cells[int(differ[0])].as_py().strip(), f"Pass --dates {DAY_FIRST} or --dates {MONTH_FIRST}."
         if not re.match(r"\d+\.", word):  # nobody writes the month first with points
             raise CoresetError(f'"{word}" in column "{name}" may start with the day or the month. {way_out}')
-    return ValueFormat("date", order=order)
+    return ValueFormat("date", date_order=order)
+
+
+"""Columns of answers as people fill them in: numbers, or yes and no, perhaps mixed."""
+
+
+_WORDS = dict.fromkeys(("true", "yes", "y"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
+
+
+def infer_answer_format(cells: Cells, name: str, decimal: str | None) -> ValueFormat:
+    """Every number counts as it is written: none is taken for a code, or for a mark of a missing value."""
+    if typed_kind(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
+        raise CoresetError(f'"{name}" holds {cells.type} values. Name a column of numbers, or of yes and no.')
+    spelling = infer_format(cells, name, decimal)
+    return (
+        replace(spelling, sentinel=None) if spelling.value_type == "number" else ValueFormat("number", decimal or ".")
+    )
+
+
+def parse_answers(cells: Cells, spelling: ValueFormat) -> NDArray[np.float64]:
+    """Yes is 1 and no is 0. An empty cell, or any other word, is NaN."""
+    values = parse_numbers(cells, spelling)
+    is_unread = np.isnan(values)
+    if not is_unread.any() or typed_kind(cells.type):
+        return values
+    words = by_word(as_strings(whole(cells)), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
+    return np.where(is_unread, words, values)
+
+
+"""What an Arrow type says of its values."""
+
+
+def typed_kind(kind: pa.DataType) -> str | None:
+    """What the type alone says, or None for strings."""
+    if pa.types.is_dictionary(kind):
+        return typed_kind(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return typed_kind(kind.storage_type)
+    if (
+        pa.types.is_floating(kind)
+        or pa.types.is_integer(kind)
+        or pa.types.is_decimal(kind)
+        or pa.types.is_duration(kind)
+    ):
+        return "number"
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return None
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
+        return "date"
+    return "boolean" if pa.types.is_boolean(kind) else "text"
+
+
+def as_strings(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return as_strings(cells.dictionary).take(cells.indices)
+    return cells if cells.type in (pa.string(), pa.large_string()) else cells.cast(pa.large_string())

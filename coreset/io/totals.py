@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from coreset.arrays import BoolArray, IntArray
 from coreset.errors import pluralize
 from coreset.io.bridge import from_strings, whole
+from coreset.io.layout import TAIL_ROWS, Row, holds_values
+from coreset.io.numbers import matches
 from coreset.io.table import Table
-from coreset.io.text.header import Row, holds_values
-from coreset.io.text.layout import TAIL_ROWS
-from coreset.io.values.numbers import matches
-from coreset.io.values.spelling import ValueFormat, parse_numbers
+from coreset.io.value_formats import ValueFormat, parse_numbers
 
 Numbers = NDArray[np.float64]
 

@@ -1,8 +1,10 @@
 """A table of delimited text: its rows found, parsed and copied."""
 
 import codecs
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -12,12 +14,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from coreset.errors import CoresetError, pluralize
-from coreset.io.table import Columns, Extra, check_width, unique_names
-from coreset.io.text.head import Head
-from coreset.io.text.header import Row
-from coreset.io.text.indexed import IndexedTable
-from coreset.io.text.layout import (
+from coreset.io.layout import (
     TAIL_ROWS,
+    Row,
     describe_layout,
     excerpt,
     find_layout,
@@ -25,10 +24,13 @@ from coreset.io.text.layout import (
     is_comment,
     start_of_notes,
 )
-from coreset.io.text.records import Positions, Records, line_end, needs_tidying
-from coreset.io.text.source import Text
-from coreset.io.text.totals import find_totals, says_total
-from coreset.io.values.spelling import find_conventions
+from coreset.io.read_plan import Head, find_dialect, first_lines, is_aligned, is_table
+from coreset.io.records import Dialect, Positions, Records, line_end, needs_tidying
+from coreset.io.storage import split_suffix
+from coreset.io.table import Columns, Extra, check_width, unique_names
+from coreset.io.text_files import IndexedTable, LineTable, TextFile
+from coreset.io.totals import find_totals, says_total
+from coreset.io.value_formats import find_conventions
 from coreset.options import ReadOptions
 
 _FORMATS = {b",": "comma-separated", b";": "semicolon-separated", b"\t": "tab-separated", b"|": "pipe-separated"}
@@ -37,11 +39,11 @@ _TAIL_CELLS = 60_000
 _UNUSED = b"\x1f"  # the parser wants a separator even for one column
 
 
-class DelimitedTable(IndexedTable):
+class CsvTable(IndexedTable):
     untyped = True
     header_shift = 0  # how many of the first cells have no place in the header
 
-    def __init__(self, text: Text, reading: ReadOptions, skipped: bytes, head: Head) -> None:
+    def __init__(self, text: TextFile, reading: ReadOptions, skipped: bytes, head: Head) -> None:
         self.suffix = ".tsv" if head.dialect.separator == b"\t" else ".csv"  # unless the file has its own
         super().__init__(text)
         check_width(self.name, max(map(len, head.rows)))
@@ -111,8 +113,8 @@ class DelimitedTable(IndexedTable):
         self.schema = pa.schema([field for field in self.schema if field.name not in empty])
 
     @property
-    def spelling(self) -> tuple[Any, ...]:
-        return *super().spelling, *self.names
+    def line_format(self) -> tuple[Any, ...]:
+        return *super().line_format, *self.names
 
     def _comments(self, records: Records) -> list[int]:
         marked = records.starting_with(b"#")
@@ -222,3 +224,73 @@ class DelimitedTable(IndexedTable):
         cell, quote = word.encode(self.text.codec, "replace"), self.dialect.quote or b'"'
         needs_quotes = any(mark in cell for mark in (self._joint, quote, b"\n", b"\r"))
         return quote + cell.replace(quote, quote * 2) + quote if needs_quotes else cell
+
+
+"""Weka's ARFF: comma-separated rows under declarations that name the columns."""
+
+
+_REMARKS = rb"(?:\s*+%[^\r\n]*+)*+"
+DECLARATIONS = re.compile(_REMARKS + rb"\s*@relation\b.*?[\r\n][ \t]*@data\b" + _REMARKS + rb"\s*", re.I | re.DOTALL)
+_ATTRIBUTE = re.compile(r"""^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.I | re.MULTILINE)
+
+
+class ArffTable(CsvTable):
+    def __init__(self, text: TextFile, declarations: bytes, lines: bytes) -> None:
+        if not lines or lines.startswith(b"{"):
+            raise CoresetError(f"{text.name} is an ARFF file with sparse rows, or none. Export the rows to CSV.")
+        self.attributes = ["".join(name) for name in _ATTRIBUTE.findall(text.decode(declarations))]
+        reading = ReadOptions(separator=",", header=False, skip=0)
+        super().__init__(text, reading, declarations, Head(lines, find_dialect(lines, reading, ""), text.codec))
+        self.format, self.notes = f"ARFF, {text.encoding}", self.notes[1:]  # the first says that it has no header
+
+    def _given_names(self, head: Head, body: list[Row]) -> list[str]:
+        return self.attributes
+
+    def _comments(self, records: Records) -> list[int]:
+        return records.starting_with(b"%").tolist()
+
+    def heading(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
+        if drop or added:
+            raise CoresetError(f"The columns of {self.name} cannot be changed in ARFF. Write a .csv file with -o.")
+        return self.above
+
+
+"""Which kind of table a text file holds, if it is not JSON."""
+
+
+_EXCEL_SEPARATOR = re.compile(rb'"?sep=([\t -~])"?[\r\n]+')
+_LIBSVM = re.compile(rb"[-+]?[\d.]+(?: +(?:qid|\d+):[-+.\de]+)+ *(?:#.*)?")
+
+
+def open_delimited_text(text: TextFile, reading: ReadOptions) -> IndexedTable:
+    """A table if the text splits into one, and otherwise its lines."""
+    skipped, lines = first_lines(text, reading.skip or 0)
+    if reading.separator is None and _is_libsvm(lines.splitlines()[:20]):
+        way_out = "Save it with scipy.sparse.save_npz, or pass --separator none to take its lines as text."
+        raise CoresetError(f"{text.name} is a libsvm file, whose features are not read. {way_out}")
+    if declarations := DECLARATIONS.match(lines):
+        return ArffTable(text, skipped + declarations[0], lines[declarations.end() :])
+    if declared := _EXCEL_SEPARATOR.match(lines):
+        skipped, lines = skipped + declared[0], lines[declared.end() :]
+        reading = replace(reading, separator=reading.separator or declared[1].decode())
+    extension = split_suffix(text.source.inner_name)[1].lower()
+    may_be_prose = extension in (".txt", ".text") and not reading.header
+    head = Head(lines, find_dialect(lines, reading, extension), text.codec)
+    if reading.separator is None and not is_table(head, may_be_prose):
+        head = _unseparated(lines, b'"' if reading.quote is None else head.dialect.quote, text.codec)
+    if not any(map(any, head.rows)):
+        raise CoresetError(f"{text.name} has no rows{' after --skip' if reading.skip else ''}.")
+    if may_be_prose and not head.dialect.separator:
+        return LineTable(text, skipped)
+    return CsvTable(text, reading, skipped, head)
+
+
+def _is_libsvm(lines: list[bytes]) -> bool:
+    """Whether each line is a label and numbered values. One such value alone could be a time of day."""
+    return all(map(_LIBSVM.fullmatch, lines)) and any(line.count(b":") > 1 for line in lines)
+
+
+def _unseparated(lines: bytes, quote: bytes, codec: str) -> Head:
+    """Lines without a separator are columns aligned by spaces, or one column."""
+    spaced = Head(lines, Dialect(b" ", quote), codec)
+    return spaced if is_aligned(spaced) else Head(lines, Dialect(b"", quote), codec)

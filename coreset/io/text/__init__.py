@@ -1,1 +1,0 @@
-"""Text files: their bytes, their records, and where the table lies among them."""

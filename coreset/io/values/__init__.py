@@ -1,1 +1,0 @@
-"""Numbers, dates and missing values as people spell them."""
