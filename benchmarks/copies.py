@@ -25,7 +25,7 @@ from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria
 from coreset.features.kinds import resolve_column_spec
 from coreset.options import NEAR, ColumnOptions, ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
 GREETINGS = ("Hi, {}", "Hello, {}", "Hey there! {}", "Good morning. {}", "{} Thanks!", "{} Thank you.")

@@ -23,7 +23,7 @@ import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
 from coreset.dataset.parts import Encoding
-from coreset.divergence.measures import DivergenceScorer
+from coreset.divergence.divergence import DivergenceScorer
 from coreset.drift.compare import hold_against
 from coreset.drift.evidence import weigh
 from coreset.drift.other import Other
@@ -34,7 +34,7 @@ from coreset.model.profile import Survey
 from coreset.options import DriftOptions, ScoringOptions
 from coreset.report.charts import Line, line_chart
 from coreset.report.page import Page, Section, render
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
 SETS = ("mnist", "adult_train", "letter", "california_housing")

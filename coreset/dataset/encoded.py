@@ -11,10 +11,10 @@ from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.roles import find_roles
 from coreset.dataset.shelf import shelf_for
 from coreset.model.reference import Reference
-from coreset.optimize.metric import Metric
+from coreset.optimize.pool import Metric
 from coreset.options import ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
-from coreset.runtime.parallel import job_count
+from coreset.runtime.compute import job_count
+from coreset.runtime.context import EmbeddingRuntime
 
 Result = TypeVar("Result")
 

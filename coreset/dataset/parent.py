@@ -17,7 +17,7 @@ from coreset.model.reference import RECIPE, Reference, fit_model
 from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
 from coreset.options import ColumnOptions, ConstraintOptions, ModelOptions, ReadOptions, ResourceOptions
 from coreset.runtime.cache import Cache
-from coreset.runtime.device import embedding_runtime
+from coreset.runtime.context import embedding_runtime
 from coreset.sources import open_table
 from coreset.version import __version__
 

@@ -14,7 +14,7 @@ from coreset.features.space import EncodedRows
 from coreset.io.table import Table
 from coreset.model.reference import Reference
 from coreset.options import ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 _BYTES_OF_TEXT_A_CELL = 16
 

@@ -15,10 +15,8 @@ from coreset.errors import CoresetError
 from coreset.features.sample import cell_count
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.device import sharing_scratch
-from coreset.runtime.kernel import announcing_compiles
-from coreset.runtime.memory import parse_bytes, spare_bytes
-from coreset.runtime.parallel import job_count, serial_blas, thread_map
+from coreset.runtime.compute import announcing_compiles, job_count, parse_bytes, serial_blas, spare_bytes, thread_map
+from coreset.runtime.context import sharing_scratch
 from coreset.runtime.progress import progress_callback, report_progress
 
 Part = TypeVar("Part")

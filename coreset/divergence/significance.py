@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betainc, chdtrc, kl_div
 
 from coreset.arrays import Float64Array
-from coreset.divergence.measures import DivergenceScorer, chi_square, normalize
+from coreset.divergence.divergence import DivergenceScorer, chi_square, normalize
 
 _AXES_AT_ONCE = 1_024
 _ORDERED_GROUPS, _UNORDERED_GROUPS = 10, 256

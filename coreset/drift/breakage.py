@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.divergence.significance import excess_p_value
 from coreset.drift.periods import range_of_periods
 from coreset.drift.sketching import buckets_of, count_far, unnamed

@@ -35,7 +35,7 @@ from coreset.options import (
     ScoringOptions,
     sort_options,
 )
-from coreset.runtime.device import embedding_runtime
+from coreset.runtime.context import embedding_runtime
 
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array
-from coreset.divergence.gaps import beyond_chance, histogram_distance
+from coreset.divergence.divergence import beyond_chance, histogram_distance
 from coreset.divergence.significance import p_values, plausible_parents
 from coreset.model.profile import Survey
 from coreset.model.reference import Reference

@@ -18,7 +18,7 @@ from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
 from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions, flag_of, sort_options
 from coreset.report.columns import cut_notes, stray_notes, tag_notes
-from coreset.runtime.device import embedding_runtime
+from coreset.runtime.context import embedding_runtime
 
 
 @with_keywords(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)

@@ -23,7 +23,7 @@ from coreset.io.table import Table
 from coreset.model.profile import Profile, Survey
 from coreset.options import ResourceOptions
 from coreset.report.columns import cut_notes, stray_notes, text_embedders
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 _MOST_WORDS = 512
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.drift.sides import ALIKE, CONTINUES, LOST, RETYPED, Sides
 from coreset.drift.summary import (
     OVERVIEW_HEADER,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.divergence.significance import share_p_value
 from coreset.features.date_parts import PARTS, YEAR
 from coreset.features.kinds import Column

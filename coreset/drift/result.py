@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from coreset.arrays import Float64Array
-from coreset.divergence.measures import DivergenceScorer, normalize
+from coreset.divergence.divergence import DivergenceScorer, normalize
 from coreset.divergence.significance import chance_scores
 from coreset.drift.findings import ColumnFinding
 from coreset.drift.learnt import AxisFinding

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from coreset.arrays import BinArray, Float32Array, Float64Array, rows_in_range
 from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import Passes
-from coreset.divergence.counting import count_bins
+from coreset.divergence.divergence import count_bins
 from coreset.drift.sketching import take_sketches
 from coreset.features.numbers import NumericAxis
 from coreset.features.sample import stratified_rows, training_rows

@@ -15,8 +15,7 @@ from coreset.duplicates.signatures import SKETCH_BYTES, Sketches
 from coreset.errors import pluralize
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.memory import check_memory, spare_bytes
-from coreset.runtime.parallel import job_count
+from coreset.runtime.compute import check_memory, job_count, spare_bytes
 
 _LINKING_BYTES = 80  # for each row, beside its sketch
 _SORTING_BYTES = 56  # for each row and thread

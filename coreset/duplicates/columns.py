@@ -13,7 +13,7 @@ from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
 from coreset.io.bridge import Cells, from_numpy, to_floats
 from coreset.io.table import Table
 from coreset.options import NEAR
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
 

@@ -7,7 +7,7 @@ from coreset.dataset.hashing import Hashed, RowHasher
 from coreset.dataset.passes import Passes
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.memory import check_memory
+from coreset.runtime.compute import check_memory
 
 _BYTES_A_ROW = 64  # the hashes, and what sorting them takes
 

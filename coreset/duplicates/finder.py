@@ -12,7 +12,7 @@ from coreset.errors import CoresetError
 from coreset.features.kinds import Column
 from coreset.io.table import Table
 from coreset.options import DuplicateOptions, ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 Count = TypeVar("Count")
 

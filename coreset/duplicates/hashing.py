@@ -20,7 +20,7 @@ from coreset.io.bridge import Cells, from_numpy, from_strings, whole
 from coreset.io.table import Table
 from coreset.io.value_formats import MISSING_MARKERS
 from coreset.options import ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 Result = TypeVar("Result")
 

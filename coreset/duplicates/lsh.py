@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from coreset.arrays import IntArray, splitmix64
 from coreset.duplicates.signatures import SKETCH_BYTES, SLOTS, Sketches, scatter
 from coreset.duplicates.similarity import similarity
-from coreset.runtime.kernel import kernel
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import kernel, thread_map
 from coreset.runtime.progress import report_progress
 
 ROUNDS = 32  # for each column

@@ -31,7 +31,7 @@ from coreset.features.kinds import ColumnSpec
 from coreset.features.texts import is_binary
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.memory import check_memory
+from coreset.runtime.compute import check_memory
 
 
 class IncomparableError(CoresetError):

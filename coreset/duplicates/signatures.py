@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 SLOTS = 128
 SKETCH_BYTES = SLOTS + 8

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coreset.duplicates.signatures import SLOTS, Sketches
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 _SHORT_TEXT = 32  # filled slots: with fewer, two swapped letters would take a text below 0.8
 _LONG_TEXT = 500  # letters

@@ -23,22 +23,22 @@ class SampleDesign:
     """The arrays have an entry for each row of the sample."""
 
     weights: Float64Array  # how many of the parent's rows it stands for
-    chances: Float64Array
-    cells: IntArray  # from 1; rows with near numbers come from like cells
+    probabilities: Float64Array
+    strata: IntArray  # from 1; rows with near numbers come from like cells
     excluded: int = 0  # the parent's rows that had no chance
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.strata)
 
     @property
     def is_drawn(self) -> BoolArray:
         """The others were kept, or sure to be chosen."""
-        return self.chances < 1
+        return self.probabilities < 1
 
     def columns(self) -> dict[str, NDArray[Any]]:
         ending = f" without {self.excluded} excluded" if self.excluded else ""
-        chances = (np.format_float_positional(chance, 4, fractional=False, trim="-") for chance in self.chances)
-        cells = zip(self.cells.tolist(), chances, strict=True)
+        chances = (np.format_float_positional(chance, 4, fractional=False, trim="-") for chance in self.probabilities)
+        cells = zip(self.strata.tolist(), chances, strict=True)
         words = [f"{cell} of {len(self)} at chance {chance}{ending}" for cell, chance in cells]
         return {WEIGHT: np.array(self.weights), CELL: np.array(words)}
 

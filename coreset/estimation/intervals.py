@@ -70,9 +70,9 @@ def _extremes(values: Float64Array, inside: BoolArray, design: SampleDesign) -> 
 
 def _noise(effects: Float64Array, inside: BoolArray, unit: float, design: SampleDesign, level: float) -> _Noise:
     """A row that was sure to be chosen adds none."""
-    order = np.argsort(design.cells)
+    order = np.argsort(design.strata)
     order = order[design.is_drawn[order]]
-    terms, unseen = (effects * design.weights)[order], 1 - design.chances[order]
+    terms, unseen = (effects * design.weights)[order], 1 - design.probabilities[order]
     steps = np.diff(terms) ** 2 * (unseen[1:] + unseen[:-1]) / 2
     variance = len(order) * float(steps.mean()) / 2 if len(steps) else 0.0
     centred = terms - terms.mean()
@@ -124,4 +124,4 @@ def _worth(effects: Float64Array, variance: float, design: SampleDesign) -> floa
         return None
     total = float(design.weights.sum())
     spread = float(design.weights @ (effects - design.weights @ effects / total) ** 2) * total
-    return spread / (variance + spread / float((1 / design.chances).sum()))
+    return spread / (variance + spread / float((1 / design.probabilities).sum()))

@@ -22,8 +22,8 @@ from coreset.options import (
     SearchOptions,
     sort_options,
 )
-from coreset.runtime.device import EmbeddingRuntime, embedding_runtime
-from coreset.runtime.parallel import job_count, thread_map
+from coreset.runtime.compute import job_count, thread_map
+from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 from coreset.runtime.progress import report_progress
 from coreset.sampling.learning_inputs import own_columns, wants_own_columns
 

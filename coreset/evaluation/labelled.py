@@ -16,7 +16,7 @@ from coreset.features.kinds import infer_column
 from coreset.features.sample import TableSample, cell_count
 from coreset.io.excerpt import Excerpt
 from coreset.model.encoder import choose_inputs
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.sampling.labels import has_classes, label_values
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 20_000_000

@@ -11,7 +11,7 @@ from coreset.dataset.parent import load_or_learn
 from coreset.errors import CoresetError
 from coreset.evaluation.labelled import Labelled
 from coreset.options import EvaluateOptions, ModelOptions, ResourceOptions, ScoringOptions, SearchOptions, parse_size
-from coreset.runtime.device import embedding_runtime
+from coreset.runtime.context import embedding_runtime
 from coreset.runtime.progress import progress_callback, report_progress
 from coreset.sampling.planning import make_plan
 from coreset.sampling.quotas import QuotaRequest

@@ -16,7 +16,7 @@ from coreset.features.space import Block, FeatureSpace, summarise
 from coreset.features.texts import check_roles
 from coreset.features.vectors import fit_embedder
 from coreset.io.table import Table
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 _SHORT_TEXT = 20  # bytes: a name or a title counts as one column, not as a document
 _WIDEST_ORIGINAL = 4_096

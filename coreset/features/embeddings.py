@@ -18,7 +18,7 @@ from coreset.features.models import Pretrained
 from coreset.features.pretrained import Places, Vectors, embed
 from coreset.io.table import Table
 from coreset.runtime.cache import Cache
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
 
 Keys = NDArray[np.uint64]

@@ -12,7 +12,7 @@ from coreset.features.kinds import Column, ColumnSpec, as_plain_number, infer_co
 from coreset.features.numbers import COARSE_BINS, FINE_BINS, NumericAxis, bins_for, fit_numbers, span_of
 from coreset.features.sample import TableSample
 from coreset.features.space import MOST_SEARCHED_AXES, FeatureSpace
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 _LABEL_SHARE = 0.7**2  # the label's variance, as a share of all the others'
 _LEAST_SHARED = 48  # this many columns of like range are pixels or an embedding, and share one scale

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 _BITS = 14
 WIDTH = 1 << _BITS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 FINE_BINS, COARSE_BINS = 1022, 62
 _RUN = 256

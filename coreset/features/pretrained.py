@@ -19,8 +19,8 @@ from coreset.errors import CoresetError, pluralize
 from coreset.features.images import ImageCell, open_image
 from coreset.features.models import PIXELS, Pretrained, first_line, lacking, module_folders, without_bars
 from coreset.io.table import Table
-from coreset.runtime.device import EmbeddingRuntime, one_thread, torch_device
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import one_thread, thread_map, torch_device
+from coreset.runtime.context import EmbeddingRuntime
 
 Places = NDArray[np.int64]
 Vectors = NDArray[np.float16]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 _EXPLAINED = 0.95
 _WIDEST_EXACT, _MOST_DENSE, _MOST_SPARSE = 1_100, 512, 192

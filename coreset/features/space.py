@@ -18,8 +18,8 @@ from coreset.features.vectors import Embedder
 from coreset.io.bridge import Cells, from_numpy
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers, unparsed_values
-from coreset.runtime.device import EmbeddingRuntime
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import thread_map
+from coreset.runtime.context import EmbeddingRuntime
 
 Axis = NumericAxis | CategoricalAxis
 Coordinates = NDArray[np.float32]  # (dimensions, rows)

@@ -22,7 +22,7 @@ from coreset.features.texts import is_binary, or_else, texts_of
 from coreset.io.bridge import Cells, from_numpy, raw_values, to_floats, whole
 from coreset.io.table import IMAGE_PATHS, SPARSE_WIDTH, Table
 from coreset.io.value_formats import is_missing
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 _WIDEST_SPARSE = 1 << 15  # further columns are folded onto these
 

@@ -21,7 +21,7 @@ from coreset.options import ColumnOptions, DuplicateOptions, ReadOptions, Resour
 from coreset.report.columns import stray_notes, tag_notes
 from coreset.report.records import Record, frame_of
 from coreset.report.terminal import column_lines
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 
 if TYPE_CHECKING:
     from pandas import DataFrame

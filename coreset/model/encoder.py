@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float32Array
-from coreset.divergence.counting import count_bins
+from coreset.divergence.divergence import count_bins
 from coreset.features.projection import principal_components
 from coreset.features.space import EncodedRows, FeatureSpace
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray
-from coreset.divergence.counting import count_bins
+from coreset.divergence.divergence import count_bins
 from coreset.features.fitting import fit_original_space, fit_space
 from coreset.features.kinds import ColumnSpec
 from coreset.features.numbers import NumericAxis, fit_numbers
@@ -18,7 +18,7 @@ from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layer
 from coreset.model.profile import Profile
 from coreset.model.trainer import expect_training, trained_layers
 from coreset.options import ModelOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
 
 RECIPE = 5  # part of the cache's key: raise it whenever the same data and options would give another model

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 
 from coreset.arrays import Float32Array
 from coreset.options import ModelOptions
-from coreset.runtime.device import one_thread, torch_device
+from coreset.runtime.compute import one_thread, torch_device
 from coreset.runtime.progress import report_progress
 
 Layer = tuple[Float32Array, Float32Array]

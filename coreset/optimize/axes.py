@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray
-from coreset.divergence.counting import count_bins
+from coreset.divergence.divergence import count_bins
 from coreset.optimize.distance import UNROLLED, Codes, Shorts, padded
-from coreset.optimize.metric import Metric, pooled_codes
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric, pooled_codes
 
 _TRAIT_BINS = 256
 _MOST_UNITS = 2**16 - 1
@@ -80,7 +79,7 @@ def column_axes(pool: CandidatePool, metric: Metric, wanted: Float64Array, weigh
 def key_axes(pool: CandidatePool, weight: float) -> Axes:
     """The columns that are stratified on beside the class. Quotas cannot hold their shares where strata are tiny."""
     keys = pool.keys[1:] if (pool.stratum >= 0).all() else pool.keys[:0]
-    wanted = count_bins(keys, int(keys.max(initial=0)) + 1, pool.chance + pool.pinned)
+    wanted = count_bins(keys, int(keys.max(initial=0)) + 1, pool.probability + pool.kept)
     return _category_axes(keys, wanted, weight / max(1, len(keys)) ** 0.5)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, IntArray
-from coreset.runtime.kernel import kernel, kernel_step
+from coreset.runtime.compute import kernel, kernel_step
 
 Shorts = NDArray[np.uint16]
 Codes = NDArray[np.uint8]

@@ -7,7 +7,7 @@ import numpy as np
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly, shuffled_argsort, stable_argsort
 from coreset.optimize import tuning
 from coreset.optimize.swaps import Slots, Terms, descend
-from coreset.runtime.kernel import kernel, kernel_step
+from coreset.runtime.compute import kernel, kernel_step
 
 # The weight of a row too many in a class, and in all, beside the features'. The size comes to rule.
 _STAKES = ((1.0, 1.0), (10.0, 10.0), (100.0, 300.0))
@@ -24,7 +24,7 @@ class Groups:
     def take(self, places: IntArray) -> "Groups":
         return Groups(self.sizes[places], self.classes[places])
 
-    def deal(self, owed: Float64Array, in_every_part: BoolArray, random: np.random.Generator) -> IntArray:
+    def assign(self, owed: Float64Array, in_every_part: BoolArray, random: np.random.Generator) -> IntArray:
         """Each group's part, given the rows that each class owes each part: (classes, parts).
 
         The largest go first, so that small ones can make up the sizes. Each part takes its share of the groups of
@@ -101,7 +101,7 @@ def _next_in_turn(behind: Float64Array, allowed: BoolArray, size: int, draw: flo
 
 
 @dataclass(frozen=True)
-class Sums:
+class GroupSums:
     """Over each group's rows, or over a whole subset's."""
 
     features: Float64Array  # each less its mean in the reference
@@ -112,7 +112,7 @@ class Sums:
         return np.concatenate([self.features, class_stake**0.5 * self.class_rows, size_stake**0.5 * sizes], -1)
 
 
-def improve_groups(groups: Groups, sums: Sums, chosen: BoolArray, wanted: Sums) -> BoolArray:
+def improve_groups(groups: Groups, sums: GroupSums, chosen: BoolArray, wanted: GroupSums) -> BoolArray:
     """Bring the chosen groups' sums to those `wanted`.
 
     A group gives way only to one of its class and of about its size. Small groups are easier to fit, and would

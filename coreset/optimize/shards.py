@@ -6,11 +6,10 @@ import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize, run_starts, shuffled_argsort, stable_argsort
 from coreset.optimize import tuning
-from coreset.optimize.cutting import cut
+from coreset.optimize.allocation import allocate_proportionally, systematic_round
+from coreset.optimize.clustering import cut
 from coreset.optimize.distance import PointCloud
-from coreset.optimize.metric import FAR
-from coreset.optimize.pool import CandidatePool
-from coreset.optimize.shares import allocate_proportionally, systematic_round
+from coreset.optimize.pool import FAR, CandidatePool
 from coreset.optimize.swaps import Slots
 
 
@@ -45,8 +44,8 @@ def _cut_up(cloud: PointCloud, chance: Float64Array, is_far: BoolArray, random: 
 def _number_shards(pool: CandidatePool, cloud: PointCloud, is_far: BoolArray, random: np.random.Generator) -> IntArray:
     """Each row's shard. A large stratum is cut up by itself, and small ones share a shard, each of them whole."""
     if (pool.stratum < 0).any():  # a target's rows are in no stratum, and must lie with the candidates near them
-        return cut(cloud, pool.chance, tuning.SHARD_ROWS, random)
-    quotas = np.bincount(pool.stratum, pool.drawn)
+        return cut(cloud, pool.probability, tuning.SHARD_ROWS, random)
+    quotas = np.bincount(pool.stratum, pool.selected)
     is_large = quotas >= tuning.LEAST_ALONE
     small_rows = np.cumsum(np.where(is_large, 0, quotas))
     shard = ((small_rows - 1) // tuning.SHARD_ROWS).clip(0).astype(np.int64)[pool.stratum]
@@ -55,7 +54,7 @@ def _number_shards(pool: CandidatePool, cloud: PointCloud, is_far: BoolArray, ra
     taken = int(shard.max()) + 1
     for stratum in np.flatnonzero(is_large):
         rows = order[bounds[stratum] : bounds[stratum + 1]]
-        pieces = _cut_up(cloud.take(rows), pool.chance[rows], is_far[rows], random)
+        pieces = _cut_up(cloud.take(rows), pool.probability[rows], is_far[rows], random)
         shard[rows] = taken + pieces
         taken += int(pieces.max()) + 1
     return shard
@@ -75,18 +74,18 @@ def lay_out(pool: CandidatePool, cloud: PointCloud, farness: Float64Array, rando
     shard = _number_shards(pool, cloud, farness > FAR, random)
     cells = _find_cells(pool, shard, random)
     stands_for = _offer(pool, cells, farness, random)
-    is_candidate = ((stands_for > 0) | pool.drawn)[cells.places] & (cells.quotas[cells.cell] > 0)
+    is_candidate = ((stands_for > 0) | pool.selected)[cells.places] & (cells.quotas[cells.cell] > 0)
     no_cell = len(cells.quotas)  # that of the rows that are only reference
     cell_of = np.full(len(pool), no_cell)
     cell_of[cells.places[is_candidate]] = cells.cell[is_candidate]
-    stratum_rows = np.bincount(pool.stratum[pool.drawn])
+    stratum_rows = np.bincount(pool.stratum[pool.selected])
     shards = []
     for places in _by_shard(pool, shard, cell_of, no_cell, random):
         candidates = places[cell_of[places] < no_cell]
         if len(candidates):
             slots = _first_slots(cell_of[candidates], cells.quotas)
             size = len(slots.chosen)
-            mass = _adding_up(pool.mass[places] - pool.pinned[places], size)
+            mass = _adding_up(pool.mass[places] - pool.kept[places], size)
             peers = max(size, stratum_rows[pool.stratum[candidates[0]]])
             shards.append(Shard(places, mass, _adding_up(stands_for[candidates], size), slots, peers))
     return shards
@@ -94,15 +93,15 @@ def lay_out(pool: CandidatePool, cloud: PointCloud, farness: Float64Array, rando
 
 def _find_cells(pool: CandidatePool, shard: IntArray, random: np.random.Generator) -> Cells:
     """Each stratum's rows go to the shards as their chances say, less where pinned rows have already served."""
-    places = np.flatnonzero(pool.chance)
+    places = np.flatnonzero(pool.probability)
     cell = factorize(pool.stratum[places] * (shard.max() + 1) + shard[places])[1]
     order = shuffled_argsort(cell, random)
     places, cell = places[order], cell[order]
     members = places[run_starts(cell)]
-    unserved = np.maximum(np.bincount(shard, pool.mass - pool.pinned), 0)
-    need = unserved / np.maximum(np.bincount(shard, pool.chance), 1e-9)
-    wanted = np.bincount(cell, pool.chance[places]) * need[shard[members]]
-    totals = np.bincount(pool.stratum[pool.drawn], minlength=pool.stratum.max() + 1)
+    unserved = np.maximum(np.bincount(shard, pool.mass - pool.kept), 0)
+    need = unserved / np.maximum(np.bincount(shard, pool.probability), 1e-9)
+    wanted = np.bincount(cell, pool.probability[places]) * need[shard[members]]
+    totals = np.bincount(pool.stratum[pool.selected], minlength=pool.stratum.max() + 1)
     shares = allocate_proportionally(wanted, pool.stratum[members], totals, most=np.bincount(cell))
     return Cells(places, cell, systematic_round(shares, pool.stratum[members], random))
 
@@ -111,7 +110,7 @@ def _offer(pool: CandidatePool, cells: Cells, farness: Float64Array, random: np.
     """A fair sample of each cell. Gives for each row the slots that it stands for, or 0 if it is not in it."""
     candidates_a_slot = int(tuning.CANDIDATES * tuning.effort(cells.quotas.sum()))
     counts = np.minimum(np.bincount(cells.cell), cells.quotas * candidates_a_slot)
-    chance = pool.chance[cells.places]
+    chance = pool.probability[cells.places]
     offer = allocate_proportionally(chance * farness[cells.places], cells.cell, counts, most=1)
     stands_for = np.zeros(len(pool))
     stands_for[cells.places] = systematic_round(offer, cells.cell, random) * chance / np.maximum(offer, 1e-300)
@@ -122,8 +121,8 @@ def _by_shard(
     pool: CandidatePool, shard: IntArray, cell_of: IntArray, no_cell: int, random: np.random.Generator
 ) -> list[IntArray]:
     """Each shard's places, cell by cell. In a cell the drawn rows come first, and the seed orders the rest."""
-    places = np.flatnonzero((cell_of < no_cell) | (pool.mass != pool.pinned))
-    places = places[shuffled_argsort(2 * cell_of[places] + ~pool.drawn[places], random)]
+    places = np.flatnonzero((cell_of < no_cell) | (pool.mass != pool.kept))
+    places = places[shuffled_argsort(2 * cell_of[places] + ~pool.selected[places], random)]
     places = places[stable_argsort(shard[places])]
     return np.split(places, run_starts(shard[places])[1:])
 

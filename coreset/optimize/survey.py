@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, Float64Array
 from coreset.optimize.distance import LANE, Lanes, PointCloud, aligned, distances
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 Packed = NDArray[np.int32]  # a distance's bits, which sort as it does, with a row's place in the lowest of them
 

@@ -12,7 +12,7 @@ import numpy as np
 from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.optimize.axes import AxisTerms
 from coreset.optimize.distance import UNROLLED, Lanes, PointCloud, aligned, distances, weigh_mismatches, whole_lanes
-from coreset.runtime.kernel import kernel, kernel_step
+from coreset.runtime.compute import kernel, kernel_step
 
 _FAR = np.float32(1e18)
 _ROUNDING = np.float32(2e-4)  # a smaller gain is no gain

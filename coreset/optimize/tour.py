@@ -12,7 +12,7 @@ from coreset.optimize import tuning
 from coreset.optimize.axes import Axes
 from coreset.optimize.shard_energy import ShardEnergy
 from coreset.optimize.shards import Shard
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import thread_map
 
 Aim = Callable[
     [Shard], tuple[IntArray, Float64Array]

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, IntArray, run_starts, shuffled_argsort
-from coreset.optimize.cutting import cut
+from coreset.optimize.clustering import cut
 from coreset.optimize.distance import PointCloud
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.optimize.survey import Survey, survey
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import thread_map
 
 _PIECE_ROWS = 4_096  # among which a row's neighbours are sought
 _MOST_DIMENSIONS = 64  # the rest hardly change who they are

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from coreset.dataset.parts import Encoding
-from coreset.divergence.gaps import histogram_distance, random_sample_distance
+from coreset.divergence.divergence import histogram_distance, random_sample_distance
 from coreset.errors import pluralize
 from coreset.features.kinds import Column
 from coreset.features.numbers import NumericAxis

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.features.categories import CategoricalAxis
 from coreset.features.kinds import Column
 from coreset.features.numbers import NumericAxis

@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from coreset.runtime.progress import log
 
-MOST_BYTES = 2 * 10**9
+MAX_BYTES = 2 * 10**9
 _SUFFIX = ".cached"  # only such files are ever listed or deleted, whatever folder the user names
 
 
@@ -59,7 +59,7 @@ class Cache:
                     "Nothing is cached, since %s cannot be written (%s). Try --cache-dir.", self.folder, error.strerror
                 )
             self._has_warned = True
-        self.shrink(MOST_BYTES)
+        self.shrink(MAX_BYTES)
 
     def entries(self) -> list[Entry]:
         """The most recently used first."""

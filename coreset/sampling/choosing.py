@@ -11,10 +11,9 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parts import Part
 from coreset.model.reference import FrequencyVectors
 from coreset.optimize import tuning
-from coreset.optimize.cells import thin
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool, concatenate_pools
-from coreset.optimize.refining import RefinementGoal, refine
+from coreset.optimize.clustering import thin_pool
+from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
+from coreset.optimize.refine import RefinementGoal, refine
 from coreset.runtime.progress import report_progress
 from coreset.sampling.planning import PartitionQuota, Plan
 from coreset.sampling.subset import Recorder, Subset, collect
@@ -24,7 +23,11 @@ from coreset.sampling.weighting import axes_to_mend, crowding
 
 _ROUND_VALUES, _ROUND_ROWS = 10_000_000, (40_000, 300_000)  # what the search holds at once
 # The divergence must not end above the best trial's. Each goal holds the latent axes more tightly than the last.
-_GOALS = (RefinementGoal(), RefinementGoal(latent_stress=8, keeps_latent=2), RefinementGoal(keeps_latent=np.inf))
+_GOALS = (
+    RefinementGoal(),
+    RefinementGoal(latent_weight=8, freeze_latent_below=2),
+    RefinementGoal(freeze_latent_below=np.inf),
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def refined(choice: Choice) -> Subset:
 
 def balanced(choice: Choice) -> Subset:
     """Only the columns are matched. No row is chosen for being near another, so no model is flattered."""
-    return collect(_refine_in_rounds(choice, RefinementGoal(is_joint=False)))
+    return collect(_refine_in_rounds(choice, RefinementGoal(match_joint=False)))
 
 
 def _refine_in_rounds(choice: Choice, goal: RefinementGoal) -> Iterator[Subset]:
@@ -77,17 +80,17 @@ def _refine_in_rounds(choice: Choice, goal: RefinementGoal) -> Iterator[Subset]:
         random = partitions[numbers[0]].random(2)
         if rounds == 1:
             report_progress("Refining")
-        if pool.drawn.any():
-            pool = thin(pool, parent.metric, factor, random, parent.jobs)
+        if pool.selected.any():
+            pool = thin_pool(pool, parent.metric, factor, random, parent.jobs)
             pool, wanted = _with_reference(choice, pool, is_only_round=rounds == 1)
-            pool = replace(pool, drawn=refine(pool, parent.metric, wanted, goal, random, parent.jobs))
+            pool = replace(pool, selected=refine(pool, parent.metric, wanted, goal, random, parent.jobs))
         yield choice.recorder(pool)
     next(pools, None)  # so that the pass ends
 
 
 def _with_reference(choice: Choice, pool: CandidatePool, is_only_round: bool) -> tuple[CandidatePool, FrequencyVectors]:
     """The pool with the rows to match, and the frequency vectors to reach, as rows of the subset."""
-    rows, reference = pool.drawn.sum() + pool.pinned.sum(), choice.parent.reference
+    rows, reference = pool.selected.sum() + pool.kept.sum(), choice.parent.reference
     if choice.target:
         pool = concatenate_pools(
             [replace(pool, mass=np.zeros(len(pool))), choice.target.pool(choice.plan, pool, is_only_round)]
@@ -95,7 +98,7 @@ def _with_reference(choice: Choice, pool: CandidatePool, is_only_round: bool) ->
     wanted = (choice.trials.wanted if is_only_round else reference.count(pool.bins, pool.latent, pool.mass)).scaled(
         rows
     )
-    if pool.pinned.any():
+    if pool.kept.any():
         spare = crowding(pool, wanted, choice.parent.metric)
         pool = replace(pool, mass=pool.mass * (1 - spare.sum() / rows) + spare)
         wanted = wanted.scaled(rows - spare.sum()) + reference.count(pool.bins, pool.latent, spare)
@@ -104,14 +107,14 @@ def _with_reference(choice: Choice, pool: CandidatePool, is_only_round: bool) ->
 
 def _winner_in(winner: int, part: Part, quota: PartitionQuota) -> CandidatePool:
     pool = quota.pool(part)
-    pool.drawn[quota.lottery(part).draw(winner)] = True
+    pool.selected[quota.lottery(part).draw(winner)] = True
     return pool
 
 
 def _candidates(
     metric: Metric, winner: int, factor: float, jobs: int, part: Part, quota: PartitionQuota
 ) -> CandidatePool:
-    return thin(_winner_in(winner, part, quota), metric, factor, quota.random(1), jobs)
+    return thin_pool(_winner_in(winner, part, quota), metric, factor, quota.random(1), jobs)
 
 
 def _record_winner(record: Recorder, winner: int, part: Part, quota: PartitionQuota) -> Subset:

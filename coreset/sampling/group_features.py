@@ -9,12 +9,12 @@ from scipy.sparse import csr_array
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parts import Part
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.features.sample import TableSample, stratified_rows
 from coreset.model.reference import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.distance import PointCloud, cross_distances
-from coreset.optimize.metric import Metric
+from coreset.optimize.pool import Metric
 
 _ANCHORS, _COARSE_BINS, _MOST_AXES = 512, 16, 64
 
@@ -29,7 +29,7 @@ class Histograms:
 
     @classmethod
     def of(cls, metric: Metric, counts: FrequencyVectors) -> "Histograms":
-        axes = metric.some_axes(_MOST_AXES)
+        axes = metric.spaced_axes(_MOST_AXES)
         parent, is_ordered = normalize(counts.columns[axes]), np.isin(axes, metric.ordered_axes)
         coarse = np.minimum((np.cumsum(parent, 1) - parent / 2) * _COARSE_BINS, _COARSE_BINS - 1).astype(np.int64)
         coarse[~is_ordered] = np.arange(parent.shape[1]) % _COARSE_BINS
@@ -61,7 +61,7 @@ class Geometry:
     def of(cls, parent: EncodedParent) -> "Geometry":
         sample = TableSample(parent.encoding.table, parent.encoding.columns)
         points = parent.encoding.points(sample.take(stratified_rows(len(sample.rows), _ANCHORS)))
-        anchors = parent.metric.common_cloud(points)
+        anchors = parent.metric.shared_cloud(points)
         apart = next(cross_distances(anchors, anchors)).astype(float)
         values, vectors = np.linalg.eigh(apart.mean(0) + apart.mean(1)[:, None] - apart - apart.mean())
         kept = values > 1e-5 * values[-1] + 1e-12
@@ -71,7 +71,7 @@ class Geometry:
     def sums(self, part: Part, which: IntArray, count: int) -> list[Float64Array]:
         """`which` of `count` sums each row joins."""
         total, done = np.zeros((count, len(self.anchors))), 0
-        for apart in cross_distances(self.anchors, self.metric.common_cloud(part.points)):
+        for apart in cross_distances(self.anchors, self.metric.shared_cloud(part.points)):
             total += sum_by(which[done : done + apart.shape[1]], count) @ apart.T
             done += apart.shape[1]
         weight = (tuning.LATENT_WEIGHT / len(part.latent)) ** 0.5

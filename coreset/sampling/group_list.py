@@ -13,8 +13,8 @@ from coreset.dataset.census import Census
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Part
-from coreset.optimize.groups import Groups, Sums, improve_groups
-from coreset.runtime.memory import check_memory
+from coreset.optimize.groups import Groups, GroupSums, improve_groups
+from coreset.runtime.compute import check_memory
 from coreset.sampling.group_features import Geometry, Histograms, counts_by, sum_by
 
 _MOVABLE_CHOSEN, _MOVABLE = 1_024, 3_072
@@ -51,9 +51,9 @@ class Swapper:
         values, class_rows = self._sums(features, joins, len(movable) + 3)
         values[-3], class_rows[-3] = 0, 0
         values -= class_rows.sum(1, keepdims=True) * values.sum(0) / class_rows.sum()
-        wanted = Sums(-values[-1], class_rows.sum(0) * size / class_rows.sum() - class_rows[-1])
+        wanted = GroupSums(-values[-1], class_rows.sum(0) * size / class_rows.sum() - class_rows[-1])
         improved = chosen.copy()
-        sums = Sums(values[:-3], class_rows[:-3])
+        sums = GroupSums(values[:-3], class_rows[:-3])
         improved[movable] = improve_groups(self.groups.take(movable), sums, chosen[movable], wanted)
         return improved
 

@@ -9,9 +9,9 @@ from joblib import Parallel, delayed
 from coreset.arrays import BoolArray, Float64Array, HashArray
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parts import Part
-from coreset.divergence.measures import DivergenceScorer
+from coreset.divergence.divergence import DivergenceScorer
 from coreset.errors import CoresetError
-from coreset.optimize.shares import allocate_proportionally
+from coreset.optimize.allocation import allocate_proportionally
 from coreset.options import ScoringOptions, SearchOptions
 from coreset.sampling.choosing import Choice
 from coreset.sampling.group_features import Geometry, Histograms
@@ -65,7 +65,7 @@ def _draw(listed: GroupList, owed: Float64Array, seed: tuple[int, ...], trial: i
     wanted, spare = owed.sum(0)
     if wanted >= 0.5 and spare >= 0.5:
         random = np.random.default_rng((*seed, 3, trial))
-        chosen[free] = listed.groups.take(free).deal(owed, np.zeros(len(owed), bool), random) == 0
+        chosen[free] = listed.groups.take(free).assign(owed, np.zeros(len(owed), bool), random) == 0
     else:
         chosen[free] = wanted >= 0.5
     return chosen
@@ -95,4 +95,4 @@ def _rows_of(listed: GroupList, choice: Choice, chosen: BoolArray) -> Subset:
 def _record(record: Recorder, hashes: HashArray, weights: Float64Array, part: Part, quota: PartitionQuota) -> Subset:
     assert part.groups is not None
     group = np.searchsorted(hashes, part.groups).clip(max=len(hashes) - 1)
-    return record(replace(quota.pool(part), drawn=hashes[group] == part.groups, weight=weights[group]))
+    return record(replace(quota.pool(part), selected=hashes[group] == part.groups, weight=weights[group]))

@@ -13,7 +13,7 @@ from coreset.features.kinds import Column, infer_column
 from coreset.features.sample import TableSample
 from coreset.io.bridge import Cells
 from coreset.io.value_formats import parse_numbers
-from coreset.runtime.memory import check_memory
+from coreset.runtime.compute import check_memory
 from coreset.runtime.progress import report_progress
 
 _BYTES_AN_UNLABELLED_ROW = 32

@@ -8,10 +8,10 @@ import numpy as np
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.parts import Part
 from coreset.optimize.pool import CandidatePool, concatenate_pools
-from coreset.runtime.memory import check_memory
+from coreset.runtime.compute import check_memory
 from coreset.sampling.choosing import Choice
 from coreset.sampling.planning import PartitionQuota
-from coreset.teacher_student.task import MOST_CLASSES
+from coreset.teacher_student.models import MAX_CLASSES
 
 MOST_ROWS = 100_000
 _MOST_VALUES = 25_000_000
@@ -40,7 +40,7 @@ def _values_a_row(choice: Choice) -> int:
     """Its bins take half as much room as its numbers."""
     reference = choice.parent.reference
     numbers = reference.space.dimensions + len(reference.encoder.inputs.level_axes)
-    predictions = _COPIES_OF_PREDICTIONS * min(len(choice.plan.census.class_names), MOST_CLASSES)
+    predictions = _COPIES_OF_PREDICTIONS * min(len(choice.plan.census.class_names), MAX_CLASSES)
     return numbers + len(reference.space.axes) // 2 + predictions
 
 
@@ -66,7 +66,7 @@ def _draw(class_chances: Float64Array, part: Part, share: tuple[PartitionQuota, 
     """One whole trial comes along with the kept rows, so that every quota can be met."""
     quota, strata = share
     pool = replace(quota.pool(part), stratum=strata[part.stratum])
-    chance = np.maximum(class_chances[pool.keys[0]], _ROWS_A_PLACE * pool.chance)
+    chance = np.maximum(class_chances[pool.keys[0]], _ROWS_A_PLACE * pool.probability)
     is_taken = part.standing(quota.marks).free & (quota.random(1).random(len(part)) < chance)
     is_taken[quota.lottery(part).draw(0)] = True
-    return pool.take(np.flatnonzero(is_taken | pool.pinned))
+    return pool.take(np.flatnonzero(is_taken | pool.kept))

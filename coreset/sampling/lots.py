@@ -10,9 +10,8 @@ from coreset.arrays import Float64Array, IntArray, run_starts
 from coreset.dataset.parts import Part
 from coreset.errors import CoresetError
 from coreset.estimation.design import SampleDesign
-from coreset.optimize.cells import graded_sample, spread_sample
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.clustering import score_stratified_sample, spatially_balanced_sample
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.choosing import Choice
 from coreset.sampling.planning import PartitionQuota, Plan
 from coreset.sampling.subset import Recorder, Subset, collect
@@ -51,7 +50,7 @@ def design_of(subset: Subset, plan: Plan) -> SampleDesign:
 
 def lot_facts(design: SampleDesign) -> dict[str, Any]:
     """How many rows were drawn and not sure to be, and the least and the greatest of their chances."""
-    chances = design.chances[design.chances < 1]
+    chances = design.probabilities[design.probabilities < 1]
     return {"drawn": len(chances), "least_chance": chances.min(initial=1), "most_chance": chances.max(initial=0)}
 
 
@@ -60,11 +59,11 @@ def _draw(record: Recorder, metric: Metric, jobs: int, part: Part, quota: Partit
     cell, chance = quota.draws(part)
     by_cell = replace(pool, stratum=cell)
     if part.certainty is None:
-        drawn = spread_sample(by_cell, metric, chance, quota.random(1), jobs)
+        drawn = spatially_balanced_sample(by_cell, metric, chance, quota.random(1), jobs)
     else:
-        drawn = graded_sample(by_cell, metric, chance, part.certainty, quota.random(1), jobs)
-    pool.drawn[drawn] = True
-    pool.weight[drawn] *= pool.chance[drawn] / chance[drawn] * _rounding(pool, cell, quota)[cell[drawn]]
+        drawn = score_stratified_sample(by_cell, metric, chance, part.certainty, quota.random(1), jobs)
+    pool.selected[drawn] = True
+    pool.weight[drawn] *= pool.probability[drawn] / chance[drawn] * _rounding(pool, cell, quota)[cell[drawn]]
     if part.lean is not None:
         pool = replace(pool, weight=pool.weight / part.lean)
     return record(pool), _lots_in(pool, drawn, part.start)
@@ -76,15 +75,15 @@ def _rounding(pool: CandidatePool, cell: IntArray, quota: PartitionQuota) -> Flo
     It keeps weights equal across cells, and makes up for a cell that may get no row. A cell of sure rows, which may be
     very heavy, is left as it is.
     """
-    has_sure_rows = np.bincount(cell, pool.chance > _SURE, len(quota.share)) > 0
+    has_sure_rows = np.bincount(cell, pool.probability > _SURE, len(quota.share)) > 0
     return np.where(has_sure_rows & (quota.share >= 2), 1, quota.rows / np.maximum(quota.share, 1e-300))
 
 
 def _lots_in(pool: CandidatePool, drawn: IntArray, start: int) -> _Lots:
-    chosen = np.flatnonzero(pool.drawn | pool.pinned)
+    chosen = np.flatnonzero(pool.selected | pool.kept)
     turn = np.zeros(len(pool), np.int64)
     turn[drawn] = np.arange(len(drawn))
-    chance = np.where(pool.pinned | (pool.chance > _SURE), 1, pool.chance)
+    chance = np.where(pool.kept | (pool.probability > _SURE), 1, pool.probability)
     return _Lots(chance[chosen], pool.stratum[chosen], np.full(len(chosen), start), turn[chosen])
 
 

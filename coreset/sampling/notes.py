@@ -4,7 +4,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.dataset.roles import Roles
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.errors import pluralize
 from coreset.sampling.planning import Plan
 from coreset.sampling.subset import Subset

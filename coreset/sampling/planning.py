@@ -10,8 +10,8 @@ from coreset.dataset.census import Census
 from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Part
 from coreset.errors import CoresetError
+from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.pool import CandidatePool
-from coreset.optimize.shares import allocate_proportionally
 from coreset.sampling.quotas import QuotaRequest, Quotas, allocate_quotas, round_at_random
 from coreset.sampling.trial_sampler import TrialSampler, make_trial_sampler
 
@@ -58,10 +58,10 @@ class PartitionQuota:
             keys=self.keys.take(part.stratum, 1),
             stratum=self.stratum[cell],
             mass=mass,
-            chance=chance,
+            probability=chance,
             weight=np.divide(weight, chance, out=weight, where=chance > 0),
-            pinned=pinned,
-            drawn=np.zeros(len(part), bool),
+            kept=pinned,
+            selected=np.zeros(len(part), bool),
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array, IntArray, factorize, factorize_jointly, stable_argsort
 from coreset.errors import CoresetError
-from coreset.optimize.shares import allocate_proportionally, systematic_round
+from coreset.optimize.allocation import allocate_proportionally, systematic_round
 
 
 @dataclass(frozen=True)

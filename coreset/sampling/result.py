@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.dataset.parent import check_order
-from coreset.divergence.gaps import histogram_distance
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
 from coreset.io.writing.atomic import atomic_file, check_writable
 from coreset.io.writing.output import Output, write_rows

@@ -25,7 +25,7 @@ from coreset.options import (
     flag_of,
     sort_options,
 )
-from coreset.runtime.device import embedding_runtime
+from coreset.runtime.context import embedding_runtime
 from coreset.sampling.choosing import Choice, best_trial, refined
 from coreset.sampling.exclusion import mark_rows
 from coreset.sampling.labels import without_unlabelled

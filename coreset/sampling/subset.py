@@ -34,7 +34,7 @@ class Recorder:
     axes: list[int]  # those on which each row's bin is kept
 
     def __call__(self, pool: CandidatePool) -> Subset:
-        chosen = pool.take(np.flatnonzero(pool.drawn | pool.pinned))
+        chosen = pool.take(np.flatnonzero(pool.selected | pool.kept))
         counts = self.reference.count(chosen.bins, chosen.latent)
         class_rows = np.bincount(chosen.keys[0], minlength=self.class_count)
         return Subset(chosen.rows, counts, class_rows, _packed(chosen.weight), chosen.bins[self.axes])

@@ -10,7 +10,7 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import Parent
 from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.roles import Roles
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import normalize
 from coreset.errors import CoresetError
 from coreset.features.alignment import align, match_names, with_format_of
 from coreset.features.keys import fold_case
@@ -19,8 +19,7 @@ from coreset.features.space import EncodedRows
 from coreset.io.table import Table
 from coreset.model.reference import FrequencyVectors, Reference
 from coreset.optimize.distance import PointCloud, cross_distances
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.planning import Plan
 
 _MOST_TARGET_ROWS, _MOST_TARGET_CELLS = 65_536, 12_000_000
@@ -121,8 +120,8 @@ def read_target(table: Table, parent: EncodedParent) -> Target:
 def _tilt(target: EncodedRows, parent: EncodedParent) -> Tilt:
     """Half of the anchors are the parent's rows nearest to the target's, so the cells are fine where it is dense."""
     encoding, metric = parent.encoding, parent.metric
-    ours = metric.common_cloud(encoding.points(TableSample(encoding.table, encoding.columns).cells))
-    theirs = metric.common_cloud(target)
+    ours = metric.shared_cloud(encoding.points(TableSample(encoding.table, encoding.columns).cells))
+    theirs = metric.shared_cloud(target)
     some = theirs.take(stratified_rows(len(theirs), _ANCHORS // 2))
     nearest = np.hstack(list(cross_distances(some, ours))).argmin(1)
     anchors = ours.take(np.union1d(nearest, stratified_rows(len(ours), _ANCHORS // 2)))
@@ -137,4 +136,4 @@ def _rows_in_cells(anchors: PointCloud, metric: Metric, part: Part, _: None) -> 
 
 
 def _nearest(anchors: PointCloud, metric: Metric, points: EncodedRows | CandidatePool) -> IntArray:
-    return np.concatenate([apart.argmin(0) for apart in cross_distances(anchors, metric.common_cloud(points))])
+    return np.concatenate([apart.argmin(0) for apart in cross_distances(anchors, metric.shared_cloud(points))])

@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array, IntArray, shuffled_argsort
-from coreset.runtime.kernel import kernel
+from coreset.runtime.compute import kernel
 
 _CHANCE_RANKS = 1_024
 _DRAWS_A_TASK = 4_000_000  # fewer take less time than starting a thread

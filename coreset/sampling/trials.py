@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from coreset.arrays import Float64Array
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parts import Part
-from coreset.divergence.counting import count_bins
-from coreset.divergence.measures import DivergenceScorer
+from coreset.divergence.divergence import DivergenceScorer, count_bins
 from coreset.model.reference import FrequencyVectors, Reference
 from coreset.options import ScoringOptions
 from coreset.sampling.planning import PartitionQuota, Plan

@@ -11,7 +11,7 @@ from coreset.features.images import open_image
 from coreset.features.projection import principal_components
 from coreset.features.sample import cell_count, stratified_rows
 from coreset.features.vectors import present_cells
-from coreset.runtime.parallel import serial_blas
+from coreset.runtime.compute import serial_blas
 
 _MAP_ROWS, _LEAST_MAP_ROWS, _MAP_CELLS = 4_000, 256, 2_000_000
 _MOST_IMAGES = 200

@@ -11,8 +11,7 @@ import numpy as np
 
 from coreset.arrays import BinArray, BoolArray, Float64Array, IntArray
 from coreset.model.reference import FrequencyVectors
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.planning import Plan
 from coreset.sampling.subset import Subset
 
@@ -24,7 +23,7 @@ def axes_to_mend(metric: Metric, plan: Plan) -> list[int]:
     marks = plan.census.marks
     if plan.demand.by_lot or not (len(marks.pinned) or len(marks.excluded) or marks.tilt):
         return []
-    return metric.some_axes(_MOST_AXES)
+    return metric.spaced_axes(_MOST_AXES)
 
 
 def weights_of(subset: Subset, reference: FrequencyVectors, metric: Metric, plan: Plan) -> tuple[Float64Array, float]:
@@ -50,7 +49,7 @@ def crowding(pool: CandidatePool, wanted: FrequencyVectors, metric: Metric) -> F
 
     They could only by leaving some region empty, and then no weights would be true.
     """
-    axes, pinned = metric.some_axes(_MOST_AXES), np.flatnonzero(pool.pinned)
+    axes, pinned = metric.spaced_axes(_MOST_AXES), np.flatnonzero(pool.kept)
     spare = np.zeros(len(pool))
     owed = np.full(len(pinned), np.inf)
     for axis in axes:

@@ -8,8 +8,7 @@ import numpy as np
 
 from coreset.dataset.census import Census
 from coreset.dataset.parent import Parent
-from coreset.divergence.gaps import histogram_distance
-from coreset.divergence.measures import normalize
+from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
 from coreset.features.numbers import NumericAxis
 from coreset.options import ConstraintOptions, SearchOptions, flag_of, parse_share, parse_size

@@ -14,8 +14,8 @@ from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Part
 from coreset.errors import CoresetError, pluralize
 from coreset.model.reference import FrequencyVectors, Reference
+from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.groups import Groups
-from coreset.optimize.shares import allocate_proportionally
 from coreset.options import ScoringOptions
 from coreset.sampling.choosing import Choice, balanced
 from coreset.sampling.planning import make_plan
@@ -184,7 +184,7 @@ def _deal(groups: Groups, sizes: IntArray, random: np.random.Generator) -> tuple
     shares, class_groups = sizes / sizes.sum(), np.bincount(groups.classes).astype(float)
     bounds = _class_bounds(class_groups, max(1, shares.min() * len(groups)), len(sizes), has_train=False)
     in_every_part = bounds[0] > 0 if bounds else np.zeros(len(class_groups), bool)
-    dealt = groups.deal(np.outer(np.bincount(groups.classes, groups.sizes), shares), in_every_part, random)
+    dealt = groups.assign(np.outer(np.bincount(groups.classes, groups.sizes), shares), in_every_part, random)
     rows = np.bincount(dealt, groups.sizes)
     is_open = (np.bincount(dealt) > 1) | (rows <= shares * rows.sum())
     return dealt, rows[is_open].sum() * shares[0] / shares[is_open].sum() if is_open[0] else rows[0]

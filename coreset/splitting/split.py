@@ -24,8 +24,8 @@ from coreset.options import (
     parse_size,
     sort_options,
 )
-from coreset.runtime.device import embedding_runtime
-from coreset.runtime.memory import check_memory
+from coreset.runtime.compute import check_memory
+from coreset.runtime.context import embedding_runtime
 from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
 from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
 from coreset.splitting.result import Split

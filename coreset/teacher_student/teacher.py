@@ -9,10 +9,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from coreset.arrays import BoolArray, Float32Array, IntArray
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import thread_map
 from coreset.runtime.progress import report_progress
-from coreset.teacher_student.models import Learner, teachers
-from coreset.teacher_student.task import Task
+from coreset.teacher_student.models import Learner, LearningTask, teachers
 
 _FOLDS = 3
 _BLEND_ROWS = 10_000
@@ -30,12 +29,12 @@ class Verdict:
     is_doubtful: BoolArray  # so far from confirmed that the label is likely wrong
 
 
-def judge(task: Task, random: np.random.Generator, jobs: int) -> Verdict:
+def judge(task: LearningTask, random: np.random.Generator, jobs: int) -> Verdict:
     predictions = _blend(task, _predict_unseen(task, random, jobs), random)
     return _judge_classes(task, predictions) if task.has_classes else _judge_numbers(task, predictions)
 
 
-def _predict_unseen(task: Task, random: np.random.Generator, jobs: int) -> Float32Array:
+def _predict_unseen(task: LearningTask, random: np.random.Generator, jobs: int) -> Float32Array:
     """(teachers, rows, outputs). The folds are dealt in the order of the answers, so each has its share of a class."""
     order = np.lexsort((random.random(len(task.answers)), task.answers))
     folds = [order[start::_FOLDS] for start in range(min(_FOLDS, len(order)))]
@@ -54,7 +53,7 @@ def _predict_unseen(task: Task, random: np.random.Generator, jobs: int) -> Float
     return predictions
 
 
-def _blend(task: Task, predictions: Float32Array, random: np.random.Generator) -> Float32Array:
+def _blend(task: LearningTask, predictions: Float32Array, random: np.random.Generator) -> Float32Array:
     """The mix of the teachers that has the least squared error (stacking: Breiman, 1996).
 
     Weight that no teacher earns goes to the mean answer, so the blend admits when a label cannot be predicted.
@@ -68,7 +67,7 @@ def _blend(task: Task, predictions: Float32Array, random: np.random.Generator) -
     return np.tensordot(weights, predictions, axes=1) + (1 - weights.sum()) * mean
 
 
-def _judge_classes(task: Task, predictions: Float32Array) -> Verdict:
+def _judge_classes(task: LearningTask, predictions: Float32Array) -> Verdict:
     """The likelier half of a class is always confirmed, so a class that is never the best guess does not vanish."""
     belief = predictions[np.arange(len(predictions)), task.answers]
     usual = np.array([np.median(belief[task.answers == answer]) for answer in range(task.outputs)])[task.answers]
@@ -77,7 +76,7 @@ def _judge_classes(task: Task, predictions: Float32Array) -> Verdict:
     return Verdict(predictions, doubt, is_confirmed, ~is_confirmed & (doubt > 0.5))
 
 
-def _judge_numbers(task: Task, predictions: Float32Array) -> Verdict:
+def _judge_numbers(task: LearningTask, predictions: Float32Array) -> Verdict:
     """An error is compared with those of like rows, or the noisy parts of the data would be left out whole."""
     errors = task.loss(predictions, np.arange(len(predictions))) + _NO_ERROR
     clues = np.column_stack([predictions, task.points[:, :_CLUE_COLUMNS]])

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coreset.divergence.counting import count_bins
-from coreset.divergence.measures import DivergenceScorer
+from coreset.divergence.divergence import DivergenceScorer, count_bins
 from coreset.options import MEASURES, ScoringOptions
 
 RANDOM = np.random.default_rng(0)

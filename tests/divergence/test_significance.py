@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coreset.divergence.gaps import beyond_chance
-from coreset.divergence.measures import DivergenceScorer
+from coreset.divergence.divergence import DivergenceScorer, beyond_chance
 from coreset.divergence.significance import (
     all_shares,
     chance_scores,

@@ -6,7 +6,7 @@ from coreset.dataset.parent import open_parent
 from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria
 from coreset.options import ColumnOptions, ReadOptions, ResourceOptions
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
 RESPELLINGS = (

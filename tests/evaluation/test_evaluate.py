@@ -20,7 +20,7 @@ QUICK = {"encoder": "pca", "cache": False, "training": False}
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.choose._ROUNDS", 4)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 4)
 
 
 def test_rows_for_training_are_found_to_beat_both_others_where_labels_are_noisy():

@@ -11,7 +11,7 @@ import coreset
 from coreset.dataset import passes
 from coreset.features import embeddings
 from coreset.runtime import cache
-from coreset.runtime.device import Scratch
+from coreset.runtime.context import Scratch
 
 PIXELS = {"embed": "pixels", "encoder": "pca"}
 

@@ -14,7 +14,7 @@ import coreset
 from coreset import CoresetError
 from coreset.features.embeddings import embeddings_of
 from coreset.features.models import DEFAULT_IMAGE_MODEL, find_model
-from coreset.runtime.device import EmbeddingRuntime
+from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 from tests.refusals import refused
 

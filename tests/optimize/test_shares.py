@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import brentq
 
 from coreset.arrays import shuffled_argsort, stable_argsort
-from coreset.optimize.shares import allocate_proportionally, systematic_round
+from coreset.optimize.allocation import allocate_proportionally, systematic_round
 
 
 @pytest.mark.parametrize("seed", range(30))

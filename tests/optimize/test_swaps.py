@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from coreset.optimize.axes import AxisTerms, ordered_axes, terms_of, unordered_axes
-from coreset.optimize.cutting import cut
+from coreset.optimize.clustering import cut
 from coreset.optimize.distance import PointCloud, cross_distances
 from coreset.optimize.survey import survey
 from coreset.optimize.swaps import Slots, Terms, descend

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from coreset.runtime.device import one_thread, torch_device
+from coreset.runtime.compute import one_thread, torch_device
 from tests.refusals import refused
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}

@@ -17,7 +17,7 @@ from tests.refusals import refused
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.choose._ROUNDS", 6)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 6)
 
 
 def ring(rows=1_500, wrong=0, seed=0):
@@ -149,7 +149,7 @@ def test_what_cannot_be_taught_is_refused_by_cause(options, cause):
 
 
 def test_a_sample_that_would_not_fit_is_refused_before_it_is_drawn(monkeypatch):
-    monkeypatch.setattr("coreset.runtime.memory.spare_bytes", lambda _: 10**8)
+    monkeypatch.setattr("coreset.runtime.compute.spare_bytes", lambda _: 10**8)
     with refused("Raise --memory"):
         teach(ring(200), 50, "side")
 

@@ -6,10 +6,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from coreset.runtime.progress import progress_callback
-from coreset.teacher_student.choose import choose
-from coreset.teacher_student.models import Student
-from coreset.teacher_student.places import Demand, Places
-from coreset.teacher_student.task import Task
+from coreset.teacher_student.models import LearningTask, UserStudent
+from coreset.teacher_student.students import Places, StratumQuotas, select_by_reducible_loss
 from tests.refusals import refused
 
 
@@ -27,9 +25,11 @@ def is_outside(points):
 
 def quickly(points, labels, demand, **options):
     """With one cheap student, for tests of what does not depend on the students."""
-    task = Task.of(points, labels, has_classes=labels.dtype.kind != "f")
+    task = LearningTask.of(points, labels, has_classes=labels.dtype.kind != "f")
     estimator = KNeighborsClassifier(1) if task.has_classes else LinearRegression()
-    return choose(task, demand, evenly_spaced, student=Student(estimator, points.__getitem__), **options)
+    return select_by_reducible_loss(
+        task, demand, evenly_spaced, student=UserStudent(estimator, points.__getitem__), **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +38,8 @@ def ring():
     points = cloud(2_000)
     labels = is_outside(points)
     labels[:100] = 1 - labels[:100]
-    task = Task.of(points, labels, has_classes=True)
-    return task, choose(task, Demand(120), evenly_spaced)
+    task = LearningTask.of(points, labels, has_classes=True)
+    return task, select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced)
 
 
 def test_chosen_rows_teach_a_model_better_than_three_times_as_many_random_ones(ring):
@@ -56,16 +56,16 @@ def test_chosen_rows_teach_a_model_better_than_three_times_as_many_random_ones(r
 def test_wrong_labels_are_left_out_and_head_the_doubtful_rows(ring):
     found = ring[1]
     assert (found.rows < 100).sum() <= 5
-    assert (found.doubtful < 100).sum() >= 85
-    assert (found.doubtful[:50] < 100).mean() >= 0.9
-    assert not np.isin(found.doubtful, found.rows).any()
+    assert (found.suspected_errors < 100).sum() >= 85
+    assert (found.suspected_errors[:50] < 100).mean() >= 0.9
+    assert not np.isin(found.suspected_errors, found.rows).any()
 
 
 def test_the_number_of_jobs_changes_nothing(ring):
     task, found = ring
-    again = choose(task, Demand(120), evenly_spaced, jobs=3)
+    again = select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced, jobs=3)
     assert np.array_equal(again.rows, found.rows)
-    assert np.array_equal(again.doubtful, found.doubtful)
+    assert np.array_equal(again.suspected_errors, found.suspected_errors)
 
 
 def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
@@ -73,9 +73,11 @@ def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
     noise = np.random.default_rng(1).normal(0, 0.3, 1_500)
     labels = np.sin(2 * points[:, 0]) + points[:, 1] + noise
     labels[:3] = 1e9
-    found = choose(Task.of(points, labels, has_classes=False), Demand(100), evenly_spaced)
-    assert sorted(found.doubtful[:3]) == [0, 1, 2]
-    assert len(found.doubtful) < 10
+    found = select_by_reducible_loss(
+        LearningTask.of(points, labels, has_classes=False), StratumQuotas(100), evenly_spaced
+    )
+    assert sorted(found.suspected_errors[:3]) == [0, 1, 2]
+    assert len(found.suspected_errors) < 10
     assert noise[found.rows].std() < 0.75 * noise.std()
 
 
@@ -88,7 +90,7 @@ def test_quotas_and_kept_rows_hold_exactly(seed):
     possible = random.choice(200, 30 * (seed + 1), replace=False)
     kept = possible[:7]
     quotas = np.bincount(strata[possible], minlength=strata.max() + 1)
-    demand = Demand(int(quotas.sum()), kept, strata, quotas)
+    demand = StratumQuotas(int(quotas.sum()), kept, strata, quotas)
     rows = quickly(points, labels if seed % 2 else (labels > 0).astype(int), demand, seed=seed).rows
     assert np.array_equal(np.bincount(strata[rows], minlength=len(quotas)), quotas)
     assert np.isin(kept, rows).all()
@@ -100,61 +102,63 @@ def test_quotas_and_kept_rows_hold_exactly(seed):
 )
 @pytest.mark.parametrize("spread", [0, 1])
 def test_tiny_and_constant_tables_give_the_size_asked_for(labels, size, spread):
-    task = Task.of(spread * cloud(len(labels)), np.array(labels), has_classes=isinstance(labels[0], int))
-    assert len(choose(task, Demand(size), evenly_spaced).rows) == size
+    task = LearningTask.of(spread * cloud(len(labels)), np.array(labels), has_classes=isinstance(labels[0], int))
+    assert len(select_by_reducible_loss(task, StratumQuotas(size), evenly_spaced).rows) == size
 
 
 def test_classes_of_one_or_two_rows_are_kept_and_never_doubted():
     points = cloud(300)
     labels = is_outside(points)
     labels[:3] = [2, 3, 3]
-    found = quickly(points, labels, Demand(40))
+    found = quickly(points, labels, StratumQuotas(40))
     assert set(labels[found.rows]) == {0, 1, 2, 3}
-    assert not (found.doubtful < 3).any()
+    assert not (found.suspected_errors < 3).any()
 
 
 def test_thousands_of_classes_get_their_share_and_a_row_each():
     points = cloud(5_000)
     labels = np.concatenate([np.arange(4_000) // 2 + 2, is_outside(points[4_000:])])
-    rows = quickly(points, labels, Demand(2_500)).rows
+    rows = quickly(points, labels, StratumQuotas(2_500)).rows
     assert len(set(labels[rows])) == 2_002
     assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.01)
 
 
 def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_doubtful_rows():
     labels = (np.random.default_rng(1).random(1_000) < 0.2).astype(int)
-    found = choose(Task.of(cloud(1_000), labels, has_classes=True), Demand(150), evenly_spaced)
+    found = select_by_reducible_loss(
+        LearningTask.of(cloud(1_000), labels, has_classes=True), StratumQuotas(150), evenly_spaced
+    )
     assert 0.1 < labels[found.rows].mean() < 0.4
-    assert len(found.doubtful) == 0
+    assert len(found.suspected_errors) == 0
 
 
 def test_a_class_that_is_never_the_best_guess_does_not_vanish():
     points = cloud(1_000)
     labels = is_outside(points)
     labels[:80] = 2
-    assert (labels[quickly(points, labels, Demand(150)).rows] == 2).sum() >= 6
+    assert (labels[quickly(points, labels, StratumQuotas(150)).rows] == 2).sum() >= 6
 
 
 def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
     points = cloud(300)
     labels = points[:, 0] + np.random.default_rng(1).normal(0, 0.1, 300)
     labels[:5] += 3
-    assert np.array_equal(quickly(points, labels, Demand(295)).rows, np.arange(5, 300))
+    assert np.array_equal(quickly(points, labels, StratumQuotas(295)).rows, np.arange(5, 300))
 
 
 @pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
 def test_each_place_has_a_choice_of_three_rows_and_suspect_ones_only_fill_places(size, eligible):
     doubt = np.arange(100)
-    is_eligible = Places(Demand(size), 100).eligible(doubt < 50, doubt >= 90, doubt)
+    is_eligible = Places(StratumQuotas(size), 100).eligible(doubt < 50, doubt >= 90, doubt)
     assert np.array_equal(is_eligible, doubt < eligible)
 
 
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
     points = cloud(1_000)
     squares = points**2  # in which the ring is a straight line
-    student = Student(SVC(kernel="linear", C=10), squares.__getitem__)
-    task = Task.of(points, is_outside(points), has_classes=True)
-    chosen = choose(task, Demand(60), evenly_spaced, student=student).rows
+    student = UserStudent(SVC(kernel="linear", C=10), squares.__getitem__)
+    task = LearningTask.of(points, is_outside(points), has_classes=True)
+    chosen = select_by_reducible_loss(task, StratumQuotas(60), evenly_spaced, student=student).rows
 
     def errors(rows):
         return 1 - clone(student.estimator).fit(squares[rows], task.labels[rows]).score(squares, task.labels)
@@ -166,8 +170,8 @@ def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrai
 def test_a_student_that_takes_only_counts_is_shown_the_counts():
     points = cloud(300)
     counts = np.random.default_rng(1).poisson(np.exp(points[:, 0]))
-    student = Student(PoissonRegressor(alpha=0), points.__getitem__)
-    task = Task.of(points, counts, has_classes=False)
+    student = UserStudent(PoissonRegressor(alpha=0), points.__getitem__)
+    task = LearningTask.of(points, counts, has_classes=False)
     rows = np.arange(300)
     expected = clone(student.estimator).fit(points, counts).predict(points)
     assert student.predict(task, rows, rows, seed=0)[:, 0] * task.unit + task.origin == pytest.approx(
@@ -177,14 +181,19 @@ def test_a_student_that_takes_only_counts_is_shown_the_counts():
 
 def test_a_student_of_the_wrong_kind_is_refused_by_cause():
     points = cloud(100)
-    student = Student(LinearRegression(), points.__getitem__)
+    student = UserStudent(LinearRegression(), points.__getitem__)
     with refused("label has classes"):
-        choose(Task.of(points, is_outside(points), has_classes=True), Demand(50), evenly_spaced, student=student)
+        select_by_reducible_loss(
+            LearningTask.of(points, is_outside(points), has_classes=True),
+            StratumQuotas(50),
+            evenly_spaced,
+            student=student,
+        )
 
 
 def test_progress_ends_each_stage_at_its_total():
     points = cloud(100)
     latest = {}
     with progress_callback(lambda stage, done, total: latest.update({stage: done / total})):
-        quickly(points, points[:, 0], Demand(40))
+        quickly(points, points[:, 0], StratumQuotas(40))
     assert latest == {"Training the teacher": 1, "Choosing rows to learn from": 1}

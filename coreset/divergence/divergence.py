@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.arrays import Float64Array
+from coreset.arrays import BinArray, Float64Array
 from coreset.options import ScoringOptions
+from coreset.runtime.compute import kernel
 
 
 def normalize(counts: NDArray[Any]) -> Float64Array:
@@ -73,3 +74,46 @@ class DivergenceScorer:
 
     def __call__(self, counts: NDArray[Any]) -> Float64Array:
         return _COMBINES[self.scoring.combine](self.per_axis(counts))
+
+
+"""Bins to counts."""
+
+
+def count_bins(bins: BinArray, width: int, weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
+    """Each axis's rows, or their weight, in each bin: (axes, rows) in, (axes, width) out."""
+    counts = np.zeros((len(bins), width))
+    _add(np.ascontiguousarray(bins), np.ones(bins.shape[1]) if weights is None else np.array(weights, float), counts)
+    return counts
+
+
+@kernel
+def _add(bins: Any, weights: Any, counts: Any) -> None:
+    for axis in range(len(bins)):
+        for row in range(len(weights)):
+            counts[axis, bins[axis, row]] += weights[row]
+
+
+"""How far two histograms of one column lie apart, on a scale from 0 to 1."""
+
+
+_DRAWS = 64
+
+
+def histogram_distance(parent: Float64Array, counts: Float64Array, ordered: bool) -> Float64Array:
+    """Kolmogorov-Smirnov for ordered bins, and total variation for others."""
+    return (ks if ordered else total_variation)(normalize(parent), normalize(counts))
+
+
+def random_sample_distance(parent: Float64Array, size: int, total: int, ordered: bool) -> float:
+    """The median gap of `size` rows drawn at random, none twice, from `total`."""
+    draws = np.random.default_rng(0).multinomial(size, normalize(parent), _DRAWS).astype(float)
+    return float(
+        np.median(histogram_distance(parent, draws, ordered)) * np.sqrt(max(0, total - size) / max(1, total - 1))
+    )
+
+
+def beyond_chance(parent: Float64Array, counts: Float64Array) -> Float64Array:
+    """The total variation, less in quadrature what two samples of one source would show. Many levels show much."""
+    pooled, noise = normalize(parent + counts), sum(1 / np.maximum(own.sum(-1), 1) for own in (parent, counts))
+    chance = np.sqrt(pooled * (1 - pooled)).sum(-1) * np.sqrt(noise / (2 * np.pi))
+    return np.sqrt(np.maximum(histogram_distance(parent, counts, ordered=False) ** 2 - chance**2, 0))

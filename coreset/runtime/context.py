@@ -9,54 +9,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
-from coreset.errors import CoresetError
 from coreset.options import ModelOptions, ResourceOptions
 from coreset.runtime.cache import Cache, Entry
-from coreset.runtime.parallel import job_count
-
-
-def torch_device(name: str) -> Any:
-    """Imports torch. 'auto' is the first of CUDA, Apple's GPU and the processor that is there."""
-    import torch
-
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
-    if name == "auto":
-        return torch.device(next(device for device, is_there in present.items() if is_there()))
-    if not present[name]():
-        raise CoresetError(f"torch finds no {name} device on this machine. Use --device cpu.")
-    return torch.device(name)
-
-
-class _OneThread:
-    """torch keeps a count for each thread, and gives new threads the last one that was set in any."""
-
-    def __init__(self) -> None:
-        self.lock = Lock()
-        self.users = 0
-        self.threads = 1  # the count before the first of the present users came
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        """Results must not depend on the number of cores, and small matrices gain little from more."""
-        import torch
-
-        with self.lock:
-            threads = torch.get_num_threads()  # the first call in a thread also settles that thread's count
-            self.threads = self.threads if self.users else threads
-            self.users += 1
-            torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.users -= 1
-                torch.set_num_threads(self.threads)
-
-
-one_thread = _OneThread()
+from coreset.runtime.compute import job_count
 
 
 class _Unbounded(Cache):

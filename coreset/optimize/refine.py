@@ -10,22 +10,21 @@ from coreset.model.reference import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.axes import column_axes, key_axes, latent_axes
 from coreset.optimize.distance import PointCloud
-from coreset.optimize.metric import Metric
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.optimize.shard_energy import Rows, ShardEnergy
 from coreset.optimize.shards import Shard, lay_out
 from coreset.optimize.tour import Tour
 from coreset.optimize.traits import disagreement
-from coreset.runtime.parallel import thread_map
+from coreset.runtime.compute import thread_map
 
 
 @dataclass(frozen=True)
 class RefinementGoal:
     """What a refinement matches beside the columns' histograms and totals."""
 
-    is_joint: bool = True  # whole rows, hard rows and the latent axes
-    latent_stress: float = 1.0  # a factor for the latent axes' weight
-    keeps_latent: float = 0  # latent bins that are owed fewer rows keep the counts that were drawn
+    match_joint: bool = True  # whole rows, hard rows and the latent axes
+    latent_weight: float = 1.0  # a factor for the latent axes' weight
+    freeze_latent_below: float = 0  # latent bins that are owed fewer rows keep the counts that were drawn
 
 
 def refine(
@@ -37,23 +36,23 @@ def refine(
     jobs: int,
 ) -> BoolArray:
     """The subset's rows, less the pinned ones. `wanted` is the reference's frequency vectors, as rows of the subset."""
-    if goal.keeps_latent:
-        is_kept = np.take_along_axis(wanted.latent, pool.latent, 1) < goal.keeps_latent
+    if goal.freeze_latent_below:
+        is_kept = np.take_along_axis(wanted.latent, pool.latent, 1) < goal.freeze_latent_below
         cells = factorize_jointly(np.vstack([pool.stratum + 1, is_kept * (pool.latent + 1)]))
         pool = replace(pool, stratum=np.where(pool.stratum < 0, -1, cells))
     cloud = metric.cloud(pool.coordinates, pool.levels, pool.mass)
     scale = cloud.usual_distance()
     histograms = [*column_axes(pool, metric, wanted.columns, tuning.COLUMN_WEIGHT * scale), key_axes(pool, scale)]
-    if goal.is_joint:
-        histograms.append(latent_axes(pool, wanted.latent, goal.latent_stress * tuning.LATENT_WEIGHT))
+    if goal.match_joint:
+        histograms.append(latent_axes(pool, wanted.latent, goal.latent_weight * tuning.LATENT_WEIGHT))
         hardness = disagreement(pool, cloud, metric, random, jobs) if metric.has_label else None
         rows = Rows(cloud, scale, metric.tails(pool.coordinates), hardness)
         shards = lay_out(pool, cloud, metric.farness(pool.coordinates), random)
-        _match(shards, rows, Tour(histograms, pool.pinned, jobs))
+        _match(shards, rows, Tour(histograms, pool.kept, jobs))
     else:
         shards = lay_out(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), random)
         # One shard that made up all the lack would take in near twins together.
-        Tour(histograms, pool.pinned, jobs, is_gentle=True).mend(list(map(ShardEnergy.blank, shards)))
+        Tour(histograms, pool.kept, jobs, is_gentle=True).mend(list(map(ShardEnergy.blank, shards)))
     chosen = np.zeros(len(pool), bool)
     chosen[np.concatenate([shard.chosen for shard in shards])] = True
     return chosen

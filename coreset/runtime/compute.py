@@ -1,0 +1,227 @@
+"""How work uses the machine: threads, compiled kernels, torch devices and the memory limit.
+
+Results must not depend on the number of cores, so tasks are gathered in order and libraries are held to one thread.
+numba and torch are slow to import, and are imported only by the functions that need them.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, TypeVar
+
+import psutil
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from coreset.errors import CoresetError, Option
+from coreset.runtime.progress import log
+
+if TYPE_CHECKING:
+    import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Threads
+
+_blas_lock = Lock()
+_blas_restorers: list[Callable[[], None]] = []  # One for each caller that is inside `serial_blas`.
+
+
+def thread_map(task: Callable[[Item], Result], items: Iterable[Item], jobs: int, spare: int = 0) -> Iterator[Result]:
+    """Run the task on each item in `jobs` threads, and yield the results in the order of the items.
+
+    At most `jobs + spare` items are held at once, however slowly the results are taken. Spare items keep the threads
+    busy when tasks differ in length.
+    """
+    if jobs < 2:
+        yield from map(task, items)
+        return
+    executor = ThreadPoolExecutor(jobs)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(task, item))
+            if len(pending) >= jobs + spare:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def job_count(jobs: int | None) -> int:
+    """Return the number of threads by joblib's convention: None and -1 mean every core, and -2 all but one."""
+    if jobs is not None and jobs > 0:
+        return jobs
+    return max(1, _core_count() + 1 + (jobs or -1))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, since its rounding depends on their number and our own threads fill the cores.
+
+    The setting belongs to the process, so only the last caller to leave restores it.
+    """
+    with _blas_lock:
+        limiter = _threadpool_controller().limit(limits=1, user_api="blas")
+        _blas_restorers.append(limiter.restore_original_limits)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            restore = _blas_restorers.pop()
+            restore()
+
+
+@cache
+def _core_count() -> int:
+    return int(cpu_count())
+
+
+@cache
+def _threadpool_controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+# Compiled kernels
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_NUMBA_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Compile a function with numba on its first call. It releases the GIL, so threads run it side by side."""
+    from numba import njit
+
+    try:
+        return njit(cache=True, **_NUMBA_OPTIONS)(function)
+    except RuntimeError:  # numba found no folder in which to keep the machine code.
+        return njit(**_NUMBA_OPTIONS)(function)
+
+
+def kernel_step(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Mark a function that only kernels call. It compiles sooner, as it needs no entry point from Python."""
+    from numba.extending import register_jitable
+
+    return register_jitable(**_NUMBA_OPTIONS)(function)
+
+
+@contextmanager
+def announcing_compiles() -> Iterator[None]:
+    """Log a notice when numba first compiles something, so that the user knows why the first run waits."""
+    from numba.core import event
+
+    class FirstCompileListener(event.Listener):
+        has_announced = False
+
+        def on_start(self, _: object) -> None:
+            if not self.has_announced:
+                self.has_announced = True
+                log.info("Compiling the search for this machine. Later runs skip this.")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", FirstCompileListener()):
+        yield
+
+
+# torch
+
+
+def torch_device(name: str) -> "torch.device":
+    """Return the named device. "auto" is the first that is available of CUDA, Apple's GPU and the CPU."""
+    import torch
+
+    checks = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if name == "auto":
+        return torch.device(next(device for device, is_available in checks.items() if is_available()))
+    if not checks[name]():
+        raise CoresetError(f"torch finds no {name} device on this machine. Use ", Option("device", "cpu"), ".")
+    return torch.device(name)
+
+
+class _TorchThreadLimit:
+    """Holds torch to one thread, so that results do not depend on the cores. Small matrices gain little from more.
+
+    torch keeps a count for each thread, and gives a new thread the last count that was set in any. So callers that
+    overlap all restore the count that the first of them found.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._callers = 0
+        self._original_count = 1
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        import torch
+
+        with self._lock:
+            count = torch.get_num_threads()  # The first call in a thread also settles that thread's count.
+            if not self._callers:
+                self._original_count = count
+            self._callers += 1
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                torch.set_num_threads(self._original_count)
+
+
+one_thread = _TorchThreadLimit()
+
+
+# Memory
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_CGROUP_LIMIT_FILES = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_SAFE_SHARE = 0.7  # The share of the free memory that a run takes when no limit is given.
+_MAX_UNCHECKED_BYTES = 50 * 10**6  # Smaller needs are met from memory that the process has freed but still holds.
+
+
+def parse_bytes(size: str | int) -> int:
+    """Return the number of bytes in a size such as "2GB" or "512MiB"."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]i?|)b?", str(size).strip().lower())
+    if not match:
+        raise CoresetError(Option("memory"), f' takes a size such as 2GB or 800MB, not "{size}".')
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def spare_bytes(memory: str | int | None) -> int:
+    """Return how much more this process may take: up to the `memory` limit, or else a safe share of what is free."""
+    used = psutil.Process().memory_info().rss
+    if memory is not None:
+        return int(parse_bytes(memory) - used)
+    free = psutil.virtual_memory().available
+    for limit in _container_limits():
+        free = min(free, limit - used)
+    return int(_SAFE_SHARE * free)
+
+
+def check_memory(needed: int, memory: str | int | None, cause: str | Option) -> None:
+    """Refuse an allocation that grows with the data and would not fit. `cause` is the feature that needs it."""
+    if needed <= _MAX_UNCHECKED_BYTES:
+        return
+    spare = spare_bytes(memory)
+    if needed > spare:
+        amounts = f" needs {needed // 10**6:,}MB for this data, and {max(0, spare) // 10**6:,}MB is left."
+        raise CoresetError(cause, f"{amounts} Raise ", Option("memory"), ".")
+
+
+def _container_limits() -> list[int]:
+    texts = (path.read_text().strip() for path in _CGROUP_LIMIT_FILES if path.exists())
+    return [int(text) for text in texts if text.isdigit()]
