@@ -6,7 +6,7 @@ from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from coreset.errors import CoresetError, did_you_mean
+from coreset.errors import CoresetError, Option, did_you_mean
 
 KINDS = ("number", "category", "date", "text", "image", "vector", "ignored")
 PURPOSES = ("likeness", "evaluation", "training")
@@ -53,6 +53,10 @@ class OptionGroup:
         """Whether this option was given. Its value may be an array, which has no truth."""
         value = getattr(self, item.name)
         return value is not item.default and not (isinstance(value, tuple) and not value)
+
+    def given(self) -> list[Option]:
+        """Return the options that were given, in the order of the fields, as parts for an error."""
+        return [Option(item.name) for item in fields(self) if self.has(item)]
 
 
 def _check(flag: str, value: Any, rules: Mapping[str, Any]) -> None:
@@ -230,8 +234,9 @@ def sort_options(given: Mapping[str, Any], *groups: type) -> list[Any]:
     ]
 
 
-def parse_size(size: int | float | str, total: int, name: str, flag: str = "--size") -> int:
+def parse_size(size: int | float | str, total: int, name: str, keyword: str = "size") -> int:
     """A count such as 1000, or a share such as 5% or 0.05, as a number of rows."""
+    flag = Option(keyword).as_flag()
     if not isinstance(size, str) and getattr(size, "ndim", hasattr(size, "__len__")):
         raise CoresetError(f"{flag} takes a count or a share, not a {type(size).__name__}. Give labels as --label.")
     text = str(size).strip().replace("_", "")
@@ -300,6 +305,11 @@ class ReadOptions(OptionGroup):
     @property
     def database_flag(self) -> str:
         return "--table" if self.table else "--query"
+
+    @property
+    def database_option(self) -> Option:
+        """The option that chose a database's rows."""
+        return Option("table" if self.table else "query")
 
     @property
     def statement_count(self) -> int:

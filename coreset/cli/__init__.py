@@ -84,10 +84,10 @@ def _invoke(arguments: list[str]) -> int:
 
 
 def _fail(message: str, status: int = ERROR) -> int:
-    from coreset.report.terminal import plain
+    from coreset.report.terminal import printable
 
     with suppress(OSError):  # with nobody to tell, the status must still be right
-        print(f"coreset: {plain(message)}", file=sys.stderr)
+        print(f"coreset: {printable(message)}", file=sys.stderr)
     return status
 
 

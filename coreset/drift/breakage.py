@@ -20,7 +20,13 @@ from coreset.features.keys import MISSING
 from coreset.features.kinds import Column
 from coreset.features.numbers import NumericAxis
 from coreset.model.profile import Sketch
-from coreset.report.histograms import level_name, moved, new_levels, percent, spelt_value
+from coreset.report.histograms import (
+    describe_new_levels,
+    describe_share_change,
+    format_percent,
+    format_value,
+    quote_level,
+)
 
 FOLD = 10  # a share that changes by this factor counts from a gap that is as many times below the tolerance
 _NEAR = 0.05  # a common value that moved by less than this share of itself is no new one
@@ -60,11 +66,11 @@ class Suspect:
 
 
 def _grown(what: str, ours: Share, theirs: Share, tries: int = 1) -> Suspect:
-    return Suspect(moved(what, ours.value, theirs.value), theirs, ours, tries)
+    return Suspect(describe_share_change(what, ours.value, theirs.value), theirs, ours, tries)
 
 
 def _shrunk(what: str, ours: Share, theirs: Share, tries: int = 1) -> Suspect:
-    return Suspect(moved(what, ours.value, theirs.value), ours, theirs, tries)
+    return Suspect(describe_share_change(what, ours.value, theirs.value), ours, theirs, tries)
 
 
 def _share(counts: Float64Array, bins: int | slice) -> Share:
@@ -105,7 +111,7 @@ class NumberCheck:
         counts = count_far(self.values, self.column, self.axis)
         for side, ours, theirs in zip(("below", "above"), self.sketch.counts, counts, strict=True):
             found = Share(theirs, len(self.values))
-            change = f"{percent(found.value)} of rows lie far {side} P's range"
+            change = f"{format_percent(found.value)} of rows lie far {side} P's range"
             yield Suspect(change, found, Share(ours, self.sketch.rows))
 
     def _piled(self) -> Iterator[Suspect]:
@@ -120,14 +126,15 @@ class NumberCheck:
         near = below[last + 1] - below[first]
         worst = np.argmax(counts / len(self.values) - FOLD * near / self.ours.sum())
         found = Share(counts[worst], len(self.values))
-        change = f"{percent(found.value)} of rows hold {spelt_value(distinct[worst], self.column)}, which is rare in P"
+        shown = format_value(distinct[worst], self.column)
+        change = f"{format_percent(found.value)} of rows hold {shown}, which is rare in P"
         yield Suspect(change, found, Share(near[worst], self.ours.sum()), len(distinct))
 
     def _lost_code(self) -> Iterator[Suspect]:
         if not self._has_codes():
             return
         place = _most_lost(self.ours, self.theirs, slice(1, -2))
-        value = spelt_value(self.axis.edges[place - 1 : place + 1].mean(), self.column)
+        value = format_value(self.axis.edges[place - 1 : place + 1].mean(), self.column)
         yield _shrunk(f"the value {value}", _share(self.ours, place), _share(self.theirs, place), _MOST_CODES)
 
     def _has_codes(self) -> bool:
@@ -169,7 +176,7 @@ class WordCheck:
     def _name_of(self, word: str) -> str:
         if self.column.reason == "id" and word != MISSING:
             return "ids of another form"
-        return level_name(word)
+        return quote_level(word)
 
     def _parent_counts(self, words: list[str]) -> tuple[Float64Array, Float64Array]:
         """Each word's rows in the parent, and out of how many. A word with no name gets its whole bucket's."""
@@ -194,11 +201,11 @@ class WordCheck:
         seen = float(np.mean(buckets == 0))
         found = Share(new.total(), seen * self.words.total())
         named = [] if self.column.reason == "id" else [word for word, _ in new.most_common()]
-        yield Suspect(new_levels(found.value, named), found, Share(usual, seen * self.sketch.rows))
+        yield Suspect(describe_new_levels(found.value, named), found, Share(usual, seen * self.sketch.rows))
 
     def _lost(self) -> Iterator[Suspect]:
         if self.axis is None or self.ours is None or self.theirs is None or not self.axis.levels:
             return
         levels = self.axis.levels
         place = _most_lost(self.ours, self.theirs, slice(0, len(levels)))
-        yield _shrunk(level_name(levels[place]), _share(self.ours, place), _share(self.theirs, place), len(levels))
+        yield _shrunk(quote_level(levels[place]), _share(self.ours, place), _share(self.theirs, place), len(levels))

@@ -17,7 +17,7 @@ from coreset.keywords import with_keywords
 from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
 from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions, flag_of, sort_options
-from coreset.report.columns import cut_notes, stray_notes, tag_notes
+from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
 from coreset.runtime.context import embedding_runtime
 
 
@@ -56,8 +56,8 @@ def _fit_data(parent: Parent, columns: ColumnOptions, model: ModelOptions, resou
     reference, strays = _with_profile(fitted, table, model, resources)
     # `select` may or may not have left its own counts, and a saved file must not depend on that.
     reference = replace(reference, counts=None, options=reference.options | {"given": _shaping(columns, model)})
-    notes = [*table.notes, *stray_notes(strays), *tag_notes(reference.space.columns)]
-    notes += cut_notes(Encoding(table, reference, fitted.sources, embedding_runtime(model, resources)))
+    notes = [*table.notes, *unparsed_notes(strays), *unit_notes(reference.space.columns)]
+    notes += truncation_notes(Encoding(table, reference, fitted.sources, embedding_runtime(model, resources)))
     return FittedModel(reference, table.name, table.paths, fitted.cached, notes)
 
 

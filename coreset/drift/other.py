@@ -22,7 +22,7 @@ from coreset.features.space import FeatureSpace
 from coreset.io.table import Table
 from coreset.model.profile import Profile, Survey
 from coreset.options import ResourceOptions
-from coreset.report.columns import cut_notes, stray_notes, text_embedders
+from coreset.report.columns import text_embedders, truncation_notes, unparsed_notes
 from coreset.runtime.context import EmbeddingRuntime
 
 _MOST_WORDS = 512
@@ -61,7 +61,7 @@ def read_other(parent: FittedModel, table: Table, means: EmbeddingRuntime, resou
     return Other(
         name=table.name,
         inputs=table.paths,
-        notes=[*table.notes, *stray_notes(strays), *cut_notes(encoding)],
+        notes=[*table.notes, *unparsed_notes(strays), *truncation_notes(encoding)],
         aligned=aligned,
         survey=survey,
         continuing=continuing,

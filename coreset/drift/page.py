@@ -19,7 +19,7 @@ from coreset.drift.summary import (
 )
 from coreset.features.kinds import Column
 from coreset.report.charts import latent_overlays, overlay
-from coreset.report.histograms import Pair, percent
+from coreset.report.histograms import HistogramPair, format_percent
 from coreset.report.page import Chart, Grid, Page, Section
 
 _NAMES = ("P", "Q")
@@ -56,7 +56,13 @@ def _tone(facts: dict[str, Any]) -> str:
 
 def _phrase_section(phrases: Sequence[dict[str, Any]]) -> Section:
     rows = [
-        (phrase["column"], phrase["phrase"], percent(phrase["p_share"]), percent(phrase["q_share"]), example_of(phrase))
+        (
+            phrase["column"],
+            phrase["phrase"],
+            format_percent(phrase["p_share"]),
+            format_percent(phrase["q_share"]),
+            example_of(phrase),
+        )
         for phrase in phrases
     ]
     return Section("Phrases that grew and shrank", grid=Grid(("Column", "Phrase", "P", "Q", "Example"), rows, (2, 3)))
@@ -96,7 +102,7 @@ def _rows_section(findings: Sequence[dict[str, Any]], sides: Sides) -> Section:
     )
     further = [f"{axis['name'].capitalize()}. {_caption(axis)}" for axis in findings[2:]]
     ours, theirs = sides.evidence.parent, sides.other.survey.counts
-    error = Pair(sides.parent.reference.error, _ERROR, ours[-2], theirs[-2]).bars()
+    error = HistogramPair(sides.parent.reference.error, _ERROR, ours[-2], theirs[-2]).bars()
     clusters = normalize(np.array([ours[-1], theirs[-1]]))
     order = np.lexsort(-clusters[::-1])[: np.count_nonzero(clusters.sum(0))]
     charts = [

@@ -14,7 +14,7 @@ from coreset.drift.sides import Sides
 from coreset.drift.summary import overview_of
 from coreset.drift.verdict import DRIFT, PASS, Verdict
 from coreset.options import ModelOptions, ScoringOptions
-from coreset.report.records import frame_of
+from coreset.report.records import make_data_frame
 from coreset.report.reportable import Reportable
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Comparison(Reportable):
 
     def to_frame(self) -> "DataFrame":
         """`columns` as a pandas table."""
-        return frame_of(self.columns)
+        return make_data_frame(self.columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -148,7 +148,7 @@ class Comparisons(list[Comparison], Reportable):
 
     def to_frame(self) -> "DataFrame":
         """A pandas table with a row for each Q."""
-        return frame_of(overview_of(self.to_dict()))
+        return make_data_frame(overview_of(self.to_dict()))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

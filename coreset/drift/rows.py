@@ -16,7 +16,7 @@ from coreset.features.phrases import changed_phrases
 from coreset.features.sample import TableSample
 from coreset.features.texts import texts_of
 from coreset.io.table import Table
-from coreset.report.histograms import level_name, moved
+from coreset.report.histograms import describe_share_change, quote_level
 from coreset.report.records import Record
 
 _EXAMPLE_LENGTH, _LEAD = 200, 30  # characters in all, and before the phrase
@@ -44,7 +44,10 @@ class RowFindings:
         phrases = [phrase for phrase in self.phrases if phrase.column == finding.name]
         if not phrases or finding.status == BROKEN:
             return finding
-        return replace(finding, change=moved(level_name(phrases[0].phrase), phrases[0].p_share, phrases[0].q_share))
+        return replace(
+            finding,
+            change=describe_share_change(quote_level(phrases[0].phrase), phrases[0].p_share, phrases[0].q_share),
+        )
 
 
 def read_rows(finder: DuplicateFinder, table: Table, other: Other, columns: list[ColumnFinding]) -> RowFindings:

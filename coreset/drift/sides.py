@@ -10,7 +10,7 @@ from coreset.drift.fitted import FittedModel
 from coreset.drift.other import Other
 from coreset.drift.rules import Rules
 from coreset.features.space import FeatureSpace
-from coreset.report.histograms import Pair
+from coreset.report.histograms import HistogramPair
 
 LOST, RETYPED, LARGE, BROKEN = DRIFTING = "lost", "retyped", "large", "broken"
 DETECTABLE, ALIKE, CONTINUES, UNJUDGED = "detectable", "alike", "continues", "not judged"
@@ -46,10 +46,10 @@ class Sides:
         tolerance, gaps = self.rules.tolerance_of(name), self.evidence.gaps
         return min(self.places[name], key=lambda place: rank(self.status_at(place, tolerance), float(gaps[place])))
 
-    def pair_at(self, place: int) -> Pair:
+    def pair_at(self, place: int) -> HistogramPair:
         axis = self.space.axes[place]
         ours, theirs = self.evidence.parent[place], self.other.survey.counts[place]
-        return Pair(axis, self.space.by_name[axis.name], ours, theirs, self.other.words.get(axis.name, {}))
+        return HistogramPair(axis, self.space.by_name[axis.name], ours, theirs, self.other.words.get(axis.name, {}))
 
     @cached_property
     def means(self) -> list[tuple[float, float]]:

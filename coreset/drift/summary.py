@@ -8,8 +8,9 @@ from typing import Any
 from coreset.drift.sides import DRIFTING
 from coreset.drift.verdict import DRIFT, PASS, TOO_FEW_ROWS
 from coreset.duplicates.columns import ROWS
-from coreset.report.histograms import level_name, moved
-from coreset.report.terminal import bar, column_lines, grid, lines, listing, plain, show
+from coreset.report.columns import describe_columns
+from coreset.report.histograms import describe_share_change, quote_level
+from coreset.report.terminal import abbreviate_list, bar, grid, lines, printable, show
 
 _WORST, _MOST_AXES, _LONGEST_NAME = 5, 8, 26
 _PHRASES, _EXAMPLE_WIDTH = 3, 68
@@ -57,7 +58,9 @@ def overview_title(facts: dict[str, Any]) -> str:
     outcomes = Counter(one["outcome"] for one in each)
     counts = ", ".join(f"{outcomes[outcome]:,} {words}" for outcome, words in _OUTCOMES.items() if outcomes[outcome])
     not_judged = list(dict.fromkeys(name for one in each for name in one["not_judged"]))
-    return f"Of {len(each):,} data sets, {counts}." + (f" Not judged: {listing(not_judged)}." if not_judged else "")
+    return f"Of {len(each):,} data sets, {counts}." + (
+        f" Not judged: {abbreviate_list(not_judged)}." if not_judged else ""
+    )
 
 
 def overview_of(facts: dict[str, Any]) -> list[dict[str, Any]]:
@@ -88,7 +91,7 @@ def _tail(name: str) -> str:
 def _where(row: dict[str, Any]) -> str:
     if row["outcome"] != DRIFT:
         return ""
-    return listing([plain(name, 18) for name in row["drifting"]]) or "the rows as a whole"
+    return abbreviate_list([printable(name, 18) for name in row["drifting"]]) or "the rows as a whole"
 
 
 def data_line(side: dict[str, Any]) -> str:
@@ -112,7 +115,7 @@ def notes_of(facts: dict[str, Any]) -> list[str]:
         "Only in Q": facts["extra_columns"],
         "Not compared": [f"{column['name']} ({column['reason']})" for column in facts["not_compared"]],
     }
-    return [*(f"{text}: {listing(names)}." for text, names in named.items() if names), *facts["notes"]]
+    return [*(f"{text}: {abbreviate_list(names)}." for text, names in named.items() if names), *facts["notes"]]
 
 
 def copy_lines(facts: dict[str, Any]) -> list[str]:
@@ -134,9 +137,9 @@ def _grew(phrase: dict[str, Any]) -> bool:
 def _phrase_lines(phrases: list[dict[str, Any]]) -> Iterator[str]:
     grown, shrunk = [*filter(_grew, phrases)], [*filterfalse(_grew, phrases)]
     for phrase in grown[:_PHRASES] + shrunk[:_PHRASES]:
-        change = moved(level_name(phrase["phrase"]), phrase["p_share"], phrase["q_share"])
-        yield f"{plain(phrase['column'], 18)}: {change}"
-        yield plain(f"  {example_of(phrase)}", _EXAMPLE_WIDTH)
+        change = describe_share_change(quote_level(phrase["phrase"]), phrase["p_share"], phrase["q_share"])
+        yield f"{printable(phrase['column'], 18)}: {change}"
+        yield printable(f"  {example_of(phrase)}", _EXAMPLE_WIDTH)
 
 
 def _scale_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
@@ -149,7 +152,7 @@ def _axis_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
     values, rows = facts["per_axis"], list[tuple[Any, ...]]()
     for axis in sorted(sorted(range(len(values)), key=lambda axis: -values[axis])[:_MOST_AXES]):
         learnt = facts["learnt"][axis]
-        drivers = ", ".join(plain(name, 20) for name in learnt["drivers"])
+        drivers = ", ".join(printable(name, 20) for name in learnt["drivers"])
         finding = "" if learnt["status"] == "alike" else learnt["status"] + (f": {drivers}" if drivers else "")
         rows.append((f"latent {axis + 1}", f"{values[axis]:.6f}", bar(values[axis], max(values), 8), finding))
     for name, learnt in zip(("error", "clusters", "wide"), facts["learnt"][len(values) :], strict=False):
@@ -162,7 +165,7 @@ def _column_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
     most = max([facts["tolerance"], *(column["gap"] for column in columns)])
     rows = [
         (
-            plain(column["name"], 18),
+            printable(column["name"], 18),
             f"{column['gap']:.3f}",
             bar(column["gap"], most, 8),
             "within chance" if column["status"] == "alike" else f"{column['status']}: {column['change']}",
@@ -175,7 +178,7 @@ def _column_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 def show_model(facts: dict[str, Any]) -> None:
     sections = [
-        ("Columns", lines(column_lines(facts["columns"]))),
+        ("Columns", lines(describe_columns(facts["columns"]))),
         ("Encoder", lines([f"{facts['encoder']}, {facts['latent_dim']} latent axes of {facts['bins']} bins"])),
         ("Note", lines(facts["notes"])),
         ("Wrote", lines([facts["output"]])),

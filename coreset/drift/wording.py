@@ -17,7 +17,7 @@ from coreset.drift.breakage import FOLD, Share, Suspect
 from coreset.features.kinds import Column
 from coreset.features.terms import buckets_of_terms, count_novelty
 from coreset.model.profile import Sketch
-from coreset.report.histograms import percent
+from coreset.report.histograms import format_percent
 
 _SURPRISE = 1e-4  # a term is new only if chance would put so many of its texts in Q less often than this
 _NAMED = 3
@@ -51,7 +51,7 @@ class WordingCheck:
         """Texts of which many words are unknown, as in another language, even if no one word is common."""
         for step in range(1, len(ours)):
             found = Share(theirs[step:].sum(), theirs.sum())
-            change = f"{percent(found.value)} of rows are largely of words that P lacks"
+            change = f"{format_percent(found.value)} of rows are largely of words that P lacks"
             yield Suspect(change, found, Share(ours[step:].sum(), ours.sum()))
 
     def _recurring(self, ours: NDArray[np.int32], rows: int) -> Iterator[Suspect]:
@@ -64,7 +64,7 @@ class WordingCheck:
         if not (holding := [terms & new for terms in self.texts if terms & new]):
             return
         found = Share(len(holding), len(self.texts))
-        change = f"{percent(found.value)} of rows have wording that is rare in P: {_commonest(holding)}"
+        change = f"{format_percent(found.value)} of rows have wording that is rare in P: {_commonest(holding)}"
         yield NewWording(change, found, Share(0, rows), chance=_chance_of(len(holding), totals, share))
 
 

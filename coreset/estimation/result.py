@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any
 
-from coreset.report.records import frame_of, table_view
+from coreset.report.records import make_data_frame, table_view
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,7 +35,7 @@ class Estimate:
 
     def to_frame(self) -> "DataFrame":
         """A row for the whole, then one for each slice."""
-        return frame_of(
+        return make_data_frame(
             {"slice": name, "value": part.value, "low": part.low, "high": part.high, "rows": part.rows}
             for name, part in self._parts()
         )

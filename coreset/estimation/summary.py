@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coreset.estimation.result import Estimate
-from coreset.report.terminal import grid, lines, plain, show
+from coreset.report.terminal import grid, lines, printable, show
 
 _MOST_SLICES = 40
 
@@ -12,9 +12,9 @@ def show_estimates(name: str, size: int, estimates: Sequence[Estimate]) -> None:
     rows = [("", "", f"{100 * estimates[0].level:g}% interval", "rows", "worth")]
     notes = [note for found in estimates for note in found.notes]
     for found in estimates:
-        rows.append(_row(plain(found.name, 24), found))
+        rows.append(_row(printable(found.name, 24), found))
         slices = list(found.slices.items())
-        rows += [_row(f"  {plain(value or '(empty)', 22)}", part) for value, part in slices[:_MOST_SLICES]]
+        rows += [_row(f"  {printable(value or '(empty)', 22)}", part) for value, part in slices[:_MOST_SLICES]]
         if len(slices) > _MOST_SLICES:
             notes.append(f"These are the {_MOST_SLICES} largest of {len(slices):,} slices. --json has them all.")
     notes.append(f"Worth is the size of a random sample that would do as well as these {size:,} rows.")

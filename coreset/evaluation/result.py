@@ -10,7 +10,7 @@ from coreset.arrays import Float64Array
 from coreset.dataset.parent import Parent
 from coreset.evaluation.exam import Exam, rows_worth
 from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
-from coreset.report.records import frame_of
+from coreset.report.records import make_data_frame
 from coreset.report.reportable import Reportable
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ class Evaluation(Reportable):
     def to_frame(self) -> "DataFrame":
         """A row for each kind and size of subset, with its mean score, its spread and each model's score."""
         kinds = {"likeness": self.coresets, "training": self.trainings, "random": self.randoms}
-        return frame_of(
+        return make_data_frame(
             {"subset": kind, "size": size, "score": runs.score, "spread": runs.spread, **self._facts(runs)["per_model"]}
             for kind, sizes in kinds.items()
             for size, runs in sizes.items()

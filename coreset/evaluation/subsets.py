@@ -28,7 +28,7 @@ def sizes_to_try(wishes: EvaluateOptions, labelled: Labelled) -> list[int]:
     if not wishes.sizes:
         return [size for size in _DEFAULT_SIZES if size <= rows / 2] or [rows // 4]
     name = f"{labelled.parent.table.name} that are not held out"
-    sizes = sorted({parse_size(size, rows, name, "--sizes") for size in wishes.sizes})
+    sizes = sorted({parse_size(size, rows, name, "sizes") for size in wishes.sizes})
     if sizes[0] < 3 or sizes[-1] == rows:
         raise CoresetError(f"--sizes must be from 3 to {rows - 1:,}, one less than the rows that are not held out.")
     return sizes

@@ -18,9 +18,8 @@ from coreset.features.sample import TableSample
 from coreset.features.space import UnparsedValues, find_unparsed
 from coreset.keywords import with_keywords
 from coreset.options import ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions, sort_options
-from coreset.report.columns import stray_notes, tag_notes
-from coreset.report.records import Record, frame_of
-from coreset.report.terminal import column_lines
+from coreset.report.columns import describe_columns, unit_notes, unparsed_notes
+from coreset.report.records import Record, make_data_frame
 from coreset.runtime.context import EmbeddingRuntime
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ class Inspection:
     copies: dict[str, Any] | None  # None if they were not counted
 
     def __repr__(self) -> str:
-        facts = [f"{self.data}, {pluralize(self.rows, 'row')}", *column_lines(list(self.columns))]
+        facts = [f"{self.data}, {pluralize(self.rows, 'row')}", *describe_columns(list(self.columns))]
         return f"Inspection({'; '.join([*facts, *self.notes])})"
 
     def _repr_html_(self) -> str:
@@ -61,7 +60,7 @@ class Inspection:
 
     def to_frame(self) -> "DataFrame":
         """`columns` as a pandas table."""
-        return frame_of(self.columns)
+        return make_data_frame(self.columns)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -82,7 +81,7 @@ def inspect(data: Any, **options: Any) -> Inspection:
     for column in described:
         strays |= find_unparsed(sample.cells[column.name], column) if column.kind in ("number", "date") else {}
     facts = [_facts_of(sample, column) for column in described]
-    notes = [*table.notes, *stray_notes(strays), *tag_notes(described)]
+    notes = [*table.notes, *unparsed_notes(strays), *unit_notes(described)]
     families, uncounted = _find_families(parent, described, copies)
     copy_facts = cluster_facts(families) if families else None
     return Inspection(table.name, table.format, table.row_count, facts, notes + uncounted, copy_facts)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from coreset.duplicates.clusters import cluster_lines
-from coreset.report.terminal import grid, lines, plain, show
+from coreset.report.terminal import grid, lines, printable, show
 
 HEADER = ("column", "kind", "missing", "examples")
 _MOST_LISTED = 100
@@ -31,10 +31,10 @@ def notes_of(facts: dict[str, Any]) -> list[str]:
 def column_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
     return [
         (
-            plain(column["name"], 22),
+            printable(column["name"], 22),
             column["reason"] or column["kind"],
             f"{column['missing']:.1%}",
-            plain(", ".join(column["examples"]), 33),
+            printable(", ".join(column["examples"]), 33),
         )
         for column in _shown(facts["columns"])
     ]

@@ -15,7 +15,7 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike, NDArray
 
 from coreset.report.page import Chart
-from coreset.report.terminal import plain
+from coreset.report.terminal import printable
 
 PARENT, OTHER = "#9fb0c3", "#d9480f"
 _SMALL, _LARGE = (3.2, 2.1), (4.8, 3.1)  # inches
@@ -51,7 +51,7 @@ def line_chart(
 
     def draw(axes: Any) -> list[Any]:
         marks = [_draw_line(axes, line, xs) for line in lines]
-        axes.set(xlabel=plain(x_name), ylabel=plain(y_name), xscale="log" if log_x else "linear")
+        axes.set(xlabel=printable(x_name), ylabel=printable(y_name), xscale="log" if log_x else "linear")
         if log_x:
             axes.set_xticks(xs, [f"{x:,.10g}" for x in xs], rotation=45 * (len(xs) > 6))
             axes.xaxis.set_minor_locator(NullLocator())
@@ -75,7 +75,7 @@ def overlay(title: str, labels: Sequence[str], pair: Sequence[Any], names: Seque
     """Two frequency vectors: the parent's as wide bars, and the other's as narrow ones in front."""
 
     def draw(axes: Any) -> list[Any]:
-        places, shown = np.arange(len(labels)), [plain(label, 14) for label in labels]
+        places, shown = np.arange(len(labels)), [printable(label, 14) for label in labels]
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len("".join(shown)) > 24 else {}
         axes.set_xticks(places, shown, fontsize=8, **slant)
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
@@ -133,7 +133,7 @@ def _svg(draw: Callable[[Any], list[Any]], names: Sequence[str], size: tuple[flo
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser has the fonts
         figure = Figure(size, layout="constrained")
-        marks, shown = draw(figure.add_subplot()), [plain(name, 30) for name in names]
+        marks, shown = draw(figure.add_subplot()), [printable(name, 30) for name in names]
         figure.legend(
             marks, shown, loc="outside upper right", ncols=2 + 2 * (len(names) > 4), handlelength=1.2, borderpad=0
         )

@@ -13,6 +13,7 @@ from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.vectors import Embedder
 from coreset.io.value_formats import SUFFIXED
 from coreset.model.reference import FrequencyVectors
+from coreset.report.terminal import abbreviate_list, printable
 
 _MOST_STRAY_NOTES = _WORST_COLUMNS = 5
 
@@ -21,7 +22,7 @@ def column_facts(columns: list[Column]) -> list[dict[str, Any]]:
     return [{"name": column.name, "kind": column.kind, "reason": column.reason or None} for column in columns]
 
 
-def stray_notes(strays: UnparsedValues) -> list[str]:
+def unparsed_notes(strays: UnparsedValues) -> list[str]:
     notes = [
         f'"{name}" has {pluralize(count, "stray word")}, such as "{word[:40]}", read as missing.'
         for name, (count, word) in strays.items()
@@ -30,7 +31,7 @@ def stray_notes(strays: UnparsedValues) -> list[str]:
     return [*notes[:_MOST_STRAY_NOTES], *([f"So have {pluralize(more, 'more column')}."] if more > 0 else [])]
 
 
-def tag_notes(columns: list[Column]) -> list[str]:
+def unit_notes(columns: list[Column]) -> list[str]:
     names = [
         f'"{column.name}"' for column in columns if column.spelling.notation == SUFFIXED and column.kind == "number"
     ]
@@ -41,7 +42,7 @@ def text_embedders(space: FeatureSpace) -> dict[str, Embedder]:
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
 
-def cut_notes(encoding: Encoding) -> Iterator[str]:
+def truncation_notes(encoding: Encoding) -> Iterator[str]:
     """How many texts were longer than a pretrained model reads. In a large table a sample shows it."""
     table = encoding.table
     for name, embedder in text_embedders(encoding.reference.space).items():
@@ -73,3 +74,13 @@ def worst_columns(
         }
         for name, (own, place, ordered) in ranked
     ]
+
+
+def describe_columns(columns: list[dict[str, Any]]) -> list[str]:
+    """How many columns of each kind are matched, and which are not."""
+    kinds = [column["kind"] for column in columns if column["kind"] != "ignored"]
+    left_out = [
+        f"{printable(column['name'], 24)} ({column['reason']})" for column in columns if column["kind"] == "ignored"
+    ]
+    matched = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds))
+    return [f"matched: {matched or 'none'}", *([f"not matched: {abbreviate_list(left_out)}"] if left_out else [])]

@@ -21,7 +21,7 @@ _LEAST_CHANGE = 1e-9  # of a share; less is rounding
 
 
 @dataclass(frozen=True)
-class Pair:
+class HistogramPair:
     """The parent's counts on an axis, and another data set's."""
 
     axis: Axis
@@ -68,7 +68,7 @@ class Pair:
             return self._change_of_levels(axis)
         if axis.part:
             return _change_of_content(axis, self.column, ours, theirs)
-        missing = moved("missing values", ours[-1], theirs[-1])
+        missing = describe_share_change("missing values", ours[-1], theirs[-1])
         if not (ours[:-1].any() and theirs[:-1].any()):
             return missing
         excess, more_missing = np.cumsum(normalize(theirs[:-1]) - normalize(ours[:-1])), abs(theirs[-1] - ours[-1])
@@ -91,40 +91,42 @@ class Pair:
         is_new = (self.both[0] == 0) & (self.both[1] > 0)
         known = np.where(is_new, 0, self.both)
         ours, theirs = np.c_[known[:, : len(axis.levels)], known[:, len(axis.levels) :].sum(1)]
-        names, growth = [*map(level_name, axis.levels), "rare values"], theirs - ours
+        names, growth = [*map(quote_level, axis.levels), "rare values"], theirs - ours
         found = {self._new_levels(is_new): self.both[1][is_new].sum()}
         for place in (int(growth.argmax()), int(growth.argmin())):
-            found[moved(names[place], ours[place], theirs[place])] = abs(growth[place])
+            found[describe_share_change(names[place], ours[place], theirs[place])] = abs(growth[place])
         least = max(_LEAST_CHANGE, max(found.values()) / 3)
         return "; ".join([text for text, size in found.items() if size >= least][:2]) or "other rare values"
 
     def _new_levels(self, is_new: Any) -> str:
         theirs = self.both[1]
         places = [place for place in np.argsort(-theirs, kind="stable").tolist() if is_new[place]]
-        return new_levels(theirs[is_new].sum(), [word for place in places for word in self.words.get(place, [])])
+        return describe_new_levels(
+            theirs[is_new].sum(), [word for place in places for word in self.words.get(place, [])]
+        )
 
     def _spelt(self, value: float) -> str:
-        return spelt_value(value, self.column)
+        return format_value(value, self.column)
 
 
-def spelt_value(value: float, column: Column) -> str:
+def format_value(value: float, column: Column) -> str:
     if column.spelling.value_type == "date" and abs(value) < 6e10:
         moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
         return f"{moment:%H:%M}" if column.spelling.date_order == "time" else moment.date().isoformat()
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
 
 
-def level_name(word: str) -> str:
+def quote_level(word: str) -> str:
     return f'"{word[:40]}"' if word else "missing values"
 
 
-def new_levels(share: float, words: list[str]) -> str:
+def describe_new_levels(share: float, words: list[str]) -> str:
     """`words` are the commonest first."""
     if words == [""]:
-        return moved("missing values", 0, share)
+        return describe_share_change("missing values", 0, share)
     named = ", ".join(f'"{word[:40]}"' if word else _MISSING for word in words[:_NAMED_NEW])
     more = ", ..." if len(words) > _NAMED_NEW else ""
-    return f"new categories in {percent(share)} of rows" + (f": {named}{more}" if words else "")
+    return f"new categories in {format_percent(share)} of rows" + (f": {named}{more}" if words else "")
 
 
 def _even_cuts(edges: Float64Array, pooled: Float64Array) -> Any:
@@ -145,9 +147,9 @@ def _change_of_content(axis: NumericAxis, column: Column, ours: Float64Array, th
     return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"
 
 
-def moved(name: str, before: float, after: float) -> str:
-    return f"{name} {'grew' if after > before else 'shrank'} from {percent(before)} to {percent(after)}"
+def describe_share_change(name: str, before: float, after: float) -> str:
+    return f"{name} {'grew' if after > before else 'shrank'} from {format_percent(before)} to {format_percent(after)}"
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     return f"{100 * share:.3g}%" if share >= 0.01 else f"{100 * share:.2g}%"

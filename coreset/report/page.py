@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from coreset.report.terminal import plain
+from coreset.report.terminal import printable
 from coreset.version import __version__
 
 THUMBNAIL = 96  # pixels
@@ -71,5 +71,5 @@ def picture(name: str, image: Any) -> Picture:
 def render(pages: Sequence[Page], whole: bool = True) -> str:
     """A document of the pages one after another, or without `whole` a fragment for a notebook."""
     templates = Environment(loader=PackageLoader("coreset.report"), autoescape=True, trim_blocks=True)
-    templates.filters["plain"] = plain
+    templates.filters["plain"] = printable
     return templates.get_template("document.html" if whole else "page.html").render(pages=pages, version=__version__)

@@ -8,13 +8,13 @@ from time import monotonic
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from coreset.report.terminal import console, plain
+from coreset.report.terminal import console, printable
 from coreset.runtime.progress import Listener, log, progress_callback
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(plain(record.getMessage()), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager

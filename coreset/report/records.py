@@ -16,7 +16,7 @@ class Record(dict[str, Any]):
         self.update(vars(self))
 
 
-def frame_of(content: Iterable[Mapping[str, Any]] | dict[str, Any]) -> "DataFrame":
+def make_data_frame(content: Iterable[Mapping[str, Any]] | dict[str, Any]) -> "DataFrame":
     """From rows, or from a dictionary of columns."""
     try:
         from pandas import DataFrame

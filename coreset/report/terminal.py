@@ -22,17 +22,17 @@ def console(stderr: bool = False) -> Console:
     return found
 
 
-def plain(value: object, most: int | None = None) -> str:
+def printable(value: object, most: int | None = None) -> str:
     text = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(value))
     return text if most is None or len(text) <= most else text[: most - 3] + "..."
 
 
 def lines(texts: Iterable[str]) -> RenderableType | None:
-    found = [Text(plain(text)) for text in texts]
+    found = [Text(printable(text)) for text in texts]
     return Group(*found) if found else None
 
 
-def listing(items: Sequence[str]) -> str:
+def abbreviate_list(items: Sequence[str]) -> str:
     more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
     return ", ".join(items[:_LISTED]) + more
 
@@ -41,7 +41,7 @@ def grid(rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> Renderable
     """Aligned cells. Those in the `right` columns are figures."""
     table = Table.grid(padding=(0, 2))
     for row in rows:
-        table.add_row(*(Text(plain(cell)) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
     for place in right if table.row_count else ():
         table.columns[place].justify = "right"
     return table if table.row_count else None
@@ -62,18 +62,8 @@ def show(title: str, sections: Iterable[Section], stderr: bool = False, below: R
             table.add_row(name, content)
     out = console(stderr)
     with out.capture() as captured:
-        out.print(Text(plain(title), style="bold"), table, sep="\n")
+        out.print(Text(printable(title), style="bold"), table, sep="\n")
         if below is not None:
             out.print(below)
     text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
     out.file.write(text.encode(out.encoding, "replace").decode(out.encoding))
-
-
-def column_lines(columns: list[dict[str, Any]]) -> list[str]:
-    """How many columns of each kind are matched, and which are not."""
-    kinds = [column["kind"] for column in columns if column["kind"] != "ignored"]
-    left_out = [
-        f"{plain(column['name'], 24)} ({column['reason']})" for column in columns if column["kind"] == "ignored"
-    ]
-    matched = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds))
-    return [f"matched: {matched or 'none'}", *([f"not matched: {listing(left_out)}"] if left_out else [])]

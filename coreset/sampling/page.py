@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from coreset.report.charts import latent_overlays, marked_histogram, overlay, scatter
+from coreset.report.columns import describe_columns
 from coreset.report.page import Grid, Page, Section, picture
-from coreset.report.terminal import column_lines
 from coreset.sampling.lesson import UNLIKE, set_aside_lines
 from coreset.sampling.summary import chance_sentence, within_sentence
 
@@ -30,7 +30,7 @@ def selection_page(
         ),
         scatter("A map of the rows", places, _NAMES, f"{shown}, on the first two principal components."),
     ]
-    read = [f"Columns {line}." for line in column_lines(facts["columns"])]
+    read = [f"Columns {line}." for line in describe_columns(facts["columns"])]
     of_images = [f"{len(pictures):,} of the {facts['size']:,}."] * bool(pictures)
     figures = [
         Section("Latent axes", charts=latent_overlays(latent, facts["per_axis"], _NAMES)),

@@ -15,9 +15,9 @@ from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
 from coreset.io.writing.atomic import atomic_file, check_writable
 from coreset.io.writing.output import Output, write_rows
-from coreset.report.columns import column_facts, cut_notes, stray_notes, tag_notes, worst_columns
-from coreset.report.histograms import Pair
-from coreset.report.records import frame_of
+from coreset.report.columns import column_facts, truncation_notes, unit_notes, unparsed_notes, worst_columns
+from coreset.report.histograms import HistogramPair
+from coreset.report.records import make_data_frame
 from coreset.report.reportable import Reportable
 from coreset.sampling.choosing import Choice
 from coreset.sampling.lesson import NO_LABEL, NO_TEACHER
@@ -184,12 +184,12 @@ class Selection(Reportable):
             "bent": self._plan.quotas.bent,
             "columns": column_facts(space.columns),
             "worst_columns": worst_columns(space, self._trials.wanted, self._subset.counts, table.row_count),
-            "notes": [*table.notes, *stray_notes(self._plan.census.strays), *self._notes()],
+            "notes": [*table.notes, *unparsed_notes(self._plan.census.strays), *self._notes()],
         }
 
     def to_frame(self) -> "DataFrame":
         """Each chosen row's `position` and `weight`. `rows` has the rows themselves."""
-        return frame_of({"position": self.indices, "weight": self.weights})
+        return make_data_frame({"position": self.indices, "weight": self.weights})
 
     def _pages(self) -> "list[Page]":
         from coreset.report.page import THUMBNAIL
@@ -202,10 +202,12 @@ class Selection(Reportable):
         images = images_of(self._encoding, self.indices, THUMBNAIL)
         return [selection_page(facts, self.trial_scores, latent, columns, places, images)]
 
-    def _worst_pair(self, name: str) -> Pair:
+    def _worst_pair(self, name: str) -> HistogramPair:
         space = self._encoding.reference.space
         found = zip(space.axes, self._trials.wanted.columns, self._subset.counts.columns, strict=True)
-        pairs = [Pair(axis, space.by_name[name], ours, theirs) for axis, ours, theirs in found if axis.name == name]
+        pairs = [
+            HistogramPair(axis, space.by_name[name], ours, theirs) for axis, ours, theirs in found if axis.name == name
+        ]
         return max(pairs, key=lambda pair: float(histogram_distance(pair.ours, pair.theirs, ordered=True)))
 
     @property
@@ -235,8 +237,8 @@ class Selection(Reportable):
             *weight_notes(self._plan, self._weights, self._misplaced),
             *([] if self._subset.lesson else share_notes(self._plan, self._subset, self._encoding.roles)),
             *unique_notes(self._plan.census.marks, self._parent.table.row_count),
-            *cut_notes(self._encoding),
-            *tag_notes(self._encoding.reference.space.columns),
+            *truncation_notes(self._encoding),
+            *unit_notes(self._encoding.reference.space.columns),
         ]
 
 

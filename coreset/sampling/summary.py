@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from coreset.report.terminal import Section, bar, column_lines, grid, lines, listing, plain, show
+from coreset.report.columns import describe_columns
+from coreset.report.terminal import Section, abbreviate_list, bar, grid, lines, printable, show
 from coreset.sampling.lesson import UNLIKE, set_aside_lines
 from coreset.sampling.removed import removal_lines
 
@@ -16,7 +17,7 @@ def show_selection(facts: dict[str, Any], stderr: bool = False) -> None:
     outputs = "output", "indices", "report", "removed_file", "doubtful_file"
     written = [str(facts[name]) for name in outputs if facts.get(name) not in (None, "-")]
     sections = [
-        ("Columns", lines(column_lines(facts["columns"]))),
+        ("Columns", lines(describe_columns(facts["columns"]))),
         ("Label", lines(_label_lines(facts))),
         ("Kept out", lines(removal_lines(facts["removed"]))),
         *_purpose_sections(facts),
@@ -34,7 +35,7 @@ def _purpose_sections(facts: dict[str, Any]) -> list[Section]:
 
 def _likeness_sections(facts: dict[str, Any]) -> list[Section]:
     worst = [
-        (plain(column["name"], 30), f"gap {column['gap']:.4f}", f"random {column['random']:.4f}")
+        (printable(column["name"], 30), f"gap {column['gap']:.4f}", f"random {column['random']:.4f}")
         for column in facts["worst_columns"][:_WORST]
     ]
     return [
@@ -51,7 +52,7 @@ def _lot_sections(facts: dict[str, Any]) -> list[Section]:
     else:
         step = "For an interval, add --write-design and see coreset estimate."
     if facts["certainty"]:
-        cells = f"along {listing([plain(name, 24) for name in facts['certainty']])}"
+        cells = f"along {abbreviate_list([printable(name, 24) for name in facts['certainty']])}"
     else:
         cells = "along the matched columns. If a model's confidence or scores predict the answer, give --certainty."
     return [("Chances", lines([chance_sentence(facts["lots"])])), ("Cells", lines([cells])), ("Next", lines([step]))]
@@ -60,7 +61,7 @@ def _lot_sections(facts: dict[str, Any]) -> list[Section]:
 def within_sentence(within: dict[str, Any]) -> str:
     tolerance, gap = f"{100 * within['tolerance']:g}%", f"{100 * within['gap']:.3g}%"
     return (
-        f'Every column is within {tolerance} of the parent, and the farthest is "{plain(within["column"], 30)}" at '
+        f'Every column is within {tolerance} of the parent, and the farthest is "{printable(within["column"], 30)}" at '
         f"{gap}. That would take about {within['random_rows']:,} random rows."
     )
 
@@ -75,12 +76,14 @@ def chance_sentence(lots: dict[str, Any]) -> str:
 
 def _label_lines(facts: dict[str, Any]) -> list[str]:
     label, classes = facts["label"], facts["classes"]
-    counts = [f"{plain(own['name'] or '(empty)', 20)} {own['chosen']:,} of {own['rows']:,}" for own in classes]
+    counts = [f"{printable(own['name'] or '(empty)', 20)} {own['chosen']:,} of {own['rows']:,}" for own in classes]
     if not label:
-        return [listing(counts)] if counts else []
+        return [abbreviate_list(counts)] if counts else []
     if label["as"] == "number":
         return [f"{label['name']}, read as a number to predict"]
-    return [f"{label['name']}, read as {len(classes):,} classes", listing(counts)] if classes else [label["name"]]
+    return (
+        [f"{label['name']}, read as {len(classes):,} classes", abbreviate_list(counts)] if classes else [label["name"]]
+    )
 
 
 def _divergence_rows(facts: dict[str, Any]) -> list[tuple[Any, ...]]:

@@ -17,8 +17,8 @@ from coreset.io.table import Table
 from coreset.io.writing.atomic import check_folder
 from coreset.io.writing.folders import all_or_none, is_missing, place_in
 from coreset.io.writing.output import Output, check_output, default_output, write_rows
-from coreset.report.columns import column_facts, cut_notes, worst_columns
-from coreset.report.records import frame_of, table_view
+from coreset.report.columns import column_facts, truncation_notes, worst_columns
+from coreset.report.records import make_data_frame, table_view
 from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
 from coreset.splitting.periods import Timeline
@@ -129,12 +129,12 @@ class Split:
             "parts": [self._part_facts(name) for name in self.names],
             "copies": self.copies,
             "columns": column_facts(self._reference.space.columns),
-            "notes": [*table.notes, *self._notes(), *self._copies[1], *cut_notes(self._encoding)],
+            "notes": [*table.notes, *self._notes(), *self._copies[1], *truncation_notes(self._encoding)],
         }
 
     def to_frame(self) -> "DataFrame":
         """A row for each part: its size, and the column that is furthest from the parent's."""
-        return frame_of(map(_record_of, map(self._part_facts, self.names)))
+        return make_data_frame(map(_record_of, map(self._part_facts, self.names)))
 
     def _repr_html_(self) -> str:
         facts = self.to_dict()

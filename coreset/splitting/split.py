@@ -118,9 +118,7 @@ def part_sizes(table: Table, wishes: SplitOptions) -> dict[str, int]:
         "validation": wishes.validation,
     }
     sizes = {
-        name: parse_size(size, table.row_count, table.name, f"--{name}")
-        for name, size in asked.items()
-        if size is not None
+        name: parse_size(size, table.row_count, table.name, name) for name, size in asked.items() if size is not None
     }
     left, count = table.row_count - sum(sizes.values()), wishes.folds or 1
     if left < count:

@@ -4,13 +4,14 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from coreset.report.terminal import column_lines, grid, lines, plain, show
+from coreset.report.columns import describe_columns
+from coreset.report.terminal import grid, lines, printable, show
 from coreset.splitting.copies import copy_lines
 
 
 def show_split(facts: dict[str, Any]) -> None:
     sections = [
-        ("Columns", lines(column_lines(facts["columns"]))),
+        ("Columns", lines(describe_columns(facts["columns"]))),
         ("Parts", _periods(facts["parts"]) if facts["time"] else _balance(facts["parts"])),
         ("Copies", lines(copy_lines(facts["copies"]))),
         ("Note", lines(facts["notes"])),
@@ -30,4 +31,8 @@ def _periods(parts: list[dict[str, Any]]) -> RenderableType | None:
 
 
 def _worst(columns: list[dict[str, Any]]) -> tuple[str, ...]:
-    return (plain(columns[0]["name"], 24), f"{columns[0]['gap']:.4f}", f"{columns[0]['random']:.4f}") if columns else ()
+    return (
+        (printable(columns[0]["name"], 24), f"{columns[0]['gap']:.4f}", f"{columns[0]['random']:.4f}")
+        if columns
+        else ()
+    )
