@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from coreset.io.bridge import from_numpy, from_strings
+from coreset.io.interop import from_numpy, from_strings
 
 LABEL = "outcome"
 

@@ -2,29 +2,35 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from coreset.connectors.annotations.finding import open_images, open_listed
 from coreset.connectors.fetching import copy_open_file, fetch
 from coreset.connectors.image_folder import IMAGE_SUFFIXES
-from coreset.connectors.managed import database_opener, open_managed
-from coreset.errors import CoresetError
-from coreset.io.addresses import as_local, as_url, shown
+from coreset.connectors.managed import _is_database, database_opener, open_managed
+from coreset.errors import CoresetError, pluralize
+from coreset.io.arrow import FeatherTable, ParquetTable
+from coreset.io.derived import JoinedTable
 from coreset.io.excel import WorkbookTable
-from coreset.io.formats.columnar import FeatherTable, ParquetTable
-from coreset.io.formats.memory import open_memory
-from coreset.io.formats.numpy_files import NumpyFile
-from coreset.io.formats.several import SeveralFiles
-from coreset.io.formats.sparse import SPARSE_MEMBERS, open_sparse
-from coreset.io.formats.streams import open_stream
+from coreset.io.files import HELD_BYTES, InputFile
+from coreset.io.interop import is_instance_of
 from coreset.io.listing import AND_THE_REST, DATA_SUFFIXES, expand, extension, is_glob, list_files
-from coreset.io.scratch import Scratch, renamed, renaming
-from coreset.io.storage import HELD_BYTES, Source
+from coreset.io.memory import open_memory, to_numpy
+from coreset.io.multi_file import SeveralFiles
+from coreset.io.numpy import ArrayTable, NumpyFile
+from coreset.io.paths import as_local, as_url, display_name
+from coreset.io.sparse import SPARSE_MEMBERS, SparseTable, open_sparse
+from coreset.io.streams import open_stream
 from coreset.io.table import Table
 from coreset.io.text_files import TextFile
 from coreset.options import ReadOptions
+from coreset.runtime.temporary import Scratch, renamed, renaming
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
@@ -66,7 +72,7 @@ def _as_name(given: str | os.PathLike[str]) -> Path | str:
 def _is_path(item: object) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    kind = extension(shown(item))
+    kind = extension(display_name(item))
     if item == "-" or kind in DATA_SUFFIXES:
         return True
     return kind not in IMAGE_SUFFIXES and (os.path.exists(item) or _matches_files(item))  # noqa: PTH110
@@ -108,7 +114,7 @@ def _open_copies(copies: Sequence[Scratch], paths: Sequence[Path], reading: Read
 def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
     is_folder = os.path.isdir(paths[0])  # noqa: PTH112
     if len(paths) == 1 and not is_folder and not is_glob(paths[0]):
-        return open_listed(paths[0]) or _open_file(Source(paths[0]), reading)
+        return open_listed(paths[0]) or _open_file(InputFile(paths[0]), reading)
     files, notes = list_files(paths)
     is_one_folder = len(paths) == 1 and is_folder
     root = Path(os.path.commonpath([os.path.abspath(file.parent) for file in files]))  # noqa: PTH100
@@ -117,7 +123,7 @@ def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
         table = open_images(paths[0] if is_one_folder else root, files)
         notes = list_files(paths, set(table.paths))[1] if notes else []
     else:
-        sources = [Source(file, HELD_BYTES // len(files)) for file in files]
+        sources = [InputFile(file, HELD_BYTES // len(files)) for file in files]
         notes += [f"Passed over {source.name}, which is empty." for source in sources if not source.signature]
         parts = [_open_file(source, reading) for source in [own for own in sources if own.signature] or sources]
         name = str(paths[0]) + (AND_THE_REST if paths[1:] else "")
@@ -128,7 +134,7 @@ def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
     return table
 
 
-def _open_file(source: Source, reading: ReadOptions) -> Table:
+def _open_file(source: InputFile, reading: ReadOptions) -> Table:
     """The content tells the format. The extension only tells kinds of text apart."""
     if source.signature.startswith(_OLD_WORKBOOK):
         return WorkbookTable(source, reading)
@@ -149,7 +155,7 @@ def _open_file(source: Source, reading: ReadOptions) -> Table:
     return _open_text(TextFile(source, reading.encoding), reading)
 
 
-def _open_archive(source: Source, reading: ReadOptions) -> Table | None:
+def _open_archive(source: InputFile, reading: ReadOptions) -> Table | None:
     """A format that is itself a zip archive, or None for a zip of one file."""
     members = source.members()
     if _WORKBOOK_MEMBERS.intersection(members):
@@ -163,7 +169,7 @@ def _open_archive(source: Source, reading: ReadOptions) -> Table | None:
     return None
 
 
-def _refuse_foreign(source: Source, start: bytes) -> None:
+def _refuse_foreign(source: InputFile, start: bytes) -> None:
     if kind := next((kind for mark, kind in _FOREIGN.items() if start.startswith(mark)), None):
         way_out = "Name its folder." if kind == "image" else "Export the rows to CSV or Parquet."
         raise CoresetError(f"{source.name} is a kind of file that is not read: {kind}. {way_out}")
@@ -182,3 +188,43 @@ def _open_text(text: TextFile, reading: ReadOptions) -> Table:
     if claims_json or (re.match(rb'\{\s*"', start) and not reading.separator):
         return JsonLinesTable(text)
     return open_delimited_text(text, reading)
+
+
+def with_vectors(table: Table, name: str, source: Any) -> Table:
+    """Append a vector for each row, from a .npy file, an array, a tensor or a sparse matrix."""
+    vectors = open_table(source) if isinstance(source, str | Path) else source
+    if is_instance_of(vectors, "scipy.sparse", "sparray", "spmatrix"):
+        vectors = SparseTable(vectors)
+    elif isinstance(vectors, NumpyFile):
+        vectors = NumpyFile(vectors.source, whole_rows=True)
+    elif not isinstance(vectors, Table):
+        vectors = ArrayTable({"": to_numpy(vectors)}, whole_rows=True)
+    kind = vectors.schema.types[0]
+    holds_numbers = pa.types.is_fixed_size_list(kind) and pa.types.is_primitive(kind.value_type)
+    if len(vectors.schema) != 1 or not (holds_numbers or pa.types.is_map(kind)):
+        raise CoresetError(f"--features takes one matrix of numbers, which {vectors.name} is not.")
+    return JoinedTable(table, name, vectors)
+
+
+@contextmanager
+def local_file(name: Path | str) -> Iterator[Path]:
+    """A file that is no table, by its path or its URL."""
+    url = as_url(as_local(name))
+    copies, paths = fetch([url]) if url else ([], [Path(as_local(name))])
+    with renaming(copies):
+        yield paths[0]
+
+
+def read_options_for_each(data_sets: Sequence[Any], reading: ReadOptions) -> list[ReadOptions]:
+    """How to read each of several. --table or --query is given once for all the databases, or once for each."""
+    if not reading.statement_count:
+        return [reading] * len(data_sets)
+    places = [place for place, data in enumerate(data_sets) if _is_database(data)]
+    if not places or reading.statement_count not in (1, len(places)):
+        given = f"{reading.database_flag} is given {pluralize(reading.statement_count, 'time')}"
+        raise CoresetError(f"{given} for {pluralize(len(places), 'database')}. Give it once for each.")
+    readings = [replace(reading, table=(), query=())] * len(data_sets)
+    for turn, place in enumerate(places):
+        one = slice(turn, turn + 1) if reading.statement_count > 1 else slice(1)
+        readings[place] = replace(reading, table=reading.table[one], query=reading.query[one])
+    return readings

@@ -71,9 +71,9 @@ def read():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a small file cross as many boundaries as a huge one."""
-    from coreset.io import storage, table, text_files
+    from coreset.io import files, table, text_files
 
-    monkeypatch.setattr(storage, "BLOCK_BYTES", 257)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 257)
     monkeypatch.setattr(text_files, "_TAIL_BYTES", 100)
     monkeypatch.setattr(text_files, "_COLUMN_BYTES", 0)
-    monkeypatch.setattr(table, "PASS_BYTES", 1000)
+    monkeypatch.setattr(table, "BATCH_BYTES", 1000)

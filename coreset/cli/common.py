@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError
-from coreset.io.addresses import as_local
+from coreset.io.paths import as_local
 from coreset.model.trainer import expect_training
 from coreset.options import ReadOptions
 from coreset.runtime.cache import Cache
@@ -49,7 +49,7 @@ def inputs_of(table: Any, options: dict[str, Any]) -> list[Path]:
 
 def check_files(paths: Sequence[Path | str | None], force: bool, inputs: Sequence[Path], as_json: bool = False) -> None:
     """Refuse files that could not be written, or that would be written twice."""
-    from coreset.io.writing.atomic import check_writable
+    from coreset.io.atomic import check_writable
 
     named = [path for path in paths if path is not None]
     for path in named:

@@ -23,8 +23,8 @@ def fit(
     """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
     prepare_to_train(data, options)
     from coreset.drift.summary import show_model
-    from coreset.io.writing.atomic import check_writable
-    from coreset.io.writing.output import default_output
+    from coreset.io.atomic import check_writable
+    from coreset.io.write import default_output
     from coreset.model.store import SUFFIX
     from coreset.report.progress import showing_progress
 

@@ -88,7 +88,7 @@ def select(
 ) -> None:
     """Choose the rows that stand for the whole data set, and write them."""
     prepare_to_train(data or (), options)
-    from coreset.io.writing.output import Output, check_output, default_output
+    from coreset.io.write import Output, check_output, default_output
     from coreset.report.progress import showing_progress
     from coreset.sampling.lesson import NO_TEACHER
     from coreset.sampling.summary import show_selection
@@ -138,7 +138,7 @@ def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bo
     from pyarrow import csv
 
     from coreset.examples import LABEL, example
-    from coreset.io.writing.atomic import atomic_file, check_writable
+    from coreset.io.atomic import atomic_file, check_writable
     from coreset.runtime.progress import log
 
     if needs_data or any(options[name] for name in _NEED_DATA):

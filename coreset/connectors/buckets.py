@@ -10,7 +10,7 @@ from pyarrow import fs
 
 from coreset.connectors.extras import require
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of, scheme_of, shown, split_login
+from coreset.io.paths import display_name, scheme_of, split_login, summarize_error
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def connected(url: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
     """The store, and the URL's path in it. Whatever the store raises meanwhile becomes one line."""
     scheme, path = scheme_of(url), url.partition("://")[2].rstrip("/")
     if split_login(url)[0]:
-        raise CoresetError(f"Cannot {verb} {shown(url)}: credentials go in the environment, and not in the URL.")
+        raise CoresetError(f"Cannot {verb} {display_name(url)}: credentials go in the environment, and not in the URL.")
     if not (bucket := path.partition("/")[0]):
         raise CoresetError(f"Cannot {verb} {url}: it names no bucket.")
     try:
@@ -26,7 +26,7 @@ def connected(url: str, verb: str) -> Iterator[tuple[fs.FileSystem, str]]:
     except CoresetError:
         raise
     except Exception as error:  # the Hub's client lets through the errors of whichever HTTP library it uses
-        raise CoresetError(f"Cannot {verb} {url}: {cause_of(error)}.") from error
+        raise CoresetError(f"Cannot {verb} {url}: {summarize_error(error)}.") from error
 
 
 def _store(scheme: str, bucket: str) -> fs.FileSystem:

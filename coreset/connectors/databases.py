@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from coreset.errors import CoresetError, did_you_mean
-from coreset.io.formats.spool import Spool
+from coreset.io.streams import Spool
 from coreset.options import ReadOptions
 
 TableName = tuple[str, ...]  # the schema's name, if the database has schemas, and the table's

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from coreset.connectors.extras import require
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of
-from coreset.io.formats.spool import Spool
+from coreset.io.paths import summarize_error
+from coreset.io.streams import Spool
 from coreset.io.table import Table
 
 
@@ -22,7 +22,7 @@ def open_delta(place: Path | str) -> Table:
         paths = list(map(Path, delta.file_uris())) if isinstance(place, Path) else []
         table = Spool(_pieces(deltalake, delta), str(place), f"Delta table, version {delta.version()}", paths)
     except (deltalake.exceptions.DeltaError, pa.ArrowException, OSError) as error:
-        raise CoresetError(f"Cannot read the Delta table {place}: {cause_of(error)}.") from error
+        raise CoresetError(f"Cannot read the Delta table {place}: {summarize_error(error)}.") from error
     table.stem = Path(place).resolve().name
     return table
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 from coreset.connectors.databases import DatabaseRows, choose_statement
 from coreset.connectors.extras import require
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of
-from coreset.io.scratch import Scratch
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
+from coreset.io.paths import summarize_error
 from coreset.io.table import Table
 from coreset.options import ReadOptions
+from coreset.runtime.temporary import Scratch
 
 _FETCHED_ROWS = 2048
 # Left to itself DuckDB caches the whole table, and each of its threads needs a share of the memory.
@@ -22,7 +22,7 @@ _TABLES = "SELECT table_schema, table_name FROM information_schema.tables WHERE 
 _AS_TEXT = {"time with time zone", "uhugeint", "bignum", "bit", "interval", "union", "variant"}
 
 
-def open_duckdb(source: Source, reading: ReadOptions) -> Table:
+def open_duckdb(source: InputFile, reading: ReadOptions) -> Table:
     duckdb, scratch = require("duckdb", "sql", source.name), Scratch(source.name)
     config = _SETTINGS | {"temp_directory": str(scratch.folder)}  # for a large join or sort
     try:
@@ -34,7 +34,7 @@ def open_duckdb(source: Source, reading: ReadOptions) -> Table:
                 raise CoresetError(f"--query takes one SELECT statement, since {source.name} is only read.")
             return DatabaseRows(_pieces(connection.sql(statement.sql)), statement, "DuckDB", source.paths)
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        raise CoresetError(f"Cannot read {source.name}: {cause_of(error)}.") from error
+        raise CoresetError(f"Cannot read {source.name}: {summarize_error(error)}.") from error
 
 
 def _pieces(relation: Any) -> Iterator[pa.Table]:

@@ -1,16 +1,15 @@
 """Local copies of files that are not local."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from coreset.connectors.image_folder import IMAGE_SUFFIXES
 from coreset.errors import CoresetError
-from coreset.io.addresses import STORES, WEB, as_local, as_url, scheme_of, shown
+from coreset.io.files import BLOCK_BYTES
 from coreset.io.listing import extension
-from coreset.io.scratch import Scratch, copy_of, renaming
-from coreset.io.storage import BLOCK_BYTES
+from coreset.io.paths import STORES, WEB, display_name, scheme_of
+from coreset.runtime.temporary import Scratch, copy_of
 
 
 def fetch(names: Sequence[Path | str]) -> tuple[list[Scratch], list[Path]]:
@@ -18,11 +17,11 @@ def fetch(names: Sequence[Path | str]) -> tuple[list[Scratch], list[Path]]:
     urls = list(dict.fromkeys(name for name in names if isinstance(name, str)))
     if unknown := [url for url in urls if scheme_of(url) not in (*WEB, *STORES)]:
         known = "a path, one postgresql:// URL, or http(s)://, s3://, gs://, az:// or hf:// files"
-        raise CoresetError(f"Cannot read {shown(unknown[0])} here. Name {known}.")
+        raise CoresetError(f"Cannot read {display_name(unknown[0])} here. Name {known}.")
     if len(set(map(_home, names))) > 1:
         raise CoresetError("The files of one data set must be all local, all on the web or all in one bucket.")
-    if extension(shown(urls[0])) in IMAGE_SUFFIXES:
-        raise CoresetError(f"{shown(urls[0])} is an image. Copy the images to a local folder, and name that.")
+    if extension(display_name(urls[0])) in IMAGE_SUFFIXES:
+        raise CoresetError(f"{display_name(urls[0])} is an image. Copy the images to a local folder, and name that.")
     if scheme_of(urls[0]) in WEB:
         from coreset.connectors.web import download
 
@@ -34,15 +33,6 @@ def fetch(names: Sequence[Path | str]) -> tuple[list[Scratch], list[Path]]:
     return [copy], places
 
 
-@contextmanager
-def local_file(name: Path | str) -> Iterator[Path]:
-    """A file that is no table, by its path or its URL."""
-    url = as_url(as_local(name))
-    copies, paths = fetch([url]) if url else ([], [Path(as_local(name))])
-    with renaming(copies):
-        yield paths[0]
-
-
 def _home(name: Path | str) -> str:
     if isinstance(name, Path):
         return "local"
@@ -52,7 +42,7 @@ def _home(name: Path | str) -> str:
 def copy_open_file(file: IO[Any]) -> Scratch:
     """From where it stands to its end. Text is kept as UTF-8."""
     name = getattr(file, "name", None)
-    name = shown(name) if isinstance(name, str | Path) and name else "the open file"
+    name = display_name(name) if isinstance(name, str | Path) and name else "the open file"
     return copy_of(_blocks(file, name), name, name)
 
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 from coreset.arrays import IntArray
 from coreset.connectors.annotations.documents import Annotations, absolute
 from coreset.errors import CoresetError
-from coreset.io.bridge import Cells, from_numpy, from_strings
-from coreset.io.formats.columnar import ArrowTable
-from coreset.io.storage import Source
-from coreset.io.table import IMAGE_PATHS, Extra, Table
-from coreset.io.writing.atomic import atomic_file, check_folder, narrowest_mode, scratch_beside, writing_errors
-from coreset.io.writing.converting import write_delimited
+from coreset.io.arrow import ArrowTable
+from coreset.io.atomic import atomic_file, check_parent_folder, narrowest_mode, scratch_beside, writing_errors
+from coreset.io.convert import write_delimited
+from coreset.io.files import InputFile
+from coreset.io.interop import ArrowArray, from_numpy, from_strings
+from coreset.io.table import IMAGE_PATHS_KEY, ExtraColumns
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"})
 
@@ -34,7 +34,7 @@ class ImageFolder(ArrowTable):
         self,
         folder: Path,
         images: Sequence[Path],
-        columns: Mapping[str, Cells],
+        columns: Mapping[str, ArrowArray],
         label: str | None,
         annotations: Annotations,
     ) -> None:
@@ -46,23 +46,25 @@ class ImageFolder(ArrowTable):
         names = [str(path) for path in images]
         if odd := [name for name in names if name.encode(errors="replace").decode() != name]:
             raise CoresetError(f"The name of {odd[0]!a} is not UTF-8. Rename the file.")
-        data = pa.table([from_strings(names)], pa.schema([pa.field("path", pa.string(), metadata={IMAGE_PATHS: "1"})]))
+        data = pa.table(
+            [from_strings(names)], pa.schema([pa.field("path", pa.string(), metadata={IMAGE_PATHS_KEY: "1"})])
+        )
         for name, cells in columns.items():
             data = data.append_column(name, cells)
         super().__init__(data)
-        self.parts = sorted(set(columns[PART].to_pylist()) - {""}) if PART in columns else []
-        if self.parts:
+        self.splits = sorted(set(columns[PART].to_pylist()) - {""}) if PART in columns else []
+        if self.splits:
             self.notes = [
-                f"It has the parts {', '.join(self.parts)}. They are no classes, and an image stays in its own."
+                f"It has the parts {', '.join(self.splits)}. They are no classes, and an image stays in its own."
             ]
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         for path in self.images:
-            source = Source(path)
+            source = InputFile(path)
             yield repr((str(path.relative_to(self.folder)), source.stamp[0])).encode()
             yield from source.raw_blocks()
         if self.schema.names[1:]:
-            yield from ArrowTable(self.data.drop_columns("path")).content()
+            yield from ArrowTable(self.data.drop_columns("path")).fingerprint_parts()
 
     def check_target(self, target: Path, force: bool) -> None:
         """Refuse a folder that overlaps the input, or that holds anything but an earlier output."""
@@ -72,7 +74,7 @@ class ImageFolder(ArrowTable):
             holds_input = target.exists() and any(path.resolve().is_relative_to(real) for path in self.paths)
             if is_inside or holds_input:
                 raise CoresetError(f"{target} overlaps the input, which is never written to. Name another folder.")
-            check_folder(target)
+            check_parent_folder(target)
             if target.exists() and not target.is_dir():
                 raise CoresetError(f"{target} is a file. Name a folder, or a .txt or .csv file for a list of paths.")
             files = [
@@ -102,7 +104,9 @@ class ImageFolder(ArrowTable):
             return file.read_bytes().startswith(b"path,")
         return original.is_file() and file.is_file() and filecmp.cmp(original, file, shallow=False)
 
-    def write_folder(self, rows: IntArray, target: Path, link: bool, extra: Extra, drop: Sequence[str] = ()) -> None:
+    def write_folder(
+        self, rows: IntArray, target: Path, link: bool, extra: ExtraColumns, drop: Sequence[str] = ()
+    ) -> None:
         images = [self.images[row] for row in rows.tolist()]
         target = target.resolve()
         scratch, old = scratch_beside(target), scratch_beside(target)
@@ -128,7 +132,7 @@ class ImageFolder(ArrowTable):
                 self._place_for(path, folder).symlink_to(path)
             else:
                 with atomic_file(self._place_for(path, folder), [path]) as file:
-                    file.writelines(Source(path).raw_blocks())
+                    file.writelines(InputFile(path).raw_blocks())
 
     def _write_documents(self, folder: Path, chosen: set[Path], drop: Sequence[str]) -> None:
         for document in self.annotations.documents:
@@ -136,7 +140,7 @@ class ImageFolder(ArrowTable):
                 with atomic_file(self._place_for(document.path, folder), [document.path]) as file:
                     file.write(document.cut(chosen, drop))
 
-    def _write_extra(self, folder: Path, images: Sequence[Path], extra: Extra) -> None:
+    def _write_extra(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
         if extra:
             paths = from_strings([image.relative_to(self.root).as_posix() for image in images])
             listing = pa.table({"path": paths} | {name: from_numpy(values) for name, values in extra.items()})
@@ -149,16 +153,6 @@ class ImageFolder(ArrowTable):
         for parent in reversed(inner.parents[:-1]):
             (folder / parent).mkdir(narrowest_mode([self.root / parent], 0o777), exist_ok=True)
         return folder / inner
-
-
-def check_undivided(table: Table) -> None:
-    """Refuse to split anew a data set that has parts, as that would put held-out images into training."""
-    folder = table.original
-    if isinstance(folder, ImageFolder) and folder.parts:
-        raise CoresetError(
-            f"{folder.name} already has the parts {', '.join(folder.parts)}, which a new split would mix. "
-            "Name one part's folder, or the file that lists it."
-        )
 
 
 def _links(folder: str, names: list[str]) -> list[str]:

@@ -1,18 +1,16 @@
 """Data that only its own engine can read: databases and Delta tables."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from coreset.connectors.delta import open_delta
 from coreset.connectors.duckdb import open_duckdb
 from coreset.connectors.postgres import open_postgres
-from coreset.errors import CoresetError, pluralize
-from coreset.io.addresses import BUCKETS, POSTGRES, as_local, as_url, scheme_of, shown
+from coreset.io.files import InputFile
 from coreset.io.listing import extension
-from coreset.io.storage import Source
+from coreset.io.paths import BUCKETS, POSTGRES, as_local, as_url, display_name, scheme_of
 from coreset.io.stores import DELTA_LOG
 from coreset.io.table import Table
 from coreset.options import ReadOptions
@@ -33,7 +31,7 @@ def open_managed(name: Path | str, reading: ReadOptions) -> Table | None:
     return None
 
 
-def database_opener(start: bytes) -> Callable[[Source, ReadOptions], Table] | None:
+def database_opener(start: bytes) -> Callable[[InputFile, ReadOptions], Table] | None:
     """For a file that starts with these bytes."""
     if start.startswith(b"SQLite format 3\0"):
         from coreset.connectors.sqlite import open_sqlite
@@ -42,26 +40,11 @@ def database_opener(start: bytes) -> Callable[[Source, ReadOptions], Table] | No
     return open_duckdb if start[8:12] == b"DUCK" and b"\0" in start[12:20] else None
 
 
-def readings_for(data_sets: Sequence[Any], reading: ReadOptions) -> list[ReadOptions]:
-    """How to read each of several. --table or --query is given once for all the databases, or once for each."""
-    if not reading.statement_count:
-        return [reading] * len(data_sets)
-    places = [place for place, data in enumerate(data_sets) if _is_database(data)]
-    if not places or reading.statement_count not in (1, len(places)):
-        given = f"{reading.database_flag} is given {pluralize(reading.statement_count, 'time')}"
-        raise CoresetError(f"{given} for {pluralize(len(places), 'database')}. Give it once for each.")
-    readings = [replace(reading, table=(), query=())] * len(data_sets)
-    for turn, place in enumerate(places):
-        one = slice(turn, turn + 1) if reading.statement_count > 1 else slice(1)
-        readings[place] = replace(reading, table=reading.table[one], query=reading.query[one])
-    return readings
-
-
 def _is_database(data: Any) -> bool:
     """By a local file's first bytes, or by the name of one that has not been fetched or unpacked."""
     if not isinstance(data, str | Path):
         return False
-    if scheme_of(as_url(data) or "") in POSTGRES or extension(shown(data)) in _DATABASE_SUFFIXES:
+    if scheme_of(as_url(data) or "") in POSTGRES or extension(display_name(data)) in _DATABASE_SUFFIXES:
         return True
     path = Path(as_local(data))
-    return os.path.isfile(path) and bool(database_opener(next(Source(path).blocks(), b"")))  # noqa: PTH113
+    return os.path.isfile(path) and bool(database_opener(next(InputFile(path).blocks(), b"")))  # noqa: PTH113

@@ -14,10 +14,10 @@ from pyarrow import fs
 from coreset.connectors.buckets import connected, copy_place
 from coreset.connectors.image_folder import IMAGE_SUFFIXES
 from coreset.errors import CoresetError
-from coreset.io.addresses import scheme_of
 from coreset.io.listing import extension, list_files
-from coreset.io.scratch import Scratch, renaming
+from coreset.io.paths import scheme_of
 from coreset.io.stores import DELTA_LOG, LOG_FOLDERS, SAVED_STATE
+from coreset.runtime.temporary import Scratch, renaming
 
 _BLOCK_BYTES = 8 << 20
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from coreset.connectors.databases import DatabaseRows, Statement, choose_statement
 from coreset.connectors.extras import require
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of, shown
+from coreset.io.paths import display_name, summarize_error
 from coreset.io.table import Table
 from coreset.options import ReadOptions
 
@@ -39,7 +39,7 @@ class _MisfitError(Exception):
 
 
 def open_postgres(url: str, reading: ReadOptions) -> Table:
-    name = shown(url)
+    name = display_name(url)
     if "@" in url and not re.fullmatch(r"\w+://[^@/]*@[^@]*", url):  # libpq would send part of it out as a host name
         raise CoresetError(f"The URL of {name} has a stray @ or /. In a password, write them as %40 and %2F.")
     driver = require("adbc_driver_postgresql.dbapi", "sql", name)
@@ -49,7 +49,7 @@ def open_postgres(url: str, reading: ReadOptions) -> Table:
                 cursor.execute(f"SET {setting}")
             return _read(cursor, choose_statement(name, reading, lambda: cursor.execute(_TABLES).fetchall()))
     except (driver.Error, pa.ArrowException, OSError) as error:
-        cause = re.sub(r"^.*(?:ERROR:|FATAL:|\[libpq\]) ", "", cause_of(error, url))
+        cause = re.sub(r"^.*(?:ERROR:|FATAL:|\[libpq\]) ", "", summarize_error(error, url))
         raise CoresetError(f"Cannot read {name}: {cause}.") from None  # the driver's own message may hold the password
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from coreset.connectors.databases import DatabaseRows, choose_statement
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
+from coreset.io.paths import summarize_error
 from coreset.io.table import Table
 from coreset.options import ReadOptions
 
@@ -22,7 +22,7 @@ _TABLES = r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND n
 _LONG = "long"  # the kind of a whole number that a double would round
 
 
-def open_sqlite(source: Source, reading: ReadOptions) -> Table:
+def open_sqlite(source: InputFile, reading: ReadOptions) -> Table:
     try:
         with source.on_disk() as path, closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # or a query could write to another file
@@ -31,7 +31,7 @@ def open_sqlite(source: Source, reading: ReadOptions) -> Table:
             cursor = connection.execute(statement.sql if reading.query else f"{statement.sql} NOT INDEXED")
             return DatabaseRows(_pieces(cursor), statement, "SQLite", source.paths)
     except sqlite3.Error as error:
-        raise CoresetError(f"Cannot read {source.name}: {cause_of(error)}.") from error
+        raise CoresetError(f"Cannot read {source.name}: {summarize_error(error)}.") from error
 
 
 def _pieces(cursor: sqlite3.Cursor) -> Iterator[pa.Table]:

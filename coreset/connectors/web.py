@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
 from coreset.errors import CoresetError
-from coreset.io.addresses import cause_of, shown, split_login
-from coreset.io.scratch import Scratch, copy_of
+from coreset.io.paths import display_name, split_login, summarize_error
+from coreset.runtime.temporary import Scratch, copy_of
 from coreset.version import __version__
 
 _BLOCK_BYTES = 1 << 20
@@ -19,17 +19,21 @@ _PATIENCE = 60  # seconds of silence
 
 def download(url: str) -> Scratch:
     try:
-        return _download(_request(url), shown(url))
+        return _download(_request(url), display_name(url))
     except HTTPError as error:
         error.close()
-        raise CoresetError(f"Cannot read {shown(url)}: the server answered {error.code} {error.reason}.") from None
+        raise CoresetError(
+            f"Cannot read {display_name(url)}: the server answered {error.code} {error.reason}."
+        ) from None
     except (IncompleteRead, ConnectionError):
-        raise CoresetError(f"The download of {shown(url)} broke off before its end. Try again.") from None
+        raise CoresetError(f"The download of {display_name(url)} broke off before its end. Try again.") from None
     except CoresetError:
         raise
     except (OSError, HTTPException, ValueError) as error:
-        cause = cause_of(getattr(error, "reason", error), url)
-        raise CoresetError(f"Cannot read {shown(url)}: {cause}.") from None  # a library's message may hold the URL
+        cause = summarize_error(getattr(error, "reason", error), url)
+        raise CoresetError(
+            f"Cannot read {display_name(url)}: {cause}."
+        ) from None  # a library's message may hold the URL
 
 
 def _request(url: str) -> Request:

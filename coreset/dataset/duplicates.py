@@ -28,5 +28,5 @@ def _weights(encoding: Encoding) -> Float64Array | None:
     table, roles = encoding.table, encoding.roles
     if roles.weights is None:
         return None
-    batches = table.batches(table.pass_rows, 0, [roles.weights.name])
-    return np.concatenate([roles.weights_in(batch, number * table.pass_rows) for number, batch in enumerate(batches)])
+    batches = table.batches(table.batch_size, 0, [roles.weights.name])
+    return np.concatenate([roles.weights_in(batch, number * table.batch_size) for number, batch in enumerate(batches)])

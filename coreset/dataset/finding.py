@@ -18,8 +18,7 @@ from coreset.features.alignment import match_names, with_format_of
 from coreset.features.keys import case_matters, hash_cells
 from coreset.features.kinds import Column
 from coreset.features.sample import TableSample
-from coreset.io.bridge import take_rows
-from coreset.io.formats.memory import is_instance_of
+from coreset.io.interop import is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.progress import log

@@ -11,7 +11,7 @@ from coreset.arrays import HashArray, splitmix64
 from coreset.features.embeddings import content_keys
 from coreset.features.keys import hash_cells
 from coreset.features.kinds import Column
-from coreset.io.table import IMAGE_PATHS, Table
+from coreset.io.table import IMAGE_PATHS_KEY, Table
 
 
 class Hashed(NamedTuple):
@@ -42,4 +42,4 @@ class RowHasher:
 
 
 def holds_images(table: Table, name: str) -> bool:
-    return IMAGE_PATHS in (table.schema.field(name).metadata or {})
+    return IMAGE_PATHS_KEY in (table.schema.field(name).metadata or {})

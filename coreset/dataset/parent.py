@@ -9,16 +9,15 @@ from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
 from coreset.features.kinds import ColumnSpec, find_columns, resolve_column_spec
-from coreset.io.formats.memory import is_instance_of
-from coreset.io.joined import with_column, with_vectors
+from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
+from coreset.io.interop import is_instance_of
 from coreset.io.table import Table, unique_names
-from coreset.io.tags import TaggedTable, holds_tags
 from coreset.model.reference import RECIPE, Reference, fit_model
 from coreset.model.store import FORMAT_VERSION, load_reference, to_bytes
 from coreset.options import ColumnOptions, ConstraintOptions, ModelOptions, ReadOptions, ResourceOptions
 from coreset.runtime.cache import Cache
 from coreset.runtime.context import embedding_runtime
-from coreset.sources import open_table
+from coreset.sources import open_table, with_vectors
 from coreset.version import __version__
 
 
@@ -45,7 +44,11 @@ def open_parent(
         """The column that an option means. An array is joined to the table as a new one."""
         nonlocal table
         if _is_name(given, original):
-            return None if given is None else original.find(int(given) if hasattr(given, "__index__") else str(given))
+            return (
+                None
+                if given is None
+                else original.find_column(int(given) if hasattr(given, "__index__") else str(given))
+            )
         if _are_names(given, original):
             raise CoresetError(f"--{role} takes one column, not {len(given)}. Join them into one, and name that.")
         check_order(role, given, original.index)
@@ -67,18 +70,20 @@ def open_parent(
         raise CoresetError(f"--drop leaves no column of {table.name} to write.")
     wishes = replace(wishes, names=(*wishes.names, *joined))
     parent = Parent(table, wishes, label, stratify, weights, group, drop, certainty)
-    return _by_tags(parent, label, keeps_shares) if label and holds_tags(table, label) else parent
+    return _by_tags(parent, label, keeps_shares) if label and is_multi_label(table, label) else parent
 
 
 def _by_tags(parent: Parent, label: str, keeps_shares: bool) -> Parent:
     """A column for each tag. Another data set would lack those columns, so against one the lists stay text."""
     if not keeps_shares:
         return replace(parent, label=None, wishes=replace(parent.wishes, label=None))
-    table, wishes = TaggedTable(parent.table, label), parent.wishes
-    added = (table.label, *table.flags) if label in wishes.names else ()
+    table, wishes = MultiLabelTable(parent.table, label), parent.wishes
+    added = (table.label, *table.indicator_columns) if label in wishes.names else ()
     names = (*(name for name in wishes.names if name != label), *added)
     wishes = replace(wishes, names=names, label=table.label, kinds={**wishes.kinds, table.label: "category"})
-    return replace(parent, table=table, wishes=wishes, label=table.label, stratify=(*parent.stratify, *table.flags))
+    return replace(
+        parent, table=table, wishes=wishes, label=table.label, stratify=(*parent.stratify, *table.indicator_columns)
+    )
 
 
 def _is_name(given: Any, table: Table) -> bool:

@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
-from coreset.connectors.managed import readings_for
 from coreset.dataset.parent import open_parent
 from coreset.dataset.passes import running
 from coreset.drift.evidence import weigh
@@ -36,6 +35,7 @@ from coreset.options import (
     sort_options,
 )
 from coreset.runtime.context import embedding_runtime
+from coreset.sources import read_options_for_each
 
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 
@@ -55,7 +55,7 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
     columns, model, scoring, judging, copies, reading, resources = sort_options(options, *OPTIONS)
     others = [q, *more]
     parent_columns, other_columns = _columns_for_each(columns, p, others)
-    parent_reading, *other_readings = readings_for([p, *others], reading)
+    parent_reading, *other_readings = read_options_for_each([p, *others], reading)
     if copies.find_copies and is_model(p):
         raise CoresetError(f"--find-copies needs the rows of P, and {p} is a model. Name its data instead.")
     with running(resources):

@@ -11,7 +11,7 @@ from coreset.drift.fitted import FittedModel
 from coreset.drift.surveying import take_profile
 from coreset.errors import CoresetError
 from coreset.features.space import UnparsedValues
-from coreset.io.addresses import shown
+from coreset.io.paths import display_name
 from coreset.io.table import Table
 from coreset.keywords import with_keywords
 from coreset.model.reference import Reference
@@ -76,7 +76,7 @@ def _with_profile(
 def _open_model(saved: FittedModel | Path | str, columns: ColumnOptions, model: ModelOptions) -> FittedModel:
     """Options that shape a model come too late for this one, unless it was fitted with them or they only leave out."""
     if not isinstance(saved, FittedModel):
-        saved = FittedModel(load_reference(Path(saved)), shown(saved), [Path(saved)], cached=True)
+        saved = FittedModel(load_reference(Path(saved)), display_name(saved), [Path(saved)], cached=True)
     if saved.reference.profile is None:
         raise CoresetError(f"{saved} holds no counts to compare with. Make a model with: coreset fit DATA")
     for flag, value in _shaping(replace(columns, ignore=(), drop=()), model).items():

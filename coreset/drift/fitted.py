@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coreset.io.writing.atomic import check_writable
+from coreset.io.atomic import check_writable
 from coreset.model.reference import Reference
 from coreset.model.store import FORMAT_VERSION, save_reference
 from coreset.report.columns import column_facts

@@ -23,7 +23,7 @@ from coreset.features.serials import ID_NAME
 from coreset.features.space import FeatureSpace
 from coreset.features.terms import count_novelty, count_terms, terms_of
 from coreset.features.vectors import Embedder, present_cells
-from coreset.io.bridge import from_numpy
+from coreset.io.interop import from_numpy
 from coreset.io.table import Table
 from coreset.model.profile import Sketch, Survey
 from coreset.options import NEAR

@@ -14,7 +14,7 @@ from coreset.drift.sketching import take_sketches
 from coreset.features.numbers import NumericAxis
 from coreset.features.sample import stratified_rows, training_rows
 from coreset.features.space import UnparsedValues, add_unparsed, find_unparsed
-from coreset.io.bridge import from_numpy
+from coreset.io.interop import from_numpy
 from coreset.io.value_formats import COMPACT_DATE, parse_numbers
 from coreset.model.clusters import cluster_bins, fit_centres
 from coreset.model.profile import Profile, Survey

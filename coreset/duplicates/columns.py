@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from coreset.features.kinds import Column, ColumnSpec, infer_columns
 from coreset.features.sample import TableSample, stratified_rows
 from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
-from coreset.io.bridge import Cells, from_numpy, to_floats
+from coreset.io.interop import ArrowArray, from_numpy, to_floats
 from coreset.io.table import Table
 from coreset.options import NEAR
 from coreset.runtime.context import EmbeddingRuntime
@@ -81,12 +81,12 @@ def _is_embedding(column: Column, sample: TableSample) -> bool:
     return column.kind == "vector" and width_of(sample.cells[column.name]) >= _LEAST_WIDTH
 
 
-def width_of(vectors: Cells) -> int:
+def width_of(vectors: ArrowArray) -> int:
     """0 for a sparse matrix, whose rows are counts or flags."""
     return 0 if pa.types.is_map(vectors.type) else pc.max(pc.list_value_length(vectors)).as_py()
 
 
-def usual_words(cells: Cells) -> float:
+def usual_words(cells: ArrowArray) -> float:
     """The mean over different texts, so that empty cells and placeholders have no say."""
     texts = texts_of(cells).unique()
     return float(word_counts(texts.take(from_numpy(stratified_rows(len(texts), _PROBED_TEXTS)))).mean())

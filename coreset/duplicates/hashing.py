@@ -16,7 +16,7 @@ from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_
 from coreset.features.models import choose_models
 from coreset.features.texts import Parts, as_lines, has_text, is_chat, items_of, or_else, texts_of, turns_of
 from coreset.features.vectors import Embedder, fit_embedder
-from coreset.io.bridge import Cells, from_numpy, from_strings, whole
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings
 from coreset.io.table import Table
 from coreset.io.value_formats import MISSING_MARKERS
 from coreset.options import ResourceOptions
@@ -124,7 +124,7 @@ def _as_read(batch: pa.Table, _: Any) -> pa.Table:
     return batch
 
 
-def _telling_roles(cells: Cells) -> tuple[str, ...]:
+def _telling_roles(cells: ArrowArray) -> tuple[str, ...]:
     """A chat is known by what its user asks, whatever the system prompt and the answers."""
     if not is_chat(cells.type):
         return ()
@@ -144,10 +144,10 @@ def _said(batch: pa.Table, columns: Mapping[str, tuple[str, ...]]) -> list[pa.La
     return said
 
 
-def _is_list(cells: Cells) -> bool:
+def _is_list(cells: ArrowArray) -> bool:
     return pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type")
 
 
-def _turns(cells: Cells, roles: tuple[str, ...]) -> Parts:
-    turns = turns_of(cells, roles) if is_chat(cells.type) else items_of(whole(cells))
+def _turns(cells: ArrowArray, roles: tuple[str, ...]) -> Parts:
+    turns = turns_of(cells, roles) if is_chat(cells.type) else items_of(combine_chunks(cells))
     return turns.only(word_counts(turns.texts) >= _LEAST_TURN_WORDS)

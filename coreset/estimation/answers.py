@@ -9,7 +9,7 @@ import pyarrow as pa
 from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, did_you_mean
 from coreset.features.keys import case_matters, distinct_keys, distinct_words
-from coreset.io.bridge import Cells
+from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import (
     ValueFormat,
@@ -52,8 +52,8 @@ class Answers:
         return Answers(f"{self.name} - {other.name}", self.values - other.values, *limits, span)
 
 
-def cells_of(table: Table, column: str | int) -> Cells:
-    return table.take(np.arange(table.row_count), [table.find(column)]).column(0)
+def cells_of(table: Table, column: str | int) -> ArrowArray:
+    return table.take(np.arange(table.row_count), [table.find_column(column)]).column(0)
 
 
 def read_column(table: Table, column: str | int) -> Answers:
@@ -61,11 +61,11 @@ def read_column(table: Table, column: str | int) -> Answers:
     name, has_value, value = str(column).partition("=")
     if has_value and column not in table.schema.names:
         return Answers.of(str(column), _holds(cells_of(table, name), name, value, table.decimal))
-    name = table.find(column)
+    name = table.find_column(column)
     return read_cells(cells_of(table, name), name, table.decimal)
 
 
-def read_cells(cells: Cells, name: str, decimal: str | None = None) -> Answers:
+def read_cells(cells: ArrowArray, name: str, decimal: str | None = None) -> Answers:
     values = parse_answers(cells, infer_answer_format(cells, name, decimal))
     for row in np.flatnonzero(~np.isfinite(values)).tolist():
         cell = cells[row].as_py()
@@ -77,7 +77,7 @@ def read_cells(cells: Cells, name: str, decimal: str | None = None) -> Answers:
     return Answers.of(name, values)
 
 
-def slices_of(cells: Cells, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
+def slices_of(cells: ArrowArray, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
     """The rows that have each value, the commonest first."""
     which, words = distinct_keys(cells, _spelling(cells, name, decimal), cased=_are_codes(cells))
     if len(words) > _MOST_SLICES:
@@ -87,7 +87,7 @@ def slices_of(cells: Cells, name: str, decimal: str | None = None) -> dict[str, 
     return {words[level]: which == level for level in order}
 
 
-def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Float64Array:
+def _holds(cells: ArrowArray, name: str, value: str, decimal: str | None) -> Float64Array:
     """A value that no row has may be a slip of the pen, so it gets no rate."""
     slices = slices_of(cells, name, decimal)
     is_empty = slices.pop("", False)
@@ -98,12 +98,12 @@ def _holds(cells: Cells, name: str, value: str, decimal: str | None) -> Float64A
     return np.where(is_empty, np.nan, slices[alike[0]])
 
 
-def _spelling(cells: Cells, name: str, decimal: str | None) -> ValueFormat:
+def _spelling(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
     if pa.types.is_nested(cells.type):
         raise CoresetError(f'"{name}" holds lists. Name a column with one value in each row.')
     return identity_format(infer_format(cells, name, decimal, dates="day-first"))  # dates stay as they are written
 
 
-def _are_codes(cells: Cells) -> bool:
+def _are_codes(cells: ArrowArray) -> bool:
     which, words = distinct_words(cells, ValueFormat("text"))
     return case_matters(Counter(words[level] for level in which.tolist()))

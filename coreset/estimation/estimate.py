@@ -13,8 +13,8 @@ from coreset.estimation.design import SampleDesign, read_design
 from coreset.estimation.intervals import Interval, Question, interval_of
 from coreset.estimation.notes import notes_on
 from coreset.estimation.result import Estimate
-from coreset.io.bridge import Cells
-from coreset.io.joined import as_column
+from coreset.io.derived import as_column
+from coreset.io.interop import ArrowArray
 from coreset.keywords import with_keywords
 from coreset.options import EstimateOptions, ReadOptions, sort_options
 from coreset.sources import open_table
@@ -46,7 +46,7 @@ def estimate_values(design: SampleDesign, values: Any, **options: Any) -> Estima
     return _estimate(answers, slices, design, asked)
 
 
-def _cells(values: Any, name: str, design: SampleDesign) -> Cells:
+def _cells(values: Any, name: str, design: SampleDesign) -> ArrowArray:
     cells = as_column(name, values)
     if len(cells) != len(design):
         raise CoresetError(

@@ -14,7 +14,7 @@ from coreset.errors import CoresetError
 from coreset.features.fitting import fit_space
 from coreset.features.kinds import infer_column
 from coreset.features.sample import TableSample, cell_count
-from coreset.io.excerpt import Excerpt
+from coreset.io.derived import InMemorySubset
 from coreset.model.encoder import choose_inputs
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sampling.labels import has_classes, label_values
@@ -35,7 +35,7 @@ class Labelled:
     @cached_property
     def seen(self) -> Parent:
         """The rows to choose from, as a parent of their own."""
-        return replace(self.parent, table=Excerpt(self.parent.table, self.rows[self.train]))
+        return replace(self.parent, table=InMemorySubset(self.parent.table, self.rows[self.train]))
 
     def encoded(self, means: EmbeddingRuntime) -> Callable[[IntArray], Any]:
         """Scales and categories are learnt from the training rows alone, and never from the label."""

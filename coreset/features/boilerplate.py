@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import splitmix64
 from coreset.features.texts import Parts, has_text, items_of
-from coreset.io.bridge import from_numpy, raw_values
+from coreset.io.interop import from_numpy, view_values
 
 Boilerplate = NDArray[np.uint64]  # the shared passages' hashes
 
@@ -90,7 +90,7 @@ def _passages_of(words: Parts) -> _Passages:
 def _hash_words(words: pa.LargeStringArray) -> NDArray[np.uint64]:
     coded = pc.utf8_lower(words).dictionary_encode()
     hashes = np.array([crc32(word) for word in coded.dictionary.cast(pa.large_binary()).to_pylist()], np.uint64)
-    return hashes[raw_values(coded.indices, np.int32)]
+    return hashes[view_values(coded.indices, np.int32)]
 
 
 def _lines_of(texts: pa.LargeStringArray) -> Parts:

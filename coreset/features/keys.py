@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import splitmix64
-from coreset.io.bridge import Cells, raw_values, to_floats, whole
+from coreset.io.interop import ArrowArray, combine_chunks, to_floats, view_values
 from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, identity_format, parse_numbers
 
 MISSING = ""
@@ -20,21 +20,23 @@ _MAY_BE_REAL = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", 
 _MARKS = {mark for mark in MISSING_MARKERS if mark not in _MAY_BE_REAL and "*" not in mark}
 
 
-def distinct_words(cells: Cells, spelling: ValueFormat, literally: bool = False) -> tuple[NDArray[np.int32], list[str]]:
+def distinct_words(
+    cells: ArrowArray, spelling: ValueFormat, literally: bool = False
+) -> tuple[NDArray[np.int32], list[str]]:
     """The distinct cells as trimmed words, in the order first seen, and which of them each cell is.
 
     Marks such as "null" are missing values, unless they are read `literally`.
     """
-    cells = whole(cells)
+    cells = combine_chunks(cells)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_null(cells.type) or pa.types.is_float16(cells.type):
         cells = cells.cast(pa.float64())
     coded = (cells.storage if isinstance(cells, pa.ExtensionArray) else cells).dictionary_encode("encode")
-    return raw_values(coded.indices, np.int32), _words(coded.dictionary, spelling, literally)
+    return view_values(coded.indices, np.int32), _words(coded.dictionary, spelling, literally)
 
 
-def distinct_keys(cells: Cells, spelling: ValueFormat, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
+def distinct_keys(cells: ArrowArray, spelling: ValueFormat, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
     """Like `distinct_words`, with one entry, spelt as first seen, for all the words that name one thing."""
     which, words = distinct_words(cells, spelling)
     first: dict[str, tuple[int, str]] = {}
@@ -57,14 +59,14 @@ def case_matters(counts: Counter[str]) -> bool:
 
 
 def hash_cells(
-    cells: Cells, spelling: ValueFormat, cased: bool, roughly: bool = False, literally: bool = False
+    cells: ArrowArray, spelling: ValueFormat, cased: bool, roughly: bool = False, literally: bool = False
 ) -> NDArray[np.uint64]:
     """Equal values hash alike in any file, and missing ones to 0.
 
     `roughly` passes over what a spreadsheet or pandas loses: digits beyond single precision, leading zeros, and NA.
     """
     if pa.types.is_nested(cells.type):
-        return _digests(map(_content, whole(cells)))
+        return _digests(map(_content, combine_chunks(cells)))
     spelling = identity_format(spelling)
     if spelling.value_type != "text":
         values = parse_numbers(cells, spelling) + 0.0

@@ -16,7 +16,7 @@ from coreset.features.sample import TableSample
 from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS, is_clock, is_counter, is_id
 from coreset.features.texts import is_binary
 from coreset.features.vectors import nested_kind
-from coreset.io.table import IMAGE_PATHS, Table
+from coreset.io.table import IMAGE_PATHS_KEY, Table
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
 from coreset.options import KINDS, ColumnOptions
 
@@ -56,7 +56,7 @@ class ColumnSpec:
 
 
 def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None, unmatched: set[str]) -> ColumnSpec:
-    kinds = {table.find(name): kind for name, kind in _kind_pairs(options)}
+    kinds = {table.find_column(name): kind for name, kind in _kind_pairs(options)}
     left_out = set(find_columns(table, (*options.ignore, *options.drop)))
     left_out |= {name for name, kind in kinds.items() if kind == "ignored"}
     insisted = set(find_columns(table, options.columns))
@@ -82,9 +82,9 @@ def find_columns(table: Table, given: Iterable[str | int]) -> tuple[str, ...]:
         if isinstance(name, str) and name.strip().casefold() not in known:
             below = [own for own in table.schema.names if own.startswith(f"{name.strip()}.")]
             parts = [part for part in name.split(",") if part.strip()]
-            found += below or (find_columns(table, parts) if "," in name else [table.find(name)])
+            found += below or (find_columns(table, parts) if "," in name else [table.find_column(name)])
         else:
-            found.append(table.find(name))
+            found.append(table.find_column(name))
     return tuple(dict.fromkeys(found))
 
 
@@ -133,7 +133,7 @@ def _spare(columns: list[Column], sample: TableSample, wishes: ColumnSpec) -> di
 
 def infer_column(sample: TableSample, name: str, wishes: ColumnSpec) -> Column:
     field, asked = sample.cells.schema.field(name), wishes.kinds.get(name)
-    if IMAGE_PATHS in (field.metadata or {}) or asked in ("text", "image"):
+    if IMAGE_PATHS_KEY in (field.metadata or {}) or asked in ("text", "image"):
         return Column(name, asked or "image")
     if pa.types.is_nested(field.type) or is_binary(field.type):
         kind = nested_kind(sample.cells[name])

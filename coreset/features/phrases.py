@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coreset.features.boilerplate import find_boilerplate, without_boilerplate
 from coreset.features.sample import stratified_rows
 from coreset.features.texts import SPACELESS
-from coreset.io.bridge import from_numpy
+from coreset.io.interop import from_numpy
 
 _WORD = rf"[{SPACELESS}]|[^\W{SPACELESS}]+(?:'\w+)?"
 _MOST_TEXTS, _MOST_CHARACTERS, _MOST_WORDS = 4_096, 500, 5

@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.features.keys import distinct_words
-from coreset.io.bridge import take_rows
-from coreset.io.table import SPARSE_WIDTH, Table
+from coreset.io.interop import take_rows
+from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
@@ -79,4 +79,4 @@ def cell_count(schema: pa.Schema, names: Sequence[str]) -> int:
 def _cells_in(field: pa.Field) -> int:
     if pa.types.is_fixed_size_list(field.type):
         return int(field.type.list_size)
-    return _CELLS_IN_LIST if pa.types.is_nested(field.type) or SPARSE_WIDTH in (field.metadata or {}) else 1
+    return _CELLS_IN_LIST if pa.types.is_nested(field.type) or SPARSE_WIDTH_KEY in (field.metadata or {}) else 1

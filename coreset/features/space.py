@@ -15,7 +15,7 @@ from coreset.features.kinds import Column
 from coreset.features.numbers import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.vectors import Embedder
-from coreset.io.bridge import Cells, from_numpy
+from coreset.io.interop import ArrowArray, from_numpy
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers, unparsed_values
 from coreset.runtime.compute import thread_map
@@ -39,7 +39,9 @@ class Block:
     summaries: list[NumericAxis]  # histogram axes: the first components, then the distance from them
     embedder: Embedder | None = None
 
-    def points(self, cells: dict[str, Cells], wide: Coordinates, table: Table, means: EmbeddingRuntime) -> Coordinates:
+    def points(
+        self, cells: dict[str, ArrowArray], wide: Coordinates, table: Table, means: EmbeddingRuntime
+    ) -> Coordinates:
         if self.embedder is None:
             return self.projection(wide.T)
         if self.name not in cells:
@@ -181,6 +183,6 @@ def add_unparsed(strays: UnparsedValues, more: UnparsedValues) -> None:
         strays[name] = (strays[name][0] + count, strays[name][1]) if name in strays else (count, word)
 
 
-def find_unparsed(unread: Cells, column: Column) -> UnparsedValues:
+def find_unparsed(unread: ArrowArray, column: Column) -> UnparsedValues:
     words = unparsed_values(unread, column.spelling)
     return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}

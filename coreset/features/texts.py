@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
-from coreset.io.bridge import Cells, from_numpy, from_strings, to_floats, to_mask, whole
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, to_floats, to_mask
 
 SPACELESS = "\u0e00-\ud7ff"  # the range of the scripts that are written without spaces
 
@@ -37,12 +37,12 @@ class Parts(NamedTuple):
         return pc.binary_join(lists, from_strings([separator]).cast(_TEXT)[0])
 
 
-def texts_of(cells: Cells, roles: Collection[str] = ()) -> pa.LargeStringArray:
+def texts_of(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStringArray:
     """A list's or a struct's values make a line each. A missing value is an empty text.
 
     With `roles`, a chat gives only what those said.
     """
-    cells = whole(cells)
+    cells = combine_chunks(cells)
     kind = cells.type
     if roles and is_chat(kind):
         return turns_of(cells, roles).joined(len(cells))
@@ -82,9 +82,9 @@ def is_chat(kind: pa.DataType) -> bool:
     return pa.types.is_struct(turn) and bool(_field_among(turn, _ROLE_FIELDS) and _field_among(turn, _CONTENT_FIELDS))
 
 
-def turns_of(chats: Cells, roles: Collection[str] = ()) -> Parts:
+def turns_of(chats: ArrowArray, roles: Collection[str] = ()) -> Parts:
     """What these roles said, or with none named what every role did."""
-    chats = whole(chats)
+    chats = combine_chunks(chats)
     turns = chats.flatten()
     contents = pc.struct_field(turns, _field_among(turns.type, _CONTENT_FIELDS))
     parts = Parts(texts_of(contents), _rows_of_items(chats))
@@ -95,11 +95,11 @@ def turns_of(chats: Cells, roles: Collection[str] = ()) -> Parts:
     return parts.only(to_mask(pc.is_in(spoken, from_strings(spellings).cast(_TEXT))))
 
 
-def check_roles(roles: Collection[str], columns: Iterable[Cells]) -> None:
+def check_roles(roles: Collection[str], columns: Iterable[ArrowArray]) -> None:
     """Each of the roles that a user names must speak in one of these columns."""
     if not roles:
         return
-    chats = [whole(cells) for cells in columns if is_chat(cells.type)]
+    chats = [combine_chunks(cells) for cells in columns if is_chat(cells.type)]
     if not chats:
         raise CoresetError("--roles needs a column of chats, and none is matched. Leave out --roles.")
     spoken = sorted({role for cells in chats for role in _roles_of(cells).unique().to_pylist() if role})

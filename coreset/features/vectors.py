@@ -19,8 +19,8 @@ from coreset.features.models import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
 from coreset.features.sample import TableSample
 from coreset.features.texts import is_binary, or_else, texts_of
-from coreset.io.bridge import Cells, from_numpy, raw_values, to_floats, whole
-from coreset.io.table import IMAGE_PATHS, SPARSE_WIDTH, Table
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, to_floats, view_values
+from coreset.io.table import IMAGE_PATHS_KEY, SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import is_missing
 from coreset.runtime.context import EmbeddingRuntime
 
@@ -41,7 +41,7 @@ class Embedder:
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
     magnitudes: Magnitudes | None = None  # of a vector's numbers
 
-    def __call__(self, cells: Cells, name: str, table: Table, means: EmbeddingRuntime) -> Any:
+    def __call__(self, cells: ArrowArray, name: str, table: Table, means: EmbeddingRuntime) -> Any:
         """(rows, width) float32, dense or sparse."""
         cells = self.counted(cells)
         if self.rarity is not None:
@@ -51,14 +51,14 @@ class Embedder:
         rows = _plain_rows(cells, self.width, name)
         return self.magnitudes(rows) if self.magnitudes else rows.astype(np.float32, copy=False)
 
-    def counted(self, cells: Cells) -> Cells:
+    def counted(self, cells: ArrowArray) -> ArrowArray:
         """Of a text, what the roles said less the boilerplate, unless it has nothing else."""
         if self.kind != "text":
             return cells
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
 
-    def count_cut(self, cells: Cells, table: Table, means: EmbeddingRuntime) -> int:
+    def count_cut(self, cells: ArrowArray, table: Table, means: EmbeddingRuntime) -> int:
         """How many of the texts are longer than the pretrained model reads."""
         texts = list(present_cells("text", self.counted(cells)).values())
         return count_cut(find_model(str(self.model), ["text"]), texts, table, means) if texts else 0
@@ -68,7 +68,7 @@ class Embedder:
         is_same_model = model is None or (model.name, model.digest) == (self.model, self.digest)
         return is_same_model and self.linked == _linked(self.kind, name, table)
 
-    def _embeddings(self, cells: Cells, table: Table, means: EmbeddingRuntime) -> NDArray[np.float32]:
+    def _embeddings(self, cells: ArrowArray, table: Table, means: EmbeddingRuntime) -> NDArray[np.float32]:
         """A missing cell is all zeros."""
         model = find_model(str(self.model), [self.kind])
         if model.digest != self.digest:
@@ -100,17 +100,17 @@ def fit_embedder(
     if kind == "text":
         return replace(embedder, rarity=fit_rarity(cells))
     is_sparse = pa.types.is_map(field.type)
-    width = min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH])) if is_sparse else vector_width(cells)
+    width = min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH_KEY])) if is_sparse else vector_width(cells)
     return Embedder(kind, width, magnitudes=fit_magnitudes(_plain_rows(cells, width, name)))
 
 
-def vector_width(cells: Cells) -> int:
+def vector_width(cells: ArrowArray) -> int:
     return int(pc.max(pc.list_value_length(flat_lists(cells))).as_py())
 
 
-def flat_lists(cells: Cells) -> pa.Array:
+def flat_lists(cells: ArrowArray) -> pa.Array:
     """Lists of lists, such as a pose's points, as one list a row."""
-    cells = whole(cells)
+    cells = combine_chunks(cells)
     if not (_is_list(cells.type) and _is_list(cells.type.value_type)):
         return cells
     inner = cells.flatten()
@@ -128,7 +128,7 @@ def _offsets(lists: pa.Array) -> NDArray[np.int64]:
     return np.append(0, lengths.cumsum()).astype(np.int64)
 
 
-def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
+def present_cells(kind: str, cells: ArrowArray) -> dict[int, Any]:
     """The texts, paths or files' bytes that are not missing, by their rows."""
     values = (cells if kind == "image" and is_binary(cells.type) else texts_of(cells)).to_pylist()
     return {row: own for row, own in enumerate(values) if own and not (isinstance(own, str) and is_missing(own))}
@@ -137,15 +137,15 @@ def present_cells(kind: str, cells: Cells) -> dict[int, Any]:
 def _linked(kind: str, name: str, table: Table) -> str:
     """A folder's own fingerprint covers its images, as a table's covers the bytes in its cells."""
     field = table.schema.field(name)
-    if kind != "image" or is_binary(field.type) or IMAGE_PATHS in (field.metadata or {}):
+    if kind != "image" or is_binary(field.type) or IMAGE_PATHS_KEY in (field.metadata or {}):
         return ""
     digest = sha256()
-    for batch in table.batches(table.pass_rows, 0, [name]):
+    for batch in table.batches(table.batch_size, 0, [name]):
         digest.update(content_keys(kind, list(present_cells(kind, batch[name]).values()), table).tobytes())
     return digest.hexdigest()
 
 
-def nested_kind(cells: Cells) -> str:
+def nested_kind(cells: ArrowArray) -> str:
     """Lists of equally many numbers, at any depth, are vectors. Other nested values are text, and bytes images."""
     kind = cells.type
     if not pa.types.is_nested(kind):
@@ -161,9 +161,9 @@ def nested_kind(cells: Cells) -> str:
     return "vector" if len(lengths) == 1 else "text"
 
 
-def _plain_rows(cells: Cells, width: int, name: str) -> Any:
+def _plain_rows(cells: ArrowArray, width: int, name: str) -> Any:
     if pa.types.is_map(cells.type):
-        return _sparse_rows(whole(cells), width)
+        return _sparse_rows(combine_chunks(cells), width)
     return _dense_rows(flat_lists(cells), width, name)
 
 
@@ -173,7 +173,7 @@ def _dense_rows(cells: pa.Array, width: int, name: str) -> Any:
     if len(odd := lengths[(lengths != width) & (lengths > 0)]):
         raise CoresetError(f'Column "{name}" has vectors of {width} and of {odd[0]:.0f} numbers. Try --ignore.')
     flat = cells.flatten()
-    values = raw_values(flat, np.float32) if flat.type == pa.float32() and not flat.null_count else to_floats(flat)
+    values = view_values(flat, np.float32) if flat.type == pa.float32() and not flat.null_count else to_floats(flat)
     if not np.isfinite(values).all():
         values = np.nan_to_num(values, posinf=0, neginf=0)
     if lengths.all():
@@ -186,11 +186,11 @@ def _dense_rows(cells: pa.Array, width: int, name: str) -> Any:
 def _sparse_rows(cells: pa.MapArray, width: int) -> Any:
     from scipy.sparse import csr_array
 
-    offsets = raw_values(cells.offsets, np.int32)
+    offsets = view_values(cells.offsets, np.int32)
     entries = slice(offsets[0], offsets[-1])
     values = np.nan_to_num(to_floats(cells.items)[entries], posinf=0, neginf=0)
     rows = csr_array(
-        (values, raw_values(cells.keys, np.int32)[entries] % width, offsets - offsets[0]), (len(cells), width)
+        (values, view_values(cells.keys, np.int32)[entries] % width, offsets - offsets[0]), (len(cells), width)
     )
     rows.sum_duplicates()
     return rows

@@ -24,10 +24,10 @@ from coreset.io.layout import (
     is_comment,
     start_of_notes,
 )
+from coreset.io.paths import split_suffix
 from coreset.io.read_plan import Head, find_dialect, first_lines, is_aligned, is_table
 from coreset.io.records import Dialect, Positions, Records, line_end, needs_tidying
-from coreset.io.storage import split_suffix
-from coreset.io.table import Columns, Extra, check_width, unique_names
+from coreset.io.table import ColumnNames, ExtraColumns, check_width, unique_names
 from coreset.io.text_files import IndexedTable, LineTable, TextFile
 from coreset.io.totals import find_totals, says_total
 from coreset.io.value_formats import find_conventions
@@ -108,7 +108,7 @@ class CsvTable(IndexedTable):
     def _leave_out_spacers(self, suspects: list[int]) -> None:
         """Columns with neither a name nor a value are none."""
         empty = [self.names[at] for at in suspects]
-        for batch in self.batches(self.pass_rows, 0, empty) if empty else ():
+        for batch in self.batches(self.batch_size, 0, empty) if empty else ():
             empty = [name for name in empty if not pc.any(pc.match_substring_regex(batch[name], r"\S")).as_py()]
         self.schema = pa.schema([field for field in self.schema if field.name not in empty])
 
@@ -170,7 +170,7 @@ class CsvTable(IndexedTable):
         super().explain(records, offset)
         self._check_cells(records, self.rows_among(records), offset)
 
-    def parse(self, data: bytes, columns: Columns) -> pa.Table:
+    def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         dialect = self.dialect
         if needs_tidying(data, dialect):
             data = Records(data, dialect).tidy()
@@ -200,7 +200,7 @@ class CsvTable(IndexedTable):
             lines.append(self._joint.join(kept + names) + line_end(header[at]))
         return b"".join(lines)
 
-    def edit(self, lines: list[bytes], drop: Sequence[str], extra: Extra) -> list[bytes]:
+    def edit(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
         records, kept = Records(b"".join(lines), self.dialect), self._kept(drop)
         added = [[self._spell(value) for value in values.tolist()] for values in extra.values()]
         edited = []

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.io.bridge import by_distinct, by_word, raw_values, to_mask
+from coreset.io.interop import map_distinct, map_strings, to_mask, view_values
 from coreset.io.numbers import matches
 from coreset.options import DAY_FIRST
 
@@ -35,7 +35,7 @@ _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 def typed_seconds(cells: pa.Array) -> NDArray[np.float64]:
     """Arrow's timestamps, dates, times and durations."""
-    ticks = raw_values(cells, np.int32 if cells.type.bit_width == 32 else np.int64)
+    ticks = view_values(cells, np.int32 if cells.type.bit_width == 32 else np.int64)
     seconds = ticks * 86400.0 if pa.types.is_date32(cells.type) else ticks / _TICKS[getattr(cells.type, "unit", "ms")]
     return np.where(to_mask(cells.is_valid()), seconds, np.nan) if cells.null_count else seconds
 
@@ -43,7 +43,7 @@ def typed_seconds(cells: pa.Array) -> NDArray[np.float64]:
 def read_dates(cells: pa.Array, order: str) -> NDArray[np.float64]:
     """Strings as seconds, with NaN for all that are no date. `order` settles 01/02/2024, or is TIME_OF_DAY."""
     seconds = None if order == TIME_OF_DAY else read_iso(cells)
-    return by_distinct(cells, lambda distinct: _read_spelt(distinct, order)) if seconds is None else seconds
+    return map_distinct(cells, lambda distinct: _read_spelt(distinct, order)) if seconds is None else seconds
 
 
 def read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
@@ -89,7 +89,7 @@ def read_durations(cells: pa.Array) -> NDArray[np.float64]:
     """Strings such as "2 days 08:05:05" as seconds, with NaN for all that are no duration."""
     words = pc.ascii_trim_whitespace(cells)
     parts = pc.extract_regex(words, _DURATION).flatten()
-    amounts = np.array([by_word(part, lambda word: float(word or 0)) for part in parts])
+    amounts = np.array([map_strings(part, lambda word: float(word or 0)) for part in parts])
     return np.where(matches(words, "."), np.array([86400, 3600, 60, 1]) @ amounts, np.nan)
 
 
@@ -97,17 +97,19 @@ def _read_spelt(cells: pa.Array, order: str) -> NDArray[np.float64]:
     words = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     found = pc.extract_regex(words, TIME_PATTERN if order == TIME_OF_DAY else DATE_PATTERN)
     parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
-    days = 0 if order == TIME_OF_DAY else by_word(parts["day"], lambda word: _day_number(word, order))
+    days = 0 if order == TIME_OF_DAY else map_strings(parts["day"], lambda word: _day_number(word, order))
     return days * 86400 + _clock_seconds(parts)
 
 
 def _clock_seconds(parts: dict[str, pa.Array]) -> NDArray[np.float64]:
     hour, minute, second = (
-        by_word(parts[name], lambda word: float(word or 0)) for name in ("hour", "minute", "second")
+        map_strings(parts[name], lambda word: float(word or 0)) for name in ("hour", "minute", "second")
     )
-    half = by_word(parts["half"], lambda word: {"a": 0, "p": 12}.get(word[:1], np.nan))
+    half = map_strings(parts["half"], lambda word: {"a": 0, "p": 12}.get(word[:1], np.nan))
     seconds = np.where(np.isnan(half), hour, hour % 12 + half) * 3600 + minute * 60 + second
-    seconds += by_word(parts["fraction"], lambda word: float(f"0.{word}")) - by_word(parts["zone"], _zone_seconds)
+    seconds += map_strings(parts["fraction"], lambda word: float(f"0.{word}")) - map_strings(
+        parts["zone"], _zone_seconds
+    )
     return np.where((hour <= 24) & (minute < 60) & (second <= 60), seconds, np.nan)
 
 

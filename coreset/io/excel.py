@@ -13,8 +13,10 @@ import pyarrow as pa
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, did_you_mean, pluralize
-from coreset.io.bridge import from_strings
-from coreset.io.formats.columnar import ArrowTable
+from coreset.io.arrow import ArrowTable
+from coreset.io.convert import write_sheet
+from coreset.io.files import InputFile
+from coreset.io.interop import from_strings
 from coreset.io.layout import (
     TAIL_ROWS,
     Layout,
@@ -26,11 +28,9 @@ from coreset.io.layout import (
     is_comment,
     start_of_notes,
 )
-from coreset.io.storage import Source
-from coreset.io.table import Extra, unique_names
+from coreset.io.table import ExtraColumns, unique_names
 from coreset.io.totals import find_totals
 from coreset.io.value_formats import find_conventions
-from coreset.io.writing.sheet_writer import write_sheet
 from coreset.options import ReadOptions
 
 Grid = list[list[Any]]
@@ -47,12 +47,12 @@ class Sheet:
     others: list[str]  # the workbook's other sheets
 
 
-def read_sheet(source: Source, wanted: str | None) -> Sheet:
+def read_sheet(source: InputFile, wanted: str | None) -> Sheet:
     """By default the first sheet that is more than a cover."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     is_open_document = "content.xml" in _members(source)
-    with source.errors(CalamineError):
+    with source.reading_errors(CalamineError):
         book = CalamineWorkbook.from_filelike(io.BytesIO(b"".join(source.raw_blocks())))
         names = book.sheet_names
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
@@ -63,11 +63,15 @@ def read_sheet(source: Source, wanted: str | None) -> Sheet:
         return Sheet(sheet.name, sheet.to_python(skip_empty_area=False), merged, others)
 
 
-def check_calculated(source: Source, sheet: str, first_row: int) -> None:
+def check_calculated(source: InputFile, sheet: str, first_row: int) -> None:
     """Refuse formulas without values among the data. A program that writes them leaves each empty, or 0."""
     if "xl/workbook.xml" not in _members(source):
         return
-    with source.raw() as file, source.errors(KeyError, ElementTree.ParseError), zipfile.ZipFile(file) as archive:
+    with (
+        source.open_raw() as file,
+        source.reading_errors(KeyError, ElementTree.ParseError),
+        zipfile.ZipFile(file) as archive,
+    ):
         is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         cells = archive.read(_sheet_member(archive, sheet))
     for found in re.finditer(_FORMULA % (b"0?" if is_stale else b""), cells) if b"</f>" in cells else ():
@@ -76,7 +80,7 @@ def check_calculated(source: Source, sheet: str, first_row: int) -> None:
             raise CoresetError(f"{fault}. Open the workbook in a spreadsheet program, and save it.")
 
 
-def _members(source: Source) -> list[str]:
+def _members(source: InputFile) -> list[str]:
     return source.members() if source.compression == ".zip" else []
 
 
@@ -105,9 +109,9 @@ def _sheet_member(archive: zipfile.ZipFile, name: str) -> str:
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
-def _merged_in_ods(source: Source, name: str) -> list[Any]:
+def _merged_in_ods(source: InputFile, name: str) -> list[Any]:
     """calamine finds merged cells in every format but this."""
-    with source.raw() as file, zipfile.ZipFile(file) as archive:
+    with source.open_raw() as file, zipfile.ZipFile(file) as archive:
         content = archive.read("content.xml")
     if b"number-rows-spanned" not in content:
         return []
@@ -137,7 +141,7 @@ _HEAD_ROWS = 200
 class WorkbookTable(ArrowTable):
     suffix = ".xlsx"
 
-    def __init__(self, source: Source, reading: ReadOptions) -> None:
+    def __init__(self, source: InputFile, reading: ReadOptions) -> None:
         self.source, self.reading, self.name, self.paths = source, reading, source.name, source.paths
         sheet = read_sheet(source, reading.sheet)
         self.sheet, self.format = sheet.name, f'workbook, sheet "{sheet.name}"'
@@ -201,14 +205,14 @@ class WorkbookTable(ArrowTable):
             self.rows = [row for at, row in enumerate(self.rows) if at not in left_out]
             self._hold(given)
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         yield repr((len(self.above), self.row_count)).encode()
         yield from self.source.raw_blocks()
 
     def can_copy(self) -> bool:
         return True
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         kept = [at for at, name in enumerate(self.names) if name not in drop]
         added = [values.tolist() for values in extra.values()]
         above = [[row[at] for at in kept] for row in self.above]

@@ -11,12 +11,12 @@ from pyarrow import json as arrow_json
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError
-from coreset.io.formats.columnar import ArrowTable, Flattening
-from coreset.io.nesting import leaves
+from coreset.io.arrow import ArrowTable, Flattening
+from coreset.io.convert import as_json, write_json_array
+from coreset.io.nested import leaf_fields
 from coreset.io.records import Positions, Records, line_end
-from coreset.io.table import MAX_NESTING, Columns, Extra, check_width
+from coreset.io.table import MAX_NESTING, ColumnNames, ExtraColumns, check_width
 from coreset.io.text_files import MOST_CELLS, IndexedTable, TextFile
-from coreset.io.writing.converting import as_json, write_json_array
 
 _SCALARS = {
     frozenset(): pa.null(),
@@ -151,24 +151,24 @@ class JsonLinesTable(IndexedTable):
         return value
 
     def _nested(self, data: bytes) -> pa.Table:
-        lines, stored = data.splitlines(), self.flattening.stored
+        lines, stored = data.splitlines(), self.flattening.stored_schema
         piece = _read_quickly(data, len(lines), stored) if self.text.codec == "utf-8" else None
         return _from_objects(list(map(self._object, lines)), stored) if piece is None else piece
 
     def _object(self, line: bytes) -> dict[str, Any]:
         return json.loads(self.text.decode(line), strict=False)
 
-    def parse(self, data: bytes, columns: Columns) -> pa.Table:
+    def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         return self.flattening.apply(self._nested(data), columns)
 
     @property
     def stored_schema(self) -> pa.Schema:
-        return self.flattening.stored
+        return self.flattening.stored_schema
 
-    def stored(self, rows: IntArray) -> Iterator[pa.Table]:
+    def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
         return self.parse_rows(rows, self._nested)
 
-    def edit(self, lines: list[bytes], drop: Sequence[str], extra: Extra) -> list[bytes]:
+    def edit(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
         objects = _edited(list(map(self._object, lines)), drop, extra)
         pairs = zip(objects, lines, strict=True)
         return [as_json(value).encode(self.text.codec, "backslashreplace") + line_end(line) for value, line in pairs]
@@ -196,7 +196,7 @@ class JsonArrayTable(ArrowTable):
     def can_copy(self) -> bool:
         return True
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         objects = _edited([self.objects[row] for row in rows], drop, extra)
         write_json_array((as_json(value).encode(errors="backslashreplace") for value in objects), file)
 
@@ -213,7 +213,7 @@ def _describe_maps(shape: Shape) -> list[str]:
 
 def _read_quickly(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
     """Arrow's reading, or None for what does not fit the schema, or would swell under it."""
-    if row_count * sum(1 for field in schema for _ in leaves(field)) > max(MOST_CELLS, len(data)):
+    if row_count * sum(1 for field in schema for _ in leaf_fields(field)) > max(MOST_CELLS, len(data)):
         return None
     long_lines = (line for line in data.splitlines() if len(line) > _SAFE_BRACKETS)
     if any(line.count(b"[") + line.count(b"{") > _SAFE_BRACKETS for line in long_lines):
@@ -233,7 +233,7 @@ def _from_objects(objects: list[Any], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _edited(objects: list[dict[str, Any]], drop: Sequence[str], extra: Extra) -> list[dict[str, Any]]:
+def _edited(objects: list[dict[str, Any]], drop: Sequence[str], extra: ExtraColumns) -> list[dict[str, Any]]:
     added = {name: values.tolist() for name, values in extra.items()}
     return [_less(value, drop, "") | {name: added[name][at] for name in added} for at, value in enumerate(objects)]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from coreset.connectors.annotations.documents import absolute
 from coreset.connectors.image_folder import IMAGE_SUFFIXES
 from coreset.errors import CoresetError, pluralize
-from coreset.io.storage import split_suffix
+from coreset.io.paths import split_suffix
 from coreset.io.stores import check_loose, held_out, is_scratch, saved_files
 
 # A folder's data are its files of the first of these families that it has. The rest, a README say, are strays.

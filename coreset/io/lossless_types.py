@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.io.bridge import by_word, from_numpy, to_mask
+from coreset.io.interop import from_numpy, map_strings, to_mask
 from coreset.io.numbers import ends_in_digit, matches, with_points
 from coreset.io.value_formats import is_missing
 
@@ -47,6 +47,6 @@ def _values(piece: pa.Table, decimal: str | None) -> pa.Array:
     """The columns end to end, since there may be thousands: trimmed, with decimal points, and null where missing."""
     cells = pa.concat_arrays([chunk for column in piece.columns for chunk in column.chunks])
     missing = ~ends_in_digit(cells)
-    missing[missing] = np.nan_to_num(by_word(cells.filter(from_numpy(missing)), is_missing), nan=1) == 1
+    missing[missing] = np.nan_to_num(map_strings(cells.filter(from_numpy(missing)), is_missing), nan=1) == 1
     trimmed = pc.ascii_trim_whitespace(with_points(cells, decimal or "."))
     return pc.if_else(from_numpy(missing), pa.nulls(len(cells), pa.string()), trimmed)

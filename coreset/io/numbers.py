@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.io.bridge import by_distinct, by_word, from_numpy, raw_values, to_floats, to_mask
+from coreset.io.interop import from_numpy, map_distinct, map_strings, to_floats, to_mask, view_values
 
 _CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
 _PLAIN = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
@@ -60,7 +60,7 @@ def read_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     clean = _read_clean(candidates)  # padding and gaps are the usual reasons to be here
     values[likely] = _read_plain(candidates) if clean is None else clean
     if (rest := np.isnan(values)).any():
-        values[rest] = by_distinct(cells.filter(from_numpy(rest)), _read_dressed)
+        values[rest] = map_distinct(cells.filter(from_numpy(rest)), _read_dressed)
     return values
 
 
@@ -108,7 +108,7 @@ def are_codes(cells: pa.Array, values: NDArray[np.float64]) -> bool:
     if not len(read) or (read != np.floor(read)).any():
         return False
     digits = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
-    lengths = raw_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
+    lengths = view_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
     suspects = (lengths > digits) | (np.abs(values) >= 2**53)
     if not suspects.any():
         return False
@@ -148,7 +148,7 @@ _MOST_TAGS, LEAST_AMOUNTS = 8, 20
 def read_tagged(cells: pa.Array, decimal: str, unit: str) -> NDArray[np.float64]:
     """Strings as numbers, with NaN for all that are none. Multiples of the `unit` are converted to it."""
     amounts, tags = _split(cells)
-    tagged = read_numbers(amounts, decimal) * by_word(tags, lambda tag: _factor(tag, unit))
+    tagged = read_numbers(amounts, decimal) * map_strings(tags, lambda tag: _factor(tag, unit))
     plain = read_numbers(cells, decimal)
     return np.where(np.isnan(plain), tagged, plain)
 

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError, did_you_mean
-from coreset.io.bridge import from_numpy, take_rows
+from coreset.io.interop import from_numpy, take_rows
 from coreset.io.lossless_types import cast_columns, infer_lossless_types
-from coreset.io.nesting import without
+from coreset.io.nested import drop_columns
 
-Columns = Sequence[str] | None  # None is all of them
-Extra = Mapping[str, NDArray[Any]]  # columns to append to the rows written, a value for each
+ColumnNames = Sequence[str] | None  # None is all of them
+ExtraColumns = Mapping[str, NDArray[Any]]  # columns to append to the rows written, a value for each
 
-IMAGE_PATHS = b"coreset.images"  # field metadata of a column that is known to hold image paths
-SPARSE_WIDTH = b"coreset.sparse"  # field metadata of a map<int32, float> column: the matrix's width
+IMAGE_PATHS_KEY = b"coreset.images"  # field metadata of a column that is known to hold image paths
+SPARSE_WIDTH_KEY = b"coreset.sparse"  # field metadata of a map<int32, float> column: the matrix's width
 
-PASS_BYTES = 16 << 20  # how much a table's own passes hold at a time
+BATCH_BYTES = 16 << 20  # how much a table's own passes hold at a time
 
 
 class Table(ABC):
@@ -47,63 +47,67 @@ class Table(ABC):
     from_database: bool = False
 
     @abstractmethod
-    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         """The rows from `start` on, in runs of whatever length suits the source, ideally `size`."""
 
-    def batches(self, size: int, start: int = 0, columns: Columns = None) -> Iterator[pa.Table]:
+    def batches(self, size: int, start: int = 0, columns: ColumnNames = None) -> Iterator[pa.Table]:
         """The rows from `start` on, exactly `size` at a time until the last batch."""
         if start >= self.row_count:
             return iter(())
         if columns is not None and not columns:
             return (batch.select([]) for batch in self.batches(size, start, self.schema.names[:1]))
-        return rebatch(self.pieces(size, start, columns), size)
+        return rebatch(self.read_chunks(size, start, columns), size)
 
     def fingerprint(self) -> str:
         """A hash of the content and of how it is read."""
         digest = hashlib.sha256(repr((self.format, self.schema.names, self.decimal, self.dates)).encode())
-        for part in self.content():
+        for part in self.fingerprint_parts():
             digest.update(part)
         return digest.hexdigest()
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         """Buffers that between them settle every value."""
-        for batch in self.batches(self.pass_rows):
+        for batch in self.batches(self.batch_size):
             yield from (part.serialize() for part in batch.combine_chunks().to_batches())
             for column in batch.columns:
                 if pa.types.is_dictionary(column.type):
                     yield repr([chunk.dictionary.to_pylist() for chunk in column.chunks]).encode()
 
-    def take(self, rows: IntArray, columns: Columns = None) -> pa.Table:
+    def take(self, rows: IntArray, columns: ColumnNames = None) -> pa.Table:
         """The rows at these sorted positions."""
         if not len(rows):
-            return only(self.schema.empty_table(), columns)
+            return select_columns(self.schema.empty_table(), columns)
         if columns is not None and not columns:
             return self.take(rows, self.schema.names[:1]).select([])
-        return pa.concat_tables(self.chosen(np.asarray(rows, np.int64), columns)).combine_chunks()
+        return pa.concat_tables(self.take_chunks(np.asarray(rows, np.int64), columns)).combine_chunks()
 
-    def chosen(self, rows: IntArray, columns: Columns = None) -> Iterator[pa.Table]:
+    def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         """The rows at these sorted positions, a run at a time."""
         start = int(rows[0])
-        return pick(self.batches(self.pass_rows, start, columns), rows, [(start, self.row_count)])
+        return take_from_chunks(self.batches(self.batch_size, start, columns), rows, [(start, self.row_count)])
 
     @property
     def stored_schema(self) -> pa.Schema:
         return self.schema
 
-    def stored(self, rows: IntArray) -> Iterator[pa.Table]:
+    def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
         """Like `chosen`, with the nesting and the metadata that the source keeps."""
-        return self.chosen(rows)
+        return self.take_chunks(rows)
 
     def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> Any:
         """The rows at these sorted positions in the caller's own type; for a file, a typed Arrow table."""
-        return pa.concat_tables(self.outgoing(rows, drop, {}, typed=True)).combine_chunks()
+        return pa.concat_tables(self.export_chunks(rows, drop, {}, typed=True)).combine_chunks()
 
-    def outgoing(self, rows: IntArray, drop: Sequence[str], extra: Extra, typed: bool) -> Iterator[pa.Table]:
+    def export_chunks(
+        self, rows: IntArray, drop: Sequence[str], extra: ExtraColumns, typed: bool
+    ) -> Iterator[pa.Table]:
         """The stored rows as they are written in another format."""
-        types = infer_lossless_types(self.stored(rows), self.decimal) if typed and self.untyped and len(rows) else {}
+        types = (
+            infer_lossless_types(self.take_stored(rows), self.decimal) if typed and self.untyped and len(rows) else {}
+        )
         done = 0
-        for piece in self.stored(rows) if len(rows) else [self.stored_schema.empty_table()]:
-            result = without(cast_columns(piece, types, self.decimal), drop)
+        for piece in self.take_stored(rows) if len(rows) else [self.stored_schema.empty_table()]:
+            result = drop_columns(cast_columns(piece, types, self.decimal), drop)
             for name, values in extra.items():
                 result = result.append_column(name, from_numpy(values[done : done + len(piece)]))
             done += len(piece)
@@ -113,11 +117,11 @@ class Table(ABC):
         """Whether `copy` writes the format that `suffix` names. Otherwise the rows are converted to it."""
         return False
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         """Write these rows as the source spells them."""
         raise NotImplementedError
 
-    def find(self, column: str | int) -> str:
+    def find_column(self, column: str | int) -> str:
         """The column that a user means by a name, in any letter case, or by a position such as -1."""
         names, word = self.schema.names, str(column).strip()
         if isinstance(column, str):
@@ -143,11 +147,11 @@ class Table(ABC):
         return bool(self.paths) and not self.original.spooled
 
     @property
-    def pass_rows(self) -> int:
-        return max(1, PASS_BYTES // max(1, self.row_bytes))
+    def batch_size(self) -> int:
+        return max(1, BATCH_BYTES // max(1, self.row_bytes))
 
 
-def only(piece: pa.Table, columns: Columns) -> pa.Table:
+def select_columns(piece: pa.Table, columns: ColumnNames) -> pa.Table:
     return piece if columns is None else piece.select(list(columns))
 
 
@@ -171,7 +175,7 @@ def _concatenate(pieces: list[pa.Table]) -> pa.Table:
     return pieces[0] if len(pieces) == 1 else pa.concat_tables(pieces)
 
 
-def gathered(pieces: Iterable[pa.Table], byte_count: int) -> Iterator[pa.Table]:
+def coalesce(pieces: Iterable[pa.Table], byte_count: int) -> Iterator[pa.Table]:
     """Small pieces joined until they are of this size."""
     held, size = [], 0
     for piece in pieces:
@@ -191,7 +195,9 @@ def skip_rows(pieces: Iterable[pa.Table], count: int) -> Iterator[pa.Table]:
         count = max(0, count - len(piece))
 
 
-def pick(pieces: Iterable[pa.Table], rows: IntArray, spans: Iterable[tuple[int, int]]) -> Iterator[pa.Table]:
+def take_from_chunks(
+    pieces: Iterable[pa.Table], rows: IntArray, spans: Iterable[tuple[int, int]]
+) -> Iterator[pa.Table]:
     """The rows at these sorted positions, from a stream of a table's `spans`, read no further than the last."""
     spans, start, stop = iter(spans), 0, 0
     for piece in filter(len, pieces):
@@ -232,3 +238,13 @@ MAX_NESTING = 32
 def check_width(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
         raise CoresetError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def check_not_split(table: Table) -> None:
+    """Refuse to split anew a data set that has parts, as that would put held-out images into training."""
+    folder = table.original
+    if parts := getattr(folder, "splits", ()):
+        raise CoresetError(
+            f"{folder.name} already has the parts {', '.join(parts)}, which a new split would mix. "
+            "Name one part's folder, or the file that lists it."
+        )

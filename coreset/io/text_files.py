@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError
-from coreset.io.bridge import from_strings
+from coreset.io.files import InputFile, skip_bytes
+from coreset.io.interop import from_strings
+from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Positions, Records, line_end
-from coreset.io.storage import Source, after, split_suffix
-from coreset.io.table import MAX_RECORD_BYTES, Columns, Extra, Table, skip_rows
+from coreset.io.table import MAX_RECORD_BYTES, ColumnNames, ExtraColumns, Table, skip_rows
 
 _SAMPLE_LINES = 500
 # Offered every encoding there is, the detector takes a few Western accents for those of another alphabet.
@@ -32,7 +33,7 @@ _MARKS |= {"utf-32-le": codecs.BOM_UTF32_LE, "utf-32-be": codecs.BOM_UTF32_BE}
 class TextFile:
     """UTF-16 and UTF-32 are turned into UTF-8 on the way in and back on the way out. The rest stay as they are."""
 
-    def __init__(self, source: Source, encoding: str | None) -> None:
+    def __init__(self, source: InputFile, encoding: str | None) -> None:
         self.source, self.name = source, source.name
         start = next(source.blocks(), b"")[:4]
         self.encoding = _exact_codec(encoding or _detect(source), start)
@@ -44,14 +45,14 @@ class TextFile:
     @property
     def seeks(self) -> bool:
         """Whether `blocks` starts at an offset without reading up to it."""
-        return not self.is_wide and (not self.source.compression or self.source.held is not None)
+        return not self.is_wide and (not self.source.compression or self.source.decompressed is not None)
 
     def blocks(self, offset: int = 0) -> Iterator[bytes]:
         """The content after any byte-order mark, from an offset on."""
         if not self.is_wide:
             return self.source.blocks(len(self.mark) + offset)
         words = codecs.iterdecode(self.source.blocks(len(self.mark)), self.encoding)
-        return after(self._narrow(words), offset)
+        return skip_bytes(self._narrow(words), offset)
 
     def _narrow(self, words: Iterator[str]) -> Iterator[bytes]:
         try:
@@ -82,7 +83,7 @@ class TextFile:
         return f"Line {line:,} of {self.name}"
 
 
-def _detect(source: Source) -> str:
+def _detect(source: InputFile) -> str:
     if not (sample := _sample(source)):
         return "utf-8"
     import chardet
@@ -92,7 +93,7 @@ def _detect(source: Source) -> str:
     raise CoresetError(f"{source.name} is neither text nor a known format. If it is text, name its --encoding.")
 
 
-def _sample(source: Source) -> bytes:
+def _sample(source: InputFile) -> bytes:
     """The first cells that are not plain ASCII, each once, since numbers and repeats drown the words."""
     blocks = source.blocks()
     for block in blocks:
@@ -149,7 +150,7 @@ class IndexedTable(Table):
         self.blocks: list[Block] = []
 
     @abstractmethod
-    def parse(self, data: bytes, columns: Columns) -> pa.Table:
+    def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         """Whole rows, and nothing else, as columns. Raises a ValueError if they are not well formed."""
 
     def rows_among(self, records: Records) -> Positions:
@@ -221,7 +222,7 @@ class IndexedTable(Table):
         wanted = (block for block in self.blocks if len(local(block)))
         return ((block, data, local(block)) for block, data in self._read(wanted))
 
-    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         blocks = self.blocks[bisect_right(self.blocks, start, key=lambda block: block.first_row) - 1 :]
         parse = partial(self.parse, columns=columns)
         jobs = ((block, data, rows, parse) for block, data in self._read(blocks) for rows in self._runs(block))
@@ -235,7 +236,7 @@ class IndexedTable(Table):
     def lines_at(self, rows: IntArray) -> list[bytes]:
         return [line for found in self._holding(rows) for line in self._lines(*found)]
 
-    def chosen(self, rows: IntArray, columns: Columns = None) -> Iterator[pa.Table]:
+    def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))
 
     def parse_rows(self, rows: IntArray, parse: Parser) -> Iterator[pa.Table]:
@@ -246,18 +247,20 @@ class IndexedTable(Table):
         """What two files must have in common for their lines to share a third."""
         return type(self), self.text.encoding, self.dialect
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         yield repr((self.text.encoding, self.dialect, len(self.above), self.row_count)).encode()
         yield from self.text.source.raw_blocks()
 
     def can_copy(self) -> bool:
         return True
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         file.write(self.text.mark + self.text.restore(self.heading(drop, list(extra))))
         self.copy_rows(rows, file, drop, extra)
 
-    def copy_rows(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra, end: bytes = b"") -> None:
+    def copy_rows(
+        self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns, end: bytes = b""
+    ) -> None:
         """The rows alone. `end` is added to a last line that has no line end."""
         done = 0
         for found in self._holding(rows):
@@ -272,7 +275,7 @@ class IndexedTable(Table):
     def heading(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
         return self.above
 
-    def edit(self, lines: list[bytes], drop: Sequence[str], extra: Extra) -> list[bytes]:
+    def edit(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
         """The lines less some columns and with others appended."""
         raise CoresetError(f"{self.name} has no columns to add to or drop. Write a .csv or .jsonl file with -o.")
 
@@ -288,7 +291,7 @@ class LineTable(IndexedTable):
         self.above, self.schema = above, pa.schema([("text", pa.string())])
         self.scan()
 
-    def parse(self, data: bytes, columns: Columns) -> pa.Table:
+    def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         lines = [line.decode(self.text.codec) for line in data.splitlines()]
         return pa.Table.from_arrays([from_strings(lines)], schema=self.schema)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, IntArray
 from coreset.errors import pluralize
-from coreset.io.bridge import from_strings, whole
+from coreset.io.interop import combine_chunks, from_strings
 from coreset.io.layout import TAIL_ROWS, Row, holds_values
 from coreset.io.numbers import matches
 from coreset.io.table import Table
@@ -54,13 +54,13 @@ def _label_columns(rows: Sequence[Row]) -> list[int]:
 
 
 def _are_named(batch: pa.Table) -> BoolArray:
-    found = [matches(whole(column), _TOTAL) for column in batch.columns if pa.types.is_string(column.type)]
+    found = [matches(combine_chunks(column), _TOTAL) for column in batch.columns if pa.types.is_string(column.type)]
     return np.any([np.zeros(len(batch), bool), *found], axis=0)
 
 
 def _are_unnamed(labels: list[int], batch: pa.Table) -> BoolArray:
     """Which rows have nothing in the columns of words, if there are any."""
-    columns = [whole(column) for column in batch.select(labels).columns if pa.types.is_string(column.type)]
+    columns = [combine_chunks(column) for column in batch.select(labels).columns if pa.types.is_string(column.type)]
     gaps = [matches(column, r"^\s*$") for column in columns]
     return np.all([np.full(len(batch), bool(gaps)), *gaps], axis=0)
 
@@ -91,7 +91,7 @@ class _Ledger:
         names = table.schema.names[:_COLUMNS]
         self.plain_sums, self.terms = np.zeros(len(names)), np.zeros(len(names))
         marks, claims, above = [], [], []
-        for batch in table.batches(table.pass_rows, 0, names):
+        for batch in table.batches(table.batch_size, 0, names):
             values = np.nan_to_num(np.column_stack([parse_numbers(column, spelling) for column in batch.columns]))
             is_marked = are_marked(batch)
             running = self.plain_sums + np.cumsum(values * ~is_marked[:, None], axis=0)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 from coreset.io import dates as calendar
-from coreset.io.bridge import Cells, by_distinct, by_word, from_numpy, to_floats, whole
 from coreset.io.dates import TIME_OF_DAY, read_dates
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, map_distinct, map_strings, to_floats
 from coreset.io.numbers import (
     LEAST_AMOUNTS,
     NUMBER,
@@ -63,7 +63,7 @@ def identity_format(spelling: ValueFormat) -> ValueFormat:
     return _TEXT if spelling.notation == SUFFIXED else replace(spelling, sentinel=None)
 
 
-def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
+def infer_format(cells: ArrowArray, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
     """Decide from a uniform sample of any scalar column. Call it with `table.decimal` and `table.dates`.
 
     Those two settle only what the column's own values leave open; without them that is a CoresetError.
@@ -74,7 +74,7 @@ def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str
         return _spelling_of_numbers(parse_numbers(cells, ValueFormat(kind)), name)
     if kind is not None:
         return ValueFormat(kind)
-    cells = as_strings(whole(cells))
+    cells = as_strings(combine_chunks(cells))
     words = _probe(cells)
     if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
         return ValueFormat("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
@@ -87,13 +87,13 @@ def infer_format(cells: Cells, name: str, decimal: str | None = None, dates: str
     return _TEXT
 
 
-def parse_numbers(cells: Cells, spelling: ValueFormat) -> NDArray[np.float64]:
+def parse_numbers(cells: ArrowArray, spelling: ValueFormat) -> NDArray[np.float64]:
     """Any scalar column as float64, perhaps read-only: dates as seconds, and NaN for what is missing or stray."""
     if isinstance(cells, pa.ChunkedArray) and 1 < cells.num_chunks < len(cells) // 4096:
         return np.concatenate([parse_numbers(chunk, spelling) for chunk in cells.chunks])
-    cells = whole(cells)
+    cells = combine_chunks(cells)
     if pa.types.is_dictionary(cells.type):
-        return by_distinct(cells, lambda distinct: parse_numbers(distinct, spelling))
+        return map_distinct(cells, lambda distinct: parse_numbers(distinct, spelling))
     if isinstance(cells.type, pa.BaseExtensionType):
         return parse_numbers(cells.storage, spelling)
     values = _read(cells, spelling)
@@ -118,14 +118,14 @@ def _read(cells: pa.Array, spelling: ValueFormat) -> NDArray[np.float64]:
     return _read_truth(cells) if spelling.value_type == "boolean" else read_numbers(cells, spelling.decimal)
 
 
-def unparsed_values(cells: Cells, spelling: ValueFormat) -> pa.Array:
+def unparsed_values(cells: ArrowArray, spelling: ValueFormat) -> pa.Array:
     """The cells that are neither missing marks nor values of this spelling."""
     reads_every_cell = (
         typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.notation != COMPACT_DATE
     )
     if spelling.value_type == "text" or reads_every_cell:
         return pa.nulls(0, pa.string())
-    cells = as_strings(whole(cells))
+    cells = as_strings(combine_chunks(cells))
     return _strays(cells, parse_numbers(cells, spelling))
 
 
@@ -169,7 +169,7 @@ def _probe(cells: pa.Array) -> list[str]:
 
 
 def _present(cells: pa.Array) -> pa.Array:
-    return cells.filter(from_numpy(by_word(cells, is_missing) == 0))
+    return cells.filter(from_numpy(map_strings(cells, is_missing) == 0))
 
 
 def _strays(cells: pa.Array, values: NDArray[np.float64]) -> pa.Array:
@@ -177,7 +177,7 @@ def _strays(cells: pa.Array, values: NDArray[np.float64]) -> pa.Array:
 
 
 def _read_truth(cells: pa.Array) -> NDArray[np.float64]:
-    return by_word(cells, lambda word: _TRUTH.get(word.strip().casefold(), np.nan))
+    return map_strings(cells, lambda word: _TRUTH.get(word.strip().casefold(), np.nan))
 
 
 def _fits(cells: pa.Array, values: NDArray[np.float64]) -> bool:
@@ -265,7 +265,7 @@ def _find_date(cells: pa.Array, name: str, dates: str | None) -> ValueFormat:
 _WORDS = dict.fromkeys(("true", "yes", "y"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
 
 
-def infer_answer_format(cells: Cells, name: str, decimal: str | None) -> ValueFormat:
+def infer_answer_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
     """Every number counts as it is written: none is taken for a code, or for a mark of a missing value."""
     if typed_kind(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
         raise CoresetError(f'"{name}" holds {cells.type} values. Name a column of numbers, or of yes and no.')
@@ -275,13 +275,13 @@ def infer_answer_format(cells: Cells, name: str, decimal: str | None) -> ValueFo
     )
 
 
-def parse_answers(cells: Cells, spelling: ValueFormat) -> NDArray[np.float64]:
+def parse_answers(cells: ArrowArray, spelling: ValueFormat) -> NDArray[np.float64]:
     """Yes is 1 and no is 0. An empty cell, or any other word, is NaN."""
     values = parse_numbers(cells, spelling)
     is_unread = np.isnan(values)
     if not is_unread.any() or typed_kind(cells.type):
         return values
-    words = by_word(as_strings(whole(cells)), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
+    words = map_strings(as_strings(combine_chunks(cells)), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
     return np.where(is_unread, words, values)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from coreset.connectors.fetching import local_file
 from coreset.errors import CoresetError
 from coreset.features.categories import CategoricalAxis
 from coreset.features.kinds import Column
@@ -21,11 +20,12 @@ from coreset.features.numbers import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.space import Block, FeatureSpace
 from coreset.features.vectors import Embedder
+from coreset.io.atomic import atomic_file
 from coreset.io.value_formats import ValueFormat
-from coreset.io.writing.atomic import atomic_file
 from coreset.model.encoder import Encoder, Inputs
 from coreset.model.profile import Profile, Sketch, Survey
 from coreset.model.reference import FrequencyVectors, Reference
+from coreset.sources import local_file
 
 FORMAT_VERSION = 2
 SUFFIX = ".safetensors"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coreset.io.writing.atomic import atomic_file, check_writable
+from coreset.io.atomic import atomic_file, check_writable
 
 if TYPE_CHECKING:
     from coreset.report.page import Page

@@ -12,7 +12,7 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.passes import Passes
 from coreset.features.keys import distinct_keys, fold_case
 from coreset.features.kinds import Column
-from coreset.io.bridge import Cells
+from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 
 
@@ -32,10 +32,10 @@ class _Steps:
     values: Float64Array
 
     @classmethod
-    def of(cls, column: Column, cells: Cells) -> "_Steps":
+    def of(cls, column: Column, cells: ArrowArray) -> "_Steps":
         return cls(column, np.unique(parse_numbers(cells, column.spelling)))
 
-    def count(self, cells: Cells) -> IntArray:
+    def count(self, cells: ArrowArray) -> IntArray:
         ordered = np.sort(parse_numbers(cells, self.column.spelling))
         return np.array([np.searchsorted(ordered, self.values, side) for side in ("left", "right")])
 
@@ -51,10 +51,10 @@ class _Levels:
     names: list[str]
 
     @classmethod
-    def of(cls, column: Column, cells: Cells) -> "_Levels":
+    def of(cls, column: Column, cells: ArrowArray) -> "_Levels":
         return cls(column, list(_level_counts(column, cells)))
 
-    def count(self, cells: Cells) -> IntArray:
+    def count(self, cells: ArrowArray) -> IntArray:
         counts = _level_counts(self.column, cells)
         return np.array([counts.get(name, 0) for name in self.names])
 
@@ -93,7 +93,7 @@ def _as_counted(counts: list[IntArray], _: None) -> list[IntArray]:
     return counts
 
 
-def _level_counts(column: Column, cells: Cells) -> dict[str, int]:
+def _level_counts(column: Column, cells: ArrowArray) -> dict[str, int]:
     which, words = distinct_keys(cells, column.spelling, column.cased)
     return {
         fold_case(word, column.cased): count for word, count in zip(words, np.bincount(which).tolist(), strict=True)

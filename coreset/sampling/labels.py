@@ -11,7 +11,7 @@ from coreset.errors import CoresetError
 from coreset.features.keys import MISSING, distinct_keys
 from coreset.features.kinds import Column, infer_column
 from coreset.features.sample import TableSample
-from coreset.io.bridge import Cells
+from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 from coreset.runtime.compute import check_memory
 from coreset.runtime.progress import report_progress
@@ -32,7 +32,7 @@ def has_classes(label: Column) -> bool:
     return label.kind not in ("number", "date")
 
 
-def label_values(cells: Cells, label: Column) -> Float64Array:
+def label_values(cells: ArrowArray, label: Column) -> Float64Array:
     """The numbers, or the classes numbered as first seen. A row with no label has NaN."""
     if has_classes(label):
         which, names = distinct_keys(cells, label.spelling, label.cased)

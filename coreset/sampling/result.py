@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from coreset.dataset.parent import check_order
 from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
-from coreset.io.writing.atomic import atomic_file, check_writable
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.atomic import atomic_file, check_writable
+from coreset.io.write import Output, write_rows
 from coreset.report.columns import column_facts, truncation_notes, unit_notes, unparsed_notes, worst_columns
 from coreset.report.histograms import HistogramPair
 from coreset.report.records import make_data_frame

@@ -2,7 +2,7 @@
 
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
-from coreset.io.tags import TaggedTable
+from coreset.io.derived import MultiLabelTable
 from coreset.options import ConstraintOptions, ModelOptions, SearchOptions
 
 
@@ -21,7 +21,7 @@ def check_training(parent: Parent, search: SearchOptions, constraints: Constrain
         "does not match a distribution, which is what --weights changes": parent.weights is not None,
         "does not match a distribution, which is what --target names": constraints.target is not None,
         "is no part of the recipe that --preset original follows": model.original,
-        "learns one answer a row, and the label is lists of tags": isinstance(parent.table, TaggedTable),
+        "learns one answer a row, and the label is lists of tags": isinstance(parent.table, MultiLabelTable),
     }
     for cause, holds in causes.items():
         if holds:

@@ -12,11 +12,10 @@ from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import running
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.io.addresses import as_local
+from coreset.io.atomic import all_or_none, check_parent_folder, is_missing_folder, path_in
+from coreset.io.paths import as_local
 from coreset.io.table import Table
-from coreset.io.writing.atomic import check_folder
-from coreset.io.writing.folders import all_or_none, is_missing, place_in
-from coreset.io.writing.output import Output, check_output, default_output, write_rows
+from coreset.io.write import Output, check_output, default_output, write_rows
 from coreset.report.columns import column_facts, truncation_notes, worst_columns
 from coreset.report.records import make_data_frame, table_view
 from coreset.splitting.copies import copy_facts
@@ -167,9 +166,9 @@ def _record_of(part: dict[str, Any]) -> dict[str, Any]:
 
 def check_parts(table: Table, names: list[str], folder: Path | str, force: bool) -> dict[str, Path | str]:
     """Each part's path, once it is known that all can be written."""
-    paths = {name: place_in(folder, default_output(table, name)) for name in names}
-    if is_missing(folder):
-        check_folder(Path(as_local(folder)))
+    paths = {name: path_in(folder, default_output(table, name)) for name in names}
+    if is_missing_folder(folder):
+        check_parent_folder(Path(as_local(folder)))
         return paths
     for path in paths.values():
         check_output(table, Output(path, force))

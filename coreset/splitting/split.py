@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from coreset.connectors.image_folder import check_undivided
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
-from coreset.io.table import Table
+from coreset.io.table import Table, check_not_split
 from coreset.keywords import with_keywords
 from coreset.options import (
     ColumnOptions,
@@ -112,7 +111,7 @@ def part_names(table: Table, wishes: SplitOptions) -> list[str]:
 
 def part_sizes(table: Table, wishes: SplitOptions) -> dict[str, int]:
     """Each part's name and rows, in the order in which they are chosen. The last is what is left."""
-    check_undivided(table)
+    check_not_split(table)
     asked = {
         "test": _DEFAULT_TEST if wishes.test is None and not wishes.folds else wishes.test,
         "validation": wishes.validation,

@@ -34,7 +34,7 @@ class Times:
         self.spelling = TableSample(table, [self.name]).spelling(self.name)
         if self.spelling.value_type not in ("date", "number") or self.spelling.date_order == TIME_OF_DAY:
             raise CoresetError(f"--time takes dates or numbers, and {self.words} holds neither.")
-        batches = table.batches(table.pass_rows, 0, [self.name])
+        batches = table.batches(table.batch_size, 0, [self.name])
         self.values: Float64Array = np.concatenate(
             [parse_numbers(batch[self.name], self.spelling) for batch in batches]
         )

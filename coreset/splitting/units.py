@@ -34,8 +34,8 @@ def find_units(parent: EncodedParent, families: DuplicateClusters | None) -> Uni
 
 def _group_numbers(parent: EncodedParent) -> IntArray:
     table, roles = parent.parent.table, parent.encoding.roles
-    batches = enumerate(table.batches(table.pass_rows, 0, [str(parent.parent.group)]))
-    hashes = np.concatenate([roles.groups_in(batch, number * table.pass_rows) for number, batch in batches])
+    batches = enumerate(table.batches(table.batch_size, 0, [str(parent.parent.group)]))
+    hashes = np.concatenate([roles.groups_in(batch, number * table.batch_size) for number, batch in batches])
     return np.unique(hashes, return_inverse=True)[1]
 
 
@@ -68,7 +68,7 @@ def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[IntArray, Int
     table = parent.parent.table
     if not keys:
         return np.zeros(table.row_count, np.int64), np.zeros(table.row_count, np.int64)
-    batches = table.batches(table.pass_rows, 0, list(dict.fromkeys(key.column.name for key in keys)))
+    batches = table.batches(table.batch_size, 0, list(dict.fromkeys(key.column.name for key in keys)))
     hashes = np.hstack([[_hash_levels(batch, keys[:1]), _hash_levels(batch, keys)] for batch in batches])
     return np.unique(hashes[0], return_inverse=True)[1], np.unique(hashes[1], return_inverse=True)[1]
 

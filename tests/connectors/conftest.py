@@ -58,7 +58,7 @@ def expected(choose, parquet_file):
 
 @pytest.fixture(autouse=True)
 def small_groups(monkeypatch):
-    monkeypatch.setattr("coreset.io.formats.spool.GROUP_BYTES", 5_000)
+    monkeypatch.setattr("coreset.io.streams.GROUP_BYTES", 5_000)
 
 
 @pytest.fixture

@@ -14,10 +14,9 @@ import pytest
 from pyarrow import parquet
 
 import coreset
-from coreset.connectors.managed import readings_for
 from coreset.errors import CoresetError
 from coreset.options import ReadOptions
-from coreset.sources import open_table
+from coreset.sources import open_table, read_options_for_each
 from tests.refusals import refused
 
 
@@ -256,10 +255,18 @@ def test_a_query_is_never_dropped_without_a_word(refused, write):
 def test_each_database_among_several_data_sets_gets_its_own_table(database, write):
     unnamed = Path(database.place).rename(Path(database.place).with_suffix(""))
     data_sets = [unnamed, write("n\n1\n"), "postgresql://localhost/shop"]
-    assert [reading.table for reading in readings_for(data_sets, ReadOptions(table="a"))] == [("a",), (), ("a",)]
-    assert [reading.query for reading in readings_for(data_sets, ReadOptions(query=["a", "b"]))] == [("a",), (), ("b",)]
+    assert [reading.table for reading in read_options_for_each(data_sets, ReadOptions(table="a"))] == [
+        ("a",),
+        (),
+        ("a",),
+    ]
+    assert [reading.query for reading in read_options_for_each(data_sets, ReadOptions(query=["a", "b"]))] == [
+        ("a",),
+        (),
+        ("b",),
+    ]
     with refused("given 3 times for 2 databases"):
-        readings_for(data_sets, ReadOptions(table=["a", "b", "c"]))
+        read_options_for_each(data_sets, ReadOptions(table=["a", "b", "c"]))
 
 
 @only("duckdb")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from coreset.io.writing.output import default_output
+from coreset.io.write import default_output
 from coreset.sources import open_table
 
 deltalake = pytest.importorskip("deltalake")

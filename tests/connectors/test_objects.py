@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import dataset
 
-from coreset.io.writing.output import Output, check_output
+from coreset.io.write import Output, check_output
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -54,7 +54,7 @@ def test_frames_may_each_have_their_own_categories():
 
 
 def test_records_may_gain_a_key(read, monkeypatch):
-    monkeypatch.setattr("coreset.io.formats.streams._RECORDS", 1)
+    monkeypatch.setattr("coreset.io.streams._RECORDS", 1)
     assert read(iter([{"a": 1}, {"b": "x", "a": 2}])) == {"a": [1, 2], "b": [None, "x"]}
 
 

@@ -10,9 +10,9 @@ from urllib.request import urlopen
 import pytest
 from pyarrow import parquet
 
-from coreset.io.addresses import shown
-from coreset.io.writing.folders import all_or_none, place_in
-from coreset.io.writing.output import default_output
+from coreset.io.atomic import all_or_none, path_in
+from coreset.io.paths import display_name
+from coreset.io.write import default_output
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -105,7 +105,7 @@ def test_a_login_goes_to_the_named_server_alone(web):
     ],
 )
 def test_a_name_loses_its_secrets_and_nothing_else(url, name):
-    assert shown(url) == name
+    assert display_name(url) == name
 
 
 def test_folders_and_patterns_in_a_bucket_are_read_as_local_ones_are(s3, read):
@@ -160,7 +160,7 @@ def test_outputs_go_to_a_bucket_under_the_rules_for_files(s3, cli, refused, parq
 def test_a_failure_leaves_nothing_new_in_a_bucket(s3, refused, write):
     assert "cannot hold" in refused(write('text\n"a\nb"\nc d\n'), "-o", "s3://lake/a.txt")
     s3.put_object(Key="parts/old.csv")
-    places = [place_in("s3://lake/parts/", name) for name in ("old.csv", "new.csv", "never.csv")]
+    places = [path_in("s3://lake/parts/", name) for name in ("old.csv", "new.csv", "never.csv")]
     with pytest.raises(KeyboardInterrupt), all_or_none("s3://lake/parts/", places):
         s3.put_object(Key="parts/new.csv")
         raise KeyboardInterrupt

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from coreset.io import text_files
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.options import ReadOptions
 from coreset.sources import open_table
 from tests.refusals import refused

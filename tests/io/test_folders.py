@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from coreset.io.table import IMAGE_PATHS
-from coreset.io.writing.output import Output, check_output, default_output, write_rows
+from coreset.io.table import IMAGE_PATHS_KEY
+from coreset.io.write import Output, check_output, default_output, write_rows
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -72,7 +72,7 @@ def test_subfolders_of_images_are_labels(pets, read, tmp_path):
     paths = [str(tmp_path / "pets" / name) for name in ("cat/c.png", "cat/old/a.png", "dog/b.JPG")]
     assert read(pets) == {"path": paths, "label": ["cat", "cat", "dog"]}
     assert (pets.label, default_output(pets)) == ("label", Path("pets.coreset"))
-    assert IMAGE_PATHS in pets.schema.field("path").metadata
+    assert IMAGE_PATHS_KEY in pets.schema.field("path").metadata
     assert pets.notes == ["Passed over 1 other file: notes.txt."]
     write_rows(pets, np.array([2]), Output(tmp_path / "list.txt"))
     assert (tmp_path / "list.txt").read_text().splitlines() == paths[2:]

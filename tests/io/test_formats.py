@@ -12,7 +12,7 @@ import pytest
 from pyarrow import parquet
 from scipy import sparse
 
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.options import ReadOptions
 from coreset.sources import open_table
 from tests.refusals import refused

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.options import ReadOptions
 from coreset.sources import open_table
 from tests.refusals import refused
@@ -218,6 +218,6 @@ def test_rows_whose_own_keys_are_data_are_refused(write):
 def test_rows_that_leave_out_most_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
     monkeypatch.setattr("coreset.io.text_files.MOST_CELLS", 10_000)
     table = open_table(write("".join(f'{{"k{at % 100}": {at}}}\n' for at in range(600)), "events.jsonl"))
-    pieces = list(table.pieces(600, 0, None))
+    pieces = list(table.read_chunks(600, 0, None))
     assert max(map(len, pieces)) <= 100
     assert [cell for piece in pieces for cell in piece["k7"].drop_null().to_pylist()] == list(range(7, 600, 100))

@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 
 from coreset.errors import CoresetError
-from coreset.io.joined import with_column, with_vectors
-from coreset.io.table import SPARSE_WIDTH
-from coreset.io.writing.output import Output, write_rows
-from coreset.sources import open_table
+from coreset.io.derived import with_column
+from coreset.io.table import SPARSE_WIDTH_KEY
+from coreset.io.write import Output, write_rows
+from coreset.sources import open_table, with_vectors
 from tests.refusals import refused
 
 ROWS = np.array([0, 2])
@@ -72,7 +72,7 @@ def test_a_hugging_face_data_set_is_read_in_its_own_order(read):
 def test_a_sparse_matrix_stays_sparse(read):
     table = open_table(sparse.coo_matrix(([1.5, 2.5], ([0, 2], [5, 10**8])), shape=(3, 10**9)))
     assert read(table) == {"0": [[(5, 1.5)], [], [(10**8, 2.5)]]}
-    assert int(table.schema.field(0).metadata[SPARSE_WIDTH]) == 10**9
+    assert int(table.schema.field(0).metadata[SPARSE_WIDTH_KEY]) == 10**9
     assert (table.subset(ROWS).format, table.subset(ROWS).shape) == ("coo", (2, 10**9))
 
 

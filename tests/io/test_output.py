@@ -9,8 +9,8 @@ import pytest
 from pyarrow import parquet
 
 from coreset.errors import CoresetError
-from coreset.io.writing.atomic import atomic_file
-from coreset.io.writing.output import Output, check_output, default_output, write_rows
+from coreset.io.atomic import atomic_file
+from coreset.io.write import Output, check_output, default_output, write_rows
 from coreset.sources import open_table
 from tests.refusals import refused
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 from coreset.io.value_formats import infer_format, parse_numbers
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.sources import open_table
 
 EUROPEAN = str.maketrans(",.", ".,")

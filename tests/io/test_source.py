@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather
 
-from coreset.io.storage import Source
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.files import InputFile
+from coreset.io.write import Output, write_rows
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -43,7 +43,7 @@ def numbers(piece, name="n"):
 @pytest.mark.parametrize("suffix", SAVERS)
 def test_a_pickled_table_gives_any_rows_asked_for(tmp_path, small_blocks, monkeypatch, suffix, held):
     if not held:
-        monkeypatch.setattr(Source.__init__, "__defaults__", (0,))
+        monkeypatch.setattr(InputFile.__init__, "__defaults__", (0,))
     table = pickle.loads(pickle.dumps(open_table(save(tmp_path, suffix))))
     batches = list(table.batches(64, 101, ["half", "n"]))
     assert [len(batch) for batch in batches] == [64, 64, 64, 7]
@@ -105,11 +105,11 @@ def test_a_missing_file_is_named(tmp_path):
 
 def test_a_column_is_found_by_name_in_any_case_or_by_position(write):
     table = open_table(write("Label,a,A,1\nx,2,3,4\n"))
-    assert [table.find(column) for column in ("label", "A", "1", 1, "-1")] == ["Label", "A", "1", "a", "1"]
+    assert [table.find_column(column) for column in ("label", "A", "1", 1, "-1")] == ["Label", "A", "1", "a", "1"]
     with refused('Did you mean "Label"'):
-        table.find("Lable")
+        table.find_column("Lable")
     with refused("from 0 to 3"):
-        table.find(4)
+        table.find_column(4)
 
 
 def test_reading_a_file_imports_no_heavy_library(tmp_path):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.sources import open_table
 from tests.refusals import refused
 

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import parquet
 
 import coreset
-from coreset.io.tags import MOST_TAGS, TaggedTable
+from coreset.io.derived import MAX_TAGS, MultiLabelTable
 from coreset.sources import open_table
 from tests.helpers import pick
 from tests.refusals import refused
@@ -30,7 +30,7 @@ def counts_in(tickets, rows):
 
 
 def added(lists, kind=None):
-    table = TaggedTable(open_table(pa.table({"t": pa.array(lists, kind)})), "t")
+    table = MultiLabelTable(open_table(pa.table({"t": pa.array(lists, kind)})), "t")
     return table.take(np.arange(len(lists)), table.schema.names[1:]).to_pydict()
 
 
@@ -53,17 +53,17 @@ def test_numbers_are_tags_unless_they_are_a_flag_for_each_position():
 
 
 def test_any_run_of_rows_and_columns_agrees_with_the_lists(tickets):
-    table = pickle.loads(pickle.dumps(TaggedTable(open_table(tickets), "tags")))
+    table = pickle.loads(pickle.dumps(MultiLabelTable(open_table(tickets), "tags")))
     read = pa.concat_tables(table.batches(77, 13, ["tags=legal", "minutes"])).to_pydict()
     expected = tickets[13:]
     assert read == {"tags=legal": ["legal" in tags for tags in expected["tags"]], "minutes": list(expected["minutes"])}
 
 
 def test_past_the_bound_the_commonest_tags_are_kept_and_a_note_says_so():
-    lists = [[f"tag{number}" for number in range(count)] for count in range(MOST_TAGS + 10)]
-    table = TaggedTable(open_table(pa.table({"t": lists})), "t")
-    assert table.tags == lists[MOST_TAGS]
-    assert f"has {MOST_TAGS + 9} tags" in table.notes[0]
+    lists = [[f"tag{number}" for number in range(count)] for count in range(MAX_TAGS + 10)]
+    table = MultiLabelTable(open_table(pa.table({"t": lists})), "t")
+    assert table.tags == lists[MAX_TAGS]
+    assert f"has {MAX_TAGS + 9} tags" in table.notes[0]
 
 
 def test_select_and_split_keep_every_tags_share(tickets):

@@ -10,7 +10,7 @@ from typing import Any
 from coreset.connectors.annotations.documents import Classes, Document, absolute, entries, read_bytes, slashed
 from coreset.connectors.annotations.parts import is_structural, role_of, roles_in
 from coreset.errors import CoresetError
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
 
 _FIRST_KEY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
 _LIST = re.compile(rb'"(?:images|annotations)"\s*:\s*\[')
@@ -23,7 +23,7 @@ def is_coco(file: Path) -> bool:
     """By its words, so that one that is cut off is known for what it was."""
     if file.suffix.lower() != ".json" or not file.is_file():
         return False
-    source = Source(file)
+    source = InputFile(file)
     start = next(source.raw_blocks(), b"")
     if not _FIRST_KEY.match(start) or _NEXT_OBJECT.search(start) or not _LIST.search(start):
         return False
@@ -35,7 +35,7 @@ class CocoFile(Document):
     """It may take gigabytes once parsed, so it is read again to be written, and not held."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.source = path, Source(path)
+        self.path, self.source = path, InputFile(path)
         content = self._load()
         try:
             names = [slashed(str(image["file_name"])) for image in content["images"]]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from coreset.errors import CoresetError
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
 
 Classes = dict[Path, list[str]]  # for each image, the class of everything that is marked in it
 Sidecars = dict[Path, list[Path]]  # for each image, the files that are about it alone
@@ -59,7 +59,7 @@ def entries(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if not name.startswith(".") and ".coreset" not in name]
 
 
-def read_bytes(source: Source) -> bytes:
+def read_bytes(source: InputFile) -> bytes:
     return b"".join(source.raw_blocks())
 
 

@@ -19,7 +19,7 @@ from coreset.connectors.annotations.sidecars import find_sidecars, marked_classe
 from coreset.connectors.annotations.yolo_settings import ImageList, Settings, is_settings
 from coreset.connectors.image_folder import IMAGE_SUFFIXES, PART, ImageFolder
 from coreset.errors import CoresetError, pluralize
-from coreset.io.bridge import from_numpy, from_strings
+from coreset.io.interop import from_numpy, from_strings
 from coreset.io.table import unique_names
 
 File = TypeVar("File", CocoFile, Metadata)

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from coreset.connectors.annotations.documents import Classes, Document, Sidecars, absolute, read_bytes, slashed
 from coreset.errors import CoresetError
-from coreset.io.bridge import Cells, take_rows
-from coreset.io.formats.columnar import ParquetTable
-from coreset.io.storage import Source
+from coreset.io.arrow import ParquetTable
+from coreset.io.convert import write_parquet
+from coreset.io.files import InputFile
+from coreset.io.interop import ArrowArray, take_rows
 from coreset.io.table import Table
 from coreset.io.text_files import TextFile
-from coreset.io.writing.converting import write_parquet
 from coreset.options import ReadOptions
 
 _NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -28,7 +28,7 @@ _RENAMED = {"path": "metadata.path", "part": "metadata.part"}  # the folder's ta
 
 def is_metadata(file: Path, folder: Path) -> bool:
     """One that lies above the named folder may be about anything, unless it speaks of files."""
-    return file.name in _NAMES and (file.is_relative_to(folder) or b"file_name" in read_bytes(Source(file)))
+    return file.name in _NAMES and (file.is_relative_to(folder) or b"file_name" in read_bytes(InputFile(file)))
 
 
 class Metadata(Document):
@@ -66,9 +66,9 @@ class Metadata(Document):
         rows, content = np.flatnonzero([image in chosen for image in self.images]), io.BytesIO()
         dropped = [name for name in self.table.schema.names if _RENAMED.get(name, name) in drop]
         if self.table.can_copy():
-            self.table.copy(rows, content, dropped, {})
+            self.table.copy_to(rows, content, dropped, {})
         else:
-            write_parquet(self.table.outgoing(rows, dropped, {}, typed=False), content)
+            write_parquet(self.table.export_chunks(rows, dropped, {}, typed=False), content)
         return content.getvalue()
 
     def is_cut(self, file: Path, chosen: Collection[Path]) -> bool:
@@ -84,7 +84,7 @@ def _open(path: Path) -> Table:
     from coreset.io.csv import open_delimited_text
     from coreset.io.json import JsonLinesTable
 
-    source = Source(path)
+    source = InputFile(path)
     if not source.signature:
         raise CoresetError(f"{path} is empty. Fill or remove it.")
     if path.suffix == ".parquet":
@@ -93,13 +93,13 @@ def _open(path: Path) -> Table:
     return JsonLinesTable(text) if path.suffix == ".jsonl" else open_delimited_text(text, ReadOptions(header=True))
 
 
-def label_column(columns: Mapping[str, Cells]) -> str | None:
+def label_column(columns: Mapping[str, ArrowArray]) -> str | None:
     """By its name, unless most rows have a value of their own there, as with transcriptions."""
     names = sorted(filter(_LABEL_COLUMN.fullmatch, columns), key=lambda name: name != "label")
     return next((name for name in names if _holds_classes(columns[name])), None)
 
 
-def _holds_classes(cells: Cells) -> bool:
+def _holds_classes(cells: ArrowArray) -> bool:
     if pa.types.is_nested(cells.type):
         return pa.types.is_list(cells.type) and cells.type.value_type in (pa.string(), pa.int32(), pa.int64())
     return len(cells.unique()) <= max(_FEW_CLASSES, len(cells) / 2)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from coreset.connectors.annotations.documents import Classes, Sidecars, entries, read_bytes, read_text
 from coreset.connectors.annotations.parts import IMAGES_FOLDER
 from coreset.errors import CoresetError
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
 
 _MIRROR = re.compile(r"label|annot|anns?$|mask|caption|segment|xmls?$|jsons?$", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ def marked_classes(sidecars: Sidecars) -> Classes:
 
 
 def _voc_classes(file: Path) -> list[str]:
-    content = read_bytes(Source(file))
+    content = read_bytes(InputFile(file))
     if b"<annotation" not in content:
         return []
     try:

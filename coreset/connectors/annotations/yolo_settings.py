@@ -10,7 +10,7 @@ from coreset.connectors.annotations.documents import Document, absolute, read_by
 from coreset.connectors.annotations.parts import roles_in
 from coreset.connectors.annotations.yolo import Names
 from coreset.errors import CoresetError
-from coreset.io.storage import Source
+from coreset.io.files import InputFile
 
 _PARTS = ("train", "val", "validation", "test")
 _OF_THE_PARENT = ("path", "download")  # either would lead a loader from the subset back to all the images
@@ -82,7 +82,7 @@ class Settings(Document):
             spelt = self._point_to(part, chosen)
             values[part] = spelt if isinstance(values[part], list) else spelt[0]
         if values == self.values:
-            return read_bytes(Source(self.path))
+            return read_bytes(InputFile(self.path))
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True).encode()
 
     def _point_to(self, part: str, chosen: Collection[Path]) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from coreset.errors import CoresetError
-from coreset.io.writing.output import Output, write_rows
+from coreset.io.write import Output, write_rows
 from coreset.sources import open_table
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import coreset
-from coreset.io.writing.output import Output, check_output
+from coreset.io.write import Output, check_output
 from coreset.sources import open_table
 from tests.refusals import refused
 

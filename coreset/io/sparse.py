@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError
-from coreset.io.bridge import from_numpy
-from coreset.io.storage import Source
-from coreset.io.table import SPARSE_WIDTH, Columns, Extra, Table
+from coreset.io.files import InputFile
+from coreset.io.interop import from_numpy
+from coreset.io.table import SPARSE_WIDTH_KEY, ColumnNames, ExtraColumns, Table
 
 SPARSE_MEMBERS = {"format.npy", "shape.npy", "data.npy"}
 
@@ -28,7 +28,7 @@ class SparseTable(Table):
         self.layout, self.matrix, self.row_count = matrix.format, matrix.tocsr(), matrix.shape[0]
         self.row_bytes = 8 + 8 * self.matrix.nnz // max(1, self.row_count)
         kind = pa.map_(pa.int32(), pa.float32() if matrix.dtype == np.float32 else pa.float64())
-        self.schema = pa.schema([pa.field("0", kind, metadata={SPARSE_WIDTH: str(matrix.shape[1])})])
+        self.schema = pa.schema([pa.field("0", kind, metadata={SPARSE_WIDTH_KEY: str(matrix.shape[1])})])
 
     def _to_arrow(self, part: Any) -> pa.Table:
         part.sum_duplicates()
@@ -38,13 +38,13 @@ class SparseTable(Table):
         )
         return pa.Table.from_arrays([column], schema=self.schema)
 
-    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         return (self._to_arrow(self.matrix[at : at + size].copy()) for at in range(start, self.row_count, size))
 
-    def chosen(self, rows: IntArray, columns: Columns = None) -> Iterator[pa.Table]:
+    def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         yield self._to_arrow(self.matrix[rows])
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         yield repr((self.matrix.shape, self.matrix.dtype)).encode()
         yield from map(np.ascontiguousarray, (self.matrix.indptr, self.matrix.indices, self.matrix.data))
 
@@ -54,7 +54,7 @@ class SparseTable(Table):
     def can_copy(self) -> bool:
         return True
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         from scipy import sparse
 
         if extra:
@@ -83,10 +83,10 @@ class SparseTensor(SparseTable):
         return chosen.to_sparse(layout=self.tensor.layout) if is_compressed else chosen.coalesce()
 
 
-def open_sparse(source: Source) -> SparseTable:
+def open_sparse(source: InputFile) -> SparseTable:
     from scipy import sparse
 
-    with source.errors(KeyError), source.raw() as file:
+    with source.reading_errors(KeyError), source.open_raw() as file:
         matrix = sparse.load_npz(file)
         if hasattr(matrix, "check_format"):
             matrix.check_format()

@@ -15,14 +15,13 @@ from typing import IO, Any
 import pyarrow as pa
 
 from coreset.errors import CoresetError
-from coreset.io.addresses import shown
-from coreset.io.scratch import copy_of, renamed, scratch_holding
-from coreset.io.writing.atomic import STANDARD_STREAM
+from coreset.io.atomic import STANDARD_STREAM
+from coreset.io.paths import display_name
+from coreset.runtime.temporary import copy_of, renamed, scratch_holding
 
 BLOCK_BYTES = 2 << 20
 HELD_BYTES = 64 << 20  # compressed content up to this size is unpacked once and kept
 
-COMPRESSIONS = (".gz", ".bz2", ".zst", ".xz", ".zip")
 _SIGNATURES = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ\0": ".xz", b"PK\x03\x04": ".zip"}
 _SIGNATURES |= {b"BZh%d1AY&SY" % level: ".bz2" for level in range(1, 10)}
 _DAMAGE = (
@@ -37,7 +36,7 @@ _DAMAGE = (
 )
 
 
-class Source:
+class InputFile:
     """One input file. What cannot be read twice, such as standard input, is kept in memory."""
 
     def __init__(self, path: Path | str, room: int = HELD_BYTES) -> None:
@@ -45,19 +44,21 @@ class Source:
         piped = str(path) == STANDARD_STREAM
         self.path = Path(path).absolute()
         self.scratch = scratch_holding(self.path)  # so that a temporary copy lasts as long as it is read
-        self.name = "standard input" if piped else shown(renamed(str(path), [self.scratch]) if self.scratch else path)
+        self.name = (
+            "standard input" if piped else display_name(renamed(str(path), [self.scratch]) if self.scratch else path)
+        )
         self.piped: bytes | None = None
-        self.held: bytes | None = None
-        with self.errors():
+        self.decompressed: bytes | None = None
+        with self.reading_errors():
             if piped or not self.path.is_file():
                 self.piped = sys.stdin.buffer.read() if piped else self.path.read_bytes()
             self.stamp = self._stamp()
-        with self.raw() as file:
+        with self.open_raw() as file:
             self.signature = file.read(16)
         self.compression = next((kind for mark, kind in _SIGNATURES.items() if self.signature.startswith(mark)), "")
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"held": None}
+        return self.__dict__ | {"decompressed": None}
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -81,7 +82,7 @@ class Source:
             raise CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
-    def errors(self, *also: type[Exception]) -> Iterator[None]:
+    def reading_errors(self, *also: type[Exception]) -> Iterator[None]:
         """Turn whatever a library raises on a missing or damaged file into one line."""
         try:
             yield
@@ -94,9 +95,9 @@ class Source:
             raise CoresetError(f"{self.name} is damaged or cut off: {cause[:160]}.") from error
 
     @contextmanager
-    def raw(self) -> Iterator[IO[bytes]]:
+    def open_raw(self) -> Iterator[IO[bytes]]:
         self.check_unchanged()
-        with self.errors(), self.path.open("rb") if self.piped is None else io.BytesIO(self.piped) as file:
+        with self.reading_errors(), self.path.open("rb") if self.piped is None else io.BytesIO(self.piped) as file:
             yield file
         self.check_unchanged()
 
@@ -110,22 +111,22 @@ class Source:
             yield scratch.path
 
     def raw_blocks(self) -> Iterator[bytes]:
-        with self.raw() as file:
+        with self.open_raw() as file:
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
 
     def members(self) -> list[str]:
         """The files in a zip archive, less those that macOS adds."""
-        with self.raw() as file, zipfile.ZipFile(file) as archive:
+        with self.open_raw() as file, zipfile.ZipFile(file) as archive:
             names = archive.namelist()
         return [name for name in names if not name.endswith(("/", ".DS_Store")) and not name.startswith("__MACOSX")]
 
     def blocks(self, offset: int = 0) -> Iterator[bytes]:
         """The content, uncompressed, from an offset on."""
-        if self.compression and self.held is None:
-            yield from after(self._unpack_and_hold(), offset)
+        if self.compression and self.decompressed is None:
+            yield from skip_bytes(self._unpack_and_hold(), offset)
             return
-        with self.raw() as file:
-            stream = file if self.held is None else io.BytesIO(self.held)
+        with self.open_raw() as file:
+            stream = file if self.decompressed is None else io.BytesIO(self.decompressed)
             stream.seek(offset)
             while block := stream.read(BLOCK_BYTES):
                 self.check_unchanged()
@@ -139,10 +140,10 @@ class Source:
             kept = [*kept, block] if size <= self.room else []
             yield block
         if size <= self.room:
-            self.held = b"".join(kept)
+            self.decompressed = b"".join(kept)
 
     def _unpack(self) -> Iterator[bytes]:
-        with self.raw() as file, ExitStack() as stack:
+        with self.open_raw() as file, ExitStack() as stack:
             stream = stack.enter_context(self._unpacker(file, stack))
             try:
                 yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
@@ -152,7 +153,7 @@ class Source:
     def _last_line(self) -> int:
         """How far a damaged stream can be read."""
         line = 1
-        with self.raw() as file, ExitStack() as stack:
+        with self.open_raw() as file, ExitStack() as stack:
             stream = self._unpacker(file, stack)
             try:
                 while block := stream.read(4096):
@@ -170,19 +171,11 @@ class Source:
         return openers[self.compression](file)
 
 
-def after(blocks: Iterator[bytes], offset: int) -> Iterator[bytes]:
+def skip_bytes(blocks: Iterator[bytes], offset: int) -> Iterator[bytes]:
     for block in blocks:
         if offset < len(block):
             yield block[offset:]
         offset = max(0, offset - len(block))
-
-
-def split_suffix(name: str) -> tuple[str, str, str]:
-    """A file name as stem, extension and compression: ("sales", ".csv", ".gz")."""
-    path = Path(name)
-    compression = path.suffix if path.suffix.lower() in COMPRESSIONS else ""
-    inner = Path(path.stem) if compression else path
-    return inner.stem, inner.suffix, compression
 
 
 class KeptOpen(io.RawIOBase):

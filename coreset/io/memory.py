@@ -9,16 +9,11 @@ import pyarrow as pa
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError
-from coreset.io.bridge import from_numpy, from_objects, from_strings
-from coreset.io.formats.arrays import ArrayTable, object_columns
-from coreset.io.formats.columnar import ArrowTable
-from coreset.io.formats.sparse import SparseTable, SparseTensor
-from coreset.io.table import Extra, Table, unique_names
-
-
-def is_instance_of(data: object, module: str, *names: str) -> bool:
-    """A test of type that imports nothing: what was never imported has no instances."""
-    return module in sys.modules and isinstance(data, tuple(getattr(sys.modules[module], name) for name in names))
+from coreset.io.arrow import ArrowTable
+from coreset.io.interop import from_numpy, from_objects, from_strings, is_instance_of
+from coreset.io.numpy import ArrayTable, object_columns
+from coreset.io.sparse import SparseTable, SparseTensor
+from coreset.io.table import ExtraColumns, Table, unique_names
 
 
 def is_frame(data: object) -> bool:
@@ -77,10 +72,12 @@ class PandasTable(Held):
 
         super().__init__(pa.Table.from_arrays([pandas_column(own) for _, own in frame.items()], names), "pandas", cut)
 
-    def outgoing(self, rows: IntArray, drop: Sequence[str], extra: Extra, typed: bool) -> Iterator[pa.Table]:
+    def export_chunks(
+        self, rows: IntArray, drop: Sequence[str], extra: ExtraColumns, typed: bool
+    ) -> Iterator[pa.Table]:
         levels = [(at, str(name)) for at, name in enumerate(self.index.names) if name and name not in self.schema.names]
         done = 0
-        for piece in super().outgoing(rows, drop, extra, typed):
+        for piece in super().export_chunks(rows, drop, extra, typed):
             index, done = self.index[rows[done : done + len(piece)]], done + len(piece)
             for level, name in reversed(levels):
                 piece = piece.add_column(0, name, pandas_column(index.get_level_values(level).to_series()))

@@ -6,7 +6,9 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -16,11 +18,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
-from coreset.io.bridge import whole
-from coreset.io.formats.numpy_files import write_member, write_npy
-from coreset.io.nesting import flatten
-from coreset.io.storage import KeptOpen
-from coreset.io.table import gathered
+from coreset.io.files import KeptOpen
+from coreset.io.interop import combine_chunks
+from coreset.io.nested import flatten
+from coreset.io.numpy import write_member, write_npy
+from coreset.io.table import coalesce
 
 Pieces = Iterator[pa.Table]
 
@@ -32,13 +34,13 @@ def write_parquet(pieces: Pieces, file: IO[bytes]) -> None:
 
     first = next(pieces)
     with parquet.ParquetWriter(KeptOpen(file), first.schema) as writer:
-        for group in gathered(chain([first], pieces), _GROUP_BYTES):
+        for group in coalesce(chain([first], pieces), _GROUP_BYTES):
             writer.write_table(group)
 
 
 def write_arrow(pieces: Pieces, file: IO[bytes]) -> None:
     first = next(pieces)
-    groups: Iterable[pa.Table] = gathered(chain([first], pieces), _GROUP_BYTES)
+    groups: Iterable[pa.Table] = coalesce(chain([first], pieces), _GROUP_BYTES)
     if "dictionary<" in str(first.schema.types):  # the format has room for one dictionary a column
         groups = [pa.concat_tables(groups).unify_dictionaries()]
     with pa.ipc.new_file(KeptOpen(file), first.schema) as writer:
@@ -123,7 +125,8 @@ def write_json_array(objects: Iterable[bytes], file: IO[bytes]) -> None:
 def _numpy_columns(pieces: Pieces) -> dict[str, NDArray[Any]]:
     table = flatten(pa.concat_tables(pieces))
     return {
-        name: _to_numpy(name, whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)
+        name: _to_numpy(name, combine_chunks(column))
+        for name, column in zip(table.column_names, table.columns, strict=True)
     }
 
 
@@ -177,3 +180,49 @@ TEXT_WRITERS: dict[str, Writer] = {
 JSON_WRITERS: dict[str, Writer] = {".jsonl": write_json_lines, ".ndjson": write_json_lines, ".json": write_json}
 BINARY_WRITERS: dict[str, Writer] = {".parquet": write_parquet, ".pq": write_parquet, ".npy": write_array}
 BINARY_WRITERS |= {".npz": write_archive, ".arrow": write_arrow, ".feather": write_arrow, ".ipc": write_arrow}
+
+
+"""Writing a workbook of one sheet."""
+
+
+_TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+_LIMITS = "A sheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell"
+
+
+def write_workbook(pieces: Pieces, file: IO[bytes]) -> None:
+    flat = map(flatten, pieces)
+    first = next(flat)
+    write_sheet(chain([first.column_names], *map(python_rows, chain([first], flat))), file, "Sheet1")
+
+
+def write_sheet(rows: Iterable[Sequence[Any]], file: IO[bytes], name: str) -> None:
+    import xlsxwriter
+
+    content = io.BytesIO()
+    book = xlsxwriter.Workbook(content, {"in_memory": True})  # or it would use scratch files
+    book.set_properties({"created": datetime(2000, 1, 1, tzinfo=UTC)})  # equal rows give equal bytes
+    sheet = book.add_worksheet(name[:31])
+    formats = {kind: book.add_format({"num_format": spelling}) for kind, spelling in _TIME_FORMATS.items()}
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            if _write_cell(sheet, (row, column), cell, formats):
+                raise CoresetError(f"{_LIMITS}, and row {row + 1:,} goes past that. Write another format with -o.")
+    book.close()
+    file.write(content.getbuffer())
+
+
+def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, formats: dict[Any, Any]) -> int:
+    """Whatever a workbook would alter is written as text, and text is never taken for a formula or a link."""
+    if cell is None or cell == "" or cell != cell:
+        return 0
+    if isinstance(cell, bool):
+        return sheet.write_boolean(*place, cell)
+    if (isinstance(cell, float) and math.isfinite(cell)) or (isinstance(cell, int | Decimal) and _has_few_digits(cell)):
+        return sheet.write_number(*place, cell)
+    if type(cell) in formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1900) >= 1900:
+        return sheet.write_datetime(*place, cell, formats[type(cell)])
+    return sheet.write_string(*place, as_text(cell))
+
+
+def _has_few_digits(number: int | Decimal) -> bool:
+    return len(Decimal(number).as_tuple().digits) <= 15

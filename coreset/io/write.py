@@ -12,13 +12,12 @@ import pyarrow as pa
 from coreset.arrays import IntArray
 from coreset.connectors.image_folder import ImageFolder
 from coreset.errors import CoresetError
-from coreset.io.addresses import as_local
+from coreset.io.atomic import atomic_file, check_writable, is_stream, remote
+from coreset.io.convert import BINARY_WRITERS, JSON_WRITERS, TEXT_WRITERS, Writer, write_workbook
+from coreset.io.files import packed
 from coreset.io.listing import AND_THE_REST, is_glob
-from coreset.io.storage import packed, split_suffix
-from coreset.io.table import Extra, Table
-from coreset.io.writing.atomic import atomic_file, check_writable, is_stream, remote
-from coreset.io.writing.converting import BINARY_WRITERS, JSON_WRITERS, TEXT_WRITERS, Writer
-from coreset.io.writing.sheet_writer import write_workbook
+from coreset.io.paths import as_local, split_suffix
+from coreset.io.table import ExtraColumns, Table
 
 _WRITERS: dict[str, Writer] = TEXT_WRITERS | JSON_WRITERS | BINARY_WRITERS | {".xlsx": write_workbook}
 _ALIASES = {".ndjson": ".jsonl"}
@@ -58,7 +57,7 @@ def check_output(table: Table, output: Output) -> None:
         raise CoresetError("--drop leaves no column to write.")
 
 
-def write_rows(table: Table, rows: IntArray, output: Output, extra: Extra = MappingProxyType({})) -> None:
+def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
     """Write the rows at these sorted positions, with `extra` columns appended, whole or not at all."""
     check_output(table, output)
     table, rows = table.original, np.asarray(rows, np.int64)
@@ -77,16 +76,16 @@ def _as_folder(table: Table, output: Output) -> ImageFolder | None:
     return table.original if isinstance(table.original, ImageFolder) and not is_list else None
 
 
-def _write_file(table: Table, rows: IntArray, output: Output, extra: Extra) -> None:
+def _write_file(table: Table, rows: IntArray, output: Output, extra: ExtraColumns) -> None:
     extension, compression = _format(table, output)
     drop = table.schema.names[1:] if isinstance(table, ImageFolder) and extension == ".txt" else output.drop
     member = split_suffix(str(output.path))[0] + extension
     with atomic_file(output.path, table.paths) as file, packed(file, compression, member) as stream:
         if _is_own(table, extension):
-            table.copy(rows, stream, drop, extra)
+            table.copy_to(rows, stream, drop, extra)
             return
         try:
-            _WRITERS[extension](table.outgoing(rows, drop, extra, extension not in TEXT_WRITERS), stream)
+            _WRITERS[extension](table.export_chunks(rows, drop, extra, extension not in TEXT_WRITERS), stream)
         except (pa.ArrowException, OverflowError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error

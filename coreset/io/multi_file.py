@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError
-from coreset.io.bridge import cast_to, from_numpy, from_strings
+from coreset.io.interop import cast_table, from_numpy, from_strings
 from coreset.io.lossless_types import cast_columns, infer_lossless_types
-from coreset.io.table import Columns, Extra, Table
+from coreset.io.table import ColumnNames, ExtraColumns, Table
 from coreset.io.text_files import IndexedTable
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -42,15 +42,15 @@ class SeveralFiles(Table):
         for field, values in zip(self.partitions.schema, self.partitions.columns, strict=True):
             piece = piece.append_column(field, values.take(from_numpy(np.full(len(piece), index))))
         piece = piece.select(schema.names)
-        return cast_to(piece, schema, self.parts[index].name)
+        return cast_table(piece, schema, self.parts[index].name)
 
-    def _plan(self, columns: Columns) -> tuple[list[str], pa.Schema]:
+    def _plan(self, columns: ColumnNames) -> tuple[list[str], pa.Schema]:
         """What to read from each file, and what to make of it."""
         schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
         own = [name for name in schema.names if name not in self.partitions.column_names]
         return own or self.own_schema.names[:1], schema
 
-    def pieces(self, size: int, start: int, columns: Columns) -> Iterator[pa.Table]:
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         own, schema = self._plan(columns)
         for index, part in enumerate(self.parts):
             for piece in part.batches(size, max(0, start - self.bounds[index]), own):
@@ -60,22 +60,22 @@ class SeveralFiles(Table):
         found = ((index, rows_in_range(rows, *self.bounds[index : index + 2])) for index in range(len(self.parts)))
         return ((index, local) for index, local in found if len(local))
 
-    def chosen(self, rows: IntArray, columns: Columns = None) -> Iterator[pa.Table]:
+    def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         own, schema = self._plan(columns)
         for index, local in self._holding(rows):
-            yield from (self._complete(piece, index, schema) for piece in self.parts[index].chosen(local, own))
+            yield from (self._complete(piece, index, schema) for piece in self.parts[index].take_chunks(local, own))
 
     @property
     def stored_schema(self) -> pa.Schema:
         common = pa.unify_schemas([part.stored_schema for part in self.parts], promote_options="permissive")
         return pa.schema([*common, *self.partitions.schema], common.metadata)
 
-    def stored(self, rows: IntArray) -> Iterator[pa.Table]:
+    def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
         schema = self.stored_schema
         for index, local in self._holding(rows):
-            yield from (self._complete(piece, index, schema) for piece in self.parts[index].stored(local))
+            yield from (self._complete(piece, index, schema) for piece in self.parts[index].take_stored(local))
 
-    def content(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[Any]:
         yield repr(self.partitions.to_pydict()).encode()
         yield from (part.fingerprint().encode() for part in self.parts)
 
@@ -84,9 +84,9 @@ class SeveralFiles(Table):
         spellings = {part.line_format if isinstance(part, IndexedTable) else None for part in self.parts}
         return len(spellings) == 1 and None not in spellings and not self.partitions.num_columns
 
-    def copy(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: Extra) -> None:
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         parts = [part for part in self.parts if isinstance(part, IndexedTable)]
-        parts[0].copy(rows[:0], file, drop, extra)
+        parts[0].copy_to(rows[:0], file, drop, extra)
         done = 0
         for index, local in self._holding(rows):
             own = {name: values[done : done + len(local)] for name, values in extra.items()}

@@ -49,7 +49,7 @@ def split_login(url: str) -> tuple[str, str]:
     return (found[1], f"{scheme}://{rest[found.end() :]}") if found else ("", url)
 
 
-def shown(name: Path | str) -> str:
+def display_name(name: Path | str) -> str:
     """A name for messages. A URL loses its login, and its query, where tokens and signatures go."""
     url = as_url(name)
     if not url:
@@ -59,10 +59,21 @@ def shown(name: Path | str) -> str:
     return split_login(_PASSWORD.sub("***", url))[1].partition("?")[0]
 
 
-def cause_of(error: BaseException, url: str = "") -> str:
+def summarize_error(error: BaseException, url: str = "") -> str:
     """The first line of a library's message, without any password that the URL holds."""
     passwords = [split_login(url)[0].partition(":")[2], *re.findall(r"password=([^&]*)", url, re.IGNORECASE)]
     text = str(error)
     for secret in filter(None, [*passwords, *map(unquote, passwords)]):
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return " ".join(text.strip().partition("\n")[0].split()).rstrip(".")[:300] or type(error).__name__
+
+
+def split_suffix(name: str) -> tuple[str, str, str]:
+    """A file name as stem, extension and compression: ("sales", ".csv", ".gz")."""
+    path = Path(name)
+    compression = path.suffix if path.suffix.lower() in COMPRESSIONS else ""
+    inner = Path(path.stem) if compression else path
+    return inner.stem, inner.suffix, compression
+
+
+COMPRESSIONS = (".gz", ".bz2", ".zst", ".xz", ".zip")

@@ -1,5 +1,6 @@
 """Between NumPy and Arrow by way of buffers: pyarrow's own conversions import pandas, which takes 0.3 s."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
 
-Cells: TypeAlias = pa.Array | pa.ChunkedArray
+ArrowArray: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:
@@ -47,7 +48,7 @@ def from_strings(words: Sequence[str]) -> pa.Array:
     )
 
 
-def whole(cells: Cells) -> pa.Array:
+def combine_chunks(cells: ArrowArray) -> pa.Array:
     if not isinstance(cells, pa.ChunkedArray):
         return cells
     if cells.num_chunks == 0:
@@ -55,7 +56,7 @@ def whole(cells: Cells) -> pa.Array:
     return cells.chunk(0) if cells.num_chunks == 1 else pa.concat_arrays(cells.chunks)
 
 
-def raw_values(cells: pa.Array, dtype: Any) -> NDArray[Any]:
+def view_values(cells: pa.Array, dtype: Any) -> NDArray[Any]:
     """A view of a fixed-width column's values, whatever lies under its nulls."""
     if not len(cells):
         return np.empty(0, dtype)
@@ -64,30 +65,30 @@ def raw_values(cells: pa.Array, dtype: Any) -> NDArray[Any]:
 
 def to_floats(cells: pa.Array) -> NDArray[np.float64]:
     """Numbers or booleans as float64, with NaN for nulls. The result may be a read-only view."""
-    values = raw_values(cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False), np.float64)
+    values = view_values(cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False), np.float64)
     return np.where(to_mask(cells.is_valid()), values, np.nan) if cells.null_count else values
 
 
 def to_mask(flags: pa.Array) -> NDArray[np.bool_]:
     """Booleans, with False for nulls."""
-    mask = raw_values(flags.cast(pa.uint8()), np.bool_)
+    mask = view_values(flags.cast(pa.uint8()), np.bool_)
     return mask & to_mask(flags.is_valid()) if flags.null_count else mask
 
 
-def by_distinct(cells: pa.Array, convert: Callable[[pa.Array], NDArray[np.float64]]) -> NDArray[np.float64]:
+def map_distinct(cells: pa.Array, convert: Callable[[pa.Array], NDArray[np.float64]]) -> NDArray[np.float64]:
     """Convert each distinct value once. Nulls give NaN."""
     coded = cells.dictionary_encode()
-    codes = raw_values(coded.indices, coded.type.index_type.to_pandas_dtype() if coded is cells else np.int32)
+    codes = view_values(coded.indices, coded.type.index_type.to_pandas_dtype() if coded is cells else np.int32)
     if coded.null_count:
         codes = np.where(to_mask(coded.indices.is_valid()), codes.astype(np.int64), -1)
     return np.append(convert(coded.dictionary), np.nan)[codes]
 
 
-def by_word(cells: pa.Array, convert: Callable[[str], float]) -> NDArray[np.float64]:
-    return by_distinct(cells, lambda words: np.array([convert(word) for word in words.to_pylist()], np.float64))
+def map_strings(cells: pa.Array, convert: Callable[[str], float]) -> NDArray[np.float64]:
+    return map_distinct(cells, lambda words: np.array([convert(word) for word in words.to_pylist()], np.float64))
 
 
-def cast_to(piece: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
+def cast_table(piece: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
     """A piece with the types that it shares with others. A value that they cannot hold is refused, never altered."""
     if piece.schema.equals(schema):
         return piece
@@ -107,3 +108,8 @@ def take_rows(piece: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
     except pa.ArrowNotImplementedError:  # Arrow cannot take from views and run-end encodings, but it can slice them
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         return pa.concat_tables(piece.slice(run[0], len(run)) for run in runs).combine_chunks()
+
+
+def is_instance_of(data: object, module: str, *names: str) -> bool:
+    """A test of type that imports nothing: what was never imported has no instances."""
+    return module in sys.modules and isinstance(data, tuple(getattr(sys.modules[module], name) for name in names))

@@ -2,15 +2,16 @@
 
 import os
 import secrets
+import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from coreset.errors import CoresetError
-from coreset.io.addresses import BUCKETS, as_local, as_url, scheme_of, shown
-from coreset.io.scratch import Scratch
+from coreset.io.paths import BUCKETS, as_local, as_url, display_name, scheme_of
+from coreset.runtime.temporary import Scratch
 
 STANDARD_STREAM = "-"
 
@@ -31,14 +32,14 @@ def check_writable(path: Path | str, force: bool, inputs: Sequence[Path] = ()) -
         if path.is_file() and not force:
             raise CoresetError(f"{path} exists. Add --force to replace it.")
         if not is_stream(path):
-            check_folder(path)
+            check_parent_folder(path)
 
 
 def remote(path: Path | str) -> str | None:
     """The URL, if this is a place in an object store."""
     url = as_url(as_local(path))
     if url and scheme_of(url) not in BUCKETS:
-        raise CoresetError(f"Cannot write to {shown(url)}. Name a file, or an s3://, gs:// or az:// URL.")
+        raise CoresetError(f"Cannot write to {display_name(url)}. Name a file, or an s3://, gs:// or az:// URL.")
     return url
 
 
@@ -48,12 +49,12 @@ def _check_object(url: str, force: bool, inputs: Sequence[Path]) -> None:
     if any(
         as_url(source) == url or Path(source).as_posix().endswith(f"/{buckets.copy_place(url)}") for source in inputs
     ):
-        raise CoresetError(f"{shown(url)} is the input, which is never written to. Name another file.")
+        raise CoresetError(f"{display_name(url)} is the input, which is never written to. Name another file.")
     if buckets.exists(url) and not force:
         raise CoresetError(f"{url} exists. Add --force to replace it.")
 
 
-def check_folder(path: Path) -> None:
+def check_parent_folder(path: Path) -> None:
     folder = Path(os.path.realpath(path)).parent
     if not folder.is_dir():
         raise CoresetError(f"Cannot write {path}: there is no folder {path.parent}.")
@@ -122,3 +123,50 @@ def writing_errors(path: Path | str) -> Iterator[None]:
         raise  # the reader has had enough, as `head` does, which is no fault of the input
     except OSError as error:
         raise CoresetError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+"""Several outputs in one folder, which may be in an object store. A failure leaves none that was not there before."""
+
+
+def path_in(folder: Path | str, name: Path | str) -> Path | str:
+    url = remote(folder)
+    return f"{url.rstrip('/')}/{name}" if url else Path(as_local(folder), name)
+
+
+def is_missing_folder(folder: Path | str) -> bool:
+    """Whether the folder has yet to be made. An object store needs none."""
+    return not remote(folder) and not Path(as_local(folder)).exists()
+
+
+@contextmanager
+def all_or_none(folder: Path | str, places: Collection[Path | str]) -> Iterator[None]:
+    """For writing to these places in the folder, which is made if need be."""
+    if is_missing_folder(folder):
+        Path(as_local(folder)).mkdir()
+    fresh = [place for place in places if not _exists(place)]
+    try:
+        yield
+    except BaseException:
+        for place in fresh:
+            with suppress(CoresetError):  # it was not written, or the store is out of reach
+                _remove(place)
+        raise
+
+
+def _exists(place: Path | str) -> bool:
+    if not remote(place):
+        return Path(place).exists()
+    from coreset.connectors import buckets
+
+    return buckets.exists(str(place))
+
+
+def _remove(place: Path | str) -> None:
+    if remote(place):
+        from coreset.connectors import buckets
+
+        buckets.remove(str(place))
+    elif Path(place).is_dir():  # of images
+        shutil.rmtree(place)
+    else:
+        Path(place).unlink(missing_ok=True)

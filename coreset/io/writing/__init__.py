@@ -1,1 +1,0 @@
-"""The chosen rows, written whole or not at all."""
