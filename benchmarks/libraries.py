@@ -41,7 +41,7 @@ def ngrams(texts, rarity):
 SWAPS = {
     "k-means": ("fit", "coreset.drift.surveying.fit_centres", centres),
     "randomised PCA": ("select", "coreset.features.projection._randomised", components),
-    "n-grams": ("select", "coreset.features.vectors.ngram_rows", ngrams),
+    "n-grams": ("select", "coreset.features.embedder.ngram_rows", ngrams),
 }
 
 

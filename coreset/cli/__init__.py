@@ -13,7 +13,7 @@ import typer
 from coreset.cli import cache, compare, estimate, evaluate, fit, inspect, select, split
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
-from coreset.model.trainer import training_elsewhere
+from coreset.model.training_process import training_elsewhere
 from coreset.version import __version__
 
 app = typer.Typer(

@@ -8,7 +8,7 @@ from typing import Any
 
 from coreset.errors import CoresetError
 from coreset.io.paths import as_local
-from coreset.model.trainer import expect_training
+from coreset.model.training_process import expect_training
 from coreset.options import ReadOptions
 from coreset.runtime.cache import Cache
 

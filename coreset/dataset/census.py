@@ -10,7 +10,7 @@ from coreset.dataset.marks import Marks
 from coreset.dataset.parts import Encoding, Part
 from coreset.dataset.passes import Passes
 from coreset.errors import CoresetError
-from coreset.features.keys import fold_case
+from coreset.features.cell_values import fold_case
 from coreset.features.space import UnparsedValues, add_unparsed
 from coreset.model.reference import FrequencyVectors, Reference
 from coreset.sampling.quotas import Strata
@@ -41,7 +41,7 @@ class Census:
 
 
 def take_census(passes: Passes[Part], encoding: Encoding, marks: Marks) -> Census:
-    levels = [_Levels(key.column.cased) for key in encoding.roles.keys] or [_Levels(cased=True)]
+    levels = [_Levels(key.column.case_sensitive) for key in encoding.roles.keys] or [_Levels(cased=True)]
     counts, weighted, strays, keys, sums = encoding.reference.counts, None, UnparsedValues(), [], []
     for tally in passes.run("Counting", partial(_tally, encoding.reference), marks.across(passes.starts)):
         counts, weighted = _added(counts, tally.counts), _added(weighted, tally.weighted)
@@ -105,7 +105,7 @@ def _tally(reference: Reference, part: Part, marks: Marks) -> _Tally:
     sums = [np.bincount(part.stratum, values) for values in (None, weight, weight * free, free, pinned)]
     counts = None if reference.counts else reference.count(part.points.bins, part.latent)
     weighted = None if part.weights is None else reference.count(part.points.bins, part.latent, part.weights)
-    return _Tally(counts, weighted, part.points.strays, part.keys, part.levels, np.array(sums, float))
+    return _Tally(counts, weighted, part.points.unparsed, part.keys, part.levels, np.array(sums, float))
 
 
 def _check_strata(count: int, encoding: Encoding) -> None:

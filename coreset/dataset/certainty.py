@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from coreset.arrays import Float64Array
 from coreset.errors import CoresetError
-from coreset.features.sample import TableSample
+from coreset.features.table_sample import TableSample
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers
 

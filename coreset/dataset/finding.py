@@ -15,9 +15,9 @@ from coreset.dataset.parent import check_order
 from coreset.dataset.passes import Passes
 from coreset.errors import CoresetError, pluralize
 from coreset.features.alignment import match_names, with_format_of
-from coreset.features.keys import case_matters, hash_cells
-from coreset.features.kinds import Column
-from coreset.features.sample import TableSample
+from coreset.features.cell_values import case_matters, hash_cells
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column
 from coreset.io.interop import is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
@@ -110,7 +110,7 @@ def _find_equal(
     table: Table, ours: RowHasher, subset: Table, theirs: RowHasher, taken: IntArray, resources: ResourceOptions
 ) -> tuple[IntArray, IntArray]:
     """The rows found, and those lacking. A row that the subset holds twice takes two, untaken ones first."""
-    quick = [column.spelling.value_type != "text" for column in ours.columns.values()]
+    quick = [column.format.value_type != "text" for column in ours.columns.values()]
     passes = Passes(subset, list(theirs.columns), theirs.only(quick), resources)
     hashed = passes.run("Finding rows", partial(_both_hashes, theirs))
     sieve, hashes = map(np.concatenate, zip(*hashed, strict=True))
@@ -153,13 +153,13 @@ def _shared_columns(table: Table, subset: Table) -> tuple[RowHasher, RowHasher]:
 def _as_key(sample: TableSample, name: str) -> Column:
     if pa.types.is_nested(sample.cells[name].type):
         return Column(name, "category")
-    spelling = sample.spelling(name)
+    spelling = sample.infer_format(name)
     cased = spelling.value_type == "text" and case_matters(sample.counts(name, spelling))
-    return Column(name, "category", spelling, cased=cased)
+    return Column(name, "category", spelling, case_sensitive=cased)
 
 
 def _is_missing(sample: TableSample, name: str, column: Column) -> Any:
-    return hash_cells(sample.cells[name], column.spelling, column.cased, roughly=True) == 0
+    return hash_cells(sample.cells[name], column.format, column.case_sensitive, roughly=True) == 0
 
 
 def _was_filled_in(ours: Any, theirs: Any) -> bool:

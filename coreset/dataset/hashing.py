@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import HashArray, splitmix64
+from coreset.features.cell_values import hash_cells
 from coreset.features.embeddings import content_keys
-from coreset.features.keys import hash_cells
-from coreset.features.kinds import Column
+from coreset.features.type_inference import Column
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 
 
@@ -38,7 +38,7 @@ class RowHasher:
     def of_column(self, batch: pa.Table, name: str) -> HashArray:
         if self.images and holds_images(self.images, name):
             return content_keys("image", batch[name].to_pylist(), self.images)
-        return hash_cells(batch[name], self.columns[name].spelling, self.columns[name].cased, self.roughly)
+        return hash_cells(batch[name], self.columns[name].format, self.columns[name].case_sensitive, self.roughly)
 
 
 def holds_images(table: Table, name: str) -> bool:

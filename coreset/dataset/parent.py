@@ -8,7 +8,7 @@ from typing import Any
 from coreset.errors import CoresetError
 from coreset.features.alignment import align
 from coreset.features.blocks import is_current
-from coreset.features.kinds import ColumnSpec, find_columns, resolve_column_spec
+from coreset.features.type_inference import ColumnSpec, find_columns, resolve_column_spec
 from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
 from coreset.io.interop import is_instance_of
 from coreset.io.table import Table, unique_names
@@ -134,7 +134,7 @@ def load_or_learn(
     cache, entry, wishes = Cache(resources.cache_dir), None, parent.wishes
     if resources.cache:
         types = [(item.name, str(item.type), item.metadata) for item in parent.table.schema]
-        shape = wishes.names, sorted(wishes.insisted), sorted(wishes.kinds.items()), wishes.label, wishes.embed
+        shape = wishes.names, sorted(wishes.forced), sorted(wishes.kinds.items()), wishes.label, wishes.embed
         recipe = __version__, RECIPE, FORMAT_VERSION, model, wishes.roles
         entry = cache.path("model", recipe, parent.table.fingerprint(), types, shape)
         with suppress(CoresetError):

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 
 from coreset.errors import CoresetError
-from coreset.features.sample import cell_count
+from coreset.features.table_sample import cell_count
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import announcing_compiles, job_count, parse_bytes, serial_blas, spare_bytes, thread_map

@@ -11,10 +11,10 @@ from coreset.arrays import Float64Array, splitmix64
 from coreset.dataset.certainty import Certainty
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
-from coreset.features.keys import MISSING, distinct_keys, hash_cells
-from coreset.features.kinds import Column, infer_column
-from coreset.features.sample import TableSample
+from coreset.features.cell_values import MISSING, distinct_keys, hash_cells
 from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, infer_column
 from coreset.io.value_formats import ValueFormat, parse_numbers
 
 _QUANTILES = 10
@@ -31,8 +31,8 @@ class Key:
         """Which level each row has, and their names."""
         cells = batch[self.column.name]
         if self.edges is None:
-            return distinct_keys(cells, self.column.spelling, self.column.cased)
-        values = parse_numbers(cells, self.column.spelling)
+            return distinct_keys(cells, self.column.format, self.column.case_sensitive)
+        values = parse_numbers(cells, self.column.format)
         names = [f"({low:.10g}, {high:.10g}]" for low, high in pairwise([-np.inf, *self.edges, np.inf])]
         return np.where(np.isnan(values), len(names), np.searchsorted(self.edges, values)), [*names, MISSING]
 
@@ -59,7 +59,7 @@ class Roles:
     def weights_in(self, batch: pa.Table, start: int) -> NDArray[np.float64] | None:
         if self.weights is None:
             return None
-        weights = parse_numbers(batch[self.weights.name], self.weights.spelling)
+        weights = parse_numbers(batch[self.weights.name], self.weights.format)
         if len(wrong := np.flatnonzero(~((weights >= 0) & (weights < 1e100)))):
             cell = batch[self.weights.name][int(wrong[0])].as_py()
             found = "empty" if cell in (None, "") else f'"{cell}"'
@@ -70,7 +70,7 @@ class Roles:
         """A row with an empty cell is a group of its own. A word such as "null" may be a name, so it is one group."""
         if self.group is None:
             return None
-        hashes = hash_cells(batch[self.group.name], self.group.spelling, self.group.cased, literally=True)
+        hashes = hash_cells(batch[self.group.name], self.group.format, self.group.case_sensitive, literally=True)
         return np.where(hashes == 0, splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64)), hashes)
 
 
@@ -89,7 +89,7 @@ def _strata_weights_and_group(parent: Parent, space: FeatureSpace) -> Roles:
     if not unknown:
         return Roles((Key(known),) if known and known.kind == "category" else ())
     sample = TableSample(parent.table, list(dict.fromkeys(unknown)))
-    wishes = replace(parent.wishes, label=parent.label, insisted=frozenset(unknown))
+    wishes = replace(parent.wishes, label=parent.label, forced=frozenset(unknown))
     found = {name: infer_column(sample, name, wishes) for name in unknown}
     if nested := [name for name in unknown if pa.types.is_nested(sample.cells[name].type)]:
         raise CoresetError(f'Column "{nested[0]}" holds lists, so it cannot give strata, weights or groups.')
@@ -97,15 +97,15 @@ def _strata_weights_and_group(parent: Parent, space: FeatureSpace) -> Roles:
     keys = [Key(label)] if label and label.kind not in ("number", "date") else []
     keys += [_key(sample, found[name]) for name in parent.stratify if not keys or name != parent.label]
     weights = found.get(parent.weights or "")
-    if weights and weights.spelling.value_type == "text":
-        weights = replace(weights, spelling=ValueFormat("number"))
+    if weights and weights.format.value_type == "text":
+        weights = replace(weights, format=ValueFormat("number"))
     return Roles(tuple(keys), weights, found.get(parent.group or ""))
 
 
 def _key(sample: TableSample, column: Column) -> Key:
     if column.kind not in ("number", "date"):
         return Key(column)
-    values = sample.numbers(column.name, column.spelling)
+    values = sample.numbers(column.name, column.format)
     values = values[np.isfinite(values)]
     if len(np.unique(values)) <= 2 * _QUANTILES:
         return Key(column)

@@ -14,11 +14,11 @@ from coreset.divergence.divergence import normalize
 from coreset.divergence.significance import excess_p_value
 from coreset.drift.periods import range_of_periods
 from coreset.drift.sketching import buckets_of, count_far, unnamed
-from coreset.features.categories import CategoricalAxis
+from coreset.features.categorical import CategoricalAxis
+from coreset.features.cell_values import MISSING
 from coreset.features.date_parts import is_calendar_word
-from coreset.features.keys import MISSING
-from coreset.features.kinds import Column
-from coreset.features.numbers import NumericAxis
+from coreset.features.numeric import NumericAxis
+from coreset.features.type_inference import Column
 from coreset.model.profile import Sketch
 from coreset.report.histograms import (
     describe_new_levels,

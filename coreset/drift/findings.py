@@ -27,7 +27,7 @@ def judge_columns(sides: Sides) -> list[ColumnFinding]:
     for broken in _broken_columns(sides):
         by_gap = found.get(broken.name)
         found[broken.name] = _joined(by_gap, broken) if by_gap else broken
-    found |= {name: _unread(sides, name, LOST, "Q has no such column") for name in other.aligned.lost}
+    found |= {name: _unread(sides, name, LOST, "Q has no such column") for name in other.aligned.missing}
     found |= {name: _unread(sides, name, RETYPED, "Q holds another kind of value") for name in other.aligned.retyped}
     return sorted(found.values(), key=lambda finding: rank(finding.status, finding.gap))
 

@@ -13,12 +13,12 @@ from coreset.drift.surveying import surveyor_of
 from coreset.drift.wording import WordingCheck
 from coreset.errors import CoresetError
 from coreset.features.alignment import SAMPLED_ROWS, Alignment, align_sample, match_names
-from coreset.features.categories import CategoricalAxis
+from coreset.features.categorical import CategoricalAxis
 from coreset.features.date_parts import find_date_parts
-from coreset.features.kinds import scalar_spellings
-from coreset.features.numbers import NumericAxis
-from coreset.features.sample import TableSample
+from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import scalar_spellings
 from coreset.io.table import Table
 from coreset.model.profile import Profile, Survey
 from coreset.options import ResourceOptions
@@ -41,7 +41,7 @@ class Other:
 
     @property
     def unread(self) -> frozenset[str]:
-        return frozenset([*self.aligned.lost, *self.aligned.retyped])
+        return frozenset([*self.aligned.missing, *self.aligned.retyped])
 
 
 def read_other(parent: FittedModel, table: Table, means: EmbeddingRuntime, resources: ResourceOptions) -> Other:
@@ -107,9 +107,9 @@ def _checks(
             yield WordCheck(column, sketch, words_in(sample, source, column))
             continue
         axis = space.axes[places[sketch.name]]
-        ours, theirs = (side.counts[places[sketch.name], : axis.width] for side in (profile.survey, survey))
+        ours, theirs = (side.counts[places[sketch.name], : axis.bin_count] for side in (profile.survey, survey))
         if isinstance(axis, NumericAxis):
-            yield NumberCheck(column, axis, ours, theirs, sketch, sample.numbers(source, column.spelling))
+            yield NumberCheck(column, axis, ours, theirs, sketch, sample.numbers(source, column.format))
         else:
             yield WordCheck(column, sketch, words_in(sample, source, column), axis, ours, theirs)
 

@@ -17,7 +17,7 @@ from coreset.drift.summary import (
     overview_title,
     scale_of,
 )
-from coreset.features.kinds import Column
+from coreset.features.type_inference import Column
 from coreset.report.charts import latent_overlays, overlay
 from coreset.report.histograms import HistogramPair, format_percent
 from coreset.report.page import Chart, Grid, Page, Section

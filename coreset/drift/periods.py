@@ -6,10 +6,10 @@ from coreset.arrays import Float64Array
 from coreset.divergence.divergence import normalize
 from coreset.divergence.significance import share_p_value
 from coreset.features.date_parts import PARTS, YEAR
-from coreset.features.kinds import Column
-from coreset.features.numbers import NumericAxis
+from coreset.features.numeric import NumericAxis
 from coreset.features.serials import is_clock, is_run
 from coreset.features.space import FeatureSpace
+from coreset.features.type_inference import Column
 from coreset.io.dates import TIME_OF_DAY
 from coreset.model.profile import Survey
 
@@ -33,7 +33,7 @@ def continuing_columns(space: FeatureSpace, parent: Survey, other: Survey) -> fr
 def range_of_periods(column: Column, axis: NumericAxis) -> tuple[float, float] | None:
     """The values that a time or a part of a date may take in another period. None for other columns."""
     if column.date_part not in ("", YEAR):
-        return 0, PARTS[column.date_part].highest
+        return 0, PARTS[column.date_part].maximum
     if not column.date_part and not _is_time(column, axis):
         return None
     least_reach = _MOST_YEARS if column.date_part else _MOST_OF_EPOCH * abs(axis.centre)
@@ -45,21 +45,23 @@ def _runs_on(column: Column, axis: NumericAxis, place: int, parent: Survey, othe
     """Whether the other's values lie past one end of the parent's, as a later or an earlier period's would."""
     if not len(axis.edges):
         return False
-    ours = parent.counts[place, : axis.width - 1]
-    theirs = other.counts[place, : axis.width - 1]
+    ours = parent.counts[place, : axis.bin_count - 1]
+    theirs = other.counts[place, : axis.bin_count - 1]
     if span := range_of_periods(column, axis):
         is_near = bool(span[0] < other.means[place] < span[1])
         is_same_year = bool(column.date_part) and _is_from_last_year(ours, theirs)
         is_later = _is_fuller(ours, theirs, -1) and not _is_fuller(ours, theirs, 0)
         return is_near and (is_same_year or is_later or _is_mostly_beyond(ours, theirs))
-    is_counter = column.advancing and is_run(np.ptp(axis.edges), parent.rows) and _is_evenly_spread(axis.edges, ours)
+    is_counter = (
+        column.is_sequential and is_run(np.ptp(axis.edges), parent.rows) and _is_evenly_spread(axis.edges, ours)
+    )
     return is_counter and _is_mostly_beyond(ours, theirs)
 
 
 def _is_time(column: Column, axis: NumericAxis) -> bool:
-    if "date" in (column.kind, column.spelling.value_type):
-        return column.spelling.date_order != TIME_OF_DAY
-    return (column.advancing or column.reason == "constant") and is_clock(column.name, axis.centre, axis.centre)
+    if "date" in (column.kind, column.format.value_type):
+        return column.format.date_order != TIME_OF_DAY
+    return (column.is_sequential or column.reason == "constant") and is_clock(column.name, axis.centre, axis.centre)
 
 
 def _is_fuller(ours: Float64Array, theirs: Float64Array, end: int) -> bool:

@@ -120,7 +120,7 @@ class Comparison(Reportable):
         """P's columns that have no finding."""
         found = {column.name for column in self.columns}
         return [
-            {"name": column.name, "kind": "ignored", "reason": "by request" if column.watched else column.reason}
+            {"name": column.name, "kind": "ignored", "reason": "by request" if column.is_tracked else column.reason}
             for column in self._sides.space.columns
             if column.name not in found
         ]

@@ -13,8 +13,8 @@ from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import Matches, find_duplicates_in
 from coreset.features.alignment import SAMPLED_ROWS
 from coreset.features.phrases import changed_phrases
-from coreset.features.sample import TableSample
-from coreset.features.texts import texts_of
+from coreset.features.table_sample import TableSample
+from coreset.features.text import texts_of
 from coreset.io.table import Table
 from coreset.report.histograms import describe_share_change, quote_level
 from coreset.report.records import Record

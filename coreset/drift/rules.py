@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from coreset.drift.fitted import FittedModel
 from coreset.errors import CoresetError
-from coreset.features.kinds import find_columns
+from coreset.features.type_inference import find_columns
 from coreset.options import DriftOptions
 from coreset.sources import open_table
 

@@ -14,15 +14,15 @@ from coreset.arrays import Float64Array
 from coreset.drift.periods import range_of_periods
 from coreset.duplicates.lsh import link_families
 from coreset.duplicates.signatures import sketch_texts
-from coreset.features.categories import CategoricalAxis
-from coreset.features.keys import MISSING, fold_case
-from coreset.features.kinds import RICH_KINDS, Column
-from coreset.features.numbers import NumericAxis
-from coreset.features.sample import TableSample, stratified_rows
+from coreset.features.categorical import CategoricalAxis
+from coreset.features.cell_values import MISSING, fold_case
+from coreset.features.embedder import Embedder, present_cells
+from coreset.features.numeric import NumericAxis
 from coreset.features.serials import ID_NAME
 from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.features.terms import count_novelty, count_terms, terms_of
-from coreset.features.vectors import Embedder, present_cells
+from coreset.features.type_inference import RICH_KINDS, Column
 from coreset.io.interop import from_numpy
 from coreset.io.table import Table
 from coreset.model.profile import Sketch, Survey
@@ -37,7 +37,7 @@ _FLOOD = 0.05  # so large a share of copies of one text is a trend after all
 
 def sketched_names(space: FeatureSpace) -> list[str]:
     """Ids have no histogram, yet they can go missing or change their form."""
-    return [column.name for column in space.columns if column.watched or column.reason == "id"]
+    return [column.name for column in space.columns if column.is_tracked or column.reason == "id"]
 
 
 def take_sketches(space: FeatureSpace, table: Table) -> list[Sketch]:
@@ -57,7 +57,7 @@ def _with_terms(sketch: Sketch, texts: list[set[str]]) -> Sketch:
 
 def terms_in(sample: TableSample, source: str, embedder: Embedder) -> list[set[str]]:
     """A family of copies counts once, or its own words would pass for a trend."""
-    texts = embedder.counted(sample.take(stratified_rows(len(sample.rows), _MOST_TEXTS))[source])
+    texts = embedder.preprocess(sample.take(stratified_rows(len(sample.rows), _MOST_TEXTS))[source])
     firsts = link_families(sketch_texts(texts), NEAR, 1)[0]
     is_counted = (firsts == np.arange(len(texts))) | (np.bincount(firsts)[firsts] >= _FLOOD * len(texts))
     return terms_of(texts.filter(from_numpy(is_counted)))
@@ -65,7 +65,7 @@ def terms_in(sample: TableSample, source: str, embedder: Embedder) -> list[set[s
 
 def sketches_from_counts(space: FeatureSpace, survey: Survey) -> list[Sketch]:
     """For a model that holds none. The end bins bound the far values, and the unnamed bins are the words' buckets."""
-    counts = {axis.name: survey.counts[place, : axis.width] for place, axis in enumerate(space.axes)}
+    counts = {axis.name: survey.counts[place, : axis.bin_count] for place, axis in enumerate(space.axes)}
     numbers = [Sketch(axis.name, survey.rows, counts[axis.name][[0, -2]]) for axis in space.numbers]
     words = [Sketch(axis.name, survey.rows, counts[axis.name][len(axis.levels) :]) for axis in space.categories]
     return [*numbers, *words]
@@ -73,7 +73,7 @@ def sketches_from_counts(space: FeatureSpace, survey: Survey) -> list[Sketch]:
 
 def _counts(sample: TableSample, column: Column, axis: NumericAxis | CategoricalAxis | None) -> Float64Array:
     if isinstance(axis, NumericAxis):
-        return count_far(sample.numbers(column.name, column.spelling), column, axis)
+        return count_far(sample.numbers(column.name, column.format), column, axis)
     words = unnamed(words_in(sample, column.name, column), axis)
     # With two buckets a word most stay empty, yet too many are filled to prove that a given word was there.
     size = max(_LEAST_BUCKETS, 2 * len(words) + 1)
@@ -104,7 +104,7 @@ def words_in(sample: TableSample, source: str, column: Column) -> Counter[str]:
         is_read = column.kind in ("text", "image")
         filled = len(present_cells(column.kind, cells)) if is_read else len(cells) - cells.null_count
         return +Counter({_FILLED: filled, MISSING: len(cells) - filled})
-    words = sample.counts(source, column.spelling)
+    words = sample.counts(source, column.format)
     if column.reason != "id":
         return words
     is_guess = not ID_NAME.search(column.name)
@@ -128,9 +128,9 @@ def _form_of(word: str) -> str:
 def unnamed(words: Counter[str], axis: CategoricalAxis | None) -> Counter[str]:
     if axis is None:
         return words
-    named = {fold_case(level, axis.cased) for level in axis.levels}
-    return Counter({word: count for word, count in words.items() if fold_case(word, axis.cased) not in named})
+    named = {fold_case(level, axis.case_sensitive) for level in axis.levels}
+    return Counter({word: count for word, count in words.items() if fold_case(word, axis.case_sensitive) not in named})
 
 
 def buckets_of(words: Iterable[str], column: Column, size: int) -> NDArray[np.int64]:
-    return np.array([crc32(fold_case(word, column.cased).encode()) % size for word in words], np.int64)
+    return np.array([crc32(fold_case(word, column.case_sensitive).encode()) % size for word in words], np.int64)

@@ -11,9 +11,9 @@ from coreset.dataset.parts import Encoding
 from coreset.dataset.passes import Passes
 from coreset.divergence.divergence import count_bins
 from coreset.drift.sketching import take_sketches
-from coreset.features.numbers import NumericAxis
-from coreset.features.sample import stratified_rows, training_rows
+from coreset.features.numeric import NumericAxis
 from coreset.features.space import UnparsedValues, add_unparsed, find_unparsed
+from coreset.features.table_sample import stratified_rows, training_rows
 from coreset.io.interop import from_numpy
 from coreset.io.value_formats import COMPACT_DATE, parse_numbers
 from coreset.model.clusters import cluster_bins, fit_centres
@@ -56,20 +56,20 @@ class Surveyor:
         for place, axis in enumerate(space.numbers):
             if axis.name in sources:
                 column, source = space.by_name[axis.name], sources[axis.name]
-                values = parse_numbers(cells[source], column.spelling)
+                values = parse_numbers(cells[source], column.format)
                 is_finite = np.isfinite(values)
                 with np.errstate(over="ignore"):
                     totals[:, place] = values.sum(where=is_finite), np.count_nonzero(is_finite)
                 if len(values) - totals[1, place] > cells[source].null_count:
                     strays |= find_unparsed(cells[source].filter(from_numpy(~is_finite)), column)
-                if column.spelling.notation != COMPACT_DATE:  # its seconds would be read as digits of a date again
+                if column.format.notation != COMPACT_DATE:  # its seconds would be read as digits of a date again
                     cells[source] = from_numpy(values)
         return pa.table(cells), totals, strays
 
     def count(self, bins: BinArray) -> Float64Array:
         reference = self.encoding.reference
         return count_bins(
-            bins, max(reference.space.width, reference.bin_count, reference.error.width, len(self.centres))
+            bins, max(reference.space.max_bin_count, reference.bin_count, reference.error.bin_count, len(self.centres))
         )
 
     def survey(
@@ -110,9 +110,7 @@ def take_profile(encoding: Encoding, resources: ResourceOptions) -> tuple[Profil
 def _learn_bins(encoding: Encoding, rows: NDArray[np.int64]) -> tuple[list[Float64Array], Float32Array]:
     """The numbers' edges, and the clusters' centres."""
     space, cells = encoding.reference.space, encoding.table.take(rows, encoding.columns)
-    edges = [
-        _fenced(axis, parse_numbers(cells[axis.name], space.by_name[axis.name].spelling)) for axis in space.numbers
-    ]
+    edges = [_fenced(axis, parse_numbers(cells[axis.name], space.by_name[axis.name].format)) for axis in space.numbers]
     return edges, fit_centres(encoding.reference.encoder.inputs(encoding.points(cells)))
 
 

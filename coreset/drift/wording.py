@@ -14,8 +14,8 @@ from scipy.special import bdtrc
 
 from coreset.arrays import IntArray
 from coreset.drift.breakage import FOLD, Share, Suspect
-from coreset.features.kinds import Column
 from coreset.features.terms import buckets_of_terms, count_novelty
+from coreset.features.type_inference import Column
 from coreset.model.profile import Sketch
 from coreset.report.histograms import format_percent
 

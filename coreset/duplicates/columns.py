@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.features.kinds import Column, ColumnSpec, infer_columns
-from coreset.features.sample import TableSample, stratified_rows
-from coreset.features.texts import SPACELESS, check_roles, is_chat, texts_of
+from coreset.features.table_sample import TableSample, stratified_rows
+from coreset.features.text import SPACELESS, check_roles, is_chat, texts_of
+from coreset.features.type_inference import Column, ColumnSpec, infer_columns
 from coreset.io.interop import ArrowArray, from_numpy, to_floats
 from coreset.io.table import Table
 from coreset.options import NEAR
@@ -51,8 +51,8 @@ class Content:
 
 def find_content(table: Table, wishes: ColumnSpec, roles: tuple[str, ...] = ()) -> Content:
     """Labels, ids and other plain columns count only where there is no image, text or embedding."""
-    sample = TableSample(table, wishes.names, most_cells=_SAMPLE_CELLS)
-    watched = [column for column in infer_columns(sample, wishes) if column.watched]
+    sample = TableSample(table, wishes.names, max_cells=_SAMPLE_CELLS)
+    watched = [column for column in infer_columns(sample, wishes) if column.is_tracked]
     matched = [column for column in watched if column.kind != "ignored"]
     check_roles(roles, (sample.cells[column.name] for column in matched))
     unlabelled = [column for column in matched if column.name != wishes.label]

@@ -9,7 +9,7 @@ from coreset.dataset.parent import Parent
 from coreset.duplicates.clusters import DuplicateClusters, families_in
 from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, Content, DuplicateCriteria, find_content
 from coreset.errors import CoresetError
-from coreset.features.kinds import Column
+from coreset.features.type_inference import Column
 from coreset.io.table import Table
 from coreset.options import DuplicateOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
@@ -52,7 +52,7 @@ class DuplicateFinder:
 
     @property
     def _way(self) -> str:
-        has_words = any(column.spelling.value_type == "text" for column in self.columns if column.kind != "ignored")
+        has_words = any(column.format.value_type == "text" for column in self.columns if column.kind != "ignored")
         return ROWS if self.columns and not has_words else self.content.basis
 
     @property

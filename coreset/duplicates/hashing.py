@@ -13,9 +13,9 @@ from coreset.dataset.passes import Passes
 from coreset.duplicates.columns import TEXTS, Content, DuplicateCriteria, word_counts
 from coreset.duplicates.signatures import SLOTS, Grid, Sketches, fit_grid, sketch_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
-from coreset.features.models import choose_models
-from coreset.features.texts import Parts, as_lines, has_text, is_chat, items_of, or_else, texts_of, turns_of
-from coreset.features.vectors import Embedder, fit_embedder
+from coreset.features.embedder import Embedder, fit_embedder
+from coreset.features.model_files import choose_models
+from coreset.features.text import Parts, as_lines, has_text, is_chat, items_of, or_else, texts_of, turns_of
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings
 from coreset.io.table import Table
 from coreset.io.value_formats import MISSING_MARKERS
@@ -47,7 +47,7 @@ class TextSketcher:
         said, numbers = _said(batch, self.columns), np.arange(len(batch))
         inner = [Parts(texts, numbers) for texts in said] if len(said) > 1 else []
         inner += [_turns(batch[name], roles) for name, roles in self.columns.items() if _is_list(batch[name])]
-        inner = [parts.only(has_text(without_boilerplate(parts.texts, self.boilerplate))) for parts in inner]
+        inner = [parts.filter(has_text(without_boilerplate(parts.texts, self.boilerplate))) for parts in inner]
         pieces = [Parts(as_lines(said), numbers), *inner]
         sketches = self._sketch(pa.concat_arrays([parts.texts for parts in pieces]))
         return sketches, np.concatenate([parts.rows for parts in pieces])
@@ -150,4 +150,4 @@ def _is_list(cells: ArrowArray) -> bool:
 
 def _turns(cells: ArrowArray, roles: tuple[str, ...]) -> Parts:
     turns = turns_of(cells, roles) if is_chat(cells.type) else items_of(combine_chunks(cells))
-    return turns.only(word_counts(turns.texts) >= _LEAST_TURN_WORDS)
+    return turns.filter(word_counts(turns.texts) >= _LEAST_TURN_WORDS)

@@ -27,8 +27,8 @@ from coreset.duplicates.lsh import INDEX_BYTES, Index
 from coreset.duplicates.signatures import Sketches
 from coreset.errors import CoresetError
 from coreset.features.alignment import match_names, with_format_of
-from coreset.features.kinds import ColumnSpec
-from coreset.features.texts import is_binary
+from coreset.features.text import is_binary
+from coreset.features.type_inference import ColumnSpec
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import check_memory
@@ -153,7 +153,9 @@ class _Pair:
 
 def _holds_words(content: Content, name: str) -> bool:
     kind = content.sample.cells[name].type
-    return not pa.types.is_nested(kind) and not is_binary(kind) and content.sample.spelling(name).value_type == "text"
+    return (
+        not pa.types.is_nested(kind) and not is_binary(kind) and content.sample.infer_format(name).value_type == "text"
+    )
 
 
 def _equal_matches(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> Matches:

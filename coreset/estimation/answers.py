@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, did_you_mean
-from coreset.features.keys import case_matters, distinct_keys, distinct_words
+from coreset.features.cell_values import case_matters, distinct_keys, distinct_words
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import (

@@ -12,8 +12,8 @@ from coreset.arrays import IntArray
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
 from coreset.features.fitting import fit_space
-from coreset.features.kinds import infer_column
-from coreset.features.sample import TableSample, cell_count
+from coreset.features.table_sample import TableSample, cell_count
+from coreset.features.type_inference import infer_column
 from coreset.io.derived import InMemorySubset
 from coreset.model.encoder import choose_inputs
 from coreset.runtime.context import EmbeddingRuntime

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from coreset.features.kinds import RICH_KINDS, Column
-from coreset.features.sample import TableSample
+from coreset.features.embedder import nested_kind, vector_width
 from coreset.features.space import Block, FeatureSpace
-from coreset.features.vectors import nested_kind, vector_width
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import RICH_KINDS, Column
 from coreset.io.table import Table
 from coreset.io.value_formats import COMPACT_DATE, SUFFIXED, ValueFormat, unparsed_values
 
@@ -21,7 +21,7 @@ _UNNEEDED = ("by request", "in --features")
 class Alignment:
     space: FeatureSpace  # the parent's, with the other table's spellings
     sources: dict[str, str]  # for each of the parent's columns that can be read, its name in the other table
-    lost: list[str]  # the parent's columns that the other lacks
+    missing: list[str]  # the parent's columns that the other lacks
     retyped: list[str]  # those that hold another kind of thing there
     extra: list[str]  # the other's columns that the parent lacks
 
@@ -50,7 +50,9 @@ def align_sample(space: FeatureSpace, sample: TableSample) -> Alignment:
     return Alignment(
         space=replace(space, columns=[read.get(column.name) or column for column in space.columns]),
         sources={name: source for name, source in sources.items() if read[name]},
-        lost=[column.name for column in space.columns if column.name not in pairs and column.reason not in _UNNEEDED],
+        missing=[
+            column.name for column in space.columns if column.name not in pairs and column.reason not in _UNNEEDED
+        ],
         retyped=[name for name, column in read.items() if column is None],
         extra=[name for name in names if name not in paired],
     )
@@ -72,13 +74,13 @@ def with_format_of(column: Column, sample: TableSample, source: str) -> Column |
         return column if (column.kind == "vector") == (is_nested and nested_kind(cells) == "vector") else None
     if is_nested:
         return None
-    ours = column.spelling
+    ours = column.format
     theirs = _spelling_beside(ours, sample, source)
     if theirs.value_type == ours.value_type:
-        return replace(column, spelling=theirs)
+        return replace(column, format=theirs)
     takes_any_value = column.kind == "category" or ours.value_type in ("text", "boolean")
     if takes_any_value or (column.reason == "empty" and theirs.value_type != "text"):
-        return column if ours.value_type == "text" else replace(column, spelling=theirs)
+        return column if ours.value_type == "text" else replace(column, format=theirs)
     if theirs.value_type != "text":
         return None
     readable = int((~np.isnan(sample.numbers(source, ours))).sum())
@@ -88,7 +90,7 @@ def with_format_of(column: Column, sample: TableSample, source: str) -> Column |
 def _spelling_beside(ours: ValueFormat, sample: TableSample, source: str) -> ValueFormat:
     """The parent's spelling settles what this table's values leave open, and alone says which number is missing."""
     table = sample.table
-    found = sample.spelling(source, table.decimal or ours.decimal, table.dates or ours.date_order)
+    found = sample.infer_format(source, table.decimal or ours.decimal, table.dates or ours.date_order)
     if ours.value_type == "number" and found.notation == COMPACT_DATE:
         found = ValueFormat("number")
     if ours.notation == SUFFIXED and found.value_type == "number":

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.features.kinds import Column, ColumnSpec
-from coreset.features.models import Pretrained, choose_models
-from coreset.features.numbers import COARSE_BINS, NumericAxis, fit_numbers, span_of
+from coreset.features.embedder import fit_embedder
+from coreset.features.model_files import Pretrained, choose_models
+from coreset.features.numeric import COARSE_BINS, NumericAxis, fit_numbers, span_of
 from coreset.features.projection import Projection, fit_projection
-from coreset.features.sample import TableSample
 from coreset.features.space import Block, FeatureSpace, summarise
-from coreset.features.texts import check_roles
-from coreset.features.vectors import fit_embedder
+from coreset.features.table_sample import TableSample
+from coreset.features.text import check_roles
+from coreset.features.type_inference import Column, ColumnSpec
 from coreset.io.table import Table
 from coreset.runtime.context import EmbeddingRuntime
 
@@ -33,12 +33,12 @@ def fit_blocks(
     """The blocks, and their total variance. With no `share`, dense values are only brought to [0, 1]."""
     blocks, total = [], 0.0
     if wide:
-        spellings = {column.name: column.spelling for column in columns}
+        spellings = {column.name: column.format for column in columns}
         scores, scratch = np.empty((len(wide), len(sample.rows)), np.float32), np.empty(len(sample.rows), np.uint16)
         for axis, own in zip(wide, scores, strict=True):
-            axis.place(sample.numbers(axis.name, spellings[axis.name]), own, scratch)
+            axis.transform(sample.numbers(axis.name, spellings[axis.name]), own, scratch)
         total = max(share or 0, len(wide) / 8)
-        blocks.append(_block("", scores.T, fit_projection(scores.T[~sample.is_held], total)))
+        blocks.append(_block("", scores.T, fit_projection(scores.T[~sample.is_held_out], total)))
     models = _models_for(columns, wishes.embed)
     check_roles(wishes.roles, (sample.cells[column.name] for column in columns if column.kind == "text"))
     for column in (column for column in columns if column.kind in ("text", "image", "vector")):
@@ -47,7 +47,7 @@ def fit_blocks(
         rows = embedder(cells, column.name, sample.table, means)
         variance = 1.0 if share is None or (column.kind == "text" and _is_short(cells)) else share
         is_kept = share is None and isinstance(rows, np.ndarray) and rows.shape[1] <= _WIDEST_ORIGINAL
-        projection = _unit_range(rows) if is_kept else fit_projection(rows[~sample.is_held], variance)
+        projection = _unit_range(rows) if is_kept else fit_projection(rows[~sample.is_held_out], variance)
         blocks.append(replace(_block(column.name, rows, projection), embedder=embedder))
         total += variance
     return blocks, total

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.arrays import splitmix64
-from coreset.features.texts import Parts, has_text, items_of
+from coreset.features.text import Parts, has_text, items_of
 from coreset.io.interop import from_numpy, view_values
 
 Boilerplate = NDArray[np.uint64]  # the shared passages' hashes
@@ -61,9 +61,9 @@ def _cut(texts: pa.LargeStringArray, boilerplate: Boilerplate) -> pa.LargeString
     lines = _lines_of(texts)
     coded = lines.texts.dictionary_encode()  # so that a prompt is read once, however many rows have it
     words = _words_of(coded.dictionary)
-    kept = words.only(~_is_shared(words, boilerplate)).joined(len(coded.dictionary), " ")
+    kept = words.filter(~_is_shared(words, boilerplate)).join_by_row(len(coded.dictionary), " ")
     lines = Parts(kept.take(coded.indices), lines.rows)
-    return lines.only(has_text(lines.texts)).joined(len(texts))
+    return lines.filter(has_text(lines.texts)).join_by_row(len(texts))
 
 
 def _is_shared(words: Parts, boilerplate: Boilerplate) -> NDArray[np.bool_]:
@@ -99,7 +99,7 @@ def _lines_of(texts: pa.LargeStringArray) -> Parts:
 
 def _words_of(lines: pa.LargeStringArray) -> Parts:
     words = items_of(pc.utf8_split_whitespace(lines))
-    return words.only(has_text(words.texts))
+    return words.filter(has_text(words.texts))
 
 
 def _in_runs(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:

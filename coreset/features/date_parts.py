@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.features.keys import MISSING
-from coreset.features.sample import TableSample
+from coreset.features.cell_values import MISSING
+from coreset.features.table_sample import TableSample
 from coreset.io.value_formats import ValueFormat
 
 YEAR = "year"
@@ -18,7 +18,7 @@ YEAR = "year"
 @dataclass(frozen=True)
 class Part:
     words: str  # a pattern for those that name it
-    highest: int  # each may count from 0 or from 1
+    maximum: int  # each may count from 0 or from 1
 
 
 # The first that a name fits is its part, so day_of_week must meet the weekday before the day or the week.
@@ -86,11 +86,11 @@ def _stem(name: str) -> str:
 def _fits(sample: TableSample, name: str, spelling: ValueFormat, part: str) -> bool:
     if spelling.value_type == "text" and part != YEAR:
         words = sample.counts(name, spelling).keys() - {MISSING}
-        return 0 < len(words) <= min(PARTS[part].highest, 2 * sum(map(is_calendar_word, words)))
+        return 0 < len(words) <= min(PARTS[part].maximum, 2 * sum(map(is_calendar_word, words)))
     values = sample.numbers(name, spelling)
     values = values[~np.isnan(values)]
     is_whole = spelling.value_type == "number" and bool((values == np.floor(values)).all())
-    return is_whole and len(values) > 0 and values.min() >= 0 and values.max() <= PARTS[part].highest
+    return is_whole and len(values) > 0 and values.min() >= 0 and values.max() <= PARTS[part].maximum
 
 
 def _are_full_years(sample: TableSample, name: str, spelling: ValueFormat) -> bool:

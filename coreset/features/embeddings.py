@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from coreset.features.images import image_bytes
-from coreset.features.models import Pretrained
+from coreset.features.image import image_bytes
+from coreset.features.model_files import Pretrained
 from coreset.features.pretrained import Places, Vectors, embed
 from coreset.io.table import Table
 from coreset.runtime.cache import Cache

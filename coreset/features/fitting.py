@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from coreset.features.blocks import fit_blocks
-from coreset.features.categories import CategoricalAxis, fit_categories
-from coreset.features.keys import fold_case
-from coreset.features.kinds import Column, ColumnSpec, as_plain_number, infer_columns
-from coreset.features.numbers import COARSE_BINS, FINE_BINS, NumericAxis, bins_for, fit_numbers, span_of
-from coreset.features.sample import TableSample
+from coreset.features.categorical import CategoricalAxis, fit_categories
+from coreset.features.cell_values import fold_case
+from coreset.features.numeric import COARSE_BINS, FINE_BINS, NumericAxis, bins_for, fit_numbers, span_of
 from coreset.features.space import MOST_SEARCHED_AXES, FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, ColumnSpec, as_plain_number, infer_columns
 from coreset.runtime.context import EmbeddingRuntime
 
 _LABEL_SHARE = 0.7**2  # the label's variance, as a share of all the others'
@@ -42,7 +42,7 @@ def fit_original_space(sample: TableSample, wishes: ColumnSpec, means: Embedding
     columns = [as_plain_number(column) for column in infer_columns(sample, wishes)]
     numbers, still, categories = _fit_axes(sample, columns)
     values = {
-        column.name: sample.numbers(column.name, column.spelling)
+        column.name: sample.numbers(column.name, column.format)
         for column in columns
         if column.kind in ("number", "date")
     }
@@ -58,14 +58,16 @@ def _fit_axes(
     sample: TableSample, columns: list[Column]
 ) -> tuple[list[NumericAxis], list[NumericAxis], list[CategoricalAxis]]:
     """The matched numbers, the constant ones, and the categories."""
-    scalars = [column for column in columns if column.watched and column.kind not in ("text", "image", "vector")]
+    scalars = [column for column in columns if column.is_tracked and column.kind not in ("text", "image", "vector")]
     most_bins = bins_for(sample.table.row_count, FINE_BINS if len(scalars) <= MOST_SEARCHED_AXES else COARSE_BINS)
     numbers, still, categories = list[NumericAxis](), list[NumericAxis](), list[CategoricalAxis]()
     for column in scalars:
-        if column.kind == "category" or column.spelling.value_type in ("text", "boolean"):
-            categories.append(fit_categories(column.name, sample.counts(column.name, column.spelling), column.cased))
+        if column.kind == "category" or column.format.value_type in ("text", "boolean"):
+            categories.append(
+                fit_categories(column.name, sample.counts(column.name, column.format), column.case_sensitive)
+            )
         else:
-            axis = fit_numbers(column.name, sample.numbers(column.name, column.spelling), most_bins)
+            axis = fit_numbers(column.name, sample.numbers(column.name, column.format), most_bins)
             (still if column.kind == "ignored" else numbers).append(axis)
     return numbers, still, categories
 
@@ -74,10 +76,10 @@ def _split_wide(
     sample: TableSample, numbers: list[NumericAxis], columns: dict[str, Column], label: str | None
 ) -> tuple[list[NumericAxis], list[NumericAxis]]:
     """Those that keep a coordinate each, and those that are projected together."""
-    plain = [axis for axis in numbers if axis.name != label and not columns[axis.name].advancing]
+    plain = [axis for axis in numbers if axis.name != label and not columns[axis.name].is_sequential]
     if len(plain) < _LEAST_SHARED:
         return numbers, []
-    ranges = np.array([span_of([sample.numbers(axis.name, columns[axis.name].spelling)])[1] for axis in plain])
+    ranges = np.array([span_of([sample.numbers(axis.name, columns[axis.name].format)])[1] for axis in plain])
     usual = float(np.median(ranges))
     if np.mean((ranges > usual / 2) & (ranges < usual * 2)) >= 0.75:
         wide = [replace(axis, scale=usual / 4) for axis, own in zip(plain, ranges, strict=True) if own < usual * 4]
@@ -90,10 +92,10 @@ def _split_wide(
 def _spread(sample: TableSample, column: Column) -> float:
     """The total variance of a category's one-hot columns."""
     rows = Counter[str]()
-    for word, count in sample.counts(column.name, column.spelling).items():
-        rows[fold_case(word, column.cased)] += count
+    for word, count in sample.counts(column.name, column.format).items():
+        rows[fold_case(word, column.case_sensitive)] += count
     return 1 - sum((count / len(sample.rows)) ** 2 for count in rows.values())
 
 
 def _boosted(axis: CategoricalAxis, boost: float) -> CategoricalAxis:
-    return replace(axis, gap=axis.gap * min(boost, 1e4))
+    return replace(axis, squared_distance=axis.squared_distance * min(boost, 1e4))

@@ -15,14 +15,14 @@ _MOST_SQUARED = 1e150
 @dataclass(frozen=True)
 class Magnitudes:
     factors: NDArray[np.float64]  # for each place in a row
-    most: float
+    limit: float
 
     def __call__(self, rows: Any) -> Any:
         """Dense or sparse rows of any floats in, float32 out."""
         if isinstance(rows, np.ndarray):
             scaled = rows if (self.factors == 1).all() else rows * self.factors
-            return scaled.clip(-self.most, self.most).astype(np.float32, copy=False)
-        rows.data = (rows.data * self.factors[rows.indices]).clip(-self.most, self.most).astype(np.float32)
+            return scaled.clip(-self.limit, self.limit).astype(np.float32, copy=False)
+        rows.data = (rows.data * self.factors[rows.indices]).clip(-self.limit, self.limit).astype(np.float32)
         return rows
 
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.features.boilerplate import find_boilerplate, without_boilerplate
-from coreset.features.sample import stratified_rows
-from coreset.features.texts import SPACELESS
+from coreset.features.table_sample import stratified_rows
+from coreset.features.text import SPACELESS
 from coreset.io.interop import from_numpy
 
 _WORD = rf"[{SPACELESS}]|[^\W{SPACELESS}]+(?:'\w+)?"

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError, pluralize
-from coreset.features.images import ImageCell, open_image
-from coreset.features.models import PIXELS, Pretrained, first_line, lacking, module_folders, without_bars
+from coreset.features.image import ImageCell, open_image
+from coreset.features.model_files import PIXELS, Pretrained, first_line, lacking, module_folders, without_bars
 from coreset.io.table import Table
 from coreset.runtime.compute import one_thread, thread_map, torch_device
 from coreset.runtime.context import EmbeddingRuntime

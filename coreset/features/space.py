@@ -9,12 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray
-from coreset.features.categories import CategoricalAxis
-from coreset.features.keys import distinct_words, fold_case
-from coreset.features.kinds import Column
-from coreset.features.numbers import NumericAxis
+from coreset.features.categorical import CategoricalAxis
+from coreset.features.cell_values import distinct_words, fold_case
+from coreset.features.embedder import Embedder
+from coreset.features.numeric import NumericAxis
 from coreset.features.projection import Projection
-from coreset.features.vectors import Embedder
+from coreset.features.type_inference import Column
 from coreset.io.interop import ArrowArray, from_numpy
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers, unparsed_values
@@ -36,7 +36,7 @@ class Block:
 
     name: str  # empty for a run of columns
     projection: Projection
-    summaries: list[NumericAxis]  # histogram axes: the first components, then the distance from them
+    summary_axes: list[NumericAxis]  # histogram axes: the first components, then the distance from them
     embedder: Embedder | None = None
 
     def points(
@@ -56,9 +56,9 @@ class EncodedRows:
     coordinates: Coordinates
     bins: BinArray  # a row for each of the space's axes
     levels: BinArray  # a row for each category. Unlike its bins, they tell the levels that have no name apart.
-    strays: UnparsedValues = field(default_factory=dict)
+    unparsed: UnparsedValues = field(default_factory=dict)
 
-    def where(self, mask: NDArray[np.bool_]) -> "EncodedRows":
+    def filter(self, mask: NDArray[np.bool_]) -> "EncodedRows":
         return EncodedRows(
             self.coordinates.compress(mask, 1), self.bins.compress(mask, 1), self.levels.compress(mask, 1)
         )
@@ -71,27 +71,27 @@ class FeatureSpace:
     columns: list[Column]
     direct: list[NumericAxis]  # a coordinate each
     wide: list[NumericAxis]  # together the input of the nameless block
-    still: list[NumericAxis]  # constant or empty: counted only
+    constant: list[NumericAxis]  # constant or empty: counted only
     categories: list[CategoricalAxis]
     blocks: list[Block]
-    stretch: NDArray[np.float32]  # a factor for each direct coordinate
+    coordinate_weights: NDArray[np.float32]  # a factor for each direct coordinate
     label: str | None = None
 
     @property
     def numbers(self) -> list[NumericAxis]:
-        return [*self.direct, *self.wide, *self.still]
+        return [*self.direct, *self.wide, *self.constant]
 
     def with_edges(self, edges: list[NDArray[np.float64]]) -> "FeatureSpace":
         """The same points, with other bins for each of `numbers`."""
         own = iter(edges)
         direct, wide, still = (
-            [replace(axis, edges=next(own)) for axis in axes] for axes in (self.direct, self.wide, self.still)
+            [replace(axis, edges=next(own)) for axis in axes] for axes in (self.direct, self.wide, self.constant)
         )
-        return replace(self, direct=direct, wide=wide, still=still)
+        return replace(self, direct=direct, wide=wide, constant=still)
 
     @cached_property
     def axes(self) -> list[Axis]:
-        summaries = [axis for block in self.blocks for axis in block.summaries]
+        summaries = [axis for block in self.blocks for axis in block.summary_axes]
         return [*self.numbers, *self.categories, *summaries]
 
     @cached_property
@@ -101,16 +101,16 @@ class FeatureSpace:
     @property
     def names(self) -> list[str]:
         """The columns that `encode` reads."""
-        return [column.name for column in self.columns if column.watched]
+        return [column.name for column in self.columns if column.is_tracked]
 
     @property
     def matched(self) -> list[Column]:
         return [column for column in self.columns if column.kind != "ignored"]
 
     @cached_property
-    def width(self) -> int:
+    def max_bin_count(self) -> int:
         """The most bins on any axis."""
-        return max((axis.width for axis in self.axes), default=1)
+        return max((axis.bin_count for axis in self.axes), default=1)
 
     @property
     def dimensions(self) -> int:
@@ -119,7 +119,7 @@ class FeatureSpace:
 
     @property
     def category_axes(self) -> slice:
-        first = len(self.direct) + len(self.wide) + len(self.still)
+        first = len(self.direct) + len(self.wide) + len(self.constant)
         return slice(first, first + len(self.categories))
 
     @cached_property
@@ -128,6 +128,11 @@ class FeatureSpace:
         skipped = {axis.name for axis in self.wide} if len(self.wide) > MOST_SEARCHED_AXES else set()
         skipped |= {column.name for column in self.columns if column.kind == "ignored"}
         return [place for place, axis in enumerate(self.axes) if axis.name not in skipped]
+
+    def is_current(self, table: Table, embed: str | None) -> bool:
+        from coreset.features.blocks import is_current
+
+        return is_current(self, table, embed)
 
     def encode(self, batch: pa.Table, table: Table, means: EmbeddingRuntime) -> EncodedRows:
         """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
@@ -141,35 +146,37 @@ class FeatureSpace:
             axis = self.axes[place]
             own, column = cells.get(axis.name, nothing), self.by_name[axis.name]
             if isinstance(axis, CategoricalAxis):
-                which, words = distinct_words(own, column.spelling)
+                which, words = distinct_words(own, column.format)
                 word_bins = axis.bins_of(words)
                 word_bins.take(which, out=bins[place])
                 _levels(axis, words, word_bins).take(which, out=levels[place - self.category_axes.start])
-            elif axis.place(parse_numbers(own, column.spelling), scores[place], bins[place]) > own.null_count:
-                return find_unparsed(own.filter(from_numpy(bins[place] == axis.width - 1)), column)
+            elif axis.transform(parse_numbers(own, column.format), scores[place], bins[place]) > own.null_count:
+                return find_unparsed(own.filter(from_numpy(bins[place] == axis.bin_count - 1)), column)
             return {}
 
         jobs = means.jobs if _ROWS_FOR_THREADS <= len(batch) == table.row_count else 1  # else partitions fill the cores
         found = thread_map(fill, range(self.category_axes.stop), jobs, len(self.axes))
         strays = {name: stray for own in found for name, stray in own.items()}
         direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
-        flags = [bins[place] == axis.width - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
+        flags = [bins[place] == axis.bin_count - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
         blocks = [block.points(cells, wide, table, means) for block in self.blocks]
         self._place_blocks(blocks, bins[self.category_axes.stop :])
-        return EncodedRows(np.vstack([direct * self.stretch[:, None], *flags, *blocks]), bins, levels, strays)
+        return EncodedRows(
+            np.vstack([direct * self.coordinate_weights[:, None], *flags, *blocks]), bins, levels, strays
+        )
 
     def _place_blocks(self, points: list[Coordinates], bins: BinArray) -> None:
         scratch, free = np.empty(bins.shape[1], np.float32), iter(bins)
         for block, own in zip(self.blocks, points, strict=True):
-            for axis, values in zip(block.summaries, summarise(own), strict=True):
-                axis.place(values, scratch, next(free))
+            for axis, values in zip(block.summary_axes, summarise(own), strict=True):
+                axis.transform(values, scratch, next(free))
 
 
 def _levels(axis: CategoricalAxis, words: list[str], bins: BinArray) -> BinArray:
     """A named level is its bin. A model holds no other names, so those are hashed to all the numbers from 256 on."""
     levels = bins.copy()
     for place in np.flatnonzero(bins >= len(axis.levels)).tolist():
-        levels[place] = 256 + crc32(fold_case(words[place], axis.cased).encode()) % (2**16 - 256)
+        levels[place] = 256 + crc32(fold_case(words[place], axis.case_sensitive).encode()) % (2**16 - 256)
     return levels
 
 
@@ -184,5 +191,5 @@ def add_unparsed(strays: UnparsedValues, more: UnparsedValues) -> None:
 
 
 def find_unparsed(unread: ArrowArray, column: Column) -> UnparsedValues:
-    words = unparsed_values(unread, column.spelling)
+    words = unparsed_values(unread, column.format)
     return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.features.date_parts import is_calendar_word
-from coreset.features.texts import SPACELESS
+from coreset.features.text import SPACELESS
 
 _WORD = re.compile(rf"[{SPACELESS}]|[^\W\d_{SPACELESS}]+")
 _READ = 300  # characters at each end of a text

@@ -11,11 +11,11 @@ from coreset.dataset.passes import running
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import pluralize
-from coreset.features.keys import MISSING
-from coreset.features.kinds import Column, infer_columns
-from coreset.features.models import PIXELS
-from coreset.features.sample import TableSample
+from coreset.features.cell_values import MISSING
+from coreset.features.model_files import PIXELS
 from coreset.features.space import UnparsedValues, find_unparsed
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, infer_columns
 from coreset.keywords import with_keywords
 from coreset.options import ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions, sort_options
 from coreset.report.columns import describe_columns, unit_notes, unparsed_notes
@@ -103,12 +103,12 @@ def _facts_of(sample: TableSample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing, words = cells.null_count, [str(cell) for cell in cells.drop_null()[:_EXAMPLES].to_pylist()]
-    elif column.spelling.value_type in ("number", "date"):
-        is_missing = np.isnan(sample.numbers(column.name, column.spelling))
+    elif column.format.value_type in ("number", "date"):
+        is_missing = np.isnan(sample.numbers(column.name, column.format))
         some = np.flatnonzero(~is_missing)[:20].tolist()
         missing, words = int(is_missing.sum()), list(dict.fromkeys(str(cells[row].as_py()).strip() for row in some))
     else:
-        counts = sample.counts(column.name, column.spelling)
+        counts = sample.counts(column.name, column.format)
         missing, words = counts[MISSING], [word for word, _ in counts.most_common(_EXAMPLES + 1) if word != MISSING]
     examples = [word[:_EXAMPLE_LENGTH] for word in words[:_EXAMPLES]]
     return ColumnFacts(column.name, column.kind, column.reason or None, missing / len(cells), examples)

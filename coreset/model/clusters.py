@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array
-from coreset.features.sample import stratified_rows
 from coreset.features.space import EncodedRows
-from coreset.model.encoder import Inputs
+from coreset.features.table_sample import stratified_rows
+from coreset.model.encoder import EncoderInputs
 
 _MOST_CLUSTERS = 48
 _USUAL_ROWS, _LEAST_ROWS = 30, 10  # the centre of fewer rows would give them away
@@ -25,7 +25,7 @@ def fit_centres(rows: Float32Array) -> Float32Array:
     return centres
 
 
-def cluster_bins(points: EncodedRows, inputs: Inputs, centres: Float32Array) -> NDArray[np.uint16]:
+def cluster_bins(points: EncodedRows, inputs: EncoderInputs, centres: Float32Array) -> NDArray[np.uint16]:
     runs = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, points.bins.shape[1], _ROWS_AT_ONCE))
     return np.concatenate([_nearest(inputs(points, rows), centres) for rows in runs])
 

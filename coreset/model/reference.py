@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from coreset.arrays import BinArray
 from coreset.divergence.divergence import count_bins
 from coreset.features.fitting import fit_original_space, fit_space
-from coreset.features.kinds import ColumnSpec
-from coreset.features.numbers import NumericAxis, fit_numbers
-from coreset.features.sample import TableSample
+from coreset.features.numeric import NumericAxis, fit_numbers
 from coreset.features.space import EncodedRows, FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import ColumnSpec
 from coreset.io.table import Table
 from coreset.model.encoder import Encoder, Layer, choose_inputs, principal_layers
 from coreset.model.profile import Profile
-from coreset.model.trainer import expect_training, trained_layers
+from coreset.model.training_process import expect_training, trained_layers
 from coreset.options import ModelOptions
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
@@ -81,12 +81,12 @@ class Reference:
 
     def count(self, bins: BinArray, latent: BinArray, weights: NDArray[Any] | None = None) -> FrequencyVectors:
         return FrequencyVectors(
-            count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.width, weights)
+            count_bins(latent, self.bin_count, weights), count_bins(bins, self.space.max_bin_count, weights)
         )
 
     def error_bins(self, points: EncodedRows) -> NDArray[np.uint16]:
         bins = np.empty(points.bins.shape[1], np.uint16)
-        self.error.place(_errors(self.encoder, points), np.empty(len(bins), np.float32), bins)
+        self.error.transform(_errors(self.encoder, points), np.empty(len(bins), np.float32), bins)
         return bins
 
 
@@ -102,19 +102,19 @@ def fit_model(table: Table, wishes: ColumnSpec, options: ModelOptions, means: Em
         sample = TableSample(table, wishes.names, _ROWS_FOR_PCA if options.encoder == "pca" else _ROWS_FOR_NETWORK)
         space = fit_space(sample, wishes, means)
     points = space.encode(sample.cells, table, means)
-    is_held = sample.is_held & (not options.original)  # the original recipe trains on every row
-    seen, unseen = points.where(~is_held), points.where(is_held)
+    is_held = sample.is_held_out & (not options.original)  # the original recipe trains on every row
+    seen, unseen = points.filter(~is_held), points.filter(is_held)
     inputs = choose_inputs(space, seen)
     rows = inputs(seen)
     is_linear = options.encoder == "pca" or not rows.shape[1]
     encoding, decoding = principal_layers(rows, options.latent_dim) if is_linear else trained_layers(rows, options)
-    encoder = Encoder(inputs, encoding, decoding, squashed=options.original)
+    encoder = Encoder(inputs, encoding, decoding, uses_sigmoid=options.original)
     error = fit_numbers("reconstruction error", _errors(encoder, unseen), _ERROR_BINS)
     settings = {"encoder": options.encoder, "preset": options.preset}
-    standard = encoder.standard(rows)
+    standard = encoder.fit_latent_scaling(rows)
     return Reference(space, encoder, standard, options.bins, error, len(sample.rows), settings)
 
 
 def _errors(encoder: Encoder, points: EncodedRows) -> NDArray[np.float64]:
     """Root mean squares, rounded so that the last bits, which vary with a batch's size, never decide a row's bin."""
-    return np.sqrt(encoder.errors(points)).round(4)
+    return np.sqrt(encoder.reconstruction_errors(points)).round(4)

@@ -13,16 +13,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from coreset.errors import CoresetError
-from coreset.features.categories import CategoricalAxis
-from coreset.features.kinds import Column
+from coreset.features.categorical import CategoricalAxis
+from coreset.features.embedder import Embedder
 from coreset.features.magnitudes import Magnitudes
-from coreset.features.numbers import NumericAxis
+from coreset.features.numeric import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.space import Block, FeatureSpace
-from coreset.features.vectors import Embedder
+from coreset.features.type_inference import Column
 from coreset.io.atomic import atomic_file
 from coreset.io.value_formats import ValueFormat
-from coreset.model.encoder import Encoder, Inputs
+from coreset.model.encoder import Encoder, EncoderInputs
 from coreset.model.profile import Profile, Sketch, Survey
 from coreset.model.reference import FrequencyVectors, Reference
 from coreset.sources import local_file
@@ -38,7 +38,7 @@ _CLASSES: dict[str, type] = {
     "Survey": Survey,
     "Sketch": Sketch,
     "Encoder": Encoder,
-    "Inputs": Inputs,
+    "Inputs": EncoderInputs,
     "Space": FeatureSpace,
     "Block": Block,
     "Projection": Projection,
@@ -52,6 +52,14 @@ _CLASSES: dict[str, type] = {
 _TAGS = {stored_class: tag for tag, stored_class in _CLASSES.items()}
 # A file's field names are part of the format too. For each tag, these are the attributes that it stores under another.
 _STORED_NAMES: dict[str, dict[str, str]] = {
+    "Encoder": {"encoder_layers": "encoding", "decoder_layers": "decoding", "uses_sigmoid": "squashed"},
+    "Inputs": {"one_hot_axes": "level_axes", "one_hot_bins": "level_bins", "one_hot_values": "level_heights"},
+    "Space": {"constant": "still", "coordinate_weights": "stretch"},
+    "Block": {"summary_axes": "summaries"},
+    "Embedder": {"model_digest": "digest", "idf": "rarity", "image_digest": "linked", "scaler": "magnitudes"},
+    "Magnitudes": {"limit": "most"},
+    "Categories": {"case_sensitive": "cased", "squared_distance": "gap"},
+    "Column": {"format": "spelling", "case_sensitive": "cased", "is_sequential": "advancing"},
     "Spelling": {"value_type": "kind", "date_order": "order", "notation": "form"},
 }
 

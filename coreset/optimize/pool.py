@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
-from coreset.features.numbers import FARTHEST, uncompressed
+from coreset.features.numeric import FARTHEST, uncompressed
 from coreset.features.space import EncodedRows, FeatureSpace
 from coreset.optimize.distance import PointCloud
 
@@ -70,8 +70,8 @@ class Metric:
         categories = range(len(space.axes))[space.category_axes]
         axis_counts = Counter(space.axes[axis].name for axis in space.searched_axes)
         return cls(
-            np.array([axis.gap for axis in space.categories], np.float32),
-            space.stretch,
+            np.array([axis.squared_distance for axis in space.categories], np.float32),
+            space.coordinate_weights,
             [axis for axis in space.searched_axes if axis not in categories],
             [axis for axis in space.searched_axes if axis in categories],
             np.array([1 / max(1, len(axis_counts) * axis_counts[axis.name]) for axis in space.axes]),

@@ -6,11 +6,11 @@ from typing import Any
 from coreset.dataset.parts import Encoding
 from coreset.divergence.divergence import histogram_distance, random_sample_distance
 from coreset.errors import pluralize
-from coreset.features.kinds import Column
-from coreset.features.numbers import NumericAxis
-from coreset.features.sample import TableSample
+from coreset.features.embedder import Embedder
+from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace, UnparsedValues
-from coreset.features.vectors import Embedder
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column
 from coreset.io.value_formats import SUFFIXED
 from coreset.model.reference import FrequencyVectors
 from coreset.report.terminal import abbreviate_list, printable
@@ -32,9 +32,7 @@ def unparsed_notes(strays: UnparsedValues) -> list[str]:
 
 
 def unit_notes(columns: list[Column]) -> list[str]:
-    names = [
-        f'"{column.name}"' for column in columns if column.spelling.notation == SUFFIXED and column.kind == "number"
-    ]
+    names = [f'"{column.name}"' for column in columns if column.format.notation == SUFFIXED and column.kind == "number"]
     return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
 
 
@@ -49,7 +47,7 @@ def truncation_notes(encoding: Encoding) -> Iterator[str]:
         if embedder.model is None or name not in encoding.sources:
             continue
         sample = TableSample(table, [encoding.sources[name]])
-        if cut := embedder.count_cut(sample.cells[0], table, encoding.means):
+        if cut := embedder.count_truncated(sample.cells[0], table, encoding.means):
             about = "About " if len(sample.rows) < table.row_count else ""
             count = f"{about}{round(cut * table.row_count / len(sample.rows)):,} of the {table.row_count:,}"
             yield f'{count} texts in "{name}" were cut to fit the model, which read only their start.'

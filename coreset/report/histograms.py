@@ -9,10 +9,10 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.divergence.divergence import normalize
-from coreset.features.categories import CategoricalAxis
-from coreset.features.kinds import Column
-from coreset.features.numbers import NumericAxis
+from coreset.features.categorical import CategoricalAxis
+from coreset.features.numeric import NumericAxis
 from coreset.features.space import Axis
+from coreset.features.type_inference import Column
 
 _BARS, _NAMED_NEW = 12, 3
 _TAIL = 0.01  # the share at each end that the even bars need not span
@@ -32,7 +32,7 @@ class HistogramPair:
 
     @property
     def both(self) -> Float64Array:
-        return normalize(np.array([self.ours, self.theirs])[:, : self.axis.width])
+        return normalize(np.array([self.ours, self.theirs])[:, : self.axis.bin_count])
 
     def bars(self) -> dict[str, Any]:
         axis = self.axis
@@ -44,7 +44,7 @@ class HistogramPair:
         both, cuts = self.both, _even_cuts(axis.edges, self.both.mean(0)[:-1])
         labels = [f"≤ {self._spelt(edge)}" for edge in axis.edges[cuts]]
         labels += [f"> {self._spelt(axis.edges[cuts[-1]])}" if len(cuts) else "any value", _MISSING]
-        pair = np.add.reduceat(both, [0, *(cuts + 1), axis.width - 1], axis=1)
+        pair = np.add.reduceat(both, [0, *(cuts + 1), axis.bin_count - 1], axis=1)
         return (labels, pair) if both[:, -1].any() else (labels[:-1], pair[:, :-1])
 
     def _levels(self, axis: CategoricalAxis) -> tuple[list[str], Float64Array]:
@@ -110,9 +110,9 @@ class HistogramPair:
 
 
 def format_value(value: float, column: Column) -> str:
-    if column.spelling.value_type == "date" and abs(value) < 6e10:
+    if column.format.value_type == "date" and abs(value) < 6e10:
         moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
-        return f"{moment:%H:%M}" if column.spelling.date_order == "time" else moment.date().isoformat()
+        return f"{moment:%H:%M}" if column.format.date_order == "time" else moment.date().isoformat()
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.passes import Passes
-from coreset.features.keys import distinct_keys, fold_case
-from coreset.features.kinds import Column
+from coreset.features.cell_values import distinct_keys, fold_case
+from coreset.features.type_inference import Column
 from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 
@@ -33,10 +33,10 @@ class _Steps:
 
     @classmethod
     def of(cls, column: Column, cells: ArrowArray) -> "_Steps":
-        return cls(column, np.unique(parse_numbers(cells, column.spelling)))
+        return cls(column, np.unique(parse_numbers(cells, column.format)))
 
     def count(self, cells: ArrowArray) -> IntArray:
-        ordered = np.sort(parse_numbers(cells, self.column.spelling))
+        ordered = np.sort(parse_numbers(cells, self.column.format))
         return np.array([np.searchsorted(ordered, self.values, side) for side in ("left", "right")])
 
     def gap(self, subset: Float64Array, parent: Float64Array) -> ExactGap:
@@ -94,7 +94,8 @@ def _as_counted(counts: list[IntArray], _: None) -> list[IntArray]:
 
 
 def _level_counts(column: Column, cells: ArrowArray) -> dict[str, int]:
-    which, words = distinct_keys(cells, column.spelling, column.cased)
+    which, words = distinct_keys(cells, column.format, column.case_sensitive)
     return {
-        fold_case(word, column.cased): count for word, count in zip(words, np.bincount(which).tolist(), strict=True)
+        fold_case(word, column.case_sensitive): count
+        for word, count in zip(words, np.bincount(which).tolist(), strict=True)
     }

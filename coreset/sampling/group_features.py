@@ -10,7 +10,7 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parts import Part
 from coreset.divergence.divergence import normalize
-from coreset.features.sample import TableSample, stratified_rows
+from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.model.reference import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.distance import PointCloud, cross_distances

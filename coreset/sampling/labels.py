@@ -8,9 +8,9 @@ from coreset.arrays import Float64Array
 from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.marks import Marks
 from coreset.errors import CoresetError
-from coreset.features.keys import MISSING, distinct_keys
-from coreset.features.kinds import Column, infer_column
-from coreset.features.sample import TableSample
+from coreset.features.cell_values import MISSING, distinct_keys
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, infer_column
 from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 from coreset.runtime.compute import check_memory
@@ -25,7 +25,7 @@ def label_of(encoded: EncodedParent) -> Column:
     name = str(parent.label)
     if space.label == name and name in space.by_name and space.by_name[name].kind != "ignored":
         return space.by_name[name]
-    return infer_column(TableSample(parent.table, [name]), name, replace(parent.wishes, insisted=frozenset([name])))
+    return infer_column(TableSample(parent.table, [name]), name, replace(parent.wishes, forced=frozenset([name])))
 
 
 def has_classes(label: Column) -> bool:
@@ -35,9 +35,9 @@ def has_classes(label: Column) -> bool:
 def label_values(cells: ArrowArray, label: Column) -> Float64Array:
     """The numbers, or the classes numbered as first seen. A row with no label has NaN."""
     if has_classes(label):
-        which, names = distinct_keys(cells, label.spelling, label.cased)
+        which, names = distinct_keys(cells, label.format, label.case_sensitive)
         return np.array([np.nan if name == MISSING else number for number, name in enumerate(names)])[which]
-    numbers = parse_numbers(cells, label.spelling)
+    numbers = parse_numbers(cells, label.format)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

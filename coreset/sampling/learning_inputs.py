@@ -11,7 +11,7 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.parent import Parent
 from coreset.errors import CoresetError
 from coreset.features.space import EncodedRows
-from coreset.model.encoder import Inputs
+from coreset.model.encoder import EncoderInputs
 from coreset.optimize.pool import CandidatePool
 from coreset.sources import open_table
 
@@ -41,7 +41,7 @@ def encoded_numbers(encoded: EncodedParent, pool: CandidatePool) -> Float32Array
     return np.ascontiguousarray(numbers[:, varies] / scale, np.float32)
 
 
-def _inputs_without_label(encoded: EncodedParent) -> Inputs:
+def _inputs_without_label(encoded: EncodedParent) -> EncoderInputs:
     """The encoder's inputs, and the dates and counters that it leaves out."""
     space, inputs = encoded.reference.space, encoded.reference.encoder.inputs
     label = [name for name, source in encoded.encoding.sources.items() if source == encoded.parent.label]
@@ -49,10 +49,10 @@ def _inputs_without_label(encoded: EncodedParent) -> Inputs:
     if mixed.intersection(label):
         raise CoresetError(f'The model mixes the label "{label[0]}" with other columns. Leave out --model.')
     coordinate = [place for place, axis in enumerate(space.direct) if axis.name in label]
-    is_other = np.array([space.axes[axis].name not in label for axis in inputs.level_axes], bool)
-    return Inputs(
+    is_other = np.array([space.axes[axis].name not in label for axis in inputs.one_hot_axes], bool)
+    return EncoderInputs(
         coordinates=np.setdiff1d(np.arange(space.dimensions), coordinate),
-        level_axes=inputs.level_axes[is_other],
-        level_bins=inputs.level_bins[is_other],
-        level_heights=inputs.level_heights[is_other],
+        one_hot_axes=inputs.one_hot_axes[is_other],
+        one_hot_bins=inputs.one_hot_bins[is_other],
+        one_hot_values=inputs.one_hot_values[is_other],
     )

@@ -39,7 +39,7 @@ def learning_sample(choice: Choice) -> CandidatePool:
 def _values_a_row(choice: Choice) -> int:
     """Its bins take half as much room as its numbers."""
     reference = choice.parent.reference
-    numbers = reference.space.dimensions + len(reference.encoder.inputs.level_axes)
+    numbers = reference.space.dimensions + len(reference.encoder.inputs.one_hot_axes)
     predictions = _COPIES_OF_PREDICTIONS * min(len(choice.plan.census.class_names), MAX_CLASSES)
     return numbers + len(reference.space.axes) // 2 + predictions
 

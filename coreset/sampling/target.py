@@ -13,9 +13,9 @@ from coreset.dataset.roles import Roles
 from coreset.divergence.divergence import normalize
 from coreset.errors import CoresetError
 from coreset.features.alignment import align, match_names, with_format_of
-from coreset.features.keys import fold_case
-from coreset.features.sample import TableSample, stratified_rows
+from coreset.features.cell_values import fold_case
 from coreset.features.space import EncodedRows
+from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.io.table import Table
 from coreset.model.reference import FrequencyVectors, Reference
 from coreset.optimize.distance import PointCloud, cross_distances
@@ -114,7 +114,7 @@ def read_target(table: Table, parent: EncodedParent) -> Target:
         keys.append(replace(key, column=replace(with_format_of(key.column, sample, name) or key.column, name=name)))
     respelt = replace(reference, space=aligned.space)
     part = Encoding(table, respelt, aligned.sources, encoding.means, Roles(tuple(keys)))(sample.cells, 0)
-    return Target(part, _tilt(part.points, parent), bool(keys), any(key.column.cased for key in keys))
+    return Target(part, _tilt(part.points, parent), bool(keys), any(key.column.case_sensitive for key in keys))
 
 
 def _tilt(target: EncodedRows, parent: EncodedParent) -> Tilt:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.dataset.parts import Encoding
-from coreset.features.images import open_image
+from coreset.features.embedder import present_cells
+from coreset.features.image import open_image
 from coreset.features.projection import principal_components
-from coreset.features.sample import cell_count, stratified_rows
-from coreset.features.vectors import present_cells
+from coreset.features.table_sample import cell_count, stratified_rows
 from coreset.runtime.compute import serial_blas
 
 _MAP_ROWS, _LEAST_MAP_ROWS, _MAP_CELLS = 4_000, 256, 2_000_000

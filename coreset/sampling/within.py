@@ -10,7 +10,7 @@ from coreset.dataset.census import Census
 from coreset.dataset.parent import Parent
 from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
-from coreset.features.numbers import NumericAxis
+from coreset.features.numeric import NumericAxis
 from coreset.options import ConstraintOptions, SearchOptions, flag_of, parse_share, parse_size
 from coreset.report.columns import worst_columns
 from coreset.sampling.choosing import Choice

@@ -9,9 +9,9 @@ import numpy as np
 from coreset.arrays import Float64Array
 from coreset.dataset.parent import open_parent
 from coreset.errors import CoresetError, pluralize
-from coreset.features.sample import TableSample
 from coreset.features.serials import is_clock
 from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
 from coreset.io.dates import TIME_OF_DAY
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers
@@ -31,7 +31,7 @@ class Times:
         )  # a name or an array
         table, self.name = opened.table, str(opened.group)
         self.words = f'"{self.name}"' if table is table.original else "the times"
-        self.spelling = TableSample(table, [self.name]).spelling(self.name)
+        self.spelling = TableSample(table, [self.name]).infer_format(self.name)
         if self.spelling.value_type not in ("date", "number") or self.spelling.date_order == TIME_OF_DAY:
             raise CoresetError(f"--time takes dates or numbers, and {self.words} holds neither.")
         batches = table.batches(table.batch_size, 0, [self.name])
@@ -67,7 +67,7 @@ def time_hints(space: FeatureSpace) -> list[str]:
     names = [
         column.name
         for column, centre in columns
-        if column.advancing and (column.kind == "date" or is_clock(column.name, centre, centre))
+        if column.is_sequential and (column.kind == "date" or is_clock(column.name, centre, centre))
     ]
     hint = 'The parts mix the dates of "{0}", which flatters a forecast. --time "{0}" tests on the latest rows.'
     return [hint.format(name) for name in names[:1]]

@@ -11,7 +11,7 @@ from coreset.dataset.encoded import EncodedParent
 from coreset.dataset.roles import Key
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.columns import ROWS
-from coreset.features.keys import fold_case
+from coreset.features.cell_values import fold_case
 from coreset.optimize.groups import Groups
 
 
@@ -77,6 +77,6 @@ def _hash_levels(batch: pa.Table, keys: tuple[Key, ...]) -> HashArray:
     hashes = np.zeros(len(batch), np.uint64)
     for key in keys:
         which, names = key.levels(batch)
-        levels = np.array([crc32(fold_case(name, key.column.cased).encode()) for name in names], np.uint64)
+        levels = np.array([crc32(fold_case(name, key.column.case_sensitive).encode()) for name in names], np.uint64)
         hashes = splitmix64(hashes + levels[which] + np.uint64(1))
     return hashes

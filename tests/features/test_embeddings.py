@@ -40,7 +40,7 @@ def rows_of(paths, **options):
 def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, monkeypatch, room):
     monkeypatch.setattr(passes, "PARTITION_CELLS", 1)
     monkeypatch.setattr(passes, "_MOST_KEPT_BYTES", 0)
-    monkeypatch.setattr("coreset.features.sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
+    monkeypatch.setattr("coreset.features.table_sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
     monkeypatch.setattr(cache, "MOST_BYTES", 0 if room == "a full cache" else cache.MOST_BYTES)
     rows_of(paths + paths[::2], cache=room != "no cache", jobs=2)
     assert sorted(embedded) == sorted(paths)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import coreset
-from coreset.features.images import open_image
+from coreset.features.image import open_image
 from coreset.sources import open_table
 from tests.refusals import refused
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import coreset
 from coreset.features.ngrams import WIDTH, fit_rarity, ngram_rows
-from coreset.features.texts import texts_of
+from coreset.features.text import texts_of
 
 EVEN = np.ones(WIDTH, np.float32)
 

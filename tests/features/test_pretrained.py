@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 import coreset
 from coreset import CoresetError
 from coreset.features.embeddings import embeddings_of
-from coreset.features.models import DEFAULT_IMAGE_MODEL, find_model
+from coreset.features.model_files import DEFAULT_IMAGE_MODEL, find_model
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 from tests.refusals import refused

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from coreset.features.texts import check_roles, texts_of, turns_of
+from coreset.features.text import check_roles, texts_of, turns_of
 from tests.refusals import refused
 
 CHATS = pa.array(

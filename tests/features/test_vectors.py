@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 import coreset
 from benchmarks.quality import Energy
-from coreset.features.vectors import flat_lists
+from coreset.features.embedder import flat_lists
 
 VECTORS = np.random.default_rng(0).standard_normal((800, 12), np.float32) * np.arange(1, 13, dtype=np.float32)
 

@@ -26,7 +26,7 @@ def test_the_autoencoder_learns_a_curve_that_principal_components_cannot():
     turn = np.random.default_rng(0).uniform(0, 5, 3_000)
     curve = np.column_stack([np.cos(turn), np.sin(turn), turn])
     errors = [
-        reference.encoder.errors(points).mean()
+        reference.encoder.reconstruction_errors(points).mean()
         for reference, points in (learnt(curve, latent_dim=1, encoder=encoder) for encoder in ("autoencoder", "pca"))
     ]
     assert errors[0] < errors[1] / 4
@@ -41,7 +41,7 @@ def test_the_original_recipe_scales_by_255_and_9_and_keeps_constant_columns():
     data = digits()
     reference, points = learnt(data, label=-1, preset="original")
     assert np.allclose(reference.encoder.inputs(points), data / ([255] * 12 + [9]))
-    widths = [weights.shape for weights, _ in [*reference.encoder.encoding, *reference.encoder.decoding]]
+    widths = [weights.shape for weights, _ in [*reference.encoder.encoder_layers, *reference.encoder.decoder_layers]]
     assert widths == [(13, 400), (400, 30), (30, 4), (4, 30), (30, 400), (400, 13)]
 
 
@@ -66,7 +66,7 @@ def test_the_original_recipe_trains_as_torch_modules_do(monkeypatch):
         torch.nn.MSELoss()(network(rows[batch]), rows[batch]).backward()
         optimiser.step()
     errors = ((network(rows) - rows) ** 2).mean(1).detach().numpy()
-    assert reference.encoder.errors(points) == pytest.approx(errors, rel=1e-2)
+    assert reference.encoder.reconstruction_errors(points) == pytest.approx(errors, rel=1e-2)
     assert np.mean((network[:6](rows) * 10).int().numpy() == reference.latent_bins(points).T) > 0.98
 
 

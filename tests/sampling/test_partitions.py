@@ -147,15 +147,15 @@ def test_too_many_strata_are_refused_midway_with_no_warning(small_partitions, mo
 
 
 def test_text_that_memory_cannot_keep_is_encoded_once_and_gives_the_same_rows(small_partitions, monkeypatch):
-    from coreset.features import vectors
+    from coreset.features import embedder
 
     small_partitions(60_000)
     random = np.random.default_rng(0)
     texts = [" ".join(words) for words in random.choice(np.char.add("w", np.arange(400).astype(str)), (1_500, 8))]
-    expected, encoded, encode = pick(texts, 50).indices, [], vectors.ngram_rows
+    expected, encoded, encode = pick(texts, 50).indices, [], embedder.ngram_rows
     monkeypatch.setattr("coreset.dataset.passes._MOST_KEPT_BYTES", 200_000)
     monkeypatch.setattr(
-        vectors, "ngram_rows", lambda cells, rarity: encoded.append(len(cells)) or encode(cells, rarity)
+        embedder, "ngram_rows", lambda cells, rarity: encoded.append(len(cells)) or encode(cells, rarity)
     )
     assert pick(texts, 50).indices.tolist() == expected.tolist()
     assert sum(count for count in encoded if count < 1_500) == 1_500

@@ -26,14 +26,14 @@ class NumericAxis:
     part: str = ""  # which summary of a text, image or vector column this is
 
     @property
-    def width(self) -> int:
+    def bin_count(self) -> int:
         return len(self.edges) + 2
 
     @cached_property
     def _padded_edges(self) -> NDArray[np.float64]:
         return np.concatenate([self.edges, np.full((1 << len(self.edges).bit_length()) - len(self.edges), np.inf)])
 
-    def place(self, values: NDArray[np.float64], coordinates: NDArray[np.float32], bins: NDArray[np.uint16]) -> int:
+    def transform(self, values: NDArray[np.float64], coordinates: NDArray[np.float32], bins: NDArray[np.uint16]) -> int:
         """Fill in each value's coordinate and bin, and return how many values are missing."""
         view = np.ascontiguousarray(values).view()
         view.flags.writeable = False  # one compiled form, whoever owns the values
@@ -43,7 +43,7 @@ class NumericAxis:
                 self.centre,
                 self.scale,
                 self._padded_edges,
-                self.width - 1,
+                self.bin_count - 1,
                 coordinates,
                 bins,
                 np.empty(_RUN, np.uint32),

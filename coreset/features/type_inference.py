@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.errors import CoresetError
+from coreset.features.cell_values import MISSING, case_matters, fold_case
 from coreset.features.date_parts import find_date_parts
-from coreset.features.keys import MISSING, case_matters, fold_case
-from coreset.features.sample import TableSample
+from coreset.features.embedder import nested_kind
 from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS, is_clock, is_counter, is_id
-from coreset.features.texts import is_binary
-from coreset.features.vectors import nested_kind
+from coreset.features.table_sample import TableSample
+from coreset.features.text import is_binary
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
 from coreset.options import KINDS, ColumnOptions
@@ -30,14 +30,14 @@ _TEXT = ValueFormat("text")
 class Column:
     name: str
     kind: str  # one of KINDS
-    spelling: ValueFormat = _TEXT
+    format: ValueFormat = _TEXT
     reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary", "in --features" or "by request"
-    cased: bool = False  # whether letter case tells its values apart
-    advancing: bool = False  # a date or a counter, which later data continues instead of repeating
+    case_sensitive: bool = False  # whether letter case tells its values apart
+    is_sequential: bool = False  # a date or a counter, which later data continues instead of repeating
     date_part: str = ""  # which part of a date it holds, such as "month"
 
     @property
-    def watched(self) -> bool:
+    def is_tracked(self) -> bool:
         """Constant and empty columns are not matched, yet they are counted, so that a change in them is seen."""
         return self.kind != "ignored" or self.reason in ("constant", "empty")
 
@@ -47,7 +47,7 @@ class ColumnSpec:
     """The column options, with the table's own names."""
 
     names: tuple[str, ...]  # the columns that may be matched
-    insisted: frozenset[str]  # those that are matched even if they look like ids
+    forced: frozenset[str]  # those that are matched even if they look like ids
     kinds: Mapping[str, str]
     label: str | None
     embed: str | None
@@ -107,26 +107,26 @@ def infer_columns(sample: TableSample, wishes: ColumnSpec) -> list[Column]:
 
 def scalar_spellings(columns: Iterable[Column]) -> dict[str, ValueFormat]:
     """Of the columns that are counted on an axis of their own."""
-    return {column.name: column.spelling for column in columns if column.watched and column.kind not in RICH_KINDS}
+    return {column.name: column.format for column in columns if column.is_tracked and column.kind not in RICH_KINDS}
 
 
 def as_plain_number(column: Column) -> Column:
     """A column of numbers with every guess undone: it is no id, no counter and no date, and has no sentinel."""
-    if column.spelling.value_type != "number" and column.spelling.notation != COMPACT_DATE:
+    if column.format.value_type != "number" and column.format.notation != COMPACT_DATE:
         return column
-    form = "" if column.spelling.notation == COMPACT_DATE else column.spelling.notation
-    return Column(column.name, "number", replace(column.spelling, value_type="number", notation=form, sentinel=None))
+    form = "" if column.format.notation == COMPACT_DATE else column.format.notation
+    return Column(column.name, "number", replace(column.format, value_type="number", notation=form, sentinel=None))
 
 
 def _as_date_part(column: Column, part: str) -> Column:
-    return replace(column, date_part=part, advancing=column.kind == "number")
+    return replace(column, date_part=part, is_sequential=column.kind == "number")
 
 
 def _spare(columns: list[Column], sample: TableSample, wishes: ColumnSpec) -> dict[str, str]:
     """Columns that another stands for, and why. Hugging Face keeps an image's file name beside its bytes."""
     rich = [column.name for column in columns if column.kind in ("text", "image")]
     stored = [name for name in rich if name.endswith(".bytes") and is_binary(sample.cells[name].type)]
-    named = {*wishes.insisted, *wishes.kinds}
+    named = {*wishes.forced, *wishes.kinds}
     embedded = {name: "in --features" for name in rich if wishes.has_features and name not in named}
     return embedded | {name.removesuffix("bytes") + "path": "id" for name in stored}
 
@@ -139,7 +139,7 @@ def infer_column(sample: TableSample, name: str, wishes: ColumnSpec) -> Column:
         kind = nested_kind(sample.cells[name])
         found = Column(name, kind, reason="binary" if kind == "ignored" else "")
     else:
-        found = _describe_scalars(sample, name, asked, name in wishes.insisted or name == wishes.label)
+        found = _describe_scalars(sample, name, asked, name in wishes.forced or name == wishes.label)
     if asked and asked != found.kind and found.reason in ("", "id"):
         held = found.reason or found.kind
         raise CoresetError(f'Column "{name}" does not read as {asked}: it holds {held} values. Leave out --as.')
@@ -148,7 +148,7 @@ def infer_column(sample: TableSample, name: str, wishes: ColumnSpec) -> Column:
 
 def _spelling_as(sample: TableSample, name: str, asked: str | None) -> ValueFormat:
     """What the user asks for overrules the guesses about the values, such as a sentinel."""
-    spelling = sample.spelling(name)
+    spelling = sample.infer_format(name)
     if asked == "category":
         return identity_format(spelling)
     if asked != "number":
@@ -176,7 +176,7 @@ def _unless(column: Column, insisted: bool) -> Column:
     """An id is matched after all when the user names it."""
     if not insisted or column.reason != "id":
         return column
-    return replace(column, kind="number" if column.spelling.value_type == "number" else "category", reason="")
+    return replace(column, kind="number" if column.format.value_type == "number" else "category", reason="")
 
 
 def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table) -> Column:
@@ -187,19 +187,19 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
     if low == high and len(present) == len(values):
         return replace(column, kind="ignored", reason="constant")
     if column.kind == "date":
-        return replace(column, advancing=column.spelling.date_order != "time")
+        return replace(column, is_sequential=column.format.date_order != "time")
     if len(present) < LEAST_FOR_ID or high - low < LEAST_FOR_ID - 1:
         return column
     if is_id(column.name, present, table.row_count):
         return replace(column, kind="ignored", reason="id")
-    return replace(column, advancing=is_clock(column.name, low, high) or is_counter(present, table.row_count))
+    return replace(column, is_sequential=is_clock(column.name, low, high) or is_counter(present, table.row_count))
 
 
 def _describe_words(column: Column, counts: Counter[str]) -> Column:
     cased = case_matters(counts)
     words = [word for word in counts if word != MISSING]
     rows, distinct = counts.total() - counts[MISSING], len({fold_case(word, cased) for word in words})
-    column = replace(column, cased=cased)
+    column = replace(column, case_sensitive=cased)
     if not words or (distinct == 1 and not counts[MISSING]):
         return replace(column, kind="ignored", reason="constant" if words else "empty")
     probe = words[:: len(words) // 200 + 1]
@@ -221,8 +221,8 @@ def _word_count(text: str) -> float:
 
 
 def _as_label(sample: TableSample, column: Column) -> Column:
-    if column.kind == "number" and _are_classes(sample.numbers(column.name, column.spelling)):
-        return replace(column, kind="category", advancing=False)
+    if column.kind == "number" and _are_classes(sample.numbers(column.name, column.format)):
+        return replace(column, kind="category", is_sequential=False)
     if column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type):
         raise CoresetError(f'Column "{column.name}" holds lists, so it cannot be the --label.')
     if column.kind in ("vector", "image"):

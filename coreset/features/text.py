@@ -27,10 +27,10 @@ class Parts(NamedTuple):
     texts: pa.LargeStringArray
     rows: NDArray[np.int64]
 
-    def only(self, is_kept: NDArray[np.bool_]) -> "Parts":
+    def filter(self, is_kept: NDArray[np.bool_]) -> "Parts":
         return Parts(self.texts.filter(from_numpy(is_kept)), self.rows[is_kept])
 
-    def joined(self, row_count: int, separator: str = "\n") -> pa.LargeStringArray:
+    def join_by_row(self, row_count: int, separator: str = "\n") -> pa.LargeStringArray:
         """A text for each row."""
         offsets = np.searchsorted(self.rows, np.arange(row_count + 1))
         lists = pa.LargeListArray.from_arrays(from_numpy(offsets), self.texts)
@@ -45,7 +45,7 @@ def texts_of(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStringAr
     cells = combine_chunks(cells)
     kind = cells.type
     if roles and is_chat(kind):
-        return turns_of(cells, roles).joined(len(cells))
+        return turns_of(cells, roles).join_by_row(len(cells))
     if pa.types.is_dictionary(kind):
         return texts_of(cells.dictionary_decode())
     if pa.types.is_struct(kind):
@@ -54,7 +54,7 @@ def texts_of(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStringAr
     if pa.types.is_map(kind):
         return texts_of(cells.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if pa.types.is_nested(kind):
-        return items_of(cells).joined(len(cells))
+        return items_of(cells).join_by_row(len(cells))
     return _empty(cells) if is_binary(kind) else pc.coalesce(cells.cast(_TEXT), _NOTHING)
 
 
@@ -92,7 +92,7 @@ def turns_of(chats: ArrowArray, roles: Collection[str] = ()) -> Parts:
         return parts
     spoken, wanted = _roles_of(chats), _usual_names(roles)
     spellings = [role for role in spoken.unique().to_pylist() if _usual_names([role]) <= wanted]
-    return parts.only(to_mask(pc.is_in(spoken, from_strings(spellings).cast(_TEXT))))
+    return parts.filter(to_mask(pc.is_in(spoken, from_strings(spellings).cast(_TEXT))))
 
 
 def check_roles(roles: Collection[str], columns: Iterable[ArrowArray]) -> None:

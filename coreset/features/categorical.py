@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.features.keys import MISSING, fold_case
+from coreset.features.cell_values import MISSING, fold_case
 
 LEAST_NAMED = 10  # a level with fewer rows could identify someone, so a model never holds its name
 _ADDRESS = re.compile(r"\w@[\w-]+\.\w|^\+\d[\d ()-]{7,}$")  # of e-mail, or a telephone's
@@ -21,16 +21,16 @@ class CategoricalAxis:
 
     name: str
     levels: list[str]
-    cased: bool
-    gap: float = 2.0  # the squared distance between two levels; one-hot columns have 2
+    case_sensitive: bool
+    squared_distance: float = 2.0  # the squared distance between two levels; one-hot columns have 2
 
     @property
-    def width(self) -> int:
+    def bin_count(self) -> int:
         return len(self.levels) + _UNNAMED_BINS
 
     def bins_of(self, words: list[str]) -> NDArray[np.uint16]:
-        named = {fold_case(level, self.cased): place for place, level in enumerate(self.levels)}
-        keys = (fold_case(word, self.cased) for word in words)
+        named = {fold_case(level, self.case_sensitive): place for place, level in enumerate(self.levels)}
+        keys = (fold_case(word, self.case_sensitive) for word in words)
         bins = [named[key] if key in named else len(named) + crc32(key.encode()) % _UNNAMED_BINS for key in keys]
         return np.array(bins, np.uint16)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.features.keys import distinct_words
+from coreset.features.cell_values import distinct_words
 from coreset.io.interop import take_rows
 from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
@@ -21,20 +21,20 @@ _CELLS_IN_LIST = 256  # assumed where the schema does not say
 class TableSample:
     """Rows in the table's order, the same ones whatever the run's seed. Each column is parsed at most once."""
 
-    def __init__(self, table: Table, names: Sequence[str], most_rows: int = _MOST_ROWS, most_cells: int = _MOST_CELLS):
+    def __init__(self, table: Table, names: Sequence[str], max_rows: int = _MOST_ROWS, max_cells: int = _MOST_CELLS):
         self.table = table
-        size = min(most_rows, max(_LEAST_ROWS, most_cells // cell_count(table.schema, names)))
-        size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * most_cells // table.row_bytes))  # documents, images
+        size = min(max_rows, max(_LEAST_ROWS, max_cells // cell_count(table.schema, names)))
+        size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * max_cells // table.row_bytes))  # documents, images
         self.rows = stratified_rows(table.row_count, size)
         self.cells = table.take(self.rows, names or table.schema.names[:1])
-        self.is_held = _held_out(len(self.rows))  # nothing is trained on these
+        self.is_held_out = _held_out(len(self.rows))  # nothing is trained on these
         self._numbers: dict[tuple[str, ValueFormat], NDArray[np.float64]] = {}
         self._counts: dict[str, Counter[str]] = {}
 
     def take(self, places: NDArray[np.int64]) -> pa.Table:
         return self.cells if len(places) == len(self.rows) else take_rows(self.cells, places)
 
-    def spelling(self, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
+    def infer_format(self, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
         return infer_format(self.cells[name], name, decimal or self.table.decimal, dates or self.table.dates)
 
     def numbers(self, name: str, spelling: ValueFormat) -> NDArray[np.float64]:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from coreset.errors import CoresetError
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
 from coreset.features.embeddings import content_keys, count_cut, embeddings_of
-from coreset.features.images import is_image
+from coreset.features.image import is_image
 from coreset.features.magnitudes import Magnitudes, fit_magnitudes
-from coreset.features.models import Pretrained, find_model
+from coreset.features.model_files import Pretrained, find_model
 from coreset.features.ngrams import fit_rarity, ngram_rows
-from coreset.features.sample import TableSample
-from coreset.features.texts import is_binary, or_else, texts_of
+from coreset.features.table_sample import TableSample
+from coreset.features.text import is_binary, or_else, texts_of
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, to_floats, view_values
 from coreset.io.table import IMAGE_PATHS_KEY, SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import is_missing
@@ -34,44 +34,44 @@ class Embedder:
     kind: str  # "text", "image" or "vector"
     width: int = 0  # of a vector, or of a pretrained model's embedding
     model: str | None = None  # the pretrained one's name,
-    digest: str = ""  # and a hash of its files
-    rarity: NDArray[np.float32] | None = None  # the n-grams' weights, for text with no such model
-    linked: str = ""  # a hash of the image files that the parent's column names
+    model_digest: str = ""  # and a hash of its files
+    idf: NDArray[np.float32] | None = None  # the n-grams' weights, for text with no such model
+    image_digest: str = ""  # a hash of the image files that the parent's column names
     roles: Sequence[str] = ()  # those that are matched in a chat, if not all are
     boilerplate: Boilerplate | None = None  # hashes of the text that most rows share
-    magnitudes: Magnitudes | None = None  # of a vector's numbers
+    scaler: Magnitudes | None = None  # of a vector's numbers
 
     def __call__(self, cells: ArrowArray, name: str, table: Table, means: EmbeddingRuntime) -> Any:
         """(rows, width) float32, dense or sparse."""
-        cells = self.counted(cells)
-        if self.rarity is not None:
-            return ngram_rows(cells, self.rarity)
+        cells = self.preprocess(cells)
+        if self.idf is not None:
+            return ngram_rows(cells, self.idf)
         if self.model is not None:
             return self._embeddings(cells, table, means)
         rows = _plain_rows(cells, self.width, name)
-        return self.magnitudes(rows) if self.magnitudes else rows.astype(np.float32, copy=False)
+        return self.scaler(rows) if self.scaler else rows.astype(np.float32, copy=False)
 
-    def counted(self, cells: ArrowArray) -> ArrowArray:
+    def preprocess(self, cells: ArrowArray) -> ArrowArray:
         """Of a text, what the roles said less the boilerplate, unless it has nothing else."""
         if self.kind != "text":
             return cells
         texts = texts_of(cells, self.roles)
         return or_else(without_boilerplate(texts, self.boilerplate), texts)
 
-    def count_cut(self, cells: ArrowArray, table: Table, means: EmbeddingRuntime) -> int:
+    def count_truncated(self, cells: ArrowArray, table: Table, means: EmbeddingRuntime) -> int:
         """How many of the texts are longer than the pretrained model reads."""
-        texts = list(present_cells("text", self.counted(cells)).values())
+        texts = list(present_cells("text", self.preprocess(cells)).values())
         return count_cut(find_model(str(self.model), ["text"]), texts, table, means) if texts else 0
 
     def is_current(self, name: str, table: Table, model: Pretrained | None) -> bool:
         """Whether all that the table's fingerprint leaves out is as it was: the model's files, and the images."""
-        is_same_model = model is None or (model.name, model.digest) == (self.model, self.digest)
-        return is_same_model and self.linked == _linked(self.kind, name, table)
+        is_same_model = model is None or (model.name, model.digest) == (self.model, self.model_digest)
+        return is_same_model and self.image_digest == _linked(self.kind, name, table)
 
     def _embeddings(self, cells: ArrowArray, table: Table, means: EmbeddingRuntime) -> NDArray[np.float32]:
         """A missing cell is all zeros."""
         model = find_model(str(self.model), [self.kind])
-        if model.digest != self.digest:
+        if model.digest != self.model_digest:
             raise CoresetError(f"{self.model} has changed since the --model file was made. Run 'coreset fit' again.")
         rows, present = np.zeros((len(cells), self.width), np.float32), present_cells(self.kind, cells)
         if present:
@@ -90,18 +90,18 @@ def fit_embedder(
     cells, field, embedder = sample.cells[name], sample.table.schema.field(name), Embedder(kind)
     if kind == "text":
         embedder = Embedder(kind, roles=roles, boilerplate=find_boilerplate(texts_of(cells, roles)))
-        cells = embedder.counted(cells)
+        cells = embedder.preprocess(cells)
     if model is not None:
         if not (present := present_cells(kind, cells)):
             raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try --ignore.')
         linked = _linked(kind, name, sample.table)  # first, so that a missing file stops the run at once
         width = embeddings_of(model, list(present.values()), sample.table, means).shape[1]
-        return replace(embedder, width=width, model=model.name, digest=model.digest, linked=linked)
+        return replace(embedder, width=width, model=model.name, model_digest=model.digest, image_digest=linked)
     if kind == "text":
-        return replace(embedder, rarity=fit_rarity(cells))
+        return replace(embedder, idf=fit_rarity(cells))
     is_sparse = pa.types.is_map(field.type)
     width = min(_WIDEST_SPARSE, int(field.metadata[SPARSE_WIDTH_KEY])) if is_sparse else vector_width(cells)
-    return Embedder(kind, width, magnitudes=fit_magnitudes(_plain_rows(cells, width, name)))
+    return Embedder(kind, width, scaler=fit_magnitudes(_plain_rows(cells, width, name)))
 
 
 def vector_width(cells: ArrowArray) -> int:
