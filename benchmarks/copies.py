@@ -22,7 +22,7 @@ from scipy.sparse.csgraph import connected_components
 import coreset
 from benchmarks.data import load, parser, print_table
 from coreset.duplicates.clusters import find_clusters
-from coreset.duplicates.columns import DuplicateCriteria
+from coreset.duplicates.columns import DuplicateCriteria, infer_content
 from coreset.features.type_inference import resolve_column_spec
 from coreset.options import NEAR, ColumnOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
@@ -79,7 +79,9 @@ def criteria_for(table, near):
 
 def by_coreset(path, threshold, arguments):
     table = open_table(path)
-    return find_clusters(table, criteria_for(table, threshold), ResourceOptions(1, arguments.memory)).labels
+    criteria = criteria_for(table, threshold)
+    content = infer_content(table, criteria.column_spec)
+    return find_clusters(content, criteria, ResourceOptions(1, arguments.memory)).labels
 
 
 def by_datasketch(path, threshold, _):

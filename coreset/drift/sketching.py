@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array
 from coreset.drift.periods import range_of_periods
-from coreset.duplicates.lsh import link_families
-from coreset.duplicates.signatures import sketch_texts
+from coreset.duplicates.lsh import cluster_signatures
+from coreset.duplicates.signatures import minhash_texts
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.cell_values import MISSING, fold_case
 from coreset.features.embedder import Embedder, present_cells
@@ -58,7 +58,7 @@ def _with_terms(sketch: Sketch, texts: list[set[str]]) -> Sketch:
 def terms_in(sample: TableSample, source: str, embedder: Embedder) -> list[set[str]]:
     """A family of copies counts once, or its own words would pass for a trend."""
     texts = embedder.preprocess(sample.take(stratified_rows(len(sample.rows), _MOST_TEXTS))[source])
-    firsts = link_families(sketch_texts(texts), NEAR, 1)[0]
+    firsts = cluster_signatures(minhash_texts(texts), NEAR, 1)[0]
     is_counted = (firsts == np.arange(len(texts))) | (np.bincount(firsts)[firsts] >= _FLOOD * len(texts))
     return terms_of(texts.filter(from_numpy(is_counted)))
 

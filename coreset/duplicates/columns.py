@@ -1,12 +1,15 @@
-"""Which of a table's columns say that two rows are copies."""
+"""Decide which columns of a table are compared to find duplicates.
+
+Rows are compared on a *basis*: their images, their texts, their embeddings, or else the equality of whole rows. Labels,
+ids and other plain columns therefore count only in a table that has no image, text or embedding.
+"""
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from coreset.arrays import Float64Array
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.features.text import SPACELESS, check_roles, is_chat, texts_of
 from coreset.features.type_inference import Column, ColumnSpec, infer_columns
@@ -15,83 +18,107 @@ from coreset.io.table import Table
 from coreset.options import NEAR
 from coreset.runtime.context import EmbeddingRuntime
 
-IMAGES, TEXTS, EMBEDDINGS, ROWS = "images", "texts", "embeddings", "rows"
+IMAGES = "images"
+TEXTS = "texts"
+EMBEDDINGS = "embeddings"
+ROWS = "rows"
 
-_LEAST_WORDS, _ENOUGH_WORDS = 4, 10
-_MOST_LEVELS = 20  # more different sentences than this are no categories, however often each occurs
-_LEAST_WIDTH = 16  # a shorter vector holds measurements
-_WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # scripts without spaces have one for two characters
-_SAMPLE_CELLS = 250_000  # fewer than a model learns from, since the texts are copied several times
-_PROBED_TEXTS, _PROBED_CHARACTERS = 1_024, 200
+_MIN_PROSE_WORDS = 4  # A text needs this many words to identify its row, and one more for each plain column.
+_SUFFICIENT_PROSE_WORDS = 10  # This many words are enough, however many plain columns there are.
+_MAX_CATEGORY_LEVELS = 20  # More distinct sentences than this are texts, however often each one occurs.
+_MIN_EMBEDDING_WIDTH = 16  # A shorter vector holds measurements.
+_SAMPLE_CELLS = 250_000  # This is less than a model is fitted on, because the texts are copied several times.
+_MEASURED_TEXTS = 1_024  # A column's mean word count is estimated from this many texts.
+_MEASURED_CHARACTERS = 200  # Words are counted only at the start of a long text.
+_WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # In scripts without spaces, two characters count as a word.
 
 
 @dataclass(frozen=True)
 class DuplicateCriteria:
-    """What makes a copy."""
+    """What makes two rows duplicates."""
 
     column_spec: ColumnSpec
-    means: EmbeddingRuntime
-    near: float = NEAR  # the least similarity, above 0 and up to 1
-    roles: tuple[str, ...] = ()  # of chats
+    runtime: EmbeddingRuntime
+    min_similarity: float = NEAR  # It is above 0 and at most 1.
+    roles: tuple[str, ...] = ()  # In chats, only these roles' turns are compared. If empty, the roles are inferred.
 
 
 @dataclass(frozen=True)
-class Content:
-    """What a table holds, as far as a sample shows."""
+class TableContent:
+    """What a table holds that can be compared, as far as a sample shows."""
 
     sample: TableSample
-    matched: list[Column]
-    watched: list[Column]  # with those that are constant in the sample, and may not be in the table
-    names_by_basis: dict[str, list[str]]
+    matched: list[Column]  # These are the columns that are not ignored.
+    tracked: list[Column]  # These also include columns that are constant in the sample, but may vary in the table.
+    names_by_basis: dict[str, list[str]]  # Each basis that the table allows has its columns, the most reliable first.
+
+    @property
+    def table(self) -> Table:
+        return self.sample.table
 
     @property
     def basis(self) -> str:
+        """The most reliable basis that the table allows."""
         return next(iter(self.names_by_basis))
 
 
-def find_content(table: Table, wishes: ColumnSpec, roles: tuple[str, ...] = ()) -> Content:
-    """Labels, ids and other plain columns count only where there is no image, text or embedding."""
-    sample = TableSample(table, wishes.names, max_cells=_SAMPLE_CELLS)
-    watched = [column for column in infer_columns(sample, wishes) if column.is_tracked]
-    matched = [column for column in watched if column.kind != "ignored"]
+def infer_content(table: Table, column_spec: ColumnSpec, roles: tuple[str, ...] = ()) -> TableContent:
+    """Find the table's image, text and embedding columns in a sample of its rows."""
+    sample = TableSample(table, column_spec.names, max_cells=_SAMPLE_CELLS)
+    tracked = [column for column in infer_columns(sample, column_spec) if column.is_tracked]
+    matched = [column for column in tracked if column.kind != "ignored"]
     check_roles(roles, (sample.cells[column.name] for column in matched))
-    unlabelled = [column for column in matched if column.name != wishes.label]
-    names = {
-        IMAGES: [column.name for column in unlabelled if column.kind == "image"],
-        TEXTS: [column.name for column in unlabelled if _is_prose(column, unlabelled, sample, wishes)],
-        EMBEDDINGS: [column.name for column in unlabelled if _is_embedding(column, sample)],
+
+    features = [column for column in matched if column.name != column_spec.label]
+    candidates = {
+        IMAGES: [column.name for column in features if column.kind == "image"],
+        TEXTS: [column.name for column in features if _is_prose(column, features, sample, column_spec)],
+        EMBEDDINGS: [column.name for column in features if _is_embedding(column, sample)],
     }
-    names = {way: found for way, found in names.items() if found}
-    return Content(sample, matched, watched, names | {ROWS: [column.name for column in matched]})
+    names_by_basis = {basis: names for basis, names in candidates.items() if names}
+    names_by_basis[ROWS] = [column.name for column in matched]
+    return TableContent(sample, matched, tracked, names_by_basis)
 
 
-def _is_prose(column: Column, columns: list[Column], sample: TableSample, wishes: ColumnSpec) -> bool:
-    """Different records share names and titles. The more plain columns beside a text, the longer it must be."""
+def _is_prose(column: Column, features: list[Column], sample: TableSample, column_spec: ColumnSpec) -> bool:
+    """Tell whether a column's texts are long enough to identify their rows.
+
+    Different records share names and titles, so the more plain columns there are beside a text, the longer it must be.
+    """
     cells = sample.cells[column.name]
     if column.kind == "text":
-        if len(columns) == 1 or wishes.kinds.get(column.name) == "text" or is_chat(cells.type):
+        is_declared_text = column_spec.kinds.get(column.name) == "text"
+        if len(features) == 1 or is_declared_text or is_chat(cells.type):
             return True
-    elif column.kind != "category" or column.name in wishes.kinds or len(texts_of(cells).unique()) <= _MOST_LEVELS:
+    elif column.kind == "category":
+        is_declared_category = column.name in column_spec.kinds
+        if is_declared_category or len(texts_of(cells).unique()) <= _MAX_CATEGORY_LEVELS:
+            return False
+    else:
         return False
-    plain = sum(other.kind in ("number", "date", "category") for other in columns if other is not column)
-    return usual_words(cells) >= min(_LEAST_WORDS + plain, _ENOUGH_WORDS)
+    plain_count = sum(other.kind in ("number", "date", "category") for other in features if other is not column)
+    return mean_word_count(cells) >= min(_MIN_PROSE_WORDS + plain_count, _SUFFICIENT_PROSE_WORDS)
 
 
 def _is_embedding(column: Column, sample: TableSample) -> bool:
-    return column.kind == "vector" and width_of(sample.cells[column.name]) >= _LEAST_WIDTH
+    return column.kind == "vector" and vector_width(sample.cells[column.name]) >= _MIN_EMBEDDING_WIDTH
 
 
-def width_of(vectors: ArrowArray) -> int:
-    """0 for a sparse matrix, whose rows are counts or flags."""
-    return 0 if pa.types.is_map(vectors.type) else pc.max(pc.list_value_length(vectors)).as_py()
+def vector_width(vectors: ArrowArray) -> int:
+    """Return the length of the vectors, or 0 for a sparse matrix, whose rows are counts or flags."""
+    if pa.types.is_map(vectors.type):
+        return 0
+    return int(pc.max(pc.list_value_length(vectors)).as_py())
 
 
-def usual_words(cells: ArrowArray) -> float:
-    """The mean over different texts, so that empty cells and placeholders have no say."""
+def mean_word_count(cells: ArrowArray) -> float:
+    """Return the mean word count of the distinct texts, so that empty cells and placeholders hardly affect it."""
     texts = texts_of(cells).unique()
-    return float(word_counts(texts.take(from_numpy(stratified_rows(len(texts), _PROBED_TEXTS)))).mean())
+    measured = texts.take(from_numpy(stratified_rows(len(texts), _MEASURED_TEXTS)))
+    return float(count_words(measured).mean())
 
 
-def word_counts(texts: pa.LargeStringArray) -> NDArray[np.float64]:
-    """Only the start of a long text is counted."""
-    return to_floats(pc.count_substring_regex(pc.utf8_slice_codeunits(texts, 0, _PROBED_CHARACTERS), _WORD))
+def count_words(texts: pa.LargeStringArray) -> Float64Array:
+    """Count the words at the start of each text."""
+    starts = pc.utf8_slice_codeunits(texts, 0, _MEASURED_CHARACTERS)
+    return to_floats(pc.count_substring_regex(starts, _WORD))

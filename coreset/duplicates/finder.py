@@ -1,4 +1,4 @@
-"""What the commands ask about copies. Each question is answered at most once."""
+"""The commands' entry point to duplicate detection in a dataset."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from coreset.dataset.parent import Parent
-from coreset.duplicates.clusters import DuplicateClusters, families_in
-from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, Content, DuplicateCriteria, find_content
-from coreset.errors import CoresetError
+from coreset.duplicates.clusters import DuplicateClusters, find_clusters
+from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, DuplicateCriteria, TableContent, infer_content
+from coreset.errors import CoresetError, Option
 from coreset.features.type_inference import Column
 from coreset.io.table import Table
 from coreset.options import DuplicateOptions, ResourceOptions
@@ -16,23 +16,27 @@ from coreset.runtime.context import EmbeddingRuntime
 
 Count = TypeVar("Count")
 
-# A count that only informs is taken unasked up to these sizes, at which it costs a few seconds, or for plain rows less.
-_MOST_ROWS = {IMAGES: 20_000, TEXTS: 250_000, EMBEDDINGS: 100_000}
-_MOST_CELLS = 2_000_000
+# By default, duplicates are counted for a report only up to these sizes, at which it takes a few seconds at most.
+_MAX_CHEAP_ROWS = {IMAGES: 20_000, TEXTS: 250_000, EMBEDDINGS: 100_000}
+_MAX_CHEAP_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
 class DuplicateFinder:
+    """Finds a dataset's duplicates when they are first needed, and keeps the result."""
+
     parent: Parent
     options: DuplicateOptions
     means: EmbeddingRuntime
     resources: ResourceOptions
-    unique: bool = False  # whether equal rows of a plain table are copies too
-    columns: Sequence[Column] = ()  # if they are known already, a table of numbers needs no further sample
+    unique: bool = False  # If true, the equal rows of a plain table count as duplicates too.
+    columns: Sequence[Column] = ()  # If the columns are already known, a table of numbers needs no further sample.
 
     def __post_init__(self) -> None:
         if self.unique and self.is_off:
-            raise CoresetError("--unique needs to know the copies. Leave out --no-find-copies.")
+            raise CoresetError(
+                Option("unique", True), " needs to know the copies. Leave out ", Option("find_copies", False), "."
+            )
 
     @property
     def is_off(self) -> bool:
@@ -40,44 +44,52 @@ class DuplicateFinder:
 
     @property
     def criteria(self) -> DuplicateCriteria:
-        return DuplicateCriteria(self.parent.wishes, self.means, self.options.near, self.parent.wishes.roles)
+        column_spec = self.parent.wishes
+        return DuplicateCriteria(column_spec, self.means, self.options.near, column_spec.roles)
 
     @cached_property
-    def content(self) -> Content:
-        return find_content(self.parent.table, self.parent.wishes, self.parent.wishes.roles)
+    def content(self) -> TableContent:
+        criteria = self.criteria
+        return infer_content(self.parent.table, criteria.column_spec, criteria.roles)
 
     @cached_property
     def clusters(self) -> DuplicateClusters:
-        return families_in(self.content, self.criteria, self.resources)
-
-    @property
-    def _way(self) -> str:
-        has_words = any(column.format.value_type == "text" for column in self.columns if column.kind != "ignored")
-        return ROWS if self.columns and not has_words else self.content.basis
+        return find_clusters(self.content, self.criteria, self.resources)
 
     @property
     def finds_leakage(self) -> bool:
-        """Equal rows of a plain table may be separate observations."""
-        return not self.is_off and self._way != ROWS
+        """Whether duplicates would be data leakage. The equal rows of a plain table may be separate observations."""
+        return not self.is_off and self._basis != ROWS
 
     def detached(self) -> "DuplicateFinder":
-        """For a result to keep: it holds no sample, and reports no progress."""
+        """Return a finder that a result can keep: it holds no sample, reports no progress and uses no cluster."""
         return replace(self, resources=replace(self.resources, progress=None, scheduler=None))
 
-    def count_if_cheap(self, count: Callable[[], Count], *others: Table) -> tuple[Count | None, list[str]]:
-        """A count that only informs, or else a note on why there is none. Unless it was asked for, it stops no run."""
+    def count_if_cheap(self, count: Callable[[], Count], *other_tables: Table) -> tuple[Count | None, list[str]]:
+        """Run a count of duplicates that is only for a report. Return its result, or else None and a note on why.
+
+        Unless the user asked for the count, it is skipped on large data, and its failure does not stop the run.
+        """
         if self.is_off:
             return None, []
         if self.options.find_copies:
             return count(), []
+        row_count = self.parent.table.row_count + sum(table.row_count for table in other_tables)
         try:
-            if self._is_quick(self.parent.table.row_count + sum(table.row_count for table in others)):
+            if self._is_cheap(row_count):
                 return count(), []
-            return None, ["Copies were not counted in so many rows. --find-copies counts them."]
         except CoresetError as error:
             return None, [f"Copies were not counted. {error.with_flags}"]
+        return None, ["Copies were not counted in so many rows. --find-copies counts them."]
 
-    def _is_quick(self, rows: int) -> bool:
-        if self._way == ROWS:
-            return rows * len(self.parent.wishes.names) <= _MOST_CELLS
-        return rows <= _MOST_ROWS[self._way]
+    def _is_cheap(self, row_count: int) -> bool:
+        if self._basis == ROWS:
+            return row_count * len(self.criteria.column_spec.names) <= _MAX_CHEAP_CELLS
+        return row_count <= _MAX_CHEAP_ROWS[self._basis]
+
+    @property
+    def _basis(self) -> str:
+        has_words = any(column.format.value_type == "text" for column in self.columns if column.kind != "ignored")
+        if self.columns and not has_words:
+            return ROWS
+        return self.content.basis

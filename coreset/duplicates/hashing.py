@@ -1,17 +1,22 @@
-"""A table's rows as sketches, by what is learnt from its sample."""
+"""Hash the rows of a table, batch by batch.
+
+Texts, images and embeddings become signatures, by hashers that are fitted on a sample. Plain rows are duplicates only
+if they are equal, so each becomes a single hash.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.arrays import IntArray
+from coreset.arrays import HashArray, IntArray
+from coreset.dataset.hashing import Hashed, RowHasher
 from coreset.dataset.passes import Passes
-from coreset.duplicates.columns import TEXTS, Content, DuplicateCriteria, word_counts
-from coreset.duplicates.signatures import SLOTS, Grid, Sketches, fit_grid, sketch_texts
+from coreset.duplicates.columns import TEXTS, DuplicateCriteria, TableContent, count_words
+from coreset.duplicates.signatures import SLOTS, RandomGrid, Signatures, minhash_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
 from coreset.features.embedder import Embedder, fit_embedder
 from coreset.features.model_files import choose_models
@@ -20,134 +25,184 @@ from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_stri
 from coreset.io.table import Table
 from coreset.io.value_formats import MISSING_MARKERS
 from coreset.options import ResourceOptions
+from coreset.runtime.compute import check_memory
 from coreset.runtime.context import EmbeddingRuntime
 
 Result = TypeVar("Result")
 
-_TEMPLATE_SHARE = 0.05  # so many different texts with a passage in common follow a template
-_STOCK_REQUESTS = 20  # if the users of many chats say no more than this many things, the content lies elsewhere
-_LEAST_TURN_WORDS = 4  # "Yes please" is said in unrelated chats
-_LETTERS_IN_BLANKS = 30
-_MISSING = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
+_TEMPLATE_SHARE = 0.05  # A passage that this share of the distinct texts have in common is part of a template.
+_MAX_STOCK_REQUESTS = 20  # If the users of many chats say no more than this many things, the content lies elsewhere.
+_MIN_TURN_WORDS = 4  # Shorter turns, such as "Yes please", occur in unrelated chats.
+_MAX_FILL_IN_LETTERS = 30  # With no more letters than this outside its template, a text is told apart by its numbers.
+_EXACT_BYTES_PER_ROW = 64  # This covers the hashes of plain rows, and sorting them.
+_MISSING_TEXTS = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
 
 
 @dataclass(frozen=True)
-class TextSketcher:
-    columns: Mapping[str, tuple[str, ...]]  # each with the roles that count, if it holds chats
+class TextHasher:
+    """Computes MinHash signatures of text columns, leaving out the boilerplate that many rows share."""
+
+    roles_by_column: Mapping[str, tuple[str, ...]]  # In a column of chats, only these roles count. Empty means all.
     boilerplate: Boilerplate
-    width = 0
+    by_segments: bool = False  # If true, each column and each turn also gets a signature of its own.
 
-    def rows(self, batch: pa.Table) -> tuple[Sketches, IntArray]:
-        """A sketch for each row, and the rows' numbers."""
-        sketches = [self._sketch(texts) for texts in _said(batch, self.columns)]
-        return Sketches.stacked(sketches, axis=1), np.arange(len(batch))
-
-    def pieces(self, batch: pa.Table) -> tuple[Sketches, IntArray]:
-        """A sketch for each row's whole text, for each column and for each turn, and the row that each is from."""
-        said, numbers = _said(batch, self.columns), np.arange(len(batch))
-        inner = [Parts(texts, numbers) for texts in said] if len(said) > 1 else []
-        inner += [_turns(batch[name], roles) for name, roles in self.columns.items() if _is_list(batch[name])]
-        inner = [parts.filter(has_text(without_boilerplate(parts.texts, self.boilerplate))) for parts in inner]
-        pieces = [Parts(as_lines(said), numbers), *inner]
-        sketches = self._sketch(pa.concat_arrays([parts.texts for parts in pieces]))
-        return sketches, np.concatenate([parts.rows for parts in pieces])
-
-    def _sketch(self, texts: pa.LargeStringArray) -> Sketches:
-        """A template that is filled in with little but numbers stays whole, since those set its texts apart."""
-        sketches = sketch_texts(without_boilerplate(texts, self.boilerplate))
-        if len(self.boilerplate):
-            letters, numbers = sketches.letters[:, 0], sketches.numbers[:, 0]
-            is_bare = (letters == 0) | ((letters <= _LETTERS_IN_BLANKS) & (numbers != 0))
-            uncut = sketch_texts(texts.filter(from_numpy(is_bare)))
-            sketches.slots[is_bare], sketches.numbers[is_bare] = uncut.slots, uncut.numbers
-        return sketches
-
-
-@dataclass(frozen=True)
-class VectorSketcher:
-    columns: Mapping[str, tuple[Embedder, Grid]]
-    table: Table  # where images' paths start from
-    means: EmbeddingRuntime
+    @classmethod
+    def fit(cls, sample: pa.Table, roles: tuple[str, ...]) -> "TextHasher":
+        roles_by_column = {name: roles or _identifying_roles(sample[name]) for name in sample.schema.names}
+        texts = as_lines(_column_texts(sample, roles_by_column))
+        return cls(roles_by_column, find_boilerplate(texts, _TEMPLATE_SHARE))
 
     @property
-    def width(self) -> int:
-        return sum(embedder.width for embedder, _ in self.columns.values())
+    def names(self) -> list[str]:
+        return list(self.roles_by_column)
 
-    def rows(self, batch: pa.Table) -> tuple[Sketches, IntArray]:
-        sketches = [
-            grid.sketch(embedder(batch[name], name, self.table, self.means))
-            for name, (embedder, grid) in self.columns.items()
+    @property
+    def embedding_width(self) -> int:
+        return 0
+
+    def __call__(self, batch: pa.Table) -> tuple[Signatures, IntArray]:
+        """Return the signatures, and the row of the batch that each one is from."""
+        column_texts = _column_texts(batch, self.roles_by_column)
+        if not self.by_segments:
+            signatures = [self._minhash(texts) for texts in column_texts]
+            return Signatures.concatenate(signatures, axis=1), np.arange(len(batch))
+        segments = self._segments(batch, column_texts)
+        texts = pa.concat_arrays([segment.texts for segment in segments])
+        return self._minhash(texts), np.concatenate([segment.rows for segment in segments])
+
+    def _segments(self, batch: pa.Table, column_texts: list[pa.LargeStringArray]) -> list[Parts]:
+        """Return each row's whole text, and then those of its columns and turns that are more than boilerplate."""
+        rows = np.arange(len(batch))
+        parts = [Parts(texts, rows) for texts in column_texts] if len(column_texts) > 1 else []
+        for name, roles in self.roles_by_column.items():
+            if _is_list(batch[name]):
+                parts.append(_long_turns(batch[name], roles))
+        parts = [part.filter(has_text(without_boilerplate(part.texts, self.boilerplate))) for part in parts]
+        return [Parts(as_lines(column_texts), rows), *parts]
+
+    def _minhash(self, texts: pa.LargeStringArray) -> Signatures:
+        """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers."""
+        signatures = minhash_texts(without_boilerplate(texts, self.boilerplate))
+        if len(self.boilerplate):
+            lengths = signatures.lengths[:, 0]
+            has_digits = signatures.digit_hashes[:, 0] != 0
+            needs_template = (lengths == 0) | ((lengths <= _MAX_FILL_IN_LETTERS) & has_digits)
+            with_template = minhash_texts(texts.filter(from_numpy(needs_template)))
+            signatures.slots[needs_template] = with_template.slots
+            signatures.digit_hashes[needs_template] = with_template.digit_hashes
+        return signatures
+
+
+@dataclass(frozen=True)
+class VectorHasher:
+    """Computes signatures of image or embedding columns, by placing their vectors on a random grid."""
+
+    models_by_column: Mapping[str, tuple[Embedder, RandomGrid]]
+    table: Table  # The paths of images are relative to it.
+    runtime: EmbeddingRuntime
+
+    @classmethod
+    def fit(cls, content: TableContent, names: list[str], criteria: DuplicateCriteria) -> "VectorHasher":
+        sample, runtime = content.sample, criteria.runtime
+        column_types = {column.name: column.kind for column in content.matched}
+        models_by_column = {}
+        for name in names:
+            pretrained = None
+            if column_types[name] == "image":
+                embedded_types = set(column_types.values()) & {"text", "image"}
+                pretrained = choose_models(criteria.column_spec.embed, embedded_types).get("image")
+            embedder = fit_embedder(column_types[name], name, sample, pretrained, runtime)
+            vectors = embedder(sample.cells[name], name, sample.table, runtime)
+            models_by_column[name] = embedder, RandomGrid.fit(vectors)
+        return cls(models_by_column, sample.table, runtime)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.models_by_column)
+
+    @property
+    def embedding_width(self) -> int:
+        return sum(embedder.width for embedder, _ in self.models_by_column.values())
+
+    def __call__(self, batch: pa.Table) -> tuple[Signatures, IntArray]:
+        """Return the signatures, and the row of the batch that each one is from."""
+        signatures = [
+            grid.hash_vectors(embedder(batch[name], name, self.table, self.runtime))
+            for name, (embedder, grid) in self.models_by_column.items()
         ]
-        return Sketches.stacked(sketches, axis=1), np.arange(len(batch))
+        return Signatures.concatenate(signatures, axis=1), np.arange(len(batch))
 
 
-Sketcher = TextSketcher | VectorSketcher
+SignatureHasher = TextHasher | VectorHasher
 
 
-def fit_sketcher(content: Content, way: str, criteria: DuplicateCriteria) -> Sketcher:
-    if way == TEXTS:
-        return fit_texts(content.sample.cells.select(content.names_by_basis[way]), criteria.roles)
-    return fit_vectors(content, content.names_by_basis[way], criteria)
+def fit_hasher(content: TableContent, criteria: DuplicateCriteria) -> SignatureHasher:
+    """Fit a hasher for the table's texts, images or embeddings, whichever is its most reliable basis."""
+    names = content.names_by_basis[content.basis]
+    if content.basis == TEXTS:
+        return TextHasher.fit(content.sample.cells.select(names), criteria.roles)
+    return VectorHasher.fit(content, names, criteria)
 
 
-def fit_texts(sample: pa.Table, roles: tuple[str, ...]) -> TextSketcher:
-    columns = {name: roles or _telling_roles(sample[name]) for name in sample.schema.names}
-    return TextSketcher(columns, find_boilerplate(as_lines(_said(sample, columns)), _TEMPLATE_SHARE))
-
-
-def fit_vectors(content: Content, names: list[str], criteria: DuplicateCriteria) -> VectorSketcher:
-    sample, means = content.sample, criteria.means
-    kinds = {column.name: column.kind for column in content.matched}
-    columns = {}
-    for name in names:
-        is_image = kinds[name] == "image"
-        models = choose_models(criteria.column_spec.embed, {*kinds.values()} & {"text", "image"}) if is_image else {}
-        embedder = fit_embedder(kinds[name], name, sample, models.get(kinds[name]), means)
-        columns[name] = embedder, fit_grid(embedder(sample.cells[name], name, sample.table, means))
-    return VectorSketcher(columns, sample.table, means)
-
-
-def each_batch(
-    table: Table,
-    sketcher: Sketcher,
+def map_batches(
     task: Callable[[pa.Table], Result],
+    table: Table,
+    hasher: SignatureHasher,
     resources: ResourceOptions,
     result_bytes: int = 0,
 ) -> Iterator[tuple[int, Result]]:
-    """Each batch's first row, and the task's result for it."""
-    width = SLOTS + sketcher.width + table.row_bytes  # a text is copied several times on its way
-    passes = Passes(table, list(sketcher.columns), _as_read, resources, width, result_bytes=result_bytes)
-    return zip(passes.starts, passes.run("Reading for copies", lambda batch, _: task(batch)), strict=True)
+    """Run a task on each batch of the hasher's columns, and yield the batch's first row number with the result."""
+    width = SLOTS + hasher.embedding_width + table.row_bytes  # A text is copied several times while it is hashed.
+    passes = Passes(table, hasher.names, _unchanged, resources, width, result_bytes=result_bytes)
+    results = passes.run("Reading for copies", lambda batch, _: task(batch))
+    return zip(passes.starts, results, strict=True)
 
 
-def _as_read(batch: pa.Table, _: Any) -> pa.Table:
+def _unchanged(batch: pa.Table, _start: int) -> pa.Table:
     return batch
 
 
-def _telling_roles(cells: ArrowArray) -> tuple[str, ...]:
-    """A chat is known by what its user asks, whatever the system prompt and the answers."""
+def hash_plain_rows(table: Table, hasher: RowHasher, resources: ResourceOptions) -> HashArray:
+    """Return one hash for each row of the table, which equal rows share."""
+    check_memory(_EXACT_BYTES_PER_ROW * table.row_count, resources.memory, "Finding equal rows")
+    passes = Passes(table, list(hasher.columns), hasher, resources, result_bytes=16 * table.row_count)
+    return np.concatenate(list(passes.run("Finding equal rows", _hashes_of)))
+
+
+def _hashes_of(batch: Hashed, _: None) -> HashArray:
+    return batch.hashes
+
+
+def _identifying_roles(cells: ArrowArray) -> tuple[str, ...]:
+    """Return the roles whose turns identify a chat, or nothing if all of them do.
+
+    A chat is identified by what its user asks, whatever the system prompt and the answers, unless all users ask the
+    same few things.
+    """
     if not is_chat(cells.type):
         return ()
-    questions, chats = len(texts_of(cells, ["user"]).unique()), len(texts_of(cells).unique())
-    return ("user",) if questions > min(_STOCK_REQUESTS, chats / 2) else ()
+    request_count = len(texts_of(cells, ["user"]).unique())
+    chat_count = len(texts_of(cells).unique())
+    return ("user",) if request_count > min(_MAX_STOCK_REQUESTS, chat_count / 2) else ()
 
 
-def _said(batch: pa.Table, columns: Mapping[str, tuple[str, ...]]) -> list[pa.LargeStringArray]:
-    """Each column's texts. A mark such as N/A is an empty text, and a chat in which the roles are silent is whole."""
-    said = []
-    for name, roles in columns.items():
+def _column_texts(batch: pa.Table, roles_by_column: Mapping[str, tuple[str, ...]]) -> list[pa.LargeStringArray]:
+    """Return each column's texts. A mark such as N/A becomes empty, and a chat without the roles is taken whole."""
+    column_texts = []
+    for name, roles in roles_by_column.items():
         texts = texts_of(batch[name], roles)
         if roles and not has_text(texts).all():
             texts = or_else(texts, texts_of(batch[name]))
-        is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING)
-        said.append(texts_of(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts)))
-    return said
+        is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING_TEXTS)
+        column_texts.append(texts_of(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts)))
+    return column_texts
 
 
 def _is_list(cells: ArrowArray) -> bool:
     return pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type")
 
 
-def _turns(cells: ArrowArray, roles: tuple[str, ...]) -> Parts:
+def _long_turns(cells: ArrowArray, roles: tuple[str, ...]) -> Parts:
+    """Return those turns of chats, or items of lists, that are long enough to identify their rows."""
     turns = turns_of(cells, roles) if is_chat(cells.type) else items_of(combine_chunks(cells))
-    return turns.filter(word_counts(turns.texts) >= _LEAST_TURN_WORDS)
+    return turns.filter(count_words(turns.texts) >= _MIN_TURN_WORDS)

@@ -1,153 +1,178 @@
-"""The sketches that are near one another, found without comparing every pair.
+"""Find similar signatures without comparing every pair, by locality-sensitive hashing (LSH).
 
-Each round reads the slots in another order and sorts the rows by what they hold first, as in an LSH forest (Bawa,
-Condie and Ganesan, 2005). A row is compared only with the few beside it, so a crowd of like rows costs no extra time.
+Each round reads the slots in another order and sorts the rows by the first slots that they have filled, as in an LSH
+forest (Bawa, Condie and Ganesan, 2005). A row is compared only with the few beside it in that order, so a large group
+of similar rows costs no extra time.
 """
 
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.arrays import IntArray, splitmix64
-from coreset.duplicates.signatures import SKETCH_BYTES, SLOTS, Sketches, scatter
-from coreset.duplicates.similarity import similarity
+from coreset.arrays import Float64Array, HashArray, IntArray, splitmix64
+from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, Signatures, mix_bits, similarity
 from coreset.runtime.compute import kernel, thread_map
 from coreset.runtime.progress import report_progress
 
-ROUNDS = 32  # for each column
-INDEX_BYTES = 3 * SKETCH_BYTES + 16 * ROUNDS  # for each sketch, while an index is built
+_ROUNDS_PER_COLUMN = 32
+INDEX_BYTES = 3 * SIGNATURE_BYTES + 16 * _ROUNDS_PER_COLUMN  # Each signature takes this much while an index is built.
 
-_WINDOW = 8
-_HEAD_SLOTS = 3  # rows are compared only if their keys' upper halves, which hash these, are equal
-_TAIL_SLOTS = 10  # the lower half has three bits of each of these, and puts the nearest rows side by side
-_LEAST_CROWD, _CROWD_SHARE = 100, 0.05  # of the different rows
-_ATTEMPTS = 3  # what is still a crowd after these keeps only its equal rows together
+_WINDOW = 8  # A row is compared with this many rows on each side of it.
+_BUCKET_SLOTS = 3  # The upper half of a sort key hashes this many slots. Only rows that agree in it are compared.
+_ORDER_SLOTS = 10  # The lower half has three bits of each of this many more, which puts the nearest rows side by side.
+_MIN_OVERSIZED_ROWS = 100  # A cluster of up to this many distinct rows is never oversized.
+_OVERSIZED_SHARE = 0.05  # Nor is a cluster of up to this share of all distinct rows.
+_MAX_ATTEMPTS = 3  # A cluster that is still oversized after these keeps only its equal rows together.
 
 
-class Nearest(NamedTuple):
+class Neighbours(NamedTuple):
+    """The most similar indexed row for each query."""
+
     rows: IntArray
-    similarity: NDArray[np.float64]  # 0 where no row was met
+    similarity: Float64Array  # It is 0 where the search met no row.
 
 
-class _Sorted(NamedTuple):
-    keys: NDArray[np.uint64]
+class _SortedRows(NamedTuple):
+    keys: HashArray
     rows: IntArray
 
 
-def link_families(sketches: Sketches, near: float, jobs: int) -> tuple[IntArray, int]:
-    """For each row, the first row that a chain of copies leads to; and how many different rows were in crowds.
+def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int) -> tuple[IntArray, int]:
+    """Cluster the rows by single linkage: a duplicate of a duplicate is in the same cluster.
 
-    A crowd is a chain too long to be one thing's copies. Its rows are linked afresh, each time with half the leeway.
+    A chain of similar rows can grow too long to be the duplicates of one thing. The rows of such an oversized cluster
+    are linked again, each time with a threshold that is halfway closer to 1.
+
+    Return the first row of each row's cluster, and the number of distinct rows that were in oversized clusters.
     """
-    equals, rows = _find_equals(sketches)
-    parents, most = np.arange(len(equals)), max(_LEAST_CROWD, _CROWD_SHARE * len(rows))
-    crowded = 0
-    for _ in range(_ATTEMPTS):
-        _link(sketches, rows, near, parents, jobs)
-        rows = rows[np.bincount(parents[rows])[parents[rows]] > most]
+    first_equal, rows = _find_equal_signatures(signatures)
+    max_size = max(_MIN_OVERSIZED_ROWS, _OVERSIZED_SHARE * len(rows))
+    first_rows = np.arange(signatures.row_count)
+    oversized_count = 0
+    for _ in range(_MAX_ATTEMPTS):
+        _link_rows(signatures, rows, min_similarity, first_rows, jobs)
+        sizes = np.bincount(first_rows[rows])
+        rows = rows[sizes[first_rows[rows]] > max_size]
         if not len(rows):
             break
-        crowded = max(crowded, len(rows))
-        parents[rows] = rows
-        near = (near + 1) / 2
-    return parents[equals], crowded
+        oversized_count = max(oversized_count, len(rows))
+        first_rows[rows] = rows
+        min_similarity = (min_similarity + 1) / 2
+    return first_rows[first_equal], oversized_count
 
 
-def _link(sketches: Sketches, rows: IntArray, near: float, parents: IntArray, jobs: int) -> None:
-    rounds, linking = _rounds(sketches), Lock()
+def _link_rows(signatures: Signatures, rows: IntArray, min_similarity: float, parents: IntArray, jobs: int) -> None:
+    """Join the similar ones of these rows in a union-find forest, and leave each row pointing at its root."""
+    rounds = _rounds(signatures)
+    lock = Lock()
 
-    def link_round(turn: int) -> None:
-        ordered = _sort(sketches, rows, turn)
-        with linking:
-            _link_neighbours(sketches, ordered, near, parents)
+    def link_round(round_number: int) -> None:
+        ordered = _sort_rows(signatures, rows, round_number)
+        with lock:
+            _link_neighbours(signatures, ordered, min_similarity, parents)
 
     for done, _ in enumerate(thread_map(link_round, rounds, jobs), 1):
         report_progress("Finding copies", len(parents) * done // len(rounds), len(parents))
     _flatten(parents)
 
 
-class Index:
-    """Sketches among which the nearest to another is looked up."""
+class LshIndex:
+    """An index of signatures, in which the most similar one to a query is looked up."""
 
-    def __init__(self, sketches: Sketches):
-        distinct = _find_equals(sketches)[1]
-        self._sketches = sketches
-        self._orders = [_sort(sketches, distinct, turn) for turn in _rounds(sketches)]
+    def __init__(self, signatures: Signatures):
+        _, distinct_rows = _find_equal_signatures(signatures)
+        self._signatures = signatures
+        self._orders = [_sort_rows(signatures, distinct_rows, round_number) for round_number in _rounds(signatures)]
 
-    def nearest(self, queries: Sketches) -> Nearest:
-        found = Nearest(np.zeros(len(queries.slots), np.int64), np.zeros(len(queries.slots)))
-        filled = np.flatnonzero(queries.is_filled())
-        for turn, ordered in enumerate(self._orders):
-            asked = _sort(queries, filled, turn)
-            _look_around(self._sketches, ordered, queries, asked, np.searchsorted(ordered.keys, asked.keys), found)
-        return found
-
-
-def _rounds(sketches: Sketches) -> range:
-    return range(ROUNDS * sketches.slots.shape[1])
+    def nearest(self, queries: Signatures) -> Neighbours:
+        best = Neighbours(np.zeros(queries.row_count, np.int64), np.zeros(queries.row_count))
+        query_rows = np.flatnonzero(queries.has_content())
+        for round_number, ordered in enumerate(self._orders):
+            ordered_queries = _sort_rows(queries, query_rows, round_number)
+            positions = np.searchsorted(ordered.keys, ordered_queries.keys)
+            _search_windows(self._signatures, ordered, queries, ordered_queries, positions, best)
+        return best
 
 
-def _find_equals(sketches: Sketches) -> tuple[IntArray, IntArray]:
-    """Each row's first equal, and those firsts. They are in an order that their contents decide, not the file."""
-    hashes = np.zeros(len(sketches.slots), np.uint64)
-    for column in range(sketches.slots.shape[1]):
-        for words in (sketches.numbers[:, column], *sketches.slots[:, column].view(np.uint64).T):
+def _rounds(signatures: Signatures) -> range:
+    return range(_ROUNDS_PER_COLUMN * signatures.column_count)
+
+
+def _find_equal_signatures(signatures: Signatures) -> tuple[IntArray, IntArray]:
+    """Return the first row with each row's signature, and the first row of each distinct, non-empty signature.
+
+    The distinct rows are ordered by their hashes, so that the order of the file decides nothing.
+    """
+    hashes = np.zeros(signatures.row_count, np.uint64)
+    for column in range(signatures.column_count):
+        slot_words = signatures.slots[:, column].view(np.uint64).T
+        for words in (signatures.digit_hashes[:, column], *slot_words):
             hashes = splitmix64(hashes + words + np.uint64(1))
-    equals, filled = np.arange(len(hashes)), np.flatnonzero(sketches.is_filled())
-    _, firsts, which = np.unique(hashes[filled], return_index=True, return_inverse=True)
-    equals[filled] = filled[firsts][which]
-    return equals, filled[firsts]
+
+    rows = np.flatnonzero(signatures.has_content())
+    _, first_indices, inverse = np.unique(hashes[rows], return_index=True, return_inverse=True)
+    distinct_rows = rows[first_indices]
+    first_equal = np.arange(signatures.row_count)
+    first_equal[rows] = distinct_rows[inverse]
+    return first_equal, distinct_rows
 
 
-def _sort(sketches: Sketches, rows: IntArray, turn: int) -> _Sorted:
-    """Every other round sorts by the numbers too, which parts the texts of one template."""
-    keys = np.empty(len(sketches.slots), np.uint64)
-    column, order = turn // ROUNDS, np.random.default_rng(turn).permutation(SLOTS)
-    _fill_keys(sketches, column, order, turn % 2, keys)
+def _sort_rows(signatures: Signatures, rows: IntArray, round_number: int) -> _SortedRows:
+    """Sort the rows by this round's key.
+
+    Every other round also sorts by the numbers in the texts, which separates texts that share a template.
+    """
+    column = round_number // _ROUNDS_PER_COLUMN
+    slot_order = np.random.default_rng(round_number).permutation(SLOTS)
+    uses_digits = round_number % 2 == 1
+    keys = np.empty(signatures.row_count, np.uint64)
+    _fill_sort_keys(signatures, column, slot_order, uses_digits, keys)
     keys = keys[rows]
-    places = np.argsort(keys, kind="stable")
-    return _Sorted(keys[places], rows[places])
+    order = np.argsort(keys, kind="stable")
+    return _SortedRows(keys[order], rows[order])
 
 
 @kernel
-def _fill_keys(sketches: Sketches, column: int, order: Any, with_numbers: int, keys: Any) -> None:
+def _fill_sort_keys(
+    signatures: Signatures, column: int, slot_order: IntArray, uses_digits: bool, keys: HashArray
+) -> None:
     for row in range(len(keys)):
-        head = np.uint64(with_numbers * sketches.numbers[row, column])
-        tail = met = 0
-        for slot in order:
-            value = sketches.slots[row, column, slot]
+        bucket = np.uint64(signatures.digit_hashes[row, column] if uses_digits else 0)
+        order_bits = 0
+        slots_read = 0
+        for slot in slot_order:
+            value = signatures.slots[row, column, slot]
             if not value:
                 continue
-            if met < _HEAD_SLOTS:
-                head = scatter(head + np.uint64(slot << 8 | value))
+            if slots_read < _BUCKET_SLOTS:
+                bucket = mix_bits(bucket + np.uint64(slot << 8 | value))
             else:
-                tail |= (value & 7) << 3 * (_HEAD_SLOTS + _TAIL_SLOTS - 1 - met)
-            met += 1
-            if met == _HEAD_SLOTS + _TAIL_SLOTS:
+                order_bits |= (value & 7) << 3 * (_BUCKET_SLOTS + _ORDER_SLOTS - 1 - slots_read)
+            slots_read += 1
+            if slots_read == _BUCKET_SLOTS + _ORDER_SLOTS:
                 break
-        keys[row] = head << np.uint64(32) | np.uint64(tail)
+        keys[row] = bucket << np.uint64(32) | np.uint64(order_bits)
 
 
 @kernel
-def _start_alike(key: np.uint64, other: np.uint64) -> bool:
-    return bool(key >> np.uint64(32) == other >> np.uint64(32))
+def _share_bucket(key: np.uint64, other_key: np.uint64) -> bool:
+    return bool(key >> np.uint64(32) == other_key >> np.uint64(32))
 
 
 @kernel
-def _link_neighbours(sketches: Sketches, ordered: _Sorted, near: float, parents: Any) -> None:
-    for place in range(len(ordered.rows)):
-        for before in range(max(0, place - _WINDOW), place):
-            if _start_alike(ordered.keys[place], ordered.keys[before]):
-                row, other = ordered.rows[place], ordered.rows[before]
-                if similarity(sketches, row, sketches, other) >= near:
-                    roots = _root(parents, row), _root(parents, other)
+def _link_neighbours(signatures: Signatures, ordered: _SortedRows, min_similarity: float, parents: IntArray) -> None:
+    for position in range(len(ordered.rows)):
+        for earlier in range(max(0, position - _WINDOW), position):
+            if _share_bucket(ordered.keys[position], ordered.keys[earlier]):
+                row, other_row = ordered.rows[position], ordered.rows[earlier]
+                if similarity(signatures, row, signatures, other_row) >= min_similarity:
+                    roots = _find_root(parents, row), _find_root(parents, other_row)
                     parents[max(roots)] = min(roots)
 
 
 @kernel
-def _root(parents: Any, row: int) -> int:
+def _find_root(parents: IntArray, row: int) -> int:
     while parents[row] != row:
         parents[row] = parents[parents[row]]
         row = parents[row]
@@ -155,19 +180,27 @@ def _root(parents: Any, row: int) -> int:
 
 
 @kernel
-def _flatten(parents: Any) -> None:
+def _flatten(parents: IntArray) -> None:
     for row in range(len(parents)):
-        parents[row] = parents[parents[row]]  # a parent comes before its child, so it is done
+        parents[row] = parents[parents[row]]  # A parent comes before its child, so it already points at the root.
 
 
 @kernel
-def _look_around(
-    sketches: Sketches, ordered: _Sorted, queries: Sketches, asked: _Sorted, places: Any, found: Nearest
+def _search_windows(
+    signatures: Signatures,
+    ordered: _SortedRows,
+    queries: Signatures,
+    ordered_queries: _SortedRows,
+    positions: IntArray,
+    best: Neighbours,
 ) -> None:
-    for at, query in enumerate(asked.rows):
-        for place in range(max(0, places[at] - _WINDOW), min(len(ordered.rows), places[at] + _WINDOW)):
-            if _start_alike(asked.keys[at], ordered.keys[place]):
-                nearness = similarity(queries, query, sketches, ordered.rows[place])
-                if nearness > found.similarity[query]:
-                    found.rows[query] = ordered.rows[place]
-                    found.similarity[query] = nearness
+    """Compare each query with the rows around its position in the sorted index, and update `best`."""
+    for index, query in enumerate(ordered_queries.rows):
+        start = max(0, positions[index] - _WINDOW)
+        stop = min(len(ordered.rows), positions[index] + _WINDOW)
+        for position in range(start, stop):
+            if _share_bucket(ordered_queries.keys[index], ordered.keys[position]):
+                score = similarity(queries, query, signatures, ordered.rows[position])
+                if score > best.similarity[query]:
+                    best.rows[query] = ordered.rows[position]
+                    best.similarity[query] = score

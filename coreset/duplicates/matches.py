@@ -1,31 +1,31 @@
-"""The rows of one table that are like rows of another."""
+"""Find the rows of one table that duplicate rows of another, for decontamination and to count data leakage.
 
-from collections.abc import Callable
+One table's signatures go into an LSH index, and the other table is streamed past it, so only the first is in memory.
+"""
+
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.arrays import IntArray
+from coreset.arrays import Float64Array, HashArray, IntArray
 from coreset.dataset.hashing import RowHasher
 from coreset.duplicates.columns import (
     EMBEDDINGS,
     ROWS,
     TEXTS,
-    Content,
     DuplicateCriteria,
-    find_content,
-    usual_words,
-    width_of,
+    TableContent,
+    infer_content,
+    mean_word_count,
+    vector_width,
 )
-from coreset.duplicates.equal import hash_rows
-from coreset.duplicates.hashing import Sketcher, each_batch, fit_texts, fit_vectors
-from coreset.duplicates.lsh import INDEX_BYTES, Index
-from coreset.duplicates.signatures import Sketches
-from coreset.errors import CoresetError
+from coreset.duplicates.hashing import SignatureHasher, TextHasher, VectorHasher, hash_plain_rows, map_batches
+from coreset.duplicates.lsh import INDEX_BYTES, LshIndex
+from coreset.duplicates.signatures import Signatures
+from coreset.errors import CoresetError, Option
 from coreset.features.alignment import match_names, with_format_of
 from coreset.features.text import is_binary
 from coreset.features.type_inference import ColumnSpec
@@ -35,167 +35,210 @@ from coreset.runtime.compute import check_memory
 
 
 class IncomparableError(CoresetError):
-    """Two tables have no columns by which their rows could be alike."""
+    """Two tables have no columns by which their rows could be compared."""
 
 
 @dataclass(frozen=True)
 class Matches:
-    rows: IntArray  # sorted, and each once
-    sources: IntArray  # for each, the row of the other table that it is most like
-    similarity: NDArray[np.float64]
-    basis: str  # "images", "texts", "embeddings", or "rows" for equal rows
+    """The rows of a table that have a duplicate in another table."""
+
+    rows: IntArray  # They are sorted, and each occurs once.
+    sources: IntArray  # For each of the rows, this is the most similar row of the other table.
+    similarity: Float64Array
+    basis: str  # It is "images", "texts", "embeddings", or "rows" for equal rows.
 
 
-class _Side(NamedTuple):
+class _HashedTable(NamedTuple):
     table: Table
-    sketcher: Sketcher
-    sketch: Callable[[pa.Table], tuple[Sketches, IntArray]]
+    hasher: SignatureHasher
 
 
-def find_contaminated(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
-    """The table's rows of which any text column or turn is like any of the other's, whatever their names."""
-    return _Pair(table, other, criteria, resources, by_pieces=True).matches(of_other=False)
+def find_contaminated(
+    table: Table, benchmark: Table, criteria: DuplicateCriteria, resources: ResourceOptions
+) -> Matches:
+    """Find the table's rows in which any text column or turn resembles any of the benchmark's, whatever their names."""
+    return _TablePair(table, benchmark, criteria, by_segments=True).match(resources)
 
 
 def find_duplicates_of(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
-    """The table's rows that are copies of the other's, as within a family."""
-    return _Pair(table, other, criteria, resources, by_pieces=False).matches(of_other=False)
+    """Find the table's rows that are duplicates of the other's, by the rule that holds within a cluster."""
+    return _TablePair(table, other, criteria).match(resources)
 
 
 def find_duplicates_in(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
-    """The other's rows that are copies of the table's. The criteria still name the table's columns."""
-    return _Pair(table, other, criteria, resources, by_pieces=False).matches(of_other=True)
+    """Find the other's rows that are duplicates of the table's. The criteria still name the columns of `table`."""
+    return _TablePair(table, other, criteria).match(resources, query_other=True)
 
 
-class _Pair:
-    """Two tables, and the surest way of knowing a copy that both allow."""
+class _TablePair:
+    """Pairs up the columns of two tables, so that their rows are hashed in the same way."""
 
-    def __init__(
-        self, table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions, by_pieces: bool
-    ):
-        self.criteria, self.resources, self.by_pieces = criteria, resources, by_pieces
-        self.ours = find_content(table, criteria.column_spec, criteria.roles)
-        self.theirs = find_content(other, ColumnSpec(tuple(other.schema.names), frozenset(), {}, None, None))
-        self.same_names = match_names(self.ours.names_by_basis[ROWS], other.schema.names)
+    def __init__(self, table: Table, other: Table, criteria: DuplicateCriteria, by_segments: bool = False):
+        self.criteria = criteria
+        self.by_segments = by_segments
+        self.content = infer_content(table, criteria.column_spec, criteria.roles)
+        every_column = ColumnSpec(tuple(other.schema.names), frozenset(), {}, None, None)
+        self.other_content = infer_content(other, every_column)
+        self.other_name_of = match_names(self.content.names_by_basis[ROWS], other.schema.names)
 
-    def matches(self, of_other: bool) -> Matches:
-        if self.ours.basis == ROWS:
-            hashes = [hash_rows(table, hasher, self.resources) for table, hasher in self._hashers()]
-            return _equal_matches(*(reversed(hashes) if of_other else hashes))
-        for way in self.ours.names_by_basis:
-            sides = self._text_sides() if way == TEXTS else self._vector_sides(way)
-            if sides:
-                asking, indexed = reversed(sides) if of_other else sides
-                return _near_matches(asking, indexed, way, self.criteria.near, self.resources)
-        raise self._mismatch(f"has no {self.ours.basis} like those")
+    def match(self, resources: ResourceOptions, query_other: bool = False) -> Matches:
+        """Match the rows on the most reliable basis that both tables allow.
 
-    def _text_sides(self) -> list[_Side]:
-        """What is boilerplate in either table counts in neither."""
-        names = self.ours.names_by_basis[TEXTS]
-        is_whole = not self.by_pieces and all(name in self.same_names for name in names)
-        their_names = [self.same_names[name] for name in names] if is_whole else self._their_text_names()
-        if not their_names:
-            return []
-        ours = fit_texts(self.ours.sample.cells.select(names), self.criteria.roles)
-        theirs = fit_texts(self.theirs.sample.cells.select(their_names), self.criteria.roles)
-        if is_whole:
-            theirs = replace(theirs, columns=dict(zip(their_names, ours.columns.values(), strict=True)))
-        boilerplate = np.union1d(ours.boilerplate, theirs.boilerplate)
-        sides = []
-        for content, sketcher in ((self.ours, ours), (self.theirs, theirs)):
-            sketcher = replace(sketcher, boilerplate=boilerplate)
-            sides.append(_Side(content.sample.table, sketcher, sketcher.rows if is_whole else sketcher.pieces))
-        return sides
+        The result lists rows of the first table, or with `query_other` rows of the other.
+        """
+        if self.content.basis == ROWS:
+            hasher, other_hasher = self._row_hashers()
+            hashes = hash_plain_rows(self.content.table, hasher, resources)
+            other_hashes = hash_plain_rows(self.other_content.table, other_hasher, resources)
+            return _match_equal(other_hashes, hashes) if query_other else _match_equal(hashes, other_hashes)
 
-    def _their_text_names(self) -> list[str]:
-        """In a few rows, or short ones, no column may read as text. Then it is the one with the most words."""
-        cells = self.theirs.sample.cells
-        namesakes = [self.same_names[name] for name in self.ours.names_by_basis[TEXTS] if name in self.same_names]
-        texts = [column.name for column in self.theirs.matched if column.kind == "text"]
+        basis, signature_hasher, other_signature_hasher = self._signature_hashers()
+        queries = _HashedTable(self.content.table, signature_hasher)
+        indexed = _HashedTable(self.other_content.table, other_signature_hasher)
+        if query_other:
+            queries, indexed = indexed, queries
+        return _match_similar(queries, indexed, basis, self.criteria.min_similarity, resources)
+
+    def _signature_hashers(self) -> tuple[str, SignatureHasher, SignatureHasher]:
+        """Return the first basis that both tables allow, and a hasher for each table."""
+        for basis in self.content.names_by_basis:
+            if basis == ROWS:
+                continue
+            hashers = self._text_hashers() if basis == TEXTS else self._vector_hashers(basis)
+            if hashers:
+                return basis, hashers[0], hashers[1]
+        raise self._incomparable(f"has no {self.content.basis} like those")
+
+    def _text_hashers(self) -> tuple[TextHasher, TextHasher] | None:
+        """Compare the texts column by column if both tables have the same columns, and otherwise by segments."""
+        names = self.content.names_by_basis[TEXTS]
+        by_segments = self.by_segments or any(name not in self.other_name_of for name in names)
+        other_names = self._other_text_names() if by_segments else [self.other_name_of[name] for name in names]
+        if not other_names:
+            return None
+        hasher = TextHasher.fit(self.content.sample.cells.select(names), self.criteria.roles)
+        other_hasher = TextHasher.fit(self.other_content.sample.cells.select(other_names), self.criteria.roles)
+
+        other_roles = other_hasher.roles_by_column
+        if not by_segments:
+            other_roles = dict(zip(other_names, hasher.roles_by_column.values(), strict=True))
+        # What is boilerplate in either table counts in neither.
+        boilerplate = np.union1d(hasher.boilerplate, other_hasher.boilerplate)
+        return (
+            TextHasher(hasher.roles_by_column, boilerplate, by_segments),
+            TextHasher(other_roles, boilerplate, by_segments),
+        )
+
+    def _other_text_names(self) -> list[str]:
+        """Return the other table's text columns.
+
+        With few or short rows, no column may be recognised as text. The one with the most words is then taken.
+        """
+        names = self.content.names_by_basis[TEXTS]
+        namesakes = [self.other_name_of[name] for name in names if name in self.other_name_of]
+        texts = [column.name for column in self.other_content.matched if column.kind == "text"]
         if namesakes or texts:
             return list(dict.fromkeys(namesakes + texts))
-        worded = [name for name in cells.schema.names if _holds_words(self.theirs, name)]
-        return sorted(worded, key=lambda name: usual_words(cells[name]))[-1:]
+        cells = self.other_content.sample.cells
+        candidates = [name for name in cells.schema.names if _holds_words(self.other_content, name)]
+        candidates.sort(key=lambda name: mean_word_count(cells[name]))
+        return candidates[-1:]
 
-    def _vector_sides(self, way: str) -> list[_Side]:
-        """Columns are paired by name, or failing that in order."""
-        names, their_names = self.ours.names_by_basis[way], self.theirs.names_by_basis.get(way, [])
-        pairs = match_names(names, their_names) or dict(zip(names, their_names, strict=False))
-        if way == EMBEDDINGS:
-            widths = {name: width_of(self.ours.sample.cells[name]) for name in names}
-            pairs = {name: to for name, to in pairs.items() if width_of(self.theirs.sample.cells[to]) == widths[name]}
-        if way == ROWS or not pairs:
-            return []
-        ours = fit_vectors(self.ours, list(pairs), self.criteria)
-        columns = {pairs[name]: fitted for name, fitted in ours.columns.items()}
-        theirs = replace(ours, columns=columns, table=self.theirs.sample.table)
-        return [_Side(sketcher.table, sketcher, sketcher.rows) for sketcher in (ours, theirs)]
+    def _vector_hashers(self, basis: str) -> tuple[VectorHasher, VectorHasher] | None:
+        """Pair the image or embedding columns by name, or failing that in their order."""
+        names = self.content.names_by_basis[basis]
+        other_names = self.other_content.names_by_basis.get(basis, [])
+        pairs = match_names(names, other_names) or dict(zip(names, other_names, strict=False))
+        if basis == EMBEDDINGS:
+            cells, other_cells = self.content.sample.cells, self.other_content.sample.cells
+            pairs = {
+                name: other_name
+                for name, other_name in pairs.items()
+                if vector_width(cells[name]) == vector_width(other_cells[other_name])
+            }
+        if not pairs:
+            return None
+        hasher = VectorHasher.fit(self.content, list(pairs), self.criteria)
+        other_models = {pairs[name]: models for name, models in hasher.models_by_column.items()}
+        return hasher, replace(hasher, models_by_column=other_models, table=self.other_content.table)
 
-    def _hashers(self) -> list[tuple[Table, RowHasher]]:
-        """The other table may lack the label, and may have been through a spreadsheet."""
-        ours, theirs = {}, {}
-        for column in self.ours.matched:
-            name = self.same_names.get(column.name)
-            if name and (spelt := with_format_of(column, self.theirs.sample, name)):
-                ours[column.name], theirs[name] = column, spelt
+    def _row_hashers(self) -> tuple[RowHasher, RowHasher]:
+        """Pair the plain columns. The other table may lack the label, and may have been through a spreadsheet."""
+        columns, other_columns = {}, {}
+        for column in self.content.matched:
+            other_name = self.other_name_of.get(column.name)
+            if other_name and (other_column := with_format_of(column, self.other_content.sample, other_name)):
+                columns[column.name] = column
+                other_columns[other_name] = other_column
             elif column.name != self.criteria.column_spec.label:
-                raise self._mismatch(f'has no column like "{column.name}"')
-        if not ours:
-            raise self._mismatch("has no column like those")
-        return [(self.ours.sample.table, RowHasher(ours, True)), (self.theirs.sample.table, RowHasher(theirs, True))]
+                raise self._incomparable(f'has no column like "{column.name}"')
+        if not columns:
+            raise self._incomparable("has no column like those")
+        return RowHasher(columns, roughly=True), RowHasher(other_columns, roughly=True)
 
-    def _mismatch(self, fault: str) -> IncomparableError:
+    def _incomparable(self, problem: str) -> IncomparableError:
         return IncomparableError(
-            f"{self.theirs.sample.table.name} {fault} of {self.ours.sample.table.name}, so their rows cannot be "
-            "compared. Name the columns that both have with --columns, or a column of text with --as COLUMN=text."
+            f"{self.other_content.table.name} {problem} of {self.content.table.name}, so their rows cannot be "
+            "compared. Name the columns that both have with ",
+            Option("columns"),
+            ", or a column of text with ",
+            Option("kinds"),
+            " COLUMN=text.",
         )
 
 
-def _holds_words(content: Content, name: str) -> bool:
-    kind = content.sample.cells[name].type
-    return (
-        not pa.types.is_nested(kind) and not is_binary(kind) and content.sample.infer_format(name).value_type == "text"
-    )
+def _holds_words(content: TableContent, name: str) -> bool:
+    arrow_type = content.sample.cells[name].type
+    if pa.types.is_nested(arrow_type) or is_binary(arrow_type):
+        return False
+    return content.sample.infer_format(name).value_type == "text"
 
 
-def _equal_matches(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> Matches:
-    known, firsts = np.unique(others, return_index=True)
-    places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
-    rows = np.flatnonzero(known[places] == hashes)
-    return Matches(rows, firsts[places[rows]], np.ones(len(rows)), ROWS)
+def _match_equal(query_hashes: HashArray, indexed_hashes: HashArray) -> Matches:
+    distinct, first_rows = np.unique(indexed_hashes, return_index=True)
+    positions = np.searchsorted(distinct, query_hashes).clip(max=len(distinct) - 1)
+    rows = np.flatnonzero(distinct[positions] == query_hashes)
+    return Matches(rows, first_rows[positions[rows]], np.ones(len(rows)), ROWS)
 
 
-def _near_matches(asking: _Side, indexed: _Side, way: str, near: float, resources: ResourceOptions) -> Matches:
-    """Only the indexed side is held."""
-    index, sources = _index_of(indexed, resources)
-    task = partial(_best_in_batch, asking.sketch, index, near)
-    found = [
-        (start + rows, sources[places], similarity)
-        for start, (rows, places, similarity) in each_batch(asking.table, asking.sketcher, task, resources)
-    ]
-    rows, sources, similarity = map(np.concatenate, zip(*found, strict=True))
-    return Matches(rows, sources, similarity, way)
+def _match_similar(
+    queries: _HashedTable, indexed: _HashedTable, basis: str, min_similarity: float, resources: ResourceOptions
+) -> Matches:
+    index, indexed_rows = _build_index(indexed, resources)
+    match_batch = partial(_match_batch, queries.hasher, index, min_similarity)
+    rows, sources, similarities = [], [], []
+    for start, (batch_rows, entries, similarity) in map_batches(match_batch, queries.table, queries.hasher, resources):
+        rows.append(start + batch_rows)
+        sources.append(indexed_rows[entries])
+        similarities.append(similarity)
+    return Matches(np.concatenate(rows), np.concatenate(sources), np.concatenate(similarities), basis)
 
 
-def _index_of(side: _Side, resources: ResourceOptions) -> tuple[Index, IntArray]:
-    """With the row that each of its sketches is from."""
-    sketches, sources, needed = [], [], 0
-    for start, (found, rows) in each_batch(side.table, side.sketcher, side.sketch, resources):
-        sketches.append(found)
-        sources.append(start + rows)
-        needed += INDEX_BYTES * found.numbers.size
-        check_memory(needed, resources.memory, f"Looking for the rows of {side.table.name}")
-    rows = np.concatenate(sources)
-    order = np.argsort(rows, kind="stable")  # so that the first of equal sketches does not depend on the batches
-    return Index(Sketches.stacked(sketches, axis=0).take(order)), rows[order]
+def _build_index(indexed: _HashedTable, resources: ResourceOptions) -> tuple[LshIndex, IntArray]:
+    """Return an index of the table's signatures, and the row that each of its entries is from."""
+    table, hasher = indexed
+    signature_batches, row_batches = [], []
+    needed_bytes = 0
+    for start, (signatures, rows) in map_batches(hasher, table, hasher, resources):
+        signature_batches.append(signatures)
+        row_batches.append(start + rows)
+        needed_bytes += INDEX_BYTES * signatures.row_count * signatures.column_count
+        check_memory(needed_bytes, resources.memory, f"Looking for the rows of {table.name}")
+
+    # The entries are sorted by row, so that the first of several equal signatures does not depend on the batch size.
+    rows = np.concatenate(row_batches)
+    order = np.argsort(rows, kind="stable")
+    return LshIndex(Signatures.concatenate(signature_batches, axis=0).take(order)), rows[order]
 
 
-def _best_in_batch(
-    sketch: Callable[[pa.Table], tuple[Sketches, IntArray]], index: Index, near: float, batch: pa.Table
-) -> tuple[IntArray, IntArray, NDArray[np.float64]]:
-    sketches, rows = sketch(batch)
-    nearest = index.nearest(sketches)
-    near_enough = np.flatnonzero(nearest.similarity >= near)
-    ranked = near_enough[np.argsort(-nearest.similarity[near_enough], kind="stable")]
-    best = ranked[np.unique(rows[ranked], return_index=True)[1]]
+def _match_batch(
+    hasher: SignatureHasher, index: LshIndex, min_similarity: float, batch: pa.Table
+) -> tuple[IntArray, IntArray, Float64Array]:
+    """Return the batch's rows that have a match, the index entry that each matches best, and their similarity."""
+    signatures, rows = hasher(batch)
+    nearest = index.nearest(signatures)
+    matched = np.flatnonzero(nearest.similarity >= min_similarity)
+    best_first = matched[np.argsort(-nearest.similarity[matched], kind="stable")]
+    _, first_of_each_row = np.unique(rows[best_first], return_index=True)
+    best = best_first[first_of_each_row]
     return rows[best], nearest.rows[best], nearest.similarity[best]

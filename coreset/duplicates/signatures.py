@@ -1,169 +1,240 @@
-"""A text or a vector as a short row of bytes, of which near copies share most."""
+"""Signatures of texts and vectors: short rows of bytes, of which near-duplicates share most.
+
+A text gets a MinHash signature, and a vector gets its position on a random grid. Both have the same form, so one
+similarity and one index serve texts, embeddings and images.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray
 from coreset.runtime.compute import kernel
 
-SLOTS = 128
-SKETCH_BYTES = SLOTS + 8
+ByteArray = NDArray[np.uint8]
 
-_SEEN_BITS = 16
-_OPENING = 200  # letters
+SLOTS = 128  # A signature has this many slots, each of one byte.
+SIGNATURE_BYTES = SLOTS + 8  # The digit hash and the length take four bytes each.
+
+_SEEN_BITS = 16  # This many bits of a trigram's hash index the table of trigrams that a text has had.
+_TRIGRAM_ONLY_LETTERS = 200  # After this many letters, a repeated trigram is replaced by a longer shingle.
 _NO_HASH = np.uint64(2**64 - 1)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_WIDE_PUNCTUATION = r"[^\x00-\x7f\pL\pN\pM\pS]"
-_IS_READ = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
-_SCALE_ROWS, _SCALE_NEIGHBOUR = 1_024, 10
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_NON_ASCII_PUNCTUATION = r"[^\x00-\x7f\pL\pN\pM\pS]"
+_IS_LETTER_BYTE = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
+
+_SHORT_TEXT_SLOTS = 32  # With fewer filled slots, two swapped letters would take a text's similarity below 0.8.
+_LONG_TEXT_LETTERS = 500  # Texts of this length may differ in their numbers and still be near-duplicates.
+
+_SCALE_ROWS = 1_024  # The grid's scale is estimated from this many vectors.
+_SCALE_NEIGHBOUR = 10  # The scale is the median distance to the neighbour of this rank.
 
 
-class Sketches(NamedTuple):
-    """The first axis is the rows, and the second is the columns that are compared."""
+class Signatures(NamedTuple):
+    """A signature for each row and each compared column. It is a named tuple so that kernels can take it."""
 
-    slots: NDArray[np.uint8]  # (rows, columns, SLOTS), with 0 in an empty slot
-    numbers: NDArray[np.uint32]  # a hash of the digits in a text
-    letters: NDArray[np.uint32]  # how many letters and digits it has
+    slots: ByteArray  # The shape is (rows, columns, SLOTS). An empty slot holds 0.
+    digit_hashes: NDArray[np.uint32]  # Each is a hash of the numbers in a text. The shape is (rows, columns).
+    lengths: NDArray[np.uint32]  # Each counts the letters and digits in a text. The shape is (rows, columns).
 
     @classmethod
-    def blank(cls, rows: int, columns: int = 1) -> "Sketches":
-        shape = (rows, columns)
+    def empty(cls, row_count: int, column_count: int = 1) -> "Signatures":
+        shape = (row_count, column_count)
         return cls(np.zeros((*shape, SLOTS), np.uint8), np.zeros(shape, np.uint32), np.zeros(shape, np.uint32))
 
     @classmethod
-    def stacked(cls, parts: Sequence["Sketches"], axis: int) -> "Sketches":
+    def concatenate(cls, parts: Sequence["Signatures"], axis: int) -> "Signatures":
+        """Join signatures of further rows (axis 0) or of further columns (axis 1)."""
         if len(parts) == 1:
             return parts[0]
         return cls(*(np.concatenate(arrays, axis) for arrays in zip(*parts, strict=True)))
 
-    def take(self, rows: NDArray[np.int64]) -> "Sketches":
-        return Sketches(self.slots[rows], self.numbers[rows], self.letters[rows])
+    @property
+    def row_count(self) -> int:
+        return len(self.slots)
 
-    def put(self, rows: NDArray[np.int64], others: "Sketches") -> None:
-        self.slots[rows] = others.slots
-        self.numbers[rows] = others.numbers
-        self.letters[rows] = others.letters
+    @property
+    def column_count(self) -> int:
+        return int(self.slots.shape[1])
 
-    def is_filled(self) -> NDArray[np.bool_]:
-        """A row with nothing in any column is a copy of no other."""
+    def take(self, rows: IntArray) -> "Signatures":
+        return Signatures(self.slots[rows], self.digit_hashes[rows], self.lengths[rows])
+
+    def put(self, rows: IntArray, values: "Signatures") -> None:
+        self.slots[rows] = values.slots
+        self.digit_hashes[rows] = values.digit_hashes
+        self.lengths[rows] = values.lengths
+
+    def has_content(self) -> BoolArray:
+        """Mark the rows with anything in any column. The others are duplicates of nothing."""
         return np.asarray(self.slots.view(np.uint64).any(axis=(1, 2)))
 
 
-def sketch_texts(texts: pa.LargeStringArray) -> Sketches:
-    """MinHash with one permutation (Li, Owen and Zhang, 2012) of the runs of three letters or digits.
+def minhash_texts(texts: pa.LargeStringArray) -> Signatures:
+    """Compute MinHash signatures of character trigrams, by one permutation hashing (Li, Owen and Zhang, 2012).
 
-    Letter case, spacing and punctuation are passed over.
+    Letter case, spacing and punctuation are ignored.
     """
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
-        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _WIDE_PUNCTUATION, " ")
-    _, offset_bytes, text_bytes = pc.utf8_lower(texts).buffers()
-    offsets = np.frombuffer(offset_bytes, np.int64, len(texts) + 1).copy()
-    data = np.frombuffer(bytearray(text_bytes), np.uint8)
-    sketches = Sketches.blank(len(texts))
-    _sketch_each(data, offsets, np.empty(SLOTS, np.uint64), np.full(1 << _SEEN_BITS, -1), sketches)
-    return sketches
+        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _NON_ASCII_PUNCTUATION, " ")
+    _, offset_buffer, text_buffer = pc.utf8_lower(texts).buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).copy()
+    utf8 = np.frombuffer(bytearray(text_buffer), np.uint8)
+
+    signatures = Signatures.empty(len(texts))
+    min_hashes = np.empty(SLOTS, np.uint64)
+    last_seen_in = np.full(1 << _SEEN_BITS, -1)
+    _minhash_each(utf8, offsets, min_hashes, last_seen_in, signatures)
+    return signatures
 
 
 @kernel
-def _sketch_each(data: Any, offsets: Any, least: Any, seen: Any, sketches: Sketches) -> None:
+def _minhash_each(
+    utf8: ByteArray, offsets: IntArray, min_hashes: HashArray, last_seen_in: IntArray, signatures: Signatures
+) -> None:
+    """Fill in each text's signature. A slot keeps one nonzero byte of its smallest hash."""
     for row in range(len(offsets) - 1):
-        text = data[offsets[row] : offsets[row + 1]]
-        least[:] = _NO_HASH
-        sketches.letters[row, 0] = _find_least_hashes(text, row, seen, least)
-        sketches.numbers[row, 0] = _hash_numbers(text)
+        text = utf8[offsets[row] : offsets[row + 1]]
+        min_hashes[:] = _NO_HASH
+        signatures.lengths[row, 0] = _find_min_hashes(text, row, last_seen_in, min_hashes)
+        signatures.digit_hashes[row, 0] = _hash_digits(text)
         for slot in range(SLOTS):
-            if least[slot] != _NO_HASH:
-                sketches.slots[row, 0, slot] = 1 + np.int64(least[slot] >> np.uint64(8)) % 255
+            if min_hashes[slot] != _NO_HASH:
+                signatures.slots[row, 0, slot] = 1 + np.int64(min_hashes[slot] >> np.uint64(8)) % 255
 
 
 @kernel
-def _find_least_hashes(text: Any, row: int, seen: Any, least: Any) -> int:
-    """Keep each slot's least hash of one UTF-8 text's runs, and return its number of letters.
+def _find_min_hashes(text: ByteArray, row: int, last_seen_in: IntArray, min_hashes: HashArray) -> int:
+    """Keep the smallest shingle hash of one UTF-8 text in each slot, and return the text's number of letters.
 
-    Any two long texts share most runs of three. So after the opening, one that this row has `seen` is made eight long.
+    Any two long texts share most trigrams. So, past the opening, a trigram that this text has already had is replaced
+    by the shingle of the last eight letters. `last_seen_in` holds the last row in which each trigram occurred.
     """
-    recent = np.uint64(0)  # a byte for each of the last eight letters
-    letters = character = 0
-    for at in range(len(text)):
-        if not _IS_READ[text[at]]:
+    last_letters = np.uint64(0)  # It holds one byte for each of the last eight letters.
+    letter_count = 0
+    character = 0
+    for position in range(len(text)):
+        if not _IS_LETTER_BYTE[text[position]]:
             continue
-        character = character * 67 + text[at]
-        if at + 1 < len(text) and text[at + 1] >> 6 == 2:  # more bytes of this character follow
+        character = character * 67 + text[position]
+        if position + 1 < len(text) and text[position + 1] >> 6 == 2:  # More bytes of this character follow.
             continue
-        recent = recent << np.uint64(8) | np.uint64(character % 251)
-        letters += 1
+        last_letters = last_letters << np.uint64(8) | np.uint64(character % 251)
+        letter_count += 1
         character = 0
-        if letters >= 3:
-            run = scatter(recent & np.uint64(0xFFFFFF))
-            place = run >> np.uint64(64 - _SEEN_BITS)
-            _offer(scatter(recent) if seen[place] == row and letters > _OPENING else run, least)
-            seen[place] = row
-    if 0 < letters < 3:
-        _offer(scatter(recent), least)
-    return letters
+        if letter_count >= 3:
+            trigram_hash = mix_bits(last_letters & np.uint64(0xFFFFFF))
+            entry = trigram_hash >> np.uint64(64 - _SEEN_BITS)
+            is_repeat = last_seen_in[entry] == row and letter_count > _TRIGRAM_ONLY_LETTERS
+            _update_minimum(mix_bits(last_letters) if is_repeat else trigram_hash, min_hashes)
+            last_seen_in[entry] = row
+    if 0 < letter_count < 3:
+        _update_minimum(mix_bits(last_letters), min_hashes)
+    return letter_count
 
 
 @kernel
-def _offer(run: np.uint64, least: Any) -> None:
-    slot = run % np.uint64(SLOTS)
-    least[slot] = min(least[slot], run)
+def _update_minimum(shingle_hash: np.uint64, min_hashes: HashArray) -> None:
+    slot = shingle_hash % np.uint64(SLOTS)
+    min_hashes[slot] = min(min_hashes[slot], shingle_hash)
 
 
 @kernel
-def _hash_numbers(text: Any) -> np.uint64:
-    numbers, is_in_number = np.uint64(0), False
+def _hash_digits(text: ByteArray) -> np.uint64:
+    """Hash the sequence of numbers in a text. The result is 0 if there are none."""
+    digit_hash = np.uint64(0)
+    follows_digit = False
     for byte in text:
         is_digit = ord("0") <= byte <= ord("9")
         if is_digit:
-            numbers = scatter(numbers + np.uint64(2 * byte + is_in_number))
-        is_in_number = is_digit
-    return numbers
+            digit_hash = mix_bits(digit_hash + np.uint64(2 * byte + follows_digit))
+        follows_digit = is_digit
+    return digit_hash
 
 
 @kernel
-def scatter(value: np.uint64) -> np.uint64:
-    """Every bit of the result depends on all of the value's."""
-    value = (value ^ value >> np.uint64(32)) * _GOLDEN
-    value = (value ^ value >> np.uint64(29)) * _GOLDEN
+def mix_bits(value: np.uint64) -> np.uint64:
+    """Hash an integer, so that every bit of the result depends on all of its bits."""
+    value = (value ^ value >> np.uint64(32)) * _GOLDEN_RATIO
+    value = (value ^ value >> np.uint64(29)) * _GOLDEN_RATIO
     return value ^ value >> np.uint64(32)
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Random directions, each cut into equal steps (Datar, Immorlica, Indyk and Mirrokni, 2004).
+class RandomGrid:
+    """Random directions, each cut into equal steps (p-stable LSH: Datar, Immorlica, Indyk and Mirrokni, 2004).
 
-    Two vectors a small distance d apart fall in different steps along a share d / scale of them.
+    Two vectors that are a small distance d apart fall in different steps along a share d / scale of the directions,
+    where the scale is the usual distance between neighbours.
     """
 
-    directions: NDArray[np.float64]  # (width, SLOTS), in steps
-    offsets: NDArray[np.float64]
+    directions: Float64Array  # The shape is (vector width, SLOTS), and the unit is one step.
+    offsets: Float64Array
 
-    def sketch(self, vectors: NDArray[np.float32]) -> Sketches:
-        """A vector of zeros is a missing one."""
-        sketches = Sketches.blank(len(vectors))
+    @classmethod
+    def fit(cls, sample: Float32Array) -> "RandomGrid":
+        rng = np.random.default_rng(0)
+        step = _neighbour_distance(sample) * np.sqrt(2 / np.pi)  # The factor is the mean of a half-normal variable.
+        return cls(rng.standard_normal((sample.shape[1], SLOTS)) / step, rng.random(SLOTS))
+
+    def hash_vectors(self, vectors: Float32Array) -> Signatures:
+        """Return each vector's step along each direction. A vector of zeros is missing, so its signature is empty."""
         steps = np.floor(vectors @ self.directions + self.offsets)
-        sketches.slots[:, 0] = (1 + steps % 255) * vectors.any(axis=1, keepdims=True)
-        return sketches
+        is_present = vectors.any(axis=1, keepdims=True)
+        signatures = Signatures.empty(len(vectors))
+        signatures.slots[:, 0] = np.where(is_present, 1 + steps % 255, 0)
+        return signatures
 
 
-def fit_grid(sample: NDArray[np.float32]) -> Grid:
-    random = np.random.default_rng(0)
-    step = _neighbour_distance(sample) * np.sqrt(2 / np.pi)  # the mean size of a normal deviate
-    return Grid(random.standard_normal((sample.shape[1], SLOTS)) / step, random.random(SLOTS))
+def _neighbour_distance(sample: Float32Array) -> float:
+    """Estimate the distance between rows that are similar but not duplicates. The result is never 0."""
+    vectors = np.unique(sample[sample.any(axis=1)], axis=0).astype(np.float64)
+    if len(vectors) < 2:
+        return float(np.linalg.norm(vectors)) or 1.0
+    vectors = vectors[np.random.default_rng(0).permutation(len(vectors))[:_SCALE_ROWS]]
+    vectors -= vectors.mean(axis=0)
+    squared_norms = np.square(vectors).sum(axis=1)
+    distances = np.sqrt(np.maximum(squared_norms[:, None] + squared_norms - 2 * vectors @ vectors.T, 0))
+    rank = min(_SCALE_NEIGHBOUR, len(vectors) - 1)
+    return float(np.median(np.sort(distances)[:, rank])) or 1.0
 
 
-def _neighbour_distance(sample: NDArray[np.float32]) -> float:
-    """How far apart rows lie that are alike and no copies: the median distance to the tenth nearest."""
-    rows = np.unique(sample[sample.any(axis=1)], axis=0).astype(np.float64)
-    if len(rows) < 2:
-        return float(np.linalg.norm(rows)) or 1.0
-    rows = rows[np.random.default_rng(0).permutation(len(rows))[:_SCALE_ROWS]]
-    rows -= rows.mean(axis=0)
-    squares = np.square(rows).sum(axis=1)
-    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * rows @ rows.T, 0))
-    return float(np.median(np.sort(distances)[:, min(_SCALE_NEIGHBOUR, len(rows) - 1)])) or 1.0
+@kernel
+def similarity(left: Signatures, left_row: int, right: Signatures, right_row: int) -> float:
+    """Return the similarity of two rows, from 0 to 1, in the column in which they differ most.
+
+    Short texts that hold different numbers have a similarity of 0.
+    """
+    lowest = 1.0
+    for column in range(left.slots.shape[1]):
+        is_short = min(left.lengths[left_row, column], right.lengths[right_row, column]) < _LONG_TEXT_LETTERS
+        if is_short and left.digit_hashes[left_row, column] != right.digit_hashes[right_row, column]:
+            return 0.0
+        lowest = min(lowest, _relaxed_jaccard(left.slots[left_row, column], right.slots[right_row, column]))
+    return lowest
+
+
+@kernel
+def _relaxed_jaccard(left: ByteArray, right: ByteArray) -> float:
+    """Estimate the Jaccard similarity, relaxed so that a greeting or a typo costs less than a different word.
+
+    Slots that one text merely adds count 0.6 each. A short text counts as longer than it is, because a typo changes
+    as many of its slots as it would in a long one.
+    """
+    shared = only_left = only_right = unequal = np.uint8(0)  # Byte counters let many slots be counted at once.
+    for slot in range(SLOTS):
+        left_value, right_value = left[slot], right[slot]
+        shared = np.uint8(shared + ((left_value == right_value) & (left_value != 0)))
+        unequal = np.uint8(unequal + (left_value != right_value))
+        only_left = np.uint8(only_left + ((left_value != 0) & (right_value == 0)))
+        only_right = np.uint8(only_right + ((left_value == 0) & (right_value != 0)))
+    if not unequal:
+        return 1.0
+    added = abs(float(only_left) - float(only_right))
+    intersection = max(float(shared), min(3.0 * shared, _SHORT_TEXT_SLOTS))
+    return intersection / (intersection + unequal - added / 2.5)

@@ -1,15 +1,15 @@
-"""Texts whose families are known, and the finders with their defaults."""
+"""Generate texts whose duplicate clusters are known, and run duplicate detection with its defaults."""
 
 import numpy as np
 
 from coreset.dataset.parent import open_parent
 from coreset.duplicates.clusters import find_clusters
-from coreset.duplicates.columns import DuplicateCriteria
+from coreset.duplicates.columns import DuplicateCriteria, infer_content
 from coreset.options import ColumnOptions, ReadOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
-RESPELLINGS = (
+PERTURBATIONS = (
     lambda text: f"Hi, {text}",
     lambda text: f"{text} Thanks!",
     str.upper,
@@ -19,32 +19,34 @@ RESPELLINGS = (
 
 
 def sentences(count, words=12, seed=0, letters="abcdefghiklmnoprstuvwy"):
-    random = np.random.default_rng(seed)
-    vocabulary = ["".join(random.choice(list(letters), random.integers(3, 8))) for _ in range(500)]
-    return [" ".join(row).capitalize() + "?" for row in random.choice(vocabulary, (count, words))]
+    rng = np.random.default_rng(seed)
+    vocabulary = ["".join(rng.choice(list(letters), rng.integers(3, 8))) for _ in range(500)]
+    return [" ".join(row).capitalize() + "?" for row in rng.choice(vocabulary, (count, words))]
 
 
 def with_copies(texts, count):
-    """The texts, then so many respelt ones, and which text each is."""
+    """Return the texts followed by `count` near-duplicates, and the index of each one's original."""
     sources = np.random.default_rng(1).integers(len(texts), size=count)
-    copies = [RESPELLINGS[place % len(RESPELLINGS)](texts[source]) for place, source in enumerate(sources)]
+    copies = [PERTURBATIONS[index % len(PERTURBATIONS)](texts[source]) for index, source in enumerate(sources)]
     return [*texts, *copies], np.concatenate([np.arange(len(texts)), sources])
 
 
 def chat(*contents, system="Answer briefly and politely."):
-    turns = [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(contents)]
+    turns = [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(contents)]
     return [{"role": "system", "content": system}, *turns]
 
 
-def families(data, resources=None, **options):
-    return find_clusters(*_opened(data, **options), resources or ResourceOptions(jobs=1))
+def clusters_of(data, resources=None, **options):
+    table, criteria = _open(data, **options)
+    content = infer_content(table, criteria.column_spec, criteria.roles)
+    return find_clusters(content, criteria, resources or ResourceOptions(jobs=1))
 
 
-def matches(finder, data, other, **options):
-    table, criteria = _opened(data, **options)
-    return finder(table, open_table(other), criteria, ResourceOptions(jobs=1))
+def matches_of(find_matches, data, other, **options):
+    table, criteria = _open(data, **options)
+    return find_matches(table, open_table(other), criteria, ResourceOptions(jobs=1))
 
 
-def _opened(data, near=0.8, roles=(), **columns):
+def _open(data, near=0.8, roles=(), **columns):
     parent = open_parent(data, ReadOptions(), ColumnOptions(**columns))
     return parent.table, DuplicateCriteria(parent.wishes, EmbeddingRuntime(cores=1), near, roles)

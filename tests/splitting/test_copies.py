@@ -105,9 +105,9 @@ def test_the_commands_count_the_copies_that_a_careless_split_leaks(cli, tmp_path
 
 def test_a_count_that_only_informs_gives_way_to_size_and_memory(monkeypatch):
     table = mixed_table(300)
-    monkeypatch.setattr("coreset.duplicates.equal._BYTES_A_ROW", 10**12)
+    monkeypatch.setattr("coreset.duplicates.hashing._EXACT_BYTES_PER_ROW", 10**12)
     assert "Copies were not counted" in coreset.split(table).to_dict()["notes"][-1]
     monkeypatch.undo()
-    monkeypatch.setattr("coreset.duplicates.finder._MOST_CELLS", 100)
+    monkeypatch.setattr("coreset.duplicates.finder._MAX_CHEAP_CELLS", 100)
     assert coreset.inspect(table).copies is None
     assert coreset.inspect(table, find_copies=True).copies["rows"] == table.duplicated().sum()
