@@ -5,12 +5,11 @@ forest (Bawa, Condie and Ganesan, 2005). A row is compared only with the few bes
 of similar rows costs no extra time.
 """
 
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
-from coreset.arrays import Float64Array, HashArray, IntArray, splitmix64
+from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, splitmix64
 from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, Signatures, mix_bits, similarity
 from coreset.runtime.compute import kernel, thread_map
 from coreset.runtime.progress import report_progress
@@ -51,7 +50,7 @@ def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int)
     first_rows = np.arange(signatures.row_count)
     oversized_count = 0
     for _ in range(_MAX_ATTEMPTS):
-        _link_rows(signatures, rows, min_similarity, first_rows, jobs)
+        first_rows = _link_rows(signatures, rows, min_similarity, first_rows, jobs)
         sizes = np.bincount(first_rows[rows])
         rows = rows[sizes[first_rows[rows]] > max_size]
         if not len(rows):
@@ -62,19 +61,44 @@ def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int)
     return first_rows[first_equal], oversized_count
 
 
-def _link_rows(signatures: Signatures, rows: IntArray, min_similarity: float, parents: IntArray, jobs: int) -> None:
-    """Join the similar ones of these rows in a union-find forest, and leave each row pointing at its root."""
-    rounds = _rounds(signatures)
-    lock = Lock()
+def _link_rows(
+    signatures: Signatures, rows: IntArray, min_similarity: float, first_rows: IntArray, jobs: int
+) -> IntArray:
+    """Merge the clusters of those rows that are similar. A row's cluster is represented by its first row."""
 
-    def link_round(round_number: int) -> None:
+    def find_links(round_number: int) -> tuple[IntArray, BoolArray]:
         ordered = _sort_rows(signatures, rows, round_number)
-        with lock:
-            _link_neighbours(signatures, ordered, min_similarity, parents)
+        is_linked = np.zeros((_WINDOW, len(rows)), bool)
+        _mark_similar_neighbours(signatures, ordered, min_similarity, first_rows, is_linked)
+        return ordered.rows, is_linked
 
-    for done, _ in enumerate(thread_map(link_round, rounds, jobs), 1):
-        report_progress("Finding copies", len(parents) * done // len(rounds), len(parents))
-    _flatten(parents)
+    rounds = _rounds(signatures)
+    for done, (ordered_rows, is_linked) in enumerate(thread_map(find_links, rounds, jobs), 1):
+        # Taking one distance at a time bounds the graph, and its memory, to one edge for each row.
+        for distance in range(1, _WINDOW + 1):
+            positions = np.flatnonzero(is_linked[distance - 1])
+            first_rows = _merge_clusters(first_rows, ordered_rows[positions], ordered_rows[positions - distance])
+        report_progress("Finding copies", signatures.row_count * done // len(rounds), signatures.row_count)
+    return first_rows
+
+
+def _merge_clusters(first_rows: IntArray, rows: IntArray, linked_rows: IntArray) -> IntArray:
+    """Return each row's first row once the clusters of the linked pairs are merged into connected components."""
+    edges = np.array([first_rows[rows], first_rows[linked_rows]])
+    edges = edges[:, edges[0] != edges[1]]
+    if not edges.size:
+        return first_rows
+
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes, ends = np.unique(edges.ravel(), return_inverse=True)
+    graph = coo_array((np.ones(edges.shape[1], bool), tuple(ends.reshape(2, -1))), (len(nodes), len(nodes)))
+    _, components = connected_components(graph, directed=False)
+    _, first_nodes = np.unique(components, return_index=True)
+    merged = np.arange(len(first_rows))
+    merged[nodes] = nodes[first_nodes][components]
+    return merged[first_rows]
 
 
 class LshIndex:
@@ -161,28 +185,21 @@ def _share_bucket(key: np.uint64, other_key: np.uint64) -> bool:
 
 
 @kernel
-def _link_neighbours(signatures: Signatures, ordered: _SortedRows, min_similarity: float, parents: IntArray) -> None:
+def _mark_similar_neighbours(
+    signatures: Signatures, ordered: _SortedRows, min_similarity: float, first_rows: IntArray, is_linked: BoolArray
+) -> None:
+    """Set `is_linked[distance - 1, position]` where a row is similar to the one that far before it in the order.
+
+    Rows that are known to share a cluster are not compared again. That knowledge may lag behind the other threads,
+    which costs time but changes no cluster.
+    """
     for position in range(len(ordered.rows)):
-        for earlier in range(max(0, position - _WINDOW), position):
-            if _share_bucket(ordered.keys[position], ordered.keys[earlier]):
-                row, other_row = ordered.rows[position], ordered.rows[earlier]
-                if similarity(signatures, row, signatures, other_row) >= min_similarity:
-                    roots = _find_root(parents, row), _find_root(parents, other_row)
-                    parents[max(roots)] = min(roots)
-
-
-@kernel
-def _find_root(parents: IntArray, row: int) -> int:
-    while parents[row] != row:
-        parents[row] = parents[parents[row]]
-        row = parents[row]
-    return row
-
-
-@kernel
-def _flatten(parents: IntArray) -> None:
-    for row in range(len(parents)):
-        parents[row] = parents[parents[row]]  # A parent comes before its child, so it already points at the root.
+        for distance in range(1, min(_WINDOW, position) + 1):
+            if not _share_bucket(ordered.keys[position], ordered.keys[position - distance]):
+                break
+            row, other_row = ordered.rows[position], ordered.rows[position - distance]
+            if first_rows[row] != first_rows[other_row]:
+                is_linked[distance - 1, position] = similarity(signatures, row, signatures, other_row) >= min_similarity
 
 
 @kernel
