@@ -1,1 +1,1 @@
-"""The measures and their significance: arrays in, numbers out."""
+"""Measures of how far two histograms differ: arrays in, numbers out."""

@@ -118,11 +118,11 @@ def plausible_parents(whole: Float64Array, trained: Float64Array, other: Float64
 
 def chance_scores(scorer: DivergenceScorer, trained: Float64Array, size: int) -> dict[str, float | None]:
     """The median score of `size` random rows: `separate` ones from the parent's source, and a `subset` of its own."""
-    random, parent = np.random.default_rng(0), scorer.parent.astype(np.int64)
+    random, parent = np.random.default_rng(0), scorer.reference.astype(np.int64)
     total = int(parent[0].sum())
     ours = random.multinomial(total, normalize(parent), (_DRAWS, len(parent)))
-    theirs = random.multinomial(size, _source_shares(scorer.parent, trained), (_DRAWS, len(parent)))
-    separate = float(np.median(replace(scorer, parent=ours)(theirs)))
+    theirs = random.multinomial(size, _source_shares(scorer.reference, trained), (_DRAWS, len(parent)))
+    separate = float(np.median(replace(scorer, reference=ours)(theirs)))
     if size > total:
         return {"separate": separate, "subset": None}
     if total < _MOST_IN_URN:

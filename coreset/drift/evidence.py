@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array
-from coreset.divergence.divergence import beyond_chance, histogram_distance
+from coreset.divergence.divergence import debiased_total_variation, histogram_distance
 from coreset.divergence.significance import p_values, plausible_parents
 from coreset.model.profile import Survey
 from coreset.model.reference import Reference
@@ -56,7 +56,7 @@ def _test(ours: Float64Array, theirs: Float64Array, is_ordered: NDArray[np.bool_
     for ordered, axes in ((True, is_ordered), (False, ~is_ordered)):
         pair = ours[axes], theirs[axes]
         found[:2, axes] = p_values(*pair, ordered), histogram_distance(*pair, ordered)
-        found[2, axes] = found[1, axes] if ordered else beyond_chance(*pair)
+        found[2, axes] = found[1, axes] if ordered else debiased_total_variation(*pair)
     return found
 
 

@@ -1,1 +1,1 @@
-"""Quotas, trials, shards and swaps: arrays in, row numbers out."""
+"""The search for a representative subset: arrays in, row numbers out. Start reading at `refine.py`."""

@@ -1,48 +1,67 @@
-"""Totals shared out in proportion, within bounds, and rounded without bias."""
-
-from typing import Any
+"""Quotas: share out totals in proportion and within bounds, and round the shares without bias."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array, IntArray, run_starts
 
-_ONE = 1 << 36  # fractions are added as integers, so that no rounding error can change a total
+# Fractions are added in fixed point, so that no rounding error can change a total.
+_FRACTION_BITS = 36
+_ONE = 1 << _FRACTION_BITS
+_WHOLE_TOLERANCE = _ONE >> 12  # A group's total that is this near to a whole number is meant to be whole.
 
 
 def allocate_proportionally(
-    wanted: Float64Array, group: IntArray, totals: NDArray[Any], least: Any = 0.0, most: Any = np.inf
+    weights: Float64Array,
+    group: IntArray,
+    totals: Float64Array | IntArray,
+    minimum: Float64Array | IntArray | float = 0.0,
+    maximum: Float64Array | IntArray | float = np.inf,
 ) -> Float64Array:
-    """Each group's total among its members, in proportion to `wanted` as far as the bounds allow.
+    """Share each group's total among its members, in proportion to their weights as far as their bounds allow.
 
-    Variable fixing (Bitran and Hax, 1981): whichever bound is broken by more in all must hold in the answer.
+    `totals` has an entry for each group, and the other arrays have one for each member. The method is variable fixing
+    (Bitran and Hax, 1981): of a group's two kinds of bound, the one that is broken by more in all must bind in the
+    answer. So the members that break it are fixed at their bounds, and the rest is shared again.
     """
-    free = np.where(most > least, np.maximum(wanted, 1e-12 * (wanted.max(initial=0) or 1)), 0)
-    fixed, left = np.where(free > 0, 0.0, least), totals.astype(float)
+    group_count = len(totals)
+    min_weight = 1e-12 * (weights.max(initial=0) or 1)  # Members of no weight take what the others have no room for.
+    free_weights = np.where(maximum > minimum, np.maximum(weights, min_weight), 0)
+    fixed_shares = np.where(free_weights > 0, 0.0, minimum)
     while True:
-        unfixed = np.maximum(left - np.bincount(group, fixed, len(left)), 0) if fixed.any() else left
-        shares = free * (unfixed / np.maximum(np.bincount(group, free, len(left)), 1e-200))[group] + fixed
-        excess = shares - np.clip(shares, least, most)
+        remaining = totals.astype(float)
+        if fixed_shares.any():
+            remaining = np.maximum(remaining - np.bincount(group, fixed_shares, group_count), 0)
+        share_per_weight = remaining / np.maximum(np.bincount(group, free_weights, group_count), 1e-200)
+        shares = free_weights * share_per_weight[group] + fixed_shares
+        clipped = np.clip(shares, minimum, maximum)
+        excess = shares - clipped
         if not excess.any():
             return shares
-        is_bound = excess * np.bincount(group, excess, len(left))[group] >= 0
-        is_bound &= excess != 0
-        fixed, free = np.where(is_bound, np.clip(shares, least, most), fixed), np.where(is_bound, 0, free)
+        group_excess = np.bincount(group, excess, group_count)[group]
+        is_binding = (excess != 0) & (excess * group_excess >= 0)
+        fixed_shares = np.where(is_binding, clipped, fixed_shares)
+        free_weights = np.where(is_binding, 0, free_weights)
 
 
-def systematic_round(shares: Float64Array, group: IntArray, random: np.random.Generator) -> IntArray:
-    """Round each share up with a chance equal to its fraction, so that any run of neighbours is off by less than 1.
+def systematic_round(shares: Float64Array, group: IntArray, rng: np.random.Generator) -> IntArray:
+    """Round each share up with a probability equal to its fraction, by systematic sampling (Madow, 1949).
 
-    Members of a group are adjacent. A group whose shares add up to a whole number keeps it. Each group starts at
-    its own random offset, or many small ones would all round up at the same place (Madow's systematic sampling).
+    The members of a group must be adjacent. Any run of them is off by less than 1 in all, and a group whose shares
+    add up to a whole number keeps that total. Each group starts at a random offset of its own, or many small groups
+    would all round up at the same position.
     """
-    whole = shares.astype(np.int64)
-    fractions = ((shares - whole) * _ONE).astype(np.int64)
+    floors = shares.astype(np.int64)
+    fractions = ((shares - floors) * _ONE).astype(np.int64)
     starts = run_starts(group)
-    sums = np.add.reduceat(fractions, starts) if len(starts) else starts
-    short = (_ONE // 2 - sums) % _ONE - _ONE // 2
-    short[np.abs(short) > _ONE >> 12] = 0
-    offsets = random.integers(np.maximum(short, 0), _ONE + np.minimum(short, 0))
+    fraction_sums = np.add.reduceat(fractions, starts) if len(starts) else starts
+
+    # Where a total is meant to be whole, leave out the few offsets at which its rounding error would show.
+    shortfall = (_ONE // 2 - fraction_sums) % _ONE - _ONE // 2
+    shortfall[np.abs(shortfall) > _WHOLE_TOLERANCE] = 0
+    offsets = rng.integers(np.maximum(shortfall, 0), _ONE + np.minimum(shortfall, 0))
+
+    # A share is rounded up where its group's running sum passes a whole number.
     running = np.cumsum(fractions)
-    running += np.repeat(offsets - (running - fractions)[starts], np.diff(starts, append=len(group)))
-    return whole + (running >> 36) - ((running - fractions) >> 36)
+    before_group = (running - fractions)[starts]
+    running += np.repeat(offsets - before_group, np.diff(starts, append=len(group)))
+    return floors + (running >> _FRACTION_BITS) - ((running - fractions) >> _FRACTION_BITS)

@@ -1,139 +1,254 @@
-"""The distance between rows: Euclidean, with each category standing for its one-hot columns."""
+"""Distances between rows: Euclidean, with each category standing for its one-hot columns.
+
+Rows run along the last axis of every array, so that the distances from one row to all the others vectorise.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.arrays import Float32Array, IntArray
+from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.runtime.compute import kernel, kernel_step
 
-Shorts = NDArray[np.uint16]
-Codes = NDArray[np.uint8]
+Scalar = TypeVar("Scalar", bound=np.generic)
+UInt16Array = NDArray[np.uint16]
+CodeArray = NDArray[np.uint8]  # The levels of categories, each recoded to fit in a byte.
+# A float32 distance read as an integer, which sorts as the distance does, with a row's index in its lowest bits.
+# One integer minimum then finds both the least distance and its row.
+PackedArray = NDArray[np.int32]
 
-LANE = 64  # bytes in a cache line, and rows in a step of the widest vector instructions
-UNROLLED = 4  # dimensions that a kernel's inner loop takes at once
-_ROWS_AT_ONCE = 4_096
+CODE_COUNT = 256  # How many different codes a category can have.
+UNROLL = 4  # A kernel's inner loop takes this many dimensions at once.
+_BLOCK = 64  # The bytes in a cache line, and also the rows in one step of the widest vector instructions.
+_CHUNK_ROWS = 4_096  # `cross_distances` yields this many rows at a time.
+_TILE_ROWS = 2_048  # `scan_pairs` visits this many rows at a time, so that they stay in the processor's cache.
+_NEIGHBOUR_COUNT = 16  # `scan_pairs` deals the rows into this many buckets, and finds the nearest row of each.
+_NO_NEIGHBOUR = np.int32(0x7F000000)  # A packed distance that is larger than any real one.
 
 
-class Lanes(NamedTuple):
-    """A cloud as `distances` wants it: padded with zeros, each dimension starting on a cache line. For one thread."""
+class PaddedCloud(NamedTuple):
+    """A point cloud laid out for the kernels: padded with zeros, with each dimension starting on a cache line.
+
+    It holds working space, so only one thread may use it at a time.
+    """
 
     coordinates: Float32Array
-    codes: Codes
-    weights: Shorts  # half the squared distance that a mismatch of each code adds
-    scratch: Shorts
+    codes: CodeArray
+    mismatch_weights: UInt16Array  # Half of the squared distance that a mismatch of each category adds.
+    buffer: UInt16Array  # Working space, with one value for each row.
 
 
 @dataclass(frozen=True)
 class PointCloud:
-    """Rows along the last axis, so that one row's distances to all the others vectorise."""
+    """Rows as points, with numeric coordinates and categorical codes."""
 
-    coordinates: Float32Array
-    codes: Codes
-    gaps: Float32Array  # the squared distance that a mismatch of each code adds
+    coordinates: Float32Array  # (coordinates, rows)
+    codes: CodeArray  # (categories, rows)
+    mismatch_costs: Float32Array  # The squared distance that a mismatch of each category adds.
+
+    @classmethod
+    def blank(cls, row_count: int) -> "PointCloud":
+        """Return points with no dimensions, between which every distance is zero."""
+        return cls(np.empty((0, row_count), np.float32), np.empty((0, row_count), np.uint8), np.empty(0, np.float32))
 
     def __len__(self) -> int:
         return self.codes.shape[1]
 
-    @property
-    def dimensions(self) -> int:
-        return len(self.coordinates) + len(self.codes)
+    def take(self, indices: IntArray) -> "PointCloud":
+        return PointCloud(self.coordinates.take(indices, 1), self.codes.take(indices, 1), self.mismatch_costs)
 
-    def take(self, places: IntArray) -> "PointCloud":
-        return PointCloud(self.coordinates.take(places, 1), self.codes.take(places, 1), self.gaps)
+    def head(self, count: int) -> "PointCloud":
+        """Return a copy of the first rows."""
+        return PointCloud(self.coordinates[:, :count].copy(), self.codes[:, :count].copy(), self.mismatch_costs)
 
-    def first(self, count: int) -> "PointCloud":
-        return PointCloud(self.coordinates[:, :count].copy(), self.codes[:, :count].copy(), self.gaps)
-
-    @classmethod
-    def blank(cls, rows: int) -> "PointCloud":
-        """Rows with no distance between them."""
-        return cls(np.empty((0, rows), np.float32), np.empty((0, rows), np.uint8), np.empty(0, np.float32))
-
-    def leading(self, count: int) -> "PointCloud":
-        """With only the coordinates that vary most."""
+    def top_coordinates(self, count: int) -> "PointCloud":
+        """Keep only the `count` coordinates that vary most, as judged from a few hundred rows."""
         if len(self.coordinates) <= count:
             return self
-        spreads = self.coordinates[:, :: len(self) // 256 + 1].var(1)
-        return replace(self, coordinates=self.coordinates[np.argsort(-spreads, kind="stable")[:count]])
+        variances = self.coordinates[:, :: len(self) // 256 + 1].var(1)
+        return replace(self, coordinates=self.coordinates[np.argsort(-variances, kind="stable")[:count]])
 
-    def usual_distance(self) -> float:
-        some = self.take(np.arange(0, len(self), len(self) // 128 + 1))
-        return float(next(cross_distances(some, some)).mean()) or 1.0
+    def typical_distance(self) -> float:
+        """Estimate the mean distance between two rows. It serves as a unit, so it is 1 if all rows are equal."""
+        sample = self.take(np.arange(0, len(self), len(self) // 128 + 1))
+        return float(next(cross_distances(sample, sample)).mean()) or 1.0
 
-    def lanes(self) -> Lanes:
-        codes = padded(self.codes)
+    def padded(self) -> PaddedCloud:
+        codes = pad(self.codes)
+        category_count = len(self.mismatch_costs)
+        max_weight = 2**15 - category_count // 4  # The kernels add up the weights in 16 bits.
         weights = np.zeros(len(codes), np.uint16)
-        weights[: len(self.gaps)] = np.minimum(np.rint(self.gaps / 2), 2**15 - len(self.gaps) // 4)
-        return Lanes(padded(self.coordinates, least=UNROLLED), codes, weights, aligned(codes.shape[1:], np.uint16))
+        weights[:category_count] = np.minimum(np.rint(self.mismatch_costs / 2), max_weight)
+        buffer = aligned_array(codes.shape[1:], np.uint16)
+        return PaddedCloud(pad(self.coordinates, min_dimensions=UNROLL), codes, weights, buffer)
 
 
-def cross_distances(anchors: PointCloud, cloud: PointCloud) -> Iterator[Float32Array]:
-    """(anchors, rows), for a run of rows at a time."""
-    for start in range(0, len(cloud), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        coordinates = np.hstack([cloud.coordinates[:, rows], anchors.coordinates])
-        lanes = PointCloud(coordinates, np.hstack([cloud.codes[:, rows], anchors.codes]), cloud.gaps).lanes()
-        result = np.empty((len(anchors), coordinates.shape[1] - len(anchors)), np.float32)
-        _cross(lanes, result)
-        yield result
-
-
-def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
-    """An array that starts on a cache line. A vector load that straddles two costs half as much again."""
+def aligned_array(shape: tuple[int, ...], dtype: type[Scalar], zeroed: bool = True) -> NDArray[Scalar]:
+    """Return an array that starts on a cache line. A vector load that straddles two lines costs half as much again."""
     size = prod(shape) * np.dtype(dtype).itemsize
-    raw = make(size + LANE, np.uint8)
-    start = -raw.__array_interface__["data"][0] % LANE
+    allocate = np.zeros if zeroed else np.empty
+    raw = allocate(size + _BLOCK, np.uint8)
+    address = raw.__array_interface__["data"][0]
+    start = -address % _BLOCK
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def padded(values: NDArray[Any], least: int = 0) -> NDArray[Any]:
-    """(dimensions, rows), with zeros added so that a kernel can take both in whole steps."""
-    dimensions, rows = values.shape
-    result = aligned((max(least, dimensions + -dimensions % UNROLLED), whole_lanes(rows)), values.dtype)
-    result[:dimensions, :rows] = values
+def pad(values: NDArray[Scalar], min_dimensions: int = 0) -> NDArray[Scalar]:
+    """Pad an array of shape (dimensions, rows) with zeros, so that a kernel can take both axes in whole steps."""
+    dimensions, row_count = values.shape
+    padded_dimensions = max(min_dimensions, dimensions + -dimensions % UNROLL)
+    result = aligned_array((padded_dimensions, padded_length(row_count)), values.dtype.type)
+    result[:dimensions, :row_count] = values
     return result
 
 
-def whole_lanes(rows: int) -> int:
-    return rows + -rows % LANE
+def padded_length(row_count: int) -> int:
+    """Round a number of rows up to whole blocks."""
+    return row_count + -row_count % _BLOCK
 
 
 @kernel_step
-def weigh_mismatches(codes: Codes, weights: Shorts, query: int, start: int, out: Shorts) -> None:
-    """For `len(out)` rows from `start` on, the sum of the weights of the codes in which they differ from one row."""
+def sum_mismatches(codes: CodeArray, weights: UInt16Array, query: int, start: int, out: UInt16Array) -> None:
+    """Fill `out` with the weighted Hamming distances from the row `query` to the rows from `start` on."""
     for i in range(len(out)):
         out[i] = 0
-    for k in range(0, len(codes), UNROLLED):
-        a, b, c, d = codes[k, start:], codes[k + 1, start:], codes[k + 2, start:], codes[k + 3, start:]
-        p, q, r, s = codes[k, query], codes[k + 1, query], codes[k + 2, query], codes[k + 3, query]
-        w, x, y, z = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+    for k in range(0, len(codes), UNROLL):
+        x0, x1, x2, x3 = codes[k, start:], codes[k + 1, start:], codes[k + 2, start:], codes[k + 3, start:]
+        q0, q1, q2, q3 = codes[k, query], codes[k + 1, query], codes[k + 2, query], codes[k + 3, query]
+        w0, w1, w2, w3 = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
         for i in range(len(out)):
-            out[i] += w * (a[i] != p) + x * (b[i] != q) + y * (c[i] != r) + z * (d[i] != s)
+            out[i] += w0 * (x0[i] != q0) + w1 * (x1[i] != q1) + w2 * (x2[i] != q2) + w3 * (x3[i] != q3)
 
 
 @kernel_step
-def distances(lanes: Lanes, query: int, start: int, out: Float32Array) -> None:
-    """From one row to `len(out)` rows from `start` on."""
-    coordinates, codes, weights, unlike = lanes
-    weigh_mismatches(codes, weights, query, start, unlike[: len(out)])
-    for k in range(0, len(coordinates), UNROLLED):
-        four = coordinates[k : k + UNROLLED]
-        e, f, g, h = four[0, start:], four[1, start:], four[2, start:], four[3, start:]
-        t, u, v, m = four[0, query], four[1, query], four[2, query], four[3, query]
-        is_last = k + UNROLLED == len(coordinates)
+def distances_from(cloud: PaddedCloud, query: int, start: int, out: Float32Array) -> None:
+    """Fill `out` with the distances from the row `query` to the rows from `start` on."""
+    coordinates, codes, mismatch_weights, mismatches = cloud
+    sum_mismatches(codes, mismatch_weights, query, start, mismatches[: len(out)])
+    for k in range(0, len(coordinates), UNROLL):
+        four = coordinates[k : k + UNROLL]
+        x0, x1, x2, x3 = four[0, start:], four[1, start:], four[2, start:], four[3, start:]
+        q0, q1, q2, q3 = four[0, query], four[1, query], four[2, query], four[3, query]
+        is_last = k + UNROLL == len(coordinates)
         for i in range(len(out)):
-            total = out[i] if k else np.float32(2) * np.float32(unlike[i])
-            one, two, three, last = e[i] - t, f[i] - u, g[i] - v, h[i] - m
-            total += one * one + two * two + three * three + last * last
+            # The first step starts from the categories' part, and the last takes the root.
+            total = out[i] if k else np.float32(2) * np.float32(mismatches[i])
+            d0, d1, d2, d3 = x0[i] - q0, x1[i] - q1, x2[i] - q2, x3[i] - q3
+            total += d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
             out[i] = np.sqrt(total) if is_last else total
 
 
+def cross_distances(anchors: PointCloud, cloud: PointCloud) -> Iterator[Float32Array]:
+    """Yield the distances from the anchors to one chunk of the cloud's rows after another: (anchors, chunk rows)."""
+    for start in range(0, len(cloud), _CHUNK_ROWS):
+        chunk = slice(start, start + _CHUNK_ROWS)
+        coordinates = np.hstack([cloud.coordinates[:, chunk], anchors.coordinates])
+        codes = np.hstack([cloud.codes[:, chunk], anchors.codes])
+        joined = PointCloud(coordinates, codes, cloud.mismatch_costs)
+        distances = np.empty((len(anchors), len(joined) - len(anchors)), np.float32)
+        _fill_cross_distances(joined.padded(), distances)
+        yield distances
+
+
 @kernel
-def _cross(lanes: Lanes, result: Float32Array) -> None:
-    for anchor in range(len(result)):
-        distances(lanes, result.shape[1] + anchor, np.int64(0), result[anchor])
+def _fill_cross_distances(cloud: PaddedCloud, out: Float32Array) -> None:
+    """The cloud holds the rows of the chunk, followed by the anchors."""
+    for anchor in range(len(out)):
+        distances_from(cloud, out.shape[1] + anchor, np.int64(0), out[anchor])
+
+
+class PairScan(NamedTuple):
+    """What `scan_pairs` finds for each query row."""
+
+    potential: Float32Array  # The sum of the distances to all rows, each weighted by its mass.
+    nearest: PackedArray  # (neighbours, queries)
+    distance_mask: np.int32  # The bits of `nearest` that hold the distance. The others hold the neighbour's index.
+
+    @property
+    def neighbour_distances(self) -> Float32Array:
+        """The distances to the neighbours, in no particular order: (neighbours, queries)."""
+        return (self.nearest & self.distance_mask).view(np.float32)
+
+    @property
+    def neighbours(self) -> NDArray[np.int32]:
+        """The neighbours' indices, nearest first: (queries, neighbours)."""
+        return np.sort(np.ascontiguousarray(self.nearest.T)) & ~self.distance_mask
+
+
+def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int) -> PairScan:
+    """Measure from the cloud's first rows to all of its rows, and keep only their potentials and their neighbours.
+
+    A row's neighbours are the nearest row of each bucket. They always include its nearest row, and approximate the
+    next nearest ones.
+    """
+    padded = cloud.padded()
+    length = padded_length(len(cloud))
+    padded_mass, potential, buffer = aligned_array((3, length), np.float32)
+    padded_mass[: len(mass)] = mass
+    row_tags = np.arange(length, dtype=np.int32)
+    row_tags[len(mass) :] = _NO_NEIGHBOUR
+    distance_mask = np.int32(-1 << length.bit_length())
+    scan = PairScan(potential, np.full((_NEIGHBOUR_COUNT, length), _NO_NEIGHBOUR), distance_mask)
+    _scan_pairs(padded, padded_mass, query_count, scan, row_tags, buffer)
+    nearest = scan.nearest[:, :query_count]
+    if (nearest >= _NO_NEIGHBOUR).any():  # Among few rows some buckets are empty, and a lone row has no neighbour.
+        neighbour_count = max(1, min(_NEIGHBOUR_COUNT, len(mass) - _NEIGHBOUR_COUNT))
+        nearest = np.sort(nearest, 0)[:neighbour_count]
+        nearest[nearest >= _NO_NEIGHBOUR] = 0
+    return PairScan(potential[:query_count], nearest, distance_mask)
+
+
+@kernel
+def _scan_pairs(
+    cloud: PaddedCloud,
+    mass: Float32Array,
+    query_count: int,
+    scan: PairScan,
+    row_tags: PackedArray,
+    buffer: Float32Array,
+) -> None:
+    """Fill in `scan`. A pair of queries in different blocks is measured once, and counts for both.
+
+    `row_tags` holds each row's index, and `_NO_NEIGHBOUR` for the padding.
+    """
+    potential, nearest, distance_mask = scan
+    bits = buffer.view(np.int32)
+    minima = np.empty(_BLOCK, np.int32)
+    for tile_start in range(0, len(mass), _TILE_ROWS):
+        stop = min(tile_start + _TILE_ROWS, len(mass))
+        for query in range(min(query_count, stop)):
+            block_start = query - query % _BLOCK
+            start = max(tile_start, block_start)
+            distances, masses, tags = buffer[: stop - start], mass[start:], row_tags[start:]
+            distances_from(cloud, query, start, distances)
+
+            # Count this query towards the queries of later blocks.
+            later = max(tile_start, block_start + _BLOCK)
+            later_potential, later_nearest = potential[later:], nearest[query % _NEIGHBOUR_COUNT, later:]
+            query_mass = mass[query]
+            later_distances, later_bits = buffer[later - start :], bits[later - start :]
+            for i in range(min(stop, query_count) - later):
+                later_potential[i] += query_mass * later_distances[i]
+            for i in range(min(stop, query_count) - later):
+                later_nearest[i] = min(later_nearest[i], np.int32(later_bits[i] & distance_mask | np.int32(query)))
+
+            # Count the tile's rows towards this query.
+            total = np.float32(0)
+            for i in range(len(distances)):
+                total += masses[i] * distances[i]
+            potential[query] += total
+            if start == block_start:
+                bits[query - start] = _NO_NEIGHBOUR  # A row is not its own neighbour.
+            for j in range(_BLOCK):
+                minima[j] = _NO_NEIGHBOUR
+            for block in range(len(distances) // _BLOCK):
+                for j in range(_BLOCK):
+                    index = np.uint64(block * _BLOCK + j)  # Unsigned, so that numba need not allow for a negative one.
+                    minima[j] = min(minima[j], np.int32(bits[index] & distance_mask | tags[index]))
+            for bucket in range(_NEIGHBOUR_COUNT):
+                for j in range(_BLOCK // _NEIGHBOUR_COUNT):
+                    nearest[bucket, query] = min(nearest[bucket, query], minima[j * _NEIGHBOUR_COUNT + bucket])

@@ -1,4 +1,4 @@
-"""Whole groups: dealt into parts at random, then swapped on the sums of their rows' features."""
+"""Select whole groups of rows: assign the groups to parts at random, then swap them on the sums of their features."""
 
 from dataclasses import dataclass
 
@@ -6,126 +6,146 @@ import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly, shuffled_argsort, stable_argsort
 from coreset.optimize import tuning
-from coreset.optimize.swaps import Slots, Terms, descend
+from coreset.optimize.swaps import DistanceTerms, Slots, swap_descent
 from coreset.runtime.compute import kernel, kernel_step
 
-# The weight of a row too many in a class, and in all, beside the features'. The size comes to rule.
-_STAKES = ((1.0, 1.0), (10.0, 10.0), (100.0, 300.0))
+# For each round of swaps, the penalties on a row too many in a class and in all, relative to the features' error.
+# They grow, so that the features are matched first and the size dominates in the end.
+_SIZE_PENALTIES = ((1.0, 1.0), (10.0, 10.0), (100.0, 300.0))
 
 
 @dataclass(frozen=True)
 class Groups:
-    sizes: IntArray
-    classes: IntArray  # for each, the rarest among its rows
+    """Groups of rows that must stay together."""
+
+    sizes: IntArray  # The number of rows in each group.
+    classes: IntArray  # The rarest class among each group's rows.
 
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def take(self, places: IntArray) -> "Groups":
-        return Groups(self.sizes[places], self.classes[places])
+    def take(self, indices: IntArray) -> "Groups":
+        return Groups(self.sizes[indices], self.classes[indices])
 
-    def assign(self, owed: Float64Array, in_every_part: BoolArray, random: np.random.Generator) -> IntArray:
-        """Each group's part, given the rows that each class owes each part: (classes, parts).
+    def assign(self, quotas: Float64Array, in_every_part: BoolArray, rng: np.random.Generator) -> IntArray:
+        """Return each group's part, given how many rows of each class each part should get: (classes, parts).
 
-        The largest go first, so that small ones can make up the sizes. Each part takes its share of the groups of
-        every size, and one of each class that is marked as `in_every_part`.
+        The largest groups go first, so that small ones can make up the sizes. Each part takes its share of the groups
+        of every size, and at least one group of each class that is marked in `in_every_part`.
         """
-        counts = np.bincount(self.classes, minlength=len(owed))
-        fractions = owed / np.maximum(owed.sum(1, keepdims=True), 1e-300)
-        is_scarce = in_every_part & (counts * fractions.min(1) < 2)
-        order = shuffled_argsort(2 * (self.sizes.max() - self.sizes) + ~is_scarce[self.classes], random)
+        group_counts = np.bincount(self.classes, minlength=len(quotas))
+        fractions = quotas / np.maximum(quotas.sum(1, keepdims=True), 1e-300)
+        is_scarce = in_every_part & (group_counts * fractions.min(1) < 2)
+        size_ranks = self.sizes.max() - self.sizes
+        order = shuffled_argsort(2 * size_ranks + ~is_scarce[self.classes], rng)  # Scarce classes win ties in size.
+        needs_class = np.repeat(in_every_part[:, None], quotas.shape[1], 1)
+        uniforms = rng.random(len(self))
         parts = np.empty(len(self), np.int64)
-        lacks = np.repeat(in_every_part[:, None], owed.shape[1], 1)
-        draws = random.random(len(self))
-        parts[order] = _deal(self.sizes[order], self.classes[order], draws, fractions, owed.sum(0), lacks, counts)
+        parts[order] = _assign_in_order(
+            self.sizes[order], self.classes[order], uniforms, fractions, quotas.sum(0), needs_class, group_counts
+        )
         return parts
 
 
 @kernel
-def _deal(
+def _assign_in_order(
     sizes: IntArray,
     classes: IntArray,
-    draws: Float64Array,
+    uniforms: Float64Array,
     fractions: Float64Array,
-    room: Float64Array,
-    lacks: BoolArray,
-    left: IntArray,
+    capacity: Float64Array,
+    needs_class: BoolArray,
+    groups_left: IntArray,
 ) -> IntArray:
-    """`lacks` marks the parts that still need a group of a class, and `left` counts the class's groups to come."""
-    parts, behind = np.empty(len(sizes), np.int64), np.zeros(fractions.shape)
-    is_empty, fits = np.ones(len(room), np.bool_), np.empty(len(room), np.bool_)
+    """Give each group in turn a part. The last three arrays are used up in the process.
+
+    `capacity` is the rows that each part can still take, `needs_class` marks the parts that still need a group of each
+    class, and `groups_left` counts each class's groups to come.
+    """
+    parts = np.empty(len(sizes), np.int64)
+    deficits = np.zeros(fractions.shape)  # How far each part is behind its share of each class's rows so far.
+    is_empty = np.ones(len(capacity), np.bool_)
+    fits = np.empty(len(capacity), np.bool_)
     for group in range(len(sizes)):
-        size, kind = sizes[group], classes[group]
-        for part in range(len(room)):
-            behind[kind, part] += fractions[kind, part] * size
-            fits[part] = room[part] >= size - 1e-6
+        size, label = sizes[group], classes[group]
+        for part in range(len(capacity)):
+            deficits[label, part] += fractions[label, part] * size
+            fits[part] = capacity[part] >= size - 1e-6
         if is_empty.sum() >= len(sizes) - group:
-            part = _largest(room, is_empty)
-        elif lacks[kind].sum() >= left[kind]:
-            part = _largest(room, lacks[kind])
+            part = _masked_argmax(capacity, is_empty)
+        elif needs_class[label].sum() >= groups_left[label]:
+            part = _masked_argmax(capacity, needs_class[label])
         elif fits.any():
-            part = _next_in_turn(behind[kind], fits, size, draws[group])
+            part = _draw_by_deficit(deficits[label], fits, size, uniforms[group])
         else:
-            part = int(room.argmax())
-        parts[group], is_empty[part], lacks[kind, part] = part, False, False
-        room[part] -= size
-        behind[kind, part] -= size
-        left[kind] -= 1
+            part = int(capacity.argmax())
+        parts[group] = part
+        is_empty[part] = False
+        needs_class[label, part] = False
+        capacity[part] -= size
+        deficits[label, part] -= size
+        groups_left[label] -= 1
     return parts
 
 
 @kernel_step
-def _largest(values: Float64Array, allowed: BoolArray) -> int:
+def _masked_argmax(values: Float64Array, is_allowed: BoolArray) -> int:
     best = -1
-    for place in range(len(values)):
-        if allowed[place] and (best < 0 or values[place] > values[best]):
-            best = place
+    for index in range(len(values)):
+        if is_allowed[index] and (best < 0 or values[index] > values[best]):
+            best = index
     return best
 
 
 @kernel_step
-def _next_in_turn(behind: Float64Array, allowed: BoolArray, size: int, draw: float) -> int:
-    """The part that is a whole group behind its share or, failing that, one drawn by how far behind each is."""
-    best = _largest(behind, allowed)
-    if not 0 < behind[best] < size:
+def _draw_by_deficit(deficits: Float64Array, is_allowed: BoolArray, size: int, uniform: float) -> int:
+    """Return the part that is a whole group behind its share, or else draw one in proportion to the deficits."""
+    best = _masked_argmax(deficits, is_allowed)
+    if not 0 < deficits[best] < size:
         return best
     total = 0.0
-    for part in range(len(behind)):
-        total += max(behind[part], 0) * allowed[part]
-    mark = draw * total
-    for part in range(len(behind)):
-        mark -= max(behind[part], 0) * allowed[part]
-        if mark < 0:
+    for part in range(len(deficits)):
+        total += max(deficits[part], 0) * is_allowed[part]
+    remaining = uniform * total
+    for part in range(len(deficits)):
+        remaining -= max(deficits[part], 0) * is_allowed[part]
+        if remaining < 0:
             return part
     return best
 
 
 @dataclass(frozen=True)
 class GroupSums:
-    """Over each group's rows, or over a whole subset's."""
+    """Sums over the rows of each group, with the groups along the first axis, or over the rows of a whole subset."""
 
-    features: Float64Array  # each less its mean in the reference
-    class_rows: Float64Array
+    features: Float64Array  # The sums of the features, each of which is centred on its mean in the reference.
+    class_counts: Float64Array
 
-    def weighed(self, class_stake: float, size_stake: float) -> Float64Array:
-        sizes = self.class_rows.sum(-1, keepdims=True)
-        return np.concatenate([self.features, class_stake**0.5 * self.class_rows, size_stake**0.5 * sizes], -1)
+    def as_points(self, class_penalty: float, size_penalty: float) -> Float64Array:
+        """Return vectors whose squared error is the features' error plus the penalties on the counts of rows."""
+        sizes = self.class_counts.sum(-1, keepdims=True)
+        return np.concatenate([self.features, class_penalty**0.5 * self.class_counts, size_penalty**0.5 * sizes], -1)
 
 
-def improve_groups(groups: Groups, sums: GroupSums, chosen: BoolArray, wanted: GroupSums) -> BoolArray:
-    """Bring the chosen groups' sums to those `wanted`.
+def improve_groups(groups: Groups, sums: GroupSums, selected: BoolArray, target: GroupSums) -> BoolArray:
+    """Swap groups to bring the total of the selected ones' sums to the target, and return the new mask.
 
-    A group gives way only to one of its class and of about its size. Small groups are easier to fit, and would
-    otherwise crowd out the large.
+    A group is swapped only for one of its class and of about its size. Small groups are easier to fit, and would
+    otherwise crowd out the large ones.
     """
-    kind = factorize_jointly(np.array([groups.classes, np.log2(groups.sizes)], np.int64))
-    order = stable_argsort(kind)
-    kind, places = kind[order], np.flatnonzero(chosen[order])
-    slots = Slots(places, np.searchsorted(kind, kind[places]), np.searchsorted(kind, kind[places], "right"))
-    for stakes in _STAKES:
-        points = sums.weighed(*stakes)[order]
-        lacking = wanted.weighed(*stakes) - points[slots.chosen].sum(0)
-        points -= points[np.searchsorted(kind, kind)]  # only gaps within a kind matter, and small numbers round well
-        field = len(places) * (points**2).sum(1) - 2 * points @ (points[slots.chosen].sum(0) + lacking)
-        descend(Terms.of_squared_gaps(points.astype(np.float32)), field, slots, np.zeros(tuning.SWEEPS))
-    return np.isin(np.arange(len(groups)), order[slots.chosen])
+    strata = factorize_jointly(np.array([groups.classes, np.log2(groups.sizes)], np.int64))
+    order = stable_argsort(strata)
+    strata = strata[order]
+    starts = np.searchsorted(strata, strata)
+    stops = np.searchsorted(strata, strata, "right")
+    initial = np.flatnonzero(selected[order])
+    slots = Slots(initial, starts[initial], stops[initial])
+    for penalties in _SIZE_PENALTIES:
+        points = sums.as_points(*penalties)[order]
+        deficit = target.as_points(*penalties) - points[slots.selected].sum(0)
+        points -= points[starts]  # Only differences within a stratum matter, and small numbers round well.
+        shifted_target = points[slots.selected].sum(0) + deficit
+        potential = len(slots.selected) * (points**2).sum(1) - 2 * points @ shifted_target
+        terms = DistanceTerms.squared_euclidean(points.astype(np.float32))
+        swap_descent(terms, potential, slots, np.zeros(tuning.SWEEPS))
+    return np.isin(np.arange(len(groups)), order[slots.selected])

@@ -1,70 +1,179 @@
-"""Improve the drawn rows by swaps: shard after shard."""
+"""Improve a random subset by swaps, until it looks like the reference distribution.
 
+`shards.py` cuts the pool into regions, `objective.py` says what each should match, and `swaps.py` does the swapping.
+The histograms belong to the whole subset. So the shards are visited in turn, and each hands on to the next the
+deficit: the counts that the whole subset still lacks.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coreset.arrays import BoolArray, factorize_jointly
-from coreset.model.reference import FrequencyVectors
+from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly
 from coreset.optimize import tuning
-from coreset.optimize.axes import column_axes, key_axes, latent_axes
 from coreset.optimize.distance import PointCloud
+from coreset.optimize.objective import (
+    HistogramTargets,
+    JointObjective,
+    ShardObjective,
+    column_histograms,
+    label_disagreement,
+    latent_histograms,
+    stratification_histograms,
+)
 from coreset.optimize.pool import CandidatePool, Metric
-from coreset.optimize.shard_energy import Rows, ShardEnergy
-from coreset.optimize.shards import Shard, lay_out
-from coreset.optimize.tour import Tour
-from coreset.optimize.traits import disagreement
+from coreset.optimize.shards import Shard, build_shards
+from coreset.optimize.swaps import swap_descent
 from coreset.runtime.compute import thread_map
+
+if TYPE_CHECKING:
+    from coreset.model.reference import FrequencyVectors
+
+Counts = list[Float64Array]  # An array of shape (axes, bins) for each group of histograms.
 
 
 @dataclass(frozen=True)
 class RefinementGoal:
-    """What a refinement matches beside the columns' histograms and totals."""
+    """What a refinement matches, in addition to the columns' histograms."""
 
-    match_joint: bool = True  # whole rows, hard rows and the latent axes
-    latent_weight: float = 1.0  # a factor for the latent axes' weight
-    freeze_latent_below: float = 0  # latent bins that are owed fewer rows keep the counts that were drawn
+    match_joint: bool = True  # Whether to match the joint distribution, the tails, hardness and the latent axes.
+    latent_weight: float = 1.0  # A factor on the usual weight of the latent axes.
+    freeze_latent_below: float = 0  # A latent bin whose target count is below this keeps the count that it has.
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """The settings of one visit to every shard."""
+
+    histograms: list[HistogramTargets]
+    thresholds: Float64Array  # The acceptance threshold of each sweep over a shard's slots.
+    is_rebalancing: bool = False  # Whether a shard should keep its present counts, apart from making up the deficit.
+    is_damped: bool = False  # Whether a shard makes up only its share of the deficit, and not all that it can.
+
+    @classmethod
+    def matching(cls, histograms: list[HistogramTargets], size: int) -> "_Visit":
+        """Early sweeps accept small losses, which leads out of poor local optima."""
+        sweep_count = int(tuning.SWEEPS * tuning.effort(size))
+        return cls(histograms, np.linspace(tuning.INITIAL_THRESHOLD, 0, sweep_count))
+
+    @classmethod
+    def rebalancing(cls, histograms: list[HistogramTargets], is_damped: bool = False) -> "_Visit":
+        return cls(histograms, np.zeros(tuning.SWEEPS // 2), is_rebalancing=True, is_damped=is_damped)
+
+    def baseline(self, shard: Shard) -> tuple[IntArray, Float64Array]:
+        """Return the indices and masses of the rows whose counts the shard should reach if there is no deficit."""
+        if self.is_rebalancing:
+            return shard.selected, np.ones(len(shard.selected))
+        return shard.indices, shard.mass
+
+
+@dataclass(frozen=True)
+class _ShardTask:
+    objective: ShardObjective
+    visit: _Visit
+    deficit: Counts  # The part of the whole subset's deficit that this shard should make up.
 
 
 def refine(
     pool: CandidatePool,
     metric: Metric,
-    wanted: FrequencyVectors,
+    target: "FrequencyVectors",
     goal: RefinementGoal,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     jobs: int,
 ) -> BoolArray:
-    """The subset's rows, less the pinned ones. `wanted` is the reference's frequency vectors, as rows of the subset."""
+    """Return a better mask than `pool.selected`, with as many rows in each stratum.
+
+    `target` holds the reference's histograms, scaled to the size of the subset with its kept rows.
+    """
     if goal.freeze_latent_below:
-        is_kept = np.take_along_axis(wanted.latent, pool.latent, 1) < goal.freeze_latent_below
-        cells = factorize_jointly(np.vstack([pool.stratum + 1, is_kept * (pool.latent + 1)]))
-        pool = replace(pool, stratum=np.where(pool.stratum < 0, -1, cells))
-    cloud = metric.cloud(pool.coordinates, pool.levels, pool.mass)
-    scale = cloud.usual_distance()
-    histograms = [*column_axes(pool, metric, wanted.columns, tuning.COLUMN_WEIGHT * scale), key_axes(pool, scale)]
-    if goal.match_joint:
-        histograms.append(latent_axes(pool, wanted.latent, goal.latent_weight * tuning.LATENT_WEIGHT))
-        hardness = disagreement(pool, cloud, metric, random, jobs) if metric.has_label else None
-        rows = Rows(cloud, scale, metric.tails(pool.coordinates), hardness)
-        shards = lay_out(pool, cloud, metric.farness(pool.coordinates), random)
-        _match(shards, rows, Tour(histograms, pool.kept, jobs))
-    else:
-        shards = lay_out(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), random)
-        # One shard that made up all the lack would take in near twins together.
-        Tour(histograms, pool.kept, jobs, is_gentle=True).mend(list(map(ShardEnergy.blank, shards)))
-    chosen = np.zeros(len(pool), bool)
-    chosen[np.concatenate([shard.chosen for shard in shards])] = True
-    return chosen
+        pool = _freeze_latent_bins(pool, target.latent < goal.freeze_latent_below)
+    cloud = metric.cloud(pool, pool.mass)
+    typical_distance = cloud.typical_distance()
+    columns = column_histograms(pool, metric, target.columns, tuning.COLUMN_WEIGHT * typical_distance)
+    columns.append(stratification_histograms(pool, typical_distance))
+
+    if not goal.match_joint:
+        shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), rng)
+        # One shard that made up the whole deficit would take in rows that are nearly twins.
+        visit = _Visit.rebalancing(columns, is_damped=True)
+        _visit_shards(shards, map(ShardObjective.blank, shards), visit, pool.kept, jobs)
+        return _selected_mask(shards, len(pool))
+
+    latent = latent_histograms(pool, target.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
+    disagreement = label_disagreement(pool, cloud, metric, rng, jobs) if metric.has_label else None
+    joint = JointObjective(cloud, typical_distance, metric.tail_excesses(pool.coordinates), disagreement)
+    shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), rng)
+    size = sum(len(shard.selected) for shard in shards)
+
+    # Other threads build the objectives of the shards to come, while this one swaps.
+    upcoming = thread_map(joint.for_shard, shards, jobs, spare=1)
+    objectives = _visit_shards(shards, upcoming, _Visit.matching([*columns, latent], size), pool.kept, jobs)
+
+    # A stratum cannot make up for bins that it does not reach, so strata with shards of their own get a second visit.
+    if shards[0].matched_size < size:
+        visit = _Visit.rebalancing([*columns, latent.reweighted(tuning.REBALANCING_LATENT_FACTOR)])
+        _visit_shards(shards, objectives, visit, pool.kept, jobs)
+    return _selected_mask(shards, len(pool))
 
 
-def _match(shards: list[Shard], rows: Rows, tour: Tour) -> None:
-    """Other threads survey the shards that are to come, while this one swaps."""
-    energies = thread_map(partial(ShardEnergy.of, rows=rows), shards, tour.jobs, spare=1)
-    size = sum(len(shard.chosen) for shard in shards)
-    # Early sweeps accept small losses, which leads out of poor local optima (Dueck and Scheuer, 1990).
-    slacks = np.linspace(tuning.SLACK, 0, int(tuning.SWEEPS * tuning.effort(size)))
-    visited = tour.match(shards, energies, slacks)
-    if shards[0].peers < size:  # a stratum cannot make up for bins that it does not reach
-        *columns, latent = tour.histograms
-        replace(tour, histograms=[*columns, latent.times(tuning.MENDING_STRESS)]).mend(visited)
+def _visit_shards(
+    shards: list[Shard], objectives: Iterable[ShardObjective], visit: _Visit, kept: BoolArray, jobs: int
+) -> list[ShardObjective]:
+    """Improve every shard in place, and return their objectives for another visit.
+
+    If there are many shards, they go in waves, whose members run side by side and share the deficit equally.
+    """
+    deficit = _initial_deficit(shards, visit, kept)
+    upcoming = iter(objectives)
+    visited: list[ShardObjective] = []
+    for members in np.array_split(np.arange(len(shards)), min(len(shards), tuning.MAX_WAVES)):
+        wave = list(islice(upcoming, len(members)))
+        share_count = len(shards) - len(visited) if visit.is_damped else len(wave)
+        share = [counts / share_count for counts in deficit]
+        tasks = [_ShardTask(objective, visit, share) for objective in wave]
+        for surplus in thread_map(_improve_shard, tasks, min(jobs, len(wave))):
+            deficit = [lacking - gained for lacking, gained in zip(deficit, surplus, strict=True)]
+        visited += wave
+    return visited
+
+
+def _improve_shard(task: _ShardTask) -> Counts:
+    """Run the swap loop on one shard, and return how far its counts end above its baseline."""
+    objective, visit = task.objective, task.visit
+    shard = objective.shard
+    indices, mass = visit.baseline(shard)
+    baseline = [group.count(indices, mass) for group in visit.histograms]
+    targets = [
+        replace(group, target=counts + deficit)
+        for group, counts, deficit in zip(visit.histograms, baseline, task.deficit, strict=True)
+    ]
+    terms, potential = objective.with_histograms(targets)
+    swap_descent(terms, potential, shard.slots, visit.thresholds, objective.spacing)
+    return [group.count(shard.selected) - counts for group, counts in zip(visit.histograms, baseline, strict=True)]
+
+
+def _initial_deficit(shards: list[Shard], visit: _Visit, kept: BoolArray) -> Counts:
+    """Return what the subset would lack if it held the kept rows and every shard reached exactly its baseline."""
+    shard_indices, shard_masses = zip(*map(visit.baseline, shards), strict=True)
+    indices = np.concatenate([np.flatnonzero(kept), *shard_indices])
+    mass = np.concatenate([np.ones(kept.sum()), *shard_masses])
+    return [group.target - group.count(indices, mass) for group in visit.histograms]
+
+
+def _freeze_latent_bins(pool: CandidatePool, is_frozen: BoolArray) -> CandidatePool:
+    """Split the strata so that no swap can change the count of a frozen bin. `is_frozen` is (latent axes, bins)."""
+    is_in_frozen_bin = np.take_along_axis(is_frozen, pool.latent, 1)
+    frozen_bins = is_in_frozen_bin * (pool.latent + 1)  # All other bins are merged as 0.
+    strata = factorize_jointly(np.vstack([pool.stratum + 1, frozen_bins]))
+    return replace(pool, stratum=np.where(pool.stratum < 0, -1, strata))
+
+
+def _selected_mask(shards: list[Shard], row_count: int) -> BoolArray:
+    mask = np.zeros(row_count, bool)
+    for shard in shards:
+        mask[shard.selected] = True
+    return mask

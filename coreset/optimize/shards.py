@@ -1,4 +1,8 @@
-"""A pool in shards that are small enough to search, each with its candidates and its slots."""
+"""Divide a pool into shards: compact regions that are small enough for the swap loop, each with its own quotas.
+
+A stratum's quota is split among the shards that it reaches. The candidates of one stratum in one shard are called a
+substratum, and a row is only ever swapped for another of its substratum.
+"""
 
 from dataclasses import dataclass
 
@@ -7,136 +11,171 @@ import numpy as np
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize, run_starts, shuffled_argsort, stable_argsort
 from coreset.optimize import tuning
 from coreset.optimize.allocation import allocate_proportionally, systematic_round
-from coreset.optimize.clustering import cut
+from coreset.optimize.clustering import bisect_clusters
 from coreset.optimize.distance import PointCloud
-from coreset.optimize.pool import FAR, CandidatePool
+from coreset.optimize.pool import OUTLIER_THRESHOLD, CandidatePool
 from coreset.optimize.swaps import Slots
 
 
 @dataclass(frozen=True)
 class Shard:
-    places: IntArray  # in the pool: the candidates stratum by stratum, then the rows that are only reference
-    mass: Float64Array  # for each of those, with the pinned rows taken off; it adds up to the number of slots
-    stands_for: Float64Array  # for each candidate, the slots that it stands for
+    """One region of a pool. The swap loop changes its `slots` in place."""
+
+    indices: IntArray  # Its rows in the pool: the candidates by stratum, then the rows that are only reference.
+    mass: Float64Array  # The reference mass of those rows, minus the kept rows. It adds up to the number of slots.
+    candidate_mass: Float64Array  # The same reference, as the candidates alone represent it.
     slots: Slots
-    peers: int  # the subset's rows that are matched together with its own: its stratum's, if that has several shards
+    matched_size: int  # How many selected rows are matched jointly: its own, or its stratum's if those are more.
 
     @property
     def candidates(self) -> IntArray:
-        return self.places[: len(self.stands_for)]
+        """The candidates' indices in the pool."""
+        return self.indices[: len(self.candidate_mass)]
 
     @property
-    def chosen(self) -> IntArray:
-        return self.places[self.slots.chosen]
-
-
-def _cut_up(cloud: PointCloud, chance: Float64Array, is_far: BoolArray, random: np.random.Generator) -> IntArray:
-    """Far rows stay together. Spread over the shards, each would be owed a fraction of one, and round it by itself."""
-    if chance.sum() <= tuning.SHARD_ROWS or not 1 <= chance[is_far].sum() <= chance.sum() / 2:
-        return cut(cloud, chance, tuning.SHARD_ROWS, random)
-    piece, taken = np.empty(len(chance), np.int64), 0
-    for rows in (np.flatnonzero(is_far), np.flatnonzero(~is_far)):
-        piece[rows] = taken + cut(cloud.take(rows), chance[rows], tuning.SHARD_ROWS, random)
-        taken = piece[rows].max() + 1
-    return piece
-
-
-def _number_shards(pool: CandidatePool, cloud: PointCloud, is_far: BoolArray, random: np.random.Generator) -> IntArray:
-    """Each row's shard. A large stratum is cut up by itself, and small ones share a shard, each of them whole."""
-    if (pool.stratum < 0).any():  # a target's rows are in no stratum, and must lie with the candidates near them
-        return cut(cloud, pool.probability, tuning.SHARD_ROWS, random)
-    quotas = np.bincount(pool.stratum, pool.selected)
-    is_large = quotas >= tuning.LEAST_ALONE
-    small_rows = np.cumsum(np.where(is_large, 0, quotas))
-    shard = ((small_rows - 1) // tuning.SHARD_ROWS).clip(0).astype(np.int64)[pool.stratum]
-    order = stable_argsort(pool.stratum)
-    bounds = np.searchsorted(pool.stratum[order], np.arange(len(quotas) + 1))
-    taken = int(shard.max()) + 1
-    for stratum in np.flatnonzero(is_large):
-        rows = order[bounds[stratum] : bounds[stratum + 1]]
-        pieces = _cut_up(cloud.take(rows), pool.probability[rows], is_far[rows], random)
-        shard[rows] = taken + pieces
-        taken += int(pieces.max()) + 1
-    return shard
+    def selected(self) -> IntArray:
+        """The indices in the pool of the rows that the slots now hold."""
+        return self.indices[self.slots.selected]
 
 
 @dataclass(frozen=True)
-class Cells:
-    """A cell is one stratum's free rows in one shard."""
+class _Substrata:
+    """The rows that may be selected, divided by stratum and shard."""
 
-    places: IntArray  # of the free rows, cell by cell and in random order within each
-    cell: IntArray  # for each of those
-    quotas: IntArray  # for each cell
+    indices: IntArray  # The rows in the pool, by substratum and in random order within each.
+    labels: IntArray  # The substratum of each of those rows.
+    quotas: IntArray  # How many rows each substratum contributes to the subset.
 
 
-def lay_out(pool: CandidatePool, cloud: PointCloud, farness: Float64Array, random: np.random.Generator) -> list[Shard]:
-    """Rows are offered as candidates in proportion to their chance and their `farness`, so that tails have a choice."""
-    shard = _number_shards(pool, cloud, farness > FAR, random)
-    cells = _find_cells(pool, shard, random)
-    stands_for = _offer(pool, cells, farness, random)
-    is_candidate = ((stands_for > 0) | pool.selected)[cells.places] & (cells.quotas[cells.cell] > 0)
-    no_cell = len(cells.quotas)  # that of the rows that are only reference
-    cell_of = np.full(len(pool), no_cell)
-    cell_of[cells.places[is_candidate]] = cells.cell[is_candidate]
-    stratum_rows = np.bincount(pool.stratum[pool.selected])
+def build_shards(
+    pool: CandidatePool, cloud: PointCloud, outlyingness: Float64Array, rng: np.random.Generator
+) -> list[Shard]:
+    """Divide the pool into shards, whose slots start with the pool's selected rows as far as the quotas allow."""
+    shard_labels = _label_shards(pool, cloud, outlyingness > OUTLIER_THRESHOLD, rng)
+    substrata = _allocate_substrata(pool, shard_labels, rng)
+    candidate_mass = _draw_candidates(pool, substrata, outlyingness, rng)
+
+    is_offered = ((candidate_mass > 0) | pool.selected)[substrata.indices]
+    is_offered &= substrata.quotas[substrata.labels] > 0
+    reference_only = len(substrata.quotas)  # This label sorts the rows that are no candidates after all the others.
+    substratum = np.full(len(pool), reference_only)
+    substratum[substrata.indices[is_offered]] = substrata.labels[is_offered]
+    is_candidate = substratum < reference_only
+
+    stratum_quotas = np.bincount(pool.stratum[pool.selected])
     shards = []
-    for places in _by_shard(pool, shard, cell_of, no_cell, random):
-        candidates = places[cell_of[places] < no_cell]
-        if len(candidates):
-            slots = _first_slots(cell_of[candidates], cells.quotas)
-            size = len(slots.chosen)
-            mass = _adding_up(pool.mass[places] - pool.kept[places], size)
-            peers = max(size, stratum_rows[pool.stratum[candidates[0]]])
-            shards.append(Shard(places, mass, _adding_up(stands_for[candidates], size), slots, peers))
+    for indices in _split_by_shard(pool, shard_labels, substratum, is_candidate, rng):
+        candidates = indices[is_candidate[indices]]
+        if not len(candidates):
+            continue
+        slots = _initial_slots(substratum[candidates], substrata.quotas)
+        size = len(slots.selected)
+        shard = Shard(
+            indices=indices,
+            mass=_adjust_total(pool.mass[indices] - pool.kept[indices], size),
+            candidate_mass=_adjust_total(candidate_mass[candidates], size),
+            slots=slots,
+            matched_size=max(size, stratum_quotas[pool.stratum[candidates[0]]]),
+        )
+        shards.append(shard)
     return shards
 
 
-def _find_cells(pool: CandidatePool, shard: IntArray, random: np.random.Generator) -> Cells:
-    """Each stratum's rows go to the shards as their chances say, less where pinned rows have already served."""
-    places = np.flatnonzero(pool.probability)
-    cell = factorize(pool.stratum[places] * (shard.max() + 1) + shard[places])[1]
-    order = shuffled_argsort(cell, random)
-    places, cell = places[order], cell[order]
-    members = places[run_starts(cell)]
-    unserved = np.maximum(np.bincount(shard, pool.mass - pool.kept), 0)
-    need = unserved / np.maximum(np.bincount(shard, pool.probability), 1e-9)
-    wanted = np.bincount(cell, pool.probability[places]) * need[shard[members]]
-    totals = np.bincount(pool.stratum[pool.selected], minlength=pool.stratum.max() + 1)
-    shares = allocate_proportionally(wanted, pool.stratum[members], totals, most=np.bincount(cell))
-    return Cells(places, cell, systematic_round(shares, pool.stratum[members], random))
+def _label_shards(pool: CandidatePool, cloud: PointCloud, is_outlier: BoolArray, rng: np.random.Generator) -> IntArray:
+    """Return each row's shard. A large stratum has shards of its own, and small strata share one without being cut."""
+    if (pool.stratum < 0).any():  # A target's rows are in no stratum, and must lie with the candidates near them.
+        return bisect_clusters(cloud, pool.probability, tuning.MAX_SHARD_SIZE, rng)
+    quotas = np.bincount(pool.stratum, pool.selected)
+    is_large = quotas >= tuning.MIN_SEPARATE_STRATUM
+    running_small_quota = np.cumsum(np.where(is_large, 0, quotas))
+    shared_shard = ((running_small_quota - 1) // tuning.MAX_SHARD_SIZE).clip(0).astype(np.int64)
+    labels = shared_shard[pool.stratum]
+
+    order = stable_argsort(pool.stratum)
+    bounds = np.searchsorted(pool.stratum[order], np.arange(len(quotas) + 1))
+    next_label = int(labels.max()) + 1
+    for stratum in np.flatnonzero(is_large):
+        rows = order[bounds[stratum] : bounds[stratum + 1]]
+        clusters = _cluster_stratum(cloud.take(rows), pool.probability[rows], is_outlier[rows], rng)
+        labels[rows] = next_label + clusters
+        next_label += int(clusters.max()) + 1
+    return labels
 
 
-def _offer(pool: CandidatePool, cells: Cells, farness: Float64Array, random: np.random.Generator) -> Float64Array:
-    """A fair sample of each cell. Gives for each row the slots that it stands for, or 0 if it is not in it."""
-    candidates_a_slot = int(tuning.CANDIDATES * tuning.effort(cells.quotas.sum()))
-    counts = np.minimum(np.bincount(cells.cell), cells.quotas * candidates_a_slot)
-    chance = pool.probability[cells.places]
-    offer = allocate_proportionally(chance * farness[cells.places], cells.cell, counts, most=1)
-    stands_for = np.zeros(len(pool))
-    stands_for[cells.places] = systematic_round(offer, cells.cell, random) * chance / np.maximum(offer, 1e-300)
-    return stands_for
+def _cluster_stratum(
+    cloud: PointCloud, probability: Float64Array, is_outlier: BoolArray, rng: np.random.Generator
+) -> IntArray:
+    """Cut one stratum into shards, keeping its outliers together.
+
+    If they were spread out, each shard would be due a fraction of an outlier, and would round that by itself.
+    """
+    quota = probability.sum()
+    if quota <= tuning.MAX_SHARD_SIZE or not 1 <= probability[is_outlier].sum() <= quota / 2:
+        return bisect_clusters(cloud, probability, tuning.MAX_SHARD_SIZE, rng)
+    labels = np.empty(len(probability), np.int64)
+    next_label = 0
+    for rows in (np.flatnonzero(is_outlier), np.flatnonzero(~is_outlier)):
+        labels[rows] = next_label + bisect_clusters(cloud.take(rows), probability[rows], tuning.MAX_SHARD_SIZE, rng)
+        next_label = labels[rows].max() + 1
+    return labels
 
 
-def _by_shard(
-    pool: CandidatePool, shard: IntArray, cell_of: IntArray, no_cell: int, random: np.random.Generator
+def _allocate_substrata(pool: CandidatePool, shard_labels: IntArray, rng: np.random.Generator) -> _Substrata:
+    """Split each stratum's quota among the shards by inclusion probability, with less where kept rows already are."""
+    indices = np.flatnonzero(pool.probability)
+    _, labels = factorize(pool.stratum[indices] * (shard_labels.max() + 1) + shard_labels[indices])
+    order = shuffled_argsort(labels, rng)
+    indices, labels = indices[order], labels[order]
+    first_rows = indices[run_starts(labels)]
+    strata, shards = pool.stratum[first_rows], shard_labels[first_rows]
+
+    uncovered_mass = np.maximum(np.bincount(shard_labels, pool.mass - pool.kept), 0)
+    need = uncovered_mass / np.maximum(np.bincount(shard_labels, pool.probability), 1e-9)
+    weights = np.bincount(labels, pool.probability[indices]) * need[shards]
+    stratum_quotas = np.bincount(pool.stratum[pool.selected], minlength=pool.stratum.max() + 1)
+    shares = allocate_proportionally(weights, strata, stratum_quotas, maximum=np.bincount(labels))
+    return _Substrata(indices, labels, systematic_round(shares, strata, rng))
+
+
+def _draw_candidates(
+    pool: CandidatePool, substrata: _Substrata, outlyingness: Float64Array, rng: np.random.Generator
+) -> Float64Array:
+    """Draw a few candidates for each slot, and return the mass that each row then represents, or 0 if it is not drawn.
+
+    Outlying rows are drawn more often, so that the search has a choice in the tails.
+    """
+    indices, labels = substrata.indices, substrata.labels
+    candidates_per_slot = int(tuning.CANDIDATES_PER_SLOT * tuning.effort(substrata.quotas.sum()))
+    counts = np.minimum(np.bincount(labels), substrata.quotas * candidates_per_slot)
+    probability = pool.probability[indices]
+    draw_probability = allocate_proportionally(probability * outlyingness[indices], labels, counts, maximum=1)
+    is_drawn = systematic_round(draw_probability, labels, rng)
+    mass = np.zeros(len(pool))
+    mass[indices] = is_drawn * probability / np.maximum(draw_probability, 1e-300)
+    return mass
+
+
+def _split_by_shard(
+    pool: CandidatePool, shard_labels: IntArray, substratum: IntArray, is_candidate: BoolArray, rng: np.random.Generator
 ) -> list[IntArray]:
-    """Each shard's places, cell by cell. In a cell the drawn rows come first, and the seed orders the rest."""
-    places = np.flatnonzero((cell_of < no_cell) | (pool.mass != pool.kept))
-    places = places[shuffled_argsort(2 * cell_of[places] + ~pool.selected[places], random)]
-    places = places[stable_argsort(shard[places])]
-    return np.split(places, run_starts(shard[places])[1:])
+    """Return each shard's rows by substratum. In each, the selected rows come first, and the order is else random."""
+    indices = np.flatnonzero(is_candidate | (pool.mass != pool.kept))
+    indices = indices[shuffled_argsort(2 * substratum[indices] + ~pool.selected[indices], rng)]
+    indices = indices[stable_argsort(shard_labels[indices])]
+    return np.split(indices, run_starts(shard_labels[indices])[1:])
 
 
-def _first_slots(cells: IntArray, quotas: IntArray) -> Slots:
-    """Each cell's slots start with its first candidates."""
-    firsts = run_starts(cells)
-    stops = np.append(firsts[1:], len(cells))
-    counts = quotas[cells[firsts]]
-    chosen = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
-    return Slots(chosen, np.repeat(firsts, counts), np.repeat(stops, counts))
+def _initial_slots(substratum: IntArray, quotas: IntArray) -> Slots:
+    """Fill the slots of each substratum with its first candidates. `substratum` is sorted, with a label for each."""
+    starts = run_starts(substratum)
+    stops = np.append(starts[1:], len(substratum))
+    slot_counts = quotas[substratum[starts]]
+    first_slots = np.cumsum(slot_counts) - slot_counts
+    selected = np.arange(slot_counts.sum()) + np.repeat(starts - first_slots, slot_counts)
+    return Slots(selected, np.repeat(starts, slot_counts), np.repeat(stops, slot_counts))
 
 
-def _adding_up(mass: Float64Array, total: int) -> Float64Array:
-    """The energy is a distance only between two things of equal mass."""
+def _adjust_total(mass: Float64Array, total: int) -> Float64Array:
+    """Scale the positive masses so that all add up to `total`. Energy is a distance only between equal masses."""
     positive = np.maximum(mass, 0) if mass.max() > 0 else np.ones(len(mass))
     return mass + positive * ((total - mass.sum()) / positive.sum())

@@ -1,8 +1,8 @@
-"""Swap descent on the energy distance (Székely and Rizzo, 2013) between a reference and the chosen rows.
+"""The optimiser: swap descent on the energy distance (Székely and Rizzo, 2013) between a reference and a subset.
 
-With cost(x) the sum of mass(p) d(x, p) over the reference, less the sum of d(x, s) over the chosen rows, putting j
-in the place of i lowers the energy in proportion to cost(i) - cost(j) - d(i, j). This is the only swap loop. What
-is matched depends on the terms of d alone.
+Let cost(x) be the sum of mass(p) d(x, p) over the reference, minus the sum of d(x, s) over the subset. Replacing the
+row i by the row j then lowers the energy in proportion to cost(i) - cost(j) - d(i, j). This is the only swap loop.
+What it matches depends only on the terms that the caller adds up to the distance d.
 """
 
 from typing import NamedTuple
@@ -10,134 +10,177 @@ from typing import NamedTuple
 import numpy as np
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
-from coreset.optimize.axes import AxisTerms
-from coreset.optimize.distance import UNROLLED, Lanes, PointCloud, aligned, distances, weigh_mismatches, whole_lanes
+from coreset.optimize.distance import (
+    UNROLL,
+    CodeArray,
+    PaddedCloud,
+    PointCloud,
+    UInt16Array,
+    aligned_array,
+    distances_from,
+    pad,
+    padded_length,
+    sum_mismatches,
+)
 from coreset.runtime.compute import kernel, kernel_step
 
-_FAR = np.float32(1e18)
-_ROUNDING = np.float32(2e-4)  # a smaller gain is no gain
+_SELECTED_PENALTY = np.float32(1e18)  # Added to the cost of a selected row, so that it is not selected twice.
+_MIN_GAIN = np.float32(2e-4)  # A smaller gain may be a rounding error.
 
 
-class Terms(NamedTuple):
-    """The distance d between candidates, as a sum. Any of the parts may have no rows."""
+class HistogramTerms(NamedTuple):
+    """The part of the distance that matches histograms. It is in whole units, as 16-bit integers add twice as fast."""
 
-    lanes: Lanes  # the Euclidean distance, which matches the joint distribution
-    axes: AxisTerms  # which match histograms
-    moments: Float32Array  # (any, candidates): the squared gap, which matches a total. Most values are 0.
-    squares: Float32Array  # each candidate's sum of squared moments
-    table: Float32Array  # (candidates, candidates): for dense moments, their products worked out beforehand
-
-    @classmethod
-    def of(cls, cloud: PointCloud, axes: AxisTerms, moments: Float32Array) -> "Terms":
-        no_table = np.empty((0, 0), np.float32)
-        return cls(cloud.lanes(), axes, np.ascontiguousarray(moments), (moments**2).sum(0), no_table)
+    positions: UInt16Array  # (ordered axes, candidates). Two rows are as far apart as their positions.
+    codes: CodeArray  # (unordered axes, candidates)
+    mismatch_weights: UInt16Array  # The distance that a mismatch adds on each unordered axis.
+    unit: np.float32  # The distance that one unit stands for.
 
     @classmethod
-    def of_squared_gaps(cls, points: Float32Array) -> "Terms":
-        """For a few thousand points of very many dimensions, (points, dimensions), whose sum is to be matched."""
-        table = points @ points.T
-        squares = table.diagonal().copy()
-        table *= -2
+    def blank(cls, count: int) -> "HistogramTerms":
+        """Return the terms of no histograms, for `count` candidates."""
+        no_axes = np.empty((0, count), np.uint16)
+        return cls(pad(no_axes), pad(no_axes.astype(np.uint8)), np.empty(0, np.uint16), np.float32(0))
+
+
+class DistanceTerms(NamedTuple):
+    """The terms that add up to the distance d between two candidates. Any of them may be empty."""
+
+    cloud: PaddedCloud  # The Euclidean distance, which matches the joint distribution.
+    histograms: HistogramTerms
+    moments: Float32Array  # (moments, candidates), mostly zeros. Their squared differences match their totals.
+    squared_norms: Float32Array  # Each candidate's sum of squared moments.
+    cross_products: Float32Array  # (candidates, candidates). For dense moments, -2 times their inner products.
+
+    @classmethod
+    def of(cls, cloud: PointCloud, histograms: HistogramTerms, moments: Float32Array) -> "DistanceTerms":
+        no_products = np.empty((0, 0), np.float32)
+        return cls(cloud.padded(), histograms, np.ascontiguousarray(moments), (moments**2).sum(0), no_products)
+
+    @classmethod
+    def squared_euclidean(cls, points: Float32Array) -> "DistanceTerms":
+        """Return the terms that match the sum of a few thousand points of many dimensions: (points, dimensions)."""
+        products = points @ points.T
+        squared_norms = products.diagonal().copy()
+        products *= -2
         count = len(points)
-        blank = cls.of(PointCloud.blank(count), AxisTerms.blank(count), np.empty((0, count), np.float32))
-        return blank._replace(squares=squares, table=table)
+        blank = cls.of(PointCloud.blank(count), HistogramTerms.blank(count), np.empty((0, count), np.float32))
+        return blank._replace(squared_norms=squared_norms, cross_products=products)
 
 
 class Slots(NamedTuple):
-    """Each holds one chosen row, and takes any of the candidates from its first to before its stop."""
+    """The subset as slots. Slot k holds one candidate, and may take any in the range `starts[k]:stops[k]`."""
 
-    chosen: IntArray
-    firsts: IntArray
+    selected: IntArray
+    starts: IntArray
     stops: IntArray
 
 
-def descend(terms: Terms, field: Float64Array, slots: Slots, slacks: Float64Array, reach: float = 0) -> None:
-    """Improve `slots.chosen` in place. `field` is each candidate's sum of distances to the reference.
+def swap_descent(
+    terms: DistanceTerms, potential: Float64Array, slots: Slots, thresholds: Float64Array, max_distance: float = 0
+) -> None:
+    """Improve `slots.selected` in place. `potential` is each candidate's weighted sum of distances to the reference.
 
-    There is a sweep for each of the `slacks`. In it a swap may bring a loss of that share of the distance between the
-    two rows, up to `reach`. So equal rows are never swapped for each other.
+    There is one sweep over the slots for each of the `thresholds`. In it, a swap may bring a loss of that share of the
+    distance between its two rows, counted up to `max_distance` (threshold accepting: Dueck and Scheuer, 1990). Equal
+    rows are therefore never swapped for each other.
     """
-    width = whole_lanes(len(field))
-    apart = aligned((len(slots.chosen), width), np.float32, np.empty)
-    cost, barred = aligned((2, width), np.float32)
-    cost[: len(field)] = field - field.mean()
-    _descend(terms, slots, slacks.astype(np.float32), np.float32(reach), cost, apart, barred)
+    length = padded_length(len(potential))
+    distances = aligned_array((len(slots.selected), length), np.float32, zeroed=False)
+    cost, penalty = aligned_array((2, length), np.float32)
+    cost[: len(potential)] = potential - potential.mean()
+    _swap_loop(terms, slots, thresholds.astype(np.float32), np.float32(max_distance), cost, distances, penalty)
 
 
 @kernel
-def _descend(
-    terms: Terms,
+def _swap_loop(
+    terms: DistanceTerms,
     slots: Slots,
-    slacks: Float32Array,
-    reach: np.float32,
+    thresholds: Float32Array,
+    max_distance: np.float32,
     cost: Float32Array,
-    apart: Float32Array,
-    barred: Float32Array,
+    distances: Float32Array,
+    penalty: Float32Array,
 ) -> None:
-    """Each slot in turn takes its best candidate. Its distances are kept in `apart`, so only a swap measures any."""
-    chosen, firsts, stops = slots
-    for slot in range(len(chosen)):
-        _enter(terms, chosen[slot], apart[slot], cost, barred)
-    for slack in slacks:
-        swaps = 0
-        for slot in range(len(chosen)):
-            row, old, first = apart[slot], chosen[slot], firsts[slot]
-            best = _best_offer(cost[old], slack, reach, cost[first : stops[slot]], row[first:], barred[first:])
+    """Let each slot in turn take its best candidate.
+
+    `distances` has the shape (slots, candidates). It is kept up to date, so only a swap has to measure anything.
+    """
+    selected, starts, stops = slots
+    for slot in range(len(selected)):
+        _add_to_subset(terms, selected[slot], distances[slot], cost, penalty)
+    for threshold in thresholds:
+        swap_count = 0
+        for slot in range(len(selected)):
+            slot_distances, old, start = distances[slot], selected[slot], starts[slot]
+            best = _best_replacement(
+                cost[old], threshold, max_distance, cost[start : stops[slot]], slot_distances[start:], penalty[start:]
+            )
             if best >= 0:
                 for i in range(len(cost)):
-                    cost[i] += row[i]
-                barred[old] = 0
-                chosen[slot] = first + best
-                _enter(terms, chosen[slot], row, cost, barred)
-                swaps += 1
-        if not swaps and not slack:
+                    cost[i] += slot_distances[i]
+                penalty[old] = 0
+                selected[slot] = start + best
+                _add_to_subset(terms, selected[slot], slot_distances, cost, penalty)
+                swap_count += 1
+        if not swap_count and not threshold:
             break
 
 
 @kernel_step
-def _enter(terms: Terms, new: int, row: Float32Array, cost: Float32Array, barred: Float32Array) -> None:
-    """Count a candidate as chosen, and leave its distances in `row`."""
-    distances(terms.lanes, new, np.int64(0), row)
-    for moments in terms.moments:
-        pull = np.float32(-2) * moments[new]
-        for i in range(len(moments) if pull else 0):
-            row[i] += pull * moments[i]
-    (levels, codes, weights, unit), units = terms.axes, terms.lanes.scratch
-    weigh_mismatches(codes, weights, new, np.int64(0), units)
-    for k in range(0, len(levels), UNROLLED):
-        a, b, c, d = levels[k], levels[k + 1], levels[k + 2], levels[k + 3]
-        p, q, r, s = a[new], b[new], c[new], d[new]
+def _add_to_subset(
+    terms: DistanceTerms, new: int, distances: Float32Array, cost: Float32Array, penalty: Float32Array
+) -> None:
+    """Fill `distances` with those from the candidate `new` to every other, and subtract them from the costs."""
+    distances_from(terms.cloud, new, np.int64(0), distances)
+    # A squared difference is expanded as a² + b² - 2ab, so that a moment which is zero for this row can be skipped.
+    for moment in terms.moments:
+        factor = np.float32(-2) * moment[new]
+        for i in range(len(moment) if factor else 0):
+            distances[i] += factor * moment[i]
+    positions, codes, mismatch_weights, unit = terms.histograms
+    units = terms.cloud.buffer
+    sum_mismatches(codes, mismatch_weights, new, np.int64(0), units)
+    for k in range(0, len(positions), UNROLL):
+        x0, x1, x2, x3 = positions[k], positions[k + 1], positions[k + 2], positions[k + 3]
+        q0, q1, q2, q3 = x0[new], x1[new], x2[new], x3[new]
         for i in range(len(units)):
-            units[i] += _gap(a[i], p) + _gap(b[i], q) + _gap(c[i], r) + _gap(d[i], s)
-    for i in range(len(terms.table)):
-        row[i] += terms.table[new, i]
-    squares, own_square = terms.squares, terms.squares[new]
-    for i in range(len(squares)):
-        row[i] += squares[i] + own_square + unit * np.float32(units[i])
-        cost[i] -= row[i]
-    barred[new] = _FAR
+            units[i] += _abs_diff(x0[i], q0) + _abs_diff(x1[i], q1) + _abs_diff(x2[i], q2) + _abs_diff(x3[i], q3)
+    for i in range(len(terms.cross_products)):
+        distances[i] += terms.cross_products[new, i]
+    squared_norms, new_squared_norm = terms.squared_norms, terms.squared_norms[new]
+    for i in range(len(squared_norms)):
+        distances[i] += squared_norms[i] + new_squared_norm + unit * np.float32(units[i])
+        cost[i] -= distances[i]
+    penalty[new] = _SELECTED_PENALTY
 
 
 @kernel_step
-def _gap(one: np.uint16, other: np.uint16) -> np.uint16:
-    return np.uint16(max(one, other) - min(one, other))
+def _abs_diff(a: np.uint16, b: np.uint16) -> np.uint16:
+    return np.uint16(max(a, b) - min(a, b))
 
 
 @kernel_step
-def _best_offer(
+def _best_replacement(
     old_cost: np.float32,
-    slack: np.float32,
-    reach: np.float32,
+    threshold: np.float32,
+    max_distance: np.float32,
     cost: Float32Array,
-    apart: Float32Array,
-    barred: Float32Array,
+    distances: Float32Array,
+    penalty: Float32Array,
 ) -> np.int32:
-    """The candidate that gains most, or -1 if none gains. A gain's low bits hold its place, so one maximum serves."""
-    bar, best, low = old_cost - _ROUNDING, np.int32(0), np.int32(1)
-    while low < len(cost):
-        low = np.int32(2 * low + 1)
+    """Return the index of the candidate that gains most, or -1 if none gains.
+
+    Positive floats sort as their bits do. So each gain carries its index in its lowest bits, and one vectorised
+    integer maximum finds both.
+    """
+    baseline = old_cost - _MIN_GAIN
+    best = np.int32(0)
+    index_mask = np.int32(1)
+    while index_mask < len(cost):
+        index_mask = np.int32(2 * index_mask + 1)
     for i in range(len(cost)):
-        forgiven = slack * min(apart[i], reach)
-        gain = np.float32(bar + forgiven - cost[i] - apart[i] - barred[i]).view(np.int32)
-        best = max(best, np.int32(gain & ~low | np.int32(i)))
-    return best & low if best > low else np.int32(-1)
+        allowed_loss = threshold * min(distances[i], max_distance)
+        gain = np.float32(baseline + allowed_loss - cost[i] - distances[i] - penalty[i]).view(np.int32)
+        best = max(best, np.int32(gain & ~index_mask | np.int32(i)))
+    return best & index_mask if best > index_mask else np.int32(-1)

@@ -1,47 +1,73 @@
-"""The search's tuning constants. Each comment gives what `python -m benchmarks.ablations` finds with another value.
+"""The search's tuning constants. Each comment tells what `python -m benchmarks.ablations` finds with another value.
 
-Energy, column gaps and the divergence are those of six public tables, unless a comment names other data.
-The encoder is `pca`.
+The energy, the column distances and the divergence are measured on six public tables, unless a comment names other
+data. The encoder is `pca`.
 """
 
-# The reference is thinned to so many rows for each of the subset's. With 6, energy and column gaps are 3% higher.
+# The pool is thinned to this many rows for each row of the subset.
+# With 6, the energy and the column distances are 3% higher.
 POOL_FACTOR = 12
-# It keeps about so many rows of each compact cell. With plain random thinning, energy on skin is 5 times as high.
-THINNING_CELL = 8
-# Before that, plain random thinning goes down to so many. Without it, 100 of a million rows take 1.5 times as long.
-ROUGH_FACTOR = 300
-# Candidates for each row of the subset. With 2, energy is 4% higher and column gaps 9%.
-CANDIDATES = 4
 
-# The most rows of the subset in a shard. With 200, energy is 4% higher and column gaps 13%.
-SHARD_ROWS = 500
-# A stratum that is owed so many rows is matched by itself. Otherwise monthly means are 10% off, and not 1.5%.
-LEAST_ALONE = 32
-# Shards are swapped in at most so many turns. In one, column gaps are 50% higher.
-WAVES = 16
+# Thinning keeps about this many rows of each compact cluster.
+# With plain random thinning, the energy on the skin data is 5 times as high.
+ROWS_PER_CLUSTER = 8
 
-# Sweeps over a shard's slots. With 3, energy is 3% higher and column gaps 5%.
+# Before that, plain random thinning goes down to this many rows for each row of the subset.
+# Without it, selecting 100 of a million rows takes 1.5 times as long.
+PRESAMPLE_FACTOR = 300
+
+# The swap loop gets this many candidates for each row of the subset.
+# With 2, the energy is 4% higher and the column distances 9%.
+CANDIDATES_PER_SLOT = 4
+
+# A shard holds at most this many rows of the subset.
+# With 200, the energy is 4% higher and the column distances 13%.
+MAX_SHARD_SIZE = 500
+
+# A stratum with a quota of this many rows is matched by itself.
+# If none is, monthly means are 10% off instead of 1.5%.
+MIN_SEPARATE_STRATUM = 32
+
+# The shards are visited in at most this many waves.
+# With one wave, the column distances are 50% higher.
+MAX_WAVES = 16
+
+# The swap loop sweeps over a shard's slots this many times.
+# With 3, the energy is 3% higher and the column distances 5%.
 SWEEPS = 8
-# The loss that a swap may bring at first, as a share of the distance between neighbours. With 0, gaps are 5% higher.
-SLACK = 0.3
 
-# The columns' weight, as a share of the usual distance between rows. With none, column gaps are 2.7 times as high.
+# The loss that a swap may bring in the first sweep, as a share of the distance between neighbours.
+# With 0, the column distances are 5% higher.
+INITIAL_THRESHOLD = 0.3
+
+# The weight of the columns' histograms, as a share of the typical distance between rows.
+# With none, the column distances are 2.7 times as high.
 COLUMN_WEIGHT = 1.15
-# The latent axes', beside that between neighbours. With 0.02, the divergence is 11 times as high.
+
+# The weight of the latent axes' histograms, as a share of the distance between neighbours.
+# With 0.02, the divergence is 11 times as high.
 LATENT_WEIGHT = 0.4
-# A factor for it on the second visit to strata. With 1, the divergence on letter by class is 2.3 times as high.
-MENDING_STRESS = 7
-# Tails have their full weight in a subset of up to so many rows. With none, a lognormal total is 8% low, and not 1.2%.
-TAIL_ROWS = 150
-# Isolation's, beside that between neighbours too. With none, scores on housing read 1.8 points high, not 0.8.
+
+# A factor on that weight during the second visit to strata.
+# With 1, the divergence on the letter data, stratified by class, is 2.3 times as high.
+REBALANCING_LATENT_FACTOR = 7
+
+# Long tails have their full weight in a subset of up to this many rows.
+# With no weight, a lognormal total is 8% too low instead of 1.2%.
+FULL_TAIL_SIZE = 150
+
+# The weight of the histogram of isolation, as a share of the distance between neighbours.
+# With none, a model's score on the housing data reads 1.8 points too high instead of 0.8.
 ISOLATION_WEIGHT = 0.8
-# That of the label's disagreement, beside the usual distance. With none, they read 0.6 high with the label, not 0.4.
+
+# The weight of the histogram of label disagreement, as a share of the typical distance between rows.
+# With none, that score on a labelled subset reads 0.6 points too high instead of 0.4.
 DISAGREEMENT_WEIGHT = 0.5
 
 
 def effort(size: int) -> float:
-    """A subset of less than a shard and a half gets that much time: so many times the pool, candidates and sweeps.
+    """Return a factor on the pool, the candidates and the sweeps, which gives a small subset the time of 1.5 shards.
 
-    Without this, 100 rows have 12% more energy and 29% larger column gaps.
+    Without it, a subset of 100 rows has 12% more energy and 29% larger column distances.
     """
-    return max(1, 1.5 * SHARD_ROWS / size)
+    return max(1, 1.5 * MAX_SHARD_SIZE / size)

@@ -1,11 +1,11 @@
-"""Word of how far the work has come, for whoever listens. Notices go to the `coreset` logger."""
+"""Tell the user how far the work has come. Progress goes to a callback, and notices go to the `coreset` logger."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[[str, int, int], None]  # the stage, the rows done, the rows in all
+Listener = Callable[[str, int, int], None]  # It is called with the stage's name, the rows done and the rows in all.
 
 log = logging.getLogger("coreset")
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -13,6 +13,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def progress_callback(listener: Listener | None) -> Iterator[None]:
+    """Send the progress of the work inside to `listener`. With None, any enclosing listener stays in place."""
     token = _listener.set(listener or _listener.get())
     try:
         yield
@@ -21,6 +22,6 @@ def progress_callback(listener: Listener | None) -> Iterator[None]:
 
 
 def report_progress(stage: str, done: int = 0, total: int = 0) -> None:
-    """A total of 0 means that the stage's length is not known."""
+    """Call the current listener, if there is one. A total of 0 means that the stage's length is not known."""
     if listener := _listener.get():
         listener(stage, done, total)

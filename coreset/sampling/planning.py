@@ -69,7 +69,9 @@ def _chances(weight: Float64Array, cell: IntArray, totals: Float64Array) -> Floa
     """Each cell's total among its rows by their weights. No row can take more than one place."""
     chance = weight * (totals / np.maximum(np.bincount(cell, weight), 1e-300))[cell]
     return (
-        chance if chance.max() <= 1 else allocate_proportionally(weight, cell, totals, most=(weight > 0).astype(float))
+        chance
+        if chance.max() <= 1
+        else allocate_proportionally(weight, cell, totals, maximum=(weight > 0).astype(float))
     )
 
 
@@ -135,5 +137,5 @@ def _share_among_cells(
     weight, free_weight, free, pinned = (np.bincount(cell, sums) for sums in census.entries)
     rows_a_weight = (quotas.shares + quotas.strata.pinned) / np.maximum(quotas.strata.weight, 1e-300)
     claims = free_weight if by_lot else np.maximum(weight * rows_a_weight[stratum] - pinned, 0)
-    rows = round_at_random(allocate_proportionally(claims, stratum, quotas.rows, most=free), stratum, random)
-    return allocate_proportionally(claims, stratum, quotas.shares, most=free), rows
+    rows = round_at_random(allocate_proportionally(claims, stratum, quotas.rows, maximum=free), stratum, random)
+    return allocate_proportionally(claims, stratum, quotas.shares, maximum=free), rows

@@ -74,7 +74,7 @@ def allocate_quotas(strata: Strata, demand: QuotaRequest, random: np.random.Gene
     shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)
     rows, turns = _round_by_class(shares, pooled.classes, random)
     if bent and not demand.by_lot:  # so that the weights restore each class's share exactly
-        shares = allocate_proportionally(shares, pooled.classes, np.bincount(pooled.classes, rows), most=pooled.free)
+        shares = allocate_proportionally(shares, pooled.classes, np.bincount(pooled.classes, rows), maximum=pooled.free)
     if len(keys) > 1 and not demand.by_lot:
         rows = _round_to_margins(shares, pooled.keys, np.bincount(pooled.classes, rows), random)
     return Quotas(pooled, joins, shares, rows, class_shares, bent, turns)

@@ -1,1 +1,1 @@
-"""The rows that models learn most from: arrays in, row numbers out."""
+"""Select the rows that models learn most from: arrays in, row numbers out. Start reading at `students.py`."""

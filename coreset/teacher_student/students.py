@@ -1,9 +1,9 @@
-"""Choose rows to learn from: a teacher, a core of typical rows, then rounds of what students still get wrong.
+"""Select rows for training: a start of typical rows, then rounds of the rows that student models still get wrong.
 
-This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020).
+This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020). A
+teacher, trained on all the rows, tells which labels to trust and how low a row's loss can go. In each round a student
+trains on the subset so far, and the subset gains the rows that would bring that student closest to the teacher.
 """
-
-from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
@@ -13,216 +13,271 @@ from itertools import cycle
 from math import ceil
 
 import numpy as np
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from coreset.arrays import BoolArray, Float32Array, IntArray
 from coreset.runtime.progress import report_progress
-from coreset.teacher_student.influence import Gaps, most_helpful
-from coreset.teacher_student.models import Learner, LearningTask, UserStudent, students
-from coreset.teacher_student.teacher import Verdict, judge
+from coreset.teacher_student.models import Learner, LearningTask, UserStudent, student_models
+from coreset.teacher_student.teacher import LabelAssessment, assess_labels
 
-Typical = Callable[
-    [BoolArray, int], IntArray
-]  # so many of the masked rows that look like them all, by position among all rows
+# Given a mask and a size, this returns the indices of that many of the masked rows, which are typical of them all.
+TypicalSampler = Callable[[BoolArray, int], IntArray]
 
-_ROUNDS = 36
-_CORE_SHARE = 0.1
-_SMALLEST_CORE = 30  # fewer rows are too few for a student
+_ROUNDS = 36  # The rounds of students.
+_START_SHARE = 0.1  # The subset starts with this share of typical rows.
+_MIN_START_SIZE = 30  # Fewer rows than this are too few for a student.
+_ELIGIBLE_PER_PICK = 3  # A stratum with too few trusted rows admits others, until it has this many for each pick.
+_SCORED_ROWS = 6_000  # A student scores about this many eligible rows, so a round's time does not grow with the data.
+_PROBE_ROWS = 6_000  # This many random rows represent the dataset when a candidate's influence is estimated.
+_CANDIDATES_PER_PICK = 20  # The rows whose influence is estimated, for each row that a round adds.
+_MAX_CANDIDATES = 1_000  # The limit on those rows in one round.
+_BOOSTING_STEP = 0.2  # A new row moves the predictions of boosted trees by about this share of its residual.
+_INFLUENCE_NEIGHBOURS = 16  # A candidate competes for influence on a probe with this many selected rows.
+_INFLUENCE_POWER = 3  # Influence falls with this power of the squared distance.
+
+
+@dataclass(frozen=True)
+class StratumQuotas:
+    """How many rows to select, counting the kept ones. The caller has checked that there are enough."""
+
+    size: int
+    kept: IntArray | None = None  # The rows that must be in the subset.
+    strata: IntArray | None = None  # Each row's stratum, numbered from 0. By default all rows are in one.
+    quotas: IntArray | None = None  # Exactly how many rows each stratum gets. They add up to the size.
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    rows: IntArray  # in ascending order, the kept ones included
-    suspected_errors: IntArray  # the likely label errors that were left out, most doubtful first
+    """The result of `select_by_reducible_loss`."""
+
+    rows: IntArray  # The subset in ascending order, with the kept rows.
+    suspected_errors: IntArray  # The rows left out whose labels are probably wrong, the most suspect first.
+
+
+class GrowingSubset:
+    """A subset that is being filled up to its quotas."""
+
+    def __init__(self, quotas: StratumQuotas, row_count: int) -> None:
+        self.strata = np.zeros(row_count, np.int64) if quotas.strata is None else quotas.strata
+        self.quotas = np.array([quotas.size]) if quotas.quotas is None else quotas.quotas
+        self.is_selected = np.zeros(row_count, bool)
+        if quotas.kept is not None:
+            self.is_selected[quotas.kept] = True
+
+    @property
+    def rows(self) -> IntArray:
+        return np.flatnonzero(self.is_selected)
+
+    @property
+    def remaining(self) -> IntArray:
+        """How many more rows each stratum needs."""
+        return self.quotas - np.bincount(self.strata[self.is_selected], minlength=len(self.quotas))
+
+    @property
+    def is_available(self) -> BoolArray:
+        """The rows that are not selected, in strata that are not full."""
+        return ~self.is_selected & (self.remaining > 0)[self.strata]
+
+    def add(self, rows: IntArray) -> None:
+        """Select these distinct rows in order, skipping those whose stratum is full."""
+        available = rows[self.is_available[rows]]
+        self.is_selected[self.first_per_stratum(available, self.remaining)] = True
+
+    def first_per_stratum(self, rows: IntArray, counts: IntArray) -> IntArray:
+        """Return the first `counts[stratum]` of the given rows in each stratum."""
+        rows = rows[np.argsort(self.strata[rows], kind="stable")]
+        strata = self.strata[rows]
+        rank_in_stratum = np.arange(len(rows)) - np.searchsorted(strata, strata)
+        return rows[rank_in_stratum < counts[strata]]
+
+    def eligible(self, is_trusted: BoolArray, is_suspect: BoolArray, error_score: Float32Array) -> BoolArray:
+        """Mark the rows that may be added: the trusted ones and, in a stratum with too few, the best of the others.
+
+        A subset of nearly all the trusted rows would hold no hard ones, so each pick is left a choice of several.
+        Suspect rows are admitted only where the quota cannot be filled without them.
+        """
+        by_trust = np.lexsort((error_score, is_suspect, ~is_trusted))
+        by_trust = by_trust[self.is_available[by_trust]]
+        unsuspected = by_trust[~is_suspect[by_trust]]
+        is_eligible = is_trusted.copy()
+        is_eligible[self.first_per_stratum(unsuspected, _ELIGIBLE_PER_PICK * self.remaining)] = True
+        is_eligible[self.first_per_stratum(by_trust, self.remaining)] = True
+        return is_eligible & self.is_available
+
+    def round_quotas(self, rounds_left: int, rng: np.random.Generator) -> IntArray:
+        """Return how many rows each stratum gets in the next round, so that all strata fill at the same pace."""
+        vacancies = np.repeat(np.arange(len(self.quotas)), self.remaining)
+        return np.bincount(vacancies[rng.integers(rounds_left) :: rounds_left], minlength=len(self.quotas))
 
 
 def select_by_reducible_loss(
     task: LearningTask,
-    demand: StratumQuotas,
-    typical: Typical,
+    quotas: StratumQuotas,
+    sample_typical: TypicalSampler,
     *,
     student: UserStudent | None = None,
     seed: int = 0,
     jobs: int = 1,
 ) -> TrainingRows:
-    """`student` takes the place of the usual ones."""
+    """Select the rows that models learn most from. A `student` takes the place of the built-in ones."""
     if student:
-        student.check_kind(task)
-    random = np.random.default_rng(seed)
-    places = Places(demand, len(task.labels))
+        student.check_suits(task)
+    rng = np.random.default_rng(seed)
+    subset = GrowingSubset(quotas, len(task.labels))
     # Quick models need not converge, and the libraries' rounding depends on their number of threads.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        verdict = judge(task, random, jobs)
-        _start(task, places, verdict, _core(task, places, verdict, typical))
-        is_eligible = places.eligible(
-            verdict.is_confirmed & ~task.is_rare, verdict.is_doubtful | task.is_rare, verdict.doubt
+        assessment = assess_labels(task, rng, jobs)
+        typical = _typical_rows(task, subset, assessment, sample_typical)
+        if task.has_classes:
+            _add_one_row_per_class(task, subset, assessment, typical)
+        subset.add(typical)
+        # The rare classes have had their share, so they only fill what nothing else can.
+        is_eligible = subset.eligible(
+            assessment.is_trusted & ~task.is_rare, assessment.is_suspect | task.is_rare, assessment.error_score
         )
-        _teach(Course(task, verdict.predictions, is_eligible, places, random), [student] if student else students(task))
-    doubtful = np.flatnonzero(verdict.is_doubtful & ~places.is_chosen)
-    return TrainingRows(places.rows, doubtful[np.argsort(-verdict.doubt[doubtful], kind="stable")])
+        rounds = _Rounds(task, assessment.predictions, is_eligible, subset, rng)
+        rounds.run([student] if student else student_models(task))
+    suspects = np.flatnonzero(assessment.is_suspect & ~subset.is_selected)
+    return TrainingRows(subset.rows, suspects[np.argsort(-assessment.error_score[suspects], kind="stable")])
 
 
-def _core(task: LearningTask, places: Places, verdict: Verdict, typical: Typical) -> IntArray:
-    """No model learns the rare classes, so typical rows take their whole share of the subset."""
-    is_eligible = places.eligible(verdict.is_confirmed, verdict.is_doubtful, verdict.doubt)
-    room = int(places.room.sum())
-    rare = ceil(room * (task.is_rare & places.is_free).sum() / max(1, places.is_free.sum()))
-    common = min(room - rare, max(round((room - rare) * _CORE_SHARE), _SMALLEST_CORE))
-    parts = [(is_eligible & ~task.is_rare, common), (is_eligible & task.is_rare, rare)]
-    return np.concatenate([_typical_rows(typical, mask, size) for mask, size in parts])
+def _typical_rows(
+    task: LearningTask, subset: GrowingSubset, assessment: LabelAssessment, sample_typical: TypicalSampler
+) -> IntArray:
+    """Return the rows to start from. No model learns the rare classes, so these rows hold their whole share."""
+    is_eligible = subset.eligible(assessment.is_trusted, assessment.is_suspect, assessment.error_score)
+    remaining = int(subset.remaining.sum())
+    rare_size = ceil(remaining * (task.is_rare & subset.is_available).sum() / max(1, subset.is_available.sum()))
+    common_quota = remaining - rare_size
+    common_size = min(common_quota, max(round(common_quota * _START_SHARE), _MIN_START_SIZE))
+    rows = []
+    for mask, size in ((is_eligible & ~task.is_rare, common_size), (is_eligible & task.is_rare, rare_size)):
+        has_choice = 0 < size < mask.sum()
+        rows.append(sample_typical(mask, size) if has_choice else np.flatnonzero(mask)[:size])
+    return np.concatenate(rows)
 
 
-def _typical_rows(typical: Typical, mask: BoolArray, size: int) -> IntArray:
-    return typical(mask, size) if 0 < size < mask.sum() else np.flatnonzero(mask)[:size]
-
-
-def _start(task: LearningTask, places: Places, verdict: Verdict, core: IntArray) -> None:
-    """The core, after a row for each class if there is room for them all."""
-    if task.has_classes:
-        rows = np.concatenate([core, np.argsort(verdict.doubt, kind="stable")])
-        rows = rows[places.is_free[rows] & ~np.isin(task.labels[rows], task.labels[places.rows])]
-        firsts = rows[np.unique(task.labels[rows], return_index=True)[1]]
-        if len(firsts) <= places.room.sum():
-            places.offer(firsts)
-    places.offer(core)
-
-
-def _teach(course: Course, learners: list[Learner]) -> None:
-    places = course.places
-    turns = cycle(learners)
-    for rounds_left in range(min(_ROUNDS, places.room.sum()), 0, -1):
-        counts = places.part_of_room(rounds_left, course.random)
-        places.offer(course.next_rows(next(turns), counts))
-        report_progress("Choosing rows to learn from", len(places.rows), int(places.quotas.sum()))
-
-
-"""The subset's places, and which rows may still fill them."""
-
-
-_ROWS_A_PLACE = 3
+def _add_one_row_per_class(
+    task: LearningTask, subset: GrowingSubset, assessment: LabelAssessment, typical: IntArray
+) -> None:
+    """Give each missing class a row, if all of them fit. That is a typical row, or else its least suspect one."""
+    rows = np.concatenate([typical, np.argsort(assessment.error_score, kind="stable")])
+    is_missing = ~np.isin(task.labels[rows], task.labels[subset.rows])
+    rows = rows[subset.is_available[rows] & is_missing]
+    _, firsts = np.unique(task.labels[rows], return_index=True)
+    if len(firsts) <= subset.remaining.sum():
+        subset.add(rows[firsts])
 
 
 @dataclass(frozen=True)
-class StratumQuotas:
-    """The size and the quotas count the kept rows. The caller has checked that the rows can meet them."""
+class _Rounds:
+    """The rounds in which students take turns to add rows to the subset."""
 
-    size: int
-    kept: IntArray | None = None
-    strata: IntArray | None = None  # each row's, numbered from 0
-    quotas: IntArray | None = None  # exactly how many rows each stratum gets; they add up to the size
-
-
-class Places:
-    """A subset as it fills. Without quotas, all rows are one stratum."""
-
-    def __init__(self, demand: StratumQuotas, row_count: int) -> None:
-        self.strata = np.zeros(row_count, np.int64) if demand.strata is None else demand.strata
-        self.quotas = np.array([demand.size]) if demand.quotas is None else demand.quotas
-        self.is_chosen = np.zeros(row_count, bool)
-        if demand.kept is not None:
-            self.is_chosen[demand.kept] = True
-
-    @property
-    def rows(self) -> IntArray:
-        return np.flatnonzero(self.is_chosen)
-
-    @property
-    def room(self) -> IntArray:
-        """Each stratum's empty places."""
-        return self.quotas - np.bincount(self.strata[self.is_chosen], minlength=len(self.quotas))
-
-    @property
-    def is_free(self) -> BoolArray:
-        return ~self.is_chosen & (self.room > 0)[self.strata]
-
-    def offer(self, rows: IntArray) -> None:
-        """Take these distinct rows in order, each if its stratum still has room."""
-        self.is_chosen[self.first_of_each(rows[self.is_free[rows]], self.room)] = True
-
-    def first_of_each(self, rows: IntArray, counts: IntArray) -> IntArray:
-        """The first rows of each stratum, as many as its count."""
-        rows = rows[np.argsort(self.strata[rows], kind="stable")]
-        strata = self.strata[rows]
-        place = np.arange(len(rows)) - np.searchsorted(strata, strata)
-        return rows[place < counts[strata]]
-
-    def eligible(self, is_confirmed: BoolArray, is_suspect: BoolArray, doubt: Float32Array) -> BoolArray:
-        """The confirmed rows and, in a stratum that has too few, the least doubtful of the others.
-
-        A subset of nearly all the confirmed rows would hold no hard ones, so each place is left a choice of several.
-        Suspect rows come in only to fill the places.
-        """
-        by_trust = np.lexsort((doubt, is_suspect, ~is_confirmed))
-        by_trust = by_trust[self.is_free[by_trust]]
-        is_eligible = is_confirmed.copy()
-        is_eligible[self.first_of_each(by_trust[~is_suspect[by_trust]], _ROWS_A_PLACE * self.room)] = True
-        is_eligible[self.first_of_each(by_trust, self.room)] = True
-        return is_eligible & self.is_free
-
-    def part_of_room(self, parts: int, random: np.random.Generator) -> IntArray:
-        """One of so many equal parts of the empty places, by stratum, so that the strata fill at the same pace."""
-        empty = np.repeat(np.arange(len(self.quotas)), self.room)
-        return np.bincount(empty[random.integers(parts) :: parts], minlength=len(self.quotas))
-
-
-"""One round: a student trains on the subset, and the rows that would mend most of its mistakes join it."""
-
-
-_TESTED = 6_000  # eligible rows that a student predicts, so that a round's time does not grow with the parent
-_PROBES = 6_000  # rows that stand for the parent when a candidate's worth is judged
-_CANDIDATES_PER_PLACE = 20
-_MOST_CANDIDATES = 1_000
-_BOOSTING_STEP = 0.2
-
-
-@dataclass(frozen=True)
-class Course:
     task: LearningTask
-    teacher: Float32Array  # its predictions for every row
+    teacher_predictions: Float32Array
     is_eligible: BoolArray
-    places: Places
-    random: np.random.Generator
+    subset: GrowingSubset
+    rng: np.random.Generator
 
-    def next_rows(self, student: Learner, counts: IntArray) -> IntArray:
-        """`counts` new rows for each stratum."""
-        tested = self._draw_tested(counts)
-        probes = self.random.permutation(len(self.teacher))[:_PROBES]
-        asked = np.union1d(tested, probes)
-        guesses = np.empty_like(self.teacher)
-        guesses[asked] = student.predict(self.task, self.places.rows, asked, int(self.random.integers(2**31)))
-        per_place = int(np.clip(_MOST_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PLACE))
-        candidates = self.places.first_of_each(self._by_reducible_loss(tested, guesses), per_place * counts)
-        if per_place == 1:
+    def run(self, students: list[Learner]) -> None:
+        """Fill the subset."""
+        subset = self.subset
+        turns = cycle(students)
+        for rounds_left in range(min(_ROUNDS, subset.remaining.sum()), 0, -1):
+            counts = subset.round_quotas(rounds_left, self.rng)
+            subset.add(self._next_rows(next(turns), counts))
+            report_progress("Choosing rows to learn from", len(subset.rows), int(subset.quotas.sum()))
+
+    def _next_rows(self, student: Learner, counts: IntArray) -> IntArray:
+        """Train the student on the subset, and return the `counts[stratum]` rows of each stratum that help it most."""
+        scored = self._draw_eligible(counts)
+        probes = self.rng.permutation(len(self.teacher_predictions))[:_PROBE_ROWS]
+        predicted = np.union1d(scored, probes)
+        seed = int(self.rng.integers(2**31))
+        predictions = np.empty_like(self.teacher_predictions)
+        predictions[predicted] = student.fit_predict(self.task, self.subset.rows, predicted, seed)
+
+        per_pick = int(np.clip(_MAX_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PICK))
+        candidates = self.subset.first_per_stratum(self._by_reducible_loss(scored, predictions), per_pick * counts)
+        if per_pick == 1:
             return candidates
-        return self._most_helpful(candidates, probes, guesses, counts, student)
 
-    def _most_helpful(
-        self, candidates: IntArray, probes: IntArray, guesses: Float32Array, counts: IntArray, student: Learner
-    ) -> IntArray:
-        """A leaf of boosting holds several rows with like answers, so a new one moves those, and only a little."""
-        points = self._points_with_answers if student.is_boosting else self.task.points
+        # A leaf of a boosted tree holds several rows with similar targets, so a new row moves those, and only a little.
+        points = self._points_with_predictions if student.is_boosting else self.task.points
         step = _BOOSTING_STEP if student.is_boosting else 1
-        shortfall = self.task.as_predictions(self.task.answers[candidates]) - guesses[candidates]
-        picks = most_helpful(
-            candidates=Gaps(points[candidates], step * shortfall),
-            probes=Gaps(points[probes], self.teacher[probes] - guesses[probes]),
-            chosen=points[self.places.rows],
-            strata=self.places.strata[candidates],
+        residuals = self.task.as_predictions(self.task.targets[candidates]) - predictions[candidates]
+        picks = pick_by_influence(
+            candidates=Residuals(points[candidates], step * residuals),
+            probes=Residuals(points[probes], self.teacher_predictions[probes] - predictions[probes]),
+            selected=points[self.subset.rows],
+            strata=self.subset.strata[candidates],
             counts=counts,
         )
         return candidates[picks]
 
+    def _draw_eligible(self, counts: IntArray) -> IntArray:
+        """Draw the rows that the student will score, from each stratum in proportion to its count."""
+        shuffled = self.rng.permutation(np.flatnonzero(self.is_eligible & self.subset.is_available))
+        per_pick = max(_SCORED_ROWS // counts.sum(), _CANDIDATES_PER_PICK)
+        return self.subset.first_per_stratum(shuffled, counts * per_pick)
+
+    def _by_reducible_loss(self, rows: IntArray, predictions: Float32Array) -> IntArray:
+        """Shuffle the rows, with weights that are the square of the student's loss in excess of the teacher's."""
+        reducible_loss = self.task.loss(predictions[rows], rows) - self.task.loss(self.teacher_predictions[rows], rows)
+        weights = np.maximum(reducible_loss, 1e-6) ** 2
+        return rows[np.argsort(self.rng.exponential(size=len(rows)) / weights)]
+
     @cached_property
-    def _points_with_answers(self) -> Float32Array:
-        """The points beside the teacher's predictions, which are scaled to count as much."""
-        scale = np.sqrt(self.task.points.var(axis=0).sum() / max(self.teacher.var(axis=0).sum(), 0.01))
-        return np.hstack([self.task.points, self.teacher * scale], dtype=np.float32)
+    def _points_with_predictions(self) -> Float32Array:
+        """The features beside the teacher's predictions, which are scaled to have the same total variance."""
+        points, predictions = self.task.points, self.teacher_predictions
+        scale = np.sqrt(points.var(axis=0).sum() / max(predictions.var(axis=0).sum(), 0.01))
+        return np.hstack([points, predictions * scale], dtype=np.float32)
 
-    def _draw_tested(self, counts: IntArray) -> IntArray:
-        waiting = self.random.permutation(np.flatnonzero(self.is_eligible & self.places.is_free))
-        return self.places.first_of_each(waiting, counts * max(_TESTED // counts.sum(), _CANDIDATES_PER_PLACE))
 
-    def _by_reducible_loss(self, rows: IntArray, guesses: Float32Array) -> IntArray:
-        """The rows in a random order that favours those where the student's loss most exceeds the teacher's."""
-        excess = self.task.loss(guesses[rows], rows) - self.task.loss(self.teacher[rows], rows)
-        return rows[np.argsort(self.random.exponential(size=len(rows)) / np.maximum(excess, 1e-6) ** 2)]
+@dataclass(frozen=True)
+class Residuals:
+    """Some rows, and how far the student's predictions for them fall short."""
+
+    points: Float32Array  # (rows, columns)
+    values: Float32Array  # (rows, outputs)
+
+
+def pick_by_influence(
+    candidates: Residuals, probes: Residuals, selected: Float32Array, strata: IntArray, counts: IntArray
+) -> IntArray:
+    """Return the indices of the candidates that would help the student most: `counts[stratum]` from each stratum.
+
+    A candidate's residual is from its label, and a probe's is from the teacher's prediction. Instead of training the
+    student again, we assume that a new row moves each probe's prediction by its influence times its residual. Each
+    greedy pick lowers the probes' squared residuals most, given the earlier picks, so the rows of one round do not
+    all correct the same mistake.
+    """
+    influence = _influence(candidates.points, probes.points, selected)
+    overlap = (influence @ influence.T) * (candidates.values @ candidates.values.T)
+    gains = 2 * ((influence @ probes.values) * candidates.values).sum(axis=1) - overlap.diagonal()
+    remaining = counts.copy()
+    picks = []
+    for _ in range(counts.sum()):
+        pick = int(np.where(remaining[strata] > 0, gains, -np.inf).argmax())
+        picks.append(pick)
+        remaining[strata[pick]] -= 1
+        gains -= 2 * overlap[pick]
+        gains[pick] = -np.inf
+    return np.array(picks)
+
+
+def _influence(candidates: Float32Array, probes: Float32Array, selected: Float32Array) -> Float32Array:
+    """Return the weight that each candidate would have in each probe's prediction: (candidates, probes).
+
+    It competes with the selected rows by inverse distance weighting (Shepard, 1968). Squared distances are taken
+    relative to that of the probe's nearest selected row, so that their powers do not overflow.
+    """
+    search = NearestNeighbors(n_neighbors=min(_INFLUENCE_NEIGHBOURS, len(selected)), algorithm="brute").fit(selected)
+    to_selected = search.kneighbors(probes)[0].astype(np.float32) ** 2 + 1e-6
+    nearest = to_selected[:, 0]
+    selected_weight = ((nearest[:, None] / to_selected) ** _INFLUENCE_POWER).sum(axis=1)
+    ratios = np.minimum((euclidean_distances(candidates, probes, squared=True) + 1e-6) / nearest, 1e3)
+    return 1 / (1 + selected_weight * ratios**_INFLUENCE_POWER)

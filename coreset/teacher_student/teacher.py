@@ -1,4 +1,4 @@
-"""A teacher that predicts each row without having seen it, and its verdict on each label."""
+"""The teacher: a blend of models that predicts every row out of fold, and so tells which labels can be trusted."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -8,81 +8,91 @@ from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
-from coreset.arrays import BoolArray, Float32Array, IntArray
+from coreset.arrays import BoolArray, Float32Array
 from coreset.runtime.compute import thread_map
 from coreset.runtime.progress import report_progress
-from coreset.teacher_student.models import Learner, LearningTask, teachers
+from coreset.teacher_student.models import LearningTask, teacher_models
 
-_FOLDS = 3
-_BLEND_ROWS = 10_000
-_CONFIRMED_SHARE = 0.55  # of numbers
-_DOUBTFUL_ERROR = 6  # times the mean error of like rows: 4.8 standard deviations of normal noise
-_NO_ERROR = 0.005  # in standard deviations of the label
-_CLUE_COLUMNS = 100
+_FOLD_COUNT = 3  # The folds of the cross-validation.
+_MAX_BLEND_ROWS = 10_000  # The weights of the blend are fitted on at most this many rows.
+_TRUSTED_SHARE = 0.55  # For regression, we trust this share of the labels: those with the least relative error.
+_SUSPECT_ERROR = 6  # An error this many times that of similar rows is suspect. That is 4.8 deviations of normal noise.
+_ERROR_FLOOR = 0.005  # Added to every error, in standard deviations of the label, so that tiny ones do not matter.
+_MAX_ERROR_FEATURES = 100  # The size of a row's error is predicted from at most this many columns.
 
 
 @dataclass(frozen=True)
-class Verdict:
-    predictions: Float32Array
-    doubt: Float32Array  # for each row, how far its label is from the prediction
-    is_confirmed: BoolArray  # clean enough to learn from
-    is_doubtful: BoolArray  # so far from confirmed that the label is likely wrong
+class LabelAssessment:
+    """The teacher's view of every row. A label may be neither trusted nor suspect."""
+
+    predictions: Float32Array  # The out-of-fold predictions: (rows, outputs).
+    error_score: Float32Array  # How far the label is from its prediction, relative to similar rows.
+    is_trusted: BoolArray  # The labels that are clean enough to learn from.
+    is_suspect: BoolArray  # The labels that are probably wrong.
 
 
-def judge(task: LearningTask, random: np.random.Generator, jobs: int) -> Verdict:
-    predictions = _blend(task, _predict_unseen(task, random, jobs), random)
-    return _judge_classes(task, predictions) if task.has_classes else _judge_numbers(task, predictions)
+def assess_labels(task: LearningTask, rng: np.random.Generator, jobs: int) -> LabelAssessment:
+    """Train the teacher, and compare each label with its prediction."""
+    predictions = _blend(task, _predict_out_of_fold(task, rng, jobs), rng)
+    return _assess_classes(task, predictions) if task.has_classes else _assess_numbers(task, predictions)
 
 
-def _predict_unseen(task: LearningTask, random: np.random.Generator, jobs: int) -> Float32Array:
-    """(teachers, rows, outputs). The folds are dealt in the order of the answers, so each has its share of a class."""
-    order = np.lexsort((random.random(len(task.answers)), task.answers))
-    folds = [order[start::_FOLDS] for start in range(min(_FOLDS, len(order)))]
-    learners = teachers(task)
-    seed = int(random.integers(2**31))
+def _predict_out_of_fold(task: LearningTask, rng: np.random.Generator, jobs: int) -> Float32Array:
+    """Return each model's cross-validated predictions: (models, rows, outputs). The folds are stratified."""
+    order = np.lexsort((rng.random(len(task.targets)), task.targets))
+    folds = [order[start::_FOLD_COUNT] for start in range(min(_FOLD_COUNT, len(order)))]
+    models = teacher_models(task)
+    seed = int(rng.integers(2**31))
+    runs = list(product(range(len(models)), range(len(folds))))
 
-    def predict(lesson: tuple[Learner, IntArray]) -> Float32Array:
-        learner, fold = lesson
-        with threadpool_limits(1, "openmp"):  # each thread has a limit of its own
-            return learner.predict(task, np.setdiff1d(order, fold), fold, seed)
+    def predict_fold(run: tuple[int, int]) -> Float32Array:
+        model, fold = run
+        with threadpool_limits(1, "openmp"):  # Each thread has an OpenMP limit of its own.
+            return models[model].fit_predict(task, np.setdiff1d(order, folds[fold]), folds[fold], seed)
 
-    predictions = np.empty((len(learners), len(order), task.outputs), np.float32)
-    for done, found in enumerate(thread_map(predict, product(learners, folds), jobs)):
-        predictions[done // len(folds), folds[done % len(folds)]] = found
-        report_progress("Training the teacher", done + 1, len(learners) * len(folds))
+    predictions = np.empty((len(models), len(order), task.output_count), np.float32)
+    for index, fold_predictions in enumerate(thread_map(predict_fold, runs, jobs)):
+        model, fold = runs[index]
+        predictions[model, folds[fold]] = fold_predictions
+        report_progress("Training the teacher", index + 1, len(runs))
     return predictions
 
 
-def _blend(task: LearningTask, predictions: Float32Array, random: np.random.Generator) -> Float32Array:
-    """The mix of the teachers that has the least squared error (stacking: Breiman, 1996).
+def _blend(task: LearningTask, predictions: Float32Array, rng: np.random.Generator) -> Float32Array:
+    """Return the mix of the models' predictions that has the least squared error (stacking: Breiman, 1996).
 
-    Weight that no teacher earns goes to the mean answer, so the blend admits when a label cannot be predicted.
+    Weight that no model earns goes to the mean target, so the blend admits it when a label cannot be predicted.
     """
-    truth = task.as_predictions(task.answers)
+    truth = task.as_predictions(task.targets)
     mean = truth.mean(axis=0)
-    rows = random.permutation(len(truth))[:_BLEND_ROWS]
-    departures = (predictions[:, rows] - mean).reshape(len(predictions), -1)
-    weights = nnls(departures.T, (truth[rows] - mean).ravel())[0].astype(np.float32)
+    rows = rng.permutation(len(truth))[:_MAX_BLEND_ROWS]
+    centred = (predictions[:, rows] - mean).reshape(len(predictions), -1)
+    weights = nnls(centred.T, (truth[rows] - mean).ravel())[0].astype(np.float32)
     weights /= max(1, weights.sum())
     return np.tensordot(weights, predictions, axes=1) + (1 - weights.sum()) * mean
 
 
-def _judge_classes(task: LearningTask, predictions: Float32Array) -> Verdict:
-    """The likelier half of a class is always confirmed, so a class that is never the best guess does not vanish."""
-    belief = predictions[np.arange(len(predictions)), task.answers]
-    usual = np.array([np.median(belief[task.answers == answer]) for answer in range(task.outputs)])[task.answers]
-    is_confirmed = (predictions.argmax(axis=1) == task.answers) | (belief >= usual) | task.is_rare
-    doubt = 1 - belief / np.maximum(usual, 1e-9)
-    return Verdict(predictions, doubt, is_confirmed, ~is_confirmed & (doubt > 0.5))
+def _assess_classes(task: LearningTask, predictions: Float32Array) -> LabelAssessment:
+    """Compare the probability of each row's own class with the median in that class.
+
+    The likelier half of a class is always trusted, so a class that is never the best guess does not vanish.
+    """
+    confidence = predictions[np.arange(len(predictions)), task.targets]
+    class_medians = np.array([np.median(confidence[task.targets == target]) for target in range(task.output_count)])
+    median = class_medians[task.targets]
+    is_trusted = (predictions.argmax(axis=1) == task.targets) | (confidence >= median) | task.is_rare
+    error_score = 1 - confidence / np.maximum(median, 1e-9)
+    return LabelAssessment(predictions, error_score, is_trusted, is_suspect=~is_trusted & (error_score > 0.5))
 
 
-def _judge_numbers(task: LearningTask, predictions: Float32Array) -> Verdict:
-    """An error is compared with those of like rows, or the noisy parts of the data would be left out whole."""
-    errors = task.loss(predictions, np.arange(len(predictions))) + _NO_ERROR
-    clues = np.column_stack([predictions, task.points[:, :_CLUE_COLUMNS]])
-    model = HistGradientBoostingRegressor(
+def _assess_numbers(task: LearningTask, predictions: Float32Array) -> LabelAssessment:
+    """Compare each row's error with that of similar rows, or the noisy regions would be left out whole."""
+    errors = task.loss(predictions, np.arange(len(predictions))) + _ERROR_FLOOR
+    features = np.column_stack([predictions, task.points[:, :_MAX_ERROR_FEATURES]])
+    error_model = HistGradientBoostingRegressor(
         loss="poisson", max_iter=40, learning_rate=0.2, min_samples_leaf=50, early_stopping=False, random_state=0
     )
-    model.fit(clues, np.minimum(errors, np.quantile(errors, 0.95)))  # a wild label must not excuse itself
-    doubt = errors / model.predict(clues)
-    return Verdict(predictions, doubt, doubt <= np.quantile(doubt, _CONFIRMED_SHARE), doubt > _DOUBTFUL_ERROR)
+    error_model.fit(features, np.minimum(errors, np.quantile(errors, 0.95)))  # A wild label must not excuse itself.
+    error_score = errors / error_model.predict(features)
+    is_trusted = error_score <= np.quantile(error_score, _TRUSTED_SHARE)
+    return LabelAssessment(predictions, error_score, is_trusted, is_suspect=error_score > _SUSPECT_ERROR)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coreset.divergence.divergence import DivergenceScorer, beyond_chance
+from coreset.divergence.divergence import DivergenceScorer, debiased_total_variation
 from coreset.divergence.significance import (
     all_shares,
     chance_scores,
@@ -71,4 +71,4 @@ def test_random_rows_score_what_theory_says():
 def test_the_chance_gap_of_many_levels_is_discounted():
     ours, theirs = (np.random.default_rng(own).multinomial(own, SOURCES["even"]) * 1.0 for own in (10_000, 1_000))
     assert np.abs(ours / 10_000 - theirs / 1_000).sum() / 2 > 0.15
-    assert beyond_chance(ours, theirs) < 0.1
+    assert debiased_total_variation(ours, theirs) < 0.1

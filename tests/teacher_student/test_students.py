@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.neighbors import KNeighborsClassifier
@@ -7,7 +8,13 @@ from sklearn.svm import SVC
 
 from coreset.runtime.progress import progress_callback
 from coreset.teacher_student.models import LearningTask, UserStudent
-from coreset.teacher_student.students import Places, StratumQuotas, select_by_reducible_loss
+from coreset.teacher_student.students import (
+    GrowingSubset,
+    Residuals,
+    StratumQuotas,
+    pick_by_influence,
+    select_by_reducible_loss,
+)
 from tests.refusals import refused
 
 
@@ -15,7 +22,7 @@ def evenly_spaced(mask, size):
     return np.flatnonzero(mask)[np.arange(size) * mask.sum() // size]
 
 
-def cloud(rows, columns=3, seed=0):
+def normal_points(rows, columns=3, seed=0):
     return np.random.default_rng(seed).standard_normal((rows, columns)).astype(np.float32)
 
 
@@ -23,19 +30,19 @@ def is_outside(points):
     return (points[:, 0] ** 2 + points[:, 1] ** 2 > 1.4).astype(int)
 
 
-def quickly(points, labels, demand, **options):
+def select_quickly(points, labels, request, **options):
     """With one cheap student, for tests of what does not depend on the students."""
     task = LearningTask.of(points, labels, has_classes=labels.dtype.kind != "f")
     estimator = KNeighborsClassifier(1) if task.has_classes else LinearRegression()
     return select_by_reducible_loss(
-        task, demand, evenly_spaced, student=UserStudent(estimator, points.__getitem__), **options
+        task, request, evenly_spaced, student=UserStudent(estimator, points.__getitem__), **options
     )
 
 
 @pytest.fixture(scope="module")
 def ring():
     """A task whose first 100 labels are wrong, and the rows chosen from it."""
-    points = cloud(2_000)
+    points = normal_points(2_000)
     labels = is_outside(points)
     labels[:100] = 1 - labels[:100]
     task = LearningTask.of(points, labels, has_classes=True)
@@ -43,55 +50,55 @@ def ring():
 
 
 def test_chosen_rows_teach_a_model_better_than_three_times_as_many_random_ones(ring):
-    task, found = ring
-    unseen = cloud(3_000, seed=1)
+    task, result = ring
+    unseen = normal_points(3_000, seed=1)
 
     def accuracy(rows):
         return SVC(C=10).fit(task.points[rows], task.labels[rows]).score(unseen, is_outside(unseen))
 
     draws = [np.random.default_rng(seed).choice(2_000, 360, replace=False) for seed in range(5)]
-    assert accuracy(found.rows) > np.mean([accuracy(rows) for rows in draws])
+    assert accuracy(result.rows) > np.mean([accuracy(rows) for rows in draws])
 
 
-def test_wrong_labels_are_left_out_and_head_the_doubtful_rows(ring):
-    found = ring[1]
-    assert (found.rows < 100).sum() <= 5
-    assert (found.suspected_errors < 100).sum() >= 85
-    assert (found.suspected_errors[:50] < 100).mean() >= 0.9
-    assert not np.isin(found.suspected_errors, found.rows).any()
+def test_wrong_labels_are_left_out_and_head_the_suspected_errors(ring):
+    result = ring[1]
+    assert (result.rows < 100).sum() <= 5
+    assert (result.suspected_errors < 100).sum() >= 85
+    assert (result.suspected_errors[:50] < 100).mean() >= 0.9
+    assert not np.isin(result.suspected_errors, result.rows).any()
 
 
 def test_the_number_of_jobs_changes_nothing(ring):
-    task, found = ring
+    task, result = ring
     again = select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced, jobs=3)
-    assert np.array_equal(again.rows, found.rows)
-    assert np.array_equal(again.suspected_errors, found.suspected_errors)
+    assert np.array_equal(again.rows, result.rows)
+    assert np.array_equal(again.suspected_errors, result.suspected_errors)
 
 
-def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_doubtful():
-    points = cloud(1_500)
+def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_suspected():
+    points = normal_points(1_500)
     noise = np.random.default_rng(1).normal(0, 0.3, 1_500)
     labels = np.sin(2 * points[:, 0]) + points[:, 1] + noise
     labels[:3] = 1e9
-    found = select_by_reducible_loss(
+    result = select_by_reducible_loss(
         LearningTask.of(points, labels, has_classes=False), StratumQuotas(100), evenly_spaced
     )
-    assert sorted(found.suspected_errors[:3]) == [0, 1, 2]
-    assert len(found.suspected_errors) < 10
-    assert noise[found.rows].std() < 0.75 * noise.std()
+    assert sorted(result.suspected_errors[:3]) == [0, 1, 2]
+    assert len(result.suspected_errors) < 10
+    assert noise[result.rows].std() < 0.75 * noise.std()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_quotas_and_kept_rows_hold_exactly(seed):
-    random = np.random.default_rng(seed)
-    points = cloud(200, seed=seed)
-    labels = points[:, 0] + random.normal(size=200)
-    strata = random.integers(3 + 10 * seed, size=200)
-    possible = random.choice(200, 30 * (seed + 1), replace=False)
+    rng = np.random.default_rng(seed)
+    points = normal_points(200, seed=seed)
+    labels = points[:, 0] + rng.normal(size=200)
+    strata = rng.integers(3 + 10 * seed, size=200)
+    possible = rng.choice(200, 30 * (seed + 1), replace=False)
     kept = possible[:7]
     quotas = np.bincount(strata[possible], minlength=strata.max() + 1)
-    demand = StratumQuotas(int(quotas.sum()), kept, strata, quotas)
-    rows = quickly(points, labels if seed % 2 else (labels > 0).astype(int), demand, seed=seed).rows
+    request = StratumQuotas(int(quotas.sum()), kept, strata, quotas)
+    rows = select_quickly(points, labels if seed % 2 else (labels > 0).astype(int), request, seed=seed).rows
     assert np.array_equal(np.bincount(strata[rows], minlength=len(quotas)), quotas)
     assert np.isin(kept, rows).all()
 
@@ -102,59 +109,61 @@ def test_quotas_and_kept_rows_hold_exactly(seed):
 )
 @pytest.mark.parametrize("spread", [0, 1])
 def test_tiny_and_constant_tables_give_the_size_asked_for(labels, size, spread):
-    task = LearningTask.of(spread * cloud(len(labels)), np.array(labels), has_classes=isinstance(labels[0], int))
+    task = LearningTask.of(
+        spread * normal_points(len(labels)), np.array(labels), has_classes=isinstance(labels[0], int)
+    )
     assert len(select_by_reducible_loss(task, StratumQuotas(size), evenly_spaced).rows) == size
 
 
-def test_classes_of_one_or_two_rows_are_kept_and_never_doubted():
-    points = cloud(300)
+def test_classes_of_one_or_two_rows_are_kept_and_never_suspected():
+    points = normal_points(300)
     labels = is_outside(points)
     labels[:3] = [2, 3, 3]
-    found = quickly(points, labels, StratumQuotas(40))
-    assert set(labels[found.rows]) == {0, 1, 2, 3}
-    assert not (found.suspected_errors < 3).any()
+    result = select_quickly(points, labels, StratumQuotas(40))
+    assert set(labels[result.rows]) == {0, 1, 2, 3}
+    assert not (result.suspected_errors < 3).any()
 
 
 def test_thousands_of_classes_get_their_share_and_a_row_each():
-    points = cloud(5_000)
+    points = normal_points(5_000)
     labels = np.concatenate([np.arange(4_000) // 2 + 2, is_outside(points[4_000:])])
-    rows = quickly(points, labels, StratumQuotas(2_500)).rows
+    rows = select_quickly(points, labels, StratumQuotas(2_500)).rows
     assert len(set(labels[rows])) == 2_002
     assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.01)
 
 
-def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_doubtful_rows():
+def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_suspected_errors():
     labels = (np.random.default_rng(1).random(1_000) < 0.2).astype(int)
-    found = select_by_reducible_loss(
-        LearningTask.of(cloud(1_000), labels, has_classes=True), StratumQuotas(150), evenly_spaced
+    result = select_by_reducible_loss(
+        LearningTask.of(normal_points(1_000), labels, has_classes=True), StratumQuotas(150), evenly_spaced
     )
-    assert 0.1 < labels[found.rows].mean() < 0.4
-    assert len(found.suspected_errors) == 0
+    assert 0.1 < labels[result.rows].mean() < 0.4
+    assert len(result.suspected_errors) == 0
 
 
 def test_a_class_that_is_never_the_best_guess_does_not_vanish():
-    points = cloud(1_000)
+    points = normal_points(1_000)
     labels = is_outside(points)
     labels[:80] = 2
-    assert (labels[quickly(points, labels, StratumQuotas(150)).rows] == 2).sum() >= 6
+    assert (labels[select_quickly(points, labels, StratumQuotas(150)).rows] == 2).sum() >= 6
 
 
-def test_a_size_beyond_the_confirmed_rows_leaves_out_only_the_worst():
-    points = cloud(300)
+def test_a_size_beyond_the_trusted_rows_leaves_out_only_the_worst():
+    points = normal_points(300)
     labels = points[:, 0] + np.random.default_rng(1).normal(0, 0.1, 300)
     labels[:5] += 3
-    assert np.array_equal(quickly(points, labels, StratumQuotas(295)).rows, np.arange(5, 300))
+    assert np.array_equal(select_quickly(points, labels, StratumQuotas(295)).rows, np.arange(5, 300))
 
 
 @pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
-def test_each_place_has_a_choice_of_three_rows_and_suspect_ones_only_fill_places(size, eligible):
-    doubt = np.arange(100)
-    is_eligible = Places(StratumQuotas(size), 100).eligible(doubt < 50, doubt >= 90, doubt)
-    assert np.array_equal(is_eligible, doubt < eligible)
+def test_each_pick_has_a_choice_of_three_rows_and_suspect_ones_only_fill_the_quota(size, eligible):
+    error_score = np.arange(100)
+    is_eligible = GrowingSubset(StratumQuotas(size), 100).eligible(error_score < 50, error_score >= 90, error_score)
+    assert np.array_equal(is_eligible, error_score < eligible)
 
 
 def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
-    points = cloud(1_000)
+    points = normal_points(1_000)
     squares = points**2  # in which the ring is a straight line
     student = UserStudent(SVC(kernel="linear", C=10), squares.__getitem__)
     task = LearningTask.of(points, is_outside(points), has_classes=True)
@@ -168,19 +177,19 @@ def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrai
 
 
 def test_a_student_that_takes_only_counts_is_shown_the_counts():
-    points = cloud(300)
+    points = normal_points(300)
     counts = np.random.default_rng(1).poisson(np.exp(points[:, 0]))
     student = UserStudent(PoissonRegressor(alpha=0), points.__getitem__)
     task = LearningTask.of(points, counts, has_classes=False)
     rows = np.arange(300)
     expected = clone(student.estimator).fit(points, counts).predict(points)
-    assert student.predict(task, rows, rows, seed=0)[:, 0] * task.unit + task.origin == pytest.approx(
+    assert student.fit_predict(task, rows, rows, seed=0)[:, 0] * task.scale + task.offset == pytest.approx(
         expected, abs=0.01
     )
 
 
-def test_a_student_of_the_wrong_kind_is_refused_by_cause():
-    points = cloud(100)
+def test_a_student_of_the_wrong_type_is_refused_by_cause():
+    points = normal_points(100)
     student = UserStudent(LinearRegression(), points.__getitem__)
     with refused("label has classes"):
         select_by_reducible_loss(
@@ -192,8 +201,25 @@ def test_a_student_of_the_wrong_kind_is_refused_by_cause():
 
 
 def test_progress_ends_each_stage_at_its_total():
-    points = cloud(100)
+    points = normal_points(100)
     latest = {}
     with progress_callback(lambda stage, done, total: latest.update({stage: done / total})):
-        quickly(points, points[:, 0], StratumQuotas(40))
+        select_quickly(points, points[:, 0], StratumQuotas(40))
     assert latest == {"Training the teacher": 1, "Choosing rows to learn from": 1}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_pick_is_the_one_that_leaves_the_least_squared_residuals(seed):
+    rng = np.random.default_rng(seed)
+    candidates, probes = (Residuals(*rng.standard_normal((2, rows, 2), np.float32)) for rows in (30, 80))
+    chosen = rng.standard_normal((10, 2), np.float32)
+    weights = cdist(candidates.points, probes.points) ** -6
+    influence = weights / (weights + (cdist(chosen, probes.points) ** -6).sum(axis=0))
+    moves = influence[:, :, None] * candidates.values[:, None, :]
+
+    expected = []
+    for _ in range(6):
+        left = ((probes.values - moves[expected].sum(axis=0) - moves) ** 2).sum(axis=(1, 2))
+        left[expected] = np.inf
+        expected.append(left.argmin())
+    assert list(pick_by_influence(candidates, probes, chosen, np.zeros(30, int), np.array([6]))) == expected

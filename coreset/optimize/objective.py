@@ -1,0 +1,265 @@
+"""The objective that the swaps minimise: an energy distance, whose distance between two rows is a sum of terms.
+
+Each term makes the subset match something of the reference.
+
+- The Euclidean distance matches the joint distribution.
+- On an ordered histogram, the difference between two bins' positions makes the energy Cramér's distance.
+- On an unordered histogram, a constant for two different bins makes the energy the squared error of the counts.
+- The squared difference in a long tail matches the column's total, which ranks do not see.
+
+The Euclidean term favours rows in the midst of their neighbours, which models find easy. So we also match the
+histograms of two measures of hardness: a row's isolation, and its label's disagreement with its neighbours' labels.
+A model's score on the subset then stays close to its score on the dataset.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, run_starts, shuffled_argsort
+from coreset.divergence.divergence import count_bins
+from coreset.optimize import tuning
+from coreset.optimize.clustering import bisect_clusters
+from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, pad, scan_pairs
+from coreset.optimize.pool import CandidatePool, Metric, pool_rare_levels
+from coreset.optimize.shards import Shard
+from coreset.optimize.swaps import DistanceTerms, HistogramTerms
+from coreset.runtime.compute import thread_map
+
+_MAX_UNITS = 2**16 - 1  # The histogram terms between two rows must add up within 16 bits.
+_CATEGORY_WEIGHT = 1 / 3  # The mean difference in rank of two random rows, so that a category counts as a number does.
+_HARDNESS_BINS = 256  # The bins in the histogram of a measure of hardness.
+_MIN_SPACING = 0.02  # The least distance between neighbours, as a share of the typical one. Equal rows would give 0.
+_MAX_TAIL_NORM = 32  # A tail is scaled down to this norm, or the other terms would be lost in its rounding error.
+_NEIGHBOURHOOD_ROWS = 4_096  # The neighbours that a label is compared with are sought among this many rows.
+_MAX_NEIGHBOUR_DIMENSIONS = 64  # Further coordinates hardly change who those neighbours are.
+
+
+@dataclass(frozen=True)
+class HistogramTargets:
+    """Histograms that the subset should match, on several axes with the same number of bins."""
+
+    bins: BinArray  # (axes, rows)
+    target: Float64Array  # The counts to reach: (axes, bins).
+    weights: Float64Array  # The largest distance that each axis can add.
+    positions: Float64Array | None = None  # If the bins are ordered, their positions from 0 to 1: (axes, bins).
+    is_local: bool = False  # Whether the weights are in units of the distance between neighbours in a shard.
+
+    @classmethod
+    def ordered(cls, bins: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
+        """A bin is as wide as the root of its count, so that one frequent value does not take all the weight."""
+        widths = np.sqrt(np.maximum(target, 0))
+        widths /= np.maximum(widths.sum(1, keepdims=True), 1e-300)
+        return cls(bins, target, np.full(len(bins), weight, float), positions=np.cumsum(widths, 1) - widths / 2)
+
+    @classmethod
+    def unordered(cls, bins: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
+        return cls(bins, target, np.full(len(bins), weight, float))
+
+    @classmethod
+    def categorical(cls, levels: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
+        """Return unordered histograms in which each category's rare levels are pooled."""
+        codes = np.empty(levels.shape, np.uint16)
+        pooled_target = np.empty((len(levels), CODE_COUNT))
+        for axis, counts in enumerate(target):
+            level_codes = pool_rare_levels(counts)
+            codes[axis] = level_codes.take(levels[axis])
+            pooled_target[axis] = np.bincount(level_codes, counts, CODE_COUNT)
+        return cls.unordered(codes, pooled_target, weight)
+
+    def count(self, indices: IntArray, mass: Float64Array | None = None) -> Float64Array:
+        """Return the histograms of some rows: (axes, bins)."""
+        return count_bins(self.bins.take(indices, 1), self.target.shape[1], mass)
+
+    def reweighted(self, factor: float) -> "HistogramTargets":
+        return replace(self, weights=factor * self.weights)
+
+    def for_candidates(self, indices: IntArray, spacing: float) -> "HistogramTargets":
+        """Restrict the histograms to a shard's candidates, whose neighbours are `spacing` apart."""
+        histograms = self.reweighted(spacing) if self.is_local else self
+        return replace(histograms, bins=self.bins.take(indices, 1))
+
+
+def column_histograms(
+    pool: CandidatePool, metric: Metric, target: Float64Array, weight: float
+) -> list[HistogramTargets]:
+    """Return the histograms of the numeric and of the categorical columns, which share `weight` between them."""
+    weights = weight * metric.axis_weights
+    ordered, unordered = metric.ordered_axes, metric.unordered_axes
+    return [
+        HistogramTargets.ordered(pool.bins[ordered], target[ordered], weights[ordered]),
+        HistogramTargets.categorical(pool.bins[unordered], target[unordered], _CATEGORY_WEIGHT * weights[unordered]),
+    ]
+
+
+def stratification_histograms(pool: CandidatePool, weight: float) -> HistogramTargets:
+    """Return the histograms of the columns that are stratified on, other than the class.
+
+    Quotas alone cannot hold those columns' shares where the strata are tiny.
+    """
+    has_target_rows = (pool.stratum < 0).any()
+    keys = pool.keys[:0] if has_target_rows else pool.keys[1:]
+    target = count_bins(keys, int(keys.max(initial=0)) + 1, pool.probability + pool.kept)
+    return HistogramTargets.categorical(keys, target, weight / max(1, len(keys)) ** 0.5)
+
+
+def latent_histograms(pool: CandidatePool, target: Float64Array, weight: float) -> HistogramTargets:
+    """Return the histograms of the latent axes. They share `weight`, in units of what a swap of neighbours costs."""
+    return replace(HistogramTargets.unordered(pool.latent, target, weight / len(target)), is_local=True)
+
+
+def _hardness_histogram(hardness: Float32Array, mass: Float64Array, weight: float) -> HistogramTargets:
+    """Return the histogram of a value that is known only for the candidates, whose `mass` represents the reference.
+
+    The positions follow the values as well as their ranks, since the few hardest rows make much of a model's loss.
+    """
+    ranks = np.arange(1, _HARDNESS_BINS + 1) * len(hardness) // (_HARDNESS_BINS + 1)
+    quantiles = np.sort(hardness)[ranks]
+    bins = np.searchsorted(quantiles[:-1], hardness).astype(np.uint16)[None]
+    by_rank = HistogramTargets.ordered(bins, count_bins(bins, _HARDNESS_BINS, mass), weight)
+    positions = by_rank.positions + (quantiles - quantiles[0]) / (4 * hardness.std() or 1)
+    return replace(by_rank, weights=weight * positions[:, -1], positions=positions / positions[:, -1:])
+
+
+def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTerms, Float64Array]:
+    """Turn histograms, of which some are ordered and some are not, into terms for the swap loop.
+
+    Also return each row's potential: the sum of its terms to the target counts, up to a constant.
+    """
+    weights = np.concatenate([group.weights for group in histograms])
+    unit = weights.sum() / max(_MAX_UNITS - len(weights), 1) or 1.0  # Rounding may add a unit on each axis.
+    potential = np.zeros(histograms[0].bins.shape[1])
+    positions, codes, mismatch_weights = [], [], []
+    for group in histograms:
+        if group.positions is None:
+            units = np.rint(group.weights / unit).astype(np.uint16)
+            codes.append(group.bins.astype(np.uint8))
+            mismatch_weights.append(units)
+            bin_potential = group.target * units[:, None] * -unit
+        else:
+            bin_positions = np.rint(group.positions * (group.weights[:, None] / unit))
+            positions.append(_look_up(bin_positions, group.bins).astype(np.uint16))
+            bin_potential = _ordered_potential(group.target, unit * bin_positions)
+        potential += _look_up(bin_potential, group.bins).sum(0)
+    padded_weights = np.concatenate([*mismatch_weights, np.zeros(UNROLL, np.uint16)])
+    return HistogramTerms(pad(np.vstack(positions)), pad(np.vstack(codes)), padded_weights, np.float32(unit)), potential
+
+
+def _ordered_potential(counts: Float64Array, positions: Float64Array) -> Float64Array:
+    """Return each bin's sum of distances to the counted rows, relative to the first bin's. All are (axes, bins)."""
+    cumulative = np.cumsum(counts, 1)
+    slopes = 2 * cumulative[:, :-1] - cumulative[:, -1:]  # The rows below a step, minus the rows above it.
+    return np.column_stack([np.zeros(len(counts)), np.cumsum(slopes * np.diff(positions), 1)])
+
+
+def _look_up(values: Float64Array, bins: BinArray) -> Float64Array:
+    """Give each row the value of its bin: (axes, bins) and (axes, rows) in, (axes, rows) out."""
+    axis_offsets = values.shape[1] * np.arange(len(bins))[:, None]
+    return values.take(bins + axis_offsets)
+
+
+@dataclass(frozen=True)
+class ShardObjective:
+    """The fixed part of one shard's objective. The target counts of the shared histograms depend on other shards."""
+
+    shard: Shard
+    cloud: PointCloud  # The candidates as points.
+    tails: Float32Array  # (tails, candidates)
+    hardness: list[HistogramTargets]
+    potential: Float64Array  # Each candidate's sum of Euclidean and tail terms to the reference.
+    spacing: float  # The mean distance from a candidate to its nearest neighbour.
+
+    @classmethod
+    def blank(cls, shard: Shard) -> "ShardObjective":
+        """Return an objective that matches nothing but the shared histograms."""
+        count = len(shard.candidates)
+        return cls(shard, PointCloud.blank(count), np.empty((0, count), np.float32), [], np.zeros(count), 0.0)
+
+    def with_histograms(self, histograms: Sequence[HistogramTargets]) -> tuple[DistanceTerms, Float64Array]:
+        """Return the whole objective as the swap loop takes it: the distance's terms, and each candidate's potential.
+
+        The histograms cover all the pool's rows, and their targets are the counts that this shard should reach.
+        """
+        local = [group.for_candidates(self.shard.candidates, self.spacing) for group in histograms]
+        terms, potential = histogram_terms([*local, *self.hardness])
+        return DistanceTerms.of(self.cloud, terms, self.tails), self.potential + potential
+
+
+@dataclass(frozen=True)
+class JointObjective:
+    """What is measured once for a whole pool, so that each shard's joint distribution can be matched."""
+
+    cloud: PointCloud
+    typical_distance: float  # The mean distance between any two rows.
+    tails: Float32Array  # How far each row lies into each long tail: (tails, rows).
+    disagreement: Float32Array | None  # From `label_disagreement`, if there is a label.
+
+    def for_shard(self, shard: Shard) -> ShardObjective:
+        """Build one shard's objective. This measures the distance from each of its candidates to each of its rows."""
+        cloud = self.cloud.take(shard.indices)
+        candidate_count = len(shard.candidates)
+        scan = scan_pairs(cloud, shard.mass, candidate_count)
+        neighbour_distances = scan.neighbour_distances
+        nearest = np.minimum(neighbour_distances.min(0), self.typical_distance)
+        spacing = max(float(nearest.mean()), _MIN_SPACING * self.typical_distance)
+
+        isolation = neighbour_distances.mean(0)
+        hardness = [_hardness_histogram(isolation, shard.candidate_mass, tuning.ISOLATION_WEIGHT * spacing)]
+        if self.disagreement is not None:
+            weight = tuning.DISAGREEMENT_WEIGHT * self.typical_distance
+            hardness.append(_hardness_histogram(self.disagreement[shard.candidates], shard.candidate_mass, weight))
+
+        tails, tail_potential = _tail_terms(self.tails.take(shard.indices, 1), shard)
+        potential = scan.potential + tail_potential
+        return ShardObjective(shard, cloud.head(candidate_count), tails, hardness, potential, spacing)
+
+
+def _tail_terms(tails: Float32Array, shard: Shard) -> tuple[Float32Array, Float64Array]:
+    """Weight the tails that reach this shard, and return the candidates' values in them: (tails, candidates).
+
+    Also return each candidate's sum of squared differences from the reference's values, up to a constant.
+    """
+    tails = tails[tails.any(1)]
+    norms = np.sqrt(tails**2 @ np.abs(shard.mass))
+    weights = min(1, tuning.FULL_TAIL_SIZE / shard.matched_size) ** 0.5 / np.maximum(1, norms / _MAX_TAIL_NORM)
+    weighted = tails * weights[:, None]
+    totals = weighted @ shard.mass
+    candidates = weighted[:, : len(shard.candidates)]
+    potential = shard.mass.sum() * (candidates**2).sum(0) - 2 * totals @ candidates
+    return candidates.astype(np.float32), potential
+
+
+def label_disagreement(
+    pool: CandidatePool, cloud: PointCloud, metric: Metric, rng: np.random.Generator, jobs: int
+) -> Float32Array:
+    """Return how far each row's label is from the labels of its neighbours, which are found without the label."""
+    coordinates = cloud.coordinates.copy()
+    mismatch_costs = cloud.mismatch_costs.copy()
+    if metric.label_category is not None:
+        labels = pool.levels[metric.label_category]
+        mismatch_costs[metric.label_category] = 0
+    else:
+        labels = cloud.coordinates[metric.label_coordinate]
+        coordinates[metric.label_coordinate] = 0
+    features = PointCloud(coordinates, cloud.codes, mismatch_costs).top_coordinates(_MAX_NEIGHBOUR_DIMENSIONS)
+
+    def measure_cluster(indices: IntArray) -> Float32Array:
+        return _neighbour_disagreement(features.take(indices), labels[indices])
+
+    cluster_labels = bisect_clusters(features, np.ones(len(pool)), _NEIGHBOURHOOD_ROWS, rng)
+    order = shuffled_argsort(cluster_labels, rng)
+    clusters = np.split(order, run_starts(cluster_labels[order])[1:])
+    disagreement = np.empty(len(pool), np.float32)
+    disagreement[order] = np.concatenate(list(thread_map(measure_cluster, clusters, jobs, spare=len(clusters))))
+    return disagreement
+
+
+def _neighbour_disagreement(features: PointCloud, labels: Float32Array | NDArray[np.uint16]) -> Float32Array:
+    """Compare each label, a number or a class, with its neighbours' labels. The k-th nearest has the weight 1/k."""
+    neighbours = scan_pairs(features, np.zeros(len(labels)), len(labels)).neighbours
+    weights = 1 / np.arange(1, neighbours.shape[1] + 1, dtype=np.float32)
+    is_numeric = labels.dtype == np.float32
+    differences = labels[neighbours] - labels[:, None] if is_numeric else labels[neighbours] != labels[:, None]
+    return np.abs(differences @ weights) / weights.sum()
