@@ -24,7 +24,7 @@ from benchmarks.data import load, parser, print_table
 from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria, infer_content
 from coreset.features.type_inference import resolve_column_spec
-from coreset.options import NEAR, ColumnOptions, ResourceOptions
+from coreset.options import DEFAULT_SIMILARITY, ColumnOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
@@ -114,7 +114,7 @@ def by_semhash(path, threshold, arguments):
 
 
 TOOLS = {
-    "coreset": (by_coreset, [NEAR]),
+    "coreset": (by_coreset, [DEFAULT_SIMILARITY]),
     "datasketch": (by_datasketch, [0.7, 0.65, 0.6]),
     "semhash": (by_semhash, [0.9, 0.8]),
 }

@@ -32,8 +32,8 @@ from coreset.drift.surveying import surveyor_of
 from coreset.features.alignment import align
 from coreset.model.profile import Survey
 from coreset.options import DriftOptions, ScoringOptions
-from coreset.report.charts import Line, line_chart
-from coreset.report.page import Page, Section, render
+from coreset.report.document import Line, LineChart, Page, Section
+from coreset.report.html import render_html
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
@@ -230,7 +230,7 @@ def curves(folder, names, draws=20):
     print("The least noise from which on 95% of the draws have p < 0.01:\n")
     data.print_table(rows)
     page = Page("Growing noise in Q", f"{SIZE:,} rows against {PARENT_ROWS:,}, {draws} draws a point.", sections)
-    data.result_path("noise.html").write_text(render([page]), "utf-8")
+    data.result_path("noise.html").write_text(render_html([page]), "utf-8")
 
 
 def scale(folder, names):
@@ -251,7 +251,7 @@ def scale(folder, names):
 
 
 def chart(title, values, y_name):
-    return line_chart(title, [Line(key, LEVELS, own) for key, own in values.items()], "noise", y_name)
+    return LineChart(title, [Line(key, LEVELS, own) for key, own in values.items()], "noise", y_name)
 
 
 def least_found(rates):

@@ -1,14 +1,34 @@
 """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from coreset.errors import CoresetError as CoresetError
 from coreset.version import __version__ as __version__
 
-# Each name is imported on first use, so that `import coreset` loads nothing heavy.
-# Editors and type checkers read __init__.pyi, which `make stub` writes.
-_HOMES = {
+# Editors and type checkers read these imports. At run time, `__getattr__` imports each name on first use, so that
+# `import coreset` loads nothing heavy.
+if TYPE_CHECKING:
+    from coreset.drift.compare import compare as compare
+    from coreset.drift.fit import fit as fit
+    from coreset.drift.fitted import FittedModel as FittedModel
+    from coreset.drift.result import Comparison as Comparison
+    from coreset.estimation.estimate import estimate as estimate
+    from coreset.estimation.result import Estimate as Estimate
+    from coreset.evaluation.evaluate import evaluate as evaluate
+    from coreset.evaluation.result import Evaluation as Evaluation
+    from coreset.examples import example as example
+    from coreset.inspection import Inspection as Inspection
+    from coreset.inspection import inspect as inspect
+    from coreset.runtime.cache import Cache as Cache
+    from coreset.sampling.result import Selection as Selection
+    from coreset.sampling.select import select as select
+    from coreset.sklearn import CoresetKFold as CoresetKFold
+    from coreset.sklearn import CoresetSampler as CoresetSampler
+    from coreset.splitting.result import Split as Split
+    from coreset.splitting.split import split as split
+
+_MODULES = {
     "Cache": "runtime.cache",
     "Comparison": "drift.result",
     "CoresetKFold": "sklearn",
@@ -16,7 +36,7 @@ _HOMES = {
     "Estimate": "estimation.result",
     "Evaluation": "evaluation.result",
     "FittedModel": "drift.fitted",
-    "Inspection": "inspection.inspect",
+    "Inspection": "inspection",
     "Selection": "sampling.result",
     "Split": "splitting.result",
     "compare": "drift.compare",
@@ -24,17 +44,18 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "example": "examples",
     "fit": "drift.fit",
-    "inspect": "inspection.inspect",
+    "inspect": "inspection",
     "select": "sampling.select",
     "split": "splitting.split",
 }
 
+if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'coreset' has no attribute '{name}'")
-    return getattr(import_module(f"coreset.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'coreset' has no attribute '{name}'")
+        return getattr(import_module(f"coreset.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "CoresetError", "__version__"]
+    return [*_MODULES, "CoresetError", "__version__"]

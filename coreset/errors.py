@@ -34,18 +34,42 @@ class Option:
     value: object = None  # None names the option alone. True and False turn a switch on and off.
 
     def as_flag(self) -> str:
+        """Return the option as it is typed on the command line, such as `--size 5,000` or `--no-header`."""
         name = _FLAG_NAMES.get(self.keyword, self.keyword.replace("_", "-"))
-        if self.value is None or isinstance(self.value, bool):
-            return f"--no-{name}" if self.value is False else f"--{name}"
-        value = f"{self.value:,}" if isinstance(self.value, int) else str(self.value)
-        return f'--{name} "{value}"' if " " in value or "=" in value else f"--{name} {value}"
+        if self.value is None or self.value is True:
+            return f"--{name}"
+        if self.value is False:
+            return f"--no-{name}"
+        text = self._value_text()
+        return f'--{name} "{text}"' if " " in text or "=" in text else f"--{name} {text}"
 
     def as_keyword(self) -> str:
+        """Return the option as it is typed in Python, such as `size=5_000` or `header=False`."""
         if self.value is None:
             return f"`{self.keyword}`"
-        if isinstance(self.value, bool) or not isinstance(self.value, int | float):
-            return f"{self.keyword}={self.value}" if isinstance(self.value, bool) else f'{self.keyword}="{self.value}"'
-        return f"{self.keyword}={self.value:_}"
+        if isinstance(self.value, bool):
+            return f"{self.keyword}={self.value}"
+        text = self._value_text()
+        is_numeral = text.replace(",", "").replace(".", "", 1).isdigit()
+        if is_numeral or isinstance(self.value, int | float):
+            return f"{self.keyword}={text.replace(',', '_')}"
+        return f'{self.keyword}="{text}"'
+
+    def _value_text(self) -> str:
+        return f"{self.value:,}" if isinstance(self.value, int) else str(self.value)
+
+
+Message = tuple[str | Option, ...]  # Text in parts, of which some are options.
+
+
+def format_with_flags(message: Message) -> str:
+    """Return a message as the command line words it."""
+    return "".join(part if isinstance(part, str) else part.as_flag() for part in message)
+
+
+def format_with_keywords(message: Message) -> str:
+    """Return a message as the Python API words it."""
+    return "".join(in_python_terms(part) if isinstance(part, str) else part.as_keyword() for part in message)
 
 
 class CoresetError(ValueError):
@@ -66,10 +90,10 @@ class CoresetError(ValueError):
     @property
     def with_flags(self) -> str:
         """The message as the command line words it."""
-        return "".join(part if isinstance(part, str) else part.as_flag() for part in self.parts)
+        return format_with_flags(self.parts)
 
     def __str__(self) -> str:
-        return "".join(in_python_terms(part) if isinstance(part, str) else part.as_keyword() for part in self.parts)
+        return format_with_keywords(self.parts)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"

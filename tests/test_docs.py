@@ -10,7 +10,7 @@ import typer
 from PIL import Image
 
 import coreset
-from coreset.cli import app
+from coreset.cli import build_app
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -62,7 +62,7 @@ def test_the_examples_run(page, cli, files):
 
 
 def test_the_reference_names_every_flag_and_no_other():
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(build_app()).commands
     flags = {
         flag
         for command in commands.values()

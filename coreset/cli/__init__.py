@@ -1,4 +1,8 @@
-"""The command line: options in, API call, report out. Nothing heavy is imported until a command runs."""
+"""The command line. Each command's module turns flags into one call of the Python API, and prints the report.
+
+This module is the entry point: it loads the command that was named, and turns every failure into one line and an exit
+status. Nothing heavy is imported until a command runs, so `--help` is quick.
+"""
 
 import os
 import signal
@@ -6,36 +10,62 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from coreset.cli import cache, compare, estimate, evaluate, fit, inspect, select, split
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
 from coreset.model.training_process import training_elsewhere
+from coreset.report.document import printable
 from coreset.version import __version__
 
-app = typer.Typer(
-    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
-)
-for command in (
-    select.select,
-    estimate.estimate,
-    compare.compare,
-    fit.fit,
-    split.split,
-    evaluate.evaluate,
-    inspect.inspect,
-    cache.cache,
-):
-    app.command(cls=StrictCommand)(command)
+# Each command is the function of that name in the module of that name. The help lists them in this order.
+COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "inspect", "cache")
 
-ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+# Statuses 1 and 3 belong to `compare`, so that a script can tell drift from any failure.
+_EXIT_ERROR = 2
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
 
 
-@app.callback(invoke_without_command=True)
-def _top(
+def main() -> None:
+    """Run the `coreset` program, and exit with its status."""
+    _exit_on_termination_signals()
+    with training_elsewhere():
+        sys.exit(run())
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. A failure that the user can fix is printed as one line."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    names_a_command = bool(arguments) and arguments[0] in COMMANDS
+    try:
+        program = typer.main.get_command(build_app(arguments[:1] if names_a_command else COMMANDS))
+        try:
+            # typer's own entry point is not used, because it exits with status 1 when a pipe closes.
+            with program.make_context("coreset", arguments) as context:
+                program.invoke(context)
+        finally:
+            print(end="", flush=True)  # A closed pipe must show here, and not as Python exits.
+    except BaseException as error:
+        return _handle_failure(error)
+    return 0
+
+
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+    """Return the typer application with these commands. Only their modules are imported."""
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
+    app.callback(invoke_without_command=True)(_show_version_or_help)
+    for name in commands:
+        module = import_module(f"coreset.cli.{name}")
+        app.command(cls=StrictCommand)(getattr(module, name))
+    return app
+
+
+def _show_version_or_help(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
     """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
@@ -44,56 +74,44 @@ def _top(
         raise typer.Exit
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
-    """The exit status, which is 1 for drift and nothing else. Whatever the user can mend is one line."""
-    try:
-        return _invoke(list(sys.argv[1:] if arguments is None else arguments))
-    except (KeyboardInterrupt, typer.Abort):
-        return _fail("Interrupted.", INTERRUPTED)
-    except CoresetError as error:
-        return _fail(error.with_flags)
-    except BrokenPipeError:  # the reader, such as head, has all that it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
-    except MemoryError:
-        return _fail("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-    except typer.TyperException as error:
-        return _fail(error.format_message())
-    except Exception:
-        traceback.print_exc()
-        return _fail("This is a bug in coreset. Please report it with the lines above.")
+def _handle_failure(error: BaseException) -> int:
+    """Tell the user why the command stopped, if there is anything to tell, and return the exit status."""
+    match error:
+        case typer.Exit():
+            return error.exit_code
+        case KeyboardInterrupt() | typer.Abort():
+            return _print_error("Interrupted.", _EXIT_INTERRUPTED)
+        case CoresetError():
+            return _print_error(error.with_flags)
+        case BrokenPipeError():
+            # The reader, such as `head`, has all that it wants. Python's last flush must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _EXIT_BROKEN_PIPE
+        case SystemExit(__context__=BrokenPipeError()):
+            # rich, which prints the help, answers a closed pipe by exiting with status 1.
+            return _EXIT_BROKEN_PIPE
+        case MemoryError():
+            return _print_error("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
+        case OSError():
+            return _print_error(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        case typer.TyperException():
+            return _print_error(error.format_message())
+        case Exception():
+            traceback.print_exception(error)
+            return _print_error("This is a bug in coreset. Please report it with the lines above.")
+    raise error
 
 
-def _invoke(arguments: list[str]) -> int:
-    """Without typer's own entry point, which ends with status 1 when a pipe closes."""
-    program = typer.main.get_command(app)
-    try:
-        with program.make_context("coreset", arguments) as context:
-            program.invoke(context)
-    except typer.Exit as stop:
-        return stop.exit_code
-    except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):  # rich, which prints the help, ends likewise
-            return BROKEN_PIPE
-        raise
-    finally:
-        print(end="", flush=True)
-    return 0
-
-
-def _fail(message: str, status: int = ERROR) -> int:
-    from coreset.report.terminal import printable
-
-    with suppress(OSError):  # with nobody to tell, the status must still be right
+def _print_error(message: str, status: int = _EXIT_ERROR) -> int:
+    # Even if standard error is closed, the status must be right.
+    with suppress(OSError):
         print(f"coreset: {printable(message)}", file=sys.stderr)
     return status
 
 
-def main() -> None:
-    for stop in signal.Signals:
-        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN:  # nohup ignores SIGHUP
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))  # so that half-written files are removed
-    with training_elsewhere():
-        sys.exit(run())
+def _exit_on_termination_signals() -> None:
+    """Turn SIGTERM and SIGHUP into an ordinary exit, which removes any half-written files."""
+    for number in signal.Signals:
+        # Under nohup, SIGHUP is ignored and must stay so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -1,14 +1,15 @@
-"""`coreset cache`"""
+"""The `coreset cache` command and its report."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import coreset
-from coreset.cli.common import tell
+from coreset.cli.files import print_report
 from coreset.cli.flags import AsJson
 from coreset.errors import CoresetError
+from coreset.report.document import Document, Facts, Grid, Section
 
 
 def cache(
@@ -20,23 +21,26 @@ def cache(
     """List or clear the cached models and embeddings."""
     if action not in ("list", "clear"):
         raise CoresetError(f'coreset cache takes list or clear, not "{action}".')
-    store, clear = coreset.Cache(cache_dir), clear or action == "clear"
+    clear = clear or action == "clear"
+    store = coreset.Cache(cache_dir)
     entries = store.clear() if clear else store.entries()
-    listed = [
+    entry_facts = [
         {"file": entry.path.name, "kind": entry.kind, "bytes": entry.size, "used": entry.used} for entry in entries
     ]
-    tell({"folder": str(store.folder), "cleared": clear, "entries": listed}, as_json, _show)
+    print_report(_cache_document({"folder": str(store.folder), "cleared": clear, "entries": entry_facts}), as_json)
 
 
-def _show(facts: dict[str, Any]) -> None:
-    from coreset.report.terminal import grid, lines, show
-
+def _cache_document(facts: Facts) -> Document:
     entries = facts["entries"]
-    rows = [
-        (own["kind"], f"{own['bytes'] / 1e6:.2f} MB", f"used {datetime.fromtimestamp(own['used']):%Y-%m-%d %H:%M}")
-        for own in entries
-    ]
-    megabytes = sum(own["bytes"] for own in entries) / 1e6
+    megabytes = sum(entry["bytes"] for entry in entries) / 1e6
     total = f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {megabytes:.1f} MB"
-    sections = [("Folder", lines([facts["folder"]])), ("Entries", None if facts["cleared"] else grid(rows, right=[1]))]
-    show(f"Removed {total}." if facts["cleared"] else f"The cache holds {total}.", sections)
+    folder = Section("Folder", [facts["folder"]])
+    if facts["cleared"]:
+        return Document(facts, f"Removed {total}.", [folder])
+    rows = []
+    for entry in entries:
+        last_used = datetime.fromtimestamp(entry["used"])
+        rows.append((entry["kind"], f"{entry['bytes'] / 1e6:.2f} MB", f"used {last_used:%Y-%m-%d %H:%M}"))
+    return Document(
+        facts, f"The cache holds {total}.", [folder, Section("Entries", grid=Grid(rows, right_aligned=[1]))]
+    )

@@ -1,4 +1,4 @@
-"""`coreset compare`"""
+"""The `coreset compare` command."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.common import check_files, tell
-from coreset.cli.flags import AsJson, Force, Report, with_options
-from coreset.errors import CoresetError
+from coreset.cli.files import check_outputs, print_report
+from coreset.cli.flags import AsJson, Force, Report, add_flags
+from coreset.errors import CoresetError, Option
 from coreset.options import (
     ColumnOptions,
     DriftOptions,
@@ -19,10 +19,11 @@ from coreset.options import (
     ScoringOptions,
 )
 
-DRIFT, TOO_FEW_ROWS = 1, 3
+_EXIT_DRIFT = 1
+_EXIT_TOO_FEW_ROWS = 3
 
 
-@with_options(
+@add_flags(
     DriftOptions,
     ColumnOptions,
     DuplicateOptions,
@@ -30,7 +31,7 @@ DRIFT, TOO_FEW_ROWS = 1, 3
     ScoringOptions,
     ReadOptions,
     ResourceOptions,
-    without=("features",),
+    exclude=["features"],  # Here it is given once for each dataset, so it is declared below.
 )
 def compare(
     p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
@@ -45,35 +46,40 @@ def compare(
     features: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="FILE.npy", help="Ready-made embeddings, once for each data set.", rich_help_panel="ColumnOptions"
+            metavar="FILE.npy",
+            help="Ready-made embeddings, once for each data set.",
+            rich_help_panel=ColumnOptions.title,
         ),
     ] = None,
     **options: Any,
 ) -> None:
     """Say how far Q differs from P, whether it matters, and where."""
-    from coreset.drift.summary import show_comparison
-    from coreset.report.progress import showing_progress
+    from coreset.report.terminal import showing_progress
 
-    if fail_above is not None and not fail_above >= 0:
-        raise CoresetError(f"--fail-above must be 0 or more, not {fail_above}.")
+    if fail_above is not None and not fail_above >= 0:  # Written so, it also refuses NaN.
+        raise CoresetError(Option("fail_above"), f" must be 0 or more, not {fail_above}.")
     if [p, *q].count("-") > 1:
         raise CoresetError("Standard input can be read only once. Name a file for the other data set.")
-    check_files([report], force, [Path(name) for name in (p, *q, *(features or ()))], as_json)
+    inputs = [Path(name) for name in (p, *q, *(features or ()))]
+    check_outputs([report], force, inputs, as_json)
     with showing_progress():
         result = coreset.compare(p, *q, features=features or None, **options)
         if report:
             result.report(report, force=force)
     if str(report) != "-":
-        tell({**result.to_dict(), "report": report and str(report)}, as_json, show_comparison)
-    each = result if isinstance(result, list) else [result]
-    raise typer.Exit(_exit_status(each, fail_on_drift, fail_above))
+        print_report(result.to_document(report=str(report) if report else None), as_json)
+    comparisons = result if isinstance(result, list) else [result]
+    raise typer.Exit(_exit_status(comparisons, fail_on_drift, fail_above))
 
 
 def _exit_status(comparisons: "list[coreset.Comparison]", fail_on_drift: bool, fail_above: float | None) -> int:
-    """A few rows diverge far by chance, so their divergence is no sign of drift."""
-    if fail_on_drift and any(found.drift for found in comparisons):
-        return DRIFT
-    if fail_above is not None and any(found.enough_rows and found.divergence > fail_above for found in comparisons):
-        return DRIFT
-    is_gate = fail_on_drift or fail_above is not None
-    return TOO_FEW_ROWS if is_gate and not all(found.enough_rows for found in comparisons) else 0
+    """Return the status that a gate asked for, or 0 if neither flag was given."""
+    if not fail_on_drift and fail_above is None:
+        return 0
+    if fail_on_drift and any(comparison.drift for comparison in comparisons):
+        return _EXIT_DRIFT
+    # A few rows diverge far by chance, so their divergence is no sign of drift.
+    judged = [comparison for comparison in comparisons if comparison.enough_rows]
+    if fail_above is not None and any(comparison.divergence > fail_above for comparison in judged):
+        return _EXIT_DRIFT
+    return _EXIT_TOO_FEW_ROWS if len(judged) < len(comparisons) else 0

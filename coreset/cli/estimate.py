@@ -1,16 +1,16 @@
-"""`coreset estimate`"""
+"""The `coreset estimate` command."""
 
 from typing import Annotated, Any
 
 import typer
 
 import coreset
-from coreset.cli.common import open_data, tell
-from coreset.cli.flags import AsJson, with_options
+from coreset.cli.files import open_data, print_report
+from coreset.cli.flags import AsJson, add_flags
 from coreset.options import EstimateOptions, ReadOptions
 
 
-@with_options(EstimateOptions, ReadOptions)
+@add_flags(EstimateOptions, ReadOptions)
 def estimate(
     sample: Annotated[
         str, typer.Argument(metavar="SAMPLE", help="Rows from 'select --for evaluation --write-design', labelled.")
@@ -23,9 +23,9 @@ def estimate(
     **options: Any,
 ) -> None:
     """Say what a labelled sample shows of its parent: each mean or rate, with an interval."""
-    from coreset.estimation.summary import show_estimates
+    from coreset.estimation.report import estimates_document
 
-    table = open_data([sample], options)
-    estimates = [coreset.estimate(table, column, **options) for column in columns]
-    facts = {"sample": table.name, "size": table.row_count, "estimates": [found.to_dict() for found in estimates]}
-    tell(facts, as_json, lambda _: show_estimates(table.name, table.row_count, estimates))
+    table, options = open_data([sample], options)
+    estimates = [coreset.estimate(table, column, **options).to_dict() for column in columns]
+    facts = {"sample": table.name, "size": table.row_count, "estimates": estimates}
+    print_report(estimates_document(facts), as_json)

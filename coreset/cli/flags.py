@@ -1,17 +1,17 @@
-"""Flags built from the option classes, and those that several commands share."""
+"""Build a command's flags from the option groups in options.py, and declare the flags that several commands share."""
 
 import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, fields
 from pathlib import Path
-from typing import Annotated, Any, Optional
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from coreset.errors import CoresetError
-from coreset.options import OptionGroup, flag_of
+from coreset.errors import CoresetError, Option, format_with_flags
+from coreset.options import OptionGroup, spec_of
 
 Command = Callable[..., None]
 
@@ -26,77 +26,115 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object inst
 Link = Annotated[bool, typer.Option("--link", help="Link images instead of copying them.", rich_help_panel="Output")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
 
-# The options that are shown with the command's own, on the first screen.
-_FIRST = {"label", "purpose", "stratify", "group", "trials", "seed", "test", "validation", "folds", "time", "sizes"}
-_FIRST |= {"tolerance", "by", "total", "minus"}
-_COMMA_SEPARATED = ("layers", "sizes")
+# The help shows these options on its first screen, with the command's own, and the others under their group's title.
+_COMMON_OPTIONS = {
+    *("label", "purpose", "stratify", "group", "trials", "seed"),
+    *("test", "validation", "folds", "time"),
+    *("sizes", "tolerance", "by", "total", "minus"),
+}
 
 
 class StrictCommand(TyperCommand):
-    """Refuses a flag that takes one value and is given two, where typer would drop the first."""
+    """A command that refuses a repeated flag if it takes only one value. typer would silently keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in self._count_flags_with_values(args).items():
+            if count > 1 and not option.multiple:
+                raise CoresetError(f"{option.opts[0]} takes one value, and is given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
+
+    def _count_flags_with_values(self, arguments: list[str]) -> Counter[TyperOption]:
+        """Count each option that takes a value, as `--size 5`, `--size=5`, `-o FILE` or `-oFILE`."""
+        options: dict[str, TyperOption] = {}
+        for option in self.params:
+            if isinstance(option, TyperOption) and not option.is_flag:
+                options |= dict.fromkeys(option.opts, option)
+        counts: Counter[TyperOption] = Counter()
+        remaining = iter(arguments)
+        for argument in remaining:
+            if argument == "--":
+                break
+            flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
+            if flag in options:
+                counts[options[flag]] += 1
+            if argument in options:
+                next(remaining, None)  # The next argument is the value, even if it looks like a flag.
+        return counts
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         for option in self.get_params(ctx):
             if isinstance(option, TyperOption) and option.is_flag:
-                option.metavar = ""  # typer would show <bool>, as if a switch took a value
+                option.metavar = ""  # typer would show <bool>, as if a switch took a value.
         super().format_help(ctx, formatter)
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        *_, given = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(given).items():
-            if count > 1 and isinstance(option, TyperOption) and not option.multiple and not option.is_flag:
-                raise CoresetError(f"{option.opts[0]} takes one value, and is given {count} times. Give it once.")
-        return super().parse_args(ctx, args)
 
-
-def with_options(
+def add_flags(
     *groups: type[OptionGroup],
-    without: Collection[str] = (),
-    some: Mapping[type[OptionGroup], Collection[str]] | None = None,
+    exclude: Collection[str] = (),
+    include: Mapping[type[OptionGroup], Collection[str]] | None = None,
 ) -> Callable[[Command], Command]:
-    """Give a command that takes `**options` a flag for each field of these classes, and for `some` of others."""
+    """Give a command that takes `**options` a flag for each option of the groups.
 
-    def extend(command: Command) -> Command:
-        declared = [
-            parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"
-        ]
-        items = [
-            (item, group)
-            for group in groups
-            for item in fields(group)
-            if "help" in item.metadata and item.name not in without
-        ]
-        items += [
-            (item, group) for group, names in (some or {}).items() for item in fields(group) if item.name in names
-        ]
-        added = [_parameter(item, None if item.name in _FIRST else group.title) for item, group in items]
-        command.__signature__ = inspect.Signature([*declared, *added])  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in [*declared, *added]}
+    `exclude` names options to leave out, and `include` names single options to add from other groups. typer reads a
+    command's flags from its signature, so the decorator puts a parameter for each in place of `**options`.
+    """
+    chosen = [(group, field) for group in groups for field in fields(group) if field.name not in exclude]
+    for group, names in (include or {}).items():
+        chosen += [(group, field) for field in fields(group) if field.name in names]
+    flags = [_make_parameter(group, field) for group, field in chosen if not spec_of(field).python_only]
+
+    def decorate(command: Command) -> Command:
+        *declared, _ = inspect.signature(command).parameters.values()
+        parameters = declared + flags
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return command
 
-    return extend
+    return decorate
 
 
-def _parameter(item: Field[Any], panel: str | None) -> inspect.Parameter:
-    rules, flag, default = item.metadata, flag_of(item), item.default
-    kind: Any = type(rules["least"]) if "least" in rules else str
-    text = f"{rules['help']} One of: {', '.join(rules['choices'])}." if "choices" in rules else rules["help"]
-    callback = _split_at_commas if item.name in _COMMA_SEPARATED else _lower if "choices" in rules else None
-    if rules.get("many"):
-        kind, default = list[str], None
-    elif item.type in (bool, bool | None):
-        kind, flag = bool, flag if default is False else f"{flag}/--no-{flag[2:]}"
-    metavar = None if kind is bool else rules["takes"] or "NAME"
+def _make_parameter(group: type[OptionGroup], field: Field[object]) -> inspect.Parameter:
+    """Return the annotated parameter from which typer makes the flag of an option."""
+    spec = spec_of(field)
+    flag = Option(field.name).as_flag()
+    default = field.default
+    is_switch = field.type in (bool, bool | None)
+    value_type: Any
+    if is_switch:
+        value_type = bool
+        if default is not False:
+            flag += "/" + Option(field.name, False).as_flag()
+    elif spec.many:
+        value_type = list[str]
+        default = None
+    elif spec.minimum is not None:
+        value_type = type(spec.minimum)
+    else:
+        value_type = str
+
+    callback: Callable[..., object] | None = None
+    if spec.choices:
+        callback = _to_lower_case
+    elif field.name == "sizes":
+        # Only the command line splits these. In Python, "1,000" is one size.
+        callback = _split_at_commas
+
     option = typer.Option(
-        flag, help=text, metavar=metavar, rich_help_panel=panel, callback=callback, show_default=kind is not bool
+        flag,
+        help=format_with_flags(spec.description),
+        metavar=None if is_switch else spec.metavar,
+        rich_help_panel=None if field.name in _COMMON_OPTIONS else group.title,
+        callback=callback,
+        show_default=not is_switch,
     )
-    annotation = Annotated[Optional[kind], option]  # noqa: UP045
-    return inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    annotation = Annotated[value_type | None, option]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _split_at_commas(values: list[str] | None) -> list[str]:
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+    parts = [part.strip() for value in values or () for part in value.split(",")]
+    return [part for part in parts if part]
 
 
-def _lower(value: str | None) -> str | None:
-    return value and value.lower()
+def _to_lower_case(value: str | None) -> str | None:
+    return None if value is None else value.lower()

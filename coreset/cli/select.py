@@ -1,16 +1,23 @@
-"""`coreset select`"""
+"""The `coreset select` command."""
 
-from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import coreset
-from coreset.cli.common import check_files, inputs_of, open_data, prepare_to_train, tell
-from coreset.cli.flags import AsJson, Force, Link, Report, with_options
-from coreset.errors import CoresetError
+from coreset.cli.files import (
+    ROW_FILE_OPTIONS,
+    Keywords,
+    check_outputs,
+    list_inputs,
+    open_data,
+    prepare_to_train,
+    print_report,
+)
+from coreset.cli.flags import AsJson, Force, Link, Report, add_flags
+from coreset.errors import CoresetError, Option
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -22,30 +29,25 @@ from coreset.options import (
     SearchOptions,
 )
 
-_EXAMPLE = Path("example.csv")
-_NEED_DATA = (
-    "label",
-    "columns",
-    "ignore",
-    "drop",
-    "kinds",
-    "features",
-    "stratify",
-    "group",
-    "weights",
-    "keep_rows",
-    "exclude_rows",
-    "exclude_like",
-    "target",
-    "certainty",
+if TYPE_CHECKING:
+    from coreset.io.table import Table
+
+_EXAMPLE_PATH = Path("example.csv")
+# These options name the columns or rows of the user's own data. Without DATA they show that a script has lost its
+# argument, and it must not get made-up rows.
+_OPTIONS_THAT_NEED_DATA = (
+    *("label", "columns", "ignore", "drop", "kinds", "features"),
+    *("stratify", "group", "weights", "target", "certainty"),
+    *ROW_FILE_OPTIONS,
 )
 
 
-def _output(text: str, takes: str | None = None, *flags: str) -> Any:
-    return typer.Option(*flags, help=text, metavar=takes, rich_help_panel="Output")
+def _output(help: str, metavar: str | None = None, *flags: str) -> Any:
+    """Declare a flag that the help shows under "Output"."""
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Output")
 
 
-@with_options(
+@add_flags(
     ColumnOptions,
     SearchOptions,
     ConstraintOptions,
@@ -89,34 +91,49 @@ def select(
     """Choose the rows that stand for the whole data set, and write them."""
     prepare_to_train(data or (), options)
     from coreset.io.write import Output, check_output, default_output
-    from coreset.report.progress import showing_progress
-    from coreset.sampling.lesson import NO_TEACHER
-    from coreset.sampling.summary import show_selection
+    from coreset.report.terminal import showing_progress
 
     if write_design and options["purpose"] != "evaluation":
-        raise CoresetError("--write-design needs rows that are drawn by lot. Add --for evaluation.")
-    with showing_progress():
-        for name in ("keep_rows", "exclude_rows", "exclude_like"):
-            options[name] = [Path(path) for path in options[name] or ()]
-        replaces = force
-        if not data:
-            replaces = _write_example(options, force, needs_data=bool(output or indices)) or force
-        table = open_data(data or [str(_EXAMPLE)], options)
-        output = output or str(default_output(table))
-        check_output(table, Output(output, replaces, link=link))
-        check_files(
-            [output, indices, report, write_removed, write_doubtful], replaces, inputs_of(table, options), as_json
+        raise CoresetError(
+            Option("write_design", True),
+            " needs rows that are drawn by lot. Add ",
+            Option("purpose", "evaluation"),
+            ".",
         )
-        check_files([indices, report], force, ())
+    for keyword in ROW_FILE_OPTIONS:
+        options[keyword] = [Path(name) for name in options[keyword] or ()]
+
+    with showing_progress():
+        replace_output = force
+        if not data:
+            if output or indices or any(options[keyword] for keyword in _OPTIONS_THAT_NEED_DATA):
+                raise CoresetError("DATA is missing. Name the file to choose from: coreset select DATA")
+            data = [str(_EXAMPLE_PATH)]
+            # A second run on the example may replace the subset that the first one wrote.
+            replace_output |= _prepare_example(options, force)
+        table, options = open_data(data, options)
+
+        # Every output is checked before the work starts.
+        output = output or str(default_output(table))
+        check_output(table, Output(output, replace_output, link=link))
+        paths = [output, indices, report, write_removed, write_doubtful]
+        check_outputs(paths, replace_output, list_inputs(table, options), as_json)
+        check_outputs([indices, report], force, inputs=())
         if write_removed:
             check_output(table, Output(write_removed, force))
         if write_doubtful:
-            if options["purpose"] != "training" or not (options["label"] or table.label):
-                raise CoresetError(NO_TEACHER)
+            _check_has_teacher(table, options)
             check_output(table, Output(write_doubtful, force, link=link))
+
         selection = coreset.select(table, size, **options)
+
         selection.write(
-            output, force=replaces, only_new=only_new, write_weights=write_weights, write_design=write_design, link=link
+            output,
+            force=replace_output,
+            only_new=only_new,
+            write_weights=write_weights,
+            write_design=write_design,
+            link=link,
         )
         if indices:
             selection.write_indices(indices, force=force, only_new=only_new)
@@ -126,30 +143,42 @@ def select(
             selection.write_doubtful(write_doubtful, force=force, link=link)
         if report:
             selection.report(report, force=force)
-    facts = {**selection.to_dict(), "output": output, "indices": indices, "report": report and str(report)}
-    facts["write_design"] = write_design or bool(facts["certainty"])
-    facts["removed_file"] = write_removed
-    facts["doubtful_file"] = write_doubtful
-    tell(facts, as_json, partial(show_selection, stderr="-" in (output, indices, write_removed, write_doubtful)))
+
+    document = selection.to_document(
+        output=output,
+        indices=indices,
+        report=str(report) if report else None,
+        write_design=write_design or bool(options["certainty"]),
+        removed_file=write_removed,
+        doubtful_file=write_doubtful,
+    )
+    print_report(document, as_json, stderr="-" in (output, indices, write_removed, write_doubtful))
 
 
-def _write_example(options: dict[str, Any], force: bool, needs_data: bool) -> bool:
-    """Whether the example was there already, in which case so may its coreset be."""
+def _check_has_teacher(table: "Table", options: Keywords) -> None:
+    """Refuse to write suspected label errors unless a teacher model will look for them."""
+    from coreset.sampling.lesson import NO_TEACHER
+
+    if options["purpose"] != "training" or not (options["label"] or table.label):
+        raise CoresetError(NO_TEACHER)
+
+
+def _prepare_example(options: Keywords, force: bool) -> bool:
+    """Write the made-up table and set its label in the options. Return whether the file was there already."""
     from pyarrow import csv
 
     from coreset.examples import LABEL, example
     from coreset.io.atomic import atomic_file, check_writable
     from coreset.runtime.progress import log
 
-    if needs_data or any(options[name] for name in _NEED_DATA):
-        raise CoresetError("DATA is missing. Name the file to choose from: coreset select DATA")
-    content = BytesIO()
-    csv.write_csv(example(), content, csv.WriteOptions(quoting_style="none"))
-    is_there = _EXAMPLE.is_file() and _EXAMPLE.read_bytes() == content.getvalue()
-    if not is_there:
-        check_writable(_EXAMPLE, force)
-        with atomic_file(_EXAMPLE) as file:
-            file.write(content.getvalue())
-    log.info("No DATA was given, so this runs on %s, a made-up table.", _EXAMPLE)
+    buffer = BytesIO()
+    csv.write_csv(example(), buffer, csv.WriteOptions(quoting_style="none"))
+    content = buffer.getvalue()
+    was_there = _EXAMPLE_PATH.is_file() and _EXAMPLE_PATH.read_bytes() == content
+    if not was_there:
+        check_writable(_EXAMPLE_PATH, force)
+        with atomic_file(_EXAMPLE_PATH) as file:
+            file.write(content)
+    log.info("No DATA was given, so this runs on %s, a made-up table.", _EXAMPLE_PATH)
     options["label"] = LABEL
-    return is_there
+    return was_there

@@ -1,4 +1,4 @@
-"""`coreset split`"""
+"""The `coreset split` command."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.common import open_data, tell
-from coreset.cli.flags import AsJson, Data, Force, Link, with_options
+from coreset.cli.files import open_data, print_report
+from coreset.cli.flags import AsJson, Data, Force, Link, add_flags
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -21,13 +21,13 @@ from coreset.options import (
 )
 
 
-@with_options(
+@add_flags(
     SplitOptions,
     ColumnOptions,
     DuplicateOptions,
     ReadOptions,
     ResourceOptions,
-    some={SearchOptions: ["seed"], ConstraintOptions: ["group", "stratify", "unique"], ModelOptions: ["device"]},
+    include={SearchOptions: ["seed"], ConstraintOptions: ["group", "stratify", "unique"], ModelOptions: ["device"]},
 )
 def split(
     data: Data,
@@ -40,16 +40,17 @@ def split(
     **options: Any,
 ) -> None:
     """Part a data set into train and test, or into folds, with the same columns and classes in each."""
-    from coreset.report.progress import showing_progress
+    from coreset.report.terminal import showing_progress
+    from coreset.splitting.report import split_document
     from coreset.splitting.result import check_parts
     from coreset.splitting.split import part_names
-    from coreset.splitting.summary import show_split
 
     with showing_progress():
-        table = open_data(data, options)
-        wishes = SplitOptions(**{item.name: options[item.name] for item in fields(SplitOptions)})
-        check_parts(table, part_names(table, wishes), output, force)
+        table, options = open_data(data, options)
+        split_options = SplitOptions(**{field.name: options[field.name] for field in fields(SplitOptions)})
+        check_parts(table, part_names(table, split_options), output, force)
         result = coreset.split(table, **options)
-        facts = result.to_dict()
+        facts = result.to_dict()  # This may count duplicates, and a failure there must leave no files.
         paths = result.write(output, force=force, link=link)
-    tell({**facts, "output": {name: str(path) for name, path in paths.items()}}, as_json, show_split)
+    facts["output"] = {name: str(path) for name, path in paths.items()}
+    print_report(split_document(facts), as_json)

@@ -23,7 +23,6 @@ from coreset.drift.verdict import reach_verdict
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
 from coreset.io.table import Table
-from coreset.keywords import with_keywords
 from coreset.options import (
     ColumnOptions,
     DriftOptions,
@@ -32,6 +31,7 @@ from coreset.options import (
     ReadOptions,
     ResourceOptions,
     ScoringOptions,
+    document_options,
     sort_options,
 )
 from coreset.runtime.context import embedding_runtime
@@ -44,7 +44,7 @@ OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateO
 def compare(p: Any, q: Any, **options: Any) -> Comparison: ...
 @overload
 def compare(p: Any, q: Any, second: Any, /, *more: Any, **options: Any) -> Comparisons: ...
-@with_keywords(*OPTIONS)
+@document_options(*OPTIONS)
 def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparisons:
     """Hold `q` against `p`. With several of them, the result is a list.
 

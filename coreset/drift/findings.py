@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from coreset.drift.sides import ALIKE, BROKEN, CONTINUES, LARGE, LOST, RETYPED, Sides, rank
-from coreset.report.records import Record
+from coreset.report import Record
 
 _BREAKAGE_ALLOWANCE = 0.1  # of alpha, for the false alarms of all tests of breakage together
 
@@ -35,7 +35,7 @@ def judge_columns(sides: Sides) -> list[ColumnFinding]:
 def _judge_gap(sides: Sides, name: str) -> ColumnFinding:
     column, place = sides.space.by_name[name], sides.worst_place(name)
     status = sides.status_at(place, sides.rules.tolerance_of(name))
-    change = sides.pair_at(place).change(sides.means[place])
+    change = sides.pair_at(place).describe_change(sides.means[place])
     if name in sides.other.continuing:
         return ColumnFinding(name, column.kind, ALIKE if status == ALIKE else CONTINUES, 0.0, 1.0, change)
     p_value = float(sides.evidence.p_values[sides.places[name]].min())

@@ -13,15 +13,22 @@ from coreset.errors import CoresetError
 from coreset.features.space import UnparsedValues
 from coreset.io.paths import display_name
 from coreset.io.table import Table
-from coreset.keywords import with_keywords
 from coreset.model.reference import Reference
 from coreset.model.store import is_model_file, load_reference
-from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions, flag_of, sort_options
+from coreset.options import (
+    ColumnOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    document_options,
+    flag_of,
+    sort_options,
+)
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
 from coreset.runtime.context import embedding_runtime
 
 
-@with_keywords(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+@document_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def fit(data: Any, **options: Any) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 

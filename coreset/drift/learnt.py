@@ -7,7 +7,7 @@ import numpy as np
 from coreset.drift.findings import ColumnFinding
 from coreset.drift.rules import Rules
 from coreset.drift.sides import ALIKE, CONTINUES, DETECTABLE, UNJUDGED, Sides
-from coreset.report.records import Record
+from coreset.report import Record
 
 _DRIVERS, _LEAST_INFLUENCE = 3, 0.05
 

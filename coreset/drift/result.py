@@ -9,18 +9,17 @@ from coreset.divergence.divergence import DivergenceScorer, normalize
 from coreset.divergence.significance import chance_scores
 from coreset.drift.findings import ColumnFinding
 from coreset.drift.learnt import AxisFinding
+from coreset.drift.report import ComparisonFigures, comparison_document, overview_document, overview_records
 from coreset.drift.rows import RowFindings
 from coreset.drift.sides import Sides
-from coreset.drift.summary import overview_of
 from coreset.drift.verdict import DRIFT, PASS, Verdict
 from coreset.options import ModelOptions, ScoringOptions
-from coreset.report.records import make_data_frame
-from coreset.report.reportable import Reportable
+from coreset.report import Reportable, make_data_frame
+from coreset.report.document import Document
+from coreset.report.histograms import HistogramPair
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from coreset.report.page import Page
 
 
 class Comparison(Reportable):
@@ -125,10 +124,18 @@ class Comparison(Reportable):
             if column.name not in found
         ]
 
-    def _pages(self) -> "list[Page]":
-        from coreset.drift.page import comparison_page
+    def to_document(self, **outputs: object) -> Document:
+        return comparison_document(self.to_dict() | outputs, self._load_figures)
 
-        return [comparison_page(self.to_dict(), self._sides)]
+    def _load_figures(self) -> ComparisonFigures:
+        sides = self._sides
+        p_counts, q_counts = sides.evidence.parent, sides.other.survey.counts
+
+        def column_histograms(name: str) -> HistogramPair | None:
+            return sides.pair_at(sides.worst_place(name)) if name in sides.places else None
+
+        error_counts, cluster_counts = (p_counts[-2], q_counts[-2]), (p_counts[-1], q_counts[-1])
+        return ComparisonFigures(column_histograms, sides.parent.reference.error, error_counts, cluster_counts)
 
 
 class Comparisons(list[Comparison], Reportable):
@@ -148,14 +155,12 @@ class Comparisons(list[Comparison], Reportable):
 
     def to_frame(self) -> "DataFrame":
         """A pandas table with a row for each Q."""
-        return make_data_frame(overview_of(self.to_dict()))
+        return make_data_frame(overview_records(self.to_dict()))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         comparisons = [comparison.to_dict() for comparison in self]
         return {"drift": self.drift, "passed": self.passed, "comparisons": comparisons}
 
-    def _pages(self) -> "list[Page]":
-        from coreset.drift.page import overview_page
-
-        return [overview_page(self.to_dict()), *(page for comparison in self for page in comparison._pages())]
+    def to_document(self, **outputs: object) -> Document:
+        return overview_document(self.to_dict() | outputs, [comparison.to_document() for comparison in self])

@@ -16,8 +16,8 @@ from coreset.features.phrases import changed_phrases
 from coreset.features.table_sample import TableSample
 from coreset.features.text import texts_of
 from coreset.io.table import Table
+from coreset.report import Record
 from coreset.report.histograms import describe_share_change, quote_level
-from coreset.report.records import Record
 
 _EXAMPLE_LENGTH, _LEAD = 200, 30  # characters in all, and before the phrase
 

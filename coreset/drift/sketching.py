@@ -26,7 +26,7 @@ from coreset.features.type_inference import RICH_KINDS, Column
 from coreset.io.interop import from_numpy
 from coreset.io.table import Table
 from coreset.model.profile import Sketch, Survey
-from coreset.options import NEAR
+from coreset.options import DEFAULT_SIMILARITY
 from coreset.report.columns import text_embedders
 
 _LEAST_BUCKETS = 251
@@ -58,7 +58,7 @@ def _with_terms(sketch: Sketch, texts: list[set[str]]) -> Sketch:
 def terms_in(sample: TableSample, source: str, embedder: Embedder) -> list[set[str]]:
     """A family of copies counts once, or its own words would pass for a trend."""
     texts = embedder.preprocess(sample.take(stratified_rows(len(sample.rows), _MOST_TEXTS))[source])
-    firsts = cluster_signatures(minhash_texts(texts), NEAR, 1)[0]
+    firsts = cluster_signatures(minhash_texts(texts), DEFAULT_SIMILARITY, 1)[0]
     is_counted = (firsts == np.arange(len(texts))) | (np.bincount(firsts)[firsts] >= _FLOOD * len(texts))
     return terms_of(texts.filter(from_numpy(is_counted)))
 

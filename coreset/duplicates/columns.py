@@ -15,7 +15,7 @@ from coreset.features.text import SPACELESS, check_roles, is_chat, texts_of
 from coreset.features.type_inference import Column, ColumnSpec, infer_columns
 from coreset.io.interop import ArrowArray, from_numpy, to_floats
 from coreset.io.table import Table
-from coreset.options import NEAR
+from coreset.options import DEFAULT_SIMILARITY
 from coreset.runtime.context import EmbeddingRuntime
 
 IMAGES = "images"
@@ -39,7 +39,7 @@ class DuplicateCriteria:
 
     column_spec: ColumnSpec
     runtime: EmbeddingRuntime
-    min_similarity: float = NEAR  # It is above 0 and at most 1.
+    min_similarity: float = DEFAULT_SIMILARITY  # It is above 0 and at most 1.
     roles: tuple[str, ...] = ()  # In chats, only these roles' turns are compared. If empty, the roles are inferred.
 
 

@@ -15,12 +15,11 @@ from coreset.estimation.notes import notes_on
 from coreset.estimation.result import Estimate
 from coreset.io.derived import as_column
 from coreset.io.interop import ArrowArray
-from coreset.keywords import with_keywords
-from coreset.options import EstimateOptions, ReadOptions, sort_options
+from coreset.options import EstimateOptions, ReadOptions, document_options, sort_options
 from coreset.sources import open_table
 
 
-@with_keywords(EstimateOptions, ReadOptions)
+@document_options(EstimateOptions, ReadOptions)
 def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
     """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
 

@@ -1,10 +1,10 @@
 """What `estimate` returns."""
 
 from dataclasses import asdict, dataclass, field
-from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any
 
-from coreset.report.records import make_data_frame, table_view
+from coreset.estimation.report import WHOLE_DATASET, describe_estimate, estimate_page, format_estimate
+from coreset.report import make_data_frame
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -26,8 +26,7 @@ class Estimate:
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        value, interval = self.in_words()
-        return f"Estimate({self.name}: {value}, {100 * self.level:g}% interval {interval})"
+        return f"Estimate({self.name}: {describe_estimate(self.to_dict())})"
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints for each column."""
@@ -41,24 +40,13 @@ class Estimate:
         )
 
     def _repr_html_(self) -> str:
-        value, interval = self.in_words()
-        parts = [(name, *part.in_words(), part.rows) for name, part in self._parts()]
-        rows = [dict(zip(("slice", "value", "interval", "rows"), part, strict=True)) for part in parts]
-        return table_view(self.name, f"{value}, {100 * self.level:g}% interval {interval}.", rows, self.notes)
+        from coreset.report.html import render_fragment
+
+        return render_fragment([estimate_page(self.to_dict())])
 
     def _parts(self) -> list[tuple[str, "Estimate"]]:
-        return [("(whole)", self), *self.slices.items()]
+        return [(WHOLE_DATASET, self), *self.slices.items()]
 
     def in_words(self) -> tuple[str, str]:
-        """The value and the interval, to as many digits as the interval's width makes worth reading."""
-        value, low, high = (self._figure(figure) for figure in (self.value, self.low, self.high))
-        return value, f"{low} to {high}" if isfinite(self.high - self.low) else "unknown"
-
-    def _figure(self, figure: float) -> str:
-        if not isfinite(figure):
-            return "unknown"
-        scale, sign = (100, "%") if self.kind == "rate" else (1, "")
-        width = (self.high - self.low) * scale
-        if not 0 < width < float("inf"):
-            return f"{figure * scale:,.6g}{sign}"
-        return f"{figure * scale:,.{max(0, 1 - floor(log10(width / 2)))}f}{sign}"
+        """Return the value and the interval, to as many digits as the interval's width makes worth reading."""
+        return format_estimate(self.to_dict())

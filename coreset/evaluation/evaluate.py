@@ -12,7 +12,6 @@ from coreset.evaluation.exam import Exam, metric_for, quick_boosting, quick_mode
 from coreset.evaluation.labelled import Labelled, hold_out
 from coreset.evaluation.result import Evaluation, Runs
 from coreset.evaluation.subsets import Chooser, Subsets, random_subsets, sizes_to_try
-from coreset.keywords import with_keywords
 from coreset.options import (
     ColumnOptions,
     EvaluateOptions,
@@ -20,6 +19,7 @@ from coreset.options import (
     ReadOptions,
     ResourceOptions,
     SearchOptions,
+    document_options,
     sort_options,
 )
 from coreset.runtime.compute import job_count, thread_map
@@ -28,7 +28,7 @@ from coreset.runtime.progress import report_progress
 from coreset.sampling.learning_inputs import own_columns, wants_own_columns
 
 
-@with_keywords(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+@document_options(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def evaluate(
     data: Any,
     label: Any = None,

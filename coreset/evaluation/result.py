@@ -9,14 +9,13 @@ from scipy.special import stdtrit
 from coreset.arrays import Float64Array
 from coreset.dataset.parent import Parent
 from coreset.evaluation.exam import Exam, rows_worth
+from coreset.evaluation.report import evaluation_document
 from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
-from coreset.report.records import make_data_frame
-from coreset.report.reportable import Reportable
+from coreset.report import Reportable, make_data_frame
+from coreset.report.document import Document
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from coreset.report.page import Page
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,5 @@ class Evaluation(Reportable):
         curve = np.array([random.score for random in self.randoms.values()])
         return rows_worth(runs.score, np.array(list(self.randoms)), curve)
 
-    def _pages(self) -> "list[Page]":
-        from coreset.evaluation.page import evaluation_page
-
-        return [evaluation_page(self.to_dict())]
+    def to_document(self, **outputs: object) -> Document:
+        return evaluation_document(self.to_dict() | outputs)

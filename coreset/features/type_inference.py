@@ -18,7 +18,7 @@ from coreset.features.table_sample import TableSample
 from coreset.features.text import is_binary
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
-from coreset.options import KINDS, ColumnOptions
+from coreset.options import COLUMN_TYPES, ColumnOptions
 
 MOST_CLASSES_BY_VALUE = 20
 RICH_KINDS = ("text", "image", "vector")
@@ -70,8 +70,8 @@ def _kind_pairs(options: ColumnOptions) -> list[tuple[str | int, str]]:
     given = options.kinds
     pairs = list(given.items()) if isinstance(given, Mapping) else [str(pair).rpartition("=")[::2] for pair in given]
     for name, kind in pairs:
-        if name == "" or kind.strip().lower() not in KINDS:
-            raise CoresetError(f'--as takes COLUMN=KIND, where KIND is {", ".join(KINDS)}, not "{kind}".')
+        if name == "" or kind.strip().lower() not in COLUMN_TYPES:
+            raise CoresetError(f'--as takes COLUMN=KIND, where KIND is {", ".join(COLUMN_TYPES)}, not "{kind}".')
     return [(name, kind.strip().lower()) for name, kind in pairs]
 
 

@@ -1,7 +1,7 @@
-"""How the columns were read and matched, in plain values."""
+"""Facts and notes, shared by the commands, on how a dataset's columns were read and how well a subset matches them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from coreset.dataset.parts import Encoding
 from coreset.divergence.divergence import histogram_distance, random_sample_distance
@@ -13,72 +13,99 @@ from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import Column
 from coreset.io.value_formats import SUFFIXED
 from coreset.model.reference import FrequencyVectors
-from coreset.report.terminal import abbreviate_list, printable
+from coreset.report.document import Facts, abbreviate_list, printable
 
-_MOST_STRAY_NOTES = _WORST_COLUMNS = 5
+_MAX_COLUMNS_NOTED = 5  # The notes on one subject name this many columns.
+_MAX_WORST_COLUMNS = 5  # The facts list this many of the columns that a subset matches least well.
 
 
-def column_facts(columns: list[Column]) -> list[dict[str, Any]]:
+def column_facts(columns: Sequence[Column]) -> list[Facts]:
+    """Return each column's name and type, and the reason if it is ignored."""
     return [{"name": column.name, "kind": column.kind, "reason": column.reason or None} for column in columns]
 
 
-def unparsed_notes(strays: UnparsedValues) -> list[str]:
-    notes = [
-        f'"{name}" has {pluralize(count, "stray word")}, such as "{word[:40]}", read as missing.'
-        for name, (count, word) in strays.items()
+def describe_columns(columns: Sequence[Facts]) -> list[str]:
+    """Say how many columns of each type are matched, and name those that are ignored."""
+    type_counts = Counter(column["kind"] for column in columns if column["kind"] != "ignored")
+    matched = ", ".join(f"{count:,} {column_type}" for column_type, count in type_counts.items())
+    lines = [f"matched: {matched or 'none'}"]
+    ignored = [
+        f"{printable(column['name'], 24)} ({column['reason']})" for column in columns if column["kind"] == "ignored"
     ]
-    more = len(notes) - _MOST_STRAY_NOTES
-    return [*notes[:_MOST_STRAY_NOTES], *([f"So have {pluralize(more, 'more column')}."] if more > 0 else [])]
+    if ignored:
+        lines.append(f"not matched: {abbreviate_list(ignored)}")
+    return lines
 
 
-def unit_notes(columns: list[Column]) -> list[str]:
-    names = [f'"{column.name}"' for column in columns if column.format.notation == SUFFIXED and column.kind == "number"]
-    return [f"Read as numbers, without their units or flags: {', '.join(names[:_MOST_STRAY_NOTES])}."] if names else []
+def unparsed_notes(unparsed: UnparsedValues) -> list[str]:
+    """Return a note for each column of numbers or dates in which some values could not be parsed."""
+    notes = [
+        f'"{name}" has {pluralize(count, "stray word")}, such as "{example[:40]}", read as missing.'
+        for name, (count, example) in unparsed.items()
+    ]
+    if len(notes) <= _MAX_COLUMNS_NOTED:
+        return notes
+    return [*notes[:_MAX_COLUMNS_NOTED], f"So have {pluralize(len(notes) - _MAX_COLUMNS_NOTED, 'more column')}."]
+
+
+def unit_notes(columns: Sequence[Column]) -> list[str]:
+    """Return a note that names the numeric columns whose values had a suffix, such as a unit, if there are any."""
+    numeric = [column for column in columns if column.kind == "number"]
+    names = [f'"{column.name}"' for column in numeric if column.format.notation == SUFFIXED]
+    if not names:
+        return []
+    return [f"Read as numbers, without their units or flags: {', '.join(names[:_MAX_COLUMNS_NOTED])}."]
 
 
 def text_embedders(space: FeatureSpace) -> dict[str, Embedder]:
+    """Return the embedder of each text column, by the column's name."""
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
 
 def truncation_notes(encoding: Encoding) -> Iterator[str]:
-    """How many texts were longer than a pretrained model reads. In a large table a sample shows it."""
+    """Say how many texts were longer than a pretrained model reads. A large table's count comes from a sample."""
     table = encoding.table
     for name, embedder in text_embedders(encoding.reference.space).items():
         if embedder.model is None or name not in encoding.sources:
             continue
         sample = TableSample(table, [encoding.sources[name]])
-        if cut := embedder.count_truncated(sample.cells[0], table, encoding.means):
-            about = "About " if len(sample.rows) < table.row_count else ""
-            count = f"{about}{round(cut * table.row_count / len(sample.rows)):,} of the {table.row_count:,}"
-            yield f'{count} texts in "{name}" were cut to fit the model, which read only their start.'
+        truncated_in_sample = embedder.count_truncated(sample.cells[0], table, encoding.means)
+        if not truncated_in_sample:
+            continue
+        truncated = round(truncated_in_sample * table.row_count / len(sample.rows))
+        about = "About " if len(sample.rows) < table.row_count else ""
+        yield (
+            f'{about}{truncated:,} of the {table.row_count:,} texts in "{name}" were cut to fit the model, '
+            "which read only their start."
+        )
 
 
 def worst_columns(
-    space: FeatureSpace, wanted: FrequencyVectors, counts: FrequencyVectors, total: int
-) -> list[dict[str, Any]]:
-    """The matched columns with the largest gaps, each beside the gap of as many random rows out of `total`."""
-    gaps = {ordered: histogram_distance(wanted.columns, counts.columns, ordered) for ordered in (False, True)}
-    matched, worst = {column.name for column in space.matched}, dict[str, tuple[float, int, bool]]()
-    for place, axis in enumerate(space.axes):
-        own = float(gaps[isinstance(axis, NumericAxis)][place]), place, isinstance(axis, NumericAxis)
-        if axis.name in matched:
-            worst[axis.name] = max(worst.get(axis.name, own), own)
-    ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:_WORST_COLUMNS]
-    return [
-        {
-            "name": name,
-            "gap": own,
-            "random": random_sample_distance(wanted.columns[place], round(counts.rows), total, ordered),
-        }
-        for name, (own, place, ordered) in ranked
+    space: FeatureSpace, target: FrequencyVectors, subset: FrequencyVectors, row_count: int
+) -> list[Facts]:
+    """Return the matched columns in which a subset is farthest from its target, the farthest first.
+
+    `gap` is the Kolmogorov-Smirnov distance for numbers and the total variation distance for categories. `random` is
+    the distance to expect of a random sample of the subset's size, out of `row_count` rows.
+    """
+    ks_distances = histogram_distance(target.columns, subset.columns, True)
+    tv_distances = histogram_distance(target.columns, subset.columns, False)
+    is_numeric = [isinstance(axis, NumericAxis) for axis in space.axes]
+    distances = [
+        float(ks_distances[index] if numeric else tv_distances[index]) for index, numeric in enumerate(is_numeric)
     ]
 
+    # A column may have several axes, and the farthest of them stands for it.
+    matched = {column.name for column in space.matched}
+    worst_axis: dict[str, int] = {}
+    for index, axis in enumerate(space.axes):
+        if axis.name not in matched:
+            continue
+        if axis.name not in worst_axis or distances[index] >= distances[worst_axis[axis.name]]:
+            worst_axis[axis.name] = index
 
-def describe_columns(columns: list[dict[str, Any]]) -> list[str]:
-    """How many columns of each kind are matched, and which are not."""
-    kinds = [column["kind"] for column in columns if column["kind"] != "ignored"]
-    left_out = [
-        f"{printable(column['name'], 24)} ({column['reason']})" for column in columns if column["kind"] == "ignored"
-    ]
-    matched = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in dict.fromkeys(kinds))
-    return [f"matched: {matched or 'none'}", *([f"not matched: {abbreviate_list(left_out)}"] if left_out else [])]
+    facts = []
+    for index in sorted(worst_axis.values(), key=lambda index: -distances[index])[:_MAX_WORST_COLUMNS]:
+        expected = random_sample_distance(target.columns[index], round(subset.rows), row_count, is_numeric[index])
+        facts.append({"name": space.axes[index].name, "gap": distances[index], "random": expected})
+    return facts

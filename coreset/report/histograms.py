@@ -1,154 +1,234 @@
-"""Two histograms of one axis, as people read them: in a few labelled bars, and in words."""
+"""Present two histograms of one axis to a reader: as a chart of a few labelled bars, and as a change in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from coreset.arrays import Float64Array
+from coreset.arrays import Float64Array, IntArray
 from coreset.divergence.divergence import normalize
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import Axis
 from coreset.features.type_inference import Column
+from coreset.report.document import OverlayChart
 
-_BARS, _NAMED_NEW = 12, 3
-_TAIL = 0.01  # the share at each end that the even bars need not span
-_MISSING = "(missing)"
-_LEAST_CHANGE = 1e-9  # of a share; less is rounding
+_MAX_BARS = 12  # The bins of a column's chart are merged into this many bars.
+_MAX_LATENT_CHARTS = 32  # Of more latent axes, only the most divergent get a chart.
+_MAX_NEW_LEVELS_NAMED = 3
+_TAIL_SHARE = 0.01  # The evenly spaced bars need not span this share of the rows at each end.
+_MIN_SHARE_CHANGE = 1e-9  # A smaller change is rounding error.
+_MISSING_LABEL = "(missing)"
 
 
 @dataclass(frozen=True)
 class HistogramPair:
-    """The parent's counts on an axis, and another data set's."""
+    """The counts of a reference and of another dataset in the bins of one axis.
+
+    The last bin of a numeric axis holds the missing values. A categorical axis has a bin for each of the reference's
+    levels, and then unnamed bins that the rare and unseen values share.
+    """
 
     axis: Axis
     column: Column
-    ours: Float64Array
-    theirs: Float64Array
-    words: Mapping[int, list[str]] = field(default_factory=dict)  # the other's own names for unnamed bins
+    reference_counts: Float64Array
+    other_counts: Float64Array
+    other_levels: Mapping[int, list[str]] = field(default_factory=dict)  # The other's values in each unnamed bin.
 
     @property
-    def both(self) -> Float64Array:
-        return normalize(np.array([self.ours, self.theirs])[:, : self.axis.bin_count])
+    def shares(self) -> Float64Array:
+        """The share of rows in each bin, of shape (2, bins), with the reference first."""
+        counts = np.array([self.reference_counts, self.other_counts])
+        return normalize(counts[:, : self.axis.bin_count])
 
-    def bars(self) -> dict[str, Any]:
+    def to_chart(self, legend: Sequence[str], caption: str = "", title: str | None = None) -> OverlayChart:
+        """Merge the bins into a few labelled bars. By default the title is the axis's name."""
         axis = self.axis
-        labels, pair = self._ranges(axis) if isinstance(axis, NumericAxis) else self._levels(axis)
-        part = getattr(axis, "part", "")
-        return {"title": f"{axis.name}: {part}" if part else axis.name, "labels": labels, "pair": pair}
+        if isinstance(axis, NumericAxis):
+            labels, shares = self._merge_ranges(axis)
+            name = f"{axis.name}: {axis.part}" if axis.part else axis.name
+        else:
+            labels, shares = self._merge_levels(axis)
+            name = axis.name
+        return OverlayChart(title or name, labels, shares[0], shares[1], legend, caption)
 
-    def _ranges(self, axis: NumericAxis) -> tuple[list[str], Float64Array]:
-        both, cuts = self.both, _even_cuts(axis.edges, self.both.mean(0)[:-1])
-        labels = [f"≤ {self._spelt(edge)}" for edge in axis.edges[cuts]]
-        labels += [f"> {self._spelt(axis.edges[cuts[-1]])}" if len(cuts) else "any value", _MISSING]
-        pair = np.add.reduceat(both, [0, *(cuts + 1), axis.bin_count - 1], axis=1)
-        return (labels, pair) if both[:, -1].any() else (labels[:-1], pair[:, :-1])
+    def _merge_ranges(self, axis: NumericAxis) -> tuple[list[str], Float64Array]:
+        """Return labels and shares for ranges of about equal width, and for the missing values if there are any."""
+        shares = self.shares
+        cuts = _choose_even_cuts(axis.edges, pooled_shares=shares.mean(0)[:-1])
+        edges = [format_value(edge, self.column) for edge in axis.edges[cuts]]
+        labels = [f"≤ {edge}" for edge in edges]
+        labels.append(f"> {edges[-1]}" if edges else "any value")
+        missing_bin = axis.bin_count - 1
+        merged = np.add.reduceat(shares, [0, *(cuts + 1), missing_bin], axis=1)
+        if shares[:, missing_bin].any():
+            return [*labels, _MISSING_LABEL], merged
+        return labels, merged[:, :-1]
 
-    def _levels(self, axis: CategoricalAxis) -> tuple[list[str], Float64Array]:
-        both, names = self.both, self._names(axis)
-        notable = sorted(names, key=lambda place: -both[:, place].max() - 4 * np.ptp(both[:, place]))
-        shown = sorted(notable[: _BARS - 1], key=lambda place: tuple(-both[:, place]))
-        labels, rest = [names[place] for place in shown], np.delete(both, shown, axis=1).sum(1)
-        return ([*labels, "(other)"], np.c_[both[:, shown], rest]) if rest.any() else (labels, both[:, shown])
+    def _merge_levels(self, axis: CategoricalAxis) -> tuple[list[str], Float64Array]:
+        """Return labels and shares for the levels that are common or changed most, and for all the rest together."""
+        shares = self.shares
+        names = self._name_bins(axis)
+        notability = shares.max(0) + 4 * np.ptp(shares, axis=0)
+        shown = sorted(names, key=lambda index: -notability[index])[: _MAX_BARS - 1]
+        shown.sort(key=lambda index: tuple(-shares[:, index]))
+        labels = [names[index] for index in shown]
+        rest = np.delete(shares, shown, axis=1).sum(1)
+        if rest.any():
+            return [*labels, "(other)"], np.column_stack([shares[:, shown], rest])
+        return labels, shares[:, shown]
 
-    def _names(self, axis: CategoricalAxis) -> dict[int, str]:
-        """The parent's levels, and those of the other's that share a bin with nothing."""
-        new = {place: words[0] for place, words in self.words.items() if not self.ours[place] and len(words) == 1}
-        return {place: name or _MISSING for place, name in (dict(enumerate(axis.levels)) | new).items()}
+    def _name_bins(self, axis: CategoricalAxis) -> dict[int, str]:
+        """Name the bins of the reference's levels, and those in which one new level of the other dataset is alone."""
+        names = dict(enumerate(axis.levels))
+        for index, levels in self.other_levels.items():
+            if len(levels) == 1 and not self.reference_counts[index]:
+                names[index] = levels[0]
+        return {index: name or _MISSING_LABEL for index, name in names.items()}
 
-    def change(self, means: tuple[float, float]) -> str:
-        """Which way the other differs."""
-        axis, (ours, theirs) = self.axis, self.both
-        if np.allclose(ours, theirs, rtol=0, atol=1e-12):
+    def describe_change(self, means: tuple[float, float]) -> str:
+        """Say how the other dataset differs from the reference. `means` are their means, if the axis has numbers."""
+        reference, other = self.shares
+        if np.allclose(reference, other, rtol=0, atol=1e-12):
             return "none"
-        if isinstance(axis, CategoricalAxis):
-            return self._change_of_levels(axis)
-        if axis.part:
-            return _change_of_content(axis, self.column, ours, theirs)
-        missing = describe_share_change("missing values", ours[-1], theirs[-1])
-        if not (ours[:-1].any() and theirs[:-1].any()):
-            return missing
-        excess, more_missing = np.cumsum(normalize(theirs[:-1]) - normalize(ours[:-1])), abs(theirs[-1] - ours[-1])
-        found = {missing: more_missing, self._change_of_values(excess, means): np.abs(excess).max()}
-        return "; ".join(text for text, size in found.items() if size >= max(found.values()) / 2)
+        if isinstance(self.axis, CategoricalAxis):
+            return self._describe_level_change(self.axis)
+        if self.axis.part:
+            return self._describe_content_change(self.axis.part)
+        return self._describe_numeric_change(means)
 
-    def _change_of_values(self, excess: Float64Array, means: tuple[float, float]) -> str:
-        """`excess` is the other's cumulative share less the parent's. Its taking both signs is a change of spread."""
+    def _describe_numeric_change(self, means: tuple[float, float]) -> str:
+        """Describe the change in missing values, or in the present ones, or in both if they are of a similar size."""
+        reference, other = self.shares
+        missing_change = describe_share_change("missing values", reference[-1], other[-1])
+        if not (reference[:-1].any() and other[:-1].any()):
+            return missing_change
+        cdf_difference = np.cumsum(normalize(other[:-1]) - normalize(reference[:-1]))
+        sizes = {
+            missing_change: abs(other[-1] - reference[-1]),
+            self._describe_mean_and_spread(cdf_difference, means): np.abs(cdf_difference).max(),
+        }
+        min_size = max(sizes.values()) / 2
+        return "; ".join(change for change, size in sizes.items() if size >= min_size)
+
+    def _describe_mean_and_spread(self, cdf_difference: Float64Array, means: tuple[float, float]) -> str:
+        """`cdf_difference` is the other's CDF less the reference's. If it takes both signs, the spread has changed."""
         if not np.isfinite(means).all():
             return "infinite values"
-        before, after = (self._spelt(mean) for mean in means)
-        mean = f"mean {'rose' if means[1] > means[0] else 'fell'} from {before} to {after}"
-        mean = f"mean stayed at {before}" if before == after else mean
-        if min(excess.max(), -excess.min()) <= np.abs(excess).max() / 2:
-            return mean
-        return f"{'more' if excess.argmax() < excess.argmin() else 'less'} spread out; {mean}"
+        before, after = (format_value(mean, self.column) for mean in means)
+        if before == after:
+            mean_change = f"mean stayed at {before}"
+        else:
+            mean_change = f"mean {'rose' if means[1] > means[0] else 'fell'} from {before} to {after}"
+        smaller_swing = min(cdf_difference.max(), -cdf_difference.min())
+        if smaller_swing <= np.abs(cdf_difference).max() / 2:
+            return mean_change
+        is_wider = cdf_difference.argmax() < cdf_difference.argmin()
+        return f"{'more' if is_wider else 'less'} spread out; {mean_change}"
 
-    def _change_of_levels(self, axis: CategoricalAxis) -> str:
-        """Bins with no name count as one, since which of them a rare value falls in means nothing."""
-        is_new = (self.both[0] == 0) & (self.both[1] > 0)
-        known = np.where(is_new, 0, self.both)
-        ours, theirs = np.c_[known[:, : len(axis.levels)], known[:, len(axis.levels) :].sum(1)]
-        names, growth = [*map(quote_level, axis.levels), "rare values"], theirs - ours
-        found = {self._new_levels(is_new): self.both[1][is_new].sum()}
-        for place in (int(growth.argmax()), int(growth.argmin())):
-            found[describe_share_change(names[place], ours[place], theirs[place])] = abs(growth[place])
-        least = max(_LEAST_CHANGE, max(found.values()) / 3)
-        return "; ".join([text for text, size in found.items() if size >= least][:2]) or "other rare values"
+    def _describe_level_change(self, axis: CategoricalAxis) -> str:
+        """Describe up to two large changes: new levels, the level that grew most, and the one that shrank most."""
+        shares = self.shares
+        is_new = (shares[0] == 0) & (shares[1] > 0)
+        new_share = shares[1][is_new].sum()
+        commonest_first = np.argsort(-shares[1], kind="stable").tolist()
+        new_levels = [level for index in commonest_first if is_new[index] for level in self.other_levels.get(index, [])]
+        sizes = {describe_new_levels(new_share, new_levels): new_share}
 
-    def _new_levels(self, is_new: Any) -> str:
-        theirs = self.both[1]
-        places = [place for place in np.argsort(-theirs, kind="stable").tolist() if is_new[place]]
-        return describe_new_levels(
-            theirs[is_new].sum(), [word for place in places for word in self.words.get(place, [])]
-        )
+        # The unnamed bins count as one, since which of them a rare value falls in means nothing.
+        known = np.where(is_new, 0, shares)
+        level_count = len(axis.levels)
+        reference, other = np.column_stack([known[:, :level_count], known[:, level_count:].sum(1)])
+        names = [*map(quote_level, axis.levels), "rare values"]
+        growth = other - reference
+        for index in (int(growth.argmax()), int(growth.argmin())):
+            sizes[describe_share_change(names[index], reference[index], other[index])] = abs(growth[index])
 
-    def _spelt(self, value: float) -> str:
-        return format_value(value, self.column)
+        min_size = max(_MIN_SHARE_CHANGE, max(sizes.values()) / 3)
+        changes = [change for change, size in sizes.items() if size >= min_size]
+        return "; ".join(changes[:2]) or "other rare values"
 
-
-def format_value(value: float, column: Column) -> str:
-    if column.format.value_type == "date" and abs(value) < 6e10:
-        moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
-        return f"{moment:%H:%M}" if column.format.date_order == "time" else moment.date().isoformat()
-    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
-
-
-def quote_level(word: str) -> str:
-    return f'"{word[:40]}"' if word else "missing values"
-
-
-def describe_new_levels(share: float, words: list[str]) -> str:
-    """`words` are the commonest first."""
-    if words == [""]:
-        return describe_share_change("missing values", 0, share)
-    named = ", ".join(f'"{word[:40]}"' if word else _MISSING for word in words[:_NAMED_NEW])
-    more = ", ..." if len(words) > _NAMED_NEW else ""
-    return f"new categories in {format_percent(share)} of rows" + (f": {named}{more}" if words else "")
+    def _describe_content_change(self, part: str) -> str:
+        """Describe a change in a derived part of a column, such as a text's length or a principal component."""
+        if not part.startswith("component"):
+            reference, other = self.shares
+            has_grown = np.cumsum(reference - other).sum() > 0
+            return f"{'more' if has_grown else 'less'} {part}"
+        if self.column.kind == "text":
+            return "another mix of topics or wording"
+        return f"content moved along {part}"
 
 
-def _even_cuts(edges: Float64Array, pooled: Float64Array) -> Any:
-    """Places among the edges, about evenly spaced over the bulk of the rows, with no empty bar between them."""
-    below = normalize(pooled).cumsum()[:-1]
-    inner = np.flatnonzero((below > 0) & (below < 1 - 1e-12))
-    alike = np.split(inner, np.flatnonzero(np.diff(below[inner])) + 1) if len(inner) else []
-    places = np.array([own[len(own) // 2] for own in alike], int)
-    if len(places) < _BARS:
-        return places
-    low, high = edges[places[np.minimum(np.searchsorted(below[places], [_TAIL, 1 - _TAIL]), len(places) - 1)]]
-    return np.unique(places[np.abs(edges[places] - np.linspace(low, high, _BARS - 1)[:, None]).argmin(1)])
+def _choose_even_cuts(edges: Float64Array, pooled_shares: Float64Array) -> IntArray:
+    """Return the indices of a few edges, about evenly spaced over the bulk of the rows, that leave no bar empty."""
+    share_below = normalize(pooled_shares).cumsum()[:-1]
+    inner = np.flatnonzero((share_below > 0) & (share_below < 1 - 1e-12))
+    if len(inner) == 0:
+        return inner
+    # Edges with only empty bins between them cut the rows alike, so the middle one stands for them all.
+    runs = np.split(inner, np.flatnonzero(np.diff(share_below[inner])) + 1)
+    candidates = np.array([run[len(run) // 2] for run in runs], int)
+    if len(candidates) < _MAX_BARS:
+        return candidates
+    bulk_ends = np.searchsorted(share_below[candidates], [_TAIL_SHARE, 1 - _TAIL_SHARE])
+    low, high = edges[candidates[np.minimum(bulk_ends, len(candidates) - 1)]]
+    even_edges = np.linspace(low, high, _MAX_BARS - 1)
+    nearest = np.abs(edges[candidates] - even_edges[:, None]).argmin(1)
+    return np.unique(candidates[nearest])
 
 
-def _change_of_content(axis: NumericAxis, column: Column, ours: Float64Array, theirs: Float64Array) -> str:
-    if axis.part.startswith("component"):
-        return "another mix of topics or wording" if column.kind == "text" else f"content moved along {axis.part}"
-    return f"{'more' if np.cumsum(ours - theirs).sum() > 0 else 'less'} {axis.part}"
+def latent_charts(
+    shares: Sequence[ArrayLike], divergences: Sequence[float], legend: Sequence[str], captions: Sequence[str] = ()
+) -> list[OverlayChart]:
+    """Return a chart for each latent axis, titled with its divergence.
+
+    `shares` holds the reference's frequency vectors and then the other dataset's, each of shape (axes, bins).
+    """
+    reference, other = np.asarray(shares)
+    bin_count = reference.shape[1]
+    label_step = bin_count // 11 + 1
+    labels = [str(index + 1) if index % label_step == 0 else "" for index in range(bin_count)]
+    most_divergent = np.argsort(-np.asarray(divergences), kind="stable")[:_MAX_LATENT_CHARTS]
+    charts = []
+    for axis in sorted(most_divergent):
+        title = f"Axis {axis + 1}: {divergences[axis]:.3g}"
+        caption = captions[axis] if captions else ""
+        charts.append(OverlayChart(title, labels, reference[axis], other[axis], legend, caption))
+    return charts
 
 
 def describe_share_change(name: str, before: float, after: float) -> str:
+    """Say that the share of something grew or shrank, and from what to what."""
     return f"{name} {'grew' if after > before else 'shrank'} from {format_percent(before)} to {format_percent(after)}"
+
+
+def describe_new_levels(share: float, levels: list[str]) -> str:
+    """Say what share of the rows has levels that the reference lacks. `levels` has the commonest first."""
+    if levels == [""]:
+        return describe_share_change("missing values", 0, share)
+    text = f"new categories in {format_percent(share)} of rows"
+    if not levels:
+        return text
+    names = [quote_level(level) if level else _MISSING_LABEL for level in levels[:_MAX_NEW_LEVELS_NAMED]]
+    if len(levels) > _MAX_NEW_LEVELS_NAMED:
+        names.append("...")
+    return f"{text}: {', '.join(names)}"
+
+
+def quote_level(level: str) -> str:
+    """Return a category's level as a sentence names it. The empty level stands for missing values."""
+    return f'"{level[:40]}"' if level else "missing values"
+
+
+def format_value(value: float, column: Column) -> str:
+    """Format a value of a column as a number, or as a date or time if it counts seconds since 1970."""
+    is_in_calendar = abs(value) < 6e10
+    if column.format.value_type == "date" and is_in_calendar:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=float(value))
+        return f"{moment:%H:%M}" if column.format.date_order == "time" else moment.date().isoformat()
+    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e13 else f"{value:.4g}"
 
 
 def format_percent(share: float) -> str:

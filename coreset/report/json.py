@@ -1,21 +1,29 @@
-"""Facts as strict JSON."""
+"""Render a document's facts as strict JSON."""
 
 import json
 import math
-from typing import Any
+
+from coreset.report.document import Facts
 
 
-def to_json(facts: dict[str, Any]) -> str:
-    """JSON has no infinity, so such a value is null and `infinite` is true."""
-    found: list[float] = []
-    return json.dumps({**_finite(facts, found), "infinite": any(map(math.isinf, found))}, indent=2, allow_nan=False)
+def render_json(facts: Facts) -> str:
+    """Return the facts as JSON text.
+
+    JSON has neither NaN nor infinity, so those values become null. The added key `infinite` tells if any was infinite.
+    """
+    replaced: list[float] = []
+    strict_facts = {key: _replace_non_finite(value, replaced) for key, value in facts.items()}
+    strict_facts["infinite"] = any(math.isinf(value) for value in replaced)
+    return json.dumps(strict_facts, indent=2, allow_nan=False)
 
 
-def _finite(value: Any, found: list[float]) -> Any:
+def _replace_non_finite(value: object, replaced: list[float]) -> object:
+    """Return a copy of a nested value with None for each NaN and infinity, and append those to `replaced`."""
     if isinstance(value, dict):
-        return {key: _finite(item, found) for key, item in value.items()}
+        return {key: _replace_non_finite(item, replaced) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item, found) for item in value]
+        return [_replace_non_finite(item, replaced) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
-        return found.append(value)
+        replaced.append(value)
+        return None
     return value

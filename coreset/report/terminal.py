@@ -1,69 +1,130 @@
-"""The parts of summaries for the terminal. Users' text is never read as markup or as control codes."""
+"""Render a document's summary in the terminal, and show progress and notices while a command runs."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+import logging
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
 
-from rich.bar import Bar
+from rich.bar import Bar as RichBar
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Table as RichTable
 from rich.text import Text
 
-WIDTH = 80
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LISTED = 6
+from coreset.report.document import Bar, Document, Grid, Section, printable
+from coreset.runtime.progress import log, progress_callback
 
-Section = tuple[str, RenderableType | None]
-
-
-def console(stderr: bool = False) -> Console:
-    found = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    found.width = min(found.width, WIDTH)
-    return found
+_MAX_WIDTH = 80  # In characters, however wide the terminal is.
 
 
-def printable(value: object, most: int | None = None) -> str:
-    text = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], str(value))
-    return text if most is None or len(text) <= most else text[: most - 3] + "..."
-
-
-def lines(texts: Iterable[str]) -> RenderableType | None:
-    found = [Text(printable(text)) for text in texts]
-    return Group(*found) if found else None
-
-
-def abbreviate_list(items: Sequence[str]) -> str:
-    more = f" and {len(items) - _LISTED:,} more" if len(items) > _LISTED else ""
-    return ", ".join(items[:_LISTED]) + more
-
-
-def grid(rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> RenderableType | None:
-    """Aligned cells. Those in the `right` columns are figures."""
-    table = Table.grid(padding=(0, 2))
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) if isinstance(cell, str) else cell for cell in row))
-    for place in right if table.row_count else ():
-        table.columns[place].justify = "right"
-    return table if table.row_count else None
-
-
-def bar(value: float, most: float, width: int = 20) -> RenderableType:
-    share = min(1.0, value / most) if 0 < most < float("inf") else float(value > most or value == float("inf"))
-    return Bar(1, 0, share, width=width) if console().encoding.startswith("utf") else Text("#" * round(share * width))
-
-
-def show(title: str, sections: Iterable[Section], stderr: bool = False, below: RenderableType | None = None) -> None:
-    """A headline, each section that has content beside its name, then whatever needs the full width."""
-    table = Table.grid(padding=(0, 2))
+def print_summary(document: Document, stderr: bool = False) -> None:
+    """Print the headline, each section beside its heading, the sections that need the full width, and the footer."""
+    sections = [section for section in document.summary if section.has_content]
+    table = RichTable.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for name, content in sections:
-        if content is not None:
-            table.add_row(name, content)
-    out = console(stderr)
-    with out.capture() as captured:
-        out.print(Text(printable(title), style="bold"), table, sep="\n")
-        if below is not None:
-            out.print(below)
+    for section in sections:
+        if section.heading:
+            table.add_row(section.heading, _render_content(section))
+
+    console = _make_console(stderr)
+    with console.capture() as captured:
+        console.print(Text(printable(document.headline), style="bold"), table, sep="\n")
+        for section in sections:
+            if not section.heading:
+                console.print(_render_content(section))
+        if document.footer:
+            console.print(Text(printable(document.footer), style="bold"))
+    # rich pads each line with spaces, and would fail on a character that the terminal's encoding lacks.
     text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
-    out.file.write(text.encode(out.encoding, "replace").decode(out.encoding))
+    console.file.write(text.encode(console.encoding, "replace").decode(console.encoding))
+
+
+def _make_console(stderr: bool = False) -> Console:
+    """Return a console that reads no markup in the user's text."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _MAX_WIDTH)
+    return console
+
+
+def _render_content(section: Section) -> RenderableType:
+    blocks: list[RenderableType] = [Text(printable(paragraph)) for paragraph in section.paragraphs]
+    if section.grid and section.grid.rows:
+        blocks.append(_render_grid(section.grid))
+    return Group(*blocks)
+
+
+def _render_grid(grid: Grid) -> RenderableType:
+    table = RichTable.grid(padding=(0, 2))
+    rows = [grid.header, *grid.rows] if grid.header else grid.rows
+    for row in rows:
+        table.add_row(*(_render_bar(cell) if isinstance(cell, Bar) else Text(printable(cell)) for cell in row))
+    for index in grid.right_aligned:
+        table.columns[index].justify = "right"
+    return table
+
+
+def _render_bar(bar: Bar) -> RenderableType:
+    if 0 < bar.maximum < math.inf:
+        share = min(1.0, bar.value / bar.maximum)
+    else:
+        # Without a scale, a bar is either full or empty.
+        share = 1.0 if bar.value > bar.maximum or bar.value == math.inf else 0.0
+    if _make_console().encoding.startswith("utf"):
+        return RichBar(size=1, begin=0, end=share, width=bar.width)
+    return Text("#" * round(share * bar.width))
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Print the package's notices on standard error, with a progress bar if that is a terminal."""
+    handler = _NoticeHandler()
+    previous_level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        if sys.stderr.isatty():
+            with _make_progress() as progress, progress_callback(_ProgressBar(progress).update):
+                yield
+        else:
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(previous_level)
+
+
+class _NoticeHandler(logging.Handler):
+    """Prints to the current `sys.stderr`, which rich replaces to keep notices above its progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def _make_progress() -> Progress:
+    columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(24), TextColumn("{task.fields[pace]}")
+    return Progress(*columns, console=_make_console(stderr=True), transient=True, redirect_stdout=False)
+
+
+class _ProgressBar:
+    """One bar, which starts afresh with each stage of the work."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._start_stage("Reading", total=0)
+
+    def _start_stage(self, stage: str, total: int) -> None:
+        self._task = self._progress.add_task(stage, total=total or None, pace="")
+        self._start_time = monotonic()
+
+    def update(self, stage: str, done: int, total: int) -> None:
+        """Show the rate and the time left. A stage reports that nothing is done when it starts."""
+        if not done:
+            self._progress.remove_task(self._task)
+            self._start_stage(stage, total)
+            return
+        rate = done / max(monotonic() - self._start_time, 1e-6)
+        unit = "steps" if stage == "Training" else "rows"
+        pace = f"{rate:,.0f} {unit}/s, {(total - done) / rate:,.0f} s left"
+        self._progress.update(self._task, description=stage, completed=done, total=total, pace=pace)

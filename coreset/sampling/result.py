@@ -15,15 +15,15 @@ from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.write import Output, write_rows
+from coreset.report import Reportable, make_data_frame
 from coreset.report.columns import column_facts, truncation_notes, unit_notes, unparsed_notes, worst_columns
-from coreset.report.histograms import HistogramPair
-from coreset.report.records import make_data_frame
-from coreset.report.reportable import Reportable
+from coreset.report.document import THUMBNAIL_SIZE, Document, make_picture
 from coreset.sampling.choosing import Choice
 from coreset.sampling.lesson import NO_LABEL, NO_TEACHER
 from coreset.sampling.lots import design_of, lot_facts
 from coreset.sampling.notes import share_notes, weight_notes
 from coreset.sampling.removed import removal_facts, removed_columns, unique_notes
+from coreset.sampling.report import MAX_CHARTED_COLUMNS, SelectionFigures, purpose_report, selection_document
 from coreset.sampling.subset import Subset
 from coreset.sampling.weighting import weights_of
 from coreset.sampling.within import Within
@@ -32,9 +32,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from coreset.estimation.result import Estimate
-    from coreset.report.page import Page
-
-_CHARTED_COLUMNS = 4
+    from coreset.report.histograms import HistogramPair
 
 
 @dataclass(frozen=True)
@@ -191,24 +189,32 @@ class Selection(Reportable):
         """Each chosen row's `position` and `weight`. `rows` has the rows themselves."""
         return make_data_frame({"position": self.indices, "weight": self.weights})
 
-    def _pages(self) -> "list[Page]":
-        from coreset.report.page import THUMBNAIL
-        from coreset.sampling.page import selection_page
+    def to_document(self, **outputs: object) -> Document:
+        facts: dict[str, Any] = self.to_dict() | outputs
+        return selection_document(facts, purpose_report(facts), lambda: self._load_figures(facts["worst_columns"]))
+
+    def _load_figures(self, worst: list[dict[str, Any]]) -> SelectionFigures:
         from coreset.sampling.views import images_of, map_of
 
-        facts, wanted, counts = self.to_dict(), self._trials.wanted, self._subset.counts
-        columns = [self._worst_pair(own["name"]).bars() | own for own in facts["worst_columns"][:_CHARTED_COLUMNS]]
-        latent, places = (normalize(wanted.latent), normalize(counts.latent)), map_of(self._encoding, self.indices)
-        images = images_of(self._encoding, self.indices, THUMBNAIL)
-        return [selection_page(facts, self.trial_scores, latent, columns, places, images)]
+        return SelectionFigures(
+            trial_scores=self.trial_scores,
+            latent_shares=(normalize(self._trials.wanted.latent), normalize(self._subset.counts.latent)),
+            column_histograms=[self._worst_pair(column["name"]) for column in worst[:MAX_CHARTED_COLUMNS]],
+            projections=map_of(self._encoding, self.indices),
+            pictures=[make_picture(*named) for named in images_of(self._encoding, self.indices, THUMBNAIL_SIZE)],
+        )
 
-    def _worst_pair(self, name: str) -> HistogramPair:
+    def _worst_pair(self, name: str) -> "HistogramPair":
+        from coreset.report.histograms import HistogramPair
+
         space = self._encoding.reference.space
         found = zip(space.axes, self._trials.wanted.columns, self._subset.counts.columns, strict=True)
         pairs = [
             HistogramPair(axis, space.by_name[name], ours, theirs) for axis, ours, theirs in found if axis.name == name
         ]
-        return max(pairs, key=lambda pair: float(histogram_distance(pair.ours, pair.theirs, ordered=True)))
+        return max(
+            pairs, key=lambda pair: float(histogram_distance(pair.reference_counts, pair.other_counts, ordered=True))
+        )
 
     @property
     def _kept(self) -> NDArray[np.int64]:

@@ -12,7 +12,6 @@ from coreset.dataset.parent import Parent, borrow, load_or_learn, open_parent
 from coreset.dataset.passes import running
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
-from coreset.keywords import with_keywords
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -22,6 +21,7 @@ from coreset.options import (
     ResourceOptions,
     ScoringOptions,
     SearchOptions,
+    document_options,
     flag_of,
     sort_options,
 )
@@ -53,7 +53,7 @@ OPTIONS = (
 _WITH_GROUP = ("group", "keep_rows", "exclude_rows", "exclude_like")
 
 
-@with_keywords(*OPTIONS)
+@document_options(*OPTIONS)
 def select(
     data: Any,
     size: int | float | str | None = None,

@@ -16,11 +16,13 @@ from coreset.io.atomic import all_or_none, check_parent_folder, is_missing_folde
 from coreset.io.paths import as_local
 from coreset.io.table import Table
 from coreset.io.write import Output, check_output, default_output, write_rows
+from coreset.report import Displayable, make_data_frame
 from coreset.report.columns import column_facts, truncation_notes, worst_columns
-from coreset.report.records import make_data_frame, table_view
+from coreset.report.document import Document
 from coreset.splitting.copies import copy_facts
 from coreset.splitting.parting import Parts
 from coreset.splitting.periods import Timeline
+from coreset.splitting.report import part_record, split_document
 from coreset.splitting.times import time_hints
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ Positions = NDArray[np.int64]
 _GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
 
 
-class Split:
+class Split(Displayable):
     """Positions are sorted. Every row is in exactly one part, unless the parts go by time."""
 
     def __init__(
@@ -133,12 +135,10 @@ class Split:
 
     def to_frame(self) -> "DataFrame":
         """A row for each part: its size, and the column that is furthest from the parent's."""
-        return make_data_frame(map(_record_of, map(self._part_facts, self.names)))
+        return make_data_frame(map(part_record, map(self._part_facts, self.names)))
 
-    def _repr_html_(self) -> str:
-        facts = self.to_dict()
-        records = list(map(_record_of, facts["parts"]))
-        return table_view(f"Parts of {facts['data']}", f"{facts['rows']:,} rows.", records, facts["notes"])
+    def to_document(self, **outputs: object) -> Document:
+        return split_document(self.to_dict() | outputs)
 
     def _part_facts(self, name: str) -> dict[str, Any]:
         whole, counts = self._reference.counts, self._counts[name]
@@ -157,11 +157,6 @@ class Split:
         for name in set(names) & set(self.names):
             is_in[self[name]] = True
         return np.flatnonzero(is_in)
-
-
-def _record_of(part: dict[str, Any]) -> dict[str, Any]:
-    worst: dict[str, Any] = next(iter(part["worst_columns"]), {})
-    return {"part": part["name"], "rows": part["rows"], "worst_column": worst.get("name"), "gap": worst.get("gap")}
 
 
 def check_parts(table: Table, names: list[str], folder: Path | str, force: bool) -> dict[str, Path | str]:

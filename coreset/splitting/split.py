@@ -10,7 +10,6 @@ from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
 from coreset.io.table import Table, check_not_split
-from coreset.keywords import with_keywords
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -20,6 +19,7 @@ from coreset.options import (
     ResourceOptions,
     SearchOptions,
     SplitOptions,
+    document_options,
     parse_size,
     sort_options,
 )
@@ -35,7 +35,7 @@ _DEFAULT_TEST = "20%"
 _BYTES_A_LISTED_ROW = 14
 
 
-@with_keywords(SplitOptions, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions)
+@document_options(SplitOptions, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 def split(
     data: Any,
     test: int | float | str | None = None,

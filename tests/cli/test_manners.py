@@ -8,9 +8,9 @@ import sys
 import pytest
 import typer
 
-from coreset.cli import app
+from coreset.cli import build_app
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(build_app()).commands
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
 
@@ -53,7 +53,7 @@ def test_a_closed_pipe_is_not_taken_for_drift(arguments):
 WRITER = """
 import signal, sys
 from coreset import cli
-from coreset.tables.writing.atomic import atomic_file
+from coreset.io.atomic import atomic_file
 
 def write():
     with atomic_file(sys.argv[1]):

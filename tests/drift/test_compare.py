@@ -9,7 +9,7 @@ from scipy import stats
 
 import coreset
 from coreset.options import MEASURES
-from coreset.report.json import to_json
+from coreset.report.json import render_json
 from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False}
@@ -65,7 +65,7 @@ def test_a_function_may_be_the_measure(model, q):
 
 def test_an_empty_bin_is_finite_by_default_and_a_flagged_null_without_smoothing(model, q):
     assert np.isfinite(coreset.compare(model, q[:1]).divergence)
-    facts = json.loads(to_json(coreset.compare(model, q[:1], smoothing=0).to_dict()))
+    facts = json.loads(render_json(coreset.compare(model, q[:1], smoothing=0).to_dict()))
     assert (facts["divergence"], facts["infinite"]) == (None, True)
 
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import coreset
 from coreset.model.store import load_reference
-from coreset.options import KINDS
+from coreset.options import COLUMN_TYPES
 from tests.refusals import refused
 
 
@@ -44,7 +44,7 @@ def test_every_kind_of_column_survives_bit_for_bit(tmp_path):
         **{f"wide {place}": random.random(rows) for place in range(50)},
     )
     model = coreset.fit(table, encoder="pca", embed="pixels")
-    assert {own["kind"] for own in model.to_dict()["columns"]} == set(KINDS)
+    assert {own["kind"] for own in model.to_dict()["columns"]} == set(COLUMN_TYPES)
     model.save(tmp_path / "model")
     assert contents(load_reference(tmp_path / "model")) == contents(model.reference)
     assert coreset.compare(tmp_path / "model", table).divergence == 0

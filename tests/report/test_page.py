@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 import coreset
-from coreset.report.charts import Line, line_chart
+from coreset.report.charts import render_svg
+from coreset.report.document import Line, LineChart
 from tests.refusals import refused
 
 QUICK = {"encoder": "pca", "cache": False, "latent_dim": 2}
@@ -85,6 +86,6 @@ def test_a_selections_page_has_its_trials_a_map_and_the_chosen_images(tmp_path):
 
 def test_a_line_chart_names_each_line_and_fills_a_band_for_those_with_errors():
     lines = [Line("_a $1 or $2", [1, 10], [3, 4], [1, 1]), Line("level", [10], [5])]
-    svg = line_chart("title", lines, "rows", "score", log_x=True).svg
+    svg = render_svg(LineChart("title", lines, "rows", "score", log_x=True))
     assert {"_a $1 or $2", "level", "rows", "score"} <= set(re.findall(r">([^<]+)</text>", svg))
     assert svg.count("fill-opacity: 0.18") == 1

@@ -1,0 +1,150 @@
+"""`inspect`: how a dataset will be read, and the report on it."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.dataset.parent import Parent, open_parent
+from coreset.dataset.passes import running
+from coreset.duplicates.clusters import DuplicateClusters, cluster_facts, cluster_lines
+from coreset.duplicates.finder import DuplicateFinder
+from coreset.errors import pluralize
+from coreset.features.cell_values import MISSING
+from coreset.features.model_files import PIXELS
+from coreset.features.space import UnparsedValues, find_unparsed
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, infer_columns
+from coreset.options import (
+    ColumnOptions,
+    DuplicateOptions,
+    ReadOptions,
+    ResourceOptions,
+    document_options,
+    parse_options,
+)
+from coreset.report import Displayable, Record, make_data_frame
+from coreset.report.columns import describe_columns, unit_notes, unparsed_notes
+from coreset.report.document import Document, Facts, Grid, Page, Section, printable
+from coreset.runtime.context import EmbeddingRuntime
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_EXAMPLE_COUNT = 3  # How many example values each column shows.
+_MAX_EXAMPLE_LENGTH = 60  # In characters.
+_EXAMPLE_CANDIDATES = 20  # The examples of numbers and dates are the first distinct ones among this many.
+_MAX_LISTED_COLUMNS = 100  # The report on a wider table lists only its first and last columns.
+_OPTION_GROUPS = (ColumnOptions, DuplicateOptions, ReadOptions)
+
+
+@dataclass(frozen=True)
+class ColumnFacts(Record):
+    """How one column will be read."""
+
+    name: str
+    kind: str
+    reason: str | None  # Why the column is ignored, if it is.
+    missing: float  # The share of missing values in a sample of the rows.
+    examples: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Displayable):
+    """What `inspect` returns."""
+
+    data: str
+    format: str
+    rows: int
+    columns: list[ColumnFacts]
+    notes: list[str]
+    copies: Facts | None  # The counts of duplicates, or None if they were not looked for.
+
+    def __repr__(self) -> str:
+        parts = [f"{self.data}, {pluralize(self.rows, 'row')}", *describe_columns(self.columns), *self.notes]
+        return f"Inspection({'; '.join(parts)})"
+
+    def to_frame(self) -> "DataFrame":
+        """Return `columns` as a pandas table."""
+        return make_data_frame(self.columns)
+
+    def to_dict(self) -> Facts:
+        """Return the facts that `--json` prints."""
+        return vars(self) | {"columns": [dict(column) for column in self.columns]}
+
+    def to_document(self, **outputs: object) -> Document:
+        """Return the report, whose main part is a table of the columns."""
+        listed = self.columns
+        notes = list(self.notes)
+        if len(listed) > _MAX_LISTED_COLUMNS:
+            listed = listed[:20] + listed[-5:]
+            notes.append(f"{len(self.columns) - len(listed):,} more columns are in --json.")
+        grid = _column_grid(listed)
+        duplicates = Section("Copies", cluster_lines(self.copies) if self.copies else [])
+        title = f"{self.data}: {self.rows:,} rows, {len(self.columns):,} columns"
+        summary = [Section("Format", [self.format]), duplicates, Section("Note", notes), Section("", grid=grid)]
+        page = Page(title, f"Format: {self.format}.", [Section("Columns", notes, grid), duplicates])
+        return Document(self.to_dict() | outputs, title, summary, lambda: [page])
+
+
+def _column_grid(columns: list[ColumnFacts]) -> Grid:
+    rows = []
+    for column in columns:
+        examples = printable(", ".join(column.examples), 33)
+        rows.append((printable(column.name, 22), column.reason or column.kind, f"{column.missing:.1%}", examples))
+    return Grid(rows, ("column", "kind", "missing", "examples"), right_aligned=[2])
+
+
+@document_options(*_OPTION_GROUPS)
+def inspect(data: Any, **keywords: Any) -> Inspection:
+    """Show how `data` will be read: its format, its rows, what was skipped, each column's type, and its duplicates.
+
+    Nothing is trained. The shares of missing values come from a sample of the rows.
+    """
+    options = parse_options(keywords, *_OPTION_GROUPS)
+    dataset = open_parent(data, options.reading, options.columns)
+    table = dataset.table
+    sample = TableSample(table, table.schema.names)
+    columns = infer_columns(sample, dataset.wishes)
+    unparsed = UnparsedValues()
+    for column in columns:
+        if column.kind in ("number", "date"):
+            unparsed |= find_unparsed(sample.cells[column.name], column)
+    notes = [*table.notes, *unparsed_notes(unparsed), *unit_notes(columns)]
+    column_facts = [_inspect_column(sample, column) for column in columns]
+    clusters, duplicate_notes = _find_duplicates(dataset, columns, options.duplicates)
+    duplicates = cluster_facts(clusters) if clusters else None
+    return Inspection(table.name, table.format, table.row_count, column_facts, notes + duplicate_notes, duplicates)
+
+
+def _inspect_column(sample: TableSample, column: Column) -> ColumnFacts:
+    """Count a column's missing values in the sample, and pick a few examples of the others."""
+    cells = sample.cells[column.name]
+    if pa.types.is_nested(cells.type):
+        missing_count = cells.null_count
+        examples = [str(cell) for cell in cells.drop_null()[:_EXAMPLE_COUNT].to_pylist()]
+    elif column.format.value_type in ("number", "date"):
+        is_missing = np.isnan(sample.numbers(column.name, column.format))
+        missing_count = int(is_missing.sum())
+        rows = np.flatnonzero(~is_missing)[:_EXAMPLE_CANDIDATES].tolist()
+        examples = list(dict.fromkeys(str(cells[row].as_py()).strip() for row in rows))
+    else:
+        counts = sample.counts(column.name, column.format)
+        missing_count = counts[MISSING]
+        examples = [level for level, _ in counts.most_common(_EXAMPLE_COUNT + 1) if level != MISSING]
+    examples = [example[:_MAX_EXAMPLE_LENGTH] for example in examples[:_EXAMPLE_COUNT]]
+    return ColumnFacts(column.name, column.kind, column.reason or None, missing_count / len(cells), examples)
+
+
+def _find_duplicates(
+    dataset: Parent, columns: list[Column], options: DuplicateOptions
+) -> tuple[DuplicateClusters | None, list[str]]:
+    """Return the duplicate clusters, or None and a note if finding them would take long."""
+    # Images are compared by their pixels unless a model is named, so that none is downloaded.
+    if any(column.kind == "image" for column in columns):
+        dataset = replace(dataset, wishes=replace(dataset.wishes, embed=dataset.wishes.embed or PIXELS))
+    resources = ResourceOptions(cache=False)
+    with running(resources):
+        finder = DuplicateFinder(dataset, options, EmbeddingRuntime(), resources, columns=columns)
+        return finder.count_if_cheap(lambda: finder.clusters)

@@ -1,1 +1,0 @@
-"""`inspect`: how a data set will be read."""
