@@ -7,7 +7,8 @@ import coreset
 from benchmarks import data
 from benchmarks.quality import to_points
 from benchmarks.rivals import stratified_rows
-from coreset.evaluation.exam import Exam, metric_for, quick_boosting, quick_models, rows_worth
+from coreset.evaluation.evaluator import Evaluator, choose_metric, quick_boosting, quick_models
+from coreset.evaluation.result import effective_sample_size
 
 _NUMERIC_TARGETS = ("bike_hourly", "california_housing")
 
@@ -20,9 +21,9 @@ class Labelled:
         truth = pd.factorize(table[self.label])[0] if self.has_classes else table[self.label].to_numpy(float)
         points, count = _features(table.drop(columns=self.label)), len(table) - min(held_out, len(table) // 4)
         self.table, self.points, self.truth = table[:count], points[:count], truth[:count]
-        test, metric = np.arange(count, len(table)), metric_for(truth, self.has_classes)
+        test, metric = np.arange(count, len(table)), choose_metric(truth, self.has_classes)
         models = (quick_boosting(truth, self.has_classes) if boosting else {}) | quick_models(self.has_classes)
-        self.exam = Exam(models, points.__getitem__, truth, test, metric)
+        self.exam = Evaluator(models, points.__getitem__, truth, test, metric)
         self._curve = {}
 
     def score(self, rows):
@@ -52,7 +53,7 @@ class Labelled:
         sizes = sorted({min(int(size * factor), len(self.table)) for factor in (0.5, 1, 2, 4, 8)})
         curves = np.array([self.random_marks(count).mean(0) for count in sizes]).T
         found = zip(self.exam.models, scores, curves, strict=True)
-        return {model: rows_worth(score, np.array(sizes), curve) / size for model, score, curve in found}
+        return {model: effective_sample_size(score, np.array(sizes), curve) / size for model, score, curve in found}
 
     def points_with_label(self):
         """For rivals, the label joins the points as it does for us: at 0.7 of their total standard deviation."""

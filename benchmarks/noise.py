@@ -7,7 +7,6 @@ so the draws from it overlap, and only their gaps are tested: benchmarks/gate.py
 `curves` also writes benchmarks/results/noise.html.
 """
 
-from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -22,7 +21,6 @@ from sklearn.metrics import pairwise_distances
 import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
-from coreset.dataset.parts import Encoding
 from coreset.divergence.divergence import DivergenceScorer
 from coreset.drift.compare import hold_against
 from coreset.drift.evidence import weigh
@@ -35,6 +33,7 @@ from coreset.options import DriftOptions, ScoringOptions
 from coreset.report.document import Line, LineChart, Page, Section
 from coreset.report.html import render_html
 from coreset.runtime.context import EmbeddingRuntime
+from coreset.sampling.encoded import BatchEncoder
 from coreset.sources import open_table
 
 SETS = ("mnist", "adult_train", "letter", "california_housing")
@@ -60,9 +59,9 @@ class Bench:
 
     def surveys(self, pool, size, draws):
         """Encodes the pool, then counts each draw from it as `compare` would."""
-        table, reference = open_table(pool), self.model.reference
+        table, reference = open_table(pool), self.model
         self.aligned = aligned = align(reference.space, table)
-        encoding = Encoding(table, replace(reference, space=aligned.space), aligned.sources, EmbeddingRuntime())
+        encoding = BatchEncoder(table, reference.aligned_to(aligned), EmbeddingRuntime())
         surveyor = surveyor_of(encoding, reference.profile.edges, reference.profile.centres)
         placed = surveyor(next(table.batches(len(pool))))
         for rows in draws_from(len(pool), size, draws):
@@ -70,7 +69,7 @@ class Bench:
 
     def scores(self, pool, size, draws):
         """Each draw's p-value and divergence."""
-        reference = self.model.reference
+        reference = self.model
         latent = reference.latent_axes, slice(reference.bin_count)
         scorer = DivergenceScorer(reference.profile.survey.counts[latent], ScoringOptions())
         found = self.surveys(pool, size, draws)

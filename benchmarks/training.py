@@ -20,7 +20,7 @@ import coreset
 from benchmarks import data, rivals
 from benchmarks.exams import Labelled
 from benchmarks.quality import column_gap
-from coreset.evaluation.exam import Exam
+from coreset.evaluation.evaluator import Evaluator
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
 _PURPOSES = ("training", "likeness")
@@ -92,7 +92,7 @@ def split(folder, seeds=30):
         )
         ours = [coreset.split(labelled.table, 0.2, label=labelled.label, seed=seed).test for seed in range(seeds)]
         for tests in (ours, [rivals.random_rows(every, len(ours[0]), seed) for seed in range(seeds)]):
-            exams = [Exam(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests]
+            exams = [Evaluator(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests]
             gaps.append(100 * np.mean([exam.sit(np.setdiff1d(every, exam.test))[0] for exam in exams], 0))
         columns = float(np.mean([column_gap(labelled.table, test) for test in ours[:5]]))
         rows.append(

@@ -11,7 +11,6 @@ from coreset.version import __version__ as __version__
 if TYPE_CHECKING:
     from coreset.drift.compare import compare as compare
     from coreset.drift.fit import fit as fit
-    from coreset.drift.fitted import FittedModel as FittedModel
     from coreset.drift.result import Comparison as Comparison
     from coreset.estimation.estimate import estimate as estimate
     from coreset.estimation.result import Estimate as Estimate
@@ -20,9 +19,10 @@ if TYPE_CHECKING:
     from coreset.examples import example as example
     from coreset.inspection import Inspection as Inspection
     from coreset.inspection import inspect as inspect
+    from coreset.model.fitted import FittedModel as FittedModel
     from coreset.runtime.cache import Cache as Cache
-    from coreset.sampling.result import Selection as Selection
     from coreset.sampling.select import select as select
+    from coreset.sampling.selection import Selection as Selection
     from coreset.sklearn import CoresetKFold as CoresetKFold
     from coreset.sklearn import CoresetSampler as CoresetSampler
     from coreset.splitting.result import Split as Split
@@ -35,9 +35,9 @@ _MODULES = {
     "CoresetSampler": "sklearn",
     "Estimate": "estimation.result",
     "Evaluation": "evaluation.result",
-    "FittedModel": "drift.fitted",
+    "FittedModel": "model.fitted",
     "Inspection": "inspection",
-    "Selection": "sampling.result",
+    "Selection": "sampling.selection",
     "Split": "splitting.result",
     "compare": "drift.compare",
     "estimate": "estimation.estimate",

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from coreset.dataset.parent import Parent, open_parent
-from coreset.dataset.passes import running
+from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts, cluster_lines
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import pluralize
@@ -19,6 +18,7 @@ from coreset.features.type_inference import Column, infer_columns
 from coreset.options import (
     ColumnOptions,
     DuplicateOptions,
+    Options,
     ReadOptions,
     ResourceOptions,
     document_options,
@@ -27,7 +27,7 @@ from coreset.options import (
 from coreset.report import Displayable, Record, make_data_frame
 from coreset.report.columns import describe_columns, unit_notes, unparsed_notes
 from coreset.report.document import Document, Facts, Grid, Page, Section, printable
-from coreset.runtime.context import EmbeddingRuntime
+from coreset.runtime.context import running
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -103,10 +103,10 @@ def inspect(data: Any, **keywords: Any) -> Inspection:
     Nothing is trained. The shares of missing values come from a sample of the rows.
     """
     options = parse_options(keywords, *_OPTION_GROUPS)
-    dataset = open_parent(data, options.reading, options.columns)
+    dataset = open_dataset(data, options)
     table = dataset.table
     sample = TableSample(table, table.schema.names)
-    columns = infer_columns(sample, dataset.wishes)
+    columns = infer_columns(sample, dataset.column_spec)
     unparsed = UnparsedValues()
     for column in columns:
         if column.kind in ("number", "date"):
@@ -138,13 +138,13 @@ def _inspect_column(sample: TableSample, column: Column) -> ColumnFacts:
 
 
 def _find_duplicates(
-    dataset: Parent, columns: list[Column], options: DuplicateOptions
+    dataset: Dataset, columns: list[Column], options: DuplicateOptions
 ) -> tuple[DuplicateClusters | None, list[str]]:
     """Return the duplicate clusters, or None and a note if finding them would take long."""
     # Images are compared by their pixels unless a model is named, so that none is downloaded.
     if any(column.kind == "image" for column in columns):
-        dataset = replace(dataset, wishes=replace(dataset.wishes, embed=dataset.wishes.embed or PIXELS))
+        dataset = replace(dataset, column_spec=replace(dataset.column_spec, embed=dataset.column_spec.embed or PIXELS))
     resources = ResourceOptions(cache=False)
     with running(resources):
-        finder = DuplicateFinder(dataset, options, EmbeddingRuntime(), resources, columns=columns)
+        finder = DuplicateFinder(dataset, Options(duplicates=options, resources=resources), columns=columns)
         return finder.count_if_cheap(lambda: finder.clusters)

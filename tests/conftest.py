@@ -43,7 +43,7 @@ def cli(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def small_partitions(monkeypatch):
     """Returns a function that makes partitions of about so many cells, so that a small table has many."""
-    return lambda cells: monkeypatch.setattr("coreset.dataset.passes.PARTITION_CELLS", cells)
+    return lambda cells: monkeypatch.setattr("coreset.dataset.partitions.PARTITION_CELLS", cells)
 
 
 @pytest.fixture

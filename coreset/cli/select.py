@@ -157,10 +157,10 @@ def select(
 
 def _check_has_teacher(table: "Table", options: Keywords) -> None:
     """Refuse to write suspected label errors unless a teacher model will look for them."""
-    from coreset.sampling.lesson import NO_TEACHER
+    from coreset.sampling.selection import NO_SUSPECTED_ERRORS
 
     if options["purpose"] != "training" or not (options["label"] or table.label):
-        raise CoresetError(NO_TEACHER)
+        raise CoresetError(*NO_SUSPECTED_ERRORS)
 
 
 def _prepare_example(options: Keywords, force: bool) -> bool:

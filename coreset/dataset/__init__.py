@@ -1,1 +1,1 @@
-"""A parent of any size: its partitions, the passes over them, and finding rows in it."""
+"""A dataset of any size: the roles of its columns, its partitions, and the identity of its rows."""

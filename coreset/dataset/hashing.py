@@ -1,8 +1,8 @@
-"""A hash for each row, by which equal rows are known."""
+"""A hash of each row, by which equal rows are recognised within a table and across tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,32 +14,29 @@ from coreset.features.type_inference import Column
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 
 
-class Hashed(NamedTuple):
-    hashes: HashArray
-    batch: pa.Table
-    start: int
-
-
 @dataclass(frozen=True)
 class RowHasher:
-    columns: dict[str, Column]  # under the table's own names
-    roughly: bool = False  # for rows that may have been through a spreadsheet
-    images: Table | None = None  # a folder, whose images are then known by their bytes and not by their paths
+    """Hashes the values of some columns, whatever format they are written in."""
 
-    def only(self, is_kept: list[bool]) -> "RowHasher":
-        return replace(self, columns=dict(compress(self.columns.items(), is_kept)))
+    columns: dict[str, Column]  # The keys are the table's own names for them.
+    is_lenient: bool = False  # Whether to ignore the precision that a spreadsheet loses.
+    image_folder: Table | None = None  # If it is given, its images are hashed by their bytes and not by their paths.
 
-    def __call__(self, batch: pa.Table, start: int) -> Hashed:
+    def select_columns(self, mask: Sequence[bool]) -> "RowHasher":
+        return replace(self, columns=dict(compress(self.columns.items(), mask)))
+
+    def hash_rows(self, batch: pa.Table) -> HashArray:
         hashes = np.zeros(len(batch), np.uint64)
         for name in self.columns:
-            hashes = splitmix64(hashes + self.of_column(batch, name) + np.uint64(1))
-        return Hashed(hashes, batch, start)
+            hashes = splitmix64(hashes + self.hash_column(batch, name) + np.uint64(1))
+        return hashes
 
-    def of_column(self, batch: pa.Table, name: str) -> HashArray:
-        if self.images and holds_images(self.images, name):
-            return content_keys("image", batch[name].to_pylist(), self.images)
-        return hash_cells(batch[name], self.columns[name].format, self.columns[name].case_sensitive, self.roughly)
+    def hash_column(self, batch: pa.Table, name: str) -> HashArray:
+        if self.image_folder and holds_image_paths(self.image_folder, name):
+            return content_keys("image", batch[name].to_pylist(), self.image_folder)
+        column = self.columns[name]
+        return hash_cells(batch[name], column.format, column.case_sensitive, self.is_lenient)
 
 
-def holds_images(table: Table, name: str) -> bool:
+def holds_image_paths(table: Table, name: str) -> bool:
     return IMAGE_PATHS_KEY in (table.schema.field(name).metadata or {})

@@ -7,12 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
-from coreset.dataset.parent import open_parent
-from coreset.dataset.passes import running
+from coreset.dataset.dataset import open_dataset
 from coreset.drift.evidence import weigh
 from coreset.drift.findings import ColumnFinding, judge_columns
-from coreset.drift.fit import is_model, load_or_fit
-from coreset.drift.fitted import FittedModel
+from coreset.drift.fit import is_model, open_reference
 from coreset.drift.learnt import judge_learnt_axes
 from coreset.drift.other import Other, read_other
 from coreset.drift.result import Comparison, Comparisons
@@ -23,18 +21,20 @@ from coreset.drift.verdict import reach_verdict
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError
 from coreset.io.table import Table
+from coreset.model.fitted import FittedModel
 from coreset.options import (
     ColumnOptions,
     DriftOptions,
     DuplicateOptions,
     ModelOptions,
+    Options,
     ReadOptions,
     ResourceOptions,
     ScoringOptions,
     document_options,
     sort_options,
 )
-from coreset.runtime.context import embedding_runtime
+from coreset.runtime.context import embedding_runtime, running
 from coreset.sources import read_options_for_each
 
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
@@ -60,14 +60,11 @@ def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparis
         raise CoresetError(f"--find-copies needs the rows of P, and {p} is a model. Name its data instead.")
     with running(resources):
         tables = _open_in_turn(others, other_columns, other_readings)
-        parent, opened = load_or_fit(p, parent_columns, model, parent_reading, resources)
+        parent_options = Options(parent_reading, parent_columns, model, duplicates=copies, resources=resources)
+        parent, opened = open_reference(p, parent_options)
         rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
         means, found = embedding_runtime(model, resources), []
-        finder = (
-            DuplicateFinder(opened, copies, means, resources, columns=parent.reference.space.columns)
-            if opened
-            else None
-        )
+        finder = DuplicateFinder(opened, parent_options, columns=parent.space.columns) if opened else None
         for table in tables:
             other = read_other(parent, table, means, resources)
             read = partial(read_rows, finder, table, other) if finder else None
@@ -83,7 +80,7 @@ def hold_against(
     read: Callable[[list[ColumnFinding]], RowFindings] | None = None,
 ) -> Comparison:
     """`read` looks at the rows of both, where P's are at hand."""
-    evidence = weigh(parent.reference, other.survey, other.unread)
+    evidence = weigh(parent, other.survey, other.unread)
     sides = Sides(parent, other, evidence, rules)
     columns = judge_columns(sides)
     learnt = judge_learnt_axes(sides, columns)
@@ -127,5 +124,8 @@ def _open_in_turn(others: Sequence[Any], columns: list[ColumnOptions], readings:
     """The first is opened at once, so that a wrong name costs no training. An open table may hold memory."""
     if models := [other for other in others if is_model(other)]:
         raise CoresetError(f"{models[0]} is a model, which can stand only for the first data set. Name it first.")
-    tables = (parent.table for parent in map(open_parent, others, readings, columns))
+    tables = (
+        open_dataset(other, options).table
+        for other, options in zip(others, map(Options, readings, columns), strict=True)
+    )
     return chain([next(tables)], tables)

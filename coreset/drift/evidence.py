@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from coreset.arrays import Float64Array
 from coreset.divergence.divergence import debiased_total_variation, histogram_distance
 from coreset.divergence.significance import p_values, plausible_parents
+from coreset.model.fitted import FittedModel
 from coreset.model.profile import Survey
-from coreset.model.reference import Reference
 
 _COLUMNS, _LATENT, _ERROR, _CLUSTERS = 0.4, 0.2, 0.2, 0.2  # each family's part of the allowance for false alarms
 
@@ -26,7 +26,7 @@ class Evidence:
     p_values: Float64Array  # each allows for all the others, so the least is that of the whole
 
 
-def weigh(reference: Reference, other: Survey, unread: Collection[str] = ()) -> Evidence:
+def weigh(reference: FittedModel, other: Survey, unread: Collection[str] = ()) -> Evidence:
     """`unread` names the parent's columns that the other table does not supply."""
     learnt = reference.learnt_axes
     ours = reference.profiled.survey.counts.copy()
@@ -60,7 +60,7 @@ def _test(ours: Float64Array, theirs: Float64Array, is_ordered: NDArray[np.bool_
     return found
 
 
-def _weights(reference: Reference, unread: Collection[str]) -> Float64Array:
+def _weights(reference: FittedModel, unread: Collection[str]) -> Float64Array:
     """Columns count alike, however many axes each has. The summaries of a wide run count as latent axes."""
     space, latent = reference.space, reference.latent_axes
     names = [*(axis.name for axis in space.axes), *[""] * (latent.stop - latent.start)]

@@ -1,100 +1,88 @@
-"""`fit`: all that a comparison needs of a data set, without its rows."""
+"""`fit`: learn all that a comparison needs of a dataset, without keeping its rows."""
 
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from coreset.dataset.parent import Fitted, Parent, load_or_learn, open_parent
-from coreset.dataset.parts import Encoding
-from coreset.dataset.passes import running
-from coreset.drift.fitted import FittedModel
+from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.surveying import take_profile
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.features.space import UnparsedValues
 from coreset.io.paths import display_name
-from coreset.io.table import Table
-from coreset.model.reference import Reference
-from coreset.model.store import is_model_file, load_reference
+from coreset.model.fitted import FittedModel
+from coreset.model.fitting import cache_model, load_or_fit
+from coreset.model.store import is_model_file
 from coreset.options import (
     ColumnOptions,
     ModelOptions,
+    Options,
     ReadOptions,
     ResourceOptions,
     document_options,
-    flag_of,
-    sort_options,
+    parse_options,
 )
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
-from coreset.runtime.context import embedding_runtime
+from coreset.runtime.context import embedding_runtime, running
+from coreset.sampling.encoded import BatchEncoder
 
 
 @document_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
-def fit(data: Any, **options: Any) -> FittedModel:
+def fit(data: Any, **keywords: Any) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 
     The result stands in for the data in `compare`, lends its encoder to `select(model=...)`, and has `save(path)`.
     """
-    columns, model, reading, resources = sort_options(
-        options, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
-    )
+    options = parse_options(keywords, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
     if is_model(data):
         raise CoresetError(f"{data} is a model already. Name the data to fit.")
-    with running(resources):
-        return _fit_data(open_parent(data, reading, columns), columns, model, resources)
+    with running(options.resources):
+        return _fit_with_profile(open_dataset(data, options), options)
 
 
-def is_model(data: Any) -> bool:
+def is_model(data: object) -> bool:
+    """Whether this is the result of `fit`, or the path of a model file."""
     return isinstance(data, FittedModel) or (isinstance(data, str | Path) and is_model_file(Path(data)))
 
 
-def load_or_fit(
-    data: Any, columns: ColumnOptions, model: ModelOptions, reading: ReadOptions, resources: ResourceOptions
-) -> tuple[FittedModel, Parent | None]:
-    """With the rows, unless the data is a model."""
+def open_reference(data: Any, options: Options) -> tuple[FittedModel, Dataset | None]:
+    """Return the model of a comparison's reference data, and its rows unless only a model was given."""
     if is_model(data):
-        return _open_model(data, columns, model), None
-    parent = open_parent(data, reading, columns)
-    return _fit_data(parent, columns, model, resources), parent
+        return _open_model(data, options), None
+    dataset = open_dataset(data, options)
+    return _fit_with_profile(dataset, options), dataset
 
 
-def _fit_data(parent: Parent, columns: ColumnOptions, model: ModelOptions, resources: ResourceOptions) -> FittedModel:
-    table = parent.table
-    fitted = load_or_learn(parent, model, resources)
-    reference, strays = _with_profile(fitted, table, model, resources)
-    # `select` may or may not have left its own counts, and a saved file must not depend on that.
-    reference = replace(reference, counts=None, options=reference.options | {"given": _shaping(columns, model)})
-    notes = [*table.notes, *unparsed_notes(strays), *unit_notes(reference.space.columns)]
-    notes += truncation_notes(Encoding(table, reference, fitted.sources, embedding_runtime(model, resources)))
-    return FittedModel(reference, table.name, table.paths, fitted.cached, notes)
-
-
-def _with_profile(
-    fitted: Fitted, table: Table, model: ModelOptions, resources: ResourceOptions
-) -> tuple[Reference, UnparsedValues]:
+def _fit_with_profile(dataset: Dataset, options: Options) -> FittedModel:
     """A model that `select` has cached lacks the profile. It gains one here, with no training."""
-    reference = fitted.reference
-    if reference.profile and reference.profile.sketches:
-        return reference, UnparsedValues()
-    encoding = Encoding(table, reference, fitted.sources, embedding_runtime(model, resources))
-    profile, strays = take_profile(encoding, resources)
-    return fitted.keep(replace(reference, profile=profile), resources), strays
+    table, runtime = dataset.table, embedding_runtime(options.model, options.resources)
+    model, unparsed = load_or_fit(dataset, options), UnparsedValues()
+    if not (model.profile and model.profile.sketches):
+        profile, unparsed = take_profile(BatchEncoder(table, model, runtime), options.resources)
+        model = replace(model, profile=profile)
+        cache_model(model)
+    notes = [*table.notes, *unparsed_notes(unparsed), *unit_notes(model.space.columns)]
+    notes += truncation_notes(table, model, runtime)
+    given = {option.as_flag(): value for option, value in _shaping_options(options.columns, options.model).items()}
+    # `select` may or may not have cached its frequency vectors, and a saved file must not depend on that.
+    return replace(model, frequencies=None, settings=model.settings | {"given": given}, notes=notes, cache_path=None)
 
 
-def _open_model(saved: FittedModel | Path | str, columns: ColumnOptions, model: ModelOptions) -> FittedModel:
-    """Options that shape a model come too late for this one, unless it was fitted with them or they only leave out."""
-    if not isinstance(saved, FittedModel):
-        saved = FittedModel(load_reference(Path(saved)), display_name(saved), [Path(saved)], cached=True)
-    if saved.reference.profile is None:
-        raise CoresetError(f"{saved} holds no counts to compare with. Make a model with: coreset fit DATA")
-    for flag, value in _shaping(replace(columns, ignore=(), drop=()), model).items():
-        if saved.reference.options.get("given", {}).get(flag) != value:
-            raise CoresetError(f"{flag} shapes a model, and {saved} was fitted otherwise. Give it to coreset fit.")
-    return saved
+def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedModel:
+    """Refuse options that shape a model, unless this one was fitted with them or they only leave columns out."""
+    model = (
+        saved if isinstance(saved, FittedModel) else replace(FittedModel.load(Path(saved)), name=display_name(saved))
+    )
+    if model.profile is None:
+        raise CoresetError(f"{model} holds no counts to compare with. Make a model with: coreset fit DATA")
+    for option, value in _shaping_options(replace(options.columns, ignore=(), drop=()), options.model).items():
+        if model.settings.get("given", {}).get(option.as_flag()) != value:
+            raise CoresetError(option, f" shapes a model, and {model} was fitted otherwise. Give it to coreset fit.")
+    return model
 
 
-def _shaping(columns: ColumnOptions, model: ModelOptions) -> dict[str, str]:
-    """The options that were given, by flag. Arrays are data, and the device changes nothing."""
-    named = replace(columns, features=None, label=columns.label if isinstance(columns.label, str | int) else None)
-    groups = named, replace(model, device=ModelOptions.device)
-    values = {item: getattr(group, item.name) for group in groups for item in fields(group)}
-    return {flag_of(item): str(value).casefold() for item, value in values.items() if value != item.default}
+def _shaping_options(columns: ColumnOptions, model: ModelOptions) -> dict[Option, str]:
+    """Return the given options that shape a model, as text. Arrays are data, and the device changes nothing."""
+    label = columns.label if isinstance(columns.label, str | int) else None
+    groups = replace(columns, features=None, label=label), replace(model, device=ModelOptions.device)
+    values = {field: getattr(group, field.name) for group in groups for field in fields(group)}
+    return {Option(field.name): str(value).casefold() for field, value in values.items() if value != field.default}

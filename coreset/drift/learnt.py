@@ -25,7 +25,7 @@ class AxisFinding(Record):
 
 def judge_learnt_axes(sides: Sides, columns: list[ColumnFinding]) -> list[AxisFinding]:
     """A change that is allowed in a column moves these axes too. Where one feeds the encoder, they are not judged."""
-    latent = sides.parent.reference.latent_axes
+    latent = sides.parent.latent_axes
     found = [
         _judge(sides, f"latent axis {axis + 1}", place, _drivers(sides, axis))
         for axis, place in enumerate(range(latent.start, latent.stop))
@@ -59,14 +59,14 @@ def _is_allowed_change(column: ColumnFinding, rules: Rules) -> bool:
 
 def _encoded_columns(sides: Sides) -> set[str]:
     space = sides.space
-    inputs = set(sides.parent.reference.encoder.inputs.coordinates.tolist())
+    inputs = set(sides.parent.encoder.inputs.coordinates.tolist())
     left_out = {axis.name for place, axis in enumerate(space.direct) if place not in inputs}
     return {column.name for column in space.matched} - left_out
 
 
 def _drivers(sides: Sides, axis: int) -> list[str]:
     """The columns that settle most of a latent axis in P. Those that differ in Q come first."""
-    influence, axes = sides.parent.reference.profiled.influence[axis], sides.space.axes
+    influence, axes = sides.parent.profiled.influence[axis], sides.space.axes
     is_alike = sides.evidence.p_values[: len(axes)] >= sides.rules.alpha
     order = np.lexsort((-influence, is_alike))
     names = (axes[place].name for place in order[influence[order] >= _LEAST_INFLUENCE])

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from coreset.dataset.parts import Encoding
 from coreset.drift.breakage import NumberCheck, Suspect, WordCheck
-from coreset.drift.fitted import FittedModel
 from coreset.drift.periods import continuing_columns
 from coreset.drift.sketching import sketched_names, sketches_from_counts, terms_in, words_in
 from coreset.drift.surveying import surveyor_of
@@ -20,10 +18,12 @@ from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import scalar_spellings
 from coreset.io.table import Table
+from coreset.model.fitted import FittedModel
 from coreset.model.profile import Profile, Survey
 from coreset.options import ResourceOptions
 from coreset.report.columns import text_embedders, truncation_notes, unparsed_notes
 from coreset.runtime.context import EmbeddingRuntime
+from coreset.sampling.encoded import BatchEncoder
 
 _MOST_WORDS = 512
 
@@ -45,11 +45,11 @@ class Other:
 
 
 def read_other(parent: FittedModel, table: Table, means: EmbeddingRuntime, resources: ResourceOptions) -> Other:
-    reference, profile = parent.reference, parent.reference.profiled
+    reference, profile = parent, parent.profiled
     sources = match_names(sketched_names(reference.space), table.schema.names)
     sample = TableSample(table, list(sources.values()), SAMPLED_ROWS)
     aligned = _align(parent, sample)
-    encoding = Encoding(table, replace(reference, space=aligned.space), aligned.sources, means)
+    encoding = BatchEncoder(table, reference.aligned_to(aligned), means)
     survey, strays, _ = surveyor_of(encoding, profile.edges, profile.centres).survey(resources)
     space = _judged_space(aligned, profile, sample)
     continuing = continuing_columns(space, profile.survey, survey)
@@ -61,7 +61,7 @@ def read_other(parent: FittedModel, table: Table, means: EmbeddingRuntime, resou
     return Other(
         name=table.name,
         inputs=table.paths,
-        notes=[*table.notes, *unparsed_notes(strays), *truncation_notes(encoding)],
+        notes=[*table.notes, *unparsed_notes(strays), *truncation_notes(table, encoding.model, means)],
         aligned=aligned,
         survey=survey,
         continuing=continuing,
@@ -71,9 +71,9 @@ def read_other(parent: FittedModel, table: Table, means: EmbeddingRuntime, resou
 
 
 def _align(parent: FittedModel, sample: TableSample) -> Alignment:
-    aligned = align_sample(parent.reference.space, sample)
+    aligned = align_sample(parent.space, sample)
     if not aligned.sources and not aligned.retyped:
-        wanted = parent.reference.space.matched[0].name
+        wanted = parent.space.matched[0].name
         raise CoresetError(
             f'{sample.table.name} has none of the columns of {parent}, such as "{wanted}". '
             "Columns are matched by name, so check --header and --separator."

@@ -54,10 +54,10 @@ class Comparison(Reportable):
         self.copies = rows.copies
         """How many of Q's `rows` have a copy in P, and `by` what they are known. None if they were not counted."""
 
-        reference = sides.parent.reference
+        reference = sides.parent
         ours = reference.profiled.survey.counts[reference.latent_axes, : reference.bin_count]
         theirs = sides.other.survey.counts[reference.latent_axes, : reference.bin_count]
-        self._scorer = DivergenceScorer(ours, scoring.under(ModelOptions(preset=reference.options["preset"])))
+        self._scorer = DivergenceScorer(ours, scoring.under(ModelOptions(preset=reference.settings["preset"])))
         self.p_frequencies: Float64Array = normalize(ours)
         """P's frequency vectors, of shape (latent axes, bins)."""
         self.q_frequencies: Float64Array = normalize(theirs)
@@ -73,7 +73,7 @@ class Comparison(Reportable):
     @cached_property
     def random(self) -> dict[str, float | None]:
         """The median divergence of as many random rows: `separate` ones from P's source, and a `subset` of P."""
-        reference = self._sides.parent.reference
+        reference = self._sides.parent
         first = reference.latent_axes.start - reference.learnt_axes.start
         trained = reference.profiled.trained[first : first + len(self.per_axis), : reference.bin_count]
         return chance_scores(self._scorer, trained, self._sides.other.survey.rows)
@@ -135,7 +135,7 @@ class Comparison(Reportable):
             return sides.pair_at(sides.worst_place(name)) if name in sides.places else None
 
         error_counts, cluster_counts = (p_counts[-2], q_counts[-2]), (p_counts[-1], q_counts[-1])
-        return ComparisonFigures(column_histograms, sides.parent.reference.error, error_counts, cluster_counts)
+        return ComparisonFigures(column_histograms, sides.parent.error_axis, error_counts, cluster_counts)
 
 
 class Comparisons(list[Comparison], Reportable):

@@ -64,16 +64,16 @@ def read_rows(finder: DuplicateFinder, table: Table, other: Other, columns: list
 
 def _copies_in(table: Table, finder: DuplicateFinder, other: Other) -> Matches:
     """By the columns that both have."""
-    wishes = finder.parent.wishes
+    wishes = finder.dataset.column_spec
     shared = replace(wishes, names=tuple(name for name in wishes.names if name not in other.unread))
     return find_duplicates_in(
-        finder.parent.table, table, replace(finder.criteria, column_spec=shared), finder.resources
+        finder.dataset.table, table, replace(finder.criteria, column_spec=shared), finder.resources
     )
 
 
 def _phrases(finder: DuplicateFinder, name: str, table: Table, source: str) -> Iterator[PhraseFinding]:
-    samples = TableSample(finder.parent.table, [name], SAMPLED_ROWS), TableSample(table, [source], SAMPLED_ROWS)
-    texts = [texts_of(sample.cells[0], finder.parent.wishes.roles) for sample in samples]
+    samples = TableSample(finder.dataset.table, [name], SAMPLED_ROWS), TableSample(table, [source], SAMPLED_ROWS)
+    texts = [texts_of(sample.cells[0], finder.dataset.column_spec.roles) for sample in samples]
     for phrase in changed_phrases(texts[0], texts[1]):
         rows, side = samples[phrase.grew].rows, texts[phrase.grew]
         examples = [

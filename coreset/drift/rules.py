@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from coreset.drift.fitted import FittedModel
 from coreset.errors import CoresetError
 from coreset.features.type_inference import find_columns
+from coreset.model.fitted import FittedModel
 from coreset.options import DriftOptions
 from coreset.sources import open_table
 
@@ -32,7 +32,7 @@ def rules_for(parent: FittedModel, judging: DriftOptions, ignore: Sequence[str |
         for name in _find(parent, [given])
     }
     ignored = frozenset(_find(parent, ignore))
-    if ignored.issuperset(parent.reference.space.names):
+    if ignored.issuperset(parent.space.names):
         raise CoresetError(f"--ignore leaves no column of {parent} to compare.")
     return Rules(judging.alpha, tolerances[None], by_column, ignored)
 
@@ -41,6 +41,6 @@ def _find(parent: FittedModel, given: Sequence[str | int]) -> Iterable[str]:
     """The parent's rows may be gone, so a table of its names alone stands in for it."""
     if not given:
         return ()
-    header = open_table(pa.table(dict.fromkeys(parent.reference.space.by_name, pa.nulls(1))))
+    header = open_table(pa.table(dict.fromkeys(parent.space.by_name, pa.nulls(1))))
     header.name = parent.name
     return find_columns(header, given)

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from coreset.drift.evidence import Evidence
-from coreset.drift.fitted import FittedModel
 from coreset.drift.other import Other
 from coreset.drift.rules import Rules
 from coreset.features.space import FeatureSpace
+from coreset.model.fitted import FittedModel
 from coreset.report.histograms import HistogramPair
 
 LOST, RETYPED, LARGE, BROKEN = DRIFTING = "lost", "retyped", "large", "broken"
@@ -26,7 +26,7 @@ class Sides:
 
     @cached_property
     def space(self) -> FeatureSpace:
-        reference = self.parent.reference
+        reference = self.parent
         return reference.space.with_edges(reference.profiled.edges)
 
     @cached_property
@@ -54,7 +54,7 @@ class Sides:
     @cached_property
     def means(self) -> list[tuple[float, float]]:
         """The parent's and the other's on each of the space's axes, or NaN for an axis of no numbers."""
-        numbers = list(zip(self.parent.reference.profiled.survey.means, self.other.survey.means, strict=True))
+        numbers = list(zip(self.parent.profiled.survey.means, self.other.survey.means, strict=True))
         return numbers + [(np.nan, np.nan)] * (len(self.space.axes) - len(numbers))
 
 

@@ -7,8 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float32Array, Float64Array, rows_in_range
-from coreset.dataset.parts import Encoding
-from coreset.dataset.passes import Passes
+from coreset.dataset.partitions import Partitions
 from coreset.divergence.divergence import count_bins
 from coreset.drift.sketching import take_sketches
 from coreset.features.numeric import NumericAxis
@@ -17,9 +16,10 @@ from coreset.features.table_sample import stratified_rows, training_rows
 from coreset.io.interop import from_numpy
 from coreset.io.value_formats import COMPACT_DATE, parse_numbers
 from coreset.model.clusters import cluster_bins, fit_centres
+from coreset.model.fitted import FittedModel
 from coreset.model.profile import Profile, Survey
-from coreset.model.reference import Reference
 from coreset.options import ResourceOptions
+from coreset.sampling.encoded import BatchEncoder
 
 _LEAST_FENCED_ROWS, _LEAST_FENCED_SHARE = 10, 0.01  # a rarer value could identify someone
 _FENCE = 0.01  # standard deviations, so that rounding moves no value out
@@ -37,20 +37,20 @@ class Placed:
 
 @dataclass(frozen=True)
 class Surveyor:
-    encoding: Encoding  # with the fenced edges
+    encoding: BatchEncoder  # with the fenced edges
     centres: Float32Array
 
     def __call__(self, batch: pa.Table, start: int = 0) -> Placed:
-        reference = self.encoding.reference
+        reference = self.encoding.model
         parsed, totals, strays = self._parse(batch)
-        points = self.encoding.points(parsed)
+        points = self.encoding.encode_features(parsed)
         clusters = cluster_bins(points, reference.encoder.inputs, self.centres)
         bins = np.vstack([points.bins, reference.latent_bins(points), reference.error_bins(points), clusters])
         return Placed(bins, totals, strays)
 
     def _parse(self, batch: pa.Table) -> tuple[pa.Table, Float64Array, UnparsedValues]:
         """The batch with its numbers parsed, so that the means and the bins need one reading between them."""
-        space, sources = self.encoding.reference.space, self.encoding.sources
+        space, sources = self.encoding.model.space, self.encoding.model.sources
         cells = dict(zip(batch.column_names, batch.columns, strict=True))
         totals, strays = np.zeros((2, len(space.numbers))), UnparsedValues()
         for place, axis in enumerate(space.numbers):
@@ -67,9 +67,10 @@ class Surveyor:
         return pa.table(cells), totals, strays
 
     def count(self, bins: BinArray) -> Float64Array:
-        reference = self.encoding.reference
+        reference = self.encoding.model
         return count_bins(
-            bins, max(reference.space.max_bin_count, reference.bin_count, reference.error.bin_count, len(self.centres))
+            bins,
+            max(reference.space.max_bin_count, reference.bin_count, reference.error_axis.bin_count, len(self.centres)),
         )
 
     def survey(
@@ -77,10 +78,12 @@ class Surveyor:
     ) -> tuple[Survey, UnparsedValues, BinArray]:
         """The table's counts, its stray words, and the bins of the `marked` rows."""
         encoding, marked = self.encoding, np.empty(0, np.int64) if marked is None else marked
-        passes = Passes(encoding.table, encoding.columns, self, resources, encoding.width)
+        passes = Partitions(
+            encoding.table, encoding.columns, self, resources, encoding.model.encoded_width(encoding.table)
+        )
         briefs = (rows_in_range(marked, start, start + passes.rows) for start in passes.starts)
         total, strays, kept = None, UnparsedValues(), []
-        for found, more_strays, bins in passes.run("Counting", self._tally, briefs):
+        for found, more_strays, bins in passes.map("Counting", self._tally, briefs):
             total = total + found if total else found
             add_unparsed(strays, more_strays)
             kept.append(bins)
@@ -91,14 +94,14 @@ class Surveyor:
         return Survey(self.count(placed.bins), placed.totals), placed.strays, placed.bins.take(marked, 1)
 
 
-def surveyor_of(encoding: Encoding, edges: list[Float64Array], centres: Float32Array) -> Surveyor:
-    reference = replace(encoding.reference, space=encoding.reference.space.with_edges(edges))
-    return Surveyor(replace(encoding, reference=reference), centres)
+def surveyor_of(encoding: BatchEncoder, edges: list[Float64Array], centres: Float32Array) -> Surveyor:
+    reference = replace(encoding.model, space=encoding.model.space.with_edges(edges))
+    return Surveyor(replace(encoding, model=reference), centres)
 
 
-def take_profile(encoding: Encoding, resources: ResourceOptions) -> tuple[Profile, UnparsedValues]:
+def take_profile(encoding: BatchEncoder, resources: ResourceOptions) -> tuple[Profile, UnparsedValues]:
     """All that a comparison needs of the parent."""
-    reference, trained = encoding.reference, training_rows(encoding.table.row_count, encoding.reference.sampled)
+    reference, trained = encoding.model, training_rows(encoding.table.row_count, encoding.model.sample_size)
     edges, centres = _learn_bins(encoding, trained[stratified_rows(len(trained), _MOST_LESSONS)])
     surveyor = surveyor_of(encoding, edges, centres)
     survey, strays, bins = surveyor.survey(resources, trained)
@@ -107,11 +110,11 @@ def take_profile(encoding: Encoding, resources: ResourceOptions) -> tuple[Profil
     return Profile(edges, centres, survey, learnt, _influence(reference, bins), sketches), strays
 
 
-def _learn_bins(encoding: Encoding, rows: NDArray[np.int64]) -> tuple[list[Float64Array], Float32Array]:
+def _learn_bins(encoding: BatchEncoder, rows: NDArray[np.int64]) -> tuple[list[Float64Array], Float32Array]:
     """The numbers' edges, and the clusters' centres."""
-    space, cells = encoding.reference.space, encoding.table.take(rows, encoding.columns)
+    space, cells = encoding.model.space, encoding.table.take(rows, encoding.columns)
     edges = [_fenced(axis, parse_numbers(cells[axis.name], space.by_name[axis.name].format)) for axis in space.numbers]
-    return edges, fit_centres(encoding.reference.encoder.inputs(encoding.points(cells)))
+    return edges, fit_centres(encoding.model.encoder.inputs(encoding.encode_features(cells)))
 
 
 def _fenced(axis: NumericAxis, values: Float64Array) -> Float64Array:
@@ -124,7 +127,7 @@ def _fenced(axis: NumericAxis, values: Float64Array) -> Float64Array:
     return np.union1d(axis.edges, [common - reach, common + reach])
 
 
-def _influence(reference: Reference, bins: BinArray) -> NDArray[np.float32]:
+def _influence(reference: FittedModel, bins: BinArray) -> NDArray[np.float32]:
     """(latent axes, the space's axes): the share of each latent axis's variance that an axis's bins explain."""
     some = bins[:, :: bins.shape[1] // _MOST_LESSONS + 1]
     column_bins = np.ascontiguousarray(some[: len(reference.space.axes)])

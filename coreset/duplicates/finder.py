@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from coreset.dataset.parent import Parent
+from coreset.dataset.dataset import Dataset
 from coreset.duplicates.clusters import DuplicateClusters, find_clusters
 from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, DuplicateCriteria, TableContent, infer_content
 from coreset.errors import CoresetError, Option
 from coreset.features.type_inference import Column
 from coreset.io.table import Table
-from coreset.options import DuplicateOptions, ResourceOptions
-from coreset.runtime.context import EmbeddingRuntime
+from coreset.options import Options, ResourceOptions
+from coreset.runtime.context import embedding_runtime
 
 Count = TypeVar("Count")
 
@@ -25,32 +25,34 @@ _MAX_CHEAP_CELLS = 2_000_000
 class DuplicateFinder:
     """Finds a dataset's duplicates when they are first needed, and keeps the result."""
 
-    parent: Parent
-    options: DuplicateOptions
-    means: EmbeddingRuntime
-    resources: ResourceOptions
-    unique: bool = False  # If true, the equal rows of a plain table count as duplicates too.
+    dataset: Dataset
+    options: Options
     columns: Sequence[Column] = ()  # If the columns are already known, a table of numbers needs no further sample.
 
     def __post_init__(self) -> None:
-        if self.unique and self.is_off:
+        if self.options.constraints.unique and self.is_off:
             raise CoresetError(
                 Option("unique", True), " needs to know the copies. Leave out ", Option("find_copies", False), "."
             )
 
     @property
     def is_off(self) -> bool:
-        return self.options.find_copies is False
+        return self.options.duplicates.find_copies is False
 
     @property
+    def resources(self) -> ResourceOptions:
+        return self.options.resources
+
+    @cached_property
     def criteria(self) -> DuplicateCriteria:
-        column_spec = self.parent.wishes
-        return DuplicateCriteria(column_spec, self.means, self.options.near, column_spec.roles)
+        column_spec = self.dataset.column_spec
+        runtime = embedding_runtime(self.options.model, self.resources)
+        return DuplicateCriteria(column_spec, runtime, self.options.duplicates.near, column_spec.roles)
 
     @cached_property
     def content(self) -> TableContent:
         criteria = self.criteria
-        return infer_content(self.parent.table, criteria.column_spec, criteria.roles)
+        return infer_content(self.dataset.table, criteria.column_spec, criteria.roles)
 
     @cached_property
     def clusters(self) -> DuplicateClusters:
@@ -63,7 +65,8 @@ class DuplicateFinder:
 
     def detached(self) -> "DuplicateFinder":
         """Return a finder that a result can keep: it holds no sample, reports no progress and uses no cluster."""
-        return replace(self, resources=replace(self.resources, progress=None, scheduler=None))
+        resources = replace(self.resources, progress=None, scheduler=None)
+        return replace(self, options=replace(self.options, resources=resources))
 
     def count_if_cheap(self, count: Callable[[], Count], *other_tables: Table) -> tuple[Count | None, list[str]]:
         """Run a count of duplicates that is only for a report. Return its result, or else None and a note on why.
@@ -72,9 +75,9 @@ class DuplicateFinder:
         """
         if self.is_off:
             return None, []
-        if self.options.find_copies:
+        if self.options.duplicates.find_copies:
             return count(), []
-        row_count = self.parent.table.row_count + sum(table.row_count for table in other_tables)
+        row_count = self.dataset.table.row_count + sum(table.row_count for table in other_tables)
         try:
             if self._is_cheap(row_count):
                 return count(), []

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import HashArray, IntArray
-from coreset.dataset.hashing import Hashed, RowHasher
-from coreset.dataset.passes import Passes
+from coreset.dataset.hashing import RowHasher
+from coreset.dataset.partitions import Partitions, as_read
 from coreset.duplicates.columns import TEXTS, DuplicateCriteria, TableContent, count_words
 from coreset.duplicates.signatures import SLOTS, RandomGrid, Signatures, minhash_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
@@ -153,24 +153,15 @@ def map_batches(
 ) -> Iterator[tuple[int, Result]]:
     """Run a task on each batch of the hasher's columns, and yield the batch's first row number with the result."""
     width = SLOTS + hasher.embedding_width + table.row_bytes  # A text is copied several times while it is hashed.
-    passes = Passes(table, hasher.names, _unchanged, resources, width, result_bytes=result_bytes)
-    results = passes.run("Reading for copies", lambda batch, _: task(batch))
-    return zip(passes.starts, results, strict=True)
-
-
-def _unchanged(batch: pa.Table, _start: int) -> pa.Table:
-    return batch
+    partitions = Partitions(table, hasher.names, as_read, resources, width, result_bytes=result_bytes)
+    return zip(partitions.starts, partitions.map("Reading for copies", task), strict=True)
 
 
 def hash_plain_rows(table: Table, hasher: RowHasher, resources: ResourceOptions) -> HashArray:
     """Return one hash for each row of the table, which equal rows share."""
     check_memory(_EXACT_BYTES_PER_ROW * table.row_count, resources.memory, "Finding equal rows")
-    passes = Passes(table, list(hasher.columns), hasher, resources, result_bytes=16 * table.row_count)
-    return np.concatenate(list(passes.run("Finding equal rows", _hashes_of)))
-
-
-def _hashes_of(batch: Hashed, _: None) -> HashArray:
-    return batch.hashes
+    partitions = Partitions(table, list(hasher.columns), as_read, resources, result_bytes=16 * table.row_count)
+    return np.concatenate(list(partitions.map("Finding equal rows", hasher.hash_rows)))
 
 
 def _identifying_roles(cells: ArrowArray) -> tuple[str, ...]:

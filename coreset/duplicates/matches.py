@@ -174,7 +174,7 @@ class _TablePair:
                 raise self._incomparable(f'has no column like "{column.name}"')
         if not columns:
             raise self._incomparable("has no column like those")
-        return RowHasher(columns, roughly=True), RowHasher(other_columns, roughly=True)
+        return RowHasher(columns, is_lenient=True), RowHasher(other_columns, is_lenient=True)
 
     def _incomparable(self, problem: str) -> IncomparableError:
         return IncomparableError(

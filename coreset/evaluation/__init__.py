@@ -1,1 +1,1 @@
-"""`evaluate`: what a coreset is worth to a model, on the user's own data."""
+"""`evaluate`: measure on the user's own data whether coresets train better models than random rows do."""

@@ -1,31 +1,48 @@
-"""`evaluate`: whether a coreset trains better models than random rows do, on the user's own data."""
+"""`evaluate`: train models on coresets and on random subsets, and compare their scores on held-out rows."""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from coreset.dataset.parent import open_parent
-from coreset.dataset.passes import running
-from coreset.evaluation.exam import Exam, metric_for, quick_boosting, quick_models
-from coreset.evaluation.labelled import Labelled, hold_out
+from coreset.arrays import IntArray
+from coreset.dataset.dataset import open_dataset
+from coreset.errors import CoresetError, Option
+from coreset.evaluation.evaluator import Evaluator, choose_metric, quick_boosting, quick_models
+from coreset.evaluation.holdout import Holdout, hold_out
 from coreset.evaluation.result import Evaluation, Runs
-from coreset.evaluation.subsets import Chooser, Subsets, random_subsets, sizes_to_try
+from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.options import (
     ColumnOptions,
     EvaluateOptions,
     ModelOptions,
+    Options,
     ReadOptions,
     ResourceOptions,
     SearchOptions,
     document_options,
-    sort_options,
+    parse_options,
+    parse_size,
 )
 from coreset.runtime.compute import job_count, thread_map
-from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
-from coreset.runtime.progress import report_progress
-from coreset.sampling.learning_inputs import own_columns, wants_own_columns
+from coreset.runtime.context import embedding_runtime, running
+from coreset.runtime.progress import progress_callback, report_progress
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset
+from coreset.sampling.problem import Problem
+from coreset.sampling.purposes import load_purpose
+from coreset.sampling.quotas import QuotaRequest
+from coreset.sampling.strata import count_dataset
+from coreset.sampling.supervised import is_pipeline, raw_inputs
+
+Subsets = dict[int, list[IntArray]]  # For each size, the rows of every repeat, as positions among the labelled rows.
+
+_DEFAULT_SIZES = (250, 1_000, 4_000)
+_MIN_SIZE = 3
+_CURVE_FACTORS = (0.5, 1, 2, 4)  # The learning curve of random subsets has these multiples of each size.
 
 
 @document_options(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
@@ -38,48 +55,112 @@ def evaluate(
     repeats: int = 3,
     training: bool = True,
     seed: int = 0,
-    **options: Any,
+    **keywords: Any,
 ) -> Evaluation:
     """Hold rows out at random, then train on coresets of both purposes, on random subsets and on all the rest.
 
     `estimator` takes the place of the quick models. A pipeline gets the data's own columns, and any other
     estimator their encoded numbers. `training=False` leaves out the coresets for training, which take most of the time.
     """
-    columns, model, reading, resources = sort_options(
-        {"label": label, **options}, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
+    options = replace(
+        parse_options({"label": label, **keywords}, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions),
+        evaluate=EvaluateOptions(sizes, repeats, training),
+        search=SearchOptions(seed=seed),
     )
-    wishes = EvaluateOptions(sizes, repeats, training)
-    random = np.random.default_rng(SearchOptions(seed=seed).seed)
-    with running(resources):
-        labelled = hold_out(open_parent(data, reading, columns), random)
-        counts = sizes_to_try(wishes, labelled)
-        exam = _set_exam(labelled, estimator, embedding_runtime(model, resources))
-        chooser = Chooser(labelled, model, resources, seed)
-        for_likeness = chooser.coresets("likeness", counts, repeats)
-        for_training = chooser.coresets("training", counts, repeats) if training else {}
-        randoms = random_subsets(labelled, counts, repeats, random)
-        runs = _sit(exam, [for_likeness, for_training, randoms], job_count(resources.jobs))
-        return Evaluation(labelled.parent, exam, *runs)
+    rng = np.random.default_rng(options.search.seed)
+    with running(options.resources):
+        holdout = hold_out(open_dataset(data, options), rng)
+        row_counts = _resolve_sizes(options.evaluate, holdout)
+        evaluator = _build_evaluator(holdout, estimator, options)
+        problem = _build_problem(holdout, row_counts[0], options)
+        for_likeness = _coresets(holdout, problem, "likeness", row_counts, repeats)
+        for_training = _coresets(holdout, problem, "training", row_counts, repeats) if training else {}
+        at_random = _random_subsets(holdout, row_counts, repeats, rng)
+        methods = [for_likeness, for_training, at_random]
+        likeness_runs, training_runs, random_runs = _score_all(evaluator, methods, job_count(options.resources.jobs))
+    return Evaluation(
+        label=str(holdout.dataset.label),
+        metric=evaluator.metric,
+        models=list(evaluator.models),
+        coresets=likeness_runs,
+        trainings=training_runs,
+        randoms=random_runs,
+        _table=holdout.dataset.table,
+        _test_size=len(holdout.test),
+        _inputs=holdout.dataset.table.paths,
+    )
 
 
-def _set_exam(labelled: Labelled, estimator: Any, means: EmbeddingRuntime) -> Exam:
+def _resolve_sizes(options: EvaluateOptions, holdout: Holdout) -> list[int]:
+    available = len(holdout.train)
+    if not options.sizes:
+        return [size for size in _DEFAULT_SIZES if size <= available / 2] or [available // 4]
+    name = f"{holdout.dataset.table.name} that are not held out"
+    sizes = sorted({parse_size(size, available, name, "sizes") for size in options.sizes})
+    if sizes[0] < _MIN_SIZE or sizes[-1] == available:
+        raise CoresetError(
+            Option("sizes"),
+            f" must be from {_MIN_SIZE} to {available - 1:,}, one less than the rows that are not held out.",
+        )
+    return sizes
+
+
+def _build_evaluator(holdout: Holdout, estimator: object, options: Options) -> Evaluator:
     if estimator is None:
-        models = quick_boosting(labelled.truth, labelled.has_classes) | quick_models(labelled.has_classes)
+        models = quick_boosting(holdout.labels, holdout.has_classes) | quick_models(holdout.has_classes)
     else:
         models = {type(estimator).__name__: estimator}
-    inputs = own_columns(labelled.parent, labelled.rows) if wants_own_columns(estimator) else labelled.encoded(means)
-    return Exam(models, inputs, labelled.truth, labelled.test, metric_for(labelled.truth, labelled.has_classes))
+    if is_pipeline(estimator):
+        inputs = raw_inputs(holdout.dataset, holdout.rows)
+    else:
+        inputs = holdout.encoded_inputs(embedding_runtime(options.model, options.resources))
+    return Evaluator(models, inputs, holdout.labels, holdout.test, choose_metric(holdout.labels, holdout.has_classes))
 
 
-def _sit(exam: Exam, kinds: list[Subsets], jobs: int) -> list[dict[int, Runs]]:
-    subsets = [rows for kind in kinds for repeats in kind.values() for rows in repeats]
-    total = sum(map(len, subsets))
-    marks = []
+def _build_problem(holdout: Holdout, size: int, options: Options) -> Problem:
+    """Encode and count the training rows once, for the coresets of every size, which use the default search."""
+    model = load_or_fit(holdout.training_dataset, options)
+    data = EncodedDataset(holdout.training_dataset, model, options)
+    counts = count_dataset(data, RowConstraints())
+    cache_frequencies(model, counts.frequencies)
+    return Problem(data, Options(), RowConstraints(), counts, QuotaRequest(size), (options.search.seed,))
+
+
+def _coresets(holdout: Holdout, problem: Problem, purpose: str, sizes: list[int], repeats: int) -> Subsets:
+    """Choose from the training rows as `select` would."""
+    subsets: Subsets = {size: [] for size in sizes}
+    stage, total = f"Choosing for {purpose}", len(sizes) * repeats
+    report_progress(stage, 0, total)
+    for done, (size, repeat) in enumerate(product(sizes, range(repeats)), 1):
+        with progress_callback(lambda *_: None):  # The stages of one selection would hide how many are left.
+            sample = load_purpose(purpose).select(replace(problem.with_size(size), seed=(*problem.seed, repeat)))
+        subsets[size].append(holdout.train[sample.chosen.rows])
+        report_progress(stage, done, total)
+    return subsets
+
+
+def _random_subsets(holdout: Holdout, sizes: list[int], repeats: int, rng: np.random.Generator) -> Subsets:
+    """Draw subsets for a learning curve around the sizes, which ends with all the training rows."""
+    available = len(holdout.train)
+    curve = sorted({int(size * factor) for size in sizes for factor in _CURVE_FACTORS})
+    curve = [size for size in curve if _MIN_SIZE <= size < available]
+    subsets = {size: [holdout.random_subset(size, rng) for _ in range(repeats)] for size in curve}
+    return subsets | {available: [holdout.train]}
+
+
+def _score_all(evaluator: Evaluator, methods: list[Subsets], jobs: int) -> list[dict[int, Runs]]:
+    """Train and score on the subsets of all methods in parallel, and group the results as the subsets are."""
+    subsets = [rows for method in methods for repeats in method.values() for rows in repeats]
+    results, done, total = [], 0, sum(map(len, subsets))
     report_progress("Training models", 0, total)
-    # A quick model need not converge. The filters belong to the process, so no thread may set them.
+    # A quick model need not converge. Warning filters belong to the process, so no thread may set them itself.
     with warnings.catch_warnings(action="ignore"):
-        for mark in thread_map(exam.sit, subsets, jobs):
-            marks.append(mark)
-            report_progress("Training models", sum(map(len, subsets[: len(marks)])), total)
-    found = iter(marks)
-    return [{size: Runs.of([next(found) for _ in repeats]) for size, repeats in kind.items()} for kind in kinds]
+        for result, rows in zip(thread_map(evaluator.fit_and_score, subsets, jobs), subsets, strict=True):
+            results.append(result)
+            done += len(rows)
+            report_progress("Training models", done, total)
+    remaining = iter(results)
+    return [
+        {size: Runs.from_results([next(remaining) for _ in repeats]) for size, repeats in method.items()}
+        for method in methods
+    ]

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from coreset.evaluation.verdict import BETTER, SAME
 from coreset.report.document import Document, Facts, Grid, Line, LineChart, Page, Section
 
 # Each entry of the facts' `sizes` has the results of a purpose's coresets under this key.
 _PURPOSE_KEYS = {"likeness": "coreset", "training": "training"}
+
+
+# How coresets of one size compare with random subsets.
+BETTER = "better"
+SAME = "no clear gain"
+WORSE = "worse"
 
 
 def evaluation_document(facts: Facts) -> Document:
@@ -117,3 +122,19 @@ def _learning_curve(name: str, points: list[Facts]) -> Line:
         y=[point["score"] for point in points],
         error=[point["spread"] for point in points],
     )
+
+
+def describe_outcomes(purpose: str, outcomes: dict[int, str]) -> str:
+    """Say in one sentence how a purpose did at each size."""
+    better, same, worse = (
+        ", ".join(f"{size:,}" for size in outcomes if outcomes[size] == outcome) for outcome in (BETTER, SAME, WORSE)
+    )
+    if better:
+        clauses = [f"A coreset --for {purpose} trains better than random rows at {better} rows"]
+    else:
+        clauses = [f"A coreset --for {purpose} trains no better than random rows, beyond noise"]
+    if better and same:
+        clauses.append(f"at {same} the gain is within noise")
+    if worse:
+        clauses.append(f"at {worse} it is worse")
+    return "; ".join(clauses) + "."

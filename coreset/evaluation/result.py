@@ -1,18 +1,18 @@
-"""What `evaluate` returns."""
+"""`Evaluation`: what `evaluate` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import stdtrit
 
-from coreset.arrays import Float64Array
-from coreset.dataset.parent import Parent
-from coreset.evaluation.exam import Exam, rows_worth
-from coreset.evaluation.report import evaluation_document
-from coreset.evaluation.verdict import BETTER, SAME, WORSE, verdict_of
+from coreset.arrays import Float64Array, IntArray
+from coreset.evaluation.report import BETTER, SAME, WORSE, describe_outcomes, evaluation_document
+from coreset.io.table import Table
 from coreset.report import Reportable, make_data_frame
-from coreset.report.document import Document
+from coreset.report.document import Document, Facts
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -20,14 +20,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Runs:
-    """Models trained on several subsets of one kind and size."""
+    """The scores of models that were trained on several subsets of one method and size."""
 
-    scores: Float64Array  # (subsets, models)
-    seconds: float  # to train them all on one subset
+    scores: Float64Array  # The shape is (subsets, models).
+    seconds: float  # The mean time to train all the models on one subset.
 
     @classmethod
-    def of(cls, marks: list[tuple[Float64Array, float]]) -> "Runs":
-        return cls(np.array([scores for scores, _ in marks]), float(np.mean([seconds for _, seconds in marks])))
+    def from_results(cls, results: list[tuple[Float64Array, float]]) -> "Runs":
+        scores, seconds = zip(*results, strict=True)
+        return cls(np.array(scores), float(np.mean(seconds)))
 
     @property
     def score(self) -> float:
@@ -35,106 +36,128 @@ class Runs:
 
     @property
     def spread(self) -> float:
-        """The standard deviation from one subset to the next."""
+        """The standard deviation of the mean score from one subset to the next."""
         return float(self.scores.mean(1).std(ddof=1)) if len(self.scores) > 1 else 0.0
 
-    def beside(self, other: "Runs") -> str:
-        """Student's t-test of the two kinds of subset, at 5% on each side."""
+    def compare_with(self, other: "Runs") -> str:
+        """Return the outcome of Student's t-test between two methods, at 5% on each side."""
         repeats = len(self.scores)
-        noise = stdtrit(2 * repeats - 2, 0.95) * np.hypot(self.spread, other.spread) / repeats**0.5
-        if abs(self.score - other.score) > noise:
+        margin = stdtrit(2 * repeats - 2, 0.95) * np.hypot(self.spread, other.spread) / repeats**0.5
+        if abs(self.score - other.score) > margin:
             return BETTER if self.score > other.score else WORSE
         return SAME
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Reportable):
-    """The runs by size: `coresets` for likeness, `trainings` for training, and `randoms`, which end with every row."""
+    """The scores of models that were trained on coresets and on random subsets.
 
-    def __init__(
-        self,
-        parent: Parent,
-        exam: Exam,
-        coresets: dict[int, Runs],
-        trainings: dict[int, Runs],
-        randoms: dict[int, Runs],
-    ):
-        self._table, self._inputs, self._held_out = parent.table, parent.table.paths, len(exam.test)
-        self.label, self.metric, self.models = str(parent.label), exam.metric, list(exam.models)
-        self.coresets, self.trainings, self.randoms = coresets, trainings, randoms
+    Attributes:
+        label: The column that was predicted.
+        metric: The name of the score.
+        models: The names of the models.
+        coresets: By size, the runs on coresets for likeness.
+        trainings: By size, the runs on coresets for training.
+        randoms: By size, the runs on random subsets. The largest is all the training rows.
+    """
+
+    label: str
+    metric: str
+    models: list[str]
+    coresets: dict[int, Runs]
+    trainings: dict[int, Runs]
+    randoms: dict[int, Runs]
+    _table: Table
+    _test_size: int
+    _inputs: Sequence[Path]
 
     def __repr__(self) -> str:
         return f"Evaluation({self.verdict})"
 
     @property
     def worth(self) -> dict[int, float]:
-        """For each size, how many random rows score as well as the coreset for likeness."""
-        return {size: self._worth_of(runs) for size, runs in self.coresets.items()}
+        """For each size, the effective sample size of the coreset for likeness: how many random rows score as well."""
+        return {size: self._effective_size(runs) for size, runs in self.coresets.items()}
 
     @property
     def training_worth(self) -> dict[int, float]:
-        """The same for the coreset for training."""
-        return {size: self._worth_of(runs) for size, runs in self.trainings.items()}
+        """For each size, the effective sample size of the coreset for training."""
+        return {size: self._effective_size(runs) for size, runs in self.trainings.items()}
 
     @property
     def verdict(self) -> str:
-        kinds = {"likeness": self.coresets, "training": self.trainings}
+        """A sentence for each purpose that says at which sizes it beats random rows."""
         outcomes = {
-            purpose: {size: runs.beside(self.randoms[size]) for size, runs in kind.items()}
-            for purpose, kind in kinds.items()
-            if kind
+            purpose: {size: runs.compare_with(self.randoms[size]) for size, runs in by_size.items()}
+            for purpose, by_size in (("likeness", self.coresets), ("training", self.trainings))
+            if by_size
         }
-        return verdict_of(outcomes)
+        sentences = [describe_outcomes(purpose, by_size) for purpose, by_size in outcomes.items()]
+        if not any(BETTER in by_size.values() for by_size in outcomes.values()):
+            sentences.insert(0, "On this data a coreset does not help.")
+        return " ".join(sentences)
 
-    def to_dict(self) -> dict[str, Any]:
-        everything = max(self.randoms)
-        used, notes = everything + self._held_out, list(self._table.notes)
+    def to_dict(self) -> Facts:
+        """Return the facts that `--json` prints."""
+        training_size = max(self.randoms)
+        used, notes = training_size + self._test_size, list(self._table.notes)
         if used < self._table.row_count:
             notes.append(f"{used:,} rows were used: those with a label, in a uniform sample if there were many.")
         return {
             "data": self._table.name,
             "rows": self._table.row_count,
-            "held_out": self._held_out,
+            "held_out": self._test_size,
             "label": self.label,
             "metric": self.metric,
             "models": self.models,
             "sizes": [self._size_facts(size) for size in self.coresets],
-            "everything": {"size": everything, **self._facts(self.randoms[everything])},
-            "random_curve": [{"size": size, **self._facts(runs)} for size, runs in self.randoms.items()],
+            "everything": {"size": training_size, **self._run_facts(self.randoms[training_size])},
+            "random_curve": [{"size": size, **self._run_facts(runs)} for size, runs in self.randoms.items()],
             "verdict": self.verdict,
             "notes": notes,
         }
 
     def to_frame(self) -> "DataFrame":
-        """A row for each kind and size of subset, with its mean score, its spread and each model's score."""
-        kinds = {"likeness": self.coresets, "training": self.trainings, "random": self.randoms}
+        """Return a row for each method and size, with its mean score, its spread and each model's score."""
+        methods = {"likeness": self.coresets, "training": self.trainings, "random": self.randoms}
         return make_data_frame(
-            {"subset": kind, "size": size, "score": runs.score, "spread": runs.spread, **self._facts(runs)["per_model"]}
-            for kind, sizes in kinds.items()
-            for size, runs in sizes.items()
+            {"subset": method, "size": size, "score": runs.score, "spread": runs.spread, **self._model_scores(runs)}
+            for method, by_size in methods.items()
+            for size, runs in by_size.items()
         )
 
+    def to_document(self, **outputs: object) -> Document:
+        return evaluation_document(self.to_dict() | outputs)
+
     def _size_facts(self, size: int) -> dict[str, Any]:
-        """The `worth` and `outcome` at the top are those of the coreset for likeness."""
+        """The `worth` and `outcome` at the top level are those of the coreset for likeness."""
         likeness = self._coreset_facts(self.coresets[size], size)
         return {
             "size": size,
             "coreset": likeness,
             "training": self._coreset_facts(self.trainings[size], size) if self.trainings else None,
-            "random": self._facts(self.randoms[size]),
+            "random": self._run_facts(self.randoms[size]),
             "worth": likeness["worth"],
             "outcome": likeness["outcome"],
         }
 
     def _coreset_facts(self, runs: Runs, size: int) -> dict[str, Any]:
-        return {**self._facts(runs), "worth": round(self._worth_of(runs)), "outcome": runs.beside(self.randoms[size])}
+        outcome = runs.compare_with(self.randoms[size])
+        return {**self._run_facts(runs), "worth": round(self._effective_size(runs)), "outcome": outcome}
 
-    def _facts(self, runs: Runs) -> dict[str, Any]:
-        per_model = dict(zip(self.models, runs.scores.mean(0).tolist(), strict=True))
+    def _run_facts(self, runs: Runs) -> dict[str, Any]:
+        per_model = self._model_scores(runs)
         return {"score": runs.score, "spread": runs.spread, "seconds": runs.seconds, "per_model": per_model}
 
-    def _worth_of(self, runs: Runs) -> float:
-        curve = np.array([random.score for random in self.randoms.values()])
-        return rows_worth(runs.score, np.array(list(self.randoms)), curve)
+    def _model_scores(self, runs: Runs) -> dict[str, float]:
+        return dict(zip(self.models, runs.scores.mean(0).tolist(), strict=True))
 
-    def to_document(self, **outputs: object) -> Document:
-        return evaluation_document(self.to_dict() | outputs)
+    def _effective_size(self, runs: Runs) -> float:
+        curve = np.array([random_runs.score for random_runs in self.randoms.values()])
+        return effective_sample_size(runs.score, np.array(list(self.randoms)), curve)
+
+
+def effective_sample_size(score: float, sizes: IntArray, scores: Float64Array) -> float:
+    """Read off a learning curve the size at which random rows reach this score. It is clipped to the curve's ends."""
+    monotonic = (np.maximum.accumulate(scores) + np.minimum.accumulate(scores[::-1])[::-1]) / 2
+    return float(np.exp(np.interp(score, monotonic, np.log(sizes))))

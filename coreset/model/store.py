@@ -1,7 +1,6 @@
 """The model file: safetensors, with the arrays as tensors and everything else as JSON in its metadata."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from hashlib import sha256
@@ -20,19 +19,19 @@ from coreset.features.numeric import NumericAxis
 from coreset.features.projection import Projection
 from coreset.features.space import Block, FeatureSpace
 from coreset.features.type_inference import Column
-from coreset.io.atomic import atomic_file
 from coreset.io.value_formats import ValueFormat
 from coreset.model.encoder import Encoder, EncoderInputs
+from coreset.model.frequencies import FrequencyVectors
 from coreset.model.profile import Profile, Sketch, Survey
-from coreset.model.reference import FrequencyVectors, Reference
 from coreset.sources import local_file
 
 FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 _KEY = "coreset"
+_MODEL_TAG = "Reference"  # The tag of the outermost object, which is the model itself.
+NOT_STORED = {"stored": False}  # The metadata of a dataclass field that files leave out.
 # The only classes that a file can hold, by the tag that the file has for each. The tags are part of the format.
 _CLASSES: dict[str, type] = {
-    "Reference": Reference,
     "Counts": FrequencyVectors,
     "Profile": Profile,
     "Survey": Survey,
@@ -52,6 +51,13 @@ _CLASSES: dict[str, type] = {
 _TAGS = {stored_class: tag for tag, stored_class in _CLASSES.items()}
 # A file's field names are part of the format too. For each tag, these are the attributes that it stores under another.
 _STORED_NAMES: dict[str, dict[str, str]] = {
+    _MODEL_TAG: {
+        "latent_scale": "standard",
+        "error_axis": "error",
+        "sample_size": "sampled",
+        "settings": "options",
+        "frequencies": "counts",
+    },
     "Encoder": {"encoder_layers": "encoding", "decoder_layers": "decoding", "uses_sigmoid": "squashed"},
     "Inputs": {"one_hot_axes": "level_axes", "one_hot_bins": "level_bins", "one_hot_values": "level_heights"},
     "Space": {"constant": "still", "coordinate_weights": "stretch"},
@@ -64,16 +70,11 @@ _STORED_NAMES: dict[str, dict[str, str]] = {
 }
 
 
-def to_bytes(reference: Reference) -> bytes:
+def to_bytes(fitted_model: object) -> bytes:
     tensors: dict[str, Any] = {}
-    model = _pack(reference, tensors)
+    model = _pack_fields(fitted_model, _MODEL_TAG, tensors)
     header = {"version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
     return bytes(save(tensors, {_KEY: json.dumps(header)}))
-
-
-def save_reference(reference: Reference, path: Path, like: Sequence[Path] = ()) -> None:
-    with atomic_file(path, like) as file:
-        file.write(to_bytes(reference))
 
 
 def is_model_file(path: Path) -> bool:
@@ -86,12 +87,13 @@ def is_model_file(path: Path) -> bool:
     return path.suffix.lower() == SUFFIX
 
 
-def load_reference(path: Path) -> Reference:
+def load_model_fields(path: Path) -> dict[str, Any]:
+    """Return the stored fields of a `FittedModel`, by their present names."""
     with local_file(path) as local:
         return _load_file(local)
 
 
-def _load_file(path: Path) -> Reference:
+def _load_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
     try:
@@ -100,8 +102,7 @@ def _load_file(path: Path) -> Reference:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version = header["version"]
         if 1 <= version <= FORMAT_VERSION and header["sha256"] == _digest(header["model"], tensors):
-            reference: Reference = _unpack(_migrated(header["model"], version), tensors)
-            return reference
+            return _unpack_fields(_migrated(header["model"], version), tensors)
         is_later = version > FORMAT_VERSION
     except (SafetensorError, OSError, ValueError, KeyError, TypeError):
         is_later = False
@@ -126,14 +127,22 @@ def _pack(value: Any, tensors: dict[str, Any]) -> Any:
         tensors[str(len(tensors))] = np.ascontiguousarray(value)
         return {"tensor": str(len(tensors) - 1)}
     if is_dataclass(value):
-        tag = _TAGS[type(value)]
-        stored_names = _STORED_NAMES.get(tag, {})
-        names = [item.name for item in fields(value) if item.metadata.get("stored", True)]
-        packed = {stored_names.get(name, name): _pack(getattr(value, name), tensors) for name in names}
-        return {"class": tag, "fields": packed}
+        return _pack_fields(value, _TAGS[type(value)], tensors)
     if isinstance(value, list | tuple):
         return [_pack(item, tensors) for item in value]
     return {"plain": value} if isinstance(value, dict) else value
+
+
+def _pack_fields(value: Any, tag: str, tensors: dict[str, Any]) -> dict[str, Any]:
+    stored_names = _STORED_NAMES.get(tag, {})
+    names = [item.name for item in fields(value) if item.metadata != NOT_STORED]
+    packed = {stored_names.get(name, name): _pack(getattr(value, name), tensors) for name in names}
+    return {"class": tag, "fields": packed}
+
+
+def _unpack_fields(packed: dict[str, Any], tensors: dict[str, Any]) -> dict[str, Any]:
+    attributes = {stored: name for name, stored in _STORED_NAMES.get(packed["class"], {}).items()}
+    return {attributes.get(name, name): _unpack(item, tensors) for name, item in packed["fields"].items()}
 
 
 def _unpack(value: Any, tensors: dict[str, Any]) -> Any:
@@ -142,9 +151,7 @@ def _unpack(value: Any, tensors: dict[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
     if "class" in value:
-        attributes = {stored: name for name, stored in _STORED_NAMES.get(value["class"], {}).items()}
-        unpacked = {attributes.get(name, name): _unpack(item, tensors) for name, item in value["fields"].items()}
-        return _CLASSES[value["class"]](**unpacked)
+        return _CLASSES[value["class"]](**_unpack_fields(value, tensors))
     return tensors[value["tensor"]] if "tensor" in value else value["plain"]
 
 

@@ -30,7 +30,7 @@ from coreset.optimize.swaps import swap_descent
 from coreset.runtime.compute import thread_map
 
 if TYPE_CHECKING:
-    from coreset.model.reference import FrequencyVectors
+    from coreset.model.frequencies import FrequencyVectors
 
 Counts = list[Float64Array]  # An array of shape (axes, bins) for each group of histograms.
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from coreset.dataset.parts import Encoding
 from coreset.divergence.divergence import histogram_distance, random_sample_distance
 from coreset.errors import pluralize
 from coreset.features.embedder import Embedder
@@ -11,17 +10,15 @@ from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import Column
+from coreset.io.table import Table
 from coreset.io.value_formats import SUFFIXED
-from coreset.model.reference import FrequencyVectors
+from coreset.model.fitted import FittedModel
+from coreset.model.frequencies import FrequencyVectors
 from coreset.report.document import Facts, abbreviate_list, printable
+from coreset.runtime.context import EmbeddingRuntime
 
 _MAX_COLUMNS_NOTED = 5  # The notes on one subject name this many columns.
 _MAX_WORST_COLUMNS = 5  # The facts list this many of the columns that a subset matches least well.
-
-
-def column_facts(columns: Sequence[Column]) -> list[Facts]:
-    """Return each column's name and type, and the reason if it is ignored."""
-    return [{"name": column.name, "kind": column.kind, "reason": column.reason or None} for column in columns]
 
 
 def describe_columns(columns: Sequence[Facts]) -> list[str]:
@@ -62,14 +59,13 @@ def text_embedders(space: FeatureSpace) -> dict[str, Embedder]:
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
 
-def truncation_notes(encoding: Encoding) -> Iterator[str]:
+def truncation_notes(table: Table, model: FittedModel, runtime: EmbeddingRuntime) -> Iterator[str]:
     """Say how many texts were longer than a pretrained model reads. A large table's count comes from a sample."""
-    table = encoding.table
-    for name, embedder in text_embedders(encoding.reference.space).items():
-        if embedder.model is None or name not in encoding.sources:
+    for name, embedder in text_embedders(model.space).items():
+        if embedder.model is None or name not in model.sources:
             continue
-        sample = TableSample(table, [encoding.sources[name]])
-        truncated_in_sample = embedder.count_truncated(sample.cells[0], table, encoding.means)
+        sample = TableSample(table, [model.sources[name]])
+        truncated_in_sample = embedder.count_truncated(sample.cells[0], table, runtime)
         if not truncated_in_sample:
             continue
         truncated = round(truncated_in_sample * table.row_count / len(sample.rows))

@@ -212,14 +212,14 @@ def spare_bytes(memory: str | int | None) -> int:
     return int(_SAFE_SHARE * free)
 
 
-def check_memory(needed: int, memory: str | int | None, cause: str | Option) -> None:
+def check_memory(needed: int, memory: str | int | None, *cause: str | Option) -> None:
     """Refuse an allocation that grows with the data and would not fit. `cause` is the feature that needs it."""
     if needed <= _MAX_UNCHECKED_BYTES:
         return
     spare = spare_bytes(memory)
     if needed > spare:
         amounts = f" needs {needed // 10**6:,}MB for this data, and {max(0, spare) // 10**6:,}MB is left."
-        raise CoresetError(cause, f"{amounts} Raise ", Option("memory"), ".")
+        raise CoresetError(*cause, f"{amounts} Raise ", Option("memory"), ".")
 
 
 def _container_limits() -> list[int]:

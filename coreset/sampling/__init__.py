@@ -1,1 +1,1 @@
-"""`select`: the few rows that stand for a whole data set."""
+"""`select`: turn a dataset, a model and the options into a sampling problem, and solve it for a purpose."""

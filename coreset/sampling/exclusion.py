@@ -1,129 +1,158 @@
-"""The rows that must be in, and those that stay out: the excluded, their copies, and whatever resembles a benchmark."""
+"""Resolve `--keep-rows`, `--exclude-rows` and `--exclude-like` to row numbers, and guard against data leakage.
 
-from collections.abc import Iterator
+Excluding a row also excludes its near-duplicates, and `--exclude-like` decontaminates the data of a benchmark's items.
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
 from coreset.arrays import IntArray, no_rows
-from coreset.dataset.finding import Found, find_rows
-from coreset.dataset.marks import Marks, Removal
+from coreset.dataset.dataset import Dataset
+from coreset.dataset.lookup import FoundRows, find_rows
 from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
-from coreset.errors import CoresetError, pluralize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.alignment import match_names
 from coreset.io.table import Table
-from coreset.options import ConstraintOptions
+from coreset.options import Options
 from coreset.runtime.progress import log
+from coreset.sampling.constraints import Exclusion, RowConstraints
 from coreset.sources import open_table
 
-_KEEP, _EXCLUDE = "--keep-rows", "--exclude-rows"
+_KEEP = Option("keep_rows")
+_EXCLUDE = Option("exclude_rows")
 
 
-def mark_rows(finder: DuplicateFinder, constraints: ConstraintOptions) -> Marks:
-    pinned = _kept_rows(finder, constraints)
-    removals = list(_named_rows(finder, constraints, pinned))
-    if len(both := np.intersect1d(pinned, _rows_in(removals))):
-        raise CoresetError(f"{_KEEP} and {_EXCLUDE} share {pluralize(len(both), 'row')}, such as row {both[0]}.")
-    if len(_rows_in(removals)) and finder.finds_leakage:
-        removals.append(_copies_of(_rows_in(removals), finder))
-    removals += [_resembling(open_table(given), finder) for given in constraints.exclude_like]
-    _check_kept(pinned, removals)
-    return Marks(pinned, _rows_in(removals), removals=tuple(removals))
+def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
+    """Return the kept and excluded rows and, under `--unique`, each row's duplicate cluster."""
+    finder = DuplicateFinder(dataset, options)
+    kept = _find_kept_rows(dataset.table.original, options)
+    exclusions = _find_named_exclusions(finder, options, kept)
+    excluded = _rows_of(exclusions)
+    in_both = np.intersect1d(kept, excluded)
+    if len(in_both):
+        shared = pluralize(len(in_both), "row")
+        raise CoresetError(_KEEP, " and ", _EXCLUDE, f" share {shared}, such as row {in_both[0]}.")
+    if len(excluded) and finder.finds_leakage:
+        exclusions.append(_exclude_duplicates(excluded, finder.clusters.labels, dataset.table.name))
+    for benchmark in options.constraints.exclude_like:
+        exclusions.append(_decontaminate(open_table(benchmark), finder))
+    _check_kept_rows_stay(kept, exclusions)
+    clusters = finder.clusters.labels if options.constraints.unique else None
+    return RowConstraints(kept, _rows_of(exclusions), exclusions=tuple(exclusions), duplicate_clusters=clusters)
 
 
-def _rows_in(removals: list[Removal]) -> IntArray:
-    return np.unique(np.concatenate([no_rows(), *(removal.rows for removal in removals)]))
+def _rows_of(exclusions: list[Exclusion]) -> IntArray:
+    return np.unique(np.concatenate([no_rows(), *(exclusion.rows for exclusion in exclusions)]))
 
 
-def _kept_rows(finder: DuplicateFinder, constraints: ConstraintOptions) -> IntArray:
-    table, pinned = finder.parent.table.original, no_rows()
-    for given in constraints.keep_rows:
-        found = find_rows(given, table, _KEEP, no_rows(), finder.resources)
-        if len(found.lacking):
-            raise CoresetError(f"{_lack(found, table)}. Remove any edited column, or give {_KEEP} the row numbers.")
-        pinned = np.union1d(pinned, found.rows)
-    return pinned
+def _find_kept_rows(table: Table, options: Options) -> IntArray:
+    kept = no_rows()
+    for given in options.constraints.keep_rows:
+        found = find_rows(given, table, _KEEP, no_rows(), options.resources)
+        if len(found.unmatched):
+            raise CoresetError(
+                f"{_describe_unmatched(found, table)}. Remove any edited column, or give ", _KEEP, " the row numbers."
+            )
+        kept = np.union1d(kept, found.rows)
+    return kept
 
 
-def _named_rows(finder: DuplicateFinder, constraints: ConstraintOptions, taken: IntArray) -> Iterator[Removal]:
-    for given in constraints.exclude_rows:
-        found = find_rows(given, finder.parent.table.original, _EXCLUDE, taken, finder.resources, allows_edits=True)
+def _find_named_exclusions(finder: DuplicateFinder, options: Options, kept: IntArray) -> list[Exclusion]:
+    """Find the rows that each `--exclude-rows` names, and the near-duplicates of any that are given by content."""
+    table, taken, exclusions = finder.dataset.table.original, kept, []
+    for given in options.constraints.exclude_rows:
+        found = find_rows(given, table, _EXCLUDE, taken, options.resources, allow_edits=True)
         taken = np.union1d(taken, found.rows)
-        yield Removal("excluded", found.subset.name if found.subset else "row numbers", found.rows)
-        if found.subset:
-            yield from _respelt_rows(found, found.subset, finder)
+        exclusions.append(Exclusion("excluded", found.subset.name if found.subset else "row numbers", found.rows))
+        if found.subset is None:
+            continue
+        matches = _match_near_duplicates(found.subset, finder)
+        if matches:
+            exclusions.append(Exclusion("copy", found.subset.name, matches.rows, matches.sources, matches.similarity))
+        else:
+            _check_few_unmatched(found, found.subset, table)
+    return exclusions
 
 
-def _respelt_rows(found: Found, subset: Table, finder: DuplicateFinder) -> Iterator[Removal]:
-    """The file's rows may be in the parent in other spellings. Where that cannot be told, few may be lacking."""
-    table = finder.parent.table.original
-    if finder.finds_leakage and (matches := _near_copies(subset, finder)) and _is_sure(matches, subset, finder):
-        yield Removal("copy", subset.name, matches.rows, matches.sources, matches.similarity)
-    elif 2 * len(found.lacking) > subset.row_count:
-        raise CoresetError(
-            f"{_lack(found, table)}, so {_EXCLUDE} cannot keep them out. Remove any edited column, or give the row "
-            "numbers. For rows that need not be there, use --exclude-like."
-        )
-    elif len(found.lacking):
-        log.warning(
-            "%s, and has none that differs in only one cell. %s passes over them.", _lack(found, table), _EXCLUDE
-        )
-
-
-def _near_copies(subset: Table, finder: DuplicateFinder) -> Matches | None:
+def _match_near_duplicates(subset: Table, finder: DuplicateFinder) -> Matches | None:
+    """Find the dataset's near-duplicates of the subset's rows, or return None if the two cannot be compared so."""
+    if not finder.finds_leakage:
+        return None
     try:
-        matches = find_duplicates_of(finder.parent.table.original, subset, _own_criteria(finder), finder.resources)
+        table = finder.dataset.table.original
+        matches = find_duplicates_of(table, subset, _criteria_without_features(finder), finder.resources)
     except IncomparableError:
         return None
-    return None if matches.basis == ROWS else matches
+    if matches.basis == ROWS:
+        return None
+    # Finding nothing proves nothing if the subset's columns have other names, because they may hold only ids.
+    shares_columns = set(finder.content.names_by_basis.get(matches.basis, [])) & set(subset.schema.names)
+    return matches if len(matches.rows) or shares_columns else None
 
 
-def _is_sure(matches: Matches, subset: Table, finder: DuplicateFinder) -> bool:
-    """That no copy was found proves nothing if the file's columns have other names: they may hold only ids."""
-    names = finder.content.names_by_basis.get(matches.basis, [])
-    return bool(len(matches.rows) or set(names) & set(subset.schema.names))
+def _check_few_unmatched(found: FoundRows, subset: Table, table: Table) -> None:
+    """Rows that were not found may be in the table in another format, so they are allowed only if they are few."""
+    if 2 * len(found.unmatched) > subset.row_count:
+        raise CoresetError(
+            f"{_describe_unmatched(found, table)}, so ",
+            _EXCLUDE,
+            " cannot keep them out. Remove any edited column, or give the row numbers. "
+            "For rows that need not be there, use ",
+            Option("exclude_like"),
+            ".",
+        )
+    if len(found.unmatched):
+        message = "%s, and has none that differs in only one cell. --exclude-rows passes over them."
+        log.warning(message, _describe_unmatched(found, table))
 
 
-def _copies_of(excluded: IntArray, finder: DuplicateFinder) -> Removal:
-    numbers = finder.clusters.labels
-    source = np.full(numbers.max() + 1, -1)
-    source[numbers[excluded[::-1]]] = excluded[::-1]
-    rows = np.setdiff1d(np.flatnonzero(source[numbers] >= 0), excluded)
-    return Removal("copy", finder.parent.table.name, rows, source[numbers[rows]])
+def _exclude_duplicates(excluded: IntArray, clusters: IntArray, table_name: str) -> Exclusion:
+    """Exclude the other rows of each duplicate cluster that has an excluded row."""
+    first_excluded = np.full(clusters.max() + 1, -1)
+    first_excluded[clusters[excluded[::-1]]] = excluded[::-1]
+    rows = np.setdiff1d(np.flatnonzero(first_excluded[clusters] >= 0), excluded)
+    return Exclusion("copy", table_name, rows, first_excluded[clusters[rows]])
 
 
-def _resembling(other: Table, finder: DuplicateFinder) -> Removal:
-    table = finder.parent.table
+def _decontaminate(benchmark: Table, finder: DuplicateFinder) -> Exclusion:
+    """Exclude the rows that resemble an item of the benchmark."""
+    table = finder.dataset.table
     try:
-        matches = find_contaminated(table, other, finder.criteria, finder.resources)
+        matches = find_contaminated(table, benchmark, finder.criteria, finder.resources)
     except IncomparableError:
-        if not finder.parent.wishes.has_features:
+        if not finder.dataset.column_spec.has_features:
             raise
-        matches = find_contaminated(table.original, other, _own_criteria(finder), finder.resources)
-    return Removal("like", other.name, matches.rows, matches.sources, matches.similarity)
+        matches = find_contaminated(table.original, benchmark, _criteria_without_features(finder), finder.resources)
+    return Exclusion("like", benchmark.name, matches.rows, matches.sources, matches.similarity)
 
 
-def _own_criteria(finder: DuplicateFinder) -> DuplicateCriteria:
-    """For the table's own columns, since another file has no `--features`."""
-    wishes, names = finder.parent.wishes, finder.parent.table.original.schema.names
-    wishes = replace(wishes, names=tuple(name for name in wishes.names if name in names), has_features=False)
-    return replace(finder.criteria, column_spec=wishes)
+def _criteria_without_features(finder: DuplicateFinder) -> DuplicateCriteria:
+    """Compare by the table's own columns, since another file has no `--features`."""
+    spec, stored_names = finder.dataset.column_spec, finder.dataset.table.original.schema.names
+    spec = replace(spec, names=tuple(name for name in spec.names if name in stored_names), has_features=False)
+    return replace(finder.criteria, column_spec=spec)
 
 
-def _lack(found: Found, table: Table) -> str:
+def _describe_unmatched(found: FoundRows, table: Table) -> str:
     assert found.subset is not None
     if not match_names(table.schema.names, found.subset.schema.names):
         return f"{found.subset.name} shares no column with {table.name}"
-    rows = pluralize(len(found.lacking), "row")
-    return f"{table.name} lacks {rows} of {found.subset.name}, such as row {found.lacking[0]}"
+    rows = pluralize(len(found.unmatched), "row")
+    return f"{table.name} lacks {rows} of {found.subset.name}, such as row {found.unmatched[0]}"
 
 
-def _check_kept(pinned: IntArray, removals: list[Removal]) -> None:
-    for removal in removals:
-        if len(both := np.intersect1d(pinned, removal.rows)):
-            what = f"like one of {removal.source}" if removal.reason == "like" else "a copy of an excluded row"
+def _check_kept_rows_stay(kept: IntArray, exclusions: list[Exclusion]) -> None:
+    for exclusion in exclusions:
+        in_both = np.intersect1d(kept, exclusion.rows)
+        if len(in_both):
+            cause = f"like one of {exclusion.source}" if exclusion.reason == "like" else "a copy of an excluded row"
             raise CoresetError(
-                f"Row {both[0]} is in {_KEEP}, and is {what}. Take it and any others out, or raise --near."
+                f"Row {in_both[0]} is in ",
+                _KEEP,
+                f", and is {cause}. Take it and any others out, or raise ",
+                Option("near"),
+                ".",
             )

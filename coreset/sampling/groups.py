@@ -1,98 +1,202 @@
-"""A subset of whole groups: the trials, then the winner refined."""
+"""`--group`: choose whole groups of rows, by random trials and then by swaps."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from coreset.arrays import BoolArray, Float64Array, HashArray
-from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.parts import Part
-from coreset.divergence.divergence import DivergenceScorer
-from coreset.errors import CoresetError
+from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray
+from coreset.divergence.divergence import DivergenceScorer, normalize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.optimize.allocation import allocate_proportionally
-from coreset.options import ScoringOptions, SearchOptions
-from coreset.sampling.choosing import Choice
-from coreset.sampling.group_features import Geometry, Histograms
-from coreset.sampling.group_list import GroupList, list_groups
-from coreset.sampling.planning import PartitionQuota, Plan
-from coreset.sampling.subset import Recorder, Subset, collect
+from coreset.optimize.groups import Groups
+from coreset.runtime.compute import check_memory
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset, EncodedPartition
+from coreset.sampling.group_swaps import (
+    EnergyFeatures,
+    GroupIndex,
+    GroupSwapper,
+    HistogramFeatures,
+    crosstab,
+    frequency_ranks,
+    max_by_group,
+    summing_matrix,
+)
+from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.sample import NOTABLE_SHARE, ChosenRows, RowRecorder, Sample, concatenate_chosen
+from coreset.sampling.strata import DatasetCounts
 from coreset.sampling.trials import Trials
+from coreset.sampling.weights import calibrate_weights, raking_axes, weight_notes
 
 
-def choose_groups(
-    parent: EncodedParent, plan: Plan, search: SearchOptions, scoring: ScoringOptions
-) -> tuple[Choice, Subset]:
-    listed, size, counts = list_groups(parent, plan.census, with_latent=True), plan.demand.size, plan.census.counts
-    _check(listed, size)
-    draw = partial(_draw, listed, _owed(listed, size), plan.seed)
-    scorer = DivergenceScorer(counts.latent, scoring)
+@dataclass(frozen=True)
+class GroupTable:
+    """Every group of the dataset, in the order of their hashes."""
+
+    hashes: HashArray
+    groups: Groups
+    is_kept: BoolArray  # Whether any row of the group is kept.
+    is_excluded: BoolArray
+    latent_counts: Float32Array  # The shape is (groups, latent axes, bins).
+
+    @property
+    def is_free(self) -> BoolArray:
+        return ~self.is_kept & ~self.is_excluded
+
+    @property
+    def group_index(self) -> GroupIndex:
+        return partial(_index_by_hash, self.hashes)
+
+    def count_latent(self, is_chosen: BoolArray) -> Float64Array:
+        return self.latent_counts[is_chosen].sum(0, dtype=float)
+
+
+def select_groups(problem: Problem) -> Sample:
+    """Score random choices of groups, and refine the best one."""
+    data, frequencies, search = problem.data, problem.counts.frequencies, problem.options.search
+    stratum_quotas = problem.quotas  # Allocating them refuses a size that cannot be met, before the groups are listed.
+    table = list_groups(data, problem.counts, problem.constraints, count_latent=True)
+    _check_groups(table, problem.size)
+    quotas = _class_quotas(table, problem.size)
+    scorer = DivergenceScorer(frequencies.latent, problem.options.scoring)
+
+    def draw(trial: int) -> BoolArray:
+        return _draw_groups(table, quotas, problem.rng(3, trial))
 
     def score(trial: int) -> float:
-        return float(scorer(listed.latent[draw(trial)].sum(0, dtype=float)))
+        return float(scorer(table.count_latent(draw(trial))))
 
-    scores = np.array(Parallel(parent.jobs, backend="threading")(map(delayed(score), range(search.trials))))
-    choice = Choice(parent, plan, Trials(scores, scorer, counts))
-    winner = draw(choice.trials.winner)
-    chosen = _refined(listed, choice, winner) if search.refine else winner
-    sizes = listed.groups.sizes
-    unreached = float(sizes[(sizes > size) & ~chosen].sum() / sizes.sum())
-    return choice, replace(_rows_of(listed, choice, chosen), is_refined=chosen is not winner, unreached=unreached)
+    scores = Parallel(data.jobs, backend="threading")(delayed(score)(trial) for trial in range(search.trials))
+    trials = Trials(np.array(scores), scorer, frequencies)
+    best_trial = draw(trials.best)
+    is_chosen = _refine_groups(problem, table, trials, best_trial) if search.refine else best_trial
 
-
-def _check(listed: GroupList, size: int) -> None:
-    if both := (listed.pinned & listed.excluded).sum():
-        raise CoresetError(f"{both:,} groups have rows in both --keep-rows and --exclude-rows.")
-    if (kept := listed.groups.sizes[listed.pinned].sum()) > size:
-        raise CoresetError(f"The groups in --keep-rows have {kept:,} rows, more than --size {size:,}.")
-    if listed.excluded.all():
-        raise CoresetError(f"All {len(listed.groups):,} groups of --group are excluded, so none is left to choose.")
+    chosen = _collect_rows(problem, table, is_chosen)
+    weights, misplaced = calibrate_weights(problem, chosen)
+    sizes = table.groups.sizes
+    too_large = float(sizes[(sizes > problem.size) & ~is_chosen].sum() / sizes.sum())
+    notes = [*weight_notes(problem, weights, max(misplaced, too_large)), *_size_notes(problem, chosen)]
+    return Sample(chosen, weights, stratum_quotas, trials, notes, is_refined=is_chosen is not best_trial)
 
 
-def _owed(listed: GroupList, size: int) -> Float64Array:
-    """For each class, the rows of its free groups that are to go in, and those that are to stay out."""
-    groups = listed.groups
-    rows, pinned, excluded = (
-        np.bincount(groups.classes, groups.sizes * marked) for marked in (1, listed.pinned, listed.excluded)
+def list_groups(
+    data: EncodedDataset, counts: DatasetCounts, constraints: RowConstraints, count_latent: bool
+) -> GroupTable:
+    """Find every group in one pass. A group's class is the rarest one among its rows."""
+    ranks, bin_count = frequency_ranks(counts.class_counts), data.model.bin_count
+    task = partial(_list_partition, bin_count if count_latent else 0)
+    local_constraints = constraints.by_partition(data.partitions.starts)
+    stratum_ranks = counts.by_partition(ranks[counts.strata.classes])
+    pieces, held_bytes = [], 0
+    for piece in data.partitions.map("Listing groups", task, local_constraints, stratum_ranks):
+        pieces.append(piece)
+        held_bytes += sum(array.nbytes for array in piece)
+        check_memory(3 * held_bytes, data.resources.memory, Option("group"))
+
+    piece_hashes, piece_ranks, piece_sums = map(np.concatenate, zip(*pieces, strict=True))
+    hashes, group = np.unique(piece_hashes, return_inverse=True)
+    sums = summing_matrix(group, len(hashes)) @ piece_sums
+    classes = np.argsort(ranks)[max_by_group(piece_ranks, group, len(hashes))]
+    latent_counts = sums[:, 3:].reshape(len(hashes), sums[:, 3:].shape[1] // bin_count, bin_count)
+    groups = Groups(sums[:, 0].astype(np.int64), classes)
+    return GroupTable(hashes, groups, sums[:, 1] > 0, sums[:, 2] > 0, latent_counts)
+
+
+class _PartitionGroups(NamedTuple):
+    hashes: HashArray
+    rarest_rank: IntArray  # The frequency rank of each group's rarest class.
+    sums: Float32Array  # Each group's rows, kept rows and excluded rows, and then any latent counts.
+
+
+def _list_partition(
+    bin_count: int, partition: EncodedPartition, constraints: RowConstraints, stratum_ranks: IntArray
+) -> _PartitionGroups:
+    assert partition.groups is not None
+    hashes, group = np.unique(partition.groups, return_inverse=True)
+    members = group, group[constraints.kept], group[constraints.excluded]
+    sums = [np.bincount(rows, minlength=len(hashes)) for rows in members]
+    if bin_count:
+        sums += [crosstab(group, len(hashes), bins, bin_count) for bins in partition.latent]
+    rarest_rank = max_by_group(stratum_ranks[partition.stratum], group, len(hashes))
+    return _PartitionGroups(hashes, rarest_rank, np.column_stack(sums).astype(np.float32))
+
+
+def _index_by_hash(hashes: HashArray, partition: EncodedPartition) -> IntArray:
+    assert partition.groups is not None
+    return np.searchsorted(hashes, partition.groups)
+
+
+def _check_groups(table: GroupTable, size: int) -> None:
+    keep, exclude = Option("keep_rows"), Option("exclude_rows")
+    in_both = (table.is_kept & table.is_excluded).sum()
+    if in_both:
+        raise CoresetError(f"{in_both:,} groups have rows in both ", keep, " and ", exclude, ".")
+    kept_rows = table.groups.sizes[table.is_kept].sum()
+    if kept_rows > size:
+        raise CoresetError("The groups in ", keep, f" have {kept_rows:,} rows, more than ", Option("size", size), ".")
+    if table.is_excluded.all():
+        raise CoresetError(
+            f"All {len(table.groups):,} groups of ", Option("group"), " are excluded, so none is left to choose."
+        )
+
+
+def _class_quotas(table: GroupTable, size: int) -> Float64Array:
+    """Return how many rows of each class's free groups go in and how many stay out, with shape (classes, 2)."""
+    groups = table.groups
+    rows, kept, excluded = (
+        np.bincount(groups.classes, groups.sizes * mask) for mask in (1, table.is_kept, table.is_excluded)
     )
-    taken = allocate_proportionally(rows, np.zeros(len(rows), np.int64), np.array([size]), pinned, rows - excluded)
-    return np.column_stack([taken - pinned, rows - excluded - taken])
+    quotas = allocate_proportionally(rows, np.zeros(len(rows), np.int64), np.array([size]), kept, rows - excluded)
+    return np.column_stack([quotas - kept, rows - excluded - quotas])
 
 
-def _draw(listed: GroupList, owed: Float64Array, seed: tuple[int, ...], trial: int) -> BoolArray:
-    free, chosen = np.flatnonzero(~listed.pinned & ~listed.excluded), listed.pinned.copy()
-    wanted, spare = owed.sum(0)
-    if wanted >= 0.5 and spare >= 0.5:
-        random = np.random.default_rng((*seed, 3, trial))
-        chosen[free] = listed.groups.take(free).assign(owed, np.zeros(len(owed), bool), random) == 0
+def _draw_groups(table: GroupTable, quotas: Float64Array, rng: np.random.Generator) -> BoolArray:
+    free, is_chosen = np.flatnonzero(table.is_free), table.is_kept.copy()
+    rows_in, rows_out = quotas.sum(0)
+    if rows_in >= 0.5 and rows_out >= 0.5:
+        is_chosen[free] = table.groups.take(free).assign(quotas, np.zeros(len(quotas), bool), rng) == 0
     else:
-        chosen[free] = wanted >= 0.5
-    return chosen
+        is_chosen[free] = rows_in >= 0.5
+    return is_chosen
 
 
-def _refined(listed: GroupList, choice: Choice, winner: BoolArray) -> BoolArray:
-    """The winner itself, if swaps bring neither its size nor its divergence closer."""
-    parent, plan, trials = choice.parent, choice.plan, choice.trials
-    features = Histograms.of(parent.metric, plan.census.counts), Geometry.of(parent)
-    free, everything = ~listed.pinned & ~listed.excluded, np.ones(len(winner), bool)
-    chosen = listed.improve(
-        features, winner, free, everything, plan.demand.size, np.random.default_rng((*plan.seed, 4))
-    )
-    before, after = (abs(listed.groups.sizes[groups].sum() - plan.demand.size) for groups in (winner, chosen))
-    is_closer = trials.scorer(listed.latent[chosen].sum(0, dtype=float)) <= trials.scores.min()
-    return chosen if after < before or is_closer else winner
+def _refine_groups(problem: Problem, table: GroupTable, trials: Trials, best_trial: BoolArray) -> BoolArray:
+    """Return the improved choice, or the best trial if swaps bring neither its size nor its divergence closer."""
+    data = problem.data
+    features = HistogramFeatures.fit(data.metric, problem.counts.frequencies), EnergyFeatures.fit(data)
+    swapper = GroupSwapper(data, problem.counts, table.groups, table.group_index)
+    every_group = np.ones(len(best_trial), bool)
+    improved = swapper.improve(features, best_trial, table.is_free, every_group, problem.size, problem.rng(4))
+    error_before, error_after = (abs(table.groups.sizes[mask].sum() - problem.size) for mask in (best_trial, improved))
+    return improved if error_after < error_before or trials.are_beaten_by(table.count_latent(improved)) else best_trial
 
 
-def _rows_of(listed: GroupList, choice: Choice, chosen: BoolArray) -> Subset:
-    """A kept group stands for itself, and the others for all the rest."""
-    sizes, pinned = listed.groups.sizes, listed.pinned
-    weights = np.where(pinned, 1, sizes[~pinned].sum() / max(1, sizes[chosen & ~pinned].sum()))
-    task = partial(_record, choice.recorder, listed.hashes[chosen], weights[chosen])
-    return collect(choice.parent.run("Collecting", task, choice.plan.partitions))
+def _collect_rows(problem: Problem, table: GroupTable, is_chosen: BoolArray) -> ChosenRows:
+    """A kept group stands for itself, and the other chosen groups stand for all the rest."""
+    sizes, is_kept = table.groups.sizes, table.is_kept
+    weights = np.where(is_kept, 1, sizes[~is_kept].sum() / max(1, sizes[is_chosen & ~is_kept].sum()))
+    recorder = RowRecorder.for_problem(problem, raking_axes(problem))
+    task = partial(_record_groups, recorder, table.hashes[is_chosen], weights[is_chosen])
+    return concatenate_chosen(problem.data.partitions.map("Collecting", task, problem.partition_quotas))
 
 
-def _record(record: Recorder, hashes: HashArray, weights: Float64Array, part: Part, quota: PartitionQuota) -> Subset:
-    assert part.groups is not None
-    group = np.searchsorted(hashes, part.groups).clip(max=len(hashes) - 1)
-    return record(replace(quota.pool(part), selected=hashes[group] == part.groups, weight=weights[group]))
+def _record_groups(
+    recorder: RowRecorder, hashes: HashArray, weights: Float64Array, partition: EncodedPartition, quota: PartitionQuota
+) -> ChosenRows:
+    group = _index_by_hash(hashes, partition).clip(max=len(hashes) - 1)
+    pool = replace(quota.pool(partition), selected=hashes[group] == partition.groups, weight=weights[group])
+    return recorder.record(pool)
+
+
+def _size_notes(problem: Problem, chosen: ChosenRows) -> list[str]:
+    """Say how far whole groups missed the size and the class shares."""
+    notes = []
+    if len(chosen.rows) != problem.size:
+        notes.append(f"Whole groups give {pluralize(len(chosen.rows), 'row')} where {problem.size:,} were asked for.")
+    share_error = np.abs(normalize(chosen.class_counts) - normalize(problem.counts.class_counts)).max()
+    if share_error > NOTABLE_SHARE:
+        notes.append(f"Whole groups leave a class's share {100 * share_error:.1f} points off.")
+    return notes

@@ -1,161 +1,192 @@
-"""How many rows each stratum gets."""
+"""Allocate the subset's rows to the strata: proportionally, within bounds, and rounded without bias."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from coreset.arrays import Float64Array, IntArray, factorize, factorize_jointly, stable_argsort
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.optimize.allocation import allocate_proportionally, systematic_round
+
+_EPSILON = 1e-9  # Quotas that differ by less than this differ only by rounding.
 
 
 @dataclass(frozen=True)
 class Strata:
-    """A stratum is the rows that agree on every key: the class, then any further columns."""
+    """Totals for each stratum. A stratum is the rows that agree on the class and on every further stratum column."""
 
-    keys: IntArray  # (keys, strata), each numbered from 0
-    weight: Float64Array  # how much of the reference lies in each,
-    free_weight: Float64Array  # and in its rows that may be chosen
-    free: Float64Array  # how many rows may be chosen,
-    pinned: Float64Array  # and how many must be
+    levels: IntArray  # Each stratum's level of each column, with shape (columns, strata). The class comes first.
+    weight: Float64Array  # The sampling weight of all its rows.
+    free_weight: Float64Array  # The sampling weight of the rows that may be chosen.
+    free: Float64Array  # The number of rows that may be chosen.
+    kept: Float64Array  # The number of rows that must be chosen.
 
     @property
     def classes(self) -> IntArray:
-        return self.keys[0]
+        return self.levels[0]
 
-    def merged(self, keys: IntArray) -> tuple["Strata", IntArray]:
-        """The strata that these coarser keys give, and which of them each of the present ones joins."""
-        joins = factorize_jointly(keys)
-        members = np.unique(joins, return_index=True)[1]
-        sums = (np.bincount(joins, values) for values in (self.weight, self.free_weight, self.free, self.pinned))
-        return Strata(keys[:, members], *sums), joins
+    @property
+    def capacity(self) -> Float64Array:
+        """The largest number of rows that each stratum can give."""
+        return self.kept + self.free
+
+    def merged(self, levels: IntArray) -> tuple["Strata", IntArray]:
+        """Merge the strata that have equal `levels`. Return the result, and each present stratum's index in it."""
+        merged_index = factorize_jointly(levels)
+        firsts = np.unique(merged_index, return_index=True)[1]
+        sums = (np.bincount(merged_index, values) for values in (self.weight, self.free_weight, self.free, self.kept))
+        return Strata(levels[:, firsts], *sums), merged_index
 
 
 @dataclass(frozen=True)
 class QuotaRequest:
+    """What the quotas must satisfy."""
+
     size: int
     min_per_class: int | None = None
     balance: bool = False
-    class_shares: Float64Array | None = None  # in place of the reference's own
-    bounds: tuple[Float64Array, Float64Array] | None = None  # the least and the most rows of each class
-    by_lot: bool = False  # every free row keeps its chance, whatever is pinned or excluded
+    class_weights: Float64Array | None = None  # The proportions of the classes, in place of the dataset's own.
+    class_bounds: tuple[Float64Array, Float64Array] | None = None  # The fewest and the most rows of each class.
+    is_probability_sample: bool = False  # If so, every free row must keep a positive inclusion probability.
 
 
 @dataclass(frozen=True)
 class Quotas:
-    """The arrays have an entry for each of `strata`, and leave out the pinned rows."""
+    """How many rows to choose from each stratum, in addition to its kept rows."""
 
-    strata: Strata  # with the rare levels of each key pooled
-    joins: IntArray  # for each of the strata that were given, its place among those
-    shares: Float64Array  # what each is owed,
-    rows: IntArray  # and that in whole rows
-    class_shares: Float64Array  # what each of the classes that were given is owed, pinned rows included
-    bent: bool  # whether the class shares were changed on purpose
-    turns: IntArray  # when each was rounded, which made up for the one before
+    request: QuotaRequest
+    strata: Strata  # The given strata, with the rare levels of each column pooled.
+    pooled_index: IntArray  # For each of the given strata, its index in `strata`.
+    expected: Float64Array  # Each stratum's quota before rounding.
+    rounded: IntArray
+    rounding_order: IntArray  # Each stratum's turn in the rounding, in which it makes up for the one before.
+    class_quotas: Float64Array  # The quota of each given class, its kept rows included.
+    is_disproportionate: bool  # Whether the options changed the proportions of the classes.
 
-    @property
-    def loosened(self) -> IntArray:
-        """For refinement, each class's strata that are owed under one row are one. It keeps each key's shares."""
-        is_owed = self.shares + self.strata.pinned >= 1 - 1e-9
-        return factorize_jointly(np.array([self.strata.classes, is_owed * np.arange(1, len(is_owed) + 1)]))
-
-
-def allocate_quotas(strata: Strata, demand: QuotaRequest, random: np.random.Generator) -> Quotas:
-    """Classes first, then the further keys within them."""
-    classes = strata.merged(strata.keys[:1])[0]
-    _check_size(demand.size, int(classes.pinned.sum()), int((classes.pinned + classes.free).sum()))
-    class_shares, bent = _class_shares(classes, demand)
-    wanted = _claims(strata, strata.classes, class_shares, demand)
-    owed = allocate_proportionally(wanted, strata.classes, class_shares, strata.pinned, strata.pinned + strata.free)
-    keys = np.array([_pool_rare(key, owed) for key in strata.keys])
-    if demand.bounds is not None or demand.balance:
-        keys[0] = strata.classes
-    pooled, joins = strata.merged(keys)
-    shares = np.maximum(np.bincount(joins, owed) - pooled.pinned, 0)
-    rows, turns = _round_by_class(shares, pooled.classes, random)
-    if bent and not demand.by_lot:  # so that the weights restore each class's share exactly
-        shares = allocate_proportionally(shares, pooled.classes, np.bincount(pooled.classes, rows), maximum=pooled.free)
-    if len(keys) > 1 and not demand.by_lot:
-        rows = _round_to_margins(shares, pooled.keys, np.bincount(pooled.classes, rows), random)
-    return Quotas(pooled, joins, shares, rows, class_shares, bent, turns)
+    def refinement_strata(self) -> IntArray:
+        """Number the strata so that, within a class, all those with a quota of under one row are the same."""
+        has_whole_row = self.expected + self.strata.kept >= 1 - _EPSILON
+        own_numbers = np.arange(1, len(has_whole_row) + 1)
+        return factorize_jointly(np.array([self.strata.classes, has_whole_row * own_numbers]))
 
 
-def _class_shares(classes: Strata, demand: QuotaRequest) -> tuple[Float64Array, bool]:
-    """The rows that each class is owed, pinned ones included, and whether those are not the reference's shares."""
-    wanted = classes.weight if demand.class_shares is None else demand.class_shares
-    everything, size = np.zeros(len(wanted), np.int64), np.array([demand.size])
-    least, most = demand.bounds or (classes.pinned, classes.pinned + classes.free)
-    floor = np.minimum(most, demand.min_per_class or 0)
-    least = np.maximum(least, floor)
-    if least.sum() > demand.size:
+def allocate_quotas(strata: Strata, request: QuotaRequest, rng: np.random.Generator) -> Quotas:
+    """Allocate rows to the classes first, and then to the strata within each class."""
+    classes, _ = strata.merged(strata.levels[:1])
+    _check_size(request.size, int(classes.kept.sum()), int(classes.capacity.sum()))
+    class_quotas, is_disproportionate = _allocate_to_classes(classes, request)
+    weights = _allocation_weights(strata, strata.classes, class_quotas, request)
+    stratum_quotas = allocate_proportionally(weights, strata.classes, class_quotas, strata.kept, strata.capacity)
+
+    levels = np.array([_pool_rare_levels(column, stratum_quotas) for column in strata.levels])
+    if request.class_bounds is not None or request.balance:
+        levels[0] = strata.classes
+    pooled, pooled_index = strata.merged(levels)
+    expected = np.maximum(np.bincount(pooled_index, stratum_quotas) - pooled.kept, 0)
+    rounded, rounding_order = _round_by_class(expected, pooled.classes, rng)
+    if not request.is_probability_sample:
+        class_totals = np.bincount(pooled.classes, rounded)
+        if is_disproportionate:  # Expecting the rounded totals lets the weights restore each class's share exactly.
+            expected = allocate_proportionally(expected, pooled.classes, class_totals, 0.0, pooled.free)
+        if len(levels) > 1:
+            rounded = _round_to_margins(expected, pooled.levels, class_totals, rng)
+    return Quotas(request, pooled, pooled_index, expected, rounded, rounding_order, class_quotas, is_disproportionate)
+
+
+def _check_size(size: int, kept: int, capacity: int) -> None:
+    if kept > size:
         raise CoresetError(
-            f"--min-per-class {demand.min_per_class} needs {least.sum():,.0f} rows for the {len(least):,} classes, "
-            f"and --size is {demand.size:,}. Raise one or lower the other."
+            Option("keep_rows"), f" holds {kept:,} rows, more than ", Option("size", size), ", which counts them."
         )
-    bent = demand.balance or bool((floor > allocate_proportionally(wanted, everything, size) + 1e-9).any())
-    if demand.balance:
-        wanted = (wanted > 0).astype(float)
-    elif demand.class_shares is None:
-        wanted = _claims(classes, everything, size, demand)
-    return allocate_proportionally(wanted, everything, size, least, most), bent
+    if capacity < size:
+        raise CoresetError(
+            Option("size", size),
+            f" is more than the {capacity:,} rows that ",
+            Option("exclude_rows"),
+            ", ",
+            Option("unique", True),
+            " and weights of 0 leave.",
+        )
 
 
-def _claims(strata: Strata, group: IntArray, totals: Float64Array, demand: QuotaRequest) -> Float64Array:
-    """Pinned rows count toward a stratum's share, except by lot: there they would leave its other rows no chance."""
-    if not demand.by_lot:
+def _allocate_to_classes(classes: Strata, request: QuotaRequest) -> tuple[Float64Array, bool]:
+    """Return each class's quota, its kept rows included, and whether the options made it disproportionate."""
+    weights = classes.weight if request.class_weights is None else request.class_weights
+    one_group, size = np.zeros(len(weights), np.int64), np.array([request.size])
+    lower, upper = request.class_bounds or (classes.kept, classes.capacity)
+    requested_minimum = np.minimum(upper, request.min_per_class or 0)
+    lower = np.maximum(lower, requested_minimum)
+    if lower.sum() > request.size:
+        raise CoresetError(
+            Option("min_per_class", request.min_per_class),
+            f" needs {lower.sum():,.0f} rows for the {len(lower):,} classes, and ",
+            Option("size"),
+            f" is {request.size:,}. Raise one or lower the other.",
+        )
+    is_raised = requested_minimum > allocate_proportionally(weights, one_group, size) + _EPSILON
+    if request.balance:
+        weights = (weights > 0).astype(float)
+    elif request.class_weights is None:
+        weights = _allocation_weights(classes, one_group, size, request)
+    return allocate_proportionally(weights, one_group, size, lower, upper), request.balance or bool(is_raised.any())
+
+
+def _allocation_weights(strata: Strata, group: IntArray, totals: Float64Array, request: QuotaRequest) -> Float64Array:
+    """Return the proportions in which the strata of each group share its total.
+
+    Kept rows usually count toward their stratum's share. In a probability sample they do not, because they could then
+    fill a stratum and leave its other rows with no probability.
+    """
+    if not request.is_probability_sample:
         return strata.weight
-    return strata.pinned + allocate_proportionally(
-        strata.free_weight, group, totals - np.bincount(group, strata.pinned)
-    )
+    return strata.kept + allocate_proportionally(strata.free_weight, group, totals - np.bincount(group, strata.kept))
 
 
-def _check_size(size: int, pinned: int, most: int) -> None:
-    if pinned > size:
-        raise CoresetError(f"--keep-rows holds {pinned:,} rows, more than --size {size:,}, which counts them.")
-    if most < size:
-        raise CoresetError(
-            f"--size {size:,} is more than the {most:,} rows that --exclude-rows, --unique and weights of 0 leave."
-        )
+def _pool_rare_levels(levels: IntArray, quotas: Float64Array) -> IntArray:
+    """Pool the levels with a quota of under one row, so that the search may choose which of them get a row."""
+    is_rare = np.bincount(levels, quotas) < 1 - _EPSILON
+    return factorize(np.where(is_rare[levels], 0, levels + 1))[1]
 
 
-def _pool_rare(key: IntArray, owed: Float64Array) -> IntArray:
-    """Levels that are owed under one row share their rows, so that the search may choose which of them get one."""
-    is_rare = np.bincount(key, owed) < 1 - 1e-9
-    return factorize(np.where(is_rare[key], 0, key + 1))[1]
-
-
-def round_at_random(shares: Float64Array, group: IntArray, random: np.random.Generator) -> IntArray:
-    """Without bias, keeping each group's total."""
-    order, rounded = stable_argsort(group), np.empty(len(shares), np.int64)
-    rounded[order] = systematic_round(shares[order], group[order], random)
+def round_within_groups(quotas: Float64Array, group: IntArray, rng: np.random.Generator) -> IntArray:
+    """Round at random and without bias, keeping each group's total."""
+    order = stable_argsort(group)
+    rounded = np.empty(len(quotas), np.int64)
+    rounded[order] = systematic_round(quotas[order], group[order], rng)
     return rounded
 
 
-def _round_by_class(shares: Float64Array, classes: IntArray, random: np.random.Generator) -> tuple[IntArray, IntArray]:
-    """Without bias, and each class's total to within a row. The seed orders the classes, never the file."""
-    order = stable_argsort(random.permutation(classes.max() + 1)[classes])
-    rounded = np.empty(len(shares), np.int64)
-    rounded[order] = systematic_round(shares[order], np.zeros(len(shares), np.int64), random)
+def _round_by_class(quotas: Float64Array, classes: IntArray, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
+    """Round without bias, and each class's total to within a row. Also return each stratum's turn.
+
+    The seed orders the classes, so their order in the file decides nothing.
+    """
+    order = stable_argsort(rng.permutation(classes.max() + 1)[classes])
+    rounded = np.empty(len(quotas), np.int64)
+    rounded[order] = systematic_round(quotas[order], np.zeros(len(quotas), np.int64), rng)
     return rounded, np.argsort(order)
 
 
 def _round_to_margins(
-    shares: Float64Array, keys: IntArray, class_rows: Float64Array, random: np.random.Generator
+    quotas: Float64Array, levels: IntArray, class_totals: Float64Array, rng: np.random.Generator
 ) -> IntArray:
-    """Round down, then give each class's spare rows to the strata whose keys' levels are owed most."""
-    classes, rounded = keys[0], (shares + 1e-9).astype(np.int64)
-    fractions = shares - rounded
-    spare = class_rows - np.bincount(classes, rounded)
-    owed = [np.bincount(key, fractions) for key in keys[1:]]
-    # A stratum's own claim is above 0 as often as its fraction says, so that small strata get their turn.
-    claims = np.where((fractions > 1e-9) & (spare[classes] > 0), fractions - random.random(len(shares)), -np.inf)
-    for _ in range(int(spare.sum())):
-        stratum = int(np.argmax(claims + sum(levels[key] for levels, key in zip(owed, keys[1:], strict=True))))
+    """Round down, then give each class's remaining rows to the strata whose levels are furthest below their totals."""
+    classes, further_columns = levels[0], levels[1:]
+    rounded = (quotas + _EPSILON).astype(np.int64)
+    fractions = quotas - rounded
+    remaining = class_totals - np.bincount(classes, rounded)
+    deficits = [np.bincount(column, fractions) for column in further_columns]
+    # A stratum's own priority is positive with a probability equal to its fraction, so small strata get their turn.
+    is_open = (fractions > _EPSILON) & (remaining[classes] > 0)
+    priority = np.where(is_open, fractions - rng.random(len(quotas)), -np.inf)
+    for _ in range(int(remaining.sum())):
+        level_deficit = sum(deficit[column] for deficit, column in zip(deficits, further_columns, strict=True))
+        stratum = int(np.argmax(priority + level_deficit))
         rounded[stratum] += 1
-        claims[stratum] = -np.inf
-        spare[classes[stratum]] -= 1
-        if not spare[classes[stratum]]:
-            claims[classes == classes[stratum]] = -np.inf
-        for levels, key in zip(owed, keys[1:], strict=True):
-            levels[key[stratum]] -= 1
+        priority[stratum] = -np.inf
+        remaining[classes[stratum]] -= 1
+        if not remaining[classes[stratum]]:
+            priority[classes == classes[stratum]] = -np.inf
+        for deficit, column in zip(deficits, further_columns, strict=True):
+            deficit[column[stratum]] -= 1
     return rounded

@@ -1,4 +1,8 @@
-"""Another data set as the reference: which of the parent's rows are like it, and its own rows to match."""
+"""`--target`: match another table's distribution in place of the dataset's own.
+
+The dataset's rows are sampled by importance weights, from an estimate of the ratio of the two densities. Refinement
+then swaps them toward the target's own rows.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -6,134 +10,154 @@ from functools import partial
 import numpy as np
 
 from coreset.arrays import Float64Array, IntArray
-from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.parent import Parent
-from coreset.dataset.parts import Encoding, Part
-from coreset.dataset.roles import Roles
+from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence.divergence import normalize
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align, match_names, with_format_of
 from coreset.features.cell_values import fold_case
 from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.io.table import Table
-from coreset.model.reference import FrequencyVectors, Reference
+from coreset.model.fitted import FittedModel
+from coreset.model.frequencies import FrequencyVectors
 from coreset.optimize.distance import PointCloud, cross_distances
 from coreset.optimize.pool import CandidatePool, Metric
-from coreset.sampling.planning import Plan
+from coreset.sampling.encoded import BatchEncoder, EncodedDataset, EncodedPartition
 
-_MOST_TARGET_ROWS, _MOST_TARGET_CELLS = 65_536, 12_000_000
+_MAX_TARGET_ROWS = 65_536
+_MAX_TARGET_CELLS = 12_000_000
 _ANCHORS = 256
-_EVERYWHERE = 0.02  # the share of candidates drawn without regard to the target
+_UNIFORM_SHARE = 0.02  # This share of the candidates is drawn without regard to the target.
 
 
 @dataclass(frozen=True)
-class Tilt:
-    """How much denser the target is than the parent, in the cells around some of the parent's rows."""
+class DensityRatioEstimate:
+    """How much denser the target is than the dataset, in the Voronoi regions around some anchor rows."""
 
     metric: Metric
     anchors: PointCloud
     ratios: Float64Array
-    shares: Float64Array  # each cell's part of the parent, once it is tilted
+    region_shares: Float64Array  # Each region's share of the dataset, after weighting by the ratios.
 
-    def __call__(self, points: EncodedRows) -> Float64Array:
-        return self.ratios[self.cells(points)]
+    def __call__(self, rows: EncodedRows) -> Float64Array:
+        return self.ratios[self.regions(rows)]
 
-    def cells(self, points: EncodedRows | CandidatePool) -> IntArray:
-        return _nearest(self.anchors, self.metric, points)
+    def regions(self, rows: EncodedRows | CandidatePool) -> IntArray:
+        return _nearest_anchor(self.anchors, self.metric, rows)
 
 
 @dataclass(frozen=True)
 class Target:
-    """The target's rows, or a uniform sample of a large one."""
+    """The target's encoded rows, or a uniform sample of them if it is large."""
 
-    part: Part
-    tilt: Tilt
+    rows: EncodedPartition
+    density_ratio: DensityRatioEstimate
     has_classes: bool
-    cased: bool
+    case_sensitive: bool  # Whether letter case tells its classes apart.
 
-    def class_rows(self, names: list[str]) -> Float64Array | None:
-        """Its rows in each of the parent's classes, if it has the label."""
+    def class_counts(self, class_names: list[str]) -> Float64Array | None:
+        """Count its rows in each of the dataset's classes, if it has the label."""
         if not self.has_classes:
             return None
-        rows = np.bincount(self._classes(names), minlength=len(names) + 1)[:-1]
-        if not rows.any():
+        counts = np.bincount(self._classes(class_names), minlength=len(class_names) + 1)[:-1]
+        if not counts.any():
             raise CoresetError(
-                "--target has none of the data's classes. Remove its label column, or leave out --label."
+                Option("target"),
+                " has none of the data's classes. Remove its label column, or leave out ",
+                Option("label"),
+                ".",
             )
-        return rows.astype(float)
+        return counts.astype(float)
 
-    def counts(self, reference: Reference, plan: Plan | None = None) -> FrequencyVectors:
-        """Its frequency vectors, with the class shares of the plan if one is given."""
-        return reference.count(self.part.points.bins, self.part.latent, self._mass(plan) if plan else None)
+    def row_masses(self, class_names: list[str], class_quotas: Float64Array, size: int) -> Float64Array:
+        """Return how many rows of the subset each of its rows stands for, so that each class adds up to its quota."""
+        mass = np.ones(len(self.rows))
+        counts = self.class_counts(class_names)
+        if counts is not None:
+            mass = np.append(class_quotas / np.maximum(counts, 1), 0)[self._classes(class_names)]
+        return mass * (size / (mass.sum() or 1))
 
-    def pool(self, plan: Plan, candidates: CandidatePool, are_all: bool) -> CandidatePool:
-        """The target's rows as reference, in no stratum. Of several rounds, each takes its share of every cell."""
-        points, mass = self.part.points, self._mass(plan)
-        if not are_all:
-            taken = np.bincount(self.tilt.cells(candidates), candidates.mass, len(self.tilt.shares))
-            mass *= (taken / np.maximum(self.tilt.shares, 1e-300))[self.tilt.cells(points)] + 1e-9
+    def frequencies(self, model: FittedModel, mass: Float64Array | None = None) -> FrequencyVectors:
+        return model.count(self.rows.features.bins, self.rows.latent, mass)
+
+    def as_pool(self, mass: Float64Array, candidates: CandidatePool, is_only_round: bool) -> CandidatePool:
+        """Return its rows as reference rows, which belong to no stratum and can never be chosen.
+
+        When refinement takes several rounds, each round gets the share of every region that its candidates have.
+        """
+        features, estimate, count = self.rows.features, self.density_ratio, len(self.rows)
+        if not is_only_round:
+            round_mass = np.bincount(estimate.regions(candidates), candidates.mass, len(estimate.region_shares))
+            mass = mass * ((round_mass / np.maximum(estimate.region_shares, 1e-300))[estimate.regions(features)] + 1e-9)
             mass *= candidates.mass.sum() / mass.sum()
-        nowhere, nothing, never = np.full(len(mass), -1), np.zeros(len(mass)), np.zeros(len(mass), bool)
-        places = points.coordinates, points.levels, points.bins, self.part.latent
-        keys = np.zeros((len(candidates.keys), len(mass)), np.uint16)
-        return CandidatePool(nowhere, *places, keys, nowhere, mass, nothing, nothing, never, never)
+        return CandidatePool(
+            rows=np.full(count, -1),
+            coordinates=features.coordinates,
+            levels=features.levels,
+            bins=features.bins,
+            latent=self.rows.latent,
+            keys=np.zeros((len(candidates.keys), count), np.uint16),
+            stratum=np.full(count, -1),
+            mass=mass,
+            probability=np.zeros(count),
+            weight=np.zeros(count),
+            kept=np.zeros(count, bool),
+            selected=np.zeros(count, bool),
+        )
 
-    def _mass(self, plan: Plan) -> Float64Array:
-        """Each class weighs as much as it is owed."""
-        names, mass = plan.census.class_names, np.ones(len(self.part))
-        if (rows := self.class_rows(names)) is not None:
-            mass = np.append(plan.quotas.class_shares / np.maximum(rows, 1), 0)[self._classes(names)]
-        return mass * (plan.demand.size / (mass.sum() or 1))
-
-    def _classes(self, names: list[str]) -> IntArray:
-        """Each row's class among the parent's, or one past the last for a class that the parent lacks."""
-        known = {fold_case(name, self.cased): place for place, name in enumerate(names)}
-        numbers = np.array([known.get(fold_case(name, self.cased), len(names)) for name in self.part.levels[0]])
-        return numbers[self.part.keys[0, self.part.stratum]]
-
-
-def shared_with(parent: Parent, target: Table) -> Parent:
-    """Columns that the target lacks are not matched."""
-    names = tuple(match_names(parent.wishes.names, target.schema.names))
-    if not names:
-        raise CoresetError(f"--target {target.name} has none of the matched columns of {parent.table.name}.")
-    label = parent.label if parent.label in names else None
-    return replace(parent, wishes=replace(parent.wishes, names=names, label=label))
+    def _classes(self, class_names: list[str]) -> IntArray:
+        """Return each row's index in `class_names`, or one past the last for a class that the dataset lacks."""
+        known = {fold_case(name, self.case_sensitive): index for index, name in enumerate(class_names)}
+        names = self.rows.level_names[0]
+        indices = np.array([known.get(fold_case(name, self.case_sensitive), len(class_names)) for name in names])
+        return indices[self.rows.stratum_levels[0, self.rows.stratum]]
 
 
-def read_target(table: Table, parent: EncodedParent) -> Target:
-    encoding, reference = parent.encoding, parent.reference
-    aligned = align(reference.space, table)
-    if lacking := [column.name for column in reference.space.matched if column.name not in aligned.sources]:
-        raise CoresetError(f'Column "{lacking[0]}" of {table.name} does not hold what the data\'s does. Try --ignore.')
-    pairs = match_names([key.column.name for key in encoding.roles.keys[:1]], table.schema.names)
-    names = list(dict.fromkeys([*aligned.sources.values(), *pairs.values()]))
-    sample, keys = TableSample(table, names, _MOST_TARGET_ROWS, _MOST_TARGET_CELLS), []
-    for key, name in zip(encoding.roles.keys, pairs.values(), strict=False):
-        keys.append(replace(key, column=replace(with_format_of(key.column, sample, name) or key.column, name=name)))
-    respelt = replace(reference, space=aligned.space)
-    part = Encoding(table, respelt, aligned.sources, encoding.means, Roles(tuple(keys)))(sample.cells, 0)
-    return Target(part, _tilt(part.points, parent), bool(keys), any(key.column.case_sensitive for key in keys))
+def read_target(table: Table, data: EncodedDataset) -> Target:
+    """Encode the target with the dataset's model, and estimate the ratio of the two densities."""
+    alignment = align(data.model.space, table)
+    for column in data.model.space.matched:
+        if column.name not in alignment.sources:
+            raise CoresetError(
+                f'Column "{column.name}" of {table.name} does not hold what the data\'s does. Try ',
+                Option("ignore"),
+                ".",
+            )
+    class_column = data.auxiliary.strata[:1]
+    label_names = list(match_names([stratum.column.name for stratum in class_column], table.schema.names).values())
+    names = list(dict.fromkeys([*alignment.sources.values(), *label_names]))
+    sample = TableSample(table, names, _MAX_TARGET_ROWS, _MAX_TARGET_CELLS)
+    auxiliary, case_sensitive = AuxiliaryColumns(), False
+    if label_names:
+        label = with_format_of(class_column[0].column, sample, label_names[0]) or class_column[0].column
+        auxiliary = AuxiliaryColumns((replace(class_column[0], column=replace(label, name=label_names[0])),))
+        case_sensitive = label.case_sensitive
+    encoder = BatchEncoder(table, data.model.aligned_to(alignment), data.encoder.runtime, auxiliary)
+    rows = encoder.encode(sample.cells, 0)
+    return Target(rows, _estimate_density_ratio(rows.features, data), bool(label_names), case_sensitive)
 
 
-def _tilt(target: EncodedRows, parent: EncodedParent) -> Tilt:
-    """Half of the anchors are the parent's rows nearest to the target's, so the cells are fine where it is dense."""
-    encoding, metric = parent.encoding, parent.metric
-    ours = metric.shared_cloud(encoding.points(TableSample(encoding.table, encoding.columns).cells))
-    theirs = metric.shared_cloud(target)
-    some = theirs.take(stratified_rows(len(theirs), _ANCHORS // 2))
-    nearest = np.hstack(list(cross_distances(some, ours))).argmin(1)
-    anchors = ours.take(np.union1d(nearest, stratified_rows(len(ours), _ANCHORS // 2)))
-    ours_in = sum(parent.passes.run("Counting", partial(_rows_in_cells, anchors, metric)), np.zeros(len(anchors)))
-    theirs_in = np.bincount(_nearest(anchors, metric, target), minlength=len(anchors))
-    ratios = normalize(theirs_in) / np.maximum(normalize(ours_in), 1e-300) * (ours_in > 0) + _EVERYWHERE
-    return Tilt(metric, anchors, ratios, normalize(ratios * ours_in))
+def _estimate_density_ratio(target: EncodedRows, data: EncodedDataset) -> DensityRatioEstimate:
+    """Half of the anchors are the dataset's rows nearest to the target's, so regions are small where it is dense."""
+    metric = data.metric
+    sample = TableSample(data.table, data.encoder.columns)
+    dataset_cloud = metric.shared_cloud(data.encoder.encode_features(sample.cells))
+    target_cloud = metric.shared_cloud(target)
+    probes = target_cloud.take(stratified_rows(len(target_cloud), _ANCHORS // 2))
+    nearest = np.hstack(list(cross_distances(probes, dataset_cloud))).argmin(1)
+    anchors = dataset_cloud.take(np.union1d(nearest, stratified_rows(len(dataset_cloud), _ANCHORS // 2)))
+
+    by_partition = data.partitions.map("Counting", partial(_count_by_region, anchors, metric))
+    dataset_counts = sum(by_partition, np.zeros(len(anchors)))
+    target_counts = np.bincount(_nearest_anchor(anchors, metric, target), minlength=len(anchors))
+    ratios = normalize(target_counts) / np.maximum(normalize(dataset_counts), 1e-300)
+    ratios = ratios * (dataset_counts > 0) + _UNIFORM_SHARE
+    return DensityRatioEstimate(metric, anchors, ratios, normalize(ratios * dataset_counts))
 
 
-def _rows_in_cells(anchors: PointCloud, metric: Metric, part: Part, _: None) -> IntArray:
-    return np.bincount(_nearest(anchors, metric, part.points), minlength=len(anchors))
+def _count_by_region(anchors: PointCloud, metric: Metric, partition: EncodedPartition) -> IntArray:
+    return np.bincount(_nearest_anchor(anchors, metric, partition.features), minlength=len(anchors))
 
 
-def _nearest(anchors: PointCloud, metric: Metric, points: EncodedRows | CandidatePool) -> IntArray:
-    return np.concatenate([apart.argmin(0) for apart in cross_distances(anchors, metric.shared_cloud(points))])
+def _nearest_anchor(anchors: PointCloud, metric: Metric, rows: EncodedRows | CandidatePool) -> IntArray:
+    return np.concatenate([distances.argmin(0) for distances in cross_distances(anchors, metric.shared_cloud(rows))])

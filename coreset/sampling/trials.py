@@ -1,60 +1,146 @@
-"""Random subsets of the whole parent, each scored by its divergence from the reference."""
+"""Random trials: stratified random subsets, drawn in parallel and scored by their divergence on the latent axes."""
 
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import partial
+from math import ceil
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from coreset.arrays import Float64Array
-from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.parts import Part
+from coreset.arrays import BinArray, Float64Array, IntArray, shuffled_argsort
 from coreset.divergence.divergence import DivergenceScorer, count_bins
-from coreset.model.reference import FrequencyVectors, Reference
-from coreset.options import ScoringOptions
-from coreset.sampling.planning import PartitionQuota, Plan
-from coreset.sampling.target import Target
+from coreset.model.fitted import FittedModel
+from coreset.model.frequencies import FrequencyVectors
+from coreset.runtime.compute import kernel
+from coreset.sampling.encoded import EncodedPartition
+from coreset.sampling.problem import PartitionQuota, Problem
+
+_PROBABILITY_RANKS = 1_024
+_MIN_DRAWS_PER_TASK = 4_000_000  # Fewer draws take less time than starting a thread.
 
 
 @dataclass(frozen=True)
 class Trials:
+    """The divergence of every trial. A trial's rows are not stored, since its number and the seed reproduce them."""
+
     scores: Float64Array
     scorer: DivergenceScorer
-    wanted: FrequencyVectors  # the frequency vectors to match
+    reference: FrequencyVectors  # The frequency vectors that the trials were scored against.
 
     @property
-    def winner(self) -> int:
+    def best(self) -> int:
         return int(np.argmin(self.scores))
 
-    def are_beaten_by(self, counts: FrequencyVectors) -> bool:
-        return bool(self.scorer(counts.latent) <= self.scores.min())
+    def are_beaten_by(self, latent_counts: Float64Array) -> bool:
+        """Whether a subset with these counts diverges no more than the best trial."""
+        return bool(self.scorer(latent_counts) <= self.scores.min())
 
 
-def run_trials(
-    parent: EncodedParent, plan: Plan, count: int, scoring: ScoringOptions, target: Target | None = None
-) -> Trials:
-    """Each partition draws its quota of every trial, and their counts are added."""
-    is_reweighted = plan.is_reweighted and not target
-    draw = partial(_draw, parent.reference, count, parent.passes.inner_jobs, is_reweighted)
-    drawn = reduce(_Drawn.plus, parent.run("Trials", draw, plan.partitions))
-    wanted = target.counts(parent.reference, plan) if target else drawn.wanted or plan.census.counts
-    scorer = DivergenceScorer(wanted.latent, scoring)
-    return Trials(scorer(drawn.latent), scorer, wanted)
+def run_trials(problem: Problem) -> Trials:
+    """Draw and score the trials. Each partition draws its quota of every trial, and their counts are added up."""
+    data, options = problem.data, problem.options
+    needs_reference = problem.is_reweighted and not problem.target
+    task = partial(_count_trials, data.model, options.search.trials, data.partitions.inner_jobs, needs_reference)
+    results = data.partitions.map("Trials", task, problem.partition_quotas)
+    trial_counts, reference = next(results)
+    for more_counts, more_reference in results:
+        trial_counts = trial_counts + more_counts
+        if reference and more_reference:
+            reference = reference + more_reference
+    if problem.target:
+        reference = problem.target.frequencies(data.model, problem.target_masses)
+    reference = reference or problem.counts.frequencies
+    scorer = DivergenceScorer(reference.latent, options.scoring)
+    return Trials(scorer(trial_counts), scorer, reference)
 
 
-class _Drawn(NamedTuple):
-    latent: NDArray[Any]  # every trial's counts
-    wanted: FrequencyVectors | None  # None if they are the parent's own
-
-    def plus(self, other: "_Drawn") -> "_Drawn":
-        return _Drawn(self.latent + other.latent, self.wanted and other.wanted and self.wanted + other.wanted)
+def draw_trial(partition: EncodedPartition, quota: PartitionQuota, trial: int) -> IntArray:
+    """Return the positions in the partition of one trial's rows, without the kept rows."""
+    return _sampler_for(partition, quota).draw(trial)
 
 
-def _draw(
-    reference: Reference, count: int, jobs: int, is_reweighted: bool, part: Part, quota: PartitionQuota
-) -> _Drawn:
-    latent = quota.lottery(part).count(part.latent, reference.bin_count, count, jobs)
-    pinned = count_bins(part.latent.take(quota.marks.pinned, 1), reference.bin_count)
-    wanted = reference.count(part.points.bins, part.latent, quota.pool(part).mass) if is_reweighted else None
-    return _Drawn(latent + pinned, wanted)
+def _count_trials(
+    model: FittedModel,
+    trial_count: int,
+    jobs: int,
+    needs_reference: bool,
+    partition: EncodedPartition,
+    quota: PartitionQuota,
+) -> tuple[Float64Array, FrequencyVectors | None]:
+    """Return every trial's latent counts in this partition and, if it is needed, its part of the reference."""
+    drawn = _sampler_for(partition, quota).count(partition.latent, model.bin_count, trial_count, jobs)
+    kept = count_bins(partition.latent.take(quota.constraints.kept, 1), model.bin_count)
+    if not needs_reference:
+        return drawn + kept, None
+    return drawn + kept, model.count(partition.features.bins, partition.latent, quota.pool(partition).mass)
+
+
+def _sampler_for(partition: EncodedPartition, quota: PartitionQuota) -> "TrialSampler":
+    return make_trial_sampler(*quota.draw_probabilities(partition), quota.rng(0))
+
+
+@dataclass(frozen=True)
+class TrialSampler:
+    """The candidates, shuffled and cut into zones of one stratum and a total probability of 1.
+
+    A trial takes one row from each zone. It depends only on its number and the seed, so more trials or more jobs never
+    change the earlier ones.
+    """
+
+    order: IntArray  # The positions of the candidates, zone by zone.
+    edges: IntArray  # Where each zone begins in `order`, and where the last one ends.
+    key: np.uint64
+
+    def draw(self, trial: int) -> IntArray:
+        picks = np.empty(len(self.edges) - 1, np.int64)
+        _draw_one_per_zone(self.edges, self.key, trial, picks)
+        return self.order[picks]
+
+    def count(self, latent: BinArray, bin_count: int, trial_count: int, jobs: int) -> NDArray[np.int32]:
+        """Count every trial's rows in each latent bin. The shape is (trials, axes, bins)."""
+        counts = np.zeros((trial_count, len(latent), bin_count), np.int32)
+        shuffled = latent.take(self.order, 1)
+        task_count = min(jobs, 1 + trial_count * len(self.edges) // _MIN_DRAWS_PER_TASK)
+        step = ceil(trial_count / task_count)
+        Parallel(task_count, backend="threading")(
+            delayed(_draw_and_count)(self.edges, self.key, first, shuffled, counts[first : first + step])
+            for first in range(0, trial_count, step)
+        )
+        return counts
+
+
+def make_trial_sampler(stratum: IntArray, probability: Float64Array, rng: np.random.Generator) -> TrialSampler:
+    """Put rows of similar probability in one zone, so that a uniform draw within it gives each row its probability."""
+    rank = ((1 - probability / (probability.max() or 1)) * (_PROBABILITY_RANKS - 1)).round().astype(np.int64)
+    keys = np.where(probability > 0, stratum, stratum.max() + 1) * (rank.max() + 1) + rank
+    order = shuffled_argsort(keys, rng)[: np.count_nonzero(probability)]
+    midpoints = np.cumsum(probability[order]) - probability[order] / 2
+    zones = np.arange(round(probability.sum()) + 1)
+    edges = np.searchsorted(midpoints, zones)
+    edges = np.maximum.accumulate(edges - zones) + zones  # No zone may be empty.
+    return TrialSampler(order, edges, rng.integers(2**63, dtype=np.uint64))
+
+
+@kernel
+def _draw_one_per_zone(edges: IntArray, key: np.uint64, trial: int, picks: IntArray) -> None:
+    """The random bits are SplitMix64, used as a counter-based generator of the trial and the zone."""
+    start = key + (np.uint64(trial) << np.uint64(32))
+    for zone in range(len(picks)):
+        bits = (start + np.uint64(zone)) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        picks[zone] = edges[zone] + (np.int64(bits >> np.uint64(33)) * (edges[zone + 1] - edges[zone]) >> 31)
+
+
+@kernel
+def _draw_and_count(
+    edges: IntArray, key: np.uint64, first_trial: int, latent: BinArray, counts: NDArray[np.int32]
+) -> None:
+    picks = np.empty(len(edges) - 1, np.int64)
+    for trial in range(len(counts)):
+        _draw_one_per_zone(edges, key, first_trial + trial, picks)
+        for zone in range(len(picks)):
+            row = np.uint64(picks[zone])
+            for axis in range(len(latent)):
+                counts[trial, axis, latent[axis, row]] += 1

@@ -1,1 +1,1 @@
-"""`split`: parts of a data set with the same columns and classes."""
+"""`split`: train, validation and test sets or folds, with balanced distributions and no data leakage."""

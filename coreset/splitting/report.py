@@ -2,9 +2,10 @@
 
 from functools import partial
 
+from coreset.duplicates.clusters import cluster_lines
+from coreset.errors import pluralize
 from coreset.report.columns import describe_columns
 from coreset.report.document import Document, Facts, Grid, Page, Section, printable, records_page
-from coreset.splitting.copies import copy_lines
 
 
 def split_document(facts: Facts) -> Document:
@@ -13,7 +14,7 @@ def split_document(facts: Facts) -> Document:
     summary = [
         Section("Columns", describe_columns(facts["columns"])),
         Section("Parts", grid=_period_grid(parts) if facts["time"] else _balance_grid(parts)),
-        Section("Copies", copy_lines(facts["copies"])),
+        Section("Copies", _describe_duplicates(facts["copies"])),
         Section("Note", facts["notes"]),
         Section("Wrote", list(facts.get("output", {}).values())),
     ]
@@ -25,6 +26,19 @@ def part_record(part: Facts) -> Facts:
     """Return a part's size, and the column in which it is farthest from the full dataset, as a table's row."""
     worst = part["worst_columns"][0] if part["worst_columns"] else {}
     return {"part": part["name"], "rows": part["rows"], "worst_column": worst.get("name"), "gap": worst.get("gap")}
+
+
+def _describe_duplicates(facts: Facts | None) -> list[str]:
+    """Say how many duplicates there are, and whether any leak from the training set into a held-out part."""
+    if facts is None or not (facts["rows"] or facts["kept_together"]):
+        return []
+    lines = cluster_lines(facts)
+    if facts["twins_in_train"]:
+        leaked = pluralize(facts["twins_in_train"], "held-out row")
+        lines.append(f"Training has a twin of {leaked}. If twins are one observation, --unique keeps them together.")
+    elif facts["rows"]:
+        lines.append("No held-out row has a copy in training.")
+    return lines
 
 
 def _balance_grid(parts: list[Facts]) -> Grid:

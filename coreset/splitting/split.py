@@ -1,38 +1,38 @@
-"""`split`: parts of a data set with the same columns and classes, which flatter no model."""
+"""`split`: divide a dataset into parts with the same columns and classes, and with no leakage between them."""
 
 from dataclasses import replace
 from typing import Any
 
-from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.parent import load_or_learn, open_parent
-from coreset.dataset.passes import running
+from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.io.table import Table, check_not_split
+from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
     DuplicateOptions,
     ModelOptions,
+    Options,
     ReadOptions,
     ResourceOptions,
     SearchOptions,
     SplitOptions,
     document_options,
+    parse_options,
     parse_size,
-    sort_options,
 )
 from coreset.runtime.compute import check_memory
-from coreset.runtime.context import embedding_runtime
-from coreset.splitting.parting import Parts, part_groups, part_rows, part_units
-from coreset.splitting.periods import Timeline, period_names, plan_periods, with_counts, without_repeats
+from coreset.runtime.context import running
+from coreset.sampling.encoded import EncodedDataset
+from coreset.splitting.balanced import BalancedParts, split_groups, split_rows, split_units
 from coreset.splitting.result import Split
-from coreset.splitting.times import Times
+from coreset.splitting.temporal import TemporalParts, TimeColumn, period_names, plan_periods, split_by_time
 from coreset.splitting.units import find_units
 
 _DEFAULT_TEST = "20%"
-_BYTES_A_LISTED_ROW = 14
+_BYTES_PER_LISTED_ROW = 14
 
 
 @document_options(SplitOptions, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions)
@@ -50,79 +50,82 @@ def split(
     unique: bool = False,
     seed: int = 0,
     device: str = "auto",
-    **options: Any,
+    **keywords: Any,
 ) -> Split:
-    """Part `data` into train and `test` (20% unless told), and a `validation` part or `folds` if asked for.
+    """Split `data` into train and `test` (20% by default), and a `validation` part or `folds` if asked for.
 
-    Copies of a text or an image stay on one side, and with `unique` so do equal rows. Only the columns' histograms and
-    the classes are balanced. Matching whole rows would give each test row a near twin in training, and scores would
-    read too high. With `time` nothing is balanced: the test rows are the latest.
+    Near-duplicates of a text or an image stay on one side, and with `unique` so do equal rows. Only the columns'
+    histograms and the classes are balanced. Matching whole rows would give each test row a close neighbour in training,
+    and scores would be optimistic. With `time` nothing is balanced: the test rows are the latest.
     """
-    given = {"label": label, **options}
-    columns, copies, reading, resources = sort_options(
-        given, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions
+    options = replace(
+        parse_options({"label": label, **keywords}, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions),
+        split=SplitOptions(test, validation, folds, time, gap),
+        constraints=ConstraintOptions(stratify, group=group, unique=unique),
+        model=ModelOptions("pca", device=device),
+        search=SearchOptions(seed=seed),
     )
-    wishes, constraints = SplitOptions(test, validation, folds, time, gap), ConstraintOptions(stratify, group=group)
-    model, seed = ModelOptions("pca", device=device), SearchOptions(seed=seed).seed
-    with running(resources):
-        parent = open_parent(data, reading, columns, constraints)
-        finder = DuplicateFinder(parent, copies, embedding_runtime(model, resources), resources, unique)
-        sizes = part_sizes(parent.table, wishes)
-        timeline = _plan_timeline(parent.table, sizes, wishes, constraints)
-        encoded = _encode(finder, sizes, model)
-        finder = replace(finder, columns=encoded.reference.space.columns)
-        families = finder.clusters if unique or finder.finds_leakage else None
-        parts = _part_by_time(encoded, families, timeline) if timeline else _part(encoded, families, sizes, seed)
-        return Split(finder.detached(), encoded.encoding, parts, families)
+    with running(options.resources):
+        dataset = open_dataset(data, options, expand_tags=True)
+        finder = DuplicateFinder(dataset, options)
+        sizes = part_sizes(dataset.table, options.split)
+        times = _read_times(dataset, options)
+        periods = plan_periods(times, sizes, times.parse_gap(gap)) if times else {}
+
+        check_memory(_BYTES_PER_LISTED_ROW * max(sizes.values()), options.resources.memory, "Listing the largest part")
+        model = load_or_fit(dataset, options, allow_no_columns=True)
+        encoded = EncodedDataset(dataset, model, options, subset_size=max(list(sizes.values())[:-1]))
+        finder = replace(finder, columns=model.space.columns)
+        clusters = finder.clusters if unique or finder.finds_leakage else None
+        parts: BalancedParts | TemporalParts
+        if times:
+            parts = split_by_time(encoded, times, periods, find_units(encoded, clusters), sizes)
+        else:
+            parts = _split_balanced(encoded, clusters, sizes, options.search.seed)
+        cache_frequencies(model, parts.total_frequencies)
+        return Split(dataset, encoded.encoder, parts, clusters, finder.detached())
 
 
-def _plan_timeline(
-    table: Table, sizes: dict[str, int], wishes: SplitOptions, constraints: ConstraintOptions
-) -> Timeline | None:
-    if wishes.time is None:
+def _read_times(dataset: Dataset, options: Options) -> TimeColumn | None:
+    if options.split.time is None:
         return None
-    if constraints.stratify:
-        raise CoresetError("--time settles each row's part, so no shares can be kept. Leave out --stratify.")
-    times = Times(table, wishes.time)
-    return plan_periods(times, sizes, times.span(wishes.gap))
+    if options.constraints.stratify:
+        raise CoresetError(
+            Option("time"), " settles each row's part, so no shares can be kept. Leave out ", Option("stratify"), "."
+        )
+    return TimeColumn.read(dataset.table, options.split.time)
 
 
-def _encode(finder: DuplicateFinder, sizes: dict[str, int], model: ModelOptions) -> EncodedParent:
-    check_memory(_BYTES_A_LISTED_ROW * max(sizes.values()), finder.resources.memory, "Listing the largest part")
-    fitted = load_or_learn(finder.parent, model, finder.resources, may_be_empty=True)
-    return EncodedParent(finder.parent, fitted, finder.means, finder.resources, max([*sizes.values()][:-1]))
+def _split_balanced(
+    data: EncodedDataset, clusters: DuplicateClusters | None, sizes: dict[str, int], seed: int
+) -> BalancedParts:
+    if clusters and clusters.duplicate_count and (units := find_units(data, clusters)):
+        return split_units(data, units, sizes, seed)
+    if data.dataset.group:
+        return split_groups(data, sizes, seed)
+    return split_rows(data, sizes, seed)
 
 
-def _part(parent: EncodedParent, families: DuplicateClusters | None, sizes: dict[str, int], seed: int) -> Parts:
-    if families and families.duplicate_count and (units := find_units(parent, families)):
-        return part_units(parent, units, sizes, seed)
-    return (part_groups if parent.parent.group else part_rows)(parent, sizes, seed)
+def part_names(table: Table, options: SplitOptions) -> list[str]:
+    """Name the parts that a split will have, so that its outputs can be checked before the work starts."""
+    sizes = part_sizes(table, options)
+    return list(sizes) if options.time is None else period_names(sizes)
 
 
-def _part_by_time(parent: EncodedParent, families: DuplicateClusters | None, timeline: Timeline) -> Timeline:
-    units = find_units(parent, families)
-    return with_counts(without_repeats(timeline, units) if units else timeline, parent)
-
-
-def part_names(table: Table, wishes: SplitOptions) -> list[str]:
-    sizes = part_sizes(table, wishes)
-    return list(sizes) if wishes.time is None else period_names(sizes)
-
-
-def part_sizes(table: Table, wishes: SplitOptions) -> dict[str, int]:
-    """Each part's name and rows, in the order in which they are chosen. The last is what is left."""
+def part_sizes(table: Table, options: SplitOptions) -> dict[str, int]:
+    """Return each part's number of rows, in the order in which the parts are chosen. The last is what is left."""
     check_not_split(table)
-    asked = {
-        "test": _DEFAULT_TEST if wishes.test is None and not wishes.folds else wishes.test,
-        "validation": wishes.validation,
-    }
-    sizes = {
-        name: parse_size(size, table.row_count, table.name, name) for name, size in asked.items() if size is not None
-    }
-    left, count = table.row_count - sum(sizes.values()), wishes.folds or 1
-    if left < count:
-        flags = [f"--{name} {asked[name]}" for name in sizes] + [f"--folds {count}"] * (count > 1)
-        raise CoresetError(f"The {table.row_count:,} rows of {table.name} are too few for {' and '.join(flags)}.")
-    if not wishes.folds:
-        return {**sizes, "train": left}
-    return sizes | {f"fold{number + 1}": left // count + (number < left % count) for number in range(count)}
+    test = _DEFAULT_TEST if options.test is None and not options.folds else options.test
+    asked = {name: size for name, size in (("test", test), ("validation", options.validation)) if size is not None}
+    sizes = {name: parse_size(size, table.row_count, table.name, name) for name, size in asked.items()}
+    remaining, fold_count = table.row_count - sum(sizes.values()), options.folds or 1
+    if remaining < fold_count:
+        causes = [Option(name, str(size)) for name, size in asked.items()]
+        if options.folds:
+            causes.append(Option("folds", fold_count))
+        listed = [part for cause in causes for part in (" and ", cause)][1:]
+        raise CoresetError(f"The {table.row_count:,} rows of {table.name} are too few for ", *listed, ".")
+    if not options.folds:
+        return {**sizes, "train": remaining}
+    fold_size, extra_rows = divmod(remaining, fold_count)
+    return sizes | {f"fold{number + 1}": fold_size + (number < extra_rows) for number in range(fold_count)}

@@ -1,5 +1,6 @@
-"""Units: the rows that must lie in one part, as they are of one family of copies, of one group, or linked by both."""
+"""Sampling units: sets of rows that must lie in one part, because they share a group, a duplicate cluster, or both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
@@ -7,76 +8,86 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import HashArray, IntArray, factorize, splitmix64
-from coreset.dataset.encoded import EncodedParent
-from coreset.dataset.roles import Key
+from coreset.dataset.auxiliary import StratumColumn
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.columns import ROWS
+from coreset.errors import Option
 from coreset.features.cell_values import fold_case
 from coreset.optimize.groups import Groups
+from coreset.sampling.encoded import EncodedDataset, EncodedPartition
+from coreset.sampling.group_swaps import frequency_ranks, max_by_group
 
 
 @dataclass(frozen=True)
 class Units:
-    numbers: IntArray  # each row's, from 0
-    noun: str  # what they are, for messages
-    way_out: str  # the flag that does without them
+    """The unit of every row, with the words that messages use for them."""
+
+    labels: IntArray  # Each row's unit, numbered from 0.
+    noun: str
+    alternative: tuple[str | Option, ...]  # How to split without them.
+
+    def in_partition(self, partition: EncodedPartition) -> IntArray:
+        return self.labels[partition.start : partition.start + len(partition)]
 
 
-def find_units(parent: EncodedParent, families: DuplicateClusters | None) -> Units | None:
-    """None if every row may go its own way."""
-    if not families or not families.duplicate_count:
-        return Units(_group_numbers(parent), "groups", "no --group") if parent.parent.group else None
-    way_out = "no --unique" if families.basis == ROWS else "--no-find-copies"
-    if not parent.parent.group:
-        return Units(families.labels, "families of copies", way_out)
-    return Units(_linked(_group_numbers(parent), families.labels), "groups joined by their copies", way_out)
+def find_units(data: EncodedDataset, clusters: DuplicateClusters | None) -> Units | None:
+    """Return the units, or None if every row may be placed on its own."""
+    has_groups = data.dataset.group is not None
+    if clusters is None or not clusters.duplicate_count:
+        return Units(_group_labels(data), "groups", ("no ", Option("group"))) if has_groups else None
+    alternative = ("no ", Option("unique", True)) if clusters.basis == ROWS else (Option("find_copies", False),)
+    if not has_groups:
+        return Units(clusters.labels, "families of copies", alternative)
+    return Units(_link_groups(_group_labels(data), clusters.labels), "groups joined by their copies", alternative)
 
 
-def _group_numbers(parent: EncodedParent) -> IntArray:
-    table, roles = parent.parent.table, parent.encoding.roles
-    batches = enumerate(table.batches(table.batch_size, 0, [str(parent.parent.group)]))
-    hashes = np.concatenate([roles.groups_in(batch, number * table.batch_size) for number, batch in batches])
+def _group_labels(data: EncodedDataset) -> IntArray:
+    rows = data.table.batch_size
+    batches = enumerate(data.table.batches(rows, 0, [str(data.dataset.group)]))
+    hashes = np.concatenate([data.auxiliary.read_groups(batch, number * rows) for number, batch in batches])
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def _linked(groups: IntArray, families: IntArray) -> IntArray:
-    """Groups that have a family in common become one."""
+def _link_groups(groups: IntArray, clusters: IntArray) -> IntArray:
+    """Merge the groups that have a duplicate cluster in common."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    member = np.empty(families.max() + 1, np.int64)
-    member[families] = groups
+    cluster_group = np.empty(clusters.max() + 1, np.int64)  # One of the groups that each cluster touches.
+    cluster_group[clusters] = groups
     count = groups.max() + 1
-    links = coo_array((np.ones(len(groups), bool), (groups, member[families])), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1][groups], np.int64)
+    links = coo_array((np.ones(len(groups), bool), (groups, cluster_group[clusters])), (count, count))
+    _, components = connected_components(links, directed=False)
+    return np.asarray(components[groups], np.int64)
 
 
-def as_groups(units: Units, parent: EncodedParent, least_rows: float) -> Groups:
-    """Each unit's class is the rarest stratum among its rows. A class's strata of under `least_rows` count as one."""
-    keys = parent.encoding.roles.keys
-    classes, strata = _strata(parent, keys[:1] if parent.parent.group else keys)
-    is_small = np.bincount(strata)[strata] < least_rows
+def classify_units(units: Units, data: EncodedDataset, min_stratum_rows: float) -> Groups:
+    """Return each unit's size and class, which is the rarest stratum among its rows.
+
+    Within a class, all strata of fewer than `min_stratum_rows` rows count as one.
+    """
+    columns = data.auxiliary.strata[:1] if data.dataset.group else data.auxiliary.strata
+    classes, strata = _read_strata(data, columns)
+    is_small = np.bincount(strata)[strata] < min_stratum_rows
     strata = factorize(np.where(is_small, classes, classes.max() + 1 + strata))[1]
-    ranks = np.argsort(np.argsort(-np.bincount(strata), kind="stable"))
-    rarest = np.zeros(units.numbers.max() + 1, np.int64)
-    np.maximum.at(rarest, units.numbers, ranks[strata])
-    return Groups(np.bincount(units.numbers), factorize(rarest)[1])
+    rarest = max_by_group(frequency_ranks(np.bincount(strata))[strata], units.labels, units.labels.max() + 1)
+    return Groups(np.bincount(units.labels), factorize(rarest)[1])
 
 
-def _strata(parent: EncodedParent, keys: tuple[Key, ...]) -> tuple[IntArray, IntArray]:
-    """Each row's class and stratum. Only the keys' columns are read, since encoding a text costs far more."""
-    table = parent.parent.table
-    if not keys:
+def _read_strata(data: EncodedDataset, columns: Sequence[StratumColumn]) -> tuple[IntArray, IntArray]:
+    """Return each row's class and stratum. Only these columns are read, since encoding text costs far more."""
+    table = data.table
+    if not columns:
         return np.zeros(table.row_count, np.int64), np.zeros(table.row_count, np.int64)
-    batches = table.batches(table.batch_size, 0, list(dict.fromkeys(key.column.name for key in keys)))
-    hashes = np.hstack([[_hash_levels(batch, keys[:1]), _hash_levels(batch, keys)] for batch in batches])
+    batches = table.batches(table.batch_size, 0, list(dict.fromkeys(stratum.column.name for stratum in columns)))
+    hashes = np.hstack([[_hash_levels(batch, columns[:1]), _hash_levels(batch, columns)] for batch in batches])
     return np.unique(hashes[0], return_inverse=True)[1], np.unique(hashes[1], return_inverse=True)[1]
 
 
-def _hash_levels(batch: pa.Table, keys: tuple[Key, ...]) -> HashArray:
+def _hash_levels(batch: pa.Table, columns: Sequence[StratumColumn]) -> HashArray:
     hashes = np.zeros(len(batch), np.uint64)
-    for key in keys:
-        which, names = key.levels(batch)
-        levels = np.array([crc32(fold_case(name, key.column.case_sensitive).encode()) for name in names], np.uint64)
-        hashes = splitmix64(hashes + levels[which] + np.uint64(1))
+    for stratum in columns:
+        levels, names = stratum.levels(batch)
+        name_hashes = [crc32(fold_case(name, stratum.column.case_sensitive).encode()) for name in names]
+        hashes = splitmix64(hashes + np.array(name_hashes, np.uint64)[levels] + np.uint64(1))
     return hashes

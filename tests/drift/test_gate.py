@@ -38,7 +38,7 @@ def model():
 @pytest.fixture(scope="module")
 def first_release(model):
     """The model without the fields that its file format has gained."""
-    reference = model.reference
+    reference = model
     space = replace(reference.space, columns=[replace(column, date_part="") for column in reference.space.columns])
     return replace(model, reference=replace(reference, space=space, profile=replace(reference.profile, sketches=None)))
 

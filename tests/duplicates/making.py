@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from coreset.dataset.parent import open_parent
+from coreset.dataset.dataset import open_dataset
 from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria, infer_content
-from coreset.options import ColumnOptions, ReadOptions, ResourceOptions
+from coreset.options import ColumnOptions, Options, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
@@ -48,5 +48,5 @@ def matches_of(find_matches, data, other, **options):
 
 
 def _open(data, near=0.8, roles=(), **columns):
-    parent = open_parent(data, ReadOptions(), ColumnOptions(**columns))
-    return parent.table, DuplicateCriteria(parent.wishes, EmbeddingRuntime(cores=1), near, roles)
+    parent = open_dataset(data, Options(columns=ColumnOptions(**columns)))
+    return parent.table, DuplicateCriteria(parent.column_spec, EmbeddingRuntime(cores=1), near, roles)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import coreset
-from coreset.evaluation.exam import rows_worth
+from coreset.evaluation.result import effective_sample_size
 from tests.helpers import mixed_table
 from tests.refusals import refused
 
@@ -78,7 +78,7 @@ def test_a_pipeline_gets_the_datas_own_columns():
 
 
 def test_worth_is_read_off_the_curve_in_log_size():
-    assert rows_worth(0.75, np.array([100, 400, 1_600]), np.array([0.6, 0.7, 0.8])) == pytest.approx(800)
+    assert effective_sample_size(0.75, np.array([100, 400, 1_600]), np.array([0.6, 0.7, 0.8])) == pytest.approx(800)
 
 
 def test_a_missing_or_useless_label_is_refused():

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import coreset
-from coreset.dataset import passes
+from coreset.dataset import partitions
 from coreset.features import embeddings
 from coreset.runtime import cache
 from coreset.runtime.context import Scratch
@@ -38,8 +38,8 @@ def rows_of(paths, **options):
 
 @pytest.mark.parametrize("room", ["no cache", "a full cache", "a cache"])
 def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, monkeypatch, room):
-    monkeypatch.setattr(passes, "PARTITION_CELLS", 1)
-    monkeypatch.setattr(passes, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(partitions, "PARTITION_CELLS", 1)
+    monkeypatch.setattr(partitions, "_MAX_CACHED_BYTES", 0)
     monkeypatch.setattr("coreset.features.table_sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
     monkeypatch.setattr(cache, "MOST_BYTES", 0 if room == "a full cache" else cache.MOST_BYTES)
     rows_of(paths + paths[::2], cache=room != "no cache", jobs=2)

@@ -151,7 +151,7 @@ def test_pixels_share_one_scale_so_that_rare_ones_do_not_swamp_the_rest():
 
 def test_the_original_recipe_and_groups_take_a_sentinel_as_it_is():
     table = pd.DataFrame({"x": np.where(STEPS % 10, STEPS % 7, -999), "y": np.sin(STEPS)})
-    space = coreset.fit(table, preset="original", steps=1).reference.space
+    space = coreset.fit(table, preset="original", steps=1).space
     assert (space.direct[0].centre, space.direct[0].has_missing) == (-999, False)
     chosen = pick(table, 150, group="x").rows
     assert (chosen.x == -999).sum() in (0, 30)

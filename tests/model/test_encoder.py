@@ -3,15 +3,16 @@ import pytest
 import torch
 
 import coreset
-from coreset.dataset.parent import load_or_learn, open_parent
+from coreset.dataset.dataset import open_dataset
 from coreset.model import training
-from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
+from coreset.model.fitting import load_or_fit
+from coreset.options import ColumnOptions, ModelOptions, Options, ResourceOptions
 from tests.helpers import mixed_table
 
 
 def learnt(data, label=None, **options):
-    parent = open_parent(data, ReadOptions(), ColumnOptions(label))
-    reference = load_or_learn(parent, ModelOptions(**options), ResourceOptions(cache=False)).reference
+    parent = open_dataset(data, Options(columns=ColumnOptions(label)))
+    reference = load_or_fit(parent, Options(model=ModelOptions(**options), resources=ResourceOptions(cache=False)))
     batch = next(parent.table.batches(len(data)))
     return reference, reference.space.encode(batch, parent.table, None)
 

@@ -10,7 +10,6 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import coreset
-from coreset.model.store import load_reference
 from coreset.options import COLUMN_TYPES
 from tests.refusals import refused
 
@@ -24,7 +23,7 @@ def saved(tmp_path):
 def contents(value):
     """Nested plain values, with every array as its bytes."""
     if is_dataclass(value):
-        return [contents(getattr(value, item.name)) for item in fields(value)]
+        return [contents(getattr(value, item.name)) for item in fields(value) if item.metadata.get("stored", True)]
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     return [contents(item) for item in value] if isinstance(value, list | tuple) else value
@@ -46,7 +45,7 @@ def test_every_kind_of_column_survives_bit_for_bit(tmp_path):
     model = coreset.fit(table, encoder="pca", embed="pixels")
     assert {own["kind"] for own in model.to_dict()["columns"]} == set(COLUMN_TYPES)
     model.save(tmp_path / "model")
-    assert contents(load_reference(tmp_path / "model")) == contents(model.reference)
+    assert contents(coreset.FittedModel.load(tmp_path / "model")) == contents(model)
     assert coreset.compare(tmp_path / "model", table).divergence == 0
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from coreset.sampling.trial_sampler import make_trial_sampler
+from coreset.sampling.trials import make_trial_sampler
 
 
 def test_counts_are_those_of_the_rows_drawn_for_any_number_of_jobs(monkeypatch):
-    monkeypatch.setattr("coreset.sampling.trial_sampler._DRAWS_A_TASK", 1)
+    monkeypatch.setattr("coreset.sampling.trials._MIN_DRAWS_PER_TASK", 1)
     random = np.random.default_rng(0)
     latent = random.integers(0, 5, (2, 300), np.uint16)
     lottery = make_trial_sampler(np.arange(300) % 3, np.full(300, 0.1), random)

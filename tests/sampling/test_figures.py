@@ -133,7 +133,7 @@ def test_large_groups_keep_their_share():
 
 def test_a_target_is_matched_across_rounds(small_partitions, monkeypatch):
     small_partitions(15_000)
-    monkeypatch.setattr("coreset.sampling.choosing._ROUND_ROWS", (6_000, 6_000))
+    monkeypatch.setattr("coreset.sampling.refinement._ROWS_PER_ROUND", (6_000, 6_000))
     random = np.random.default_rng(0)
     parent, target = random.normal(size=(20_000, 3)), random.normal(0.3, 0.8, (5_000, 3))
     rows = pick(parent, 1_500, target=target).rows

@@ -37,7 +37,7 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
     sorted_table, small_partitions, monkeypatch, size, room
 ):
     small_partitions(5_000)
-    monkeypatch.setattr("coreset.sampling.choosing._ROUND_ROWS", (room, room))
+    monkeypatch.setattr("coreset.sampling.refinement._ROWS_PER_ROUND", (room, room))
     monkeypatch.setattr("coreset.optimize.tuning.effort", lambda size: 1)
     rows = pick(sorted_table, size).indices
     assert len(set(rows)) == size
@@ -69,14 +69,14 @@ def test_rows_do_not_depend_on_memory_jobs_or_how_the_data_is_filed(
     expected = pick(sorted_table, 500).indices
     for number, start in enumerate(range(0, 12_000, 5_000)):
         sorted_table[start : start + 5_000].to_parquet(tmp_path / f"part{number}.parquet")
-    monkeypatch.setattr("coreset.dataset.passes._MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr("coreset.dataset.partitions._MAX_CACHED_BYTES", 0)
     for options in ({"jobs": 1, "memory": "50GB"}, {"jobs": 4}):
         assert (pick(tmp_path, 500, **options).indices == expected).all()
 
 
 def test_memory_is_set_aside_for_the_chosen_rows(monkeypatch):
-    monkeypatch.setattr("coreset.dataset.passes.spare_bytes", lambda _: 10**8)
-    monkeypatch.setattr("coreset.dataset.encoded._BYTES_A_LISTED_ROW", 10**5)
+    monkeypatch.setattr("coreset.dataset.partitions.spare_bytes", lambda _: 10**8)
+    monkeypatch.setattr("coreset.sampling.encoded._BYTES_PER_CHOSEN_ROW", 10**5)
     assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100
     with refused("--memory 1GB is too little"):
         pick(mixed_table(2_000), 1_500, memory="1GB")
@@ -139,7 +139,7 @@ def test_split_holds_across_partitions(sorted_table, small_partitions):
 
 def test_too_many_strata_are_refused_midway_with_no_warning(small_partitions, monkeypatch, recwarn):
     small_partitions(1_500)
-    monkeypatch.setattr("coreset.dataset.census.MOST_STRATA", 50)
+    monkeypatch.setattr("coreset.sampling.strata.MAX_STRATA", 50)
     with refused("over 50 strata"):
         pick(mixed_table(5_000), 10, label="height", kinds={"height": "category"}, jobs=2)
     gc.collect()
@@ -153,7 +153,7 @@ def test_text_that_memory_cannot_keep_is_encoded_once_and_gives_the_same_rows(sm
     random = np.random.default_rng(0)
     texts = [" ".join(words) for words in random.choice(np.char.add("w", np.arange(400).astype(str)), (1_500, 8))]
     expected, encoded, encode = pick(texts, 50).indices, [], embedder.ngram_rows
-    monkeypatch.setattr("coreset.dataset.passes._MOST_KEPT_BYTES", 200_000)
+    monkeypatch.setattr("coreset.dataset.partitions._MAX_CACHED_BYTES", 200_000)
     monkeypatch.setattr(
         embedder, "ngram_rows", lambda cells, rarity: encoded.append(len(cells)) or encode(cells, rarity)
     )

@@ -57,7 +57,7 @@ def test_a_wild_number_is_set_aside_and_rows_with_none_are_never_chosen():
 
 def test_a_sample_of_many_partitions_meets_every_constraint_at_any_number_of_jobs(small_partitions, monkeypatch):
     small_partitions(2_000)
-    monkeypatch.setattr("coreset.sampling.learning_sample.MOST_ROWS", 100)
+    monkeypatch.setattr("coreset.sampling.supervised.MAX_SAMPLE_ROWS", 100)
     table = mixed_table(3_000)
     table.loc[::10, "kind"] = None
     options = {"balance": True, "keep_rows": [1, 2, 2_999], "exclude_rows": np.arange(1_000, 2_000)}
@@ -72,7 +72,7 @@ def test_a_sample_of_many_partitions_meets_every_constraint_at_any_number_of_job
 
 
 def test_a_class_of_one_row_is_not_lost_in_the_sample(monkeypatch):
-    monkeypatch.setattr("coreset.sampling.learning_sample.MOST_ROWS", 200)
+    monkeypatch.setattr("coreset.sampling.supervised.MAX_SAMPLE_ROWS", 200)
     table = ring(5_000)
     table.loc[4_321, "side"] = "lone"
     assert 4_321 in teach(table, 40, "side").indices

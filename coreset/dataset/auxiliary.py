@@ -1,0 +1,185 @@
+"""Auxiliary columns, which steer the sampling instead of being matched: strata, weights, groups and confidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from coreset.arrays import Float64Array, HashArray, splitmix64
+from coreset.dataset.dataset import Dataset
+from coreset.errors import CoresetError, Option
+from coreset.features.cell_values import MISSING, distinct_keys, hash_cells
+from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import Column, infer_column
+from coreset.io.table import Table
+from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers, parse_numbers
+
+_QUANTILES = 10  # A numeric column is stratified by its deciles.
+_UNIFORM_SHARE = 0.3  # This part of every inclusion probability ignores the confidence, which may be wrong.
+
+
+@dataclass(frozen=True)
+class StratumColumn:
+    """A column whose values, or whose quantiles if it has `edges`, divide the rows into strata."""
+
+    column: Column
+    edges: tuple[float, ...] | None = None
+
+    def levels(self, batch: pa.Table) -> tuple[NDArray[np.integer], list[str]]:
+        """Return the number of each row's level, and the names of the levels."""
+        cells = batch[self.column.name]
+        if self.edges is None:
+            return distinct_keys(cells, self.column.format, self.column.case_sensitive)
+        values = parse_numbers(cells, self.column.format)
+        names = [f"({low:.10g}, {high:.10g}]" for low, high in pairwise([-np.inf, *self.edges, np.inf])]
+        return np.where(np.isnan(values), len(names), np.searchsorted(self.edges, values)), [*names, MISSING]
+
+
+@dataclass(frozen=True)
+class ConfidenceColumns:
+    """A model's confidence in each row (`--certainty`), by which uncertain rows are sampled more often.
+
+    An answer that is right with probability p has a standard deviation of sqrt(p(1 - p)). Inclusion probabilities in
+    that proportion give the narrowest confidence interval (Neyman, 1934).
+    """
+
+    formats: dict[str, ValueFormat]  # One column, or the scores of several models, which are averaged.
+    mean_deviation: float = 0.0
+
+    @classmethod
+    def fit(cls, table: Table, names: Sequence[str]) -> "ConfidenceColumns":
+        cells = TableSample(table, names).cells
+        columns = cls({name: infer_answer_format(cells[name], name, table.decimal) for name in names})
+        return replace(columns, mean_deviation=float(_bernoulli_deviation(columns.read(cells)).mean()))
+
+    def read(self, batch: pa.Table) -> Float64Array:
+        """Return each row's confidence.
+
+        A few models that all agree do not make an answer certain, so their mean is smoothed with one more score of 0.5.
+        """
+        scores = [self._read_column(batch, name) for name in self.formats]
+        return scores[0] if len(scores) == 1 else (np.sum(scores, axis=0) + 0.5) / (len(scores) + 1)
+
+    def oversampling(self, confidence: Float64Array) -> Float64Array:
+        """Return the factor in each row's inclusion probability. It is about 1 on average, and never 0."""
+        if not self.mean_deviation:
+            return np.ones(len(confidence))
+        return _UNIFORM_SHARE + (1 - _UNIFORM_SHARE) * _bernoulli_deviation(confidence) / self.mean_deviation
+
+    def _read_column(self, batch: pa.Table, name: str) -> Float64Array:
+        values = parse_answers(batch[name], self.formats[name])
+        is_valid = (values >= 0) & (values <= 1 + 1e-6)
+        if not is_valid.all():
+            cell = batch[name][int(is_valid.argmin())].as_py()
+            content = "an empty cell" if cell is None or is_missing(str(cell)) else f'"{cell}"'
+            raise CoresetError(
+                Option("certainty"),
+                f' takes a probability from 0 to 1 in every row, and "{name}" has {content}. '
+                "Rescale the column, and put 0.5 where nothing is known.",
+            )
+        return np.minimum(values, 1)
+
+
+def _bernoulli_deviation(probabilities: Float64Array) -> Float64Array:
+    return np.sqrt(probabilities * (1 - probabilities))
+
+
+@dataclass(frozen=True)
+class AuxiliaryColumns:
+    """All the auxiliary columns of a dataset, with the formats in which their cells are read."""
+
+    strata: tuple[StratumColumn, ...] = ()  # The levels of the first one are the classes.
+    weights: Column | None = None
+    group: Column | None = None
+    confidence: ConfidenceColumns | None = None
+
+    @property
+    def names(self) -> list[str]:
+        names = [stratum.column.name for stratum in self.strata]
+        names += [column.name for column in (self.weights, self.group) if column]
+        return [*names, *self.confidence.formats] if self.confidence else names
+
+    def read_weights(self, batch: pa.Table, start: int) -> Float64Array:
+        """Return the weight of each row of a batch that begins at row `start`."""
+        assert self.weights is not None
+        cells = batch[self.weights.name]
+        weights = parse_numbers(cells, self.weights.format)
+        is_valid = (weights >= 0) & (weights < 1e100)
+        if not is_valid.all():
+            row = int(is_valid.argmin())
+            cell = cells[row].as_py()
+            content = "empty" if cell in (None, "") else f'"{cell}"'
+            raise CoresetError(
+                Option("weights"), f" takes numbers of 0 or more, and row {start + row:,}'s is {content}."
+            )
+        return weights
+
+    def read_groups(self, batch: pa.Table, start: int) -> HashArray:
+        """Return a hash of each row's group.
+
+        A row with an empty cell is a group of its own. A word such as "null" may be a name, so its rows are one group.
+        """
+        assert self.group is not None
+        hashes = hash_cells(batch[self.group.name], self.group.format, self.group.case_sensitive, literally=True)
+        row_hashes = splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64))
+        return np.where(hashes == 0, row_hashes, hashes)
+
+
+def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryColumns:
+    """Find how to read the dataset's auxiliary columns. The label gives classes, unless it is a number to predict."""
+    label = label_in_model(dataset, space)
+    names = [None if label else dataset.label, *dataset.stratify, dataset.weights, dataset.group]
+    names_to_infer = list(dict.fromkeys(name for name in names if name))
+    if names_to_infer:
+        auxiliary = _infer_from_sample(dataset, label, names_to_infer)
+    else:
+        auxiliary = AuxiliaryColumns((StratumColumn(label),) if label and label.kind == "category" else ())
+    if dataset.certainty:
+        return replace(auxiliary, confidence=ConfidenceColumns.fit(dataset.table, dataset.certainty))
+    return auxiliary
+
+
+def label_in_model(dataset: Dataset, space: FeatureSpace) -> Column | None:
+    """Return the label as the model reads it, if the model matches this column as its label."""
+    if dataset.label is None or space.label != dataset.label:
+        return None
+    label = space.by_name.get(dataset.label)
+    return label if label and label.kind != "ignored" else None
+
+
+def has_classes(label: Column) -> bool:
+    """Whether predicting this label is classification, as opposed to regression."""
+    return label.kind not in ("number", "date")
+
+
+def _infer_from_sample(dataset: Dataset, label: Column | None, names: list[str]) -> AuxiliaryColumns:
+    sample = TableSample(dataset.table, names)
+    spec = replace(dataset.model_spec, label=dataset.label, forced=frozenset(names))
+    columns: dict[str | None, Column] = {name: infer_column(sample, name, spec) for name in names}
+    for name in names:
+        if pa.types.is_nested(sample.cells[name].type):
+            raise CoresetError(f'Column "{name}" holds lists, so it cannot give strata, weights or groups.')
+    label = label or columns.get(dataset.label)
+    strata = [StratumColumn(label)] if label and has_classes(label) else []
+    further_names = [name for name in dataset.stratify if not strata or name != dataset.label]
+    strata += [_stratum_column(sample, columns[name]) for name in further_names]
+    weights = columns.get(dataset.weights)
+    if weights and weights.format.value_type == "text":
+        weights = replace(weights, format=ValueFormat("number"))
+    return AuxiliaryColumns(tuple(strata), weights, columns.get(dataset.group))
+
+
+def _stratum_column(sample: TableSample, column: Column) -> StratumColumn:
+    """Numbers with many distinct values are stratified by quantiles, and any other column by its values."""
+    if has_classes(column):
+        return StratumColumn(column)
+    values = sample.numbers(column.name, column.format)
+    values = values[np.isfinite(values)]
+    if len(np.unique(values)) <= 2 * _QUANTILES:
+        return StratumColumn(column)
+    edges = np.unique(np.quantile(values, np.arange(1, _QUANTILES) / _QUANTILES, method="lower"))
+    return StratumColumn(column, tuple(edges.tolist()))

@@ -1,0 +1,156 @@
+"""`Dataset`: an open table, together with the role that the options give to each of its columns."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from coreset.errors import CoresetError, Option
+from coreset.features.alignment import match_names
+from coreset.features.type_inference import ColumnSpec, find_columns, resolve_column_spec
+from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
+from coreset.io.interop import is_instance_of
+from coreset.io.table import Table, unique_names
+from coreset.options import Options
+from coreset.sources import open_table, with_vectors
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A stream of batches that can be read again, and the names of the columns that have a special role.
+
+    An option that was given as an array, such as `label=y`, is appended to `table` as one more column. Such columns
+    are never written.
+    """
+
+    table: Table
+    column_spec: ColumnSpec  # Which columns are matched, and as what types.
+    label: str | None = None
+    stratify: tuple[str, ...] = ()
+    weights: str | None = None
+    group: str | None = None
+    certainty: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()  # These columns are left out of every output.
+    target: Table | None = None  # Another table, whose distribution the subset should match instead.
+
+    @property
+    def model_spec(self) -> ColumnSpec:
+        """The columns that a model is fitted on: the matched ones, without those that the target lacks."""
+        if self.target is None:
+            return self.column_spec
+        names = tuple(match_names(self.column_spec.names, self.target.schema.names))
+        if not names:
+            raise CoresetError(
+                Option("target"), f" {self.target.name} has none of the matched columns of {self.table.name}."
+            )
+        return replace(self.column_spec, names=names, label=self.label if self.label in names else None)
+
+
+def open_dataset(data: object, options: Options, expand_tags: bool = False) -> Dataset:
+    """Open a path, a URL or an object in memory, and find the columns that the options name.
+
+    With `expand_tags`, a label that holds lists of tags becomes a column for each tag, so that a subset can keep the
+    share of each. Without it, or beside a target, which would lack those columns, the lists are matched as text.
+    """
+    columns, constraints = options.columns, options.constraints
+    original = open_table(data, options.reading)
+    resolver = _ColumnResolver(original)
+    label = resolver.resolve_optional("label", original.label if columns.label is None else columns.label)
+    weights = resolver.resolve_optional("weights", constraints.weights)
+    group = resolver.resolve_optional("group", constraints.group)
+    stratify = tuple(dict.fromkeys(resolver.resolve("stratum", given) for given in constraints.stratify))
+    certainty = find_columns(original, [given for given in constraints.certainty if _is_name(given, original)])
+    for given in constraints.certainty:
+        if not _is_name(given, original):
+            certainty += (resolver.resolve("certainty", given),)
+
+    spec = resolve_column_spec(original, columns, label, {name for name in (weights, group) if name})
+    table = resolver.table
+    if label and label not in original.schema.names:
+        spec = replace(spec, names=(*spec.names, label))
+    if columns.features is not None:
+        name = _unused_name(table, "features")
+        table = with_vectors(table, name, columns.features)
+        spec = replace(spec, names=(*spec.names, name))
+
+    drop = find_columns(original, columns.drop)
+    if len(drop) == len(original.schema):
+        raise CoresetError(Option("drop"), f" leaves no column of {table.name} to write.")
+    target = None if constraints.target is None else open_table(constraints.target)
+    dataset = Dataset(table, spec, label, stratify, weights, group, certainty, drop, target)
+    if not label or not is_multi_label(table, label):
+        return dataset
+    if expand_tags and target is None:
+        return _with_tag_columns(dataset, label)
+    return replace(dataset, label=None, column_spec=replace(spec, label=None))
+
+
+def resolve_column(table: Table, role: str, given: object) -> tuple[Table, str]:
+    """Return the column that a name, a position or an array stands for, and a table that has that column."""
+    resolver = _ColumnResolver(table)
+    name = resolver.resolve(role, given)
+    return resolver.table, name
+
+
+class _ColumnResolver:
+    """Turns the values of options into column names. Each array that it meets is appended to `table`."""
+
+    def __init__(self, original: Table) -> None:
+        self.original = original
+        self.table = original
+
+    def resolve(self, role: str, given: Any) -> str:
+        if _is_name(given, self.original):
+            return self.original.find_column(int(given) if hasattr(given, "__index__") else str(given))
+        if _is_list_of_names(given, self.original):
+            raise CoresetError(Option(role), f" takes one column, not {len(given)}. Join them into one, and name that.")
+        check_index_order(role, given, self.original.index)
+        name = _unused_name(self.table, role)
+        self.table = with_column(self.table, name, given)
+        return name
+
+    def resolve_optional(self, role: str, given: object) -> str | None:
+        return None if given is None else self.resolve(role, given)
+
+
+def _is_name(given: object, table: Table) -> bool:
+    """Whether an option's value names a column, as opposed to holding a value for each row."""
+    if isinstance(given, tuple):  # pandas names a column of a MultiIndex with a tuple.
+        return str(given) in table.schema.names
+    return isinstance(given, str) or not getattr(given, "ndim", hasattr(given, "__len__"))
+
+
+def _is_list_of_names(given: object, table: Table) -> bool:
+    if not isinstance(given, list | tuple) or len(given) in (0, 1, table.row_count):
+        return False
+    return all(name in table.schema.names for name in given)
+
+
+def _unused_name(table: Table, name: str) -> str:
+    return unique_names([*table.schema.names, name])[-1]
+
+
+def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
+    """Refuse a pandas series whose index is the data's in another order.
+
+    pandas pairs values with rows by the index, and scikit-learn by position. When they disagree, neither is safe.
+    """
+    if not is_instance_of(given, "pandas", "Series") or index is None or len(given) != len(index):
+        return
+    if not given.index.equals(index) and given.index.isin(index).all():
+        raise CoresetError(
+            f"The {role}'s index is the data's in another order. "
+            "Pass series.loc[data.index] to pair them by it, or series.to_numpy() to pair them by position."
+        )
+
+
+def _with_tag_columns(dataset: Dataset, label: str) -> Dataset:
+    """Replace a multi-label column with an indicator for each common tag, and each row's rarest tag as its class."""
+    table, spec = MultiLabelTable(dataset.table, label), dataset.column_spec
+    names = [name for name in spec.names if name != label]
+    if label in spec.names:
+        names += [table.label, *table.indicator_columns]
+    spec = replace(spec, names=tuple(names), label=table.label, kinds={**spec.kinds, table.label: "category"})
+    stratify = (*dataset.stratify, *table.indicator_columns)
+    return replace(dataset, table=table, column_spec=spec, label=table.label, stratify=stratify)

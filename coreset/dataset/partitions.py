@@ -1,0 +1,190 @@
+"""A table cut into partitions of consecutive rows, and tasks that are mapped over them in threads or on a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import islice, repeat
+from math import inf
+from typing import Any, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+
+from coreset.errors import CoresetError, Option
+from coreset.features.table_sample import cell_count
+from coreset.io.table import Table
+from coreset.options import ResourceOptions
+from coreset.runtime.compute import job_count, parse_bytes, serial_blas, spare_bytes, thread_map
+from coreset.runtime.progress import report_progress
+
+Partition = TypeVar("Partition")
+Result = TypeVar("Result")
+Loader = Callable[[], Partition]  # Returns a partition that was stored earlier.
+
+PARTITION_CELLS = 2_700_000  # The usual size of a partition.
+_MAX_CELLS = 8_000_000
+_MAX_ROWS = 262_144
+_MIN_ROWS = 256
+_WORKING_BYTES_PER_CELL = 24
+_WORKING_BYTES_PER_ROW = 240
+_TASKS_PER_WORKER = 4  # A cluster gets this many at a time, so that their results do not pile up here.
+_MAX_CACHED_BYTES = 256 << 20
+
+
+class SpillFile(Protocol[Partition]):
+    """Holds the bulk of each prepared partition on disk, when memory cannot hold them all."""
+
+    row_bytes: int  # How much memory that saves for each row.
+
+    def store(self, partition: Partition) -> Loader[Partition]: ...
+
+
+class Partitions(Generic[Partition]):
+    """The partitions of some columns of a table, each prepared by a function before a task sees it.
+
+    The boundaries depend on the data alone. Memory and cores decide only how many partitions are held and processed at
+    once, so they never change a result.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        prepare: Callable[[pa.Table, int], Partition],
+        resources: ResourceOptions,
+        width: int = 0,
+        prepared_row_bytes: int | None = None,
+        result_bytes: int = 0,
+        spill_file: SpillFile[Partition] | None = None,
+    ):
+        """Choose the number of rows in a partition.
+
+        Args:
+            prepare: Takes a batch and the number of its first row.
+            width: How many numbers `prepare` needs for each row, if that is more than the row has cells.
+            prepared_row_bytes: The size of a prepared row. With it, prepared partitions are cached if they all fit.
+            result_bytes: Memory that is reserved for the results that the caller gathers.
+            spill_file: Lets partitions be cached that memory alone could not hold.
+        """
+        self.table = table
+        self.columns = list(columns)
+        self.prepare = prepare
+        self.resources = resources
+        cells = max(width, cell_count(table.schema, columns))
+        # Each column has a fixed cost in every partition, so a table of thousands of columns gets larger ones.
+        min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
+        self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))
+        self.starts = range(0, table.row_count, self.rows)
+        row_bytes = 3 * table.row_bytes + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
+        self._working_bytes = min(self.rows, table.row_count) * row_bytes
+        self._prepared_row_bytes = prepared_row_bytes
+        self._result_bytes = result_bytes
+        self._spill_file = spill_file
+        self._cached: list[Loader[Partition]] | None = None
+
+    @property
+    def inner_jobs(self) -> int:
+        """How many cores a task may use itself. Several partitions fill the cores on their own."""
+        return job_count(self.resources.jobs) if len(self.starts) == 1 else 1
+
+    def map(self, stage: str, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
+        """Yield `task(partition, ...)` for each partition in order, as the built-in `map` would.
+
+        Each of `arguments` has an item for every partition. `stage` names the work in progress reports.
+        """
+        total = self.table.row_count
+        report_progress(stage, 0, total)
+        extras = zip(*arguments, strict=False) if arguments else repeat(())
+        results = self._map_on_cluster(task, extras) if self._uses_cluster() else self._map_in_threads(task, extras)
+        for done, result in enumerate(results, 1):
+            report_progress(stage, min(done * self.rows, total), total)
+            yield result
+
+    def _uses_cluster(self) -> bool:
+        """Workers can read only files, so data in memory or in a temporary copy is processed here."""
+        backend = get_active_backend(prefer="threads")[0]
+        return self.table.is_shared and not getattr(backend, "supports_sharedmem", False)
+
+    def _map_on_cluster(self, task: Callable[..., Result], extras: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+        work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)
+        calls = (delayed(work)(start, *extra) for start, extra in zip(self.starts, extras, strict=False))
+        with Parallel(-1, batch_size=1) as cluster:
+            while some_calls := list(islice(calls, _TASKS_PER_WORKER * effective_n_jobs(-1))):
+                yield from cluster(some_calls)
+
+    def _map_in_threads(self, task: Callable[..., Result], extras: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+        jobs, store = self._memory_plan
+
+        def run_on_cached(item: tuple[Loader[Partition], tuple[Any, ...]]) -> Result:
+            load, extra = item
+            return task(load(), *extra)
+
+        def run_on_batch(item: tuple[list[pa.Table], int, tuple[Any, ...]]) -> tuple[Loader[Partition] | None, Result]:
+            holder, start, extra = item
+            partition = self.prepare(holder.pop(), start)  # Popping the batch frees it as soon as it is prepared.
+            return store(partition) if store else None, task(partition, *extra)
+
+        if self._cached is not None:
+            yield from thread_map(run_on_cached, zip(self._cached, extras, strict=False), jobs)
+            return
+        holders = ([batch] for batch in self.table.batches(self.rows, 0, self.columns))
+        loaders = []
+        for load, result in thread_map(run_on_batch, zip(holders, self.starts, extras, strict=False), jobs):
+            if load:
+                loaders.append(load)
+            if len(loaders) == len(self.starts):
+                self._cached = loaders
+            yield result
+
+    @cached_property
+    def _memory_plan(self) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
+        """How many partitions may be processed at once, and the function that caches one, if all of them fit.
+
+        This is decided only once, because later passes reuse memory that the first has freed and the process holds.
+        """
+        limit, is_single = self.resources.memory, len(self.starts) == 1
+        spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - self._result_bytes
+        if limit is not None and spare < self._working_bytes:
+            needed = (parse_bytes(limit) - spare + self._working_bytes) // 10**6 + 50
+            raise CoresetError(
+                Option("memory", limit), f" is too little for {self.table.name}. Give it {needed}MB or more."
+            )
+        cached_bytes, store = self._cache_within(inf if is_single else min(_MAX_CACHED_BYTES, spare / 4))
+        fitting = (spare - cached_bytes) // self._working_bytes
+        return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), store
+
+    def _cache_within(self, budget: float) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
+        """Return the bytes that caching the partitions takes, and the function that does it, if it fits the budget."""
+        if self._prepared_row_bytes is None:
+            return 0, None
+        size = self.table.row_count * self._prepared_row_bytes
+        if size < budget:
+            return size, _store_in_memory
+        if self._spill_file:
+            size -= self.table.row_count * self._spill_file.row_bytes
+            if size < budget:
+                return size, self._spill_file.store
+        return 0, None
+
+
+def as_read(batch: pa.Table, start: int) -> pa.Table:
+    """The `prepare` function for tasks that take the batches themselves."""
+    return batch
+
+
+def _store_in_memory(partition: Partition) -> Loader[Partition]:
+    return lambda: partition
+
+
+def _read_and_run(
+    table: Table,
+    columns: list[str],
+    rows: int,
+    prepare: Callable[[pa.Table, int], Partition],
+    task: Callable[..., Result],
+    start: int,
+    *extra: object,
+) -> Result:
+    """Run on a cluster's worker, which reads its own partition from the shared files."""
+    with serial_blas():
+        return task(prepare(next(table.batches(rows, start, columns)), start), *extra)

@@ -1,0 +1,85 @@
+"""The labelled rows that an evaluation uses, split at random into training and test rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.arrays import Float32Array, IntArray
+from coreset.dataset.auxiliary import has_classes
+from coreset.dataset.dataset import Dataset
+from coreset.errors import CoresetError, Option
+from coreset.features.fitting import fit_space
+from coreset.features.table_sample import TableSample, cell_count
+from coreset.features.type_inference import infer_column
+from coreset.io.derived import InMemorySubset
+from coreset.model.encoder import choose_inputs
+from coreset.runtime.context import EmbeddingRuntime
+from coreset.sampling.supervised import label_values
+
+_MAX_ROWS = 100_000
+_MAX_CELLS = 20_000_000
+_MIN_ROWS = 40
+_TEST_SHARE = 0.25
+_MAX_TEST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A train and test split of the labelled rows. `train` and `test` are sorted positions among `rows`."""
+
+    dataset: Dataset
+    rows: IntArray  # The numbers of the labelled rows in the dataset.
+    labels: NDArray[Any]  # Numbers, or classes numbered from 0.
+    has_classes: bool
+    train: IntArray
+    test: IntArray
+
+    @cached_property
+    def training_dataset(self) -> Dataset:
+        """The training rows as a dataset of their own."""
+        return replace(self.dataset, table=InMemorySubset(self.dataset.table, self.rows[self.train]))
+
+    def encoded_inputs(self, runtime: EmbeddingRuntime) -> Callable[[IntArray], Float32Array]:
+        """Encode all rows without the label, and return a function that gives those at some positions.
+
+        The scales and categories are learnt from the training rows alone.
+        """
+        table, label, spec = self.dataset.table, self.dataset.label, self.dataset.column_spec
+        names = tuple(name for name in spec.names if name != label)
+        sample = TableSample(self.training_dataset.table, names)
+        space = fit_space(sample, replace(spec, names=names, label=None), runtime)
+        if not space.matched:
+            raise CoresetError(f'{table.name} has no column to predict "{label}" from.')
+        encoded = space.encode(table.take(self.rows, space.names), table, runtime)
+        inputs = replace(choose_inputs(space, encoded), coordinates=np.arange(len(encoded.coordinates)))
+        return np.ascontiguousarray(inputs(encoded)).__getitem__
+
+    def random_subset(self, size: int, rng: np.random.Generator) -> IntArray:
+        """Draw random training rows, stratified by class."""
+        order = rng.permutation(self.train)
+        if self.has_classes:
+            order = order[np.argsort(self.labels[order], kind="stable")]
+        systematic = ((np.arange(size) + rng.random()) * len(order) / size).astype(int)
+        return np.sort(order[systematic])
+
+
+def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
+    """Take the labelled rows of a bounded uniform sample, and hold some of them out at random."""
+    table, name = dataset.table, dataset.label
+    if name is None:
+        raise CoresetError("evaluate needs the column to predict, with one value a row. Give ", Option("label"), ".")
+    sample = TableSample(table, [name], min(_MAX_ROWS, _MAX_CELLS // cell_count(table.schema, table.schema.names)))
+    label = infer_column(sample, name, dataset.column_spec)
+    values = label_values(sample.cells[name], label)
+    is_labelled = ~np.isnan(values)
+    rows, values = sample.rows[is_labelled], values[is_labelled]
+    distinct, classes = np.unique(values, return_inverse=True)
+    if len(rows) < _MIN_ROWS or len(distinct) < 2:
+        raise CoresetError(f'evaluate needs {_MIN_ROWS} rows with a label, and two values of it. "{name}" has fewer.')
+    test, train = np.split(rng.permutation(len(rows)), [min(_MAX_TEST_ROWS, int(_TEST_SHARE * len(rows)))])
+    labels = classes if has_classes(label) else values
+    return Holdout(dataset, rows, labels, has_classes(label), np.sort(train), np.sort(test))

@@ -1,0 +1,133 @@
+"""Get a model for a dataset: from the user's file, from the cache, or by fitting one on a uniform sample."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from coreset.dataset.dataset import Dataset
+from coreset.errors import CoresetError, Option
+from coreset.features.alignment import align
+from coreset.features.blocks import is_current
+from coreset.features.fitting import fit_original_space, fit_space
+from coreset.features.numeric import fit_numbers
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import ColumnSpec
+from coreset.io.table import Table
+from coreset.model.encoder import Encoder, choose_inputs, principal_layers
+from coreset.model.fitted import FittedModel, reconstruction_errors
+from coreset.model.frequencies import FrequencyVectors
+from coreset.model.store import FORMAT_VERSION, to_bytes
+from coreset.model.training_process import expect_training, trained_layers
+from coreset.options import ModelOptions, Options
+from coreset.runtime.cache import Cache
+from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
+from coreset.runtime.progress import report_progress
+from coreset.version import __version__
+
+# This is part of the cache key. Raise it whenever the same data and options would give another model.
+RECIPE_VERSION = 5
+_AUTOENCODER_ROWS = 16_384
+_PCA_ROWS = 6_000  # Principal components settle on far fewer rows than a network.
+_ORIGINAL_MAX_ROWS = 1_000_000
+_ORIGINAL_MAX_CELLS = 48_000_000
+_ERROR_BINS = 100
+
+
+def load_or_fit(dataset: Dataset, options: Options, allow_no_columns: bool = False) -> FittedModel:
+    """Return the model that `options` names, or else a cached one, or else a newly fitted one.
+
+    A new model is not cached here. Each command caches it once it has counted the dataset's rows.
+    """
+    table, spec = dataset.table, dataset.model_spec
+    if options.search.model is not None:
+        return _load_given_model(options.search.model, table)
+    cache = Cache(options.resources.cache_dir)
+    path = _cache_path(cache, table, spec, options.model) if options.resources.cache else None
+    model = _load_cached(cache, path, table, spec) if path else None
+    if model is None:
+        model = fit_model(table, spec, options.model, embedding_runtime(options.model, options.resources))
+    if not model.space.matched and not allow_no_columns:
+        raise CoresetError(
+            f"{table.name} has nothing to match on: every column is an id, constant, empty or left out. Name one with ",
+            Option("columns"),
+            ", or give its kind with ",
+            Option("kinds"),
+            ".",
+        )
+    return replace(model, name=table.name, inputs=table.paths, cache_path=path)
+
+
+def cache_model(model: FittedModel) -> None:
+    """Write the model to its entry in the cache, if it has one."""
+    if model.cache_path:
+        Cache(model.cache_path.parent).keep(model.cache_path, to_bytes(model))
+
+
+def cache_frequencies(model: FittedModel, frequencies: FrequencyVectors) -> None:
+    """Cache the model together with the dataset's frequency vectors, unless it came from the cache with them."""
+    if model.frequencies is None:
+        cache_model(replace(model, frequencies=frequencies))
+
+
+def fit_model(table: Table, spec: ColumnSpec, options: ModelOptions, runtime: EmbeddingRuntime) -> FittedModel:
+    """Infer the column types and scales from a uniform sample, and train the encoder on it."""
+    if options.encoder != "pca":
+        expect_training()
+    report_progress("Sampling")
+    if options.original:
+        sample = TableSample(table, spec.names, _ORIGINAL_MAX_ROWS, _ORIGINAL_MAX_CELLS)
+        space = fit_original_space(sample, spec, runtime)
+    else:
+        sample = TableSample(table, spec.names, _PCA_ROWS if options.encoder == "pca" else _AUTOENCODER_ROWS)
+        space = fit_space(sample, spec, runtime)
+    rows = space.encode(sample.cells, table, runtime)
+    is_held_out = sample.is_held_out & (not options.original)  # The original recipe trains on every row.
+    training_rows, held_out_rows = rows.filter(~is_held_out), rows.filter(is_held_out)
+
+    inputs = choose_inputs(space, training_rows)
+    matrix = inputs(training_rows)
+    if options.encoder == "pca" or not matrix.shape[1]:
+        encoding, decoding = principal_layers(matrix, options.latent_dim)
+    else:
+        encoding, decoding = trained_layers(matrix, options)
+    encoder = Encoder(inputs, encoding, decoding, options.original)
+    return FittedModel(
+        space=space,
+        encoder=encoder,
+        latent_scale=encoder.fit_latent_scaling(matrix),
+        bin_count=options.bins,
+        error_axis=fit_numbers("reconstruction error", reconstruction_errors(encoder, held_out_rows), _ERROR_BINS),
+        sample_size=len(sample.rows),
+        settings={"encoder": options.encoder, "preset": options.preset},
+    )
+
+
+def _cache_path(cache: Cache, table: Table, spec: ColumnSpec, options: ModelOptions) -> Path:
+    """The key is the table's content together with every setting that shapes a model."""
+    recipe = __version__, RECIPE_VERSION, FORMAT_VERSION, options
+    types = [(field.name, str(field.type), field.metadata) for field in table.schema]
+    columns = spec.names, sorted(spec.forced), sorted(spec.kinds.items()), spec.label, spec.embed, spec.roles
+    return cache.path("model", recipe, table.fingerprint(), types, columns)
+
+
+def _load_cached(cache: Cache, path: Path, table: Table, spec: ColumnSpec) -> FittedModel | None:
+    """Return None if the entry is absent, damaged or out of date."""
+    if not cache.has(path):
+        return None
+    try:
+        model = FittedModel.load(path)
+        return model if is_current(model.space, table, spec.embed) else None
+    except CoresetError:
+        return None
+
+
+def _load_given_model(given: FittedModel | Path | str, table: Table) -> FittedModel:
+    """Apply the result of `fit`, or its file, to a table that has the same columns."""
+    model = given if isinstance(given, FittedModel) else FittedModel.load(Path(given))
+    alignment = align(model.space, table)
+    for column in model.space.matched:
+        if column.name not in alignment.sources:
+            fault = "holds another kind of value in" if column.name in alignment.retyped else "has no"
+            raise CoresetError(
+                f'{table.name} {fault} column "{column.name}", which {given} needs. Leave out ', Option("model"), "."
+            )
+    return replace(model.aligned_to(alignment), cached=True)

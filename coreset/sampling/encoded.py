@@ -1,0 +1,157 @@
+"""A dataset as the sampler sees it: partitions of coordinates, histogram bins, strata and weights."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from threading import Lock
+
+import numpy as np
+import pyarrow as pa
+
+from coreset.arrays import BinArray, Float64Array, HashArray, IntArray, factorize, factorize_jointly
+from coreset.dataset.auxiliary import AuxiliaryColumns, infer_auxiliary_columns
+from coreset.dataset.dataset import Dataset
+from coreset.dataset.partitions import Partitions
+from coreset.features.space import EncodedRows, FeatureSpace
+from coreset.io.table import Table
+from coreset.model.fitted import FittedModel
+from coreset.optimize.pool import Metric
+from coreset.options import Options
+from coreset.runtime.compute import job_count
+from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
+
+_BYTES_PER_CHOSEN_ROW = 11
+_MAX_SPILL_BYTES = 4 * 10**9
+
+
+@dataclass(frozen=True)
+class EncodedPartition:
+    """Consecutive rows of the dataset, encoded by the model."""
+
+    start: int  # The number of its first row.
+    features: EncodedRows
+    latent: BinArray
+    stratum: IntArray  # Each row's stratum, numbered within this partition.
+    stratum_levels: IntArray  # Each stratum's level of each stratum column, with shape (columns, strata).
+    level_names: list[list[str]]  # The names of those levels, for each column.
+    weights: Float64Array | None
+    groups: HashArray | None
+    confidence: Float64Array | None
+    oversampling: Float64Array | None  # The factor that the confidence gives to each row's inclusion probability.
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+
+@dataclass(frozen=True)
+class BatchEncoder:
+    """Turns batches of a table into encoded partitions. It is small enough to send to a cluster's workers."""
+
+    table: Table
+    model: FittedModel
+    runtime: EmbeddingRuntime
+    auxiliary: AuxiliaryColumns = AuxiliaryColumns()
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a batch must have. There is always one, so that the batch has a length."""
+        names = list(dict.fromkeys([*self.model.sources.values(), *self.auxiliary.names]))
+        return names or self.table.schema.names[:1]
+
+    def encode_features(self, batch: pa.Table) -> EncodedRows:
+        return self.model.encode(batch, self.table, self.runtime)
+
+    def encode(self, batch: pa.Table, start: int) -> EncodedPartition:
+        auxiliary, features = self.auxiliary, self.encode_features(batch)
+        columns = [column.levels(batch) for column in auxiliary.strata] or [(np.zeros(len(batch), np.int64), [""])]
+        row_levels = np.array([levels for levels, _ in columns], np.int64)
+        stratum = factorize(factorize_jointly(row_levels))[1]
+        one_row_each = np.empty(stratum.max() + 1, np.int64)
+        one_row_each[stratum] = np.arange(len(batch))
+        confidence = oversampling = None
+        if auxiliary.confidence:
+            confidence = auxiliary.confidence.read(batch)
+            oversampling = auxiliary.confidence.oversampling(confidence)
+        return EncodedPartition(
+            start=start,
+            features=features,
+            latent=self.model.latent_bins(features),
+            stratum=stratum,
+            stratum_levels=row_levels[:, one_row_each],
+            level_names=[names for _, names in columns],
+            weights=auxiliary.read_weights(batch, start) if auxiliary.weights else None,
+            groups=auxiliary.read_groups(batch, start) if auxiliary.group else None,
+            confidence=confidence,
+            oversampling=oversampling,
+        )
+
+
+class EncodedDataset:
+    """A dataset with its model. Encoded partitions are cached if they fit, so that many passes cost one reading."""
+
+    def __init__(self, dataset: Dataset, model: FittedModel, options: Options, subset_size: int = 0):
+        """Memory is reserved for the row numbers of a subset of `subset_size` rows."""
+        table, space = dataset.table, model.space
+        self.dataset = dataset
+        self.table = table
+        self.model = model
+        self.resources = options.resources
+        self.jobs = job_count(options.resources.jobs)
+        self.auxiliary = infer_auxiliary_columns(dataset, space)
+        self.encoder = BatchEncoder(table, model, embedding_runtime(options.model, options.resources), self.auxiliary)
+        self.metric = Metric.of(space)
+        bin_arrays = len(space.axes) + len(space.categories) + model.latent_dim
+        self.partitions = Partitions(
+            table,
+            self.encoder.columns,
+            self.encoder.encode,
+            options.resources,
+            width=model.encoded_width(table),
+            prepared_row_bytes=4 * space.dimensions + 2 * bin_arrays + 24,
+            result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size,
+            spill_file=_CoordinateFile(space) if _is_worth_spilling(space, table.row_count) else None,
+        )
+
+    def read_weights(self) -> Float64Array | None:
+        """Read the weight of every row, if there is a column of weights."""
+        if self.auxiliary.weights is None:
+            return None
+        rows = self.table.batch_size
+        batches = enumerate(self.table.batches(rows, 0, [self.auxiliary.weights.name]))
+        return np.concatenate([self.auxiliary.read_weights(batch, number * rows) for number, batch in batches])
+
+
+def _is_worth_spilling(space: FeatureSpace, row_count: int) -> bool:
+    """Text and images are slow to encode again, so their coordinates go to disk if it has room."""
+    if not any(column.kind in ("text", "image") for column in space.columns):
+        return False
+    budget = min(_MAX_SPILL_BYTES, shutil.disk_usage(tempfile.gettempdir()).free / 2)
+    return row_count * 4 * space.dimensions < budget
+
+
+class _CoordinateFile:
+    """A temporary file that holds the coordinates of encoded partitions, while their other arrays stay in memory."""
+
+    def __init__(self, space: FeatureSpace):
+        self.row_bytes = 4 * space.dimensions
+        self._lock = Lock()
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def store(self, partition: EncodedPartition) -> Callable[[], EncodedPartition]:
+        """Write the partition's coordinates, and return a function that loads the whole partition again."""
+        with self._lock:
+            offset = self._file.seek(0, 2)
+            np.save(self._file, partition.features.coordinates, allow_pickle=False)
+        features = replace(partition.features, coordinates=np.empty((0, 0), np.float32))
+        without_coordinates = replace(partition, features=features)
+
+        def load() -> EncodedPartition:
+            with self._lock:
+                self._file.seek(offset)
+                coordinates = np.load(self._file)
+            return replace(without_coordinates, features=replace(features, coordinates=coordinates))
+
+        return load

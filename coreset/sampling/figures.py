@@ -1,0 +1,87 @@
+"""The data that a selection's page draws: histograms, a map of the rows, and the chosen images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreset.arrays import Float32Array, Float64Array, IntArray
+from coreset.divergence.divergence import histogram_distance, normalize
+from coreset.features.embedder import present_cells
+from coreset.features.image import open_image
+from coreset.features.projection import principal_components
+from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import cell_count, stratified_rows
+from coreset.report.document import THUMBNAIL_SIZE, Picture, make_picture
+from coreset.report.histograms import HistogramPair
+from coreset.runtime.compute import serial_blas
+from coreset.sampling.encoded import BatchEncoder
+from coreset.sampling.sample import Sample
+
+_MAX_CHARTED_COLUMNS = 4
+_MIN_MAP_ROWS = 256
+_MAX_MAP_ROWS = 4_000
+_MAX_MAP_CELLS = 2_000_000
+_MAX_IMAGES = 200
+
+
+@dataclass(frozen=True)
+class SelectionFigures:
+    """What the page draws beyond the facts. Each pair has the full dataset first, and then the subset."""
+
+    trial_scores: Float64Array
+    latent_shares: Sequence[Float64Array]  # A pair of frequency vectors, each of shape (axes, bins).
+    column_histograms: "Sequence[HistogramPair]"  # One for each of the first few of the facts' `worst_columns`.
+    projections: Sequence[Float32Array]  # A pair of samples on two principal components, each of shape (2, rows).
+    pictures: Sequence[Picture]
+
+
+def load_figures(encoder: BatchEncoder, sample: Sample, worst_names: Sequence[str]) -> SelectionFigures:
+    """Read what the page needs. `worst_names` are the columns that are matched least well, the worst first."""
+    space, rows = encoder.model.space, sample.chosen.rows
+    return SelectionFigures(
+        trial_scores=sample.trials.scores,
+        latent_shares=(normalize(sample.trials.reference.latent), normalize(sample.chosen.frequencies.latent)),
+        column_histograms=[_worst_histograms(space, sample, name) for name in worst_names[:_MAX_CHARTED_COLUMNS]],
+        projections=_project_rows(encoder, rows),
+        pictures=_load_pictures(encoder, rows),
+    )
+
+
+def _worst_histograms(space: FeatureSpace, sample: Sample, name: str) -> HistogramPair:
+    """A column of text or images has several axes. Return the histograms of the one that differs most."""
+    histograms = zip(space.axes, sample.trials.reference.columns, sample.chosen.frequencies.columns, strict=True)
+    pairs = [
+        HistogramPair(axis, space.by_name[name], reference, subset)
+        for axis, reference, subset in histograms
+        if axis.name == name
+    ]
+    return max(pairs, key=lambda pair: float(histogram_distance(pair.reference_counts, pair.other_counts, True)))
+
+
+def _project_rows(encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]:
+    """Project some of the dataset's rows and some of the chosen ones on their first two principal components."""
+    table = encoder.table
+    count = min(_MAX_MAP_ROWS, max(_MIN_MAP_ROWS, _MAX_MAP_CELLS // cell_count(table.schema, encoder.columns)))
+    shown = stratified_rows(table.row_count, count), chosen[stratified_rows(len(chosen), count // 4)]
+    rows = np.union1d(*shown)
+    with serial_blas():
+        inputs = encoder.model.encoder.inputs(encoder.encode_features(table.take(rows, encoder.columns)))
+        inputs = np.pad(inputs, ((0, 0), (0, 2)))  # With two more columns, there are always two components.
+        inputs -= inputs.mean(0)
+        _, components = principal_components(inputs)
+        projected = components[:2] @ inputs.T
+    return [projected[:, np.searchsorted(rows, subset)] for subset in shown]
+
+
+def _load_pictures(encoder: BatchEncoder, chosen: IntArray) -> list[Picture]:
+    """Load an even spread of the chosen rows' images, from the first column of images."""
+    names = [column.name for column in encoder.model.space.columns if column.kind == "image"]
+    if not names:
+        return []
+    table, rows = encoder.table, chosen[stratified_rows(len(chosen), _MAX_IMAGES)]
+    cells = table.take(rows, [encoder.model.sources[names[0]]]).column(0)
+    return [
+        make_picture(cell if isinstance(cell, str) else f"row {rows[index]}", open_image(cell, table, THUMBNAIL_SIZE))
+        for index, cell in present_cells("image", cells).items()
+    ]

@@ -1,0 +1,31 @@
+"""The purposes that `--for` names. Each is a module here that defines `PURPOSE`, and a name in `options.PURPOSES`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+from coreset.dataset.dataset import Dataset
+from coreset.options import Options
+from coreset.report.document import Facts
+from coreset.sampling.problem import Constrain, Problem
+from coreset.sampling.report import PurposeReport
+from coreset.sampling.sample import Sample
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """A way of choosing rows."""
+
+    select: Callable[[Problem], Sample]
+    # Builds the purpose's own part of the report, from the facts of the result.
+    report: Callable[[Facts], PurposeReport]
+    # Refuses, before any work is done, what the purpose cannot be combined with.
+    check: Callable[[Dataset, Options], None] = lambda dataset, options: None
+    # Adds the purpose's own constraints on rows, before the strata are counted.
+    constrain: Constrain = lambda data, given, size: given
+
+
+def load_purpose(name: str) -> Purpose:
+    """Import only the purpose that is used, since some need scikit-learn."""
+    purpose: Purpose = import_module(f"{__name__}.{name}").PURPOSE
+    return purpose

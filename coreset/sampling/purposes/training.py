@@ -1,0 +1,191 @@
+"""`--for training`: the rows that models learn most from. The method itself is in `coreset.teacher_student`."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from coreset.arrays import BoolArray, IntArray
+from coreset.dataset.auxiliary import has_classes
+from coreset.dataset.dataset import Dataset
+from coreset.errors import CoresetError, Option, pluralize
+from coreset.io.derived import MultiLabelTable
+from coreset.optimize import tuning
+from coreset.optimize.clustering import thin_pool
+from coreset.optimize.pool import CandidatePool
+from coreset.optimize.refine import RefinementGoal, refine
+from coreset.options import Options
+from coreset.report.document import Facts, Section
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset
+from coreset.sampling.problem import Problem
+from coreset.sampling.purposes import Purpose, likeness
+from coreset.sampling.report import PurposeReport
+from coreset.sampling.sample import RowRecorder, Sample
+from coreset.sampling.supervised import (
+    draw_learning_sample,
+    find_unlabelled_rows,
+    input_matrix,
+    is_pipeline,
+    label_column,
+    label_values,
+    raw_inputs,
+)
+from coreset.sampling.trials import run_trials
+from coreset.teacher_student.models import LearningTask, UserStudent
+from coreset.teacher_student.students import StratumQuotas, select_by_reducible_loss
+
+_TRAINING = Option("purpose", "training")
+_NOT_REPRESENTATIVE = (
+    "The rows are those that models learn most from. They are not meant to look like the parent, and no weights make "
+    "them estimate it, so never score a model on them."
+)
+_NO_LABEL = "With no label to learn, these are typical rows. With --label, --for training chooses far better ones."
+
+
+def select_for_training(problem: Problem) -> Sample:
+    """Choose rows by a teacher and students. The trials serve only as a yardstick for their divergence.
+
+    Excluded rows are not in the teacher's sample, so the labels of a test set never reach it.
+    """
+    data = problem.data
+    if data.dataset.label is None:
+        typical = likeness.PURPOSE.select(problem)
+        return replace(typical, notes=[_NO_LABEL, *typical.notes])
+    trials = run_trials(problem)
+    pool = draw_learning_sample(problem)
+    labelled, task = _build_task(data, pool)
+    rng = problem.rng(5)
+    result = select_by_reducible_loss(
+        task,
+        _stratum_quotas(problem, labelled, unlabelled_count=len(pool) - len(labelled)),
+        partial(_typical_rows, problem, labelled, rng),
+        student=_user_student(problem, labelled, task),
+        seed=int(rng.integers(2**31)),
+        jobs=data.jobs,
+    )
+    is_selected = np.isin(pool.rows, labelled.rows[result.rows])
+    chosen = RowRecorder.for_problem(problem).record(replace(pool, selected=is_selected))
+    facts = {
+        "judged": len(labelled),
+        "sampled": bool(len(pool) < problem.counts.strata.capacity.sum()),
+        "set_aside": len(result.suspected_errors),
+        "unlabelled": len(problem.constraints.ignored),
+    }
+    suspected_errors = labelled.rows[result.suspected_errors]
+    return Sample(chosen, None, problem.quotas, trials, facts={"teacher": facts}, suspected_errors=suspected_errors)
+
+
+def _check_options(dataset: Dataset, options: Options) -> None:
+    if options.search.student is not None:
+        _check_student(dataset, options.search.student)
+    if dataset.label is None:
+        return
+    cause: list[str | Option]
+    if dataset.group is not None:
+        cause = ["chooses single rows, and ", Option("group"), " takes only whole groups"]
+    elif dataset.weights is not None:
+        cause = ["does not match a distribution, which is what ", Option("weights"), " changes"]
+    elif dataset.target is not None:
+        cause = ["does not match a distribution, which is what ", Option("target"), " names"]
+    elif options.model.original:
+        cause = ["is no part of the recipe that ", Option("preset", "original"), " follows"]
+    elif isinstance(dataset.table, MultiLabelTable):
+        cause = ["learns one answer a row, and the label is lists of tags"]
+    else:
+        return
+    raise CoresetError(_TRAINING, " ", *cause, ". Use ", Option("purpose", "likeness"), ".")
+
+
+def _check_student(dataset: Dataset, student: object) -> None:
+    if dataset.label is None:
+        raise CoresetError("A student needs ", _TRAINING, " and a label.")
+    if isinstance(student, type) or not hasattr(student, "__sklearn_tags__"):
+        raise CoresetError(f"student takes a scikit-learn estimator, such as SVC(), not {student!r}.")
+
+
+def _ignore_unlabelled_rows(data: EncodedDataset, constraints: RowConstraints, size: int) -> RowConstraints:
+    """Nothing can be learnt from a row with no label, so it is ignored unless it must be kept."""
+    if data.dataset.label is None:
+        return constraints
+    unlabelled = np.setdiff1d(find_unlabelled_rows(data), constraints.kept, assume_unique=True)
+    usable = data.table.row_count - len(unlabelled)
+    if size > usable:
+        raise CoresetError(
+            _TRAINING,
+            f' takes only rows with a label, and {usable:,} have a value of "{data.dataset.label}". '
+            "That is fewer than ",
+            Option("size", size),
+            ".",
+        )
+    return replace(constraints, ignored=unlabelled)
+
+
+def _build_task(data: EncodedDataset, pool: CandidatePool) -> tuple[CandidatePool, LearningTask]:
+    """Return the pool's labelled rows, and the task of predicting their labels. Only kept rows can lack a label."""
+    label = label_column(data)
+    values = label_values(data.table.take(pool.rows, [label.name])[label.name], label)
+    positions = np.flatnonzero(~np.isnan(values))
+    if len(np.unique(values[positions])) < 2:
+        raise CoresetError(_TRAINING, f' needs two values of the label to tell apart, and "{label.name}" has fewer.')
+    labelled = pool if len(positions) == len(pool) else pool.take(positions)
+    return labelled, LearningTask.of(input_matrix(data, labelled), values[positions], has_classes(label))
+
+
+def _stratum_quotas(problem: Problem, labelled: CandidatePool, unlabelled_count: int) -> StratumQuotas:
+    """Quotas hold only if the user asked for shares. Otherwise the classes that are harder to learn get more rows."""
+    request, rounded = problem.request, problem.quotas.rounded
+    size, kept = request.size - unlabelled_count, np.flatnonzero(labelled.kept)
+    if not (problem.data.dataset.stratify or request.balance or request.min_per_class):
+        return StratumQuotas(size, kept)
+    kept_counts = np.bincount(labelled.stratum[kept], minlength=len(rounded))
+    return StratumQuotas(size, kept, labelled.stratum, rounded + kept_counts)
+
+
+def _user_student(problem: Problem, labelled: CandidatePool, task: LearningTask) -> UserStudent | None:
+    estimator = problem.options.search.student
+    if estimator is None:
+        return None
+    if is_pipeline(estimator):
+        return UserStudent(estimator, raw_inputs(problem.data.dataset, labelled.rows), needs_order=True)
+    return UserStudent(estimator, task.points.__getitem__)
+
+
+def _typical_rows(
+    problem: Problem, labelled: CandidatePool, rng: np.random.Generator, mask: BoolArray, size: int
+) -> IntArray:
+    """Return the positions of `size` of the masked rows that represent them all, as `likeness` would choose them."""
+    data, positions = problem.data, np.flatnonzero(mask)
+    probability = np.full(len(positions), size / len(positions))
+    pool = replace(
+        labelled.take(positions),
+        rows=positions,
+        stratum=np.zeros(len(positions), np.int64),
+        mass=probability,
+        probability=probability,
+        selected=rng.permutation(len(positions)) < size,
+    )
+    if not problem.options.search.refine:
+        return pool.rows[pool.selected]
+    pool = thin_pool(pool, data.metric, tuning.POOL_FACTOR * tuning.effort(size), rng, data.jobs)
+    reference = data.model.count(pool.bins, pool.latent, pool.mass).scaled(size)
+    return pool.rows[refine(pool, data.metric, reference, RefinementGoal(), rng, data.jobs)]
+
+
+def _report(facts: Facts) -> PurposeReport:
+    """Report the suspected label errors. These rows differ on purpose, so a divergence would read as a failure."""
+    teacher = facts["teacher"]
+    if not teacher:
+        return likeness.PURPOSE.report(facts)
+    judged = f"a sample of {teacher['judged']:,}" if teacher["sampled"] else f"{teacher['judged']:,}"
+    lines = [f"{pluralize(teacher['set_aside'], 'row')} of {judged}, whose labels are wrong or hard to predict."]
+    if teacher["set_aside"]:
+        lines[0] += " --write-doubtful FILE writes them."
+    if teacher["unlabelled"]:
+        lines.append(f"{pluralize(teacher['unlabelled'], 'row')} with no label.")
+    set_aside = Section("Set aside", lines)
+    summary = [Section("Training", [_NOT_REPRESENTATIVE]), set_aside]
+    return PurposeReport(_NOT_REPRESENTATIVE, summary, [set_aside], shows_histograms=False)
+
+
+PURPOSE = Purpose(select_for_training, _report, check=_check_options, constrain=_ignore_unlabelled_rows)

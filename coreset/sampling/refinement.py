@@ -1,0 +1,89 @@
+"""Improve the best trial by swapping rows, in as many rounds as the optimiser's memory requires."""
+
+from dataclasses import replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from coreset.model.frequencies import FrequencyVectors
+from coreset.optimize import tuning
+from coreset.optimize.clustering import thin_pool
+from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
+from coreset.optimize.refine import RefinementGoal, refine
+from coreset.runtime.progress import report_progress
+from coreset.sampling.encoded import EncodedPartition
+from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen
+from coreset.sampling.trials import Trials, draw_trial
+from coreset.sampling.weights import kept_surplus
+
+_VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
+_ROWS_PER_ROUND = (40_000, 300_000)  # The bounds on the number of rows that this gives.
+
+
+def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) -> ChosenRows:
+    """Return the best trial as it is."""
+    task = partial(_record_trial, recorder, trials.best)
+    return concatenate_chosen(problem.data.partitions.map("Collecting", task, problem.partition_quotas))
+
+
+def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, recorder: RowRecorder) -> ChosenRows:
+    """Thin each partition to some candidates, and refine together as many partitions as fit in one round."""
+    data, quotas = problem.data, problem.partition_quotas
+    space = data.model.space
+    values_per_row = max(1, space.dimensions + len(space.axes) // 2)
+    capacity = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROWS_PER_ROUND))
+    pool_factor = tuning.POOL_FACTOR * tuning.effort(problem.size)
+    round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / capacity))
+    # Thinning across partitions gives better candidates, so each partition passes on as many rows as there is room for.
+    partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, capacity / 2 / problem.size)
+    task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
+    pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
+
+    rounds = []
+    for numbers in np.array_split(np.arange(len(quotas)), round_count):
+        pool = concatenate_pools([next(pools) for _ in numbers])
+        if round_count == 1:
+            report_progress("Refining")
+        if pool.selected.any():
+            rng = quotas[numbers[0]].rng(2)
+            pool = thin_pool(pool, data.metric, pool_factor, rng, data.jobs)
+            pool, reference = _add_reference(problem, trials, pool, is_only_round=round_count == 1)
+            pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, data.jobs))
+        rounds.append(recorder.record(pool))
+    next(pools, None)  # This lets the pass finish and release its threads.
+    return concatenate_chosen(rounds.pop(0) for _ in range(round_count))  # Popping frees each round once it is joined.
+
+
+def _add_reference(
+    problem: Problem, trials: Trials, pool: CandidatePool, is_only_round: bool
+) -> tuple[CandidatePool, FrequencyVectors]:
+    """Return the pool with the distribution to match as its masses, and the frequency vectors to reach."""
+    model, size = problem.data.model, pool.selected.sum() + pool.kept.sum()
+    if problem.target:
+        target_rows = problem.target.as_pool(problem.target_masses, pool, is_only_round)
+        pool = concatenate_pools([replace(pool, mass=np.zeros(len(pool))), target_rows])
+    reference = trials.reference if is_only_round else model.count(pool.bins, pool.latent, pool.mass)
+    reference = reference.scaled(size)
+    if pool.kept.any():
+        surplus = kept_surplus(pool, reference, problem.data.metric)
+        pool = replace(pool, mass=pool.mass * (1 - surplus.sum() / size) + surplus)
+        reference = reference.scaled(size - surplus.sum()) + model.count(pool.bins, pool.latent, surplus)
+    return pool, reference
+
+
+def _pool_with_trial(trial: int, partition: EncodedPartition, quota: PartitionQuota) -> CandidatePool:
+    pool = quota.pool(partition)
+    pool.selected[draw_trial(partition, quota, trial)] = True
+    return pool
+
+
+def _thin_partition(
+    metric: Metric, trial: int, factor: float, jobs: int, partition: EncodedPartition, quota: PartitionQuota
+) -> CandidatePool:
+    return thin_pool(_pool_with_trial(trial, partition, quota), metric, factor, quota.rng(1), jobs)
+
+
+def _record_trial(recorder: RowRecorder, trial: int, partition: EncodedPartition, quota: PartitionQuota) -> ChosenRows:
+    return recorder.record(_pool_with_trial(trial, partition, quota))

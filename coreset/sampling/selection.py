@@ -1,0 +1,309 @@
+"""`Selection`: what `select` returns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coreset.arrays import BoolArray
+from coreset.dataset.auxiliary import has_classes
+from coreset.dataset.dataset import Dataset, check_index_order
+from coreset.errors import CoresetError, Option, pluralize
+from coreset.io.atomic import atomic_file, check_writable
+from coreset.io.write import Output, write_rows
+from coreset.model.fitted import column_facts
+from coreset.report import Reportable, make_data_frame
+from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes, worst_columns
+from coreset.report.document import Document, Facts
+from coreset.sampling.constraints import RowConstraints, exclusion_columns, exclusion_facts
+from coreset.sampling.encoded import BatchEncoder
+from coreset.sampling.problem import Problem
+from coreset.sampling.purposes import load_purpose
+from coreset.sampling.report import selection_document
+from coreset.sampling.sample import Sample, Within
+from coreset.sampling.strata import DatasetCounts
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from coreset.estimation.design import SampleDesign
+    from coreset.estimation.result import Estimate
+    from coreset.sampling.figures import SelectionFigures
+
+NO_SUSPECTED_ERRORS = (
+    "Only a teacher finds doubtful rows. Give ",
+    Option("purpose", "training"),
+    " and ",
+    Option("label"),
+    ".",
+)
+_LINES_PER_WRITE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Divergences:
+    """The coreset's divergence from the full dataset, beside those of the random trials."""
+
+    median_trial: float
+    best_trial: float
+    coreset: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Reportable):
+    """The coreset, and how well it stands for the full dataset.
+
+    Attributes:
+        indices: The sorted positions of the chosen rows.
+        purpose: What the rows were chosen for.
+        divergence: The divergence of the coreset, of the best trial and of the median trial.
+        per_axis: The coreset's divergence on each latent axis.
+        trial_scores: The divergence of every trial.
+        cached: Whether the model was reused.
+        refined: Whether swaps improved on the best trial.
+        within: With `within=`, the tolerance, the largest distance, and the size of a random sample that would meet it.
+    """
+
+    indices: NDArray[np.int64]
+    purpose: str
+    divergence: Divergences
+    per_axis: NDArray[np.float64]
+    trial_scores: NDArray[np.float64]
+    cached: bool
+    refined: bool
+    within: Within | None
+    _dataset: Dataset
+    _encoder: BatchEncoder
+    _constraints: RowConstraints
+    _counts: DatasetCounts
+    _sample: Sample
+    _inputs: Sequence[Path]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __repr__(self) -> str:
+        detail = f"divergence {self.divergence.coreset:.2g}, median trial {self.divergence.median_trial:.2g}"
+        if self._sample.suspected_errors is not None:
+            detail = f"for {self.purpose}, {len(self.doubtful):,} set aside"
+        return f"Selection({len(self):,} of {self._dataset.table.row_count:,} rows, {detail})"
+
+    @cached_property
+    def rows(self) -> Any:
+        """The chosen rows in the caller's own container, or for a file as an Arrow table."""
+        return self._dataset.table.subset(self.indices, self._dataset.drop)
+
+    @property
+    def new_indices(self) -> NDArray[np.int64]:
+        """The positions of the chosen rows that were not in `keep_rows`."""
+        return self.indices[self._is_new]
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64]:
+        """Weights with a mean of 1, under which a mean over the rows estimates the dataset's, or the target's.
+
+        Rows that were chosen for training estimate nothing, and have a weight of 1 each.
+        """
+        return np.ones(len(self)) if self._sample.weights is None else np.array(self._sample.weights)
+
+    @property
+    def removed(self) -> dict[str, NDArray[Any]]:
+        """The excluded rows, as the columns `row`, `reason`, `source`, `source_row` and `similarity`."""
+        return exclusion_columns(self._constraints.exclusions)
+
+    @property
+    def doubtful(self) -> NDArray[np.int64]:
+        """The positions of the rows that were set aside as suspected label errors, the most suspect first."""
+        if self._sample.suspected_errors is None:
+            raise CoresetError(*NO_SUSPECTED_ERRORS)
+        return self._sample.suspected_errors
+
+    def estimate(self, values: ArrayLike, **options: Any) -> "Estimate":
+        """Estimate the dataset's mean or rate, with a confidence interval, from a value for each of `indices`.
+
+        The options are those of `coreset.estimate`. `minus` and `by` also hold a value for each row.
+        """
+        from coreset.estimation.estimate import estimate_values
+
+        index = self._dataset.table.original.index
+        if index is not None:
+            for given in (values, options.get("minus"), options.get("by")):
+                check_index_order("answer", given, index[self.indices])
+        return estimate_values(self._design(), values, **options)
+
+    def write(
+        self,
+        path: Path | str,
+        *,
+        force: bool = False,
+        only_new: bool = False,
+        write_weights: str | None = None,
+        write_design: bool = False,
+        link: bool = False,
+    ) -> None:
+        """Write the chosen rows as the dataset has them, in the format that the extension names."""
+        dataset = self._dataset
+        is_written = self._is_new if only_new else slice(None)
+        extra_columns = {}
+        if write_weights:
+            self._check_weights_column(write_weights)
+            extra_columns[write_weights] = self.weights[is_written]
+        if write_design or dataset.certainty:
+            extra_columns |= self._design_columns(only_new)
+        write_rows(dataset.table, self.indices[is_written], Output(path, force, dataset.drop, link), extra_columns)
+
+    def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
+        """Write the numbers of the chosen rows, counted from 0, one on each line."""
+        rows = self.new_indices if only_new else self.indices
+        check_writable(path, force, self._inputs)
+        with atomic_file(path, self._inputs) as file:
+            for start in range(0, len(rows), _LINES_PER_WRITE):
+                file.write("".join(f"{row}\n" for row in rows[start : start + _LINES_PER_WRITE].tolist()).encode())
+
+    def write_removed(self, path: Path | str, *, force: bool = False) -> None:
+        """Write the excluded rows, with the columns of `removed` after their own."""
+        extra_columns = {f"removed_{name}": values for name, values in self.removed.items()}
+        output = Output(path, force, self._dataset.drop)
+        write_rows(self._dataset.table, extra_columns["removed_row"], output, extra_columns)
+
+    def write_doubtful(self, path: Path | str, *, force: bool = False, link: bool = False) -> None:
+        """Write the `doubtful` rows as `write` would, in the order of the dataset."""
+        write_rows(self._dataset.table, np.sort(self.doubtful), Output(path, force, self._dataset.drop, link), {})
+
+    def to_dict(self) -> Facts:
+        """Return the facts that `--json` prints."""
+        table, sample, space = self._dataset.table, self._sample, self._encoder.model.space
+        measure = sample.trials.scorer.scoring.measure
+        facts = {
+            "data": table.name,
+            "rows": table.row_count,
+            "size": len(self),
+            "asked": sample.quotas.request.size,
+            "purpose": self.purpose,
+            "certainty": list(self._dataset.certainty),
+            "within": asdict(self.within) if self.within else None,
+            "lots": None,
+            "kept": len(self._constraints.kept),
+            "removed": exclusion_facts(self._constraints.exclusions),
+            "cached": self.cached,
+            "refined": self.refined,
+            "trials": len(self.trial_scores),
+            "measure": measure if isinstance(measure, str) else "custom",
+            "divergence": asdict(self.divergence),
+            "per_axis": self.per_axis.tolist(),
+            "label": self._label_facts(),
+            "classes": self._class_facts(),
+            "teacher": None,
+            "bent": sample.quotas.is_disproportionate,
+            "columns": column_facts(space.columns),
+            "worst_columns": worst_columns(space, sample.trials.reference, sample.chosen.frequencies, table.row_count),
+            "notes": self._notes(),
+        }
+        return facts | dict(sample.facts)
+
+    def to_frame(self) -> "DataFrame":
+        """Return each chosen row's `position` and `weight`. The rows themselves are in `rows`."""
+        return make_data_frame({"position": self.indices, "weight": self.weights})
+
+    def to_document(self, **outputs: object) -> Document:
+        facts: Facts = self.to_dict() | outputs
+        return selection_document(facts, load_purpose(self.purpose).report(facts), lambda: self._load_figures(facts))
+
+    def _load_figures(self, facts: Facts) -> "SelectionFigures":
+        from coreset.sampling.figures import load_figures
+
+        return load_figures(self._encoder, self._sample, [column["name"] for column in facts["worst_columns"]])
+
+    @property
+    def _is_new(self) -> BoolArray:
+        return ~np.isin(self.indices, self._constraints.kept)
+
+    def _design(self) -> "SampleDesign":
+        """Return the sampling design, or refuse if confidence intervals cannot be computed from one."""
+        if self._sample.design is None:
+            raise CoresetError(
+                "Only rows that were drawn by lot give an estimate. Select them with ",
+                Option("purpose", "evaluation"),
+                ".",
+            )
+        if self._sample.design_error:
+            raise CoresetError(*self._sample.design_error.parts)
+        return self._sample.design
+
+    def _check_weights_column(self, name: str) -> None:
+        table, option = self._dataset.table, Option("write_weights")
+        if self._sample.weights is None:
+            purpose = Option("purpose", self.purpose)
+            raise CoresetError("No weights make rows ", purpose, " estimate the parent. Leave out ", option, ".")
+        if name in table.original.schema.names and name not in self._dataset.drop:
+            raise CoresetError(f'{table.name} already has a column "{name}". Give ', option, " another name.")
+
+    def _design_columns(self, only_new: bool) -> dict[str, NDArray[Any]]:
+        if only_new and len(self._constraints.kept):
+            raise CoresetError(
+                "An estimate needs the kept rows beside the new ones. Leave out ", Option("only_new", True), "."
+            )
+        table, columns = self._dataset.table, self._design().columns()
+        for name in columns:
+            if name in table.schema.names and name not in self._dataset.drop:
+                raise CoresetError(f'{table.name} is itself a sample, with a column "{name}". Draw from its parent.')
+        return columns
+
+    def _label_facts(self) -> dict[str, str] | None:
+        name = self._dataset.label
+        if not name:
+            return None
+        column = self._encoder.model.space.by_name.get(name)
+        return {"name": name, "as": "classes" if column is None or has_classes(column) else "number"}
+
+    def _class_facts(self) -> list[dict[str, Any]]:
+        """Count the rows of each class in the dataset and in the coreset, the commonest class first."""
+        if not self._encoder.auxiliary.strata:
+            return []
+        totals, chosen = self._counts.class_counts.tolist(), self._sample.chosen.class_counts.tolist()
+        classes = zip(self._counts.class_names, totals, chosen, strict=True)
+        facts = [{"name": name, "rows": total, "chosen": count} for name, total, count in classes]
+        return sorted(facts, key=lambda fact: -fact["rows"])
+
+    def _notes(self) -> list[str]:
+        table, model = self._dataset.table, self._encoder.model
+        notes = [*table.notes, *unparsed_notes(self._counts.unparsed), *self._sample.notes]
+        if self._constraints.representatives is not None:
+            duplicates = pluralize(table.row_count - len(self._constraints.representatives), "row")
+            notes.append(f"--unique passed over {duplicates} that copy others.")
+        return [*notes, *truncation_notes(table, model, self._encoder.runtime), *unit_notes(model.space.columns)]
+
+
+def build_selection(problem: Problem, sample: Sample) -> Selection:
+    """Build the result. It keeps no reference to the problem, whose encoded partitions may be large."""
+    data, trials, latent_counts = problem.data, sample.trials, sample.chosen.frequencies.latent
+    divergence = Divergences(
+        median_trial=median(trials.scores.tolist()),
+        best_trial=float(trials.scores.min()),
+        coreset=float(trials.scorer(latent_counts)),
+    )
+    selection = Selection(
+        indices=sample.chosen.rows,
+        purpose=problem.options.search.purpose,
+        divergence=divergence,
+        per_axis=trials.scorer.per_axis(latent_counts),
+        trial_scores=trials.scores,
+        cached=data.model.cached,
+        refined=sample.is_refined,
+        within=sample.within,
+        _dataset=data.dataset,
+        _encoder=data.encoder,
+        _constraints=problem.constraints,
+        _counts=problem.counts,
+        _sample=sample,
+        _inputs=data.table.paths,
+    )
+    source = data.table.original
+    if not source.paths and not source.spooled:
+        _ = selection.rows  # Rows in memory are copied now, since the caller may go on to change their data.
+    return selection

@@ -1,0 +1,253 @@
+"""Assign rows, groups or duplicate clusters to parts, so that every part has the same classes and column histograms.
+
+The parts are chosen in turn, and the last one is what is left. Only histograms are matched: matching whole rows would
+give each test row a close neighbour in the training set, and scores would be optimistic.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
+from coreset.errors import CoresetError, pluralize
+from coreset.model.fitted import FittedModel
+from coreset.model.frequencies import FrequencyVectors
+from coreset.optimize.allocation import allocate_proportionally
+from coreset.optimize.groups import Groups
+from coreset.optimize.refine import RefinementGoal
+from coreset.options import Options
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset, EncodedPartition
+from coreset.sampling.group_swaps import GroupIndex, GroupSwapper, HistogramFeatures
+from coreset.sampling.groups import list_groups
+from coreset.sampling.problem import Problem
+from coreset.sampling.quotas import QuotaRequest, Strata
+from coreset.sampling.refinement import refine_best_trial
+from coreset.sampling.sample import RowRecorder
+from coreset.sampling.strata import count_dataset
+from coreset.sampling.trials import run_trials
+from coreset.splitting.units import Units, classify_units
+
+# Rare classes are spread over the parts only if that moves at most this many rows or groups, or this share of a part.
+_MAX_MOVED = 3
+_MAX_MOVED_SHARE = 0.05
+# A unit would sway a score if it has more rows than this, and more than this share of the smallest part.
+_LARGE_UNIT_ROWS = 10
+_LARGE_UNIT_SHARE = 0.1
+_MIN_SINGLE_ROWS_PER_PART = 2
+_NOTABLE_SIZE_ERROR = 0.05
+
+PartLabels = NDArray[np.uint8]  # The index of each row's or each group's part.
+
+
+@dataclass(frozen=True)
+class BalancedParts:
+    """The part of every row."""
+
+    labels: PartLabels  # They index `frequencies`.
+    frequencies: dict[str, FrequencyVectors]
+    total_frequencies: FrequencyVectors
+    notes: tuple[str, ...] = ()
+
+    def rows_of(self, name: str) -> IntArray:
+        return np.flatnonzero(self.labels == list(self.frequencies).index(name))
+
+
+def split_rows(
+    data: EncodedDataset, sizes: dict[str, int], seed: int, fixed_rows: list[IntArray] | None = None
+) -> BalancedParts:
+    """Split row by row. Each part gets its `fixed_rows`, and other rows restore its size, classes and columns."""
+    labels = np.full(data.table.row_count, len(sizes) - 1, np.uint8)
+    fixed_rows = fixed_rows or [no_rows()] * len(sizes)
+    options = Options(search=replace(Options.search, trials=1))
+    frequencies: list[FrequencyVectors] = []
+    total = None
+    for number, size in enumerate(list(sizes.values())[:-1]):
+        fixed_later = np.sort(np.concatenate(fixed_rows[number + 1 :]))
+        constraints = RowConstraints(fixed_rows[number], fixed_later, ignored=np.flatnonzero(labels < number))
+        counts = count_dataset(data, constraints, known_frequencies=total)
+        total = counts.frequencies
+        bounds = _feasible_class_bounds(counts.strata, size, len(sizes) - number, "train" in sizes)
+        problem = Problem(data, options, constraints, counts, QuotaRequest(size, class_bounds=bounds), (seed, number))
+        goal = RefinementGoal(match_joint=False)
+        chosen = refine_best_trial(problem, run_trials(problem), goal, RowRecorder.for_problem(problem))
+        labels[chosen.rows] = number
+        frequencies.append(chosen.frequencies)
+    assert total is not None
+    frequencies.append(total - sum(frequencies[1:], frequencies[0]))
+    return BalancedParts(labels, dict(zip(sizes, frequencies, strict=True)), total)
+
+
+def _feasible_class_bounds(
+    strata: Strata, size: int, part_count: int, has_train: bool
+) -> tuple[Float64Array, Float64Array] | None:
+    """Return the bounds on the classes, as far as the fixed rows allow them."""
+    rows, kept, free = (np.bincount(strata.classes, sums) for sums in (strata.weight, strata.kept, strata.free))
+    bounds = _class_bounds(rows, size, part_count, has_train)
+    if bounds is None:
+        return None
+    lower, upper = np.clip(bounds, kept, kept + free)
+    return (lower, upper) if lower.sum() <= size <= upper.sum() else None
+
+
+def _class_bounds(
+    available: Float64Array, size: float, part_count: int, has_train: bool
+) -> tuple[Float64Array, Float64Array] | None:
+    """Return the fewest and the most of each class that the first of several parts may take.
+
+    A class gives every part one member if it can, and in any case keeps one for training. With very many rare classes
+    that would distort the proportions, and then there are no bounds.
+    """
+    proportional = available * size / available.sum()
+    has_one_for_each = available >= part_count
+    spare = np.maximum(available - has_train, 0)
+    one_in_each_part = has_one_for_each * 1.0, np.where(has_one_for_each, available - part_count + 1, spare)
+    one_in_training = 0 * spare, spare
+    for lower, upper in (one_in_each_part, one_in_training):
+        moved = np.abs(proportional.clip(lower, upper) - proportional).sum()
+        if moved <= max(_MAX_MOVED, _MAX_MOVED_SHARE * size) and lower.sum() <= size <= upper.sum():
+            return lower, upper
+    return None
+
+
+def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> BalancedParts:
+    """Split by the values of the group column."""
+    counts = count_dataset(data, RowConstraints())
+    table = list_groups(data, counts, RowConstraints(), count_latent=False)
+    if len(table.groups) < len(sizes):
+        groups = pluralize(len(table.groups), "group")
+        raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
+    parts = _split_by_swaps(GroupSwapper(data, counts, table.groups, table.group_index), sizes, seed)
+    return _with_size_note(parts, sizes, table.groups, "groups")
+
+
+def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed: int) -> BalancedParts:
+    """Split by units. If most are single rows, the others are assigned first, and those rows restore the balance."""
+    groups = classify_units(units, data, min_stratum_rows=len(units.labels) / min(sizes.values()))
+    if len(groups) < len(sizes):
+        raise CoresetError(
+            f"{data.table.name} has too few {units.noun} for {len(sizes)} parts: {len(groups)}. "
+            "Ask for fewer, or split with ",
+            *units.alternative,
+            ".",
+        )
+    is_single = groups.sizes[units.labels] == 1
+    if 2 * is_single.sum() < len(is_single) or is_single.sum() < _MIN_SINGLE_ROWS_PER_PART * len(sizes):
+        swapper = GroupSwapper(data, count_dataset(data, RowConstraints()), groups, units.in_partition)
+        return _with_size_note(_split_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
+
+    unit_parts, _ = _assign_groups(groups, np.array(list(sizes.values())), np.random.default_rng(seed))
+    if "train" in sizes:
+        is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))
+        unit_parts[is_large] = len(sizes) - 1
+    fixed_rows = [np.flatnonzero((unit_parts[units.labels] == number) & ~is_single) for number in range(len(sizes))]
+    parts = split_rows(data, _sizes_that_fit(sizes, fixed_rows), seed, fixed_rows)
+    return _with_size_note(parts, sizes, groups, units.noun)
+
+
+def _sizes_that_fit(sizes: dict[str, int], fixed_rows: list[IntArray]) -> dict[str, int]:
+    """Grow any part that its fixed rows overfill, and shrink the others in proportion."""
+    asked, lower = np.array(list(sizes.values()), float), np.array([max(1, len(rows)) for rows in fixed_rows])
+    ends = allocate_proportionally(asked, np.zeros(len(sizes), np.int64), asked.sum(keepdims=True), lower).cumsum()
+    return dict(zip(sizes, np.diff((ends + 1e-4).astype(int), prepend=0).tolist(), strict=True))
+
+
+def _with_size_note(parts: BalancedParts, sizes: dict[str, int], groups: Groups, noun: str) -> BalancedParts:
+    errors = {name: abs(parts.frequencies[name].rows - size) for name, size in sizes.items()}
+    if all(errors[name] <= max(1, _NOTABLE_SIZE_ERROR * size) for name, size in sizes.items()):
+        return parts
+    note = f"The sizes are not those asked for, as the {noun} stay whole. The largest has {groups.sizes.max():,} rows."
+    return replace(parts, notes=(note, *parts.notes))
+
+
+def _split_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) -> BalancedParts:
+    """Assign whole groups to each part at random, and then swap them with groups that are still unassigned."""
+    groups, last_part, rng = swapper.groups, len(sizes) - 1, np.random.default_rng(seed)
+    features = [HistogramFeatures.fit(swapper.data.metric, swapper.counts.frequencies)]
+    group_parts = np.full(len(groups), last_part, np.uint8)
+    must_train = _must_be_in_training(groups, sizes)
+    for number in range(last_part):
+        is_left = group_parts >= number
+        is_free = is_left & ~must_train
+        remaining_sizes = np.array(list(sizes.values())[number:])
+        remaining_sizes[-1] -= groups.sizes[must_train].sum()
+        assigned, size = _assign_groups(groups.take(np.flatnonzero(is_free)), remaining_sizes, rng)
+        is_chosen = np.zeros(len(groups), bool)
+        is_chosen[is_free] = assigned == 0
+        group_parts[swapper.improve(features, is_chosen, is_free, is_left, size, rng)] = number
+    parts = _collect_parts(swapper, group_parts, list(sizes))
+    return replace(parts, notes=_missing_class_notes(swapper, group_parts == last_part)) if "train" in sizes else parts
+
+
+def _must_be_in_training(groups: Groups, sizes: dict[str, int]) -> BoolArray:
+    """Mark each class's only group, without which no model could learn the class, unless such groups are too many."""
+    is_only = np.bincount(groups.classes)[groups.classes] == 1
+    are_few = groups.sizes[is_only].sum() < sizes.get("train", 0) / 2 and (~is_only).sum() >= len(sizes)
+    return is_only & are_few
+
+
+def _assign_groups(groups: Groups, sizes: IntArray, rng: np.random.Generator) -> tuple[IntArray, float]:
+    """Return a random part for each group, and the size that the first part should then aim at.
+
+    That size allows for parts that a single group overfills.
+    """
+    shares, groups_per_class = sizes / sizes.sum(), np.bincount(groups.classes).astype(float)
+    bounds = _class_bounds(groups_per_class, max(1, shares.min() * len(groups)), len(sizes), has_train=False)
+    in_every_part = bounds[0] > 0 if bounds else np.zeros(len(groups_per_class), bool)
+    assigned = groups.assign(np.outer(np.bincount(groups.classes, groups.sizes), shares), in_every_part, rng)
+    rows = np.bincount(assigned, groups.sizes)
+    is_adjustable = (np.bincount(assigned) > 1) | (rows <= shares * rows.sum())
+    if not is_adjustable[0]:
+        return assigned, rows[0]
+    return assigned, rows[is_adjustable].sum() * shares[0] / shares[is_adjustable].sum()
+
+
+def _collect_parts(swapper: GroupSwapper, group_parts: PartLabels, names: list[str]) -> BalancedParts:
+    task = partial(_label_partition, swapper.data.model, swapper.group_index, group_parts, len(names))
+    labels = []
+    totals: list[FrequencyVectors] = []
+    for partition_labels, frequencies in swapper.data.partitions.map("Collecting", task):
+        labels.append(partition_labels)
+        totals = add_by_part(totals, frequencies)
+    return BalancedParts(np.concatenate(labels), dict(zip(names, totals, strict=True)), swapper.counts.frequencies)
+
+
+def _label_partition(
+    model: FittedModel, group_index: GroupIndex, group_parts: PartLabels, part_count: int, partition: EncodedPartition
+) -> tuple[PartLabels, list[FrequencyVectors]]:
+    labels = group_parts[group_index(partition)]
+    return labels, count_by_part(model, partition, [labels == number for number in range(part_count)])
+
+
+def count_by_part(model: FittedModel, partition: EncodedPartition, masks: list[BoolArray]) -> list[FrequencyVectors]:
+    """Count the frequency vectors of each part's rows in one partition."""
+    return [
+        model.count(partition.features.bins.compress(mask, 1), partition.latent.compress(mask, 1)) for mask in masks
+    ]
+
+
+def add_by_part(totals: list[FrequencyVectors], more: list[FrequencyVectors]) -> list[FrequencyVectors]:
+    """Add one partition's frequency vectors to each part's totals, which may still be an empty list."""
+    return [total + frequencies for total, frequencies in zip(totals, more, strict=True)] if totals else more
+
+
+def _missing_class_notes(swapper: GroupSwapper, is_in_training: BoolArray) -> tuple[str, ...]:
+    """Name the classes that training lacks. A group is known only by its rarest class, so that may take a pass."""
+    counts = swapper.counts
+    if len(set(swapper.groups.classes[is_in_training])) == len(counts.class_names):
+        return ()
+    task = partial(_classes_in_training, swapper.group_index, is_in_training)
+    present = set().union(*swapper.data.partitions.map("Collecting", task, counts.by_partition(counts.strata.classes)))
+    missing = [f'"{name}"' for number, name in enumerate(counts.class_names) if number not in present]
+    if not missing:
+        return ()
+    return (f"Whole groups leave train without {len(missing):,} of the classes, such as {', '.join(missing[:3])}.",)
+
+
+def _classes_in_training(
+    group_index: GroupIndex, is_in_training: BoolArray, partition: EncodedPartition, stratum_classes: IntArray
+) -> set[int]:
+    strata = np.unique(partition.stratum[is_in_training[group_index(partition)]])
+    return set(stratum_classes[strata].tolist())

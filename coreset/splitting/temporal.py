@@ -1,0 +1,239 @@
+"""Split by time, so that every row of a later part comes after every row of the earlier parts."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows, rows_in_range
+from coreset.dataset.dataset import resolve_column
+from coreset.errors import CoresetError, Option, pluralize
+from coreset.features.serials import is_clock
+from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.io.dates import TIME_OF_DAY
+from coreset.io.table import Table
+from coreset.io.value_formats import parse_numbers
+from coreset.model.frequencies import FrequencyVectors
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset
+from coreset.sampling.strata import count_dataset
+from coreset.splitting.balanced import add_by_part, count_by_part
+from coreset.splitting.units import Units
+
+_TIME = Option("time")
+_GAP = Option("gap")
+_SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3_600, "hour": 3_600}
+_SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(?:(s|min|h|d|w)|(second|minute|hour|day|week)s?)?")
+_NOTABLE_SIZE_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class TimeColumn:
+    """The time of every row: seconds for dates, and otherwise the column's own numbers."""
+
+    name: str
+    description: str  # What messages call it.
+    is_date: bool
+    values: Float64Array
+
+    @classmethod
+    def read(cls, table: Table, given: object) -> "TimeColumn":
+        """Read the column that a name or a position refers to, or take an array of times."""
+        table, name = resolve_column(table.original, "time", given)
+        description = f'"{name}"' if table is table.original else "the times"
+        value_format = TableSample(table, [name]).infer_format(name)
+        if value_format.value_type not in ("date", "number") or value_format.date_order == TIME_OF_DAY:
+            raise CoresetError(_TIME, f" takes dates or numbers, and {description} holds neither.")
+        batches = table.batches(table.batch_size, 0, [name])
+        values = np.concatenate([parse_numbers(batch[name], value_format) for batch in batches])
+        missing = np.flatnonzero(~np.isfinite(values))
+        if len(missing):
+            raise CoresetError(
+                _TIME,
+                f" needs a time in every row, and {description} has none in {pluralize(len(missing), 'row')}, "
+                f"such as row {missing[0]}. Fill them in or remove them.",
+            )
+        return cls(name, description, value_format.value_type == "date", values)
+
+    def parse_gap(self, gap: object) -> float:
+        """Convert `--gap` to the unit of the values. It has a unit exactly if they are dates, unless it is 0."""
+        if gap is None:
+            return 0.0
+        text = f"{gap.total_seconds():f}s" if isinstance(gap, timedelta) else str(gap).strip().lower()
+        if match := _DURATION.fullmatch(text):
+            amount, unit = float(match[1]), match[2] or match[3]
+            if bool(unit) == self.is_date or not amount:
+                return amount * _SECONDS.get(unit, 1)
+        if self.is_date:
+            raise CoresetError(_GAP, f' takes a span such as 7d, in s, min, h, d or w, not "{gap}".')
+        raise CoresetError(_GAP, f' takes a plain number, as {self.description} holds numbers, not "{gap}".')
+
+    def format(self, value: float) -> str | float:
+        if self.is_date:
+            return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
+        return int(value) if value.is_integer() else value
+
+
+@dataclass(frozen=True)
+class Period:
+    """The half-open range of time that one part covers."""
+
+    start: float
+    stop: float
+    repeats: IntArray = field(default_factory=no_rows)  # These rows are left out, since an earlier part has their unit.
+
+    def contains(self, times: Float64Array) -> BoolArray:
+        return (times >= self.start) & (times < self.stop)
+
+
+@dataclass(frozen=True)
+class TemporalParts:
+    """The period of every part. Rolling folds overlap, so a part's rows are found only when they are asked for."""
+
+    times: TimeColumn
+    periods: dict[str, Period]
+    requested_sizes: dict[str, int]
+    frequencies: dict[str, FrequencyVectors]
+    total_frequencies: FrequencyVectors
+
+    def rows_of(self, name: str) -> IntArray:
+        period = self.periods[name]
+        return np.setdiff1d(np.flatnonzero(period.contains(self.times.values)), period.repeats, assume_unique=True)
+
+    def period_facts(self, name: str) -> dict[str, Any]:
+        values = self.times.values[self.rows_of(name)]
+        first, last = self.times.format(float(values.min())), self.times.format(float(values.max()))
+        return {"from": first, "to": last, "repeats": len(self.periods[name].repeats)}
+
+    @property
+    def notes(self) -> list[str]:
+        is_used, notes = np.zeros(len(self.times.values), bool), []
+        for name, period in self.periods.items():
+            is_inside = period.contains(self.times.values)
+            is_used |= is_inside
+            if len(period.repeats):
+                left_out = pluralize(len(period.repeats), "row")
+                notes.append(f"{name} leaves out {left_out} with a copy or a group in an earlier part.")
+            size, requested = int(is_inside.sum()), self.requested_sizes.get(name)
+            if requested and abs(size - requested) > _NOTABLE_SIZE_ERROR * requested:
+                notes.append(f"Whole instants and any gap give {name} {size:,} rows for {requested:,}.")
+        if not is_used.all():
+            notes.insert(0, f"--gap leaves {pluralize(int((~is_used).sum()), 'row')} in no part.")
+        return notes
+
+
+def period_names(sizes: dict[str, int]) -> list[str]:
+    """Name the parts of a split by time, in which each fold has one part to train on and one to test on."""
+    names = [f"{name}.{side}" for name in sizes if name.startswith("fold") for side in ("train", "test")]
+    held_out = _held_out_sizes(sizes)
+    return [*names, "train", *held_out] if held_out else names
+
+
+def _held_out_sizes(sizes: dict[str, int]) -> dict[str, int]:
+    return {name: sizes[name] for name in ("validation", "test") if name in sizes}
+
+
+def plan_periods(times: TimeColumn, sizes: dict[str, int], gap: float) -> dict[str, Period]:
+    """Cut time into a block for each part. With folds, the earliest rows are one more block, used only for training."""
+    held_out, folds = _held_out_sizes(sizes), [name for name in sizes if name.startswith("fold")]
+    block_size = (len(times.values) - sum(held_out.values())) / (len(folds) + 1)
+    blocks = dict.fromkeys(["train", *(f"{fold}.test" for fold in folds)], block_size) | held_out
+    starts = dict(zip(blocks, _block_starts(times, list(blocks.values())), strict=True))
+    stops = dict(zip(blocks, [*list(starts.values())[1:], np.inf], strict=True))
+    if held_out and folds:
+        stops[f"{folds[-1]}.test"] -= gap
+
+    periods = {}
+    for fold in folds:
+        periods[f"{fold}.train"] = Period(-np.inf, starts[f"{fold}.test"] - gap)
+        periods[f"{fold}.test"] = Period(starts[f"{fold}.test"], stops[f"{fold}.test"])
+    if held_out:
+        bounds = pairwise([-np.inf, *(starts[name] for name in held_out), np.inf])
+        for name, (start, stop) in zip(["train", *held_out], bounds, strict=True):
+            periods[name] = Period(start, stop - gap)
+    for name, period in periods.items():
+        if not period.contains(times.values).any():
+            raise CoresetError(_GAP, f" is so long that it leaves {name} no rows. Shorten it.")
+    return periods
+
+
+def _block_starts(times: TimeColumn, sizes: list[float]) -> list[float]:
+    """Start each block at the instant nearest to where its rows should begin, while leaving every block an instant."""
+    instants, counts = np.unique(times.values, return_counts=True)
+    if len(instants) < len(sizes):
+        raise CoresetError(
+            _TIME,
+            f" finds {pluralize(len(instants), 'instant')} in {times.description}, too few for {len(sizes)} parts in "
+            "a row, as none is ever cut through. Ask for fewer, or name a finer column.",
+        )
+    rows_before, starts = np.cumsum(counts) - counts, [0]
+    for number, ideal_start in enumerate(np.cumsum(sizes)[:-1], 1):
+        nearest = np.abs(rows_before - ideal_start).argmin()
+        starts.append(int(np.clip(nearest, starts[-1] + 1, len(instants) - (len(sizes) - number))))
+    return list(instants[starts])
+
+
+def split_by_time(
+    data: EncodedDataset, times: TimeColumn, periods: dict[str, Period], units: Units | None, sizes: dict[str, int]
+) -> TemporalParts:
+    """Keep each unit out of the later parts, and count every part's frequency vectors."""
+    if units:
+        periods = _without_repeats(times, periods, units)
+    total = count_dataset(data, RowConstraints()).frequencies
+    starts = data.partitions.starts
+    masks = (_partition_masks(times, periods, start, start + starts.step) for start in starts)
+    totals: list[FrequencyVectors] = []
+    for frequencies in data.partitions.map("Collecting", partial(count_by_part, data.model), masks):
+        totals = add_by_part(totals, frequencies)
+    return TemporalParts(times, periods, _held_out_sizes(sizes), dict(zip(periods, totals, strict=True)), total)
+
+
+def _without_repeats(times: TimeColumn, periods: dict[str, Period], units: Units) -> dict[str, Period]:
+    """The past stays whole. A later part loses the rows of the units that were seen before it."""
+    result, is_seen = {}, np.zeros(units.labels.max() + 1, bool)
+    for name, period in periods.items():
+        if name.endswith("train"):
+            is_seen[:] = False
+        rows = np.flatnonzero(period.contains(times.values))
+        repeats = rows[is_seen[units.labels[rows]]]
+        if 2 * len(repeats) > len(rows):
+            raise CoresetError(
+                _TIME,
+                f" cannot keep whole the {units.noun}: {len(repeats):,} of the {len(rows):,} rows of {name} "
+                "continue earlier ones. Split with no ",
+                _TIME,
+                ", or with ",
+                *units.alternative,
+                ".",
+            )
+        is_seen[units.labels[rows]] = True
+        result[name] = replace(period, repeats=repeats)
+    return result
+
+
+def _partition_masks(times: TimeColumn, periods: dict[str, Period], start: int, stop: int) -> list[BoolArray]:
+    """For each part, mark the rows that it has in one partition."""
+    masks = []
+    for period in periods.values():
+        mask = period.contains(times.values[start:stop])
+        mask[rows_in_range(period.repeats, start, stop)] = False
+        masks.append(mask)
+    return masks
+
+
+def time_leakage_notes(space: FeatureSpace) -> list[str]:
+    """Warn that a split which ignores a column of dates leaks the future into training."""
+    for axis in space.numbers:
+        column = space.by_name[axis.name]
+        if column.is_sequential and (column.kind == "date" or is_clock(column.name, axis.centre, axis.centre)):
+            name = f'"{column.name}"'
+            return [
+                f"The parts mix the dates of {name}, which flatters a forecast. --time {name} tests on the latest rows."
+            ]
+    return []
