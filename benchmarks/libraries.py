@@ -39,7 +39,7 @@ def ngrams(texts, rarity):
 
 
 SWAPS = {
-    "k-means": ("fit", "coreset.drift.surveying.fit_centres", centres),
+    "k-means": ("fit", "coreset.drift.profiling.fit_kmeans", centres),
     "randomised PCA": ("select", "coreset.features.projection._randomised", components),
     "n-grams": ("select", "coreset.features.embedder.ngram_rows", ngrams),
 }

@@ -22,18 +22,15 @@ import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
 from coreset.divergence.divergence import DivergenceScorer
-from coreset.drift.compare import hold_against
-from coreset.drift.evidence import weigh
-from coreset.drift.other import Other
-from coreset.drift.rules import rules_for
-from coreset.drift.surveying import surveyor_of
+from coreset.drift.compare import resolve_thresholds
+from coreset.drift.findings import AxisTests, judge_columns, judge_learnt_axes
+from coreset.drift.profiling import HistogramCounter
 from coreset.features.alignment import align
-from coreset.model.profile import Survey
+from coreset.model.profile import Histograms
 from coreset.options import DriftOptions, ScoringOptions
 from coreset.report.document import Line, LineChart, Page, Section
 from coreset.report.html import render_html
 from coreset.runtime.context import EmbeddingRuntime
-from coreset.sampling.encoded import BatchEncoder
 from coreset.sources import open_table
 
 SETS = ("mnist", "adult_train", "letter", "california_housing")
@@ -57,31 +54,33 @@ class Bench:
         self.label, self.is_pixels = label if labelled else None, name == "mnist"
         self.model = coreset.fit(self.parent, label=self.label, **options)
 
-    def surveys(self, pool, size, draws):
-        """Encodes the pool, then counts each draw from it as `compare` would."""
-        table, reference = open_table(pool), self.model
-        self.aligned = aligned = align(reference.space, table)
-        encoding = BatchEncoder(table, reference.aligned_to(aligned), EmbeddingRuntime())
-        surveyor = surveyor_of(encoding, reference.profile.edges, reference.profile.centres)
-        placed = surveyor(next(table.batches(len(pool))))
+    def tests(self, pool, size, draws):
+        """Encode the pool once, and then test each draw from it as `compare` would."""
+        table, profile = open_table(pool), self.model.profile
+        alignment = align(self.model.space, table)
+        model = self.model.aligned_to(alignment)
+        counter = HistogramCounter(model, profile.edges, profile.cluster_centres, table, EmbeddingRuntime())
+        bins, totals, _ = counter.bin_batch(next(table.batches(len(pool))))
+        thresholds = resolve_thresholds(self.model, DriftOptions())
         for rows in draws_from(len(pool), size, draws):
-            yield Survey(surveyor.count(placed.bins.take(rows, 1)), placed.totals)
+            yield AxisTests(
+                self.model, Histograms(counter.count(bins.take(rows, 1)), totals), alignment, thresholds, {}
+            )
 
     def scores(self, pool, size, draws):
-        """Each draw's p-value and divergence."""
-        reference = self.model
-        latent = reference.latent_axes, slice(reference.bin_count)
-        scorer = DivergenceScorer(reference.profile.survey.counts[latent], ScoringOptions())
-        found = self.surveys(pool, size, draws)
-        return np.array([(weigh(reference, own).p_values.min(), scorer(own.counts[latent])) for own in found]).T
+        """Return each draw's p-value and divergence."""
+        latent = self.model.latent_axes, slice(self.model.bin_count)
+        scorer = DivergenceScorer(self.model.profile.histograms.counts[latent], ScoringOptions())
+        results = self.tests(pool, size, draws)
+        return np.array([(tests.p_values.min(), scorer(tests.current.counts[latent])) for tests in results]).T
 
     def ranks_first(self, name, draws):
         """For each draw, whether a move of 0.25 standard deviations is found, with its column first."""
         pool = self.pool[:CURVE_POOL_ROWS] if self.is_pixels else self.pool
-        for survey in self.surveys(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
-            other = Other("Q", (), (), self.aligned, survey, continuing=frozenset(), suspects={}, words={})
-            found = hold_against(self.model, other, rules_for(self.model, DriftOptions()), ScoringOptions())
-            yield found.p_value < FOUND and found.columns[0]["name"] == name
+        for tests in self.tests(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
+            columns = judge_columns(tests, checks={}, continuing=())
+            p_value = min(finding.p_value for finding in [*columns, *judge_learnt_axes(tests, columns)])
+            yield p_value < FOUND and columns[0].name == name
 
 
 def draws_from(total, size, draws):

@@ -1,27 +1,42 @@
-"""`compare`: how far data sets differ, whether it matters, and where."""
+"""`compare`: how far the current data differs from the reference data, whether that matters, and where."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
-from coreset.dataset.dataset import open_dataset
-from coreset.drift.evidence import weigh
-from coreset.drift.findings import ColumnFinding, judge_columns
+import pyarrow as pa
+
+from coreset.dataset.dataset import Dataset, open_dataset
+from coreset.drift.findings import (
+    BROKEN,
+    DETECTABLE,
+    LARGE,
+    AxisTests,
+    ColumnFinding,
+    Thresholds,
+    judge_columns,
+    judge_learnt_axes,
+)
 from coreset.drift.fit import is_model, open_reference
-from coreset.drift.learnt import judge_learnt_axes
-from coreset.drift.other import Other, read_other
-from coreset.drift.result import Comparison, Comparisons
-from coreset.drift.rows import RowFindings, read_rows
-from coreset.drift.rules import Rules, rules_for
-from coreset.drift.sides import Sides
-from coreset.drift.verdict import reach_verdict
+from coreset.drift.periods import find_continuing_columns
+from coreset.drift.profiling import HistogramCounter
+from coreset.drift.quality import run_quality_checks
+from coreset.drift.result import Comparison, Comparisons, build_comparison
+from coreset.drift.sketches import count_values, sketched_names, values_by_unnamed_bin
+from coreset.drift.text import PhraseFinding, find_changed_phrases
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.errors import CoresetError
+from coreset.duplicates.matches import find_duplicates_in
+from coreset.errors import CoresetError, Option
+from coreset.features.alignment import SAMPLED_ROWS, Alignment, align_sample, match_names
+from coreset.features.date_parts import find_date_parts
+from coreset.features.space import FeatureSpace
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import find_columns, scalar_spellings
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
+from coreset.model.profile import Profile
 from coreset.options import (
     ColumnOptions,
     DriftOptions,
@@ -32,100 +47,232 @@ from coreset.options import (
     ResourceOptions,
     ScoringOptions,
     document_options,
-    sort_options,
+    parse_options,
 )
+from coreset.report.columns import truncation_notes, unparsed_notes
+from coreset.report.document import Facts
+from coreset.report.histograms import describe_share_change, quote_level
 from coreset.runtime.context import embedding_runtime, running
-from coreset.sources import read_options_for_each
+from coreset.sources import open_table, read_options_for_each
 
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 
 
 @overload
-def compare(p: Any, q: Any, **options: Any) -> Comparison: ...
+def compare(p: Any, q: Any, **keywords: Any) -> Comparison: ...
 @overload
-def compare(p: Any, q: Any, second: Any, /, *more: Any, **options: Any) -> Comparisons: ...
+def compare(p: Any, q: Any, second: Any, /, *more: Any, **keywords: Any) -> Comparisons: ...
 @document_options(*OPTIONS)
-def compare(p: Any, q: Any, *more: Any, **options: Any) -> Comparison | Comparisons:
+def compare(p: Any, q: Any, *more: Any, **keywords: Any) -> Comparison | Comparisons:
     """Hold `q` against `p`. With several of them, the result is a list.
 
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of
     `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
     of two frequency vectors. `features`, and a `label` that is no column, take a list with an array for each data set.
     """
-    columns, model, scoring, judging, copies, reading, resources = sort_options(options, *OPTIONS)
-    others = [q, *more]
-    parent_columns, other_columns = _columns_for_each(columns, p, others)
-    parent_reading, *other_readings = read_options_for_each([p, *others], reading)
-    if copies.find_copies and is_model(p):
-        raise CoresetError(f"--find-copies needs the rows of P, and {p} is a model. Name its data instead.")
-    with running(resources):
-        tables = _open_in_turn(others, other_columns, other_readings)
-        parent_options = Options(parent_reading, parent_columns, model, duplicates=copies, resources=resources)
-        parent, opened = open_reference(p, parent_options)
-        rules = rules_for(parent, judging, ignore=[*columns.ignore, *columns.drop] if is_model(p) else ())
-        means, found = embedding_runtime(model, resources), []
-        finder = DuplicateFinder(opened, parent_options, columns=parent.space.columns) if opened else None
-        for table in tables:
-            other = read_other(parent, table, means, resources)
-            read = partial(read_rows, finder, table, other) if finder else None
-            found.append(hold_against(parent, other, rules, scoring, read))
-    return Comparisons(found) if more else found[0]
+    options = parse_options(keywords, *OPTIONS)
+    currents = [q, *more]
+    reference_options, current_options = _options_for_each(options, p, currents)
+    if options.duplicates.find_copies and is_model(p):
+        raise CoresetError(
+            Option("find_copies", True), f" needs the rows of P, and {p} is a model. Name its data instead."
+        )
+    with running(options.resources):
+        tables = _open_in_turn(currents, current_options)
+        reference, dataset = open_reference(p, reference_options)
+        if dataset is None:
+            # A model's columns are fixed, so the ones to leave out are compared, and their findings are dropped.
+            thresholds = resolve_thresholds(reference, options.drift, [*options.columns.ignore, *options.columns.drop])
+            finder = None
+        else:
+            thresholds = resolve_thresholds(reference, options.drift)
+            finder = DuplicateFinder(dataset, reference_options, columns=reference.space.columns)
+        comparisons = [_compare_table(reference, finder, table, thresholds, options) for table in tables]
+    return Comparisons(comparisons) if more else comparisons[0]
 
 
-def hold_against(
-    parent: FittedModel,
-    other: Other,
-    rules: Rules,
-    scoring: ScoringOptions,
-    read: Callable[[list[ColumnFinding]], RowFindings] | None = None,
+def _compare_table(
+    reference: FittedModel, finder: DuplicateFinder | None, table: Table, thresholds: Thresholds, options: Options
 ) -> Comparison:
-    """`read` looks at the rows of both, where P's are at hand."""
-    evidence = weigh(parent, other.survey, other.unread)
-    sides = Sides(parent, other, evidence, rules)
-    columns = judge_columns(sides)
-    learnt = judge_learnt_axes(sides, columns)
-    wanted = [column for column in columns if column.name not in rules.ignored]
-    rows = read(wanted) if read else RowFindings()
-    wanted = [rows.explain(column) for column in wanted]
-    verdict = reach_verdict(sides, wanted, learnt)
-    return Comparison(sides, wanted, learnt, verdict, scoring, rows)
+    """Compare one table with the reference. `finder` holds the reference's rows, unless only its model was given."""
+    profile = reference.profiled
+    runtime = embedding_runtime(options.model, options.resources)
+
+    # Read the table: a sample for the data-quality checks, and then every row for the histograms.
+    sources = match_names(sketched_names(reference.space), table.schema.names)
+    sample = TableSample(table, list(sources.values()), SAMPLED_ROWS)
+    alignment = _align_columns(reference, sample)
+    model = reference.aligned_to(alignment)
+    counter = HistogramCounter(model, profile.edges, profile.cluster_centres, table, runtime)
+    histograms, unparsed, _ = counter.count_table(options.resources)
+    table_notes = [*table.notes, *unparsed_notes(unparsed), *truncation_notes(table, model, runtime)]
+    notes = [f"P: {note}" for note in reference.notes] + [f"Q: {note}" for note in table_notes]
+
+    # Run the checks and the tests, and judge their results.
+    space = _space_with_date_parts(alignment, profile, sample)
+    continuing = find_continuing_columns(space, profile.histograms, histograms)
+    readable = {name: source for name, source in sources.items() if name not in alignment.retyped}
+    checks = run_quality_checks(space, profile, histograms, sample, readable, continuing)
+    tests = AxisTests(reference, histograms, alignment, thresholds, _unnamed_values(space, sample, readable))
+    columns = judge_columns(tests, checks, continuing)
+    learnt = judge_learnt_axes(tests, columns)
+    columns = [column for column in columns if column.name not in thresholds.ignored]
+
+    # Add what only the reference's own rows can show.
+    duplicates, phrases = None, []
+    if finder:
+        duplicates, duplicate_notes = finder.count_if_cheap(lambda: _count_duplicates(finder, table, alignment), table)
+        notes += duplicate_notes
+        phrases = _find_phrases(finder.dataset, table, alignment, columns)
+        columns = [_explain_by_phrase(column, phrases) for column in columns]
+    return build_comparison(table, tests, options.scoring, columns, learnt, phrases, duplicates, notes)
 
 
-def _columns_for_each(
-    columns: ColumnOptions, p: Any, others: Sequence[Any]
-) -> tuple[ColumnOptions, list[ColumnOptions]]:
-    """The parent's options, and each other's: only the arrays that are joined to it as further columns."""
-    if is_model(p):
-        return columns, [ColumnOptions(**arrays) for arrays in _arrays_for_each(columns, len(others))]
-    first, *rest = _arrays_for_each(columns, 1 + len(others))
-    return replace(columns, **first), [ColumnOptions(**arrays) for arrays in rest]
+def _align_columns(reference: FittedModel, sample: TableSample) -> Alignment:
+    alignment = align_sample(reference.space, sample)
+    if not alignment.sources and not alignment.retyped:
+        example = reference.space.matched[0].name
+        raise CoresetError(
+            f'{sample.table.name} has none of the columns of {reference}, such as "{example}". '
+            "Columns are matched by name, so check ",
+            Option("header", True),
+            " and ",
+            Option("separator"),
+            ".",
+        )
+    return alignment
 
 
-def _arrays_for_each(columns: ColumnOptions, count: int) -> list[dict[str, Any]]:
-    given = {"features": columns.features, "label": columns.label if _is_array(columns.label) else None}
-    lists = {name: _as_list(value) for name, value in given.items() if value is not None}
-    for name, arrays in lists.items():
-        if len(arrays) != count:
-            raise CoresetError(
-                f"--{name} needs an array for each data set, in their order: {count}, not {len(arrays):,}."
-            )
-    return [{name: arrays[place] for name, arrays in lists.items()} for place in range(count)]
+def _space_with_date_parts(alignment: Alignment, profile: Profile, sample: TableSample) -> FeatureSpace:
+    """Return the aligned feature space, with the profile's bin edges.
+
+    A model file of the first release does not mark the columns that are parts of a date, so they are found in the
+    sample of the current data.
+    """
+    space = alignment.space.with_edges(profile.edges)
+    if profile.sketches is not None:
+        return space
+    sources = alignment.sources
+    formats = scalar_spellings(column for column in space.columns if column.name in sources)
+    parts = find_date_parts(sample, {sources[name]: value_format for name, value_format in formats.items()})
+    part_of = {name: parts.get(source, "") for name, source in sources.items()}
+    return replace(space, columns=[replace(column, date_part=part_of.get(column.name, "")) for column in space.columns])
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | Path)
+def _unnamed_values(
+    space: FeatureSpace, sample: TableSample, sources: Mapping[str, str]
+) -> dict[str, dict[int, list[str]]]:
+    """For each categorical column, list the current values in each bin that has no name."""
+    return {
+        axis.name: values_by_unnamed_bin(count_values(sample, sources[axis.name], space.by_name[axis.name]), axis)
+        for axis in space.categories
+        if axis.name in sources
+    }
 
 
-def _as_list(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [value]
+def _count_duplicates(finder: DuplicateFinder, table: Table, alignment: Alignment) -> Facts:
+    """Count the table's rows that have a duplicate in the reference, by the columns that both have."""
+    column_spec = finder.dataset.column_spec
+    unreadable = {*alignment.missing, *alignment.retyped}
+    shared_names = tuple(name for name in column_spec.names if name not in unreadable)
+    criteria = replace(finder.criteria, column_spec=replace(column_spec, names=shared_names))
+    matches = find_duplicates_in(finder.dataset.table, table, criteria, finder.resources)
+    return {"by": matches.basis, "rows": len(matches.rows)}
 
 
-def _open_in_turn(others: Sequence[Any], columns: list[ColumnOptions], readings: list[ReadOptions]) -> Iterator[Table]:
-    """The first is opened at once, so that a wrong name costs no training. An open table may hold memory."""
-    if models := [other for other in others if is_model(other)]:
-        raise CoresetError(f"{models[0]} is a model, which can stand only for the first data set. Name it first.")
-    tables = (
-        open_dataset(other, options).table
-        for other, options in zip(others, map(Options, readings, columns), strict=True)
+def _find_phrases(
+    reference: Dataset, table: Table, alignment: Alignment, columns: list[ColumnFinding]
+) -> list[PhraseFinding]:
+    """Find the phrases that grew and shrank in each text column that differs."""
+    phrases = []
+    for column in columns:
+        if column.kind == "text" and column.status in (LARGE, BROKEN, DETECTABLE):
+            reference_sample = TableSample(reference.table, [column.name], SAMPLED_ROWS)
+            current_sample = TableSample(table, [alignment.sources[column.name]], SAMPLED_ROWS)
+            phrases += find_changed_phrases(column.name, reference_sample, current_sample, reference.column_spec.roles)
+    return phrases
+
+
+def _explain_by_phrase(column: ColumnFinding, phrases: list[PhraseFinding]) -> ColumnFinding:
+    """Describe a text column's change by its most significant phrase, unless a failed check describes it already."""
+    phrase = next((phrase for phrase in phrases if phrase.column == column.name), None)
+    if phrase is None or column.status == BROKEN:
+        return column
+    return replace(column, change=describe_share_change(quote_level(phrase.phrase), phrase.p_share, phrase.q_share))
+
+
+def resolve_thresholds(reference: FittedModel, options: DriftOptions, ignore: Sequence[str | int] = ()) -> Thresholds:
+    """Translate the columns that the options name into the reference's own names for them."""
+    tolerances = options.tolerances()
+    column_tolerances: dict[str, float] = {}
+    for given, tolerance in tolerances.items():
+        if given is not None:
+            column_tolerances |= dict.fromkeys(_find_reference_columns(reference, [given]), tolerance)
+    ignored = frozenset(_find_reference_columns(reference, ignore))
+    if ignored.issuperset(reference.space.names):
+        raise CoresetError(Option("ignore"), f" leaves no column of {reference} to compare.")
+    return Thresholds(options.alpha, tolerances[None], column_tolerances, ignored)
+
+
+def _find_reference_columns(reference: FittedModel, given: Sequence[str | int]) -> Sequence[str]:
+    if not given:
+        return ()
+    # The reference's rows may not be available, so a table of its column names stands in for it.
+    header = open_table(pa.table(dict.fromkeys(reference.space.by_name, pa.nulls(1))))
+    header.name = reference.name
+    return find_columns(header, given)
+
+
+def _options_for_each(options: Options, reference: object, currents: list[object]) -> tuple[Options, list[Options]]:
+    """Return the options for opening the reference, and those for opening each current dataset.
+
+    The reference alone decides how columns are treated. A current dataset takes only its own arrays of features and
+    labels, which become further columns.
+    """
+    if is_model(reference):
+        reference_arrays: dict[str, Any] = {}
+        current_arrays = _arrays_for_each(options.columns, len(currents))
+    else:
+        reference_arrays, *current_arrays = _arrays_for_each(options.columns, 1 + len(currents))
+    reference_reading, *current_readings = read_options_for_each([reference, *currents], options.reading)
+    reference_options = replace(
+        options, reading=reference_reading, columns=replace(options.columns, **reference_arrays)
     )
+    current_options = [
+        Options(reading=reading, columns=ColumnOptions(**arrays))
+        for reading, arrays in zip(current_readings, current_arrays, strict=True)
+    ]
+    return reference_options, current_options
+
+
+def _arrays_for_each(columns: ColumnOptions, dataset_count: int) -> list[dict[str, Any]]:
+    """Split `features`, and a `label` that is not a column's name, into the keywords of each dataset."""
+    given = {}
+    if columns.features is not None:
+        given["features"] = columns.features
+    if hasattr(columns.label, "__len__") and not isinstance(columns.label, str | Path):
+        given["label"] = columns.label
+
+    keywords: list[dict[str, Any]] = [{} for _ in range(dataset_count)]
+    for name, value in given.items():
+        arrays = value if isinstance(value, list | tuple) else [value]
+        if len(arrays) != dataset_count:
+            raise CoresetError(
+                Option(name),
+                f" needs an array for each data set, in their order: {dataset_count}, not {len(arrays):,}.",
+            )
+        for dataset_keywords, array in zip(keywords, arrays, strict=True):
+            dataset_keywords[name] = array
+    return keywords
+
+
+def _open_in_turn(currents: list[object], options: list[Options]) -> Iterator[Table]:
+    """Open each table only when its turn comes, because an open table may hold memory.
+
+    The first is opened at once, so that a mistyped name is refused before any training.
+    """
+    for data in currents:
+        if is_model(data):
+            raise CoresetError(f"{data} is a model, which can stand only for the first data set. Name it first.")
+    tables = (open_dataset(data, data_options).table for data, data_options in zip(currents, options, strict=True))
     return chain([next(tables)], tables)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from coreset.dataset.dataset import Dataset, open_dataset
-from coreset.drift.surveying import take_profile
+from coreset.drift.profiling import build_profile
 from coreset.errors import CoresetError, Option
 from coreset.features.space import UnparsedValues
 from coreset.io.paths import display_name
@@ -23,7 +23,6 @@ from coreset.options import (
 )
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
 from coreset.runtime.context import embedding_runtime, running
-from coreset.sampling.encoded import BatchEncoder
 
 
 @document_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
@@ -40,7 +39,7 @@ def fit(data: Any, **keywords: Any) -> FittedModel:
 
 
 def is_model(data: object) -> bool:
-    """Whether this is the result of `fit`, or the path of a model file."""
+    """Tell whether this is the result of `fit`, or the path of a model file."""
     return isinstance(data, FittedModel) or (isinstance(data, str | Path) and is_model_file(Path(data)))
 
 
@@ -53,11 +52,13 @@ def open_reference(data: Any, options: Options) -> tuple[FittedModel, Dataset | 
 
 
 def _fit_with_profile(dataset: Dataset, options: Options) -> FittedModel:
-    """A model that `select` has cached lacks the profile. It gains one here, with no training."""
-    table, runtime = dataset.table, embedding_runtime(options.model, options.resources)
-    model, unparsed = load_or_fit(dataset, options), UnparsedValues()
+    """Fit a model with its profile. A model that `select` has cached gains the profile without being trained again."""
+    table = dataset.table
+    runtime = embedding_runtime(options.model, options.resources)
+    model = load_or_fit(dataset, options)
+    unparsed = UnparsedValues()
     if not (model.profile and model.profile.sketches):
-        profile, unparsed = take_profile(BatchEncoder(table, model, runtime), options.resources)
+        profile, unparsed = build_profile(model, table, runtime, options.resources)
         model = replace(model, profile=profile)
         cache_model(model)
     notes = [*table.notes, *unparsed_notes(unparsed), *unit_notes(model.space.columns)]
@@ -69,9 +70,10 @@ def _fit_with_profile(dataset: Dataset, options: Options) -> FittedModel:
 
 def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedModel:
     """Refuse options that shape a model, unless this one was fitted with them or they only leave columns out."""
-    model = (
-        saved if isinstance(saved, FittedModel) else replace(FittedModel.load(Path(saved)), name=display_name(saved))
-    )
+    if isinstance(saved, FittedModel):
+        model = saved
+    else:
+        model = replace(FittedModel.load(Path(saved)), name=display_name(saved))
     if model.profile is None:
         raise CoresetError(f"{model} holds no counts to compare with. Make a model with: coreset fit DATA")
     for option, value in _shaping_options(replace(options.columns, ignore=(), drop=()), options.model).items():

@@ -1,85 +1,111 @@
-"""Dates, their parts and counters, which another period's rows continue instead of repeating."""
+"""Recognise the dates, date parts and counters that continue from one period to the next instead of repeating.
+
+Such a column always differs between periods, so its distribution says nothing about drift.
+"""
 
 import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.divergence.divergence import normalize
-from coreset.divergence.significance import share_p_value
+from coreset.drift.significance import two_proportion_p_value
 from coreset.features.date_parts import PARTS, YEAR
 from coreset.features.numeric import NumericAxis
 from coreset.features.serials import is_clock, is_run
 from coreset.features.space import FeatureSpace
 from coreset.features.type_inference import Column
 from coreset.io.dates import TIME_OF_DAY
-from coreset.model.profile import Survey
+from coreset.model.profile import Histograms
 
-_SURELY_FULLER = 0.001
-_MOST_SPANS, _MOST_OF_EPOCH = 3, 0.25  # farther off lie mistakes: a date reset to 1970, or milliseconds for seconds
-_MOST_YEARS = 13
-_EVEN_SPREAD = 0.15
-
-
-def continuing_columns(space: FeatureSpace, parent: Survey, other: Survey) -> frozenset[str]:
-    """A month or a weekday comes round again, so any of its values may be the next period's."""
-    cyclic = [column.name for column in space.columns if column.date_part not in ("", YEAR)]
-    running_on = [
-        axis.name
-        for place, axis in enumerate(space.numbers)
-        if _runs_on(space.by_name[axis.name], axis, place, parent, other)
-    ]
-    return frozenset([*cyclic, *running_on])
+_ALPHA = 0.001  # This is the significance level at which an end bin has grown.
+_MAX_SPANS = 3  # A time may lie this many times the reference's span beyond it.
+_MAX_EPOCH_SHARE = 0.25  # It may also move by this share of its distance from 1970.
+_MAX_YEARS = 13  # A year may move by this much.
+_MAX_COUNTER_DISTANCE = 0.15  # A counter is within this Kolmogorov-Smirnov distance of a uniform distribution.
+_LOWEST_BIN = 0
+_HIGHEST_BIN = -1
 
 
-def range_of_periods(column: Column, axis: NumericAxis) -> tuple[float, float] | None:
-    """The values that a time or a part of a date may take in another period. None for other columns."""
-    if column.date_part not in ("", YEAR):
+def find_continuing_columns(space: FeatureSpace, reference: Histograms, current: Histograms) -> frozenset[str]:
+    """Name the columns whose current values are those of a later or an earlier period.
+
+    A month or a weekday comes round again, so any of its values may be the next period's.
+    """
+    names = [column.name for column in space.columns if _is_cyclic(column)]
+    current_means = current.means
+    for index, axis in enumerate(space.numbers):
+        if not len(axis.edges):
+            continue
+        column = space.by_name[axis.name]
+        # The last bin, which holds the missing values, is left out.
+        reference_counts = reference.counts[index, : axis.bin_count - 1]
+        current_counts = current.counts[index, : axis.bin_count - 1]
+        if time_range := plausible_time_range(column, axis):
+            is_plausible = time_range[0] < current_means[index] < time_range[1]
+            continues = is_plausible and _is_other_period(column, reference_counts, current_counts)
+        else:
+            is_counter = _is_counter(column, axis, reference_counts, reference.rows)
+            continues = is_counter and _is_mostly_out_of_range(reference_counts, current_counts)
+        if continues:
+            names.append(axis.name)
+    return frozenset(names)
+
+
+def plausible_time_range(column: Column, axis: NumericAxis) -> tuple[float, float] | None:
+    """Return the values that a time or a date part may take in another period, or None for any other column.
+
+    Values beyond that range are mistakes, such as a date that was reset to 1970, or milliseconds given for seconds.
+    """
+    if _is_cyclic(column):
         return 0, PARTS[column.date_part].maximum
-    if not column.date_part and not _is_time(column, axis):
+    if column.date_part == YEAR:
+        min_margin: float = _MAX_YEARS
+    elif _is_timestamp(column, axis):
+        min_margin = _MAX_EPOCH_SHARE * abs(axis.centre)
+    else:
         return None
-    least_reach = _MOST_YEARS if column.date_part else _MOST_OF_EPOCH * abs(axis.centre)
-    reach = max(_MOST_SPANS * np.ptp(axis.edges), least_reach)
-    return axis.edges[0] - reach, axis.edges[-1] + reach
+    margin = max(_MAX_SPANS * np.ptp(axis.edges), min_margin)
+    return axis.edges[0] - margin, axis.edges[-1] + margin
 
 
-def _runs_on(column: Column, axis: NumericAxis, place: int, parent: Survey, other: Survey) -> bool:
-    """Whether the other's values lie past one end of the parent's, as a later or an earlier period's would."""
-    if not len(axis.edges):
-        return False
-    ours = parent.counts[place, : axis.bin_count - 1]
-    theirs = other.counts[place, : axis.bin_count - 1]
-    if span := range_of_periods(column, axis):
-        is_near = bool(span[0] < other.means[place] < span[1])
-        is_same_year = bool(column.date_part) and _is_from_last_year(ours, theirs)
-        is_later = _is_fuller(ours, theirs, -1) and not _is_fuller(ours, theirs, 0)
-        return is_near and (is_same_year or is_later or _is_mostly_beyond(ours, theirs))
-    is_counter = (
-        column.is_sequential and is_run(np.ptp(axis.edges), parent.rows) and _is_evenly_spread(axis.edges, ours)
-    )
-    return is_counter and _is_mostly_beyond(ours, theirs)
+def _is_cyclic(column: Column) -> bool:
+    return column.date_part not in ("", YEAR)
 
 
-def _is_time(column: Column, axis: NumericAxis) -> bool:
+def _is_timestamp(column: Column, axis: NumericAxis) -> bool:
     if "date" in (column.kind, column.format.value_type):
         return column.format.date_order != TIME_OF_DAY
     return (column.is_sequential or column.reason == "constant") and is_clock(column.name, axis.centre, axis.centre)
 
 
-def _is_fuller(ours: Float64Array, theirs: Float64Array, end: int) -> bool:
-    is_more = normalize(theirs)[end] > normalize(ours)[end]
-    return bool(is_more) and share_p_value(ours[end], theirs[end], ours.sum(), theirs.sum()) < _SURELY_FULLER
+def _is_other_period(column: Column, reference: Float64Array, current: Float64Array) -> bool:
+    """Tell from a time's counts whether the current values lie past one end of the reference's."""
+    if column.date_part and _stays_in_last_year(reference, current):
+        return True
+    is_later = _has_grown(reference, current, _HIGHEST_BIN) and not _has_grown(reference, current, _LOWEST_BIN)
+    return is_later or _is_mostly_out_of_range(reference, current)
 
 
-def _is_mostly_beyond(ours: Float64Array, theirs: Float64Array) -> bool:
-    return any(_is_fuller(ours, theirs, end) and normalize(theirs)[end] > 0.5 for end in (0, -1))
+def _stays_in_last_year(reference: Float64Array, current: Float64Array) -> bool:
+    """The next period may still fall in the last year of the reference."""
+    last_bin = np.flatnonzero(reference).max(initial=0)
+    return bool(normalize(current)[last_bin:].sum() > 0.9)
 
 
-def _is_from_last_year(ours: Float64Array, theirs: Float64Array) -> bool:
-    """The next period may still fall in the parent's last year."""
-    last = np.flatnonzero(ours).max(initial=0)
-    return bool(normalize(theirs)[last:].sum() > 0.9)
+def _is_mostly_out_of_range(reference: Float64Array, current: Float64Array) -> bool:
+    shares = normalize(current)
+    return any(_has_grown(reference, current, end) and shares[end] > 0.5 for end in (_LOWEST_BIN, _HIGHEST_BIN))
 
 
-def _is_evenly_spread(edges: Float64Array, counts: Float64Array) -> bool:
-    """This tells a counter from a measurement by which the file happens to be sorted."""
-    even = (edges - edges[0]) / (edges[-1] - edges[0] or 1)
-    return bool(np.abs(normalize(counts).cumsum()[:-1] - even).max() < _EVEN_SPREAD)
+def _has_grown(reference: Float64Array, current: Float64Array, bin_index: int) -> bool:
+    """Tell whether a bin's share of the rows is significantly larger in the current data."""
+    if normalize(current)[bin_index] <= normalize(reference)[bin_index]:
+        return False
+    return two_proportion_p_value(reference[bin_index], current[bin_index], reference.sum(), current.sum()) < _ALPHA
+
+
+def _is_counter(column: Column, axis: NumericAxis, counts: Float64Array, row_count: int) -> bool:
+    """A counter is evenly spread, unlike a measurement by which the file merely happens to be sorted."""
+    if not (column.is_sequential and is_run(np.ptp(axis.edges), row_count)):
+        return False
+    uniform_cdf = (axis.edges - axis.edges[0]) / (np.ptp(axis.edges) or 1)
+    return bool(np.abs(normalize(counts).cumsum()[:-1] - uniform_cdf).max() < _MAX_COUNTER_DISTANCE)

@@ -8,8 +8,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.divergence.divergence import normalize
-from coreset.drift.sides import ALIKE, CONTINUES, DRIFTING, LOST, RETYPED
-from coreset.drift.verdict import DRIFT, PASS, TOO_FEW_ROWS
+from coreset.drift.findings import ALIKE, CONTINUES, DRIFT, DRIFTING, LOST, PASS, RETYPED, TOO_FEW_ROWS
 from coreset.duplicates.columns import ROWS
 from coreset.errors import pluralize
 from coreset.features.numeric import NumericAxis

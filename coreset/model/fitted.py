@@ -84,7 +84,7 @@ class FittedModel:
     @property
     def rows(self) -> int:
         """The number of rows in the dataset that it was fitted on."""
-        return self.profiled.survey.rows
+        return self.profiled.histograms.rows
 
     @property
     def profiled(self) -> Profile:

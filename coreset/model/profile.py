@@ -1,48 +1,58 @@
-"""What a model holds for comparisons."""
+"""The part of a fitted model that stands in for the reference data in `compare`.
+
+These classes are stored in model files, so a renamed field needs an entry in `coreset.model.store`.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coreset.arrays import Float32Array, Float64Array, IntArray
+
 
 @dataclass(frozen=True)
-class Survey:
-    """A table as a comparison sees it. Surveys add across batches."""
+class Histograms:
+    """A table's histograms on every axis that a comparison tests. Those of several batches can be added.
 
-    counts: NDArray[np.float64]  # on the space's axes, the latent axes, the reconstruction error, the clusters
-    totals: NDArray[np.float64]  # (2, the space's numbers): the sum of the finite values, and how many there are
+    The axes are, in this order, those of the feature space, the latent axes, the reconstruction error and the clusters.
+    """
 
-    def __add__(self, other: "Survey") -> "Survey":
-        return Survey(self.counts + other.counts, self.totals + other.totals)
+    counts: Float64Array  # The shape is (axes, bins).
+    totals: Float64Array  # The sum and the number of the finite values, of shape (2, numeric axes).
+
+    def __add__(self, other: "Histograms") -> "Histograms":
+        return Histograms(self.counts + other.counts, self.totals + other.totals)
 
     @property
     def rows(self) -> int:
         return int(self.counts[-1].sum())
 
     @property
-    def means(self) -> NDArray[np.float64]:
-        return np.where(self.totals[1] > 0, self.totals[0] / np.maximum(self.totals[1], 1), np.nan)
+    def means(self) -> Float64Array:
+        """The mean on each numeric axis, or NaN where no value is finite."""
+        sums, finite_counts = self.totals
+        return np.where(finite_counts > 0, sums / np.maximum(finite_counts, 1), np.nan)
 
 
 @dataclass(frozen=True)
-class Sketch:
-    """What a sample shows of a column beyond its histogram."""
+class ColumnSketch:
+    """What a sample shows of a column beyond its histogram. The data-quality checks use it."""
 
     name: str
-    rows: int  # of the sample
-    counts: NDArray[np.float64]  # of numbers: those far below and far above the rest; of words: hashed buckets
-    terms: NDArray[np.int32] | None = None  # of texts: how many have a term in each hashed bucket,
-    novelty: NDArray[np.int64] | None = None  # and how many have few, some or many words that no other has
+    sample_size: int
+    counts: Float64Array  # Numbers have their low and high outliers here. Other values are counted in hash buckets.
+    term_counts: NDArray[np.int32] | None = None  # For text, this counts the texts that have a term in each bucket.
+    novelty_counts: IntArray | None = None  # For text, this counts the texts with few, some or many unique words.
 
 
 @dataclass(frozen=True)
 class Profile:
-    """What stands in for the parent in a comparison."""
+    """Everything that a comparison needs to know about the reference data."""
 
-    edges: list[NDArray[np.float64]]  # for each of the space's numbers; finer than the search needs
-    centres: NDArray[np.float32]  # of the clusters, among the encoder's inputs
-    survey: Survey  # of every row
-    trained: NDArray[np.float64]  # the counts on the learnt axes of the rows that training saw
-    influence: NDArray[np.float32]  # (latent axes, the space's axes): how far each settles the other, from 0 to 1
-    sketches: list[Sketch] | None = None  # files of the first release have none
+    edges: list[Float64Array]  # Each numeric axis has finer bins here than selection needs.
+    cluster_centres: Float32Array  # The shape is (clusters, encoder inputs).
+    histograms: Histograms  # These count every row.
+    training_counts: Float64Array  # These count the encoder's training rows alone, on the learnt axes.
+    influence: Float32Array  # The share of each latent axis's variance that each axis of the feature space explains.
+    sketches: list[ColumnSketch] | None = None  # Model files of the first release have none.

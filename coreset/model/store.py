@@ -22,7 +22,7 @@ from coreset.features.type_inference import Column
 from coreset.io.value_formats import ValueFormat
 from coreset.model.encoder import Encoder, EncoderInputs
 from coreset.model.frequencies import FrequencyVectors
-from coreset.model.profile import Profile, Sketch, Survey
+from coreset.model.profile import ColumnSketch, Histograms, Profile
 from coreset.sources import local_file
 
 FORMAT_VERSION = 2
@@ -34,8 +34,8 @@ NOT_STORED = {"stored": False}  # The metadata of a dataclass field that files l
 _CLASSES: dict[str, type] = {
     "Counts": FrequencyVectors,
     "Profile": Profile,
-    "Survey": Survey,
-    "Sketch": Sketch,
+    "Survey": Histograms,
+    "Sketch": ColumnSketch,
     "Encoder": Encoder,
     "Inputs": EncoderInputs,
     "Space": FeatureSpace,
@@ -58,6 +58,8 @@ _STORED_NAMES: dict[str, dict[str, str]] = {
         "settings": "options",
         "frequencies": "counts",
     },
+    "Profile": {"cluster_centres": "centres", "histograms": "survey", "training_counts": "trained"},
+    "Sketch": {"sample_size": "rows", "term_counts": "terms", "novelty_counts": "novelty"},
     "Encoder": {"encoder_layers": "encoding", "decoder_layers": "decoding", "uses_sigmoid": "squashed"},
     "Inputs": {"one_hot_axes": "level_axes", "one_hot_bins": "level_bins", "one_hot_values": "level_heights"},
     "Space": {"constant": "still", "coordinate_weights": "stretch"},
