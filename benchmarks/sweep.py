@@ -18,10 +18,10 @@ from PIL import Image
 import coreset
 from benchmarks.data import print_table
 from benchmarks.timing import best_of, coreset_command, import_torch_seconds, measure, timed
-from coreset.options import flag_of
+from coreset.errors import Option
 from coreset.sampling.select import OPTIONS
 
-FLAGS = {item.name: flag_of(item) for group in OPTIONS for item in fields(group)}
+FLAGS = {item.name: Option(item.name).as_flag() for group in OPTIONS for item in fields(group)}
 
 
 @dataclass(frozen=True)

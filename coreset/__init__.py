@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from coreset.errors import CoresetError as CoresetError
-from coreset.version import __version__ as __version__
 
 # Editors and type checkers read these imports. At run time, `__getattr__` imports each name on first use, so that
 # `import coreset` loads nothing heavy.
@@ -27,6 +26,8 @@ if TYPE_CHECKING:
     from coreset.sklearn import CoresetSampler as CoresetSampler
     from coreset.splitting.result import Split as Split
     from coreset.splitting.split import split as split
+
+__version__ = "0.2.0"
 
 _MODULES = {
     "Cache": "runtime.cache",

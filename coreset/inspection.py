@@ -1,7 +1,7 @@
 """`inspect`: how a dataset will be read, and the report on it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,8 @@ from coreset.runtime.context import running
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from coreset.keywords import InspectKeywords
 
 _EXAMPLE_COUNT = 3  # How many example values each column shows.
 _MAX_EXAMPLE_LENGTH = 60  # In characters.
@@ -97,7 +99,7 @@ def _column_grid(columns: list[ColumnFacts]) -> Grid:
 
 
 @document_options(*_OPTION_GROUPS)
-def inspect(data: Any, **keywords: Any) -> Inspection:
+def inspect(data: Any, **keywords: Unpack["InspectKeywords"]) -> Inspection:
     """Show how `data` will be read: its format, its rows, what was skipped, each column's type, and its duplicates.
 
     Nothing is trained. The shares of missing values come from a sample of the rows.
@@ -143,7 +145,8 @@ def _find_duplicates(
     """Return the duplicate clusters, or None and a note if finding them would take long."""
     # Images are compared by their pixels unless a model is named, so that none is downloaded.
     if any(column.kind == "image" for column in columns):
-        dataset = replace(dataset, column_spec=replace(dataset.column_spec, embed=dataset.column_spec.embed or PIXELS))
+        spec = dataset.column_spec
+        dataset = replace(dataset, column_spec=replace(spec, embed=spec.embed or PIXELS))
     resources = ResourceOptions(cache=False)
     with running(resources):
         finder = DuplicateFinder(dataset, Options(duplicates=options, resources=resources), columns=columns)

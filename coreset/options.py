@@ -222,10 +222,6 @@ class SearchOptions(OptionGroup):
     model: Any = _option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
     student: Any = _option(None, "For training, your own scikit-learn estimator to teach.", python_only=True)
 
-    def under(self, model: ModelOptions) -> "SearchOptions":
-        """Return these options under the model's preset: the original recipe does not refine."""
-        return replace(self, refine=False) if model.original else self
-
 
 @dataclass(frozen=True)
 class ConstraintOptions(OptionGroup):
@@ -413,7 +409,11 @@ def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Op
     """Sort a call's keywords into the groups that its command takes, and refuse any other keyword."""
     field_names = {item.type: item.name for item in fields(Options)}
     options = Options(**{field_names[type(group)]: group for group in sort_options(keywords, *groups)})
-    return replace(options, search=options.search.under(options.model), scoring=options.scoring.under(options.model))
+    if options.model.original:  # The original recipe does not refine.
+        return replace(
+            options, search=replace(options.search, refine=False), scoring=options.scoring.under(options.model)
+        )
+    return options
 
 
 def sort_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> list[Any]:
@@ -426,10 +426,6 @@ def sort_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> lis
     return [
         group(**{item.name: keywords[item.name] for item in fields(group) if item.name in keywords}) for group in groups
     ]
-
-
-def flag_of(item: Field[Any]) -> str:
-    return Option(item.name).as_flag()
 
 
 def document_options(*groups: type[OptionGroup]) -> Callable[[_Function], _Function]:

@@ -37,25 +37,3 @@ def test_an_evaluations_frame_has_the_scores_of_its_runs():
     evaluation = coreset.evaluate(TABLE, "kind", [60], repeats=2, training=False, encoder="pca")
     scores = evaluation.to_frame().set_index(["subset", "size"])["score"]
     assert scores["likeness", 60] == np.mean(evaluation.coresets[60].scores)
-
-
-def test_an_errors_repr_names_keywords():
-    with pytest.raises(coreset.CoresetError) as caught:
-        pick(TABLE, 10, balance=True)
-    assert "balance=True" in repr(caught.value)
-
-
-@pytest.mark.parametrize(
-    ("command", "flags"),
-    [
-        ("select", "--size --output --label --for --stratify --group --trials"),
-        ("split", "--test --folds --label --group --time"),
-        ("compare", "--fail-on-drift --tolerance --report"),
-        ("estimate", "--by --total"),
-    ],
-)
-def test_the_first_panel_of_help_has_the_common_options(cli, command, flags):
-    first_panel = cli(command, "--help")[1].split("─ Options")[1].split("╰")[0]
-    assert set(flags.split()) <= set(first_panel.split())
-    assert len(first_panel.splitlines()) <= 30
-    assert "<bool>" not in first_panel

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from imblearn.pipeline import make_pipeline
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -19,20 +20,23 @@ def test_the_sampler_gives_the_rows_that_select_does():
     assert rows.index.tolist() == labels.index.tolist() == sampler.sample_indices_.tolist() == expected.tolist()
 
 
-def test_a_grid_search_tunes_the_size_in_a_pipeline():
-    pipeline = make_pipeline(CoresetSampler(encoder="pca"), LogisticRegression())
-    search = GridSearchCV(pipeline, {"coresetsampler__size": [3, 5_000]}, cv=CoresetKFold(3), error_score="raise")
-    assert search.fit(X.to_numpy(), Y.to_numpy()).best_params_ == {"coresetsampler__size": 5_000}
+@pytest.mark.parametrize("seed", range(3))
+def test_a_grid_search_tunes_the_size_in_a_pipeline(seed):
+    table = mixed_table(600, seed)
+    pipeline = make_pipeline(CoresetSampler(encoder="pca", trials=20, seed=seed), LogisticRegression())
+    folds = CoresetKFold(3, seed=seed)
+    search = GridSearchCV(pipeline, {"coresetsampler__size": [3, 5_000]}, cv=folds, error_score="raise")
+    search.fit(table[X.columns].to_numpy(), table["kind"].to_numpy())
+    assert search.best_params_ == {"coresetsampler__size": 5_000}
 
 
 def test_the_cross_validator_tests_each_row_once_and_keeps_groups_whole():
     groups = np.arange(1_200) // 6
-    found = cross_validate(LogisticRegression(), X, Y, groups=groups, cv=CoresetKFold(4), return_indices=True)[
-        "indices"
-    ]
-    assert sorted(np.concatenate(found["test"])) == list(range(1_200))
+    results = cross_validate(LogisticRegression(), X, Y, groups=groups, cv=CoresetKFold(4), return_indices=True)
+    indices = results["indices"]
+    assert sorted(np.concatenate(indices["test"])) == list(range(1_200))
     assert not any(
-        set(groups[train]) & set(groups[test]) for train, test in zip(found["train"], found["test"], strict=True)
+        set(groups[train]) & set(groups[test]) for train, test in zip(indices["train"], indices["test"], strict=True)
     )
 
 

@@ -15,11 +15,11 @@ from typing import Annotated
 
 import typer
 
+from coreset import __version__
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
 from coreset.model.training_process import training_elsewhere
 from coreset.report.document import printable
-from coreset.version import __version__
 
 # Each command is the function of that name in the module of that name. The help lists them in this order.
 COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "inspect", "cache")

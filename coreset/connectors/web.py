@@ -8,10 +8,10 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
+from coreset import __version__
 from coreset.errors import CoresetError
 from coreset.io.paths import display_name, split_login, summarize_error
 from coreset.runtime.temporary import Scratch, copy_of
-from coreset.version import __version__
 
 _BLOCK_BYTES = 1 << 20
 _PATIENCE = 60  # seconds of silence

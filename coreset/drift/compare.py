@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import pyarrow as pa
 
@@ -55,15 +55,19 @@ from coreset.report.histograms import describe_share_change, quote_level
 from coreset.runtime.context import embedding_runtime, running
 from coreset.sources import open_table, read_options_for_each
 
+if TYPE_CHECKING:
+    from coreset.keywords import CompareKeywords
+
+
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 
 
 @overload
-def compare(p: Any, q: Any, **keywords: Any) -> Comparison: ...
+def compare(p: Any, q: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison: ...
 @overload
-def compare(p: Any, q: Any, second: Any, /, *more: Any, **keywords: Any) -> Comparisons: ...
+def compare(p: Any, q: Any, second: Any, /, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparisons: ...
 @document_options(*OPTIONS)
-def compare(p: Any, q: Any, *more: Any, **keywords: Any) -> Comparison | Comparisons:
+def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison | Comparisons:
     """Hold `q` against `p`. With several of them, the result is a list.
 
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of

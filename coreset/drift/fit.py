@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.profiling import build_profile
@@ -24,9 +24,12 @@ from coreset.options import (
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
 from coreset.runtime.context import embedding_runtime, running
 
+if TYPE_CHECKING:
+    from coreset.keywords import FitKeywords
+
 
 @document_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
-def fit(data: Any, **keywords: Any) -> FittedModel:
+def fit(data: Any, **keywords: Unpack["FitKeywords"]) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 
     The result stands in for the data in `compare`, lends its encoder to `select(model=...)`, and has `save(path)`.

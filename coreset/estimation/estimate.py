@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import inf, nan
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -18,9 +18,12 @@ from coreset.io.interop import ArrowArray
 from coreset.options import EstimateOptions, ReadOptions, document_options, sort_options
 from coreset.sources import open_table
 
+if TYPE_CHECKING:
+    from coreset.keywords import EstimateKeywords
+
 
 @document_options(EstimateOptions, ReadOptions)
-def estimate(sample: Any, column: str | int, **options: Any) -> Estimate:
+def estimate(sample: Any, column: str | int, **options: Unpack["EstimateKeywords"]) -> Estimate:
     """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
 
     `sample` is a path or a table.

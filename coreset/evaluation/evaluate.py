@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -44,6 +44,9 @@ _DEFAULT_SIZES = (250, 1_000, 4_000)
 _MIN_SIZE = 3
 _CURVE_FACTORS = (0.5, 1, 2, 4)  # The learning curve of random subsets has these multiples of each size.
 
+if TYPE_CHECKING:
+    from coreset.keywords import EvaluateKeywords
+
 
 @document_options(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def evaluate(
@@ -55,7 +58,7 @@ def evaluate(
     repeats: int = 3,
     training: bool = True,
     seed: int = 0,
-    **keywords: Any,
+    **keywords: Unpack["EvaluateKeywords"],
 ) -> Evaluation:
     """Hold rows out at random, then train on coresets of both purposes, on random subsets and on all the rest.
 

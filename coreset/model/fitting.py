@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from coreset import __version__
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align
@@ -21,7 +22,6 @@ from coreset.options import ModelOptions, Options
 from coreset.runtime.cache import Cache
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 from coreset.runtime.progress import report_progress
-from coreset.version import __version__
 
 # This is part of the cache key. Raise it whenever the same data and options would give another model.
 RECIPE_VERSION = 5

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from coreset.divergence.divergence import histogram_distance, random_sample_distance
 from coreset.errors import pluralize
-from coreset.features.embedder import Embedder
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.table_sample import TableSample
@@ -16,6 +16,9 @@ from coreset.model.fitted import FittedModel
 from coreset.model.frequencies import FrequencyVectors
 from coreset.report.document import Facts, abbreviate_list, printable
 from coreset.runtime.context import EmbeddingRuntime
+
+if TYPE_CHECKING:
+    from coreset.features.embedder import Embedder
 
 _MAX_COLUMNS_NOTED = 5  # The notes on one subject name this many columns.
 _MAX_WORST_COLUMNS = 5  # The facts list this many of the columns that a subset matches least well.
@@ -54,7 +57,7 @@ def unit_notes(columns: Sequence[Column]) -> list[str]:
     return [f"Read as numbers, without their units or flags: {', '.join(names[:_MAX_COLUMNS_NOTED])}."]
 
 
-def text_embedders(space: FeatureSpace) -> dict[str, Embedder]:
+def text_embedders(space: FeatureSpace) -> dict[str, "Embedder"]:
     """Return the embedder of each text column, by the column's name."""
     return {block.name: block.embedder for block in space.blocks if block.embedder and block.embedder.kind == "text"}
 
@@ -84,8 +87,8 @@ def worst_columns(
     `gap` is the Kolmogorov-Smirnov distance for numbers and the total variation distance for categories. `random` is
     the distance to expect of a random sample of the subset's size, out of `row_count` rows.
     """
-    ks_distances = histogram_distance(target.columns, subset.columns, True)
-    tv_distances = histogram_distance(target.columns, subset.columns, False)
+    ks_distances = histogram_distance(target.columns, subset.columns, ordered=True)
+    tv_distances = histogram_distance(target.columns, subset.columns, ordered=False)
     is_numeric = [isinstance(axis, NumericAxis) for axis in space.axes]
     distances = [
         float(ks_distances[index] if numeric else tv_distances[index]) for index, numeric in enumerate(is_numeric)

@@ -6,8 +6,8 @@ from io import BytesIO
 
 from jinja2 import Environment, PackageLoader
 
+from coreset import __version__
 from coreset.report.document import Chart, Page, Picture, printable
-from coreset.version import __version__
 
 
 def render_html(pages: Sequence[Page]) -> str:

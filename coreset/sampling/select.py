@@ -1,6 +1,6 @@
 """`select`: choose the few rows that stand for a whole dataset."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.errors import CoresetError, Option
@@ -25,6 +25,9 @@ from coreset.sampling.problem import build_problem
 from coreset.sampling.purposes import load_purpose
 from coreset.sampling.selection import Selection, build_selection
 
+if TYPE_CHECKING:
+    from coreset.keywords import SelectKeywords
+
 OPTIONS = (
     ColumnOptions,
     SearchOptions,
@@ -48,7 +51,7 @@ def select(
     seed: int = 0,
     encoder: str = "autoencoder",
     cache: bool = True,
-    **keywords: Any,
+    **keywords: Unpack["SelectKeywords"],
 ) -> Selection:
     """Choose `size` rows of `data`, a count or a share such as "5%", whose distribution is closest to the whole's.
 
@@ -56,8 +59,8 @@ def select(
     `data` is a path, an array, a tensor, a data set, or a pandas, polars or Arrow table. `label` is a column or an
     array. Every option of `coreset select` is a keyword, such as `min_per_class=20` or `refine=False`.
     """
-    keywords |= {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
-    options = parse_options(keywords, *OPTIONS)
+    named = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
+    options = parse_options({**named, **keywords}, *OPTIONS)
     check_combination(options, has_size=size is not None)
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):

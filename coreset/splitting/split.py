@@ -1,7 +1,7 @@
 """`split`: divide a dataset into parts with the same columns and classes, and with no leakage between them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.duplicates.clusters import DuplicateClusters
@@ -31,6 +31,10 @@ from coreset.splitting.result import Split
 from coreset.splitting.temporal import TemporalParts, TimeColumn, period_names, plan_periods, split_by_time
 from coreset.splitting.units import find_units
 
+if TYPE_CHECKING:
+    from coreset.keywords import SplitKeywords
+
+
 _DEFAULT_TEST = "20%"
 _BYTES_PER_LISTED_ROW = 14
 
@@ -50,7 +54,7 @@ def split(
     unique: bool = False,
     seed: int = 0,
     device: str = "auto",
-    **keywords: Any,
+    **keywords: Unpack["SplitKeywords"],
 ) -> Split:
     """Split `data` into train and `test` (20% by default), and a `validation` part or `folds` if asked for.
 

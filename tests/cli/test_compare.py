@@ -8,10 +8,12 @@ from coreset.cli import run
 
 
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
+def files(tmp_path, monkeypatch, request):
+    """Write P and several Q. A test may give the data's seed as this fixture's parameter."""
+    seed = getattr(request, "param", 0)
     monkeypatch.chdir(tmp_path)
-    coreset.example(1_500).to_pandas().to_csv("p.csv", index=False)
-    same = coreset.example(400, 1).to_pandas()
+    coreset.example(1_500, 2 * seed).to_pandas().to_csv("p.csv", index=False)
+    same = coreset.example(400, 2 * seed + 1).to_pandas()
     same.to_csv("same.csv", index=False)
     same.assign(age=same.age + 10).to_parquet("older.parquet")
     same[:5].to_csv("few.csv", index=False)
@@ -42,6 +44,7 @@ def compare(line):
         ("p.csv p.csv same.csv --fail-above 0.0001", 1),
     ],
 )
+@pytest.mark.parametrize("files", range(3), indirect=True)
 def test_the_exit_status_tells_drift(line, status):
     assert compare(line) == status
 
@@ -60,8 +63,8 @@ def test_the_exit_status_tells_drift(line, status):
 )
 def test_an_error_is_one_line_and_status_2(line, words, capsys):
     assert compare(line) == 2
-    (said,) = capsys.readouterr().err.splitlines()
-    assert words in said
+    (message,) = capsys.readouterr().err.splitlines()
+    assert words in message
 
 
 def test_json_has_what_python_gives_and_a_list_for_several(capsys):
@@ -71,10 +74,11 @@ def test_json_has_what_python_gives_and_a_list_for_several(capsys):
     assert (one["divergence"], one["p_value"]) == (expected.divergence, expected.p_value)
     assert (one["per_axis"], one["columns"][0]["name"]) == (expected.per_axis.tolist(), "age")
     compare("p.csv same.csv older.parquet --json --report both.html")
-    assert [own["drift"] for own in json.loads(capsys.readouterr().out)["comparisons"]] == [False, True]
+    assert [comparison["drift"] for comparison in json.loads(capsys.readouterr().out)["comparisons"]] == [False, True]
     assert Path("both.html").read_text().count("<h1>") == 3  # the table of both, then each
 
 
+@pytest.mark.parametrize("files", range(3), indirect=True)
 def test_several_data_sets_give_one_table_with_a_row_each(capsys):
     compare("p.csv same.csv older.parquet few.csv")
     title, *_, same, older, few = capsys.readouterr().out.splitlines()

@@ -1,8 +1,6 @@
 import json
 from pathlib import Path
 
-import coreset
-
 
 def test_inspect_says_how_a_file_is_read(cli):
     rows = [f"{row};{row % 7},5;{'' if row % 4 else 'ja'};{13 + row % 9}.01.2024" for row in range(1, 101)]
@@ -10,7 +8,7 @@ def test_inspect_says_how_a_file_is_read(cli):
     Path("in.csv").write_text("\n".join(["Umsatz 2024", "", "nr;preis;neu;tag", *rows]), encoding="cp1252")
     facts = json.loads(cli("inspect", "in.csv", "--json")[1])
     assert facts["rows"] == 100
-    assert [(own["name"], own["kind"], own["missing"]) for own in facts["columns"]] == [
+    assert [(column["name"], column["kind"], column["missing"]) for column in facts["columns"]] == [
         ("nr", "ignored", 0),
         ("preis", "number", 0.01),
         ("neu", "category", 0.75),
@@ -18,11 +16,3 @@ def test_inspect_says_how_a_file_is_read(cli):
     ]
     out = cli("inspect", "in.csv")[1]
     assert all(word in out for word in ("semicolon", "zwölf", "75.0%", "1,5"))
-
-
-def test_an_inspection_has_fields_a_frame_a_short_repr_and_a_notebook_view():
-    found = coreset.inspect(coreset.example(300).rename_columns({"age": "<b>age"}))
-    assert (found.columns[0].reason, found.columns[0]["reason"]) == ("id", "id")
-    assert list(found.to_frame()["kind"]) == [column.get("kind") for column in found.columns]
-    assert len(repr(found)) < 150
-    assert "&lt;b&gt;age" in found._repr_html_()

@@ -25,7 +25,7 @@ def command(*arguments):
     return [sys.executable, "-m", "coreset", *map(str, arguments)]
 
 
-def test_the_owners_command_runs_twice_on_the_example(cli):
+def test_the_default_command_runs_twice_on_the_example(cli):
     status, out, err = cli("select", "--size", 1000, "--trials", 200)
     first = Path("example.coreset.csv").read_bytes()
     assert (status, first.count(b"\n"), len(pd.read_csv("example.csv"))) == (0, 1_001, 20_000)
@@ -54,16 +54,18 @@ def test_a_script_that_lost_its_data_gets_no_made_up_rows(cli, option):
     assert not list(Path().iterdir())
 
 
-def test_the_output_is_the_parents_own_lines_and_no_more_readable(cli, shop):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_output_is_the_datasets_own_lines_and_no_more_readable(cli, shop, seed):
+    mixed_table(600, seed).to_csv(shop, index=False)
     shop.chmod(0o600)
-    status, out, _ = cli("select", shop, *QUICK, "--indices", "rows.txt", "--json")
+    status, out, _ = cli("select", shop, *QUICK, "--seed", seed, "--indices", "rows.txt", "--json")
     facts, lines = json.loads(out), shop.read_text().splitlines()
     assert Path(facts["output"]).read_text().splitlines() == [
         lines[0],
         *(lines[row + 1] for row in np.loadtxt("rows.txt", int)),
     ]
     assert (status, facts["rows"], facts["size"], facts["cached"], facts["refined"]) == (0, 600, 50, False, True)
-    assert [own["kind"] for own in facts["columns"]] == ["number"] * 3 + ["category"] * 2
+    assert [column["kind"] for column in facts["columns"]] == ["number"] * 3 + ["category"] * 2
     assert facts["divergence"]["coreset"] < facts["divergence"]["best_trial"] < facts["divergence"]["median_trial"]
     assert {Path(name).stat().st_mode & 0o777 for name in ("rows.txt", "shop.coreset.csv")} == {0o600}
 
@@ -76,7 +78,7 @@ def test_a_coreset_is_extended_and_only_the_new_rows_written(cli, shop):
         assert len(both.drop_duplicates()) == len(both) == 80
 
 
-def test_bent_shares_are_announced_and_their_weights_written(cli, shop):
+def test_changed_class_shares_are_announced_and_their_weights_written(cli, shop):
     out = cli("select", shop, *QUICK, "--label", -1, "--balance", "--write-weights", "w", "--drop", "colour")[1]
     chosen = pd.read_csv("shop.coreset.csv")
     assert "bent on purpose" in out
@@ -130,10 +132,10 @@ def test_an_existing_output_is_refused_before_any_work(cli, shop, monkeypatch):
 
 def test_ctrl_c_exits_with_130_and_leaves_nothing(shop):
     os.mkfifo("kept.csv")
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits deafness to it
+    restore_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background job inherits SIG_IGN.
     arguments = command("select", "kept.csv", *QUICK)
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
-        with Path("kept.csv").open("w"):  # opens once the command is reading
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=restore_sigint) as process:
+        with Path("kept.csv").open("w"):  # This opens once the command is reading.
             process.send_signal(signal.SIGINT)
         process.wait()
         assert (process.returncode, process.stderr.read().strip()) == (130, "coreset: Interrupted.")
@@ -147,7 +149,7 @@ def test_ctrl_c_while_writing_leaves_no_partial_file(cli, shop, monkeypatch):
 
     from coreset.sources import open_table
 
-    monkeypatch.setattr(type(open_table(shop)), "copy", interrupt)
+    monkeypatch.setattr(type(open_table(shop)), "copy_to", interrupt)
     assert cli("select", shop, *QUICK)[0] == 130
     assert os.listdir() == ["shop.csv"]
 
@@ -168,6 +170,17 @@ def imported_by(*arguments):
 
 def test_help_imports_nothing_heavy():
     assert not {"numpy", "pyarrow", "torch", "numba"} & imported_by("select", "--help")
+
+
+def test_a_command_imports_no_other_command_and_no_unused_renderer(shop):
+    script = "import sys; from coreset.cli import run; run(); print(*sys.modules)"
+    arguments = [sys.executable, "-c", script, "select", shop, *map(str, QUICK)]
+    modules = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split()
+    assert {name for name in modules if name.startswith(("coreset.cli.", "coreset.report."))} == {
+        *("coreset.cli.files", "coreset.cli.flags", "coreset.cli.select"),
+        *("coreset.report.columns", "coreset.report.document", "coreset.report.terminal"),
+    }
+    assert not {"jinja2", "matplotlib", "coreset.keywords"} & set(modules)
 
 
 def test_a_cached_run_with_another_size_and_seed_does_not_import_torch(cli, shop):

@@ -19,18 +19,18 @@ QUICK = {"encoder": "pca", "cache": False, "latent_dim": 2}
 ODD = ["<script>x</script>", "[red]", r"$\frac$ & $", "_日本 \"'"]
 # The page forbids scripts, so another one holds it in a frame of a given width and looks at it from outside.
 PROBE = """<iframe src="page.html" style="width: %dpx; border: 0" onload="
-  const page = this.contentDocument, texts = name => [...page.querySelectorAll(name)].map(own => own.textContent);
+  const page = this.contentDocument, texts = name => [...page.querySelectorAll(name)].map(node => node.textContent);
   document.body.textContent = JSON.stringify({
     width: page.documentElement.scrollWidth, scripts: texts('script'), titles: texts('h3'), cells: texts('td'),
-    labels: texts('svg text'), narrowest: Math.min(...[...page.querySelectorAll('svg')].map(own => own.clientWidth)),
+    labels: texts('svg text'), narrowest: Math.min(...[...page.querySelectorAll('svg')].map(node => node.clientWidth)),
   })"></iframe>"""
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
 
 
 def odd_table(seed, shares):
-    random = np.random.default_rng(seed)
-    levels = random.choice(["<i>a</i>", *ODD[1:]], 400, p=shares)
-    return pd.DataFrame({ODD[0]: levels, ODD[2]: random.normal(size=400), "x" * 300: random.normal(size=400)})
+    rng = np.random.default_rng(seed)
+    levels = rng.choice(["<i>a</i>", *ODD[1:]], 400, p=shares)
+    return pd.DataFrame({ODD[0]: levels, ODD[2]: rng.normal(size=400), "x" * 300: rng.normal(size=400)})
 
 
 @pytest.fixture(scope="module")
@@ -74,9 +74,9 @@ def test_the_page_of_785_columns_is_under_2_mb(tmp_path):
 
 
 def test_a_selections_page_has_its_trials_a_map_and_the_chosen_images(tmp_path):
-    random = np.random.default_rng(0)
-    for place in range(40):
-        Image.fromarray(random.integers(0, 256, (9, 9, 3), np.uint8)).save(tmp_path / f"{place}.png")
+    rng = np.random.default_rng(0)
+    for index in range(40):
+        Image.fromarray(rng.integers(0, 256, (9, 9, 3), np.uint8)).save(tmp_path / f"{index}.png")
     selection = coreset.select(tmp_path, 6, embed="pixels", **QUICK)
     page = unescape(selection._repr_html_())
     assert "The trials' scores" in page

@@ -1,4 +1,4 @@
-"""Living in a pipeline: statuses, signals and flags."""
+"""The entry point in a pipeline: exit statuses, closed pipes and signals."""
 
 import os
 import signal
@@ -6,27 +6,8 @@ import subprocess
 import sys
 
 import pytest
-import typer
 
-from coreset.cli import build_app
-
-COMMANDS = typer.main.get_command(build_app()).commands
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_a_flag_that_takes_one_value_is_refused_two(cli, command):
-    options = [option for option in COMMANDS[command].params if option.opts[0].startswith("-")]
-    single = [option.opts for option in options if not option.multiple and not option.is_flag]
-    assert single
-    for flags in single:
-        status, _, error = cli(command, "a.csv", f"{flags[0]}=1", flags[-1], "2")
-        assert (status, error) == (2, f"coreset: {flags[0]} takes one value, and is given 2 times. Give it once.\n")
-
-
-def test_a_flag_that_takes_many_values_may_be_repeated(cli, tmp_path):
-    (tmp_path / "a.csv").write_text("a,b,c\n1,2,3\n4,5,9\n7,1,2\n")
-    assert cli("inspect", "a.csv", "--ignore", "a", "--ignore", "b", "--json", "--json")[0] == 0
 
 
 @pytest.mark.parametrize("fault", [ZeroDivisionError, EOFError])

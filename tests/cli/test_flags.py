@@ -1,0 +1,48 @@
+"""The flags that the commands get from the option groups."""
+
+import pytest
+import typer
+
+from coreset.cli import build_app
+
+COMMANDS = typer.main.get_command(build_app()).commands
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_flag_that_takes_one_value_is_refused_two(cli, command):
+    options = [option for option in COMMANDS[command].params if option.opts[0].startswith("-")]
+    single = [option.opts for option in options if not option.multiple and not option.is_flag]
+    assert single
+    for flags in single:
+        status, _, error = cli(command, "a.csv", f"{flags[0]}=1", flags[-1], "2")
+        assert (status, error) == (2, f"coreset: {flags[0]} takes one value, and is given 2 times. Give it once.\n")
+
+
+def test_a_flag_that_takes_many_values_may_be_repeated(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("a,b,c\n1,2,3\n4,5,9\n7,1,2\n")
+    assert cli("inspect", "a.csv", "--ignore", "a", "--ignore", "b", "--json", "--json")[0] == 0
+
+
+def test_a_short_flag_counts_with_its_value_attached(cli):
+    assert "--output takes one value" in cli("select", "a.csv", "-ox.csv", "--output", "y.csv")[2]
+
+
+@pytest.mark.parametrize("arguments", [("--label", "--label"), ("--label", "b", "--", "--label")])
+def test_a_value_that_looks_like_a_flag_is_not_counted(cli, arguments):
+    assert "takes one value" not in cli("inspect", "a.csv", *arguments)[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("select", "--size --output --label --for --stratify --group --trials"),
+        ("split", "--test --folds --label --group --time"),
+        ("compare", "--fail-on-drift --tolerance --report"),
+        ("estimate", "--by --total"),
+    ],
+)
+def test_the_first_panel_of_help_has_the_common_options(cli, command, flags):
+    first_panel = cli(command, "--help")[1].split("─ Options")[1].split("╰")[0]
+    assert set(flags.split()) <= set(first_panel.split())
+    assert len(first_panel.splitlines()) <= 30
+    assert "<bool>" not in first_panel
