@@ -23,7 +23,7 @@ import coreset
 from benchmarks.data import load, parser, print_table
 from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria, infer_content
-from coreset.features.type_inference import resolve_column_spec
+from coreset.features.columns import resolve_column_spec
 from coreset.options import DEFAULT_SIMILARITY, ColumnOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table

@@ -40,8 +40,8 @@ def ngrams(texts, rarity):
 
 SWAPS = {
     "k-means": ("fit", "coreset.drift.profiling.fit_kmeans", centres),
-    "randomised PCA": ("select", "coreset.features.projection._randomised", components),
-    "n-grams": ("select", "coreset.features.embedder.ngram_rows", ngrams),
+    "randomised PCA": ("select", "coreset.features.projection._randomized_pca", components),
+    "n-grams": ("select", "coreset.features.embedder.tfidf_matrix", ngrams),
 }
 
 

@@ -11,10 +11,11 @@ from coreset.duplicates.clusters import DuplicateClusters, cluster_facts, cluste
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import pluralize
 from coreset.features.cell_values import MISSING
-from coreset.features.model_files import PIXELS
+from coreset.features.columns import Column
+from coreset.features.pretrained_files import PIXELS
 from coreset.features.space import UnparsedValues, find_unparsed
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column, infer_columns
+from coreset.features.type_inference import infer_columns
 from coreset.options import (
     ColumnOptions,
     DuplicateOptions,

@@ -18,7 +18,7 @@ import typer
 from coreset import __version__
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
-from coreset.model.training_process import training_elsewhere
+from coreset.model.training_process import allow_training_process
 from coreset.report.document import printable
 
 # Each command is the function of that name in the module of that name. The help lists them in this order.
@@ -33,7 +33,7 @@ _EXIT_BROKEN_PIPE = 141
 def main() -> None:
     """Run the `coreset` program, and exit with its status."""
     _exit_on_termination_signals()
-    with training_elsewhere():
+    with allow_training_process():
         sys.exit(run())
 
 

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from coreset.arrays import Float64Array, HashArray, splitmix64
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, distinct_keys, hash_cells
+from coreset.features.cell_values import MISSING, factorize_levels, hash_cells
+from coreset.features.columns import Column
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column, infer_column
+from coreset.features.type_inference import infer_column
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers, parse_numbers
 
@@ -33,7 +34,7 @@ class StratumColumn:
         """Return the number of each row's level, and the names of the levels."""
         cells = batch[self.column.name]
         if self.edges is None:
-            return distinct_keys(cells, self.column.format, self.column.case_sensitive)
+            return factorize_levels(cells, self.column.format, self.column.case_sensitive)
         values = parse_numbers(cells, self.column.format)
         names = [f"({low:.10g}, {high:.10g}]" for low, high in pairwise([-np.inf, *self.edges, np.inf])]
         return np.where(np.isnan(values), len(names), np.searchsorted(self.edges, values)), [*names, MISSING]
@@ -124,7 +125,7 @@ class AuxiliaryColumns:
         A row with an empty cell is a group of its own. A word such as "null" may be a name, so its rows are one group.
         """
         assert self.group is not None
-        hashes = hash_cells(batch[self.group.name], self.group.format, self.group.case_sensitive, literally=True)
+        hashes = hash_cells(batch[self.group.name], self.group.format, self.group.case_sensitive, keep_markers=True)
         row_hashes = splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64))
         return np.where(hashes == 0, row_hashes, hashes)
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from coreset.errors import CoresetError, Option
-from coreset.features.alignment import match_names
-from coreset.features.type_inference import ColumnSpec, find_columns, resolve_column_spec
+from coreset.features.columns import ColumnSpec, find_columns, match_names, resolve_column_spec
 from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
 from coreset.io.interop import is_instance_of
 from coreset.io.table import Table, unique_names

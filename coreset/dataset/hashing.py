@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from coreset.arrays import HashArray, splitmix64
 from coreset.features.cell_values import hash_cells
-from coreset.features.embeddings import content_keys
-from coreset.features.type_inference import Column
+from coreset.features.columns import Column
+from coreset.features.embeddings import content_hashes
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 
 
@@ -33,7 +33,7 @@ class RowHasher:
 
     def hash_column(self, batch: pa.Table, name: str) -> HashArray:
         if self.image_folder and holds_image_paths(self.image_folder, name):
-            return content_keys("image", batch[name].to_pylist(), self.image_folder)
+            return content_hashes("image", batch[name].to_pylist(), self.image_folder)
         column = self.columns[name]
         return hash_cells(batch[name], column.format, column.case_sensitive, self.is_lenient)
 

@@ -14,10 +14,10 @@ from coreset.dataset.dataset import check_index_order
 from coreset.dataset.hashing import RowHasher, holds_image_paths
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.alignment import match_names, with_format_of
-from coreset.features.cell_values import case_matters, hash_cells
+from coreset.features.alignment import align_column
+from coreset.features.cell_values import hash_cells, is_case_sensitive
+from coreset.features.columns import Column, match_names
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column
 from coreset.io.interop import is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
@@ -146,7 +146,7 @@ def _pair_columns(table: Table, subset: Table) -> tuple[_HashedTable, _HashedTab
         if pa.types.is_nested(cells.type) != pa.types.is_nested(subset_cells.type):
             continue  # A list that was written to CSV is text there.
         column = _identifying_column(table_sample, name)
-        subset_column = with_format_of(column, subset_sample, subset_name) or column
+        subset_column = align_column(column, subset_sample, subset_name) or column
         if not _was_filled_in(_is_missing(cells, column), _is_missing(subset_cells, subset_column)):
             table_columns[name], subset_columns[subset_name] = column, subset_column
     have_images = any(
@@ -161,12 +161,12 @@ def _identifying_column(sample: TableSample, name: str) -> Column:
     if pa.types.is_nested(sample.cells[name].type):
         return Column(name, "category")
     value_format = sample.infer_format(name)
-    case_sensitive = value_format.value_type == "text" and case_matters(sample.counts(name, value_format))
+    case_sensitive = value_format.value_type == "text" and is_case_sensitive(sample.counts(name, value_format))
     return Column(name, "category", value_format, case_sensitive=case_sensitive)
 
 
 def _is_missing(cells: pa.ChunkedArray, column: Column) -> BoolArray:
-    return np.asarray(hash_cells(cells, column.format, column.case_sensitive, roughly=True) == 0)
+    return np.asarray(hash_cells(cells, column.format, column.case_sensitive, lossy=True) == 0)
 
 
 def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) -> bool:

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from coreset.errors import CoresetError, Option
-from coreset.features.table_sample import cell_count
+from coreset.features.table_sample import count_cells_per_row
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import job_count, parse_bytes, serial_blas, spare_bytes, thread_map
@@ -70,7 +70,7 @@ class Partitions(Generic[Partition]):
         self.columns = list(columns)
         self.prepare = prepare
         self.resources = resources
-        cells = max(width, cell_count(table.schema, columns))
+        cells = max(width, count_cells_per_row(table.schema, columns))
         # Each column has a fixed cost in every partition, so a table of thousands of columns gets larger ones.
         min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
         self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))

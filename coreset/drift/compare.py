@@ -29,11 +29,11 @@ from coreset.drift.text import PhraseFinding, find_changed_phrases
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import find_duplicates_in
 from coreset.errors import CoresetError, Option
-from coreset.features.alignment import SAMPLED_ROWS, Alignment, align_sample, match_names
+from coreset.features.alignment import ALIGNMENT_SAMPLE_ROWS, Alignment, align_sample
+from coreset.features.columns import find_columns, match_names, scalar_formats
 from coreset.features.date_parts import find_date_parts
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import find_columns, scalar_spellings
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.model.profile import Profile
@@ -104,7 +104,7 @@ def _compare_table(
 
     # Read the table: a sample for the data-quality checks, and then every row for the histograms.
     sources = match_names(sketched_names(reference.space), table.schema.names)
-    sample = TableSample(table, list(sources.values()), SAMPLED_ROWS)
+    sample = TableSample(table, list(sources.values()), ALIGNMENT_SAMPLE_ROWS)
     alignment = _align_columns(reference, sample)
     model = reference.aligned_to(alignment)
     counter = HistogramCounter(model, profile.edges, profile.cluster_centres, table, runtime)
@@ -157,7 +157,7 @@ def _space_with_date_parts(alignment: Alignment, profile: Profile, sample: Table
     if profile.sketches is not None:
         return space
     sources = alignment.sources
-    formats = scalar_spellings(column for column in space.columns if column.name in sources)
+    formats = scalar_formats(column for column in space.columns if column.name in sources)
     parts = find_date_parts(sample, {sources[name]: value_format for name, value_format in formats.items()})
     part_of = {name: parts.get(source, "") for name, source in sources.items()}
     return replace(space, columns=[replace(column, date_part=part_of.get(column.name, "")) for column in space.columns])
@@ -191,8 +191,8 @@ def _find_phrases(
     phrases = []
     for column in columns:
         if column.kind == "text" and column.status in (LARGE, BROKEN, DETECTABLE):
-            reference_sample = TableSample(reference.table, [column.name], SAMPLED_ROWS)
-            current_sample = TableSample(table, [alignment.sources[column.name]], SAMPLED_ROWS)
+            reference_sample = TableSample(reference.table, [column.name], ALIGNMENT_SAMPLE_ROWS)
+            current_sample = TableSample(table, [alignment.sources[column.name]], ALIGNMENT_SAMPLE_ROWS)
             phrases += find_changed_phrases(column.name, reference_sample, current_sample, reference.column_spec.roles)
     return phrases
 

@@ -8,11 +8,11 @@ import numpy as np
 from coreset.arrays import Float64Array
 from coreset.divergence.divergence import normalize
 from coreset.drift.significance import two_proportion_p_value
-from coreset.features.date_parts import PARTS, YEAR
+from coreset.features.columns import Column
+from coreset.features.date_parts import DATE_PARTS, YEAR
 from coreset.features.numeric import NumericAxis
-from coreset.features.serials import is_clock, is_run
 from coreset.features.space import FeatureSpace
-from coreset.features.type_inference import Column
+from coreset.features.type_inference import is_dense_range, is_unix_time
 from coreset.io.dates import TIME_OF_DAY
 from coreset.model.profile import Histograms
 
@@ -56,7 +56,7 @@ def plausible_time_range(column: Column, axis: NumericAxis) -> tuple[float, floa
     Values beyond that range are mistakes, such as a date that was reset to 1970, or milliseconds given for seconds.
     """
     if _is_cyclic(column):
-        return 0, PARTS[column.date_part].maximum
+        return 0, DATE_PARTS[column.date_part].maximum
     if column.date_part == YEAR:
         min_margin: float = _MAX_YEARS
     elif _is_timestamp(column, axis):
@@ -74,7 +74,7 @@ def _is_cyclic(column: Column) -> bool:
 def _is_timestamp(column: Column, axis: NumericAxis) -> bool:
     if "date" in (column.kind, column.format.value_type):
         return column.format.date_order != TIME_OF_DAY
-    return (column.is_sequential or column.reason == "constant") and is_clock(column.name, axis.centre, axis.centre)
+    return (column.is_sequential or column.reason == "constant") and is_unix_time(column.name, axis.centre, axis.centre)
 
 
 def _is_other_period(column: Column, reference: Float64Array, current: Float64Array) -> bool:
@@ -105,7 +105,7 @@ def _has_grown(reference: Float64Array, current: Float64Array, bin_index: int) -
 
 def _is_counter(column: Column, axis: NumericAxis, counts: Float64Array, row_count: int) -> bool:
     """A counter is evenly spread, unlike a measurement by which the file merely happens to be sorted."""
-    if not (column.is_sequential and is_run(np.ptp(axis.edges), row_count)):
+    if not (column.is_sequential and is_dense_range(np.ptp(axis.edges), row_count)):
         return False
     uniform_cdf = (axis.edges - axis.edges[0]) / (np.ptp(axis.edges) or 1)
     return bool(np.abs(normalize(counts).cumsum()[:-1] - uniform_cdf).max() < _MAX_COUNTER_DISTANCE)

@@ -26,11 +26,11 @@ from coreset.drift.sketches import (
 from coreset.drift.text import Terms, count_novelty, find_new_terms, quote_commonest_terms, sample_terms
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.cell_values import MISSING
+from coreset.features.columns import Column
 from coreset.features.date_parts import is_calendar_word
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column
 from coreset.model.profile import ColumnSketch, Histograms, Profile
 from coreset.report.columns import text_embedders
 from coreset.report.histograms import (

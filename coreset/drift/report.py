@@ -11,8 +11,8 @@ from coreset.divergence.divergence import normalize
 from coreset.drift.findings import ALIKE, CONTINUES, DRIFT, DRIFTING, LOST, PASS, RETYPED, TOO_FEW_ROWS
 from coreset.duplicates.columns import ROWS
 from coreset.errors import pluralize
+from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
-from coreset.features.type_inference import Column
 from coreset.report.columns import describe_columns
 from coreset.report.document import (
     Bar,

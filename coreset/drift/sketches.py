@@ -16,12 +16,12 @@ from coreset.drift.periods import plausible_time_range
 from coreset.drift.text import count_novelty, count_terms, sample_terms
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.cell_values import MISSING, fold_case
-from coreset.features.embedder import present_cells
+from coreset.features.columns import EMBEDDED_KINDS, Column
+from coreset.features.embedder import non_missing_cells
 from coreset.features.numeric import NumericAxis
-from coreset.features.serials import ID_NAME
 from coreset.features.space import Axis, FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import RICH_KINDS, Column
+from coreset.features.type_inference import ID_NAME
 from coreset.io.table import Table
 from coreset.model.profile import ColumnSketch, Histograms
 from coreset.report.columns import text_embedders
@@ -107,9 +107,9 @@ def count_values(sample: TableSample, source: str, column: Column) -> Counter[st
     An id is counted by its format. A text, an image or a vector is counted only as filled or missing.
     """
     cells = sample.cells[source]
-    if column.kind in RICH_KINDS or pa.types.is_nested(cells.type):
+    if column.kind in EMBEDDED_KINDS or pa.types.is_nested(cells.type):
         if column.kind in ("text", "image"):
-            filled_count = len(present_cells(column.kind, cells))
+            filled_count = len(non_missing_cells(column.kind, cells))
         else:
             filled_count = len(cells) - cells.null_count
         counts = {_FILLED: filled_count, MISSING: len(cells) - filled_count}

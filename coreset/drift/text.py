@@ -23,11 +23,11 @@ from scipy.special import bdtrc
 from coreset.arrays import BoolArray, IntArray
 from coreset.duplicates.lsh import cluster_signatures
 from coreset.duplicates.signatures import minhash_texts
-from coreset.features.boilerplate import find_boilerplate, without_boilerplate
+from coreset.features.boilerplate import find_boilerplate, remove_boilerplate
 from coreset.features.date_parts import is_calendar_word
 from coreset.features.embedder import Embedder
 from coreset.features.table_sample import TableSample, stratified_rows
-from coreset.features.text import SPACELESS, texts_of
+from coreset.features.text import SPACELESS_SCRIPTS, extract_texts
 from coreset.io.interop import from_numpy
 from coreset.options import DEFAULT_SIMILARITY
 from coreset.report import Record
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 Terms = set[str]  # These are the terms of one text.
 
-_TERM_WORD = re.compile(rf"[{SPACELESS}]|[^\W\d_{SPACELESS}]+")
+_TERM_WORD = re.compile(rf"[{SPACELESS_SCRIPTS}]|[^\W\d_{SPACELESS_SCRIPTS}]+")
 _MAX_TERM_TEXTS = 8_192
 _FLOOD_SHARE = 0.05  # If this share of the texts are duplicates of one, they are a trend, and all of them count.
 _END_CHARACTERS = 300  # Terms are read from this many characters at each end of a text.
@@ -53,7 +53,7 @@ _NEW_TERM_ALPHA = 1e-4  # The binomial test of a new term has a p-value below th
 _MAX_QUOTED_TERMS = 3
 _EXTRA_WORD_BONUS = 1.05  # A longer term is quoted if it is nearly as common as a shorter one.
 
-_PHRASE_WORD = rf"[{SPACELESS}]|[^\W{SPACELESS}]+(?:'\w+)?"
+_PHRASE_WORD = rf"[{SPACELESS_SCRIPTS}]|[^\W{SPACELESS_SCRIPTS}]+(?:'\w+)?"
 _MAX_PHRASE_TEXTS = 4_096  # Phrases are read from this many texts of each dataset.
 _MAX_PHRASE_CHARACTERS = 500  # They are read from this many characters at the start of a text.
 _MAX_PHRASE_WORDS = 5
@@ -210,8 +210,8 @@ def find_changed_phrases(
 
     Both samples hold only the text column. A phrase is given at the greatest length that its texts share.
     """
-    reference_texts = texts_of(reference.cells[0], roles)
-    current_texts = texts_of(current.cells[0], roles)
+    reference_texts = extract_texts(reference.cells[0], roles)
+    current_texts = extract_texts(current.cells[0], roles)
     boilerplate = np.intersect1d(find_boilerplate(reference_texts), find_boilerplate(current_texts))
 
     reference_indices = stratified_rows(len(reference_texts), _MAX_PHRASE_TEXTS)
@@ -222,7 +222,7 @@ def find_changed_phrases(
     )
     is_current = np.arange(len(texts)) >= len(reference_indices)
 
-    phrases, presence = _extract_phrases(without_boilerplate(texts, boilerplate))
+    phrases, presence = _extract_phrases(remove_boilerplate(texts, boilerplate))
     if presence is None:
         return []
     findings = []

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import Float64Array
+from coreset.features.columns import Column, ColumnSpec
 from coreset.features.table_sample import TableSample, stratified_rows
-from coreset.features.text import SPACELESS, check_roles, is_chat, texts_of
-from coreset.features.type_inference import Column, ColumnSpec, infer_columns
+from coreset.features.text import SPACELESS_SCRIPTS, check_roles, extract_texts, is_chat
+from coreset.features.type_inference import infer_columns
 from coreset.io.interop import ArrowArray, from_numpy, to_floats
 from coreset.io.table import Table
 from coreset.options import DEFAULT_SIMILARITY
@@ -30,7 +31,8 @@ _MIN_EMBEDDING_WIDTH = 16  # A shorter vector holds measurements.
 _SAMPLE_CELLS = 250_000  # This is less than a model is fitted on, because the texts are copied several times.
 _MEASURED_TEXTS = 1_024  # A column's mean word count is estimated from this many texts.
 _MEASURED_CHARACTERS = 200  # Words are counted only at the start of a long text.
-_WORD = rf"[{SPACELESS}]{{1,2}}|[^\s{SPACELESS}]+"  # In scripts without spaces, two characters count as a word.
+# In scripts without spaces, two characters count as a word.
+_WORD = rf"[{SPACELESS_SCRIPTS}]{{1,2}}|[^\s{SPACELESS_SCRIPTS}]+"
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _is_prose(column: Column, features: list[Column], sample: TableSample, colum
             return True
     elif column.kind == "category":
         is_declared_category = column.name in column_spec.kinds
-        if is_declared_category or len(texts_of(cells).unique()) <= _MAX_CATEGORY_LEVELS:
+        if is_declared_category or len(extract_texts(cells).unique()) <= _MAX_CATEGORY_LEVELS:
             return False
     else:
         return False
@@ -113,7 +115,7 @@ def vector_width(vectors: ArrowArray) -> int:
 
 def mean_word_count(cells: ArrowArray) -> float:
     """Return the mean word count of the distinct texts, so that empty cells and placeholders hardly affect it."""
-    texts = texts_of(cells).unique()
+    texts = extract_texts(cells).unique()
     measured = texts.take(from_numpy(stratified_rows(len(texts), _MEASURED_TEXTS)))
     return float(count_words(measured).mean())
 

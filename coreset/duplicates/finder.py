@@ -9,7 +9,7 @@ from coreset.dataset.dataset import Dataset
 from coreset.duplicates.clusters import DuplicateClusters, find_clusters
 from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, DuplicateCriteria, TableContent, infer_content
 from coreset.errors import CoresetError, Option
-from coreset.features.type_inference import Column
+from coreset.features.columns import Column
 from coreset.io.table import Table
 from coreset.options import Options, ResourceOptions
 from coreset.runtime.context import embedding_runtime

@@ -17,10 +17,19 @@ from coreset.dataset.hashing import RowHasher
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.duplicates.columns import TEXTS, DuplicateCriteria, TableContent, count_words
 from coreset.duplicates.signatures import SLOTS, RandomGrid, Signatures, minhash_texts
-from coreset.features.boilerplate import Boilerplate, find_boilerplate, without_boilerplate
+from coreset.features.boilerplate import Boilerplate, find_boilerplate, remove_boilerplate
 from coreset.features.embedder import Embedder, fit_embedder
-from coreset.features.model_files import choose_models
-from coreset.features.text import Parts, as_lines, has_text, is_chat, items_of, or_else, texts_of, turns_of
+from coreset.features.pretrained_files import choose_models
+from coreset.features.text import (
+    TextSegments,
+    chat_turns,
+    extract_texts,
+    fill_empty,
+    has_text,
+    is_chat,
+    join_lines,
+    list_items,
+)
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings
 from coreset.io.table import Table
 from coreset.io.value_formats import MISSING_MARKERS
@@ -49,7 +58,7 @@ class TextHasher:
     @classmethod
     def fit(cls, sample: pa.Table, roles: tuple[str, ...]) -> "TextHasher":
         roles_by_column = {name: roles or _identifying_roles(sample[name]) for name in sample.schema.names}
-        texts = as_lines(_column_texts(sample, roles_by_column))
+        texts = join_lines(_column_texts(sample, roles_by_column))
         return cls(roles_by_column, find_boilerplate(texts, _TEMPLATE_SHARE))
 
     @property
@@ -70,19 +79,19 @@ class TextHasher:
         texts = pa.concat_arrays([segment.texts for segment in segments])
         return self._minhash(texts), np.concatenate([segment.rows for segment in segments])
 
-    def _segments(self, batch: pa.Table, column_texts: list[pa.LargeStringArray]) -> list[Parts]:
+    def _segments(self, batch: pa.Table, column_texts: list[pa.LargeStringArray]) -> list[TextSegments]:
         """Return each row's whole text, and then those of its columns and turns that are more than boilerplate."""
         rows = np.arange(len(batch))
-        parts = [Parts(texts, rows) for texts in column_texts] if len(column_texts) > 1 else []
+        parts = [TextSegments(texts, rows) for texts in column_texts] if len(column_texts) > 1 else []
         for name, roles in self.roles_by_column.items():
             if _is_list(batch[name]):
                 parts.append(_long_turns(batch[name], roles))
-        parts = [part.filter(has_text(without_boilerplate(part.texts, self.boilerplate))) for part in parts]
-        return [Parts(as_lines(column_texts), rows), *parts]
+        parts = [part.filter(has_text(remove_boilerplate(part.texts, self.boilerplate))) for part in parts]
+        return [TextSegments(join_lines(column_texts), rows), *parts]
 
     def _minhash(self, texts: pa.LargeStringArray) -> Signatures:
         """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers."""
-        signatures = minhash_texts(without_boilerplate(texts, self.boilerplate))
+        signatures = minhash_texts(remove_boilerplate(texts, self.boilerplate))
         if len(self.boilerplate):
             lengths = signatures.lengths[:, 0]
             has_digits = signatures.digit_hashes[:, 0] != 0
@@ -172,8 +181,8 @@ def _identifying_roles(cells: ArrowArray) -> tuple[str, ...]:
     """
     if not is_chat(cells.type):
         return ()
-    request_count = len(texts_of(cells, ["user"]).unique())
-    chat_count = len(texts_of(cells).unique())
+    request_count = len(extract_texts(cells, ["user"]).unique())
+    chat_count = len(extract_texts(cells).unique())
     return ("user",) if request_count > min(_MAX_STOCK_REQUESTS, chat_count / 2) else ()
 
 
@@ -181,11 +190,11 @@ def _column_texts(batch: pa.Table, roles_by_column: Mapping[str, tuple[str, ...]
     """Return each column's texts. A mark such as N/A becomes empty, and a chat without the roles is taken whole."""
     column_texts = []
     for name, roles in roles_by_column.items():
-        texts = texts_of(batch[name], roles)
+        texts = extract_texts(batch[name], roles)
         if roles and not has_text(texts).all():
-            texts = or_else(texts, texts_of(batch[name]))
+            texts = fill_empty(texts, extract_texts(batch[name]))
         is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING_TEXTS)
-        column_texts.append(texts_of(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts)))
+        column_texts.append(extract_texts(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts)))
     return column_texts
 
 
@@ -193,7 +202,7 @@ def _is_list(cells: ArrowArray) -> bool:
     return pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type")
 
 
-def _long_turns(cells: ArrowArray, roles: tuple[str, ...]) -> Parts:
+def _long_turns(cells: ArrowArray, roles: tuple[str, ...]) -> TextSegments:
     """Return those turns of chats, or items of lists, that are long enough to identify their rows."""
-    turns = turns_of(cells, roles) if is_chat(cells.type) else items_of(combine_chunks(cells))
+    turns = chat_turns(cells, roles) if is_chat(cells.type) else list_items(combine_chunks(cells))
     return turns.filter(count_words(turns.texts) >= _MIN_TURN_WORDS)

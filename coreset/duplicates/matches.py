@@ -26,9 +26,9 @@ from coreset.duplicates.hashing import SignatureHasher, TextHasher, VectorHasher
 from coreset.duplicates.lsh import INDEX_BYTES, LshIndex
 from coreset.duplicates.signatures import Signatures
 from coreset.errors import CoresetError, Option
-from coreset.features.alignment import match_names, with_format_of
-from coreset.features.text import is_binary
-from coreset.features.type_inference import ColumnSpec
+from coreset.features.alignment import align_column
+from coreset.features.cell_values import is_binary
+from coreset.features.columns import ColumnSpec, match_names
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import check_memory
@@ -167,7 +167,7 @@ class _TablePair:
         columns, other_columns = {}, {}
         for column in self.content.matched:
             other_name = self.other_name_of.get(column.name)
-            if other_name and (other_column := with_format_of(column, self.other_content.sample, other_name)):
+            if other_name and (other_column := align_column(column, self.other_content.sample, other_name)):
                 columns[column.name] = column
                 other_columns[other_name] = other_column
             elif column.name != self.criteria.column_spec.label:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, did_you_mean
-from coreset.features.cell_values import case_matters, distinct_keys, distinct_words
+from coreset.features.cell_values import factorize_levels, factorize_values, is_case_sensitive
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import (
@@ -79,7 +79,7 @@ def read_cells(cells: ArrowArray, name: str, decimal: str | None = None) -> Answ
 
 def slices_of(cells: ArrowArray, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
     """The rows that have each value, the commonest first."""
-    which, words = distinct_keys(cells, _spelling(cells, name, decimal), cased=_are_codes(cells))
+    which, words = factorize_levels(cells, _spelling(cells, name, decimal), case_sensitive=_are_codes(cells))
     if len(words) > _MOST_SLICES:
         raise CoresetError(f'"{name}" has {len(words):,} values, and --by takes a column of up to {_MOST_SLICES:,}.')
     counts = np.bincount(which)
@@ -91,7 +91,7 @@ def _holds(cells: ArrowArray, name: str, value: str, decimal: str | None) -> Flo
     """A value that no row has may be a slip of the pen, so it gets no rate."""
     slices = slices_of(cells, name, decimal)
     is_empty = slices.pop("", False)
-    asked = distinct_words(pa.array([value]), _spelling(cells, name, decimal))[1][0]
+    asked = factorize_values(pa.array([value]), _spelling(cells, name, decimal))[1][0]
     alike = [word for word in slices if word == asked] or [word for word in slices if word.lower() == asked.lower()]
     if not alike:
         raise CoresetError(f'No row has "{value}" in "{name}". {did_you_mean(value, slices)}')
@@ -105,5 +105,5 @@ def _spelling(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
 
 
 def _are_codes(cells: ArrowArray) -> bool:
-    which, words = distinct_words(cells, ValueFormat("text"))
-    return case_matters(Counter(words[level] for level in which.tolist()))
+    which, words = factorize_values(cells, ValueFormat("text"))
+    return is_case_sensitive(Counter(words[level] for level in which.tolist()))

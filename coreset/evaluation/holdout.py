@@ -12,8 +12,8 @@ from coreset.arrays import Float32Array, IntArray
 from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.fitting import fit_space
-from coreset.features.table_sample import TableSample, cell_count
+from coreset.features.space import fit_space
+from coreset.features.table_sample import TableSample, count_cells_per_row
 from coreset.features.type_inference import infer_column
 from coreset.io.derived import InMemorySubset
 from coreset.model.encoder import choose_inputs
@@ -72,7 +72,9 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
     table, name = dataset.table, dataset.label
     if name is None:
         raise CoresetError("evaluate needs the column to predict, with one value a row. Give ", Option("label"), ".")
-    sample = TableSample(table, [name], min(_MAX_ROWS, _MAX_CELLS // cell_count(table.schema, table.schema.names)))
+    sample = TableSample(
+        table, [name], min(_MAX_ROWS, _MAX_CELLS // count_cells_per_row(table.schema, table.schema.names))
+    )
     label = infer_column(sample, name, dataset.column_spec)
     values = label_values(sample.cells[name], label)
     is_labelled = ~np.isnan(values)

@@ -1,98 +1,109 @@
-"""Another table, read with the parent's column kinds and scales."""
+"""Align another table with a fitted feature space, so that it is read with the reference table's types and scales.
 
-from collections.abc import Iterable
+The other table may name its columns in another case, write its numbers and dates differently, lack some columns, or
+hold another type of value in them.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from coreset.features.embedder import nested_kind, vector_width
-from coreset.features.space import Block, FeatureSpace
+from coreset.features.columns import EMBEDDED_KINDS, Column, match_names
+from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import RICH_KINDS, Column
+from coreset.features.type_inference import infer_nested_kind
+from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import COMPACT_DATE, SUFFIXED, ValueFormat, unparsed_values
 
-SAMPLED_ROWS = 4_096
-_UNNEEDED = ("by request", "in --features")
+ALIGNMENT_SAMPLE_ROWS = 4_096
+_OPTIONAL_REASONS = ("by request", "in --features")  # A column that is ignored for these reasons may be absent.
 
 
 @dataclass(frozen=True)
 class Alignment:
-    space: FeatureSpace  # the parent's, with the other table's spellings
-    sources: dict[str, str]  # for each of the parent's columns that can be read, its name in the other table
-    missing: list[str]  # the parent's columns that the other lacks
-    retyped: list[str]  # those that hold another kind of thing there
-    extra: list[str]  # the other's columns that the parent lacks
+    """How another table's columns correspond to those of the reference."""
 
-
-def match_names(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
-    """Pair names that are equal, then those that differ only in letter case or surrounding spaces."""
-    names, free = list(names), dict.fromkeys(others)
-    folded = {other.strip().casefold(): other for other in free.keys() - set(names)}
-    found = {name: name if name in free else folded.pop(name.strip().casefold(), None) for name in names}
-    return {name: other for name, other in found.items() if other is not None}
+    space: FeatureSpace  # The reference's space, with the other table's value formats.
+    sources: dict[str, str]  # For each reference column that can be read, its name in the other table.
+    missing: list[str]  # The reference columns that the other table lacks.
+    retyped: list[str]  # The reference columns that hold another type of value in the other table.
+    extra: list[str]  # The other table's columns that the reference lacks.
 
 
 def align(space: FeatureSpace, table: Table) -> Alignment:
+    """Align a table with the space, judging by a sample of its rows."""
     names = match_names(space.names, table.schema.names)
-    return align_sample(space, TableSample(table, list(names.values()), SAMPLED_ROWS))
+    return align_sample(space, TableSample(table, list(names.values()), ALIGNMENT_SAMPLE_ROWS))
 
 
 def align_sample(space: FeatureSpace, sample: TableSample) -> Alignment:
-    """`sample` has each of the space's columns that its table has."""
-    names = sample.table.schema.names
-    pairs = match_names(space.by_name, names)
-    sources = {name: pairs[name] for name in space.names if name in pairs}
-    read = {name: with_format_of(space.by_name[name], sample, source) for name, source in sources.items()}
-    read |= {block.name: None for block in space.blocks if read.get(block.name) and _is_resized(block, sample, sources)}
-    paired = set(pairs.values())
+    """Align the sample's table with the space. The sample must hold each column that the two have in common."""
+    other_names = sample.table.schema.names
+    pairs = match_names(space.by_name, other_names)
+    aligned, retyped = {}, []
+    for name in space.names:
+        if name not in pairs:
+            continue
+        column = align_column(space.by_name[name], sample, pairs[name])
+        if column is None or _has_other_width(space, column, sample.cells[pairs[name]]):
+            retyped.append(name)
+        else:
+            aligned[name] = column
+    required = [column.name for column in space.columns if column.reason not in _OPTIONAL_REASONS]
+    paired_names = set(pairs.values())
     return Alignment(
-        space=replace(space, columns=[read.get(column.name) or column for column in space.columns]),
-        sources={name: source for name, source in sources.items() if read[name]},
-        missing=[
-            column.name for column in space.columns if column.name not in pairs and column.reason not in _UNNEEDED
-        ],
-        retyped=[name for name, column in read.items() if column is None],
-        extra=[name for name in names if name not in paired],
+        space=replace(space, columns=[aligned.get(column.name, column) for column in space.columns]),
+        sources={name: pairs[name] for name in aligned},
+        missing=[name for name in required if name not in pairs],
+        retyped=retyped,
+        extra=[name for name in other_names if name not in paired_names],
     )
 
 
-def _is_resized(block: Block, sample: TableSample, sources: dict[str, str]) -> bool:
-    """Whether a column of vectors has another length than the parent's."""
-    cells = sample.cells[sources[block.name]]
-    if not block.embedder or block.embedder.kind != "vector" or pa.types.is_map(cells.type):
+def _has_other_width(space: FeatureSpace, column: Column, cells: ArrowArray) -> bool:
+    """Return whether the cells are dense vectors of another length than the reference column's."""
+    if column.kind != "vector" or pa.types.is_map(cells.type):
         return False
-    return vector_width(cells) != block.embedder.width
+    from coreset.features.vector import vector_width
+
+    embedder = next(block.embedder for block in space.blocks if block.embedder and block.name == column.name)
+    return vector_width(cells) != embedder.width
 
 
-def with_format_of(column: Column, sample: TableSample, source: str) -> Column | None:
-    """The parent's column as the other table spells it, or None if it holds another kind of thing."""
+def align_column(column: Column, sample: TableSample, source: str) -> Column | None:
+    """Return a reference column with the format of the sample's column `source`, or None if their types differ."""
     cells = sample.cells[source]
     is_nested = pa.types.is_nested(cells.type)
-    if column.kind in RICH_KINDS:
-        return column if (column.kind == "vector") == (is_nested and nested_kind(cells) == "vector") else None
+    if column.kind in EMBEDDED_KINDS:
+        holds_vectors = is_nested and infer_nested_kind(cells) == "vector"
+        return column if holds_vectors == (column.kind == "vector") else None
     if is_nested:
         return None
-    ours = column.format
-    theirs = _spelling_beside(ours, sample, source)
-    if theirs.value_type == ours.value_type:
-        return replace(column, format=theirs)
-    takes_any_value = column.kind == "category" or ours.value_type in ("text", "boolean")
-    if takes_any_value or (column.reason == "empty" and theirs.value_type != "text"):
-        return column if ours.value_type == "text" else replace(column, format=theirs)
-    if theirs.value_type != "text":
+
+    other_format = _infer_format_like(column.format, sample, source)
+    reference_type, other_type = column.format.value_type, other_format.value_type
+    if other_type == reference_type:
+        return replace(column, format=other_format)
+    if reference_type == "text":
+        return column
+    accepts_any_value = column.kind == "category" or reference_type == "boolean"
+    if accepts_any_value or (column.reason == "empty" and other_type != "text"):
+        return replace(column, format=other_format)
+    if other_type != "text":
         return None
-    readable = int((~np.isnan(sample.numbers(source, ours))).sum())
-    return column if len(unparsed_values(cells, ours)) <= readable else None
+    # What looks like text may be numbers or dates with many unparsed values among them.
+    parsed_count = np.count_nonzero(~np.isnan(sample.numbers(source, column.format)))
+    return column if len(unparsed_values(cells, column.format)) <= parsed_count else None
 
 
-def _spelling_beside(ours: ValueFormat, sample: TableSample, source: str) -> ValueFormat:
-    """The parent's spelling settles what this table's values leave open, and alone says which number is missing."""
+def _infer_format_like(reference: ValueFormat, sample: TableSample, source: str) -> ValueFormat:
+    """Infer a column's format. The reference format settles what is ambiguous, and alone defines the sentinel."""
     table = sample.table
-    found = sample.infer_format(source, table.decimal or ours.decimal, table.dates or ours.date_order)
-    if ours.value_type == "number" and found.notation == COMPACT_DATE:
-        found = ValueFormat("number")
-    if ours.notation == SUFFIXED and found.value_type == "number":
-        found = replace(found, notation=found.notation or SUFFIXED, unit=ours.unit or found.unit)
-    return replace(found, sentinel=ours.sentinel)
+    inferred = sample.infer_format(source, table.decimal or reference.decimal, table.dates or reference.date_order)
+    if reference.value_type == "number" and inferred.notation == COMPACT_DATE:
+        inferred = ValueFormat("number")
+    if reference.notation == SUFFIXED and inferred.value_type == "number":
+        inferred = replace(inferred, notation=inferred.notation or SUFFIXED, unit=reference.unit or inferred.unit)
+    return replace(inferred, sentinel=reference.sentinel)

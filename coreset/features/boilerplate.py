@@ -1,6 +1,7 @@
-"""Text that many rows share, such as a system prompt or a stock answer. It is known only by hashes of its passages.
+"""Find and remove boilerplate: text that many rows share, such as a system prompt or a stock answer.
 
-A passage is five words in a row on one line, or the whole of a shorter line.
+Text is compared in shingles. A shingle is five consecutive words on one line, or the whole of a shorter line.
+Boilerplate is kept only as the hashes of its shingles, so that a model file does not contain it.
 """
 
 from collections.abc import Iterator
@@ -10,99 +11,108 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from coreset.arrays import splitmix64
-from coreset.features.text import Parts, has_text, items_of
+from coreset.arrays import BoolArray, HashArray, IntArray, splitmix64
+from coreset.features.text import TextSegments, has_text, list_items
 from coreset.io.interop import from_numpy, view_values
 
-Boilerplate = NDArray[np.uint64]  # the shared passages' hashes
+Boilerplate = HashArray  # The hashes of the shared shingles.
 
-_LEAST_TEXTS = 10  # fewer with a passage in common may be spellings of one text
-_ENOUGH_TEXTS = 100
-_PASSAGE_WORDS = 5
-_BYTES_AT_ONCE = 1 << 20
+_SHINGLE_WORDS = 5
+_MIN_TEXTS = 10  # Fewer texts with a shingle in common may be variants of one text.
+_SUFFICIENT_TEXTS = 100  # A shingle in more of the sampled texts than this is boilerplate, even in a minority.
+_CHUNK_BYTES = 1 << 20
 
 
-class _Passages(NamedTuple):
-    hashes: NDArray[np.uint64]
-    starts: NDArray[np.int64]  # each one's first word,
-    stops: NDArray[np.int64]  # and the word after its last
+class _Shingles(NamedTuple):
+    hashes: HashArray
+    starts: IntArray  # The index of each shingle's first word.
+    stops: IntArray  # The index after each shingle's last word.
 
 
 def find_boilerplate(texts: pa.LargeStringArray, share: float = 0.5) -> Boilerplate:
-    """The passages that most of the different texts have, or more than this share and more than 100 of them.
+    """Return the shingles that are in most of the distinct texts, or in more than this share and more than 100 of them.
 
-    Of several alternatives, such as two stock answers, only one can be in most, so rows that differed still do.
+    Of several alternatives, such as two stock answers, only one can be in most texts. So with the default share, rows
+    that differed still differ once the boilerplate is removed.
     """
-    texts = texts.filter(from_numpy(has_text(texts))).unique()
-    some = np.random.default_rng(0).permutation(len(texts))[: round(_ENOUGH_TEXTS / share)]
-    texts = texts.take(from_numpy(some))
-    found = [_passages_once_a_text(run) for run in _in_runs(texts)]
-    hashes, counts = np.unique(np.concatenate(found), return_counts=True)
-    return hashes[(counts > min(_ENOUGH_TEXTS, len(texts) / 2)) & (counts >= _LEAST_TEXTS)]
+    distinct = texts.filter(from_numpy(has_text(texts))).unique()
+    sample_size = round(_SUFFICIENT_TEXTS / share)
+    sample = distinct.take(from_numpy(np.random.default_rng(0).permutation(len(distinct))[:sample_size]))
+    occurrences = np.concatenate([_distinct_shingles_per_text(chunk) for chunk in _chunks(sample)])
+    hashes, text_counts = np.unique(occurrences, return_counts=True)
+    is_common = text_counts > min(_SUFFICIENT_TEXTS, len(sample) / 2)
+    return hashes[is_common & (text_counts >= _MIN_TEXTS)]
 
 
-def without_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | None) -> pa.LargeStringArray:
+def remove_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | None) -> pa.LargeStringArray:
+    """Remove every word that is part of a boilerplate shingle, and the lines that this leaves empty."""
     if boilerplate is None or not len(boilerplate):
         return texts
-    return pa.concat_arrays([_cut(run, boilerplate) for run in _in_runs(texts)])
+    return pa.concat_arrays([_remove_from_chunk(chunk, boilerplate) for chunk in _chunks(texts)])
 
 
-def _passages_once_a_text(texts: pa.LargeStringArray) -> NDArray[np.uint64]:
-    lines = _lines_of(texts)
-    words = _words_of(lines.texts)
-    passages = _passages_of(words)
-    rows = lines.rows[words.rows[passages.starts]].astype(np.uint64)
-    return passages.hashes[np.unique(passages.hashes + rows, return_index=True)[1]]
+def _distinct_shingles_per_text(texts: pa.LargeStringArray) -> HashArray:
+    """Return the hashes of all shingles. Each appears once for each text that has it."""
+    lines = _split_lines(texts)
+    words = _split_words(lines.texts)
+    shingles = _find_shingles(words)
+    text_indices = lines.rows[words.rows[shingles.starts]].astype(np.uint64)
+    _, first_occurrences = np.unique(shingles.hashes + text_indices, return_index=True)
+    return shingles.hashes[first_occurrences]
 
 
-def _cut(texts: pa.LargeStringArray, boilerplate: Boilerplate) -> pa.LargeStringArray:
-    lines = _lines_of(texts)
-    coded = lines.texts.dictionary_encode()  # so that a prompt is read once, however many rows have it
-    words = _words_of(coded.dictionary)
-    kept = words.filter(~_is_shared(words, boilerplate)).join_by_row(len(coded.dictionary), " ")
-    lines = Parts(kept.take(coded.indices), lines.rows)
+def _remove_from_chunk(texts: pa.LargeStringArray, boilerplate: Boilerplate) -> pa.LargeStringArray:
+    lines = _split_lines(texts)
+    encoded = lines.texts.dictionary_encode()  # A prompt is then processed once, however many rows have it.
+    words = _split_words(encoded.dictionary)
+    kept_words = words.filter(~_is_boilerplate(words, boilerplate))
+    distinct_lines = kept_words.join_by_row(len(encoded.dictionary), " ")
+    lines = TextSegments(distinct_lines.take(encoded.indices), lines.rows)
     return lines.filter(has_text(lines.texts)).join_by_row(len(texts))
 
 
-def _is_shared(words: Parts, boilerplate: Boilerplate) -> NDArray[np.bool_]:
-    passages = _passages_of(words)
-    is_known = np.isin(passages.hashes, boilerplate)
-    opened = np.bincount(passages.starts[is_known], minlength=len(words.rows) + 1)
-    closed = np.bincount(passages.stops[is_known], minlength=len(words.rows) + 1)
+def _is_boilerplate(words: TextSegments, boilerplate: Boilerplate) -> BoolArray:
+    """Return a mask of the words that lie within at least one boilerplate shingle."""
+    shingles = _find_shingles(words)
+    is_shared = np.isin(shingles.hashes, boilerplate)
+    opened = np.bincount(shingles.starts[is_shared], minlength=len(words.rows) + 1)
+    closed = np.bincount(shingles.stops[is_shared], minlength=len(words.rows) + 1)
     return np.cumsum(opened - closed)[:-1] > 0
 
 
-def _passages_of(words: Parts) -> _Passages:
-    """`words.rows` are the words' lines."""
-    places = np.arange(len(words.rows))
-    line_ends = np.cumsum(np.bincount(words.rows))[words.rows]
-    opens_line = np.diff(words.rows, prepend=-1) > 0
-    starts = places[opens_line | (places + _PASSAGE_WORDS <= line_ends)]
-    stops = np.minimum(starts + _PASSAGE_WORDS, line_ends[starts])
-    word_hashes, hashes = _hash_words(words.texts), np.zeros(len(starts), np.uint64)
-    for step in range(_PASSAGE_WORDS):
-        hashes = splitmix64(hashes + word_hashes[np.minimum(starts + step, stops - 1)])
-    return _Passages(hashes, starts, stops)
+def _find_shingles(words: TextSegments) -> _Shingles:
+    """Return the shingles of the words, whose `rows` are their lines."""
+    positions = np.arange(len(words.rows))
+    line_stops = np.cumsum(np.bincount(words.rows))[words.rows]
+    starts_line = np.diff(words.rows, prepend=-1) > 0
+    starts = positions[starts_line | (positions + _SHINGLE_WORDS <= line_stops)]
+    stops = np.minimum(starts + _SHINGLE_WORDS, line_stops[starts])
+    word_hashes = _hash_words(words.texts)
+    hashes = np.zeros(len(starts), np.uint64)
+    for offset in range(_SHINGLE_WORDS):  # A short shingle repeats its last word.
+        hashes = splitmix64(hashes + word_hashes[np.minimum(starts + offset, stops - 1)])
+    return _Shingles(hashes, starts, stops)
 
 
-def _hash_words(words: pa.LargeStringArray) -> NDArray[np.uint64]:
-    coded = pc.utf8_lower(words).dictionary_encode()
-    hashes = np.array([crc32(word) for word in coded.dictionary.cast(pa.large_binary()).to_pylist()], np.uint64)
-    return hashes[view_values(coded.indices, np.int32)]
+def _hash_words(words: pa.LargeStringArray) -> HashArray:
+    encoded = pc.utf8_lower(words).dictionary_encode()
+    distinct_words = encoded.dictionary.cast(pa.large_binary()).to_pylist()
+    hashes = np.array([crc32(word) for word in distinct_words], np.uint64)
+    return hashes[view_values(encoded.indices, np.int32)]
 
 
-def _lines_of(texts: pa.LargeStringArray) -> Parts:
-    return items_of(pc.split_pattern(texts, "\n"))
+def _split_lines(texts: pa.LargeStringArray) -> TextSegments:
+    return list_items(pc.split_pattern(texts, "\n"))
 
 
-def _words_of(lines: pa.LargeStringArray) -> Parts:
-    words = items_of(pc.utf8_split_whitespace(lines))
+def _split_words(lines: pa.LargeStringArray) -> TextSegments:
+    words = list_items(pc.utf8_split_whitespace(lines))
     return words.filter(has_text(words.texts))
 
 
-def _in_runs(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
-    """At least one. The arrays for a text's words take many times the room of the text."""
-    step = max(1, len(texts) * _BYTES_AT_ONCE // max(1, texts.nbytes))
-    return (texts.slice(start, step) for start in range(0, max(1, len(texts)), step))
+def _chunks(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
+    """Yield the texts in at least one chunk. The arrays for a text's words take many times the memory of the text."""
+    chunk_size = max(1, len(texts) * _CHUNK_BYTES // max(1, texts.nbytes))
+    for start in range(0, max(1, len(texts)), chunk_size):
+        yield texts.slice(start, chunk_size)

@@ -1,121 +1,172 @@
-"""What a cell stands for, however it is spelt: the names of classes, categories and groups."""
+"""Normalise and hash cells, so that one value is recognised however it is written.
 
+For example, " Cat" and "cat" are one level of a category, and "1.0" and "1" are one class. This is how the levels of
+categories, the classes of a label and the ids of groups are told apart.
+"""
+
+import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from hashlib import blake2b
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.arrays import splitmix64
+from coreset.arrays import HashArray, IntArray, splitmix64
 from coreset.io.interop import ArrowArray, combine_chunks, to_floats, view_values
 from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, identity_format, parse_numbers
 
-MISSING = ""
-# A country, a blood group or a grade may be spelt so. They are levels of their own, apart from empty cells.
-_MAY_BE_REAL = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", "."}
-_MARKS = {mark for mark in MISSING_MARKERS if mark not in _MAY_BE_REAL and "*" not in mark}
+MISSING = ""  # Every missing value is normalised to this.
+
+# A country, a blood group or a grade may be written like these, so they are levels of their own, and not missing.
+_AMBIGUOUS_MARKERS = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", "."}
+_CERTAIN_MARKERS = {marker for marker in MISSING_MARKERS if marker not in _AMBIGUOUS_MARKERS and "*" not in marker}
+_MAX_EXACT_INTEGER = 2**53  # From here on, different integers may be equal as floats.
+_MAX_CODE_LENGTH = 2  # Letter case may carry meaning only in values as short as this.
 
 
-def distinct_words(
-    cells: ArrowArray, spelling: ValueFormat, literally: bool = False
+def is_binary(arrow_type: pa.DataType) -> bool:
+    return arrow_type in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def list_lengths(lists: pa.Array) -> IntArray:
+    """Return the length of each list, which is 0 for a missing one."""
+    return np.nan_to_num(to_floats(pc.list_value_length(lists))).astype(np.int64)
+
+
+def factorize_values(
+    cells: ArrowArray, value_format: ValueFormat, keep_markers: bool = False
 ) -> tuple[NDArray[np.int32], list[str]]:
-    """The distinct cells as trimmed words, in the order first seen, and which of them each cell is.
+    """Return each cell's code, and the normalised value for each code, in order of first appearance.
 
-    Marks such as "null" are missing values, unless they are read `literally`.
+    Each distinct cell has its own code, so two codes may have the same normalised value. Markers such as "null" become
+    `MISSING`, unless `keep_markers` is set.
     """
     cells = combine_chunks(cells)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_null(cells.type) or pa.types.is_float16(cells.type):
         cells = cells.cast(pa.float64())
-    coded = (cells.storage if isinstance(cells, pa.ExtensionArray) else cells).dictionary_encode("encode")
-    return view_values(coded.indices, np.int32), _words(coded.dictionary, spelling, literally)
+    if isinstance(cells, pa.ExtensionArray):
+        cells = cells.storage
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    return view_values(encoded.indices, np.int32), _normalize_values(encoded.dictionary, value_format, keep_markers)
 
 
-def distinct_keys(cells: ArrowArray, spelling: ValueFormat, cased: bool) -> tuple[NDArray[np.int32], list[str]]:
-    """Like `distinct_words`, with one entry, spelt as first seen, for all the words that name one thing."""
-    which, words = distinct_words(cells, spelling)
-    first: dict[str, tuple[int, str]] = {}
-    merged = [first.setdefault(fold_case(word, cased), (len(first), word))[0] for word in words]
-    return which if len(first) == len(words) else np.array(merged, np.int32)[which], [w for _, w in first.values()]
+def factorize_levels(
+    cells: ArrowArray, value_format: ValueFormat, case_sensitive: bool
+) -> tuple[NDArray[np.int32], list[str]]:
+    """Return each cell's code, and the level for each code. Values that are equal after normalising share a level.
+
+    A level is named by the first of its values to appear.
+    """
+    codes, values = factorize_values(cells, value_format)
+    levels: list[str] = []
+    level_codes: dict[str, int] = {}
+    new_codes = []
+    for value in values:
+        key = fold_case(value, case_sensitive)
+        if key not in level_codes:
+            level_codes[key] = len(levels)
+            levels.append(value)
+        new_codes.append(level_codes[key])
+    if len(levels) < len(values):
+        codes = np.array(new_codes, np.int32)[codes]
+    return codes, levels
 
 
-def fold_case(word: str, cased: bool) -> str:
-    return word if cased else word.casefold()
+def fold_case(value: str, case_sensitive: bool) -> str:
+    return value if case_sensitive else value.casefold()
 
 
-def case_matters(counts: Counter[str]) -> bool:
-    """Whether letter case tells classes apart (a and A, Aa and AA): short codes, each common in several spellings."""
-    spellings: dict[str, list[int]] = {}
-    for word, count in counts.items():
-        if len(word) <= 2:
-            spellings.setdefault(word.casefold(), []).append(count)
-    rivals = [sorted(found) for found in spellings.values() if len(found) > 1]
-    return sum(sum(found[:-1]) for found in rivals) > sum(found[-1] for found in rivals) / 3
+def is_case_sensitive(counts: Counter[str]) -> bool:
+    """Infer whether letter case tells levels apart, as with the grades a and A or the genotypes Aa and AA.
+
+    It does if short values are common in more than one case. A rare variant is more likely a typing error.
+    """
+    variant_counts = defaultdict(list)
+    for value, count in counts.items():
+        if len(value) <= _MAX_CODE_LENGTH:
+            variant_counts[value.casefold()].append(count)
+    contested = [variants for variants in variant_counts.values() if len(variants) > 1]
+    majority_rows = sum(map(max, contested))
+    minority_rows = sum(map(sum, contested)) - majority_rows
+    return minority_rows > majority_rows / 3
+
+
+def _normalize_values(distinct: pa.Array, value_format: ValueFormat, keep_markers: bool) -> list[str]:
+    values = [_normalize_string(cell) for cell in distinct.to_pylist()]
+    if not keep_markers:
+        values = [MISSING if value.casefold() in _CERTAIN_MARKERS else value for value in values]
+    if value_format.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
+        return values
+    numbers = parse_numbers(distinct, value_format).tolist()
+    return [_normalize_number(number, value, value_format) for number, value in zip(numbers, values, strict=True)]
+
+
+def _normalize_string(cell: object) -> str:
+    """Collapse white space, and apply Unicode's compatibility normalisation."""
+    value = MISSING if cell is None else " ".join(str(cell).split())
+    return value if value.isascii() else normalize("NFKC", value)
+
+
+def _normalize_number(number: float, written: str, value_format: ValueFormat) -> str:
+    """Return the canonical form of a parsed number or boolean. A value that a float cannot hold stays as written."""
+    if math.isnan(number):
+        return MISSING if written.casefold() in MISSING_MARKERS else written
+    if value_format.value_type == "boolean":
+        return "true" if number else "false"
+    if abs(number) >= _MAX_EXACT_INTEGER:
+        return written
+    return repr(number + 0.0).removesuffix(".0")  # Adding 0.0 turns -0.0 into 0.0.
 
 
 def hash_cells(
-    cells: ArrowArray, spelling: ValueFormat, cased: bool, roughly: bool = False, literally: bool = False
-) -> NDArray[np.uint64]:
-    """Equal values hash alike in any file, and missing ones to 0.
+    cells: ArrowArray, value_format: ValueFormat, case_sensitive: bool, lossy: bool = False, keep_markers: bool = False
+) -> HashArray:
+    """Hash each cell, so that equal values have equal hashes in any file format. A missing value hashes to 0.
 
-    `roughly` passes over what a spreadsheet or pandas loses: digits beyond single precision, leading zeros, and NA.
+    With `lossy`, the hash ignores what a spreadsheet or pandas loses when it saves a file again: digits beyond single
+    precision, leading zeros, and markers such as NA. For `keep_markers`, see `factorize_values`.
     """
     if pa.types.is_nested(cells.type):
-        return _digests(map(_content, combine_chunks(cells)))
-    spelling = identity_format(spelling)
-    if spelling.value_type != "text":
-        values = parse_numbers(cells, spelling) + 0.0
-        if not (np.abs(values) >= 2**53).any():
-            if roughly:
-                values = np.where(values == np.floor(values), values, values.astype(np.float32))
-            return np.where(np.isnan(values), np.uint64(0), splitmix64(values.view(np.uint64) + np.uint64(1)))
-    which, words = distinct_words(cells, spelling, literally)
-    words = list(map(_as_resaved, words)) if roughly else words
-    return _digests(fold_case(word, cased).encode() for word in words)[which]
+        return _hash_bytes(map(_nested_cell_bytes, combine_chunks(cells)))
+    value_format = identity_format(value_format)
+    if value_format.value_type != "text":
+        numbers = parse_numbers(cells, value_format) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        if not (np.abs(numbers) >= _MAX_EXACT_INTEGER).any():
+            return _hash_numbers(numbers, lossy)
+    codes, values = factorize_values(cells, value_format, keep_markers)
+    if lossy:
+        values = [_as_resaved(value) for value in values]
+    return _hash_bytes(fold_case(value, case_sensitive).encode() for value in values)[codes]
 
 
-def _as_resaved(word: str) -> str:
-    digits = re.fullmatch(r"\+?0*(\d+)(?:\.0)?", word)
-    return digits[1] if digits else MISSING if word.casefold() in MISSING_MARKERS else word
+def _hash_numbers(numbers: NDArray[np.float64], lossy: bool) -> HashArray:
+    if lossy:
+        numbers = np.where(numbers == np.floor(numbers), numbers, numbers.astype(np.float32))
+    hashes = splitmix64(numbers.view(np.uint64) + np.uint64(1))  # Without the 1, zero would hash like a missing value.
+    return np.where(np.isnan(numbers), np.uint64(0), hashes)
 
 
-def _content(cell: pa.Scalar) -> bytes:
-    """A nested cell's bytes."""
+def _as_resaved(value: str) -> str:
+    """Return a value as it would be after a spreadsheet or pandas has read and written it."""
+    if integer := re.fullmatch(r"\+?0*(\d+)(?:\.0)?", value):
+        return integer[1]
+    return MISSING if value.casefold() in MISSING_MARKERS else value
+
+
+def _nested_cell_bytes(cell: pa.Scalar) -> bytes:
     items = getattr(cell, "values", None)
     if isinstance(items, pa.FloatingPointArray):
         return to_floats(items).astype(np.float32).tobytes()
     return repr(cell.as_py()).encode() if cell.is_valid else b""
 
 
-def _digests(contents: Iterable[bytes]) -> NDArray[np.uint64]:
-    return np.frombuffer(
-        b"".join(blake2b(own, digest_size=8).digest() if own else bytes(8) for own in contents), np.uint64
-    )
-
-
-def _words(distinct: pa.Array, spelling: ValueFormat, literally: bool) -> list[str]:
-    words = [_trimmed(cell) for cell in distinct.to_pylist()]
-    if not literally:
-        words = [MISSING if word.casefold() in _MARKS else word for word in words]
-    if spelling.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
-        return words
-    values = parse_numbers(distinct, spelling).tolist()
-    return [_spelt(value, word, spelling) for value, word in zip(values, words, strict=True)]
-
-
-def _trimmed(cell: object) -> str:
-    word = MISSING if cell is None else " ".join(str(cell).split())
-    return word if word.isascii() else normalize("NFKC", word)
-
-
-def _spelt(value: float, word: str, spelling: ValueFormat) -> str:
-    if value != value:
-        return MISSING if word.casefold() in MISSING_MARKERS else word
-    if spelling.value_type == "boolean":
-        return "true" if value else "false"
-    return word if abs(value) >= 2**53 else repr(value + 0.0).removesuffix(".0")
+def _hash_bytes(contents: Iterable[bytes]) -> HashArray:
+    digests = (blake2b(content, digest_size=8).digest() if content else bytes(8) for content in contents)
+    return np.frombuffer(b"".join(digests), np.uint64)

@@ -1,4 +1,8 @@
-"""Embeddings by content: read from the run's own folder or from the cache, and only failing that computed."""
+"""Get the embeddings of texts and images from a cache that is keyed by their content, and compute only what it lacks.
+
+Embeddings go to the run's temporary cache, so that no run embeds a cell twice, and to the user's cache if it is on.
+A cache file holds two tensors: the content hashes ("keys"), and an embedding for each ("vectors").
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,102 +10,122 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from coreset.arrays import BoolArray, Float32Array, HashArray, IntArray
 from coreset.features.image import image_bytes
-from coreset.features.model_files import Pretrained
-from coreset.features.pretrained import Places, Vectors, embed
+from coreset.features.pretrained_files import PretrainedModel
+from coreset.features.pretrained_networks import Cell, EmbeddedBatch, Float16Array, run_model
 from coreset.io.table import Table
 from coreset.runtime.cache import Cache
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
 
-Keys = NDArray[np.uint64]
+_CACHE_VERSION = 3  # Raise it whenever the same model would give other embeddings.
+_ROWS_PER_FILE = 2_048  # An interrupted run loses at most about this many embeddings.
+_MAX_ROWS_READ_SINGLY = 64  # For more rows than this, reading the whole file is quicker.
 
-_RECIPE = 3  # raise it when the same model would give other embeddings
-_ROWS_A_FILE = 2_048  # an interrupted run loses at most these
-_embedding = Lock()  # one caller's batches fill the cores, and the next finds what it has left
-
-
-def embeddings_of(
-    model: Pretrained, cells: Sequence[Any], table: Table, means: EmbeddingRuntime
-) -> NDArray[np.float32]:
-    """A row for each cell, of which there is at least one. Equal cells are embedded once."""
-    stored = _stored(model, cells, table, means)
-    return (stored[:, :-1] if model.kind == "text" else stored).astype(np.float32)
+# One caller's batches already fill the cores, and the next caller can reuse what the first has cached.
+_embedding_lock = Lock()
 
 
-def count_cut(model: Pretrained, texts: Sequence[str], table: Table, means: EmbeddingRuntime) -> int:
-    """How many are longer than the model reads. That is stored with the embeddings, so a cached run knows it too."""
-    return int(np.count_nonzero(_stored(model, texts, table, means)[:, -1]))
+def embed_cells(model: PretrainedModel, cells: Sequence[Cell], table: Table, runtime: EmbeddingRuntime) -> Float32Array:
+    """Return the embeddings of one or more cells, with shape (cells, width). Equal cells are embedded once."""
+    vectors = _load_or_compute(model, cells, table, runtime)
+    if model.kind == "text":
+        vectors = vectors[:, :-1]  # The last value says whether the text was truncated.
+    return vectors.astype(np.float32)
 
 
-def _stored(model: Pretrained, cells: Sequence[Any], table: Table, means: EmbeddingRuntime) -> Vectors:
-    keys, firsts, which = np.unique(content_keys(model.kind, cells, table), return_index=True, return_inverse=True)
-    family = "embeddings-" + sha256(repr((_RECIPE, model.digest, means.device)).encode()).hexdigest()[:16]
-    with _embedding:
-        stores, is_missing = [means.scratch.cache, *filter(None, [means.cache])], np.ones(len(keys), bool)
-        found = [part for store in stores for part in _recall(store, family, keys, is_missing)]
-        if len(missing := np.flatnonzero(is_missing)):
-            report_progress("Embedding", 0, len(missing))
-            batches = embed(model, [cells[at] for at in firsts[missing]], table, means)
-            for places, vectors in _in_runs(batches, len(missing)):
-                _keep(stores, family, keys[missing[places]], vectors)
-                found.append((missing[places], vectors))
-    order = np.argsort(np.concatenate([places for places, _ in found]))
-    return np.vstack([vectors for _, vectors in found])[order[which]]
+def count_truncated(model: PretrainedModel, texts: Sequence[Cell], table: Table, runtime: EmbeddingRuntime) -> int:
+    """Count the texts that are longer than the model reads. The cache records this, so no model need be loaded."""
+    is_truncated = _load_or_compute(model, texts, table, runtime)[:, -1]
+    return int(np.count_nonzero(is_truncated))
 
 
-def content_keys(kind: str, cells: Sequence[Any], table: Table) -> Keys:
-    """An image is known by its bytes, wherever it lies."""
-    contents = (cell.encode() if kind == "text" else image_bytes(cell, table) for cell in cells)
+def content_hashes(kind: str, cells: Sequence[Cell], table: Table) -> HashArray:
+    """Hash each text or image. An image's hash depends on its bytes, and not on its path."""
+    contents = (str(cell).encode() if kind == "text" else image_bytes(cell, table) for cell in cells)
     return np.frombuffer(b"".join(sha256(content).digest()[:8] for content in contents), np.uint64)
 
 
-def _recall(store: Cache, family: str, keys: Keys, is_missing: NDArray[np.bool_]) -> Iterator[tuple[Places, Vectors]]:
-    """Those of the sorted keys that the store has, which it strikes off `is_missing`. A damaged file is passed over."""
-    for path in store.paths(family) if is_missing.any() else ():
+def _load_or_compute(
+    model: PretrainedModel, cells: Sequence[Cell], table: Table, runtime: EmbeddingRuntime
+) -> Float16Array:
+    """Return the vector of each cell, in the form that `run_model` gives and the cache holds."""
+    hashes = content_hashes(model.kind, cells, table)
+    keys, first_cells, key_indices = np.unique(hashes, return_index=True, return_inverse=True)
+    prefix = "embeddings-" + sha256(repr((_CACHE_VERSION, model.digest, runtime.device)).encode()).hexdigest()[:16]
+    with _embedding_lock:
+        caches = [runtime.scratch.cache, runtime.cache] if runtime.cache else [runtime.scratch.cache]
+        is_missing = np.ones(len(keys), bool)
+        batches = [batch for cache in caches for batch in _read_cached(cache, prefix, keys, is_missing)]
+        missing = np.flatnonzero(is_missing)
+        if len(missing):
+            report_progress("Embedding", 0, len(missing))
+            computed = run_model(model, [cells[index] for index in first_cells[missing]], table, runtime)
+            for indices, vectors in _group_into_files(computed, len(missing)):
+                _write_cached(caches, prefix, keys[missing[indices]], vectors)
+                batches.append(EmbeddedBatch(missing[indices], vectors))
+    indices, vectors = _concatenate(batches)
+    return vectors[np.argsort(indices)[key_indices]]
+
+
+def _read_cached(cache: Cache, prefix: str, keys: HashArray, is_missing: BoolArray) -> Iterator[EmbeddedBatch]:
+    """Yield what the cache has for the missing ones of the sorted keys, and clear their flags in `is_missing`.
+
+    A damaged file is skipped.
+    """
+    if not is_missing.any():
+        return
+    for path in cache.paths(prefix):
         with suppress(SafetensorError, OSError):
-            held = _keys_in(path)
-            places = np.searchsorted(keys, held).clip(max=len(keys) - 1)
-            if len(rows := np.flatnonzero((keys[places] == held) & is_missing[places])) and store.has(path):
-                yield places[rows], _vectors_in(path, rows)
-                is_missing[places[rows]] = False
+            file_keys = _read_keys(path)
+            indices = np.searchsorted(keys, file_keys).clip(max=len(keys) - 1)
+            file_rows = np.flatnonzero((keys[indices] == file_keys) & is_missing[indices])
+            if len(file_rows) and cache.has(path):
+                yield EmbeddedBatch(indices[file_rows], _read_vectors(path, file_rows))
+                is_missing[indices[file_rows]] = False
 
 
 @lru_cache(2_048)
-def _keys_in(path: Path) -> Keys:
-    """A file is named for its keys, so they never change."""
+def _read_keys(path: Path) -> HashArray:
+    """Return a file's keys. They can be remembered, because the file's name is a hash of them."""
     with safe_open(path, "numpy") as file:
         return np.array(file.get_tensor("keys"))
 
 
-def _vectors_in(path: Path, rows: Places) -> Vectors:
+def _read_vectors(path: Path, rows: IntArray) -> Float16Array:
     with safe_open(path, "numpy") as file:
-        if len(rows) > _ROWS_A_FILE // 32:
+        if len(rows) > _MAX_ROWS_READ_SINGLY:
             return np.asarray(file.get_tensor("vectors")[rows])
         vectors = file.get_slice("vectors")
         return np.vstack([vectors[row : row + 1] for row in rows.tolist()])
 
 
-def _in_runs(batches: Iterator[tuple[Places, Vectors]], total: int) -> Iterator[tuple[Places, Vectors]]:
-    """Small batches joined into a file's worth."""
-    run, done, given = [], 0, 0
-    for batch in batches:
-        run.append(batch)
-        done += len(batch[0])
-        report_progress("Embedding", done, total)
-        if done - given >= _ROWS_A_FILE or done == total:
-            yield np.concatenate([places for places, _ in run]), np.vstack([vectors for _, vectors in run])
-            run, given = [], done
-
-
-def _keep(stores: list[Cache], family: str, keys: Keys, vectors: Vectors) -> None:
+def _write_cached(caches: list[Cache], prefix: str, keys: HashArray, vectors: Float16Array) -> None:
     content = save({"keys": keys, "vectors": vectors})
-    for store in stores:
-        store.keep(store.path(family, keys.tobytes()), content)
+    for cache in caches:
+        cache.keep(cache.path(prefix, keys.tobytes()), content)
+
+
+def _group_into_files(batches: Iterator[EmbeddedBatch], total_rows: int) -> Iterator[EmbeddedBatch]:
+    """Join small batches into ones of a file's size, and report the progress."""
+    pending = []
+    done_rows = yielded_rows = 0
+    for batch in batches:
+        pending.append(batch)
+        done_rows += len(batch.indices)
+        report_progress("Embedding", done_rows, total_rows)
+        if done_rows - yielded_rows >= _ROWS_PER_FILE or done_rows == total_rows:
+            yield _concatenate(pending)
+            pending = []
+            yielded_rows = done_rows
+
+
+def _concatenate(batches: list[EmbeddedBatch]) -> EmbeddedBatch:
+    indices = np.concatenate([batch.indices for batch in batches])
+    return EmbeddedBatch(indices, np.vstack([batch.vectors for batch in batches]))

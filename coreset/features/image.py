@@ -1,13 +1,13 @@
-"""An image cell, which is a path or a file's bytes, as pixels."""
+"""Read and decode the image in a cell, which holds either a path or the bytes of a file."""
 
 import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
+from coreset.arrays import Float64Array
+from coreset.errors import CoresetError, Option
 from coreset.io.table import Table
 
 if TYPE_CHECKING:
@@ -15,80 +15,105 @@ if TYPE_CHECKING:
 
 ImageCell = str | bytes
 
-# Pillow knows many more, and hands some of them to other programs.
+# Pillow knows many more formats, but it hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-_LEAST_SPAN = 1 / 16  # of a type's range, which leaves 16 greys
+_SIGNATURE_BYTES = 32
+_MAX_16_BIT = 65_535
+_MIN_RANGE_SHARE = 1 / 16  # An image that uses less of its type's range would have under 16 shades in 8 bits.
 
 
-def open_image(cell: ImageCell, table: Table, least_side: int | None = None) -> "Image":
-    """RGB and upright, with transparency on white. With `least_side`, a large JPEG is decoded smaller."""
+def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "Image":
+    """Return the image in RGB, upright, and with white behind any transparency.
+
+    With `min_side`, a large JPEG may be decoded at a lower resolution that has at least so many pixels on each side.
+    """
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     content = image_bytes(cell, table)
-    Image.init()
+    formats = _supported_formats()
     try:
-        image = Image.open(io.BytesIO(content), formats=[known for known in _FORMATS if known in Image.OPEN])
-        if least_side:
-            image.draft(None, (least_side, least_side))
+        image = Image.open(io.BytesIO(content), formats=formats)
+        if min_side:
+            image.draft(None, (min_side, min_side))
         return _to_rgb(ImageOps.exif_transpose(image))
-    except Exception as error:  # a damaged file raises whatever its decoder stumbles on
+    except Exception as error:  # Each decoder raises its own errors for a damaged file.
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).partition("\n")[0]
-        name = find_image(cell, table) if isinstance(cell, str) else f"A cell of {len(cell):,} bytes in {table.name}"
+        name = _resolve_path(cell, table) if isinstance(cell, str) else f"A cell of {len(cell):,} bytes in {table.name}"
         raise CoresetError(f"{name} is a broken image: {cause.rstrip('.')}. Mend or remove it.") from error
 
 
 def is_image(content: bytes) -> bool:
-    """By its first bytes."""
+    """Return whether the content starts with the signature of a supported image format."""
+    from PIL import Image
+
+    for image_format in _supported_formats():
+        _, accepts = Image.OPEN[image_format]
+        if accepts and accepts(content[:_SIGNATURE_BYTES]):
+            return True
+    return False
+
+
+def _supported_formats() -> list[str]:
     from PIL import Image
 
     Image.init()
-    return any(Image.OPEN[known][1](content[:32]) for known in _FORMATS if known in Image.OPEN)  # type: ignore[misc]
+    return [image_format for image_format in _FORMATS if image_format in Image.OPEN]
 
 
 def image_bytes(cell: ImageCell, table: Table) -> bytes:
+    """Return the bytes of the image's file."""
     if isinstance(cell, bytes):
         return cell
-    path = find_image(cell, table)
+    path = _resolve_path(cell, table)
     try:
         if path.is_file():
             return path.read_bytes()
         cause = "there is no such file"
     except OSError as error:
         cause = str(error.strerror)
-    raise CoresetError(f"Cannot read the image {path}: {cause}. Mend its path, or --ignore its column.")
+    raise CoresetError(f"Cannot read the image {path}: {cause}. Mend its path, or ", Option("ignore"), " its column.")
 
 
-def find_image(cell: str, table: Table) -> Path:
-    """A relative path starts from the table's own folder, or for data in memory from the current one."""
+def _resolve_path(cell: str, table: Table) -> Path:
+    """Resolve a relative path from the folder of the table's file, or for data in memory from the current folder.
+
+    If the table's files lie in several folders, the image must be in just one of them.
+    """
     path = Path(cell.strip())
     if path.is_absolute():
         return path
-    places = [folder / path for folder in dict.fromkeys(file.parent for file in table.original.paths)] or [path]
-    found = [place for place in places if place.exists()] if places[1:] else places
-    if len({place.resolve() for place in found[1:] and found}) > 1:
-        raise CoresetError(f'"{cell}" in {table.name} may be {found[0]} or {found[1]}. Make the paths absolute.')
-    return (found or places)[0]
+    folders = dict.fromkeys(file.parent for file in table.original.paths)
+    candidates = [folder / path for folder in folders] or [path]
+    if len(candidates) == 1:
+        return candidates[0]
+    existing = [candidate for candidate in candidates if candidate.exists()]
+    if len(existing) > 1 and len({candidate.resolve() for candidate in existing}) > 1:
+        raise CoresetError(f'"{cell}" in {table.name} may be {existing[0]} or {existing[1]}. Make the paths absolute.')
+    return existing[0] if existing else candidates[0]
 
 
 def _to_rgb(image: "Image") -> "Image":
     from PIL import Image
 
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these integers and floats at 255.
         values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0).astype(float)
-        greys = _greys(values, white=65_535 if image.mode.startswith("I") else 1)
-        image = Image.fromarray(np.rint(greys * 255).astype(np.uint8))
+        shades = _scale_to_unit_range(values, white=_MAX_16_BIT if image.mode.startswith("I") else 1)
+        image = Image.fromarray(np.rint(shades * 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-def _greys(values: NDArray[np.float64], white: float) -> NDArray[np.float64]:
-    """From 0 to 1. Sensors seldom fill their type's range, and 8 bits of that range would leave such an image blank.
+def _scale_to_unit_range(values: Float64Array, white: float) -> Float64Array:
+    """Scale an image of high bit depth to [0, 1].
 
-    So its own range is spread over half of the greys, and its mean places them, so that brightness still shows.
+    Sensors seldom fill their type's range, and such an image would be blank in 8 bits. So its own range is stretched
+    over half of the shades. Its mean decides which half, so that differences in brightness still show.
     """
     low, high = values.min(), values.max()
-    if low >= 0 and high <= white and (low == high or high - low >= _LEAST_SPAN * white):
+    fits_type = low >= 0 and high <= white
+    if fits_type and (low == high or high - low >= _MIN_RANGE_SHARE * white):
         return values / white
-    level = np.clip(np.arcsinh(values.mean()) / np.arcsinh(65_535), -1, 1)
-    return np.asarray((values - low) / (high - low or 1) / 2 + (level + 1) / 4)
+    brightness = np.clip(np.arcsinh(values.mean()) / np.arcsinh(_MAX_16_BIT), -1, 1)
+    stretched = (values - low) / (high - low or 1)
+    return np.asarray(stretched / 2 + (brightness + 1) / 4)

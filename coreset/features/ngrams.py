@@ -1,95 +1,140 @@
-"""Text as hashed character n-grams, weighted by TF-IDF. It needs no model, and suits any script."""
+"""Vectorise text as hashed character n-grams with TF-IDF weights. This needs no model and suits any script.
 
-from typing import Any
+The n-grams have 3, 4 and 5 characters. Letter case is ignored, and ASCII punctuation counts as white space.
+"""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from coreset.arrays import Float32Array, IntArray
 from coreset.runtime.compute import kernel
 
-_BITS = 14
-WIDTH = 1 << _BITS
-_MOST_KEPT = 512  # a long document keeps only its weightiest n-grams, which bounds time and memory
-_GRAMS_A_CHARACTER = 3
-_SPACE = 32
-_MIX = np.uint32(0x9E3779B1)
-# ASCII punctuation parts words, as white space does.
-_FOLDED = bytes(byte if byte > 127 or chr(byte).isalnum() else _SPACE for byte in range(256))
-
-
-def fit_rarity(texts: pa.LargeStringArray) -> NDArray[np.float32]:
-    """Each bucket's inverse document frequency."""
-    documents = np.zeros(WIDTH, np.int64)
-    _hash(texts, np.zeros(WIDTH, np.float32), documents)
-    return np.log((2 + len(texts)) / (1 + documents)).astype(np.float32)
-
-
-def ngram_rows(texts: pa.LargeStringArray, rarity: NDArray[np.float32]) -> Any:
-    """A sparse (texts, WIDTH) matrix. Each row has length 1, or 0 for a text with no letter or digit."""
+if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    return csr_array(_hash(texts, rarity, np.zeros(WIDTH, np.int64)), (len(texts), WIDTH))
+_Int32Array = NDArray[np.int32]
+_CsrArrays = tuple[Float32Array, _Int32Array, _Int32Array]  # SciPy's data, indices and indptr.
+
+_BUCKET_BITS = 14
+BUCKET_COUNT = 1 << _BUCKET_BITS
+_MAX_BUCKETS_PER_TEXT = 512  # A long document keeps only its heaviest n-grams, which bounds time and memory.
+_NGRAMS_PER_CHARACTER = 3
+_HASH_MULTIPLIER = np.uint32(0x9E3779B1)  # This is the multiplier of Fibonacci hashing.
+_SPACE = ord(" ")
+_PUNCTUATION_TO_SPACE = bytes(byte if byte > 127 or chr(byte).isalnum() else _SPACE for byte in range(256))
 
 
-def _hash(texts: pa.LargeStringArray, rarity: NDArray[np.float32], documents: NDArray[np.int64]) -> tuple[Any, ...]:
-    _, offset_bytes, text_bytes = pc.utf8_lower(texts).buffers()
-    offsets = np.frombuffer(offset_bytes, np.int64, len(texts) + 1).copy()
-    data = np.frombuffer(text_bytes.to_pybytes().translate(_FOLDED), np.uint8)
-    room = int(np.minimum(_GRAMS_A_CHARACTER * (np.diff(offsets) + 1), _MOST_KEPT).sum())
-    values, buckets, bounds = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(offsets), np.int32)
-    scratch = np.zeros(WIDTH, np.float32), np.empty(WIDTH + 1, np.int32), np.empty(WIDTH, np.float32)
-    _fill_rows(data, offsets, np.array(rarity), documents, scratch, (values, buckets, bounds))
-    return values[: bounds[-1]], buckets[: bounds[-1]], bounds
+def fit_idf(texts: pa.LargeStringArray) -> Float32Array:
+    """Return the smoothed inverse document frequency of each hash bucket."""
+    # With weights of zero the matrix stays empty, and only the document counts are computed.
+    _, document_counts = _vectorize(texts, np.zeros(BUCKET_COUNT, np.float32))
+    return np.log((2 + len(texts)) / (1 + document_counts)).astype(np.float32)
+
+
+def tfidf_matrix(texts: pa.LargeStringArray, idf: Float32Array) -> "csr_array":
+    """Return a sparse matrix of shape (texts, BUCKET_COUNT), in which the term frequency is the root of the count.
+
+    Each row has the norm 1, or 0 if its text has no letter or digit.
+    """
+    from scipy.sparse import csr_array
+
+    arrays, _ = _vectorize(texts, idf)
+    return csr_array(arrays, (len(texts), BUCKET_COUNT))
+
+
+def _vectorize(texts: pa.LargeStringArray, idf: Float32Array) -> tuple[_CsrArrays, IntArray]:
+    """Return the arrays of the TF-IDF matrix, and for each bucket the number of texts that have an n-gram in it."""
+    _, offset_buffer, text_buffer = pc.utf8_lower(texts).buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).copy()
+    utf8 = np.frombuffer(text_buffer.to_pybytes().translate(_PUNCTUATION_TO_SPACE), np.uint8)
+
+    max_ngrams = _NGRAMS_PER_CHARACTER * (np.diff(offsets) + 1)
+    capacity = int(np.minimum(max_ngrams, _MAX_BUCKETS_PER_TEXT).sum())
+    data = np.empty(capacity, np.float32)
+    indices = np.empty(capacity, np.int32)
+    indptr = np.zeros(len(offsets), np.int32)
+    document_counts = np.zeros(BUCKET_COUNT, np.int64)
+    counts = np.zeros(BUCKET_COUNT, np.float32)
+    buckets = np.empty(BUCKET_COUNT + 1, np.int32)
+    weights = np.empty(BUCKET_COUNT, np.float32)
+    _fill_matrix(utf8, offsets, np.array(idf), document_counts, (counts, buckets, weights), (data, indices, indptr))
+    entry_count = indptr[-1]
+    return (data[:entry_count], indices[:entry_count], indptr), document_counts
 
 
 @kernel
-def _fill_rows(data: Any, offsets: Any, rarity: Any, documents: Any, scratch: Any, out: Any) -> None:
-    """`out` is a CSR matrix's three arrays. `documents` gains one for each text that has the bucket."""
-    (counts, found, weights), (values, buckets, bounds), filled = scratch, out, 0
+def _fill_matrix(
+    utf8: NDArray[np.uint8],
+    offsets: IntArray,
+    idf: Float32Array,
+    document_counts: IntArray,
+    scratch: tuple[Float32Array, _Int32Array, Float32Array],
+    matrix: _CsrArrays,
+) -> None:
+    """Fill the matrix with a row for each text, and add 1 to `document_counts` for each bucket that a text uses."""
+    counts, buckets, weights = scratch
+    data, indices, indptr = matrix
+    entry_count = 0
     for row in range(len(offsets) - 1):
-        distinct = _count(data, offsets[row], offsets[row + 1], counts, found)
-        for i in range(distinct):
-            weights[i] = np.sqrt(counts[found[i]]) * rarity[found[i]]
-            documents[found[i]] += 1
-            counts[found[i]] = 0
-        least, higher, above = np.float32(0), np.float32(0), distinct
-        while above > _MOST_KEPT:  # those between the last two thresholds fill what room is left
-            least, higher, above = higher, np.float32(higher * 1.05 + 0.02), 0
-            for i in range(distinct):
-                above += weights[i] > higher
-        spare, squares = _MOST_KEPT - above, 0.0
-        for i in range(distinct):
-            if weights[i] > higher or (weights[i] > least and spare > 0):
-                values[filled], buckets[filled] = weights[i], found[i]
-                spare -= weights[i] <= higher
-                squares += weights[i] * weights[i]
-                filled += 1
-        for i in range(bounds[row], filled):
-            values[i] /= np.sqrt(squares)
-        bounds[row + 1] = filled
+        bucket_count = _count_ngrams(utf8, offsets[row], offsets[row + 1], counts, buckets)
+        for i in range(bucket_count):
+            weights[i] = np.sqrt(counts[buckets[i]]) * idf[buckets[i]]
+            document_counts[buckets[i]] += 1
+            counts[buckets[i]] = 0
+
+        # Raise a threshold until few enough weights exceed it. Those that exceed only the previous one fill the rest.
+        previous_threshold = threshold = np.float32(0)
+        heavy_count = bucket_count
+        while heavy_count > _MAX_BUCKETS_PER_TEXT:
+            previous_threshold = threshold
+            threshold = np.float32(threshold * 1.05 + 0.02)
+            heavy_count = 0
+            for i in range(bucket_count):
+                heavy_count += weights[i] > threshold
+
+        free_entries = _MAX_BUCKETS_PER_TEXT - heavy_count
+        squared_norm = 0.0
+        for i in range(bucket_count):
+            if weights[i] > threshold or (weights[i] > previous_threshold and free_entries > 0):
+                data[entry_count] = weights[i]
+                indices[entry_count] = buckets[i]
+                free_entries -= weights[i] <= threshold
+                squared_norm += weights[i] * weights[i]
+                entry_count += 1
+        for i in range(indptr[row], entry_count):
+            data[i] /= np.sqrt(squared_norm)
+        indptr[row + 1] = entry_count
 
 
 @kernel
-def _count(data: Any, start: int, stop: int, counts: Any, found: Any) -> int:
-    """Count one UTF-8 text's runs of 3, 4 and 5 characters. Lists the buckets in `found`, and returns their number."""
-    one = two = three = four = np.uint32(_SPACE)
-    distinct, character, last = 0, 0, _SPACE
-    for at in range(start, stop + 1):
-        character = character << 8 | (data[at] if at < stop else _SPACE)
-        if at + 1 < stop and data[at + 1] >> 6 == 2:  # more bytes of this character follow
+def _count_ngrams(utf8: NDArray[np.uint8], start: int, stop: int, counts: Float32Array, buckets: _Int32Array) -> int:
+    """Add one text's n-grams to `counts`, list the buckets that they use in `buckets`, and return how many there are.
+
+    The text is padded with a space at each end, and repeated spaces count as one.
+    """
+    hash1 = hash2 = hash3 = hash4 = np.uint32(_SPACE)  # Rolling hashes of the last one to four characters.
+    bucket_count = 0
+    character = 0
+    previous = _SPACE
+    for position in range(start, stop + 1):
+        character = character << 8 | (utf8[position] if position < stop else _SPACE)
+        if position + 1 < stop and utf8[position + 1] >> 6 == 2:  # More bytes of this character follow.
             continue
-        if character != _SPACE or last != _SPACE:
-            grams = (
-                np.uint32((two ^ character) * _MIX),
-                np.uint32((three ^ character) * _MIX),
-                np.uint32((four ^ character) * _MIX),
-            )
-            one, two, three, four = np.uint32(character * _MIX), np.uint32((one ^ character) * _MIX), grams[0], grams[1]
-            for gram in grams:
-                found[distinct] = bucket = gram >> 32 - _BITS
-                distinct += counts[bucket] == 0
+        if character != _SPACE or previous != _SPACE:
+            hash5 = np.uint32((hash4 ^ character) * _HASH_MULTIPLIER)
+            hash4 = np.uint32((hash3 ^ character) * _HASH_MULTIPLIER)
+            hash3 = np.uint32((hash2 ^ character) * _HASH_MULTIPLIER)
+            hash2 = np.uint32((hash1 ^ character) * _HASH_MULTIPLIER)
+            hash1 = np.uint32(character * _HASH_MULTIPLIER)
+            for ngram_hash in (hash3, hash4, hash5):
+                bucket = ngram_hash >> (32 - _BUCKET_BITS)
+                buckets[bucket_count] = bucket  # To avoid a branch, it is always written, and kept only if it is new.
+                bucket_count += counts[bucket] == 0
                 counts[bucket] += 1
-        character, last = 0, character
-    return distinct
+        previous = character
+        character = 0
+    return bucket_count

@@ -1,98 +1,114 @@
-"""Rows to points and bins."""
+"""The feature space: how rows are encoded, and how much each column counts in the distance between two rows.
+
+A row is encoded in two ways. Its *coordinates* and level codes define the distance to other rows. Its *bins*, one on
+each *axis*, define the histograms that a subset should match. A number, a date or a category has one axis. A *block*
+(a text, image or vector column, or a wide set of numeric columns) is reduced to principal components, and has axes for
+the first few of them.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from zlib import crc32
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.arrays import BinArray
-from coreset.features.categorical import CategoricalAxis
-from coreset.features.cell_values import distinct_words, fold_case
-from coreset.features.embedder import Embedder
-from coreset.features.numeric import NumericAxis
-from coreset.features.projection import Projection
-from coreset.features.type_inference import Column
+from coreset.arrays import BinArray, BoolArray, Float32Array, Float64Array
+from coreset.features.categorical import CategoricalAxis, fit_categorical_axis, one_hot_variance
+from coreset.features.cell_values import factorize_values
+from coreset.features.columns import EMBEDDED_KINDS, Column, ColumnSpec
+from coreset.features.numeric import COARSE_BINS, FINE_BINS, NumericAxis, finite_range, fit_numeric_axis, limit_bins
+from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import as_plain_number, infer_columns
 from coreset.io.interop import ArrowArray, from_numpy
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers, unparsed_values
 from coreset.runtime.compute import thread_map
 from coreset.runtime.context import EmbeddingRuntime
 
+if TYPE_CHECKING:
+    from coreset.features.blocks import Block
+
 Axis = NumericAxis | CategoricalAxis
-Coordinates = NDArray[np.float32]  # (dimensions, rows)
-UnparsedValues = dict[str, tuple[int, str]]  # for a column of numbers: how many cells are words, and the first of them
+Coordinates = Float32Array  # The shape is (dimensions, rows).
+UnparsedValues = dict[str, tuple[int, str]]  # For a numeric column: how many cells are not numbers, and the first one.
 
-MOST_SEARCHED_AXES = 256
-_SUMMARIES = 8
-_ROWS_FOR_THREADS = 30_000
-
-
-@dataclass(frozen=True)
-class Block:
-    """Many numbers that count as one thing: a text, image or vector column, or a table's wide run of numbers."""
-
-    name: str  # empty for a run of columns
-    projection: Projection
-    summary_axes: list[NumericAxis]  # histogram axes: the first components, then the distance from them
-    embedder: Embedder | None = None
-
-    def points(
-        self, cells: dict[str, ArrowArray], wide: Coordinates, table: Table, means: EmbeddingRuntime
-    ) -> Coordinates:
-        if self.embedder is None:
-            return self.projection(wide.T)
-        if self.name not in cells:
-            return np.zeros((self.projection.count, wide.shape[1]), np.float32)
-        return self.projection(self.embedder(cells[self.name], self.name, table, means))
+_MAX_SEARCHED_AXES = 256  # The search matches at most this many columns of a wide block one by one.
+_MIN_ROWS_FOR_THREADS = 30_000
+_MIN_WIDE_COLUMNS = 48  # This many columns of similar range are pixels or an embedding, and share one scale.
+_MIN_BLOCK_VARIANCE = 4.0
+_LABEL_VARIANCE_SHARE = 0.7**2  # The label's variance is this share of the total variance of all other columns.
+_MAX_CLASS_WEIGHT = 1e4  # This limits the weight of a label in which nearly all rows have one class.
 
 
 @dataclass(frozen=True)
 class EncodedRows:
-    """Categories have no coordinates: their levels stand for one-hot columns."""
+    """A batch of rows in the feature space. Categories have no coordinates: level codes stand for one-hot columns."""
 
     coordinates: Coordinates
-    bins: BinArray  # a row for each of the space's axes
-    levels: BinArray  # a row for each category. Unlike its bins, they tell the levels that have no name apart.
+    bins: BinArray  # The shape is (axes, rows).
+    levels: BinArray  # The level codes, with shape (categories, rows).
     unparsed: UnparsedValues = field(default_factory=dict)
 
-    def filter(self, mask: NDArray[np.bool_]) -> "EncodedRows":
+    def filter(self, mask: BoolArray) -> "EncodedRows":
+        """Return the rows for which the mask is true."""
         return EncodedRows(
-            self.coordinates.compress(mask, 1), self.bins.compress(mask, 1), self.levels.compress(mask, 1)
+            self.coordinates.compress(mask, axis=1),
+            self.bins.compress(mask, axis=1),
+            self.levels.compress(mask, axis=1),
         )
 
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """Coordinates come in the order: `direct` numbers, flags for their missing values, blocks."""
+    """The fitted encoding of a table's columns.
 
-    columns: list[Column]
-    direct: list[NumericAxis]  # a coordinate each
-    wide: list[NumericAxis]  # together the input of the nameless block
-    constant: list[NumericAxis]  # constant or empty: counted only
+    The axes are in the order `direct`, `wide`, `constant`, `categories`, and then the blocks' summary axes. The
+    coordinates are in the order `direct`, an indicator for each of those that has missing values, and then the blocks.
+    """
+
+    columns: list[Column]  # Every column of the table, including the ignored ones.
+    direct: list[NumericAxis]  # The numeric columns that have a coordinate each.
+    wide: list[NumericAxis]  # The numeric columns that are projected together, as one block.
+    constant: list[NumericAxis]  # The constant and empty numeric columns, which have bins but no coordinates.
     categories: list[CategoricalAxis]
-    blocks: list[Block]
-    coordinate_weights: NDArray[np.float32]  # a factor for each direct coordinate
+    blocks: "list[Block]"
+    coordinate_weights: Float32Array  # A factor for each direct coordinate.
     label: str | None = None
 
     @property
     def numbers(self) -> list[NumericAxis]:
+        """The axes of all numeric and date columns."""
         return [*self.direct, *self.wide, *self.constant]
-
-    def with_edges(self, edges: list[NDArray[np.float64]]) -> "FeatureSpace":
-        """The same points, with other bins for each of `numbers`."""
-        own = iter(edges)
-        direct, wide, still = (
-            [replace(axis, edges=next(own)) for axis in axes] for axes in (self.direct, self.wide, self.constant)
-        )
-        return replace(self, direct=direct, wide=wide, constant=still)
 
     @cached_property
     def axes(self) -> list[Axis]:
-        summaries = [axis for block in self.blocks for axis in block.summary_axes]
-        return [*self.numbers, *self.categories, *summaries]
+        summary_axes = [axis for block in self.blocks for axis in block.summary_axes]
+        return [*self.numbers, *self.categories, *summary_axes]
+
+    @property
+    def category_axes(self) -> slice:
+        """The positions of the categories in `axes`."""
+        start = len(self.direct) + len(self.wide) + len(self.constant)
+        return slice(start, start + len(self.categories))
+
+    @cached_property
+    def searched_axes(self) -> list[int]:
+        """The positions of the axes that the search matches. A very wide block is matched through its summary axes."""
+        skipped = {column.name for column in self.columns if column.kind == "ignored"}
+        if len(self.wide) > _MAX_SEARCHED_AXES:
+            skipped |= {axis.name for axis in self.wide}
+        return [index for index, axis in enumerate(self.axes) if axis.name not in skipped]
+
+    @cached_property
+    def max_bin_count(self) -> int:
+        return max((axis.bin_count for axis in self.axes), default=1)
+
+    @property
+    def dimensions(self) -> int:
+        """The number of coordinates of a row."""
+        indicator_count = sum(axis.has_missing for axis in self.direct)
+        return len(self.direct) + indicator_count + sum(block.projection.count for block in self.blocks)
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -100,96 +116,225 @@ class FeatureSpace:
 
     @property
     def names(self) -> list[str]:
-        """The columns that `encode` reads."""
+        """The names of the columns that `encode` reads."""
         return [column.name for column in self.columns if column.is_tracked]
 
     @property
     def matched(self) -> list[Column]:
+        """The columns that are not ignored."""
         return [column for column in self.columns if column.kind != "ignored"]
 
-    @cached_property
-    def max_bin_count(self) -> int:
-        """The most bins on any axis."""
-        return max((axis.bin_count for axis in self.axes), default=1)
+    def with_edges(self, edges: list[Float64Array]) -> "FeatureSpace":
+        """Return a space with the same coordinates, and with these bin edges for the axes in `numbers`."""
+        remaining = iter(edges)
 
-    @property
-    def dimensions(self) -> int:
-        """How many coordinates a row has."""
-        return sum(1 + axis.has_missing for axis in self.direct) + sum(block.projection.count for block in self.blocks)
+        def rebin(axes: list[NumericAxis]) -> list[NumericAxis]:
+            return [replace(axis, edges=next(remaining)) for axis in axes]
 
-    @property
-    def category_axes(self) -> slice:
-        first = len(self.direct) + len(self.wide) + len(self.constant)
-        return slice(first, first + len(self.categories))
-
-    @cached_property
-    def searched_axes(self) -> list[int]:
-        """The axes whose histograms the search matches. A very wide run is matched through its summaries."""
-        skipped = {axis.name for axis in self.wide} if len(self.wide) > MOST_SEARCHED_AXES else set()
-        skipped |= {column.name for column in self.columns if column.kind == "ignored"}
-        return [place for place, axis in enumerate(self.axes) if axis.name not in skipped]
+        return replace(self, direct=rebin(self.direct), wide=rebin(self.wide), constant=rebin(self.constant))
 
     def is_current(self, table: Table, embed: str | None) -> bool:
-        from coreset.features.blocks import is_current
+        """Return whether the files outside the table, which are images and pretrained models, are as when fitted."""
+        embedders = {block.name: block.embedder for block in self.blocks if block.embedder}
+        if not embedders:
+            return True
+        from coreset.features.pretrained_files import choose_models
 
-        return is_current(self, table, embed)
+        models = choose_models(embed, {column.kind for column in self.columns})
+        return all(embedder.is_current(name, table, models.get(embedder.kind)) for name, embedder in embedders.items())
 
-    def encode(self, batch: pa.Table, table: Table, means: EmbeddingRuntime) -> EncodedRows:
-        """`batch` has the columns in `names`. One that it lacks is read as missing throughout."""
+    def encode(self, batch: pa.Table, table: Table, runtime: EmbeddingRuntime) -> EncodedRows:
+        """Encode a batch of the table. A column of `names` that the batch lacks is read as missing in every row."""
+        cells = dict(zip(batch.column_names, batch.columns, strict=True))
+        all_missing = pa.nulls(len(batch), pa.float64())
         bins = np.empty((len(self.axes), len(batch)), np.uint16)
         scores = np.empty((len(self.numbers), len(batch)), np.float32)
         levels = np.empty((len(self.categories), len(batch)), np.uint16)
-        cells = dict(zip(batch.column_names, batch.columns, strict=True))
-        nothing = pa.nulls(len(batch), pa.float64())
 
-        def fill(place: int) -> UnparsedValues:
-            axis = self.axes[place]
-            own, column = cells.get(axis.name, nothing), self.by_name[axis.name]
-            if isinstance(axis, CategoricalAxis):
-                which, words = distinct_words(own, column.format)
-                word_bins = axis.bins_of(words)
-                word_bins.take(which, out=bins[place])
-                _levels(axis, words, word_bins).take(which, out=levels[place - self.category_axes.start])
-            elif axis.transform(parse_numbers(own, column.format), scores[place], bins[place]) > own.null_count:
-                return find_unparsed(own.filter(from_numpy(bins[place] == axis.bin_count - 1)), column)
+        def encode_axis(index: int) -> UnparsedValues:
+            axis = self.axes[index]
+            column = self.by_name[axis.name]
+            column_cells = cells.get(axis.name, all_missing)
+            if isinstance(axis, NumericAxis):
+                return _encode_numbers(column_cells, column, axis, scores[index], bins[index])
+            _encode_categories(column_cells, column, axis, levels[index - self.category_axes.start], bins[index])
             return {}
 
-        jobs = means.jobs if _ROWS_FOR_THREADS <= len(batch) == table.row_count else 1  # else partitions fill the cores
-        found = thread_map(fill, range(self.category_axes.stop), jobs, len(self.axes))
-        strays = {name: stray for own in found for name, stray in own.items()}
-        direct, wide = scores[: len(self.direct)], scores[len(self.direct) : len(self.direct) + len(self.wide)]
-        flags = [bins[place] == axis.bin_count - 1 for place, axis in enumerate(self.direct) if axis.has_missing]
-        blocks = [block.points(cells, wide, table, means) for block in self.blocks]
-        self._place_blocks(blocks, bins[self.category_axes.stop :])
-        return EncodedRows(
-            np.vstack([direct * self.coordinate_weights[:, None], *flags, *blocks]), bins, levels, strays
-        )
+        # A table of several batches already keeps the cores busy with one batch each.
+        is_whole_table = len(batch) == table.row_count
+        jobs = runtime.jobs if is_whole_table and len(batch) >= _MIN_ROWS_FOR_THREADS else 1
+        unparsed: UnparsedValues = {}
+        for column_unparsed in thread_map(encode_axis, range(self.category_axes.stop), jobs, len(self.axes)):
+            unparsed |= column_unparsed
 
-    def _place_blocks(self, points: list[Coordinates], bins: BinArray) -> None:
-        scratch, free = np.empty(bins.shape[1], np.float32), iter(bins)
-        for block, own in zip(self.blocks, points, strict=True):
-            for axis, values in zip(block.summary_axes, summarise(own), strict=True):
-                axis.transform(values, scratch, next(free))
-
-
-def _levels(axis: CategoricalAxis, words: list[str], bins: BinArray) -> BinArray:
-    """A named level is its bin. A model holds no other names, so those are hashed to all the numbers from 256 on."""
-    levels = bins.copy()
-    for place in np.flatnonzero(bins >= len(axis.levels)).tolist():
-        levels[place] = 256 + crc32(fold_case(words[place], axis.case_sensitive).encode()) % (2**16 - 256)
-    return levels
+        direct = scores[: len(self.direct)] * self.coordinate_weights[:, None]
+        indicators = [bins[index] == axis.missing_bin for index, axis in enumerate(self.direct) if axis.has_missing]
+        wide_scores = scores[len(self.direct) : len(self.direct) + len(self.wide)]
+        coordinates = [direct, *indicators]
+        first_axis = self.category_axes.stop
+        for block in self.blocks:
+            coordinates.append(block.project(cells, wide_scores, table, runtime))
+            block.assign_bins(coordinates[-1], bins[first_axis : first_axis + len(block.summary_axes)])
+            first_axis += len(block.summary_axes)
+        return EncodedRows(np.vstack(coordinates), bins, levels, unparsed)
 
 
-def summarise(points: Coordinates) -> NDArray[np.float64]:
-    """A block's first coordinates and its last."""
-    return points[[*range(min(_SUMMARIES, len(points)) - 1), -1]].astype(float)
+def _encode_numbers(
+    cells: ArrowArray, column: Column, axis: NumericAxis, scores: Float32Array, bins: BinArray
+) -> UnparsedValues:
+    """Fill `scores` and `bins` for one column, and report the values that could not be parsed."""
+    missing_count = axis.transform(parse_numbers(cells, column.format), scores, bins)
+    if missing_count <= cells.null_count:
+        return {}
+    return find_unparsed(cells.filter(from_numpy(bins == axis.missing_bin)), column)
 
 
-def add_unparsed(strays: UnparsedValues, more: UnparsedValues) -> None:
-    for name, (count, word) in more.items():
-        strays[name] = (strays[name][0] + count, strays[name][1]) if name in strays else (count, word)
+def _encode_categories(
+    cells: ArrowArray, column: Column, axis: CategoricalAxis, levels: BinArray, bins: BinArray
+) -> None:
+    """Fill `levels` and `bins` for one column."""
+    codes, values = factorize_values(cells, column.format)
+    value_bins = axis.bins_of(values)
+    value_bins.take(codes, out=bins)
+    axis.level_codes(values, value_bins).take(codes, out=levels)
 
 
-def find_unparsed(unread: ArrowArray, column: Column) -> UnparsedValues:
-    words = unparsed_values(unread, column.format)
-    return {column.name: (len(words), words[0].as_py().strip())} if len(words) else {}
+def find_unparsed(cells: ArrowArray, column: Column) -> UnparsedValues:
+    """Report the cells of a numeric column that are neither numbers nor markers of a missing value."""
+    values = unparsed_values(cells, column.format)
+    return {column.name: (len(values), values[0].as_py().strip())} if len(values) else {}
+
+
+def add_unparsed(totals: UnparsedValues, more: UnparsedValues) -> None:
+    """Add a batch's counts of unparsed values to `totals`, which keeps its first example for each column."""
+    for name, (count, example) in more.items():
+        earlier_count, first_example = totals.get(name, (0, example))
+        totals[name] = (earlier_count + count, first_example)
+
+
+def fit_space(sample: TableSample, spec: ColumnSpec, runtime: EmbeddingRuntime) -> FeatureSpace:
+    """Infer the column types and fit the feature space.
+
+    A numeric column has variance 1, and a category has the variance of its one-hot columns. Each block gets half the
+    total of these. The label is scaled up until its standard deviation is 0.7 of that of all other columns together.
+    """
+    columns = infer_columns(sample, spec)
+    by_name = {column.name: column for column in columns}
+    numbers, constant, categories = _fit_axes(sample, columns)
+    direct, wide = _split_off_wide(sample, numbers, by_name, spec.label)
+
+    variances = {axis.name: 1.0 for axis in direct}
+    for axis in categories:
+        counts = sample.counts(axis.name, by_name[axis.name].format)
+        variances[axis.name] = one_hot_variance(counts, axis.case_sensitive)
+    label_variance = variances.pop(spec.label or "", 0.0)
+    scalar_variance = sum(variances.values())
+    variance_per_block = max(_MIN_BLOCK_VARIANCE, scalar_variance / 2)
+    blocks, block_variance = _fit_blocks(sample, columns, wide, variance_per_block, spec, runtime)
+
+    label_weight = 1.0
+    if label_variance:
+        label_weight = max(1.0, _LABEL_VARIANCE_SHARE * (scalar_variance + block_variance) / label_variance)
+    class_weight = min(label_weight, _MAX_CLASS_WEIGHT)
+    categories = [
+        replace(axis, squared_distance=axis.squared_distance * class_weight) if axis.name == spec.label else axis
+        for axis in categories
+    ]
+    weights = np.array([label_weight**0.5 if axis.name == spec.label else 1 for axis in direct], np.float32)
+    return FeatureSpace(columns, direct, wide, constant, categories, blocks, weights, spec.label)
+
+
+def fit_original_space(sample: TableSample, spec: ColumnSpec, runtime: EmbeddingRuntime) -> FeatureSpace:
+    """Fit the space of the "original" preset, which keeps every numeric column and scales to [0, 1].
+
+    The numeric features share one minimum and maximum, as pixels do. The label and each date have their own.
+    """
+    columns = [as_plain_number(column) for column in infer_columns(sample, spec)]
+    numbers, constant, categories = _fit_axes(sample, columns)
+    values = {
+        column.name: sample.numbers(column.name, column.format)
+        for column in columns
+        if column.kind in ("number", "date")
+    }
+    scaled_alone = {column.name for column in columns if column.kind == "date"} | {spec.label}
+    shared_range = finite_range(values[name] for name in values if name not in scaled_alone)
+    direct = []
+    for axis in numbers:
+        low, span = finite_range([values[axis.name]]) if axis.name in scaled_alone else shared_range
+        direct.append(replace(axis, centre=low, scale=span))
+    blocks, _ = _fit_blocks(sample, columns, [], None, spec, runtime)
+    weights = np.ones(len(direct), np.float32)
+    return FeatureSpace(columns, direct, [], constant, categories, blocks, weights, spec.label)
+
+
+def _fit_axes(
+    sample: TableSample, columns: list[Column]
+) -> tuple[list[NumericAxis], list[NumericAxis], list[CategoricalAxis]]:
+    """Return the axes of the matched numeric columns, of the constant ones, and of the categories."""
+    scalars = [column for column in columns if column.is_tracked and column.kind not in EMBEDDED_KINDS]
+    max_bins = limit_bins(sample.table.row_count, FINE_BINS if len(scalars) <= _MAX_SEARCHED_AXES else COARSE_BINS)
+    numbers, constant, categories = [], [], []
+    for column in scalars:
+        if column.kind == "category" or column.format.value_type in ("text", "boolean"):
+            counts = sample.counts(column.name, column.format)
+            categories.append(fit_categorical_axis(column.name, counts, column.case_sensitive))
+            continue
+        axis = fit_numeric_axis(column.name, sample.numbers(column.name, column.format), max_bins)
+        if column.kind == "ignored":
+            constant.append(axis)
+        else:
+            numbers.append(axis)
+    return numbers, constant, categories
+
+
+def _split_off_wide(
+    sample: TableSample, numbers: list[NumericAxis], columns: dict[str, Column], label: str | None
+) -> tuple[list[NumericAxis], list[NumericAxis]]:
+    """Return the numeric axes that keep a coordinate each, and those that are projected together.
+
+    Many columns of similar range get one common scale, since standardising them would magnify the nearly constant ones.
+    Columns of unlike ranges are projected only if there are very many.
+    """
+    candidates = [axis for axis in numbers if axis.name != label and not columns[axis.name].is_sequential]
+    if len(candidates) < _MIN_WIDE_COLUMNS:
+        return numbers, []
+    values = (sample.numbers(axis.name, columns[axis.name].format) for axis in candidates)
+    spans = np.array([finite_range([column_values])[1] for column_values in values])
+    typical_span = float(np.median(spans))
+    is_typical = (spans > typical_span / 2) & (spans < typical_span * 2)
+    if is_typical.mean() >= 0.75:
+        wide = [
+            replace(axis, scale=typical_span / 4)
+            for axis, span in zip(candidates, spans, strict=True)
+            if span < typical_span * 4
+        ]
+    else:
+        wide = candidates if len(candidates) > _MAX_SEARCHED_AXES else []
+    wide_names = {axis.name for axis in wide}
+    return [axis for axis in numbers if axis.name not in wide_names], wide
+
+
+def _fit_blocks(
+    sample: TableSample,
+    columns: list[Column],
+    wide: list[NumericAxis],
+    variance: float | None,
+    spec: ColumnSpec,
+    runtime: EmbeddingRuntime,
+) -> "tuple[list[Block], float]":
+    """Return the blocks and their total variance. Most tables have none, and never import the code for them."""
+    blocks = []
+    total_variance = 0.0
+    if wide:
+        from coreset.features.blocks import fit_wide_block
+
+        block, total_variance = fit_wide_block(sample, columns, wide, variance)
+        blocks.append(block)
+    # The options for text and images are checked there too, so that one without such a column is refused.
+    if spec.embed or spec.roles or any(column.kind in EMBEDDED_KINDS for column in columns):
+        from coreset.features.blocks import fit_embedded_blocks
+
+        for block, block_variance in fit_embedded_blocks(sample, columns, variance, spec, runtime):
+            blocks.append(block)
+            total_variance += block_variance
+    return blocks, total_variance

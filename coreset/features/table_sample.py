@@ -1,82 +1,97 @@
-"""The uniform sample from which kinds, scales and the encoder are learnt."""
+"""The uniform sample of a table from which the column types, the scales and the encoder are fitted."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.features.cell_values import distinct_words
+from coreset.arrays import BoolArray, Float64Array, IntArray
+from coreset.features.cell_values import factorize_values
 from coreset.io.interop import take_rows
 from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
 
-_MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 16_384, 2_048, 4_000_000
-_HELD_OUT = 0.25
-_MOST_BYTES_A_CELL = 12
-_CELLS_IN_LIST = 256  # assumed where the schema does not say
+_MAX_ROWS = 16_384
+_MIN_ROWS = 2_048  # However wide the rows are, the limits on cells and bytes leave this many.
+_MAX_CELLS = 4_000_000
+_MAX_BYTES_PER_CELL = 12  # This limits the sample's memory where cells are large, as documents and images are.
+_ASSUMED_LIST_LENGTH = 256  # A nested cell counts as this many values, unless the schema gives its length.
+_HELD_OUT_SHARE = 0.25
 
 
 class TableSample:
-    """Rows in the table's order, the same ones whatever the run's seed. Each column is parsed at most once."""
+    """A sample of rows in the table's order. It is the same for every seed, and it parses each column at most once.
 
-    def __init__(self, table: Table, names: Sequence[str], max_rows: int = _MOST_ROWS, max_cells: int = _MOST_CELLS):
+    Attributes:
+        rows: The sampled row numbers.
+        cells: The named columns of those rows.
+        is_held_out: A mask of the sampled rows that nothing is trained on.
+    """
+
+    def __init__(self, table: Table, names: Sequence[str], max_rows: int = _MAX_ROWS, max_cells: int = _MAX_CELLS):
+        rows_within_cells = max_cells // count_cells_per_row(table.schema, names)
+        rows_within_bytes = _MAX_BYTES_PER_CELL * max_cells // table.row_bytes
+        affordable_rows = max(_MIN_ROWS, min(rows_within_cells, rows_within_bytes))
         self.table = table
-        size = min(max_rows, max(_LEAST_ROWS, max_cells // cell_count(table.schema, names)))
-        size = min(size, max(_LEAST_ROWS, _MOST_BYTES_A_CELL * max_cells // table.row_bytes))  # documents, images
-        self.rows = stratified_rows(table.row_count, size)
+        self.rows = stratified_rows(table.row_count, min(max_rows, affordable_rows))
         self.cells = table.take(self.rows, names or table.schema.names[:1])
-        self.is_held_out = _held_out(len(self.rows))  # nothing is trained on these
-        self._numbers: dict[tuple[str, ValueFormat], NDArray[np.float64]] = {}
+        self.is_held_out = _held_out_mask(len(self.rows))
+        self._numbers: dict[tuple[str, ValueFormat], Float64Array] = {}
         self._counts: dict[str, Counter[str]] = {}
 
-    def take(self, places: NDArray[np.int64]) -> pa.Table:
-        return self.cells if len(places) == len(self.rows) else take_rows(self.cells, places)
+    def take(self, indices: IntArray) -> pa.Table:
+        """Return the rows at these sorted positions within the sample."""
+        return self.cells if len(indices) == len(self.rows) else take_rows(self.cells, indices)
 
     def infer_format(self, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
+        """Infer how a column's values are written. `decimal` and `dates` default to the table's settings."""
         return infer_format(self.cells[name], name, decimal or self.table.decimal, dates or self.table.dates)
 
-    def numbers(self, name: str, spelling: ValueFormat) -> NDArray[np.float64]:
-        if (name, spelling) not in self._numbers:
-            self._numbers[name, spelling] = parse_numbers(self.cells[name], spelling)
-        return self._numbers[name, spelling]
+    def numbers(self, name: str, value_format: ValueFormat) -> Float64Array:
+        """Return a column as numbers, with NaN for the missing and the unparsed values."""
+        if (name, value_format) not in self._numbers:
+            self._numbers[name, value_format] = parse_numbers(self.cells[name], value_format)
+        return self._numbers[name, value_format]
 
-    def counts(self, name: str, spelling: ValueFormat) -> Counter[str]:
-        """How often each trimmed word occurs."""
+    def counts(self, name: str, value_format: ValueFormat) -> Counter[str]:
+        """Count how often each normalised value occurs in a column."""
         if name not in self._counts:
-            which, words = distinct_words(self.cells[name], spelling)
-            counts = self._counts[name] = Counter()
-            for word, count in zip(words, np.bincount(which).tolist(), strict=True):
-                counts[word] += count
+            codes, values = factorize_values(self.cells[name], value_format)
+            counts = Counter[str]()
+            for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+                counts[value] += count
+            self._counts[name] = counts
         return self._counts[name]
 
 
-def stratified_rows(total: int, size: int) -> NDArray[np.int64]:
-    """One random row from each of `size` equal stretches, so that a sorted file is covered evenly."""
+def stratified_rows(total: int, size: int) -> IntArray:
+    """Draw one random row from each of `size` equal ranges, so that a sorted file is covered evenly."""
     if total <= size:
         return np.arange(total)
     bounds = np.arange(size + 1) * total // size
-    return bounds[:-1] + (np.random.default_rng(0).random(size) * np.diff(bounds)).astype(np.int64)
+    offsets = np.random.default_rng(0).random(size) * np.diff(bounds)
+    return bounds[:-1] + offsets.astype(np.int64)
 
 
-def training_rows(total: int, size: int) -> NDArray[np.int64]:
-    """Those rows of a sample of this size that were not held out."""
-    return stratified_rows(total, size)[~_held_out(size)]
+def training_rows(total: int, size: int) -> IntArray:
+    """Return the rows that a `TableSample` of this size does not hold out."""
+    return stratified_rows(total, size)[~_held_out_mask(size)]
 
 
-def _held_out(size: int) -> NDArray[np.bool_]:
-    is_held = np.random.default_rng(1).random(size) < _HELD_OUT
-    is_held[:1] = False
-    return is_held
+def _held_out_mask(size: int) -> BoolArray:
+    is_held_out = np.random.default_rng(1).random(size) < _HELD_OUT_SHARE
+    is_held_out[:1] = False  # There must be a row to train on.
+    return is_held_out
 
 
-def cell_count(schema: pa.Schema, names: Sequence[str]) -> int:
-    """How many values a row holds in these columns, by the schema alone."""
-    return max(1, sum(_cells_in(schema.field(name)) for name in names))
+def count_cells_per_row(schema: pa.Schema, names: Sequence[str]) -> int:
+    """Estimate from the schema alone how many values a row holds in these columns."""
+    return max(1, sum(_count_cells(schema.field(name)) for name in names))
 
 
-def _cells_in(field: pa.Field) -> int:
+def _count_cells(field: pa.Field) -> int:
     if pa.types.is_fixed_size_list(field.type):
         return int(field.type.list_size)
-    return _CELLS_IN_LIST if pa.types.is_nested(field.type) or SPARSE_WIDTH_KEY in (field.metadata or {}) else 1
+    is_sparse = SPARSE_WIDTH_KEY in (field.metadata or {})
+    return _ASSUMED_LIST_LENGTH if pa.types.is_nested(field.type) or is_sparse else 1

@@ -1,185 +1,159 @@
-"""What kind of thing each column holds, and whether it is matched."""
+"""Infer each column's type from a sample: number, date, category, text, image or vector, or else ignored.
+
+Ids, constant columns and empty columns are ignored. A type that the user declares overrides every guess.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
-from coreset.features.cell_values import MISSING, case_matters, fold_case
-from coreset.features.date_parts import find_date_parts
-from coreset.features.embedder import nested_kind
-from coreset.features.serials import ID_NAME, LEAST_FOR_ID, MOST_KEYS_AS_LEVELS, is_clock, is_counter, is_id
+from coreset.arrays import Float64Array
+from coreset.errors import CoresetError, Option
+from coreset.features.cell_values import MISSING, fold_case, is_binary, is_case_sensitive
+from coreset.features.columns import Column, ColumnSpec, scalar_formats
+from coreset.features.date_parts import find_date_parts, name_as_words
 from coreset.features.table_sample import TableSample
-from coreset.features.text import is_binary
-from coreset.io.table import IMAGE_PATHS_KEY, Table
+from coreset.io.interop import ArrowArray
+from coreset.io.table import IMAGE_PATHS_KEY
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
-from coreset.options import COLUMN_TYPES, ColumnOptions
 
-MOST_CLASSES_BY_VALUE = 20
-RICH_KINDS = ("text", "image", "vector")
-_IMAGE_NAME = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
-_TEXT = ValueFormat("text")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|[ug]uid|key|ssn|phone|e-?mail)$)|[a-z]I[dD]$")
+_SERIAL_NAME = re.compile(r"(^| )(no|nr|num|number|index|idx|row|rowid|serial|seq|sequence)$|^unnamed")
+_TIME_NAME = re.compile(r"time|stamp|date|epoch|clock|unix|utc|created|updated|modified|(^| )(t|ts|dt|at|when)$")
+_IMAGE_PATH = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: str  # one of KINDS
-    format: ValueFormat = _TEXT
-    reason: str = ""  # why it is ignored: "id", "constant", "empty", "binary", "in --features" or "by request"
-    case_sensitive: bool = False  # whether letter case tells its values apart
-    is_sequential: bool = False  # a date or a counter, which later data continues instead of repeating
-    date_part: str = ""  # which part of a date it holds, such as "month"
-
-    @property
-    def is_tracked(self) -> bool:
-        """Constant and empty columns are not matched, yet they are counted, so that a change in them is seen."""
-        return self.kind != "ignored" or self.reason in ("constant", "empty")
+_MIN_ROWS_FOR_ID = 20  # In fewer rows, the values of any column may all differ.
+_MAX_KEY_LEVELS = 200  # A column that is named like an id and has more values is a foreign key, not a category.
+_MAX_ARBITRARY_CLASSES = 20  # A numeric label with more values holds classes only if it numbers them consecutively.
+_PROBED_STRINGS = 200  # About this many distinct strings show whether a column holds text or the paths of images.
+_PROBED_BINARY_CELLS = 16
 
 
-@dataclass(frozen=True)
-class ColumnSpec:
-    """The column options, with the table's own names."""
-
-    names: tuple[str, ...]  # the columns that may be matched
-    forced: frozenset[str]  # those that are matched even if they look like ids
-    kinds: Mapping[str, str]
-    label: str | None
-    embed: str | None
-    has_features: bool = False  # whether ready-made embeddings stand for the text and the images
-    roles: tuple[str, ...] = ()  # of chats
-
-
-def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None, unmatched: set[str]) -> ColumnSpec:
-    kinds = {table.find_column(name): kind for name, kind in _kind_pairs(options)}
-    left_out = set(find_columns(table, (*options.ignore, *options.drop)))
-    left_out |= {name for name, kind in kinds.items() if kind == "ignored"}
-    insisted = set(find_columns(table, options.columns))
-    allowed = (insisted | {label} if insisted else set(table.schema.names)) - left_out - (unmatched - insisted)
-    names = tuple(name for name in table.schema.names if name in allowed)
-    roles = tuple(sorted({role for given in options.roles for role in str(given).split(",") if role.strip()}))
-    return ColumnSpec(names, frozenset(insisted), kinds, label, options.embed, options.features is not None, roles)
-
-
-def _kind_pairs(options: ColumnOptions) -> list[tuple[str | int, str]]:
-    given = options.kinds
-    pairs = list(given.items()) if isinstance(given, Mapping) else [str(pair).rpartition("=")[::2] for pair in given]
-    for name, kind in pairs:
-        if name == "" or kind.strip().lower() not in COLUMN_TYPES:
-            raise CoresetError(f'--as takes COLUMN=KIND, where KIND is {", ".join(COLUMN_TYPES)}, not "{kind}".')
-    return [(name, kind.strip().lower()) for name, kind in pairs]
-
-
-def find_columns(table: Table, given: Iterable[str | int]) -> tuple[str, ...]:
-    """Each is a column, several parted by commas, or a dotted path that stands for every column below it."""
-    known, found = {name.strip().casefold() for name in table.schema.names}, list[str]()
-    for name in given:
-        if isinstance(name, str) and name.strip().casefold() not in known:
-            below = [own for own in table.schema.names if own.startswith(f"{name.strip()}.")]
-            parts = [part for part in name.split(",") if part.strip()]
-            found += below or (find_columns(table, parts) if "," in name else [table.find_column(name)])
-        else:
-            found.append(table.find_column(name))
-    return tuple(dict.fromkeys(found))
-
-
-def infer_columns(sample: TableSample, wishes: ColumnSpec) -> list[Column]:
-    """Every column of the table, in its order."""
-    allowed = set(wishes.names)
+def infer_columns(sample: TableSample, spec: ColumnSpec) -> list[Column]:
+    """Infer the type of every column of the table, in the table's order."""
+    allowed = set(spec.names)
     columns = [
-        infer_column(sample, name, wishes) if name in allowed else Column(name, "ignored", reason="by request")
+        infer_column(sample, name, spec) if name in allowed else Column(name, "ignored", reason="by request")
         for name in sample.table.schema.names
     ]
-    spare = _spare(columns, sample, wishes)
-    columns = [
-        Column(column.name, "ignored", reason=spare[column.name]) if column.name in spare else column
-        for column in columns
-    ]
-    parts = find_date_parts(sample, scalar_spellings(columns))
-    guessed = parts.keys() - {wishes.label, *wishes.kinds}
-    return [_as_date_part(column, parts[column.name]) if column.name in guessed else column for column in columns]
+    return _mark_date_parts(_ignore_redundant(columns, sample, spec), sample, spec)
 
 
-def scalar_spellings(columns: Iterable[Column]) -> dict[str, ValueFormat]:
-    """Of the columns that are counted on an axis of their own."""
-    return {column.name: column.format for column in columns if column.is_tracked and column.kind not in RICH_KINDS}
+def infer_column(sample: TableSample, name: str, spec: ColumnSpec) -> Column:
+    """Infer one column's type without regard to the other columns."""
+    field = sample.cells.schema.field(name)
+    declared = spec.kinds.get(name)
+    if IMAGE_PATHS_KEY in (field.metadata or {}) or declared in ("text", "image"):
+        return Column(name, declared or "image")
+    if pa.types.is_nested(field.type) or is_binary(field.type):
+        kind = infer_nested_kind(sample.cells[name])
+        column = Column(name, kind, reason="binary" if kind == "ignored" else "")
+    else:
+        column = _infer_scalar_column(sample, name, declared, is_forced=name in spec.forced or name == spec.label)
+    if declared and declared != column.kind and column.reason in ("", "id"):
+        raise CoresetError(
+            f'Column "{name}" does not read as {declared}: it holds {column.reason or column.kind} values. Leave out ',
+            Option("kinds"),
+            ".",
+        )
+    if name == spec.label and not declared:
+        return _as_label(sample, column)
+    return column
+
+
+def infer_nested_kind(cells: ArrowArray) -> str:
+    """Return the type of a nested or binary column: vector or text if nested, and image or ignored if binary."""
+    if pa.types.is_nested(cells.type):
+        from coreset.features.vector import holds_vectors
+
+        return "vector" if holds_vectors(cells) else "text"
+    from coreset.features.image import is_image
+
+    probe = cells.drop_null()[:_PROBED_BINARY_CELLS].to_pylist()
+    return "image" if sum(map(is_image, probe)) > len(probe) / 2 else "ignored"
 
 
 def as_plain_number(column: Column) -> Column:
-    """A column of numbers with every guess undone: it is no id, no counter and no date, and has no sentinel."""
-    if column.format.value_type != "number" and column.format.notation != COMPACT_DATE:
+    """Undo every guess about a column of numbers: it is no id, counter or date, and no value stands for missing."""
+    is_compact_date = column.format.notation == COMPACT_DATE
+    if column.format.value_type != "number" and not is_compact_date:
         return column
-    form = "" if column.format.notation == COMPACT_DATE else column.format.notation
-    return Column(column.name, "number", replace(column.format, value_type="number", notation=form, sentinel=None))
+    notation = "" if is_compact_date else column.format.notation
+    return Column(column.name, "number", replace(column.format, value_type="number", notation=notation, sentinel=None))
 
 
-def _as_date_part(column: Column, part: str) -> Column:
-    return replace(column, date_part=part, is_sequential=column.kind == "number")
+def _ignore_redundant(columns: list[Column], sample: TableSample, spec: ColumnSpec) -> list[Column]:
+    """Ignore the columns that another column stands for."""
+    media = [column.name for column in columns if column.kind in ("text", "image")]
+    reasons = {}
+    if spec.has_features:
+        reasons = {name: "in --features" for name in media if name not in spec.forced and name not in spec.kinds}
+    for name in media:
+        # Hugging Face stores an image's file name beside its bytes.
+        if name.endswith(".bytes") and is_binary(sample.cells[name].type):
+            reasons[name.removesuffix("bytes") + "path"] = "id"
+    return [
+        Column(column.name, "ignored", reason=reasons[column.name]) if column.name in reasons else column
+        for column in columns
+    ]
 
 
-def _spare(columns: list[Column], sample: TableSample, wishes: ColumnSpec) -> dict[str, str]:
-    """Columns that another stands for, and why. Hugging Face keeps an image's file name beside its bytes."""
-    rich = [column.name for column in columns if column.kind in ("text", "image")]
-    stored = [name for name in rich if name.endswith(".bytes") and is_binary(sample.cells[name].type)]
-    named = {*wishes.forced, *wishes.kinds}
-    embedded = {name: "in --features" for name in rich if wishes.has_features and name not in named}
-    return embedded | {name.removesuffix("bytes") + "path": "id" for name in stored}
+def _mark_date_parts(columns: list[Column], sample: TableSample, spec: ColumnSpec) -> list[Column]:
+    """Mark the columns that hold a part of a date, except the label and those with a declared type."""
+    parts = find_date_parts(sample, scalar_formats(columns))
+    marked = parts.keys() - {spec.label, *spec.kinds}
+    return [
+        replace(column, date_part=parts[column.name], is_sequential=column.kind == "number")
+        if column.name in marked
+        else column
+        for column in columns
+    ]
 
 
-def infer_column(sample: TableSample, name: str, wishes: ColumnSpec) -> Column:
-    field, asked = sample.cells.schema.field(name), wishes.kinds.get(name)
-    if IMAGE_PATHS_KEY in (field.metadata or {}) or asked in ("text", "image"):
-        return Column(name, asked or "image")
-    if pa.types.is_nested(field.type) or is_binary(field.type):
-        kind = nested_kind(sample.cells[name])
-        found = Column(name, kind, reason="binary" if kind == "ignored" else "")
+def _infer_scalar_column(sample: TableSample, name: str, declared: str | None, is_forced: bool) -> Column:
+    """Infer the type of a column of numbers, dates, booleans or strings. A forced column is never taken for an id."""
+    value_format = _choose_format(sample, name, declared)
+    if not declared and pa.types.is_dictionary(sample.cells[name].type) and value_format.value_type == "number":
+        # The categorical dtype declares the numbers to be codes.
+        return _infer_scalar_column(sample, name, "category", is_forced)
+    if declared == "category":
+        return Column(
+            name, "category", value_format, case_sensitive=is_case_sensitive(sample.counts(name, value_format))
+        )
+    if value_format.value_type in ("text", "boolean"):
+        column = _infer_from_strings(Column(name, "category", value_format), sample.counts(name, value_format))
     else:
-        found = _describe_scalars(sample, name, asked, name in wishes.forced or name == wishes.label)
-    if asked and asked != found.kind and found.reason in ("", "id"):
-        held = found.reason or found.kind
-        raise CoresetError(f'Column "{name}" does not read as {asked}: it holds {held} values. Leave out --as.')
-    return _as_label(sample, found) if name == wishes.label and not asked else found
+        kind = "date" if declared == "date" else value_format.value_type  # A declared date may be in Unix time.
+        numbers = sample.numbers(name, value_format)
+        column = _infer_from_numbers(Column(name, kind, value_format), numbers, sample.table.row_count)
+        is_forced = is_forced or bool(declared)
+    if is_forced and column.reason == "id":
+        return replace(column, kind="number" if value_format.value_type == "number" else "category", reason="")
+    return column
 
 
-def _spelling_as(sample: TableSample, name: str, asked: str | None) -> ValueFormat:
-    """What the user asks for overrules the guesses about the values, such as a sentinel."""
-    spelling = sample.infer_format(name)
-    if asked == "category":
-        return identity_format(spelling)
-    if asked != "number":
-        return spelling
-    if spelling.value_type == "number":
-        return replace(spelling, sentinel=None)
-    spelling = ValueFormat("number", spelling.decimal)
-    if np.isnan(sample.numbers(name, spelling)).all():
-        raise CoresetError(f'Column "{name}" holds no numbers. Leave out --as, or try --decimal.')
-    return spelling
+def _choose_format(sample: TableSample, name: str, declared: str | None) -> ValueFormat:
+    """Return the column's format. A declared type overrides guesses about the values, such as a sentinel."""
+    inferred = sample.infer_format(name)
+    if declared == "category":
+        return identity_format(inferred)
+    if declared != "number":
+        return inferred
+    if inferred.value_type == "number":
+        return replace(inferred, sentinel=None)
+    plain_numbers = ValueFormat("number", inferred.decimal)
+    if np.isnan(sample.numbers(name, plain_numbers)).all():
+        raise CoresetError(
+            f'Column "{name}" holds no numbers. Leave out ', Option("kinds"), ", or try ", Option("decimal"), "."
+        )
+    return plain_numbers
 
 
-def _describe_scalars(sample: TableSample, name: str, asked: str | None, insisted: bool) -> Column:
-    spelling = _spelling_as(sample, name, asked)
-    if not asked and pa.types.is_dictionary(sample.cells[name].type) and spelling.value_type == "number":
-        return _describe_scalars(sample, name, "category", insisted)  # its type declares the numbers to be codes
-    if spelling.value_type in ("text", "boolean") or asked == "category":
-        column = _describe_words(Column(name, "category", spelling), sample.counts(name, spelling))
-        return replace(column, kind="category", reason="") if asked == "category" else _unless(column, insisted)
-    column = Column(name, "date" if asked == "date" else spelling.value_type, spelling)  # numbers may count seconds
-    return _unless(_describe_numbers(column, sample.numbers(name, spelling), sample.table), insisted or bool(asked))
-
-
-def _unless(column: Column, insisted: bool) -> Column:
-    """An id is matched after all when the user names it."""
-    if not insisted or column.reason != "id":
-        return column
-    return replace(column, kind="number" if column.format.value_type == "number" else "category", reason="")
-
-
-def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table) -> Column:
+def _infer_from_numbers(column: Column, values: Float64Array, row_count: int) -> Column:
+    """Find out whether a column of numbers or dates is empty, constant, an id or sequential."""
     present = values[~np.isnan(values)]
     if not len(present):
         return replace(column, kind="ignored", reason="empty")
@@ -187,53 +161,110 @@ def _describe_numbers(column: Column, values: NDArray[np.float64], table: Table)
     if low == high and len(present) == len(values):
         return replace(column, kind="ignored", reason="constant")
     if column.kind == "date":
-        return replace(column, is_sequential=column.format.date_order != "time")
-    if len(present) < LEAST_FOR_ID or high - low < LEAST_FOR_ID - 1:
+        return replace(column, is_sequential=column.format.date_order != "time")  # Times of day repeat.
+    span = high - low
+    if len(present) < _MIN_ROWS_FOR_ID or span < _MIN_ROWS_FOR_ID - 1:
         return column
-    if is_id(column.name, present, table.row_count):
+    is_dense = is_dense_range(span, row_count)
+    if _is_numeric_id(column.name, present, is_dense):
         return replace(column, kind="ignored", reason="id")
-    return replace(column, is_sequential=is_clock(column.name, low, high) or is_counter(present, table.row_count))
+    # A counter rises through the rows and may repeat, as the number of a batch does.
+    is_counter = is_dense and bool((present[1:] >= present[:-1]).all()) and _are_integers(present)
+    return replace(column, is_sequential=is_counter or is_unix_time(column.name, low, high))
 
 
-def _describe_words(column: Column, counts: Counter[str]) -> Column:
-    cased = case_matters(counts)
-    words = [word for word in counts if word != MISSING]
-    rows, distinct = counts.total() - counts[MISSING], len({fold_case(word, cased) for word in words})
-    column = replace(column, case_sensitive=cased)
-    if not words or (distinct == 1 and not counts[MISSING]):
-        return replace(column, kind="ignored", reason="constant" if words else "empty")
-    probe = words[:: len(words) // 200 + 1]
-    if np.mean([bool(_IMAGE_NAME.search(word)) and "://" not in word for word in probe]) > 0.9:
+def _is_numeric_id(name: str, values: Float64Array, is_dense: bool) -> bool:
+    """Return whether the numbers identify rows. That they all differ is not enough, since amounts may too.
+
+    They must also be named like an id or a serial number, or fill their range. A foreign key may repeat.
+    """
+    if not _are_integers(values):
+        return False
+    if ID_NAME.search(name):
+        return _are_unique(values) or len(np.unique(values)) > _MAX_KEY_LEVELS
+    is_named_as_serial = bool(_SERIAL_NAME.search(name_as_words(name)))
+    return (is_named_as_serial or is_dense) and _are_unique(values)
+
+
+def is_unix_time(name: str, low: float, high: float) -> bool:
+    """Return whether a column is named like a time and its range fits recent Unix time, in any of the usual units."""
+    is_recent = any(9e8 * unit < low and high < 2.5e9 * unit for unit in (1, 1e3, 1e6, 1e9))  # From 1998 to 2049.
+    return is_recent and bool(_TIME_NAME.search(name_as_words(name)))
+
+
+def is_dense_range(span: float, row_count: int) -> bool:
+    """Return whether so many rows could fill this span of integers with few gaps."""
+    return bool(span < 2 * row_count)
+
+
+def _are_integers(values: Float64Array) -> bool:
+    return bool(np.isfinite(values).all() and (values == np.floor(values)).all())
+
+
+def _are_unique(values: Float64Array) -> bool:
+    head = values[:256]  # Most columns repeat a value early, which saves sorting them.
+    return len(np.unique(head)) == len(head) and len(np.unique(values)) == len(values)
+
+
+def _infer_from_strings(column: Column, counts: Counter[str]) -> Column:
+    """Find out whether a column of strings or booleans is empty, constant, images, text or an id, or a category."""
+    column = replace(column, case_sensitive=is_case_sensitive(counts))
+    values = [value for value in counts if value != MISSING]
+    if not values:
+        return replace(column, kind="ignored", reason="empty")
+    level_count = len({fold_case(value, column.case_sensitive) for value in values})
+    if level_count == 1 and not counts[MISSING]:
+        return replace(column, kind="ignored", reason="constant")
+
+    probe = values[:: len(values) // _PROBED_STRINGS + 1]
+    if np.mean([_is_image_path(value) for value in probe]) > 0.9:
         return replace(column, kind="image")
-    length = np.mean([_word_count(word) for word in probe])
-    if length >= 1.5 and distinct > rows / 2 and (rows >= LEAST_FOR_ID or length >= 4):
+
+    row_count = counts.total() - counts[MISSING]
+    has_enough_rows = row_count >= _MIN_ROWS_FOR_ID
+    mean_words = np.mean([_count_words(value) for value in probe])
+    are_varied_phrases = mean_words >= 1.5 and level_count > row_count / 2 and (has_enough_rows or mean_words >= 4)
+    are_many_sentences = mean_words >= 5 and level_count > 100
+    if are_varied_phrases or are_many_sentences:
         return replace(column, kind="text")
-    if length >= 5 and distinct > 100:
-        return replace(column, kind="text")
-    mostly_differ = rows >= LEAST_FOR_ID and len(words) >= 0.9 * rows
-    are_keys = distinct > MOST_KEYS_AS_LEVELS and bool(ID_NAME.search(column.name))
-    return replace(column, kind="ignored", reason="id") if mostly_differ or are_keys else column
+
+    are_nearly_unique = has_enough_rows and len(values) >= 0.9 * row_count
+    are_foreign_keys = level_count > _MAX_KEY_LEVELS and bool(ID_NAME.search(column.name))
+    if are_nearly_unique or are_foreign_keys:
+        return replace(column, kind="ignored", reason="id")
+    return column
 
 
-def _word_count(text: str) -> float:
-    """Scripts that are written without spaces have a word for about every two characters."""
-    return 1 + text.count(" ") + sum("\u0e00" <= character <= "\ud7ff" for character in text[:200]) / 2
+def _is_image_path(value: str) -> bool:
+    return bool(_IMAGE_PATH.search(value)) and "://" not in value
+
+
+def _count_words(text: str) -> float:
+    """Estimate the number of words. Scripts that are written without spaces have one for about two characters."""
+    spaceless_characters = sum("\u0e00" <= character <= "\ud7ff" for character in text[:200])
+    return 1 + text.count(" ") + spaceless_characters / 2
 
 
 def _as_label(sample: TableSample, column: Column) -> Column:
+    """Make a label a category if it holds classes, and refuse one that can be neither classes nor numbers."""
     if column.kind == "number" and _are_classes(sample.numbers(column.name, column.format)):
         return replace(column, kind="category", is_sequential=False)
-    if column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type):
-        raise CoresetError(f'Column "{column.name}" holds lists, so it cannot be the --label.')
-    if column.kind in ("vector", "image"):
-        raise CoresetError(f'Column "{column.name}" holds {column.kind}s, so it cannot be the --label.')
+    holds_lists = column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type)
+    if holds_lists or column.kind in ("vector", "image"):
+        contents = "lists" if holds_lists else f"{column.kind}s"
+        raise CoresetError(f'Column "{column.name}" holds {contents}, so it cannot be the ', Option("label"), ".")
     return replace(column, kind="category") if column.kind == "text" else column
 
 
-def _are_classes(values: NDArray[np.float64]) -> bool:
-    """Few values, or whole numbers that count from 0 or 1 with hardly a gap and several rows each."""
+def _are_classes(values: Float64Array) -> bool:
+    """Return whether a numeric label holds classes rather than a regression target.
+
+    It does if it has few values, or integers that count up from 0 or 1 with hardly a gap and several rows each.
+    """
     distinct = np.unique(values[~np.isnan(values)])
-    is_whole, repeats = bool((distinct == np.floor(distinct)).all()), len(values) >= 5 * len(distinct)
-    if len(distinct) <= MOST_CLASSES_BY_VALUE:
-        return is_whole or repeats
-    return is_whole and repeats and distinct[0] in (0, 1) and len(distinct) >= 0.97 * distinct[-1]
+    are_integers = bool((distinct == np.floor(distinct)).all())
+    are_repeated = len(values) >= 5 * len(distinct)
+    if len(distinct) <= _MAX_ARBITRARY_CLASSES:
+        return are_integers or are_repeated
+    are_consecutive = distinct[0] in (0, 1) and len(distinct) >= 0.97 * distinct[-1]
+    return are_integers and are_repeated and are_consecutive

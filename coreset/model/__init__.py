@@ -1,1 +1,1 @@
-"""The encoder, the parent's frequency vectors, their file and the cache."""
+"""The fitted model: the encoder and its training, the dataset's histograms, and the file that stores them."""

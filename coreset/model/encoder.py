@@ -1,96 +1,121 @@
-"""Points to latent values, by one NumPy forward pass over the saved weights."""
+"""The fitted autoencoder, which maps encoded rows to latent values. It runs in NumPy, so using it needs no torch."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coreset.arrays import BinArray, Float32Array
+from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray
 from coreset.divergence.divergence import count_bins
-from coreset.features.projection import principal_components
 from coreset.features.space import EncodedRows, FeatureSpace
 
-Layer = tuple[Float32Array, Float32Array]  # weights of shape (inputs, outputs), and biases
+Layer = tuple[Float32Array, Float32Array]  # The weights, with shape (inputs, outputs), and the biases.
+LatentScaling = tuple[Float32Array, Float32Array]  # A centre and a factor for each latent axis.
 
-_VALUES_AT_ONCE = 1 << 18  # so that the hidden layer stays in the processor's cache
-_LEAST_LEVEL_SHARE, _MOST_LEVELS = 0.002, 1_024
-_LOGISTIC_SCALE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function, so the bins fill evenly
+_MAX_CHUNK_VALUES = 1 << 18  # The widest layer's values for a chunk of rows then stay in the processor's cache.
+_MIN_LEVEL_SHARE = 0.002  # A rarer level of a category gets no one-hot input.
+_MAX_ONE_HOT_INPUTS = 1_024
+_LOGISTIC_SCALE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function, so the bins fill evenly.
 
 
 @dataclass(frozen=True)
 class EncoderInputs:
-    """Which coordinates and which levels of the categories the encoder sees."""
+    """What the encoder sees of a row: some of its coordinates, and then one-hot columns for the frequent levels."""
 
-    coordinates: NDArray[np.int64]
-    one_hot_axes: NDArray[np.int64]  # for each one-hot input, its axis,
-    one_hot_bins: NDArray[np.uint16]  # its bin,
-    one_hot_values: Float32Array  # and the value that stands for 1
+    coordinates: IntArray  # The indices of the coordinates.
+    one_hot_axes: IntArray  # For each one-hot column, the index of its category among the space's axes.
+    one_hot_bins: BinArray  # For each one-hot column, the bin of its level.
+    one_hot_values: Float32Array  # For each one-hot column, its value where the row has that level.
 
-    def __call__(self, points: EncodedRows, rows: slice = slice(None)) -> Float32Array:
-        """(rows, inputs)"""
-        inputs = np.empty((len(self.coordinates) + len(self.one_hot_axes), points.bins[:0, rows].shape[1]), np.float32)
-        inputs[: len(self.coordinates)] = points.coordinates[self.coordinates, rows]
-        is_level = points.bins[self.one_hot_axes, rows] == self.one_hot_bins[:, None]
-        np.multiply(is_level, self.one_hot_values[:, None], out=inputs[len(self.coordinates) :])
+    def __call__(self, encoded: EncodedRows, rows: slice = slice(None)) -> Float32Array:
+        """Return the inputs for a range of the rows, with shape (rows, inputs)."""
+        bins = encoded.bins[:, rows]
+        coordinate_count = len(self.coordinates)
+        inputs = np.empty((coordinate_count + len(self.one_hot_axes), bins.shape[1]), np.float32)
+        inputs[:coordinate_count] = encoded.coordinates[self.coordinates, rows]
+        has_level = bins[self.one_hot_axes] == self.one_hot_bins[:, None]
+        np.multiply(has_level, self.one_hot_values[:, None], out=inputs[coordinate_count:])
         return inputs.T
 
 
-def choose_inputs(space: FeatureSpace, points: EncodedRows) -> EncoderInputs:
-    """Dates and counters stay out, since later data lies beyond their range, unless there is nothing else."""
-    counts = count_bins(points.bins[space.category_axes], space.max_bin_count)
-    least = max(_LEAST_LEVEL_SHARE * points.bins.shape[1], np.sort(counts, None)[-_MOST_LEVELS:][:1].sum())
-    axes, bins = np.nonzero((counts >= least) & (counts < points.bins.shape[1]))
-    heights = np.sqrt(np.array([axis.squared_distance / 2 for axis in space.categories], np.float32))
-    every = np.arange(len(points.coordinates))
-    steady = np.setdiff1d(
-        every, [place for place, axis in enumerate(space.direct) if space.by_name[axis.name].is_sequential]
+def choose_inputs(space: FeatureSpace, encoded: EncodedRows) -> EncoderInputs:
+    """Choose the encoder's inputs from its training rows.
+
+    Dates and counters are left out unless there is nothing else, because later data lies beyond their range.
+    """
+    row_count = encoded.bins.shape[1]
+    level_counts = count_bins(encoded.bins[space.category_axes], space.max_bin_count)
+    largest_counts = np.sort(level_counts, axis=None)[-_MAX_ONE_HOT_INPUTS:]
+    min_count = max(_MIN_LEVEL_SHARE * row_count, largest_counts[0] if len(largest_counts) else 0)
+    categories, bins = np.nonzero((level_counts >= min_count) & (level_counts < row_count))
+    values = np.sqrt(np.array([axis.squared_distance / 2 for axis in space.categories], np.float32))
+
+    all_coordinates = np.arange(len(encoded.coordinates))
+    sequential = [index for index, axis in enumerate(space.direct) if space.by_name[axis.name].is_sequential]
+    stationary = np.setdiff1d(all_coordinates, sequential)
+    return EncoderInputs(
+        coordinates=stationary if len(stationary) or len(categories) else all_coordinates,
+        one_hot_axes=categories + space.category_axes.start,
+        one_hot_bins=bins.astype(np.uint16),
+        one_hot_values=values[categories],
     )
-    coordinates = steady if len(steady) or len(axes) else every
-    return EncoderInputs(coordinates, axes + space.category_axes.start, bins.astype(np.uint16), heights[axes])
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """With `squashed`, hidden layers use tanh and the latent and output layers a sigmoid. Otherwise ReLU and none."""
+    """An autoencoder with fully connected layers. Principal components are the special case with one layer a side.
+
+    By default the hidden layers use ReLU, and the latent and output layers are linear. With `uses_sigmoid`, as in the
+    "original" preset, the hidden layers use tanh, and the latent and output layers a sigmoid.
+    """
 
     inputs: EncoderInputs
     encoder_layers: list[Layer]
     decoder_layers: list[Layer]
     uses_sigmoid: bool = False
 
-    def latent_bins(self, points: EncodedRows, bin_count: int, standard: Layer) -> BinArray:
-        """Each row's bin on each latent axis: equal bins of [0, 1], the last closed."""
-        bins = np.empty((len(standard[0]), points.bins.shape[1]), np.uint16)
-        for rows in self._runs(points):
-            values = np.ascontiguousarray(self._through(self.encoder_layers, self.inputs(points, rows)).T)
-            unit = values if self.uses_sigmoid else _sigmoid((values - standard[0][:, None]) * standard[1][:, None])
-            bins[:, rows] = np.minimum(unit * bin_count, bin_count - 1)
+    def latent_bins(self, encoded: EncodedRows, bin_count: int, scaling: LatentScaling) -> BinArray:
+        """Return each row's bin on each latent axis, with shape (latent axes, rows).
+
+        A sigmoid maps the latent values to [0, 1], which is cut into bins of equal width.
+        """
+        centres, factors = scaling
+        bins = np.empty((len(centres), encoded.bins.shape[1]), np.uint16)
+        for rows in self._chunks(encoded):
+            latent = np.ascontiguousarray(self._forward(self.encoder_layers, self.inputs(encoded, rows)).T)
+            if not self.uses_sigmoid:
+                latent = _sigmoid((latent - centres[:, None]) * factors[:, None])
+            bins[:, rows] = np.minimum(latent * bin_count, bin_count - 1)
         return bins
 
-    def fit_latent_scaling(self, inputs: Float32Array) -> Layer:
-        """The centre and the factor that spread these rows' latent values evenly. An axis of mere rounding gets 0."""
-        values = self._through(self.encoder_layers, inputs)
-        # By quantiles, since outliers would leave most bins nearly empty.
-        low, centre, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
-        spread = np.where(high - low > 0.02 * values.std(0), (high - low) / 2, values.std(0))
-        factor = np.where(spread > 1e-3 * spread.max(), _LOGISTIC_SCALE / np.maximum(spread, 1e-20), 0)
-        return ((low + centre + high) / 3).astype(np.float32), factor.astype(np.float32)
+    def fit_latent_scaling(self, inputs: Float32Array) -> LatentScaling:
+        """Return the scaling that spreads the latent values of these rows evenly over the bins."""
+        latent = self._forward(self.encoder_layers, inputs)
+        # The spread is measured by quantiles where possible, since outliers would leave most bins nearly empty.
+        low, median, high = np.quantile(latent, [0.16, 0.5, 0.84], axis=0)
+        deviations = latent.std(0)
+        spreads = np.where(high - low > 0.02 * deviations, (high - low) / 2, deviations)
+        is_informative = spreads > 1e-3 * spreads.max()  # Any other axis varies only by rounding.
+        factors = np.where(is_informative, _LOGISTIC_SCALE / np.maximum(spreads, 1e-20), 0)
+        centres = (low + median + high) / 3
+        return centres.astype(np.float32), factors.astype(np.float32)
 
-    def reconstruction_errors(self, points: EncodedRows) -> NDArray[np.float64]:
-        """Each row's mean squared reconstruction error."""
-        errors = np.empty(points.bins.shape[1])
-        for rows in self._runs(points):
-            inputs = self.inputs(points, rows)
-            gaps = self._through(self.decoder_layers, self._through(self.encoder_layers, inputs)) - inputs
-            errors[rows] = np.einsum("ij,ij->i", gaps, gaps) / max(1, inputs.shape[1])
+    def reconstruction_errors(self, encoded: EncodedRows) -> Float64Array:
+        """Return each row's mean squared reconstruction error."""
+        errors = np.empty(encoded.bins.shape[1])
+        for rows in self._chunks(encoded):
+            inputs = self.inputs(encoded, rows)
+            latent = self._forward(self.encoder_layers, inputs)
+            residuals = self._forward(self.decoder_layers, latent) - inputs
+            errors[rows] = np.einsum("ij,ij->i", residuals, residuals) / max(1, inputs.shape[1])
         return errors
 
-    def _runs(self, points: EncodedRows) -> Iterator[slice]:
-        step = max(256, _VALUES_AT_ONCE // max(16, *(max(weights.shape) for weights, _ in self.encoder_layers)))
-        return (slice(start, start + step) for start in range(0, points.bins.shape[1], step))
+    def _chunks(self, encoded: EncodedRows) -> Iterator[slice]:
+        widest = max(max(weights.shape) for weights, _ in self.encoder_layers)
+        chunk_rows = max(256, _MAX_CHUNK_VALUES // max(16, widest))
+        return (slice(start, start + chunk_rows) for start in range(0, encoded.bins.shape[1], chunk_rows))
 
-    def _through(self, layers: list[Layer], values: Float32Array) -> Float32Array:
+    def _forward(self, layers: list[Layer], values: Float32Array) -> Float32Array:
         for depth, (weights, biases) in enumerate(layers, 1):
             values = values @ weights
             values += biases
@@ -99,13 +124,19 @@ class Encoder:
         return _sigmoid(values) if self.uses_sigmoid else values
 
 
-def principal_layers(inputs: Float32Array, latent_dim: int) -> tuple[list[Layer], list[Layer]]:
-    """The best linear autoencoder: the leading principal components."""
-    centre = inputs.mean(0)
-    found = principal_components(inputs - centre)[1][:latent_dim]
-    directions = np.pad(found, ((0, latent_dim - len(found)), (0, 0)))
-    return [(np.ascontiguousarray(directions.T), -(directions @ centre))], [(np.ascontiguousarray(directions), centre)]
-
-
 def _sigmoid(values: Float32Array) -> Float32Array:
+    """Return the logistic function, by way of tanh, which cannot overflow."""
     return np.asarray(np.tanh(values / 2) / 2 + 0.5, np.float32)
+
+
+def fit_pca_layers(inputs: Float32Array, latent_dim: int) -> tuple[list[Layer], list[Layer]]:
+    """Return the encoder and decoder layers of the best linear autoencoder: the leading principal components."""
+    from coreset.features.projection import principal_components
+
+    centre = inputs.mean(0)
+    _, components = principal_components(inputs - centre)
+    components = components[:latent_dim]
+    components = np.pad(components, ((0, latent_dim - len(components)), (0, 0)))  # There may be too few inputs.
+    encoder_layer = np.ascontiguousarray(components.T), -(components @ centre)
+    decoder_layer = np.ascontiguousarray(components), centre
+    return [encoder_layer], [decoder_layer]

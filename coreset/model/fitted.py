@@ -3,24 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BinArray, Float64Array
 from coreset.divergence.divergence import count_bins
-from coreset.features.alignment import Alignment
+from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import EncodedRows, FeatureSpace
-from coreset.features.type_inference import Column
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.table import Table
-from coreset.model.encoder import Encoder, Layer
+from coreset.model.encoder import Encoder, LatentScaling
 from coreset.model.frequencies import FrequencyVectors
-from coreset.model.profile import Profile
 from coreset.model.store import FORMAT_VERSION, NOT_STORED, load_model_fields, to_bytes
 from coreset.runtime.context import EmbeddingRuntime
+
+if TYPE_CHECKING:
+    from coreset.features.alignment import Alignment
+    from coreset.model.profile import Profile
 
 _TEXT_BYTES_PER_NUMBER = 16
 
@@ -34,13 +36,13 @@ class FittedModel:
 
     space: FeatureSpace
     encoder: Encoder
-    latent_scale: Layer  # The centre and the factor that standardise the latent values.
+    latent_scale: LatentScaling  # The centre and the factor that standardise the latent values.
     bin_count: int  # The number of bins on each latent axis.
     error_axis: NumericAxis  # The bins of the reconstruction error, fitted on rows that training did not see.
     sample_size: int  # The size of the sample that it was fitted on, which determines those rows.
     settings: dict[str, Any]  # The options that shaped it.
     frequencies: FrequencyVectors | None = None  # Those of the whole dataset, once its rows have been counted.
-    profile: Profile | None = None  # What `compare` needs, once `fit` or `compare` has computed it.
+    profile: "Profile | None" = None  # What `compare` needs, once `fit` or `compare` has computed it.
 
     # The remaining fields say where the model came from. A model file does not hold them.
     name: str = field(default="", metadata=NOT_STORED)
@@ -87,7 +89,7 @@ class FittedModel:
         return self.profiled.histograms.rows
 
     @property
-    def profiled(self) -> Profile:
+    def profiled(self) -> "Profile":
         """The profile of a model that is known to have one."""
         assert self.profile is not None
         return self.profile
@@ -111,7 +113,7 @@ class FittedModel:
         """For each column that the model reads, its name in the table that the model is applied to."""
         return {name: name for name in self.space.names} if self.aligned_names is None else self.aligned_names
 
-    def aligned_to(self, alignment: Alignment) -> "FittedModel":
+    def aligned_to(self, alignment: "Alignment") -> "FittedModel":
         """Return this model for another table, which has the same columns under other names or in other formats."""
         return replace(self, space=alignment.space, aligned_names=alignment.sources, frequencies=None, cache_path=None)
 

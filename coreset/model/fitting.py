@@ -6,18 +6,16 @@ from pathlib import Path
 from coreset import __version__
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.alignment import align
-from coreset.features.blocks import is_current
-from coreset.features.fitting import fit_original_space, fit_space
-from coreset.features.numeric import fit_numbers
+from coreset.features.columns import ColumnSpec
+from coreset.features.numeric import fit_numeric_axis
+from coreset.features.space import fit_original_space, fit_space
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import ColumnSpec
 from coreset.io.table import Table
-from coreset.model.encoder import Encoder, choose_inputs, principal_layers
+from coreset.model.encoder import Encoder, choose_inputs, fit_pca_layers
 from coreset.model.fitted import FittedModel, reconstruction_errors
 from coreset.model.frequencies import FrequencyVectors
 from coreset.model.store import FORMAT_VERSION, to_bytes
-from coreset.model.training_process import expect_training, trained_layers
+from coreset.model.training_process import expect_training, train_autoencoder
 from coreset.options import ModelOptions, Options
 from coreset.runtime.cache import Cache
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
@@ -86,16 +84,16 @@ def fit_model(table: Table, spec: ColumnSpec, options: ModelOptions, runtime: Em
     inputs = choose_inputs(space, training_rows)
     matrix = inputs(training_rows)
     if options.encoder == "pca" or not matrix.shape[1]:
-        encoding, decoding = principal_layers(matrix, options.latent_dim)
+        encoding, decoding = fit_pca_layers(matrix, options.latent_dim)
     else:
-        encoding, decoding = trained_layers(matrix, options)
+        encoding, decoding = train_autoencoder(matrix, options)
     encoder = Encoder(inputs, encoding, decoding, options.original)
     return FittedModel(
         space=space,
         encoder=encoder,
         latent_scale=encoder.fit_latent_scaling(matrix),
         bin_count=options.bins,
-        error_axis=fit_numbers("reconstruction error", reconstruction_errors(encoder, held_out_rows), _ERROR_BINS),
+        error_axis=fit_numeric_axis("reconstruction error", reconstruction_errors(encoder, held_out_rows), _ERROR_BINS),
         sample_size=len(sample.rows),
         settings={"encoder": options.encoder, "preset": options.preset},
     )
@@ -115,13 +113,15 @@ def _load_cached(cache: Cache, path: Path, table: Table, spec: ColumnSpec) -> Fi
         return None
     try:
         model = FittedModel.load(path)
-        return model if is_current(model.space, table, spec.embed) else None
+        return model if model.space.is_current(table, spec.embed) else None
     except CoresetError:
         return None
 
 
 def _load_given_model(given: FittedModel | Path | str, table: Table) -> FittedModel:
     """Apply the result of `fit`, or its file, to a table that has the same columns."""
+    from coreset.features.alignment import align
+
     model = given if isinstance(given, FittedModel) else FittedModel.load(Path(given))
     alignment = align(model.space, table)
     for column in model.space.matched:

@@ -1,55 +1,61 @@
-"""The model file: safetensors, with the arrays as tensors and everything else as JSON in its metadata."""
+"""Convert a fitted model to the bytes of a model file, and read its fields back.
+
+A model file is in the safetensors format, so loading one runs no code. The model's arrays are its tensors. Everything
+else is JSON in its metadata, beside the format's version and a checksum. In that JSON, an array is {"tensor": name}, a
+dict is {"plain": dict}, and a dataclass is {"class": tag, "fields": {...}}.
+"""
 
 import json
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from coreset.errors import CoresetError
-from coreset.features.categorical import CategoricalAxis
-from coreset.features.embedder import Embedder
-from coreset.features.magnitudes import Magnitudes
-from coreset.features.numeric import NumericAxis
-from coreset.features.projection import Projection
-from coreset.features.space import Block, FeatureSpace
-from coreset.features.type_inference import Column
-from coreset.io.value_formats import ValueFormat
-from coreset.model.encoder import Encoder, EncoderInputs
-from coreset.model.frequencies import FrequencyVectors
-from coreset.model.profile import ColumnSketch, Histograms, Profile
 from coreset.sources import local_file
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
-_KEY = "coreset"
-_MODEL_TAG = "Reference"  # The tag of the outermost object, which is the model itself.
-NOT_STORED = {"stored": False}  # The metadata of a dataclass field that files leave out.
-# The only classes that a file can hold, by the tag that the file has for each. The tags are part of the format.
-_CLASSES: dict[str, type] = {
-    "Counts": FrequencyVectors,
-    "Profile": Profile,
-    "Survey": Histograms,
-    "Sketch": ColumnSketch,
-    "Encoder": Encoder,
-    "Inputs": EncoderInputs,
-    "Space": FeatureSpace,
-    "Block": Block,
-    "Projection": Projection,
-    "Embedder": Embedder,
-    "Magnitudes": Magnitudes,
-    "Numbers": NumericAxis,
-    "Categories": CategoricalAxis,
-    "Column": Column,
-    "Spelling": ValueFormat,
+NOT_STORED = {"stored": False}  # A dataclass field with this metadata is left out of files.
+_METADATA_KEY = "coreset"
+_MODEL_TAG = "Reference"  # The tag of the outermost object, which is the `FittedModel`.
+
+_Json = Any  # Whatever `json.loads` returns.
+_Tensors = dict[str, NDArray[np.generic]]
+
+# These are the only classes that a stored model can hold. The tags are part of the format, and never change.
+# The classes are given by name, so that a module is imported only for a model that needs it.
+_CLASSES = {
+    "Counts": "coreset.model.frequencies:FrequencyVectors",
+    "Profile": "coreset.model.profile:Profile",
+    "Survey": "coreset.model.profile:Histograms",
+    "Sketch": "coreset.model.profile:ColumnSketch",
+    "Encoder": "coreset.model.encoder:Encoder",
+    "Inputs": "coreset.model.encoder:EncoderInputs",
+    "Space": "coreset.features.space:FeatureSpace",
+    "Block": "coreset.features.blocks:Block",
+    "Projection": "coreset.features.projection:Projection",
+    "Embedder": "coreset.features.embedder:Embedder",
+    "Magnitudes": "coreset.features.vector:VectorScaler",
+    "Numbers": "coreset.features.numeric:NumericAxis",
+    "Categories": "coreset.features.categorical:CategoricalAxis",
+    "Column": "coreset.features.columns:Column",
+    "Spelling": "coreset.io.value_formats:ValueFormat",
 }
-_TAGS = {stored_class: tag for tag, stored_class in _CLASSES.items()}
-# A file's field names are part of the format too. For each tag, these are the attributes that it stores under another.
+_TAGS = {class_name: tag for tag, class_name in _CLASSES.items()}
+
+# The field names are part of the format too. For each tag, this maps a renamed attribute to its name in the file.
 _STORED_NAMES: dict[str, dict[str, str]] = {
     _MODEL_TAG: {
         "latent_scale": "standard",
@@ -72,43 +78,44 @@ _STORED_NAMES: dict[str, dict[str, str]] = {
 }
 
 
-def to_bytes(fitted_model: object) -> bytes:
-    tensors: dict[str, Any] = {}
-    model = _pack_fields(fitted_model, _MODEL_TAG, tensors)
-    header = {"version": FORMAT_VERSION, "sha256": _digest(model, tensors), "model": model}
-    return bytes(save(tensors, {_KEY: json.dumps(header)}))
+def to_bytes(model: "DataclassInstance") -> bytes:
+    """Return the content of a `FittedModel`'s file."""
+    tensors: _Tensors = {}
+    packed = _pack_fields(model, _MODEL_TAG, tensors)
+    header = {"version": FORMAT_VERSION, "sha256": _checksum(packed, tensors), "model": packed}
+    return bytes(save(tensors, {_METADATA_KEY: json.dumps(header)}))
 
 
 def is_model_file(path: Path) -> bool:
-    """By its first bytes: the header's length, then JSON. The usual extension vouches for a damaged or absent file."""
+    """Return whether a path means a model file. The extension decides for a file that is damaged or absent."""
     with suppress(OSError, ValueError):
-        if path.is_file():  # a pipe can be read only once
+        if path.is_file():  # A pipe must not be touched, since it can be read only once.
             with path.open("rb") as file:
+                # A safetensors file starts with its header's length in 8 bytes, followed by JSON.
                 if file.read(10)[4:] == b'\0\0\0\0{"':
                     return True
     return path.suffix.lower() == SUFFIX
 
 
 def load_model_fields(path: Path) -> dict[str, Any]:
-    """Return the stored fields of a `FittedModel`, by their present names."""
-    with local_file(path) as local:
-        return _load_file(local)
+    """Return the stored fields of a `FittedModel`, by their present names. The file may have any released format."""
+    with local_file(path) as local_path:
+        return _load_local(local_path)
 
 
-def _load_file(path: Path) -> dict[str, Any]:
+def _load_local(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
-    try:
+    is_newer = False
+    with suppress(SafetensorError, OSError, ValueError, KeyError, TypeError):
         with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})[_KEY])
+            header = json.loads((file.metadata() or {})[_METADATA_KEY])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version = header["version"]
-        if 1 <= version <= FORMAT_VERSION and header["sha256"] == _digest(header["model"], tensors):
-            return _unpack_fields(_migrated(header["model"], version), tensors)
-        is_later = version > FORMAT_VERSION
-    except (SafetensorError, OSError, ValueError, KeyError, TypeError):
-        is_later = False
-    if is_later:
+        is_newer = version > FORMAT_VERSION
+        if 1 <= version <= FORMAT_VERSION and header["sha256"] == _checksum(header["model"], tensors):
+            return _unpack_fields(_migrate(header["model"], version), tensors)
+    if is_newer:
         raise CoresetError(
             f"{path} has model format {version}, and this coreset reads {FORMAT_VERSION}. Upgrade coreset."
         )
@@ -117,48 +124,58 @@ def _load_file(path: Path) -> dict[str, Any]:
     )
 
 
-def _migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
-    """Format 1 has two fields that nothing reads, and lacks some that have defaults."""
-    if version == 1:
-        del model["fields"]["centre"], model["fields"]["rings"]
-    return model
+def _migrate(packed: _Json, version: int) -> _Json:
+    """Bring a packed model up to the present format."""
+    if version == 1:  # It has two fields that nothing reads. The fields that it lacks have defaults.
+        del packed["fields"]["centre"], packed["fields"]["rings"]
+    return packed
 
 
-def _pack(value: Any, tensors: dict[str, Any]) -> Any:
+def _pack(value: object, tensors: _Tensors) -> _Json:
+    """Convert a value to JSON, and add its arrays to `tensors`."""
     if isinstance(value, np.ndarray):
-        tensors[str(len(tensors))] = np.ascontiguousarray(value)
-        return {"tensor": str(len(tensors) - 1)}
-    if is_dataclass(value):
-        return _pack_fields(value, _TAGS[type(value)], tensors)
+        name = str(len(tensors))
+        tensors[name] = np.ascontiguousarray(value)
+        return {"tensor": name}
+    if is_dataclass(value) and not isinstance(value, type):
+        return _pack_fields(value, _TAGS[f"{type(value).__module__}:{type(value).__name__}"], tensors)
     if isinstance(value, list | tuple):
         return [_pack(item, tensors) for item in value]
-    return {"plain": value} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {"plain": value}
+    return value
 
 
-def _pack_fields(value: Any, tag: str, tensors: dict[str, Any]) -> dict[str, Any]:
+def _pack_fields(value: "DataclassInstance", tag: str, tensors: _Tensors) -> _Json:
     stored_names = _STORED_NAMES.get(tag, {})
-    names = [item.name for item in fields(value) if item.metadata != NOT_STORED]
+    names = [field.name for field in fields(value) if field.metadata != NOT_STORED]
     packed = {stored_names.get(name, name): _pack(getattr(value, name), tensors) for name in names}
     return {"class": tag, "fields": packed}
 
 
-def _unpack_fields(packed: dict[str, Any], tensors: dict[str, Any]) -> dict[str, Any]:
+def _unpack(packed: _Json, tensors: _Tensors) -> object:
+    """Undo `_pack`. Tuples come back as lists."""
+    if isinstance(packed, list):
+        return [_unpack(item, tensors) for item in packed]
+    if not isinstance(packed, dict):
+        return packed
+    if "class" in packed:
+        return _import_class(packed["class"])(**_unpack_fields(packed, tensors))
+    return tensors[packed["tensor"]] if "tensor" in packed else packed["plain"]
+
+
+def _unpack_fields(packed: _Json, tensors: _Tensors) -> dict[str, Any]:
     attributes = {stored: name for name, stored in _STORED_NAMES.get(packed["class"], {}).items()}
     return {attributes.get(name, name): _unpack(item, tensors) for name, item in packed["fields"].items()}
 
 
-def _unpack(value: Any, tensors: dict[str, Any]) -> Any:
-    if isinstance(value, list):
-        return [_unpack(item, tensors) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "class" in value:
-        return _CLASSES[value["class"]](**_unpack_fields(value, tensors))
-    return tensors[value["tensor"]] if "tensor" in value else value["plain"]
+@cache
+def _import_class(tag: str) -> type:
+    return resolve_name(_CLASSES[tag])
 
 
-def _digest(model: Any, tensors: dict[str, Any]) -> str:
-    digest = sha256(json.dumps(model).encode())
+def _checksum(packed: _Json, tensors: _Tensors) -> str:
+    digest = sha256(json.dumps(packed).encode())
     for name in sorted(tensors):
         digest.update(repr((tensors[name].dtype.str, tensors[name].shape)).encode())
         digest.update(tensors[name].tobytes())

@@ -1,97 +1,140 @@
-"""Train the autoencoder. Only its weights leave this file, as NumPy arrays, and it imports nothing of the search."""
+"""Train the autoencoder with torch, and return its weights as NumPy arrays.
 
-from collections.abc import Iterator
-from itertools import chain, count, islice, pairwise
+A subprocess may import this module by itself, so it imports little of the package.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
 from math import ceil
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch.optim.adam import adam
 
-from coreset.arrays import Float32Array
+from coreset.arrays import Float32Array, IntArray
 from coreset.options import ModelOptions
 from coreset.runtime.compute import one_thread, torch_device
 from coreset.runtime.progress import report_progress
 
-Layer = tuple[Float32Array, Float32Array]
+if TYPE_CHECKING:
+    from coreset.model.encoder import Layer
 
-_STEPS, _BATCH, _HIDDEN, _PEAK_RATE = 100, 128, 64, 0.03
-_MEMORIES, _ORIGINAL_MEMORIES = (0.8, 0.9), (0.9, 0.999)  # Adam's betas; so short a run needs short memories
-_ORIGINAL_LAYERS, _ORIGINAL_EPOCHS, _ORIGINAL_BATCH, _ORIGINAL_RATE = (400, 30), 5, 10, 0.001
+_TorchLayer = list[torch.Tensor]  # The weights and the biases.
+
+_STEPS = 100
+_BATCH_SIZE = 128
+_HIDDEN_WIDTH = 64
+_PEAK_LEARNING_RATE = 0.03
+_ADAM_BETAS = (0.8, 0.9)  # So short a run needs averages that forget quickly.
+
+# These are the settings of the "original" preset.
+_ORIGINAL_HIDDEN_WIDTHS = (400, 30)
+_ORIGINAL_EPOCHS = 5
+_ORIGINAL_BATCH_SIZE = 10
+_ORIGINAL_LEARNING_RATE = 0.001
+_ORIGINAL_ADAM_BETAS = (0.9, 0.999)
 
 
-def train(inputs: Float32Array, options: ModelOptions) -> tuple[list[Layer], list[Layer]]:
-    """The encoding and the decoding layers. torch's own random state is never touched."""
-    random, device = np.random.default_rng(0), torch_device(options.device)
-    widths = [inputs.shape[1], *_hidden_widths(options), options.latent_dim]
-    shapes = [*pairwise(widths), *pairwise(widths[::-1])]
-    batch = options.batch_size or (_ORIGINAL_BATCH if options.original else _BATCH)
-    epochs = options.epochs or (_ORIGINAL_EPOCHS if options.original and not options.steps else 0)
-    steps = epochs * ceil(len(inputs) / batch) or options.steps or _STEPS
+def train(inputs: Float32Array, options: ModelOptions) -> "tuple[list[Layer], list[Layer]]":
+    """Train on inputs of shape (rows, inputs), and return the encoder's layers and the decoder's.
+
+    The result is deterministic, and torch's global random state is neither used nor changed.
+    """
+    rng = np.random.default_rng(0)
+    device = torch_device(options.device)
+    hidden_widths = options.layers or (_ORIGINAL_HIDDEN_WIDTHS if options.original else (_HIDDEN_WIDTH,))
+    widths = [inputs.shape[1], *hidden_widths, options.latent_dim]
+    shapes = [*pairwise(widths), *pairwise(reversed(widths))]
+    batch_size = options.batch_size or (_ORIGINAL_BATCH_SIZE if options.original else _BATCH_SIZE)
+    step_count = _count_steps(options, steps_per_epoch=ceil(len(inputs) / batch_size))
+    # Centred inputs train far sooner.
     centre = np.zeros(inputs.shape[1], np.float32) if options.original else inputs.mean(0)
-    with one_thread(), torch.inference_mode(False), torch.enable_grad():
-        starts = [_fresh(*shape, random) for shape in shapes]
-        layers = [[torch.from_numpy(part).to(device).requires_grad_() for part in start] for start in starts]
+
+    with one_thread(), torch.inference_mode(False), torch.enable_grad():  # The caller may have turned gradients off.
+        initial = [_initialize_layer(*shape, rng) for shape in shapes]
+        layers = [[torch.from_numpy(array).to(device).requires_grad_() for array in layer] for layer in initial]
         rows = torch.from_numpy(np.subtract(inputs, centre, order="C")).to(device)
-        _descend(layers, rows, islice(_batches(len(inputs), batch, random), steps), steps, options.original)
+        batches = islice(_shuffled_batches(len(inputs), batch_size, rng), step_count)
+        _optimize(layers, rows, batches, step_count, options.original)
+
     trained = [(weights.detach().cpu().numpy(), biases.detach().cpu().numpy()) for weights, biases in layers]
-    _uncentre(trained, centre)
-    return trained[: len(widths) - 1], trained[len(widths) - 1 :]
+    _fold_centre_into_biases(trained, centre)
+    encoder_depth = len(widths) - 1
+    return trained[:encoder_depth], trained[encoder_depth:]
 
 
-def _uncentre(layers: list[Layer], centre: Float32Array) -> None:
-    """Centred rows train far sooner. The outer biases take the centre in, so that the layers read plain rows."""
-    (first_weights, first_biases), (_, last_biases) = layers[0], layers[-1]
-    first_biases -= centre @ first_weights
-    last_biases += centre
+def _count_steps(options: ModelOptions, steps_per_epoch: int) -> int:
+    if options.epochs:
+        return options.epochs * steps_per_epoch
+    if options.steps:
+        return options.steps
+    return _ORIGINAL_EPOCHS * steps_per_epoch if options.original else _STEPS
 
 
-def _hidden_widths(options: ModelOptions) -> tuple[int, ...]:
-    return tuple(options.layers) or (_ORIGINAL_LAYERS if options.original else (_HIDDEN,))
+def _initialize_layer(input_count: int, output_count: int, rng: np.random.Generator) -> "Layer":
+    """Return uniform weights after Glorot and Bengio (2010), and biases of zero."""
+    limit = (6 / (input_count + output_count)) ** 0.5
+    weights = rng.uniform(-limit, limit, (input_count, output_count))
+    return weights.astype(np.float32), np.zeros(output_count, np.float32)
 
 
-def _descend(layers: list[Any], rows: Any, batches: Iterator[Any], steps: int, original: bool) -> None:
-    """Adam, through its function: the first optimiser object would import the compiler, a second's work."""
-    parameters, half = list(chain.from_iterable(layers)), len(layers) // 2
-    means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
-    counters = [torch.zeros((), device=rows.device) for _ in parameters]
-    widest = max(len(biases) for _, biases in layers[:half])
-    peak_rate = _PEAK_RATE * min(1, _HIDDEN / widest)  # a step in a wider layer moves its outputs further
-    beta1, beta2 = _ORIGINAL_MEMORIES if original else _MEMORIES
-    for step, chosen in enumerate(batches):
-        report_progress("Training", step, steps)
-        batch = rows[torch.from_numpy(chosen).to(rows.device)]
-        rebuilt = _through(layers[half:], _through(layers[:half], batch, original), original)
-        gradients = list(torch.autograd.grad(torch.nn.functional.mse_loss(rebuilt, batch), parameters))
-        rate = _ORIGINAL_RATE if original else peak_rate * _rate_share(step / steps)
+def _shuffled_batches(row_count: int, batch_size: int, rng: np.random.Generator) -> Iterator[IntArray]:
+    """Yield batches of row numbers without end, shuffling the rows for each epoch."""
+    while True:
+        order = rng.permutation(row_count)
+        for start in range(0, row_count, batch_size):
+            yield order[start : start + batch_size]
+
+
+def _optimize(
+    layers: list[_TorchLayer], rows: torch.Tensor, batches: Iterable[IntArray], step_count: int, is_original: bool
+) -> None:
+    """Minimise the mean squared reconstruction error, changing the layers in place.
+
+    It calls Adam as a function, because the first optimiser object imports torch's compiler, which takes a second.
+    """
+    encoder_layers, decoder_layers = layers[: len(layers) // 2], layers[len(layers) // 2 :]
+    parameters = list(chain.from_iterable(layers))
+    first_moments = [torch.zeros_like(parameter) for parameter in parameters]
+    second_moments = [torch.zeros_like(parameter) for parameter in parameters]
+    step_counters = [torch.zeros((), device=rows.device) for _ in parameters]
+    beta1, beta2 = _ORIGINAL_ADAM_BETAS if is_original else _ADAM_BETAS
+    widest = max(len(biases) for _, biases in encoder_layers)
+    peak_rate = _PEAK_LEARNING_RATE * min(1, _HIDDEN_WIDTH / widest)  # A step moves a wider layer's outputs further.
+    for step, indices in enumerate(batches):
+        report_progress("Training", step, step_count)
+        batch = rows[torch.from_numpy(indices).to(rows.device)]
+        reconstruction = _forward(decoder_layers, _forward(encoder_layers, batch, is_original), is_original)
+        loss = torch.nn.functional.mse_loss(reconstruction, batch)
+        gradients = list(torch.autograd.grad(loss, parameters))
+        rate = _ORIGINAL_LEARNING_RATE if is_original else peak_rate * _rate_schedule(step / step_count)
         with torch.no_grad():
             adam(
-                parameters, gradients, means, squares, [], counters, fused=True, amsgrad=False,
+                parameters, gradients, first_moments, second_moments, [], step_counters, fused=True, amsgrad=False,
                 beta1=beta1, beta2=beta2, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
             )  # fmt: skip
 
 
-def _through(layers: list[Any], values: Any, original: bool) -> Any:
+def _forward(layers: list[_TorchLayer], values: torch.Tensor, uses_sigmoid: bool) -> torch.Tensor:
+    """Apply the layers. `Encoder` must do the same in NumPy."""
     for depth, (weights, biases) in enumerate(layers, 1):
         values = torch.addmm(biases, values, weights)
         if depth < len(layers):
-            values = values.tanh() if original else values.relu()
-    return values.sigmoid() if original else values
+            values = values.tanh() if uses_sigmoid else values.relu()
+    return values.sigmoid() if uses_sigmoid else values
 
 
-def _fresh(inputs: int, outputs: int, random: np.random.Generator) -> Layer:
-    """Glorot's uniform weights, and zero biases."""
-    reach = (6 / (inputs + outputs)) ** 0.5
-    return random.uniform(-reach, reach, (inputs, outputs)).astype(np.float32), np.zeros(outputs, np.float32)
+def _rate_schedule(progress: float) -> float:
+    """Return the share of the peak learning rate. It rises in the first 5% of the steps, and falls in the last 40%."""
+    warmup = 0.04 + progress / 0.05
+    decay = (1 - progress) / 0.4
+    return min(warmup, 1, decay)
 
 
-def _batches(rows: int, size: int, random: np.random.Generator) -> Iterator[Any]:
-    for _ in count():
-        order = random.permutation(rows)
-        yield from (order[start : start + size] for start in range(0, rows, size))
-
-
-def _rate_share(done: float) -> float:
-    """It rises over the first twentieth of the steps, holds, and falls over the last two fifths."""
-    return min(0.04 + done / 0.05, 1, (1 - done) / 0.4)
+def _fold_centre_into_biases(layers: "list[Layer]", centre: Float32Array) -> None:
+    """Change the outer biases in place, so that layers trained on centred rows read and write uncentred ones."""
+    first_weights, first_biases = layers[0]
+    _, last_biases = layers[-1]
+    first_biases -= centre @ first_weights
+    last_biases += centre

@@ -1,6 +1,6 @@
-"""Where the autoencoder is trained: here, or in a second process that imports torch while this one reads.
+"""Train the autoencoder in this process, or in a subprocess that imports torch while this one reads the data.
 
-The second process suits a command, which trains once. A Python session would pay for the import on every call.
+The subprocess suits the command line, which trains once. A Python session would pay for the import on every call.
 """
 
 import multiprocessing
@@ -10,88 +10,98 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING
 
 from coreset.options import ModelOptions
 from coreset.runtime.progress import progress_callback, report_progress
 
+if TYPE_CHECKING:
+    from coreset.arrays import Float32Array
+    from coreset.model.encoder import Layer
 
-class _SecondProcess:
+
+class _TrainingProcess:
+    """A subprocess that trains one autoencoder. It then ends, which frees the memory that torch takes."""
+
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._ours, self._theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._theirs,), daemon=True)
+        self._connection, self._child_connection = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._child_connection,), daemon=True)
 
     def start(self) -> None:
-        if self._theirs.closed:
+        """Start the subprocess, unless it has been started or stopped already."""
+        if self._child_connection.closed:
             return
-        # The new process inherits this. The first one answers Ctrl-C, and ends it.
-        usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # The subprocess inherits this setting and so ignores Ctrl-C. This process handles it, and ends the other.
+        previous_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             self._process.start()
         finally:
-            signal.signal(signal.SIGINT, usual)
-        self._theirs.close()
+            signal.signal(signal.SIGINT, previous_handler)
+        self._child_connection.close()
 
     def stop(self) -> None:
         if self._process.pid:
             self._process.kill()
-        self._theirs.close()
-        self._ours.close()
+        self._child_connection.close()
+        self._connection.close()
 
-    def train(self, inputs: Any, options: ModelOptions) -> Any:
-        """It trains once, and then gives its memory back."""
+    def train(self, inputs: "Float32Array", options: ModelOptions) -> "tuple[list[Layer], list[Layer]]":
+        """Return the trained layers. Raise EOFError or OSError if the subprocess fails or was used before."""
         self.start()
         try:
-            self._ours.send((inputs, options))
-            while isinstance(answer := self._ours.recv(), tuple):
-                report_progress(*answer)
-            return answer
+            self._connection.send((inputs, options))
+            while True:
+                topic, content = self._connection.recv()
+                if topic == "layers":
+                    return content
+                report_progress(*content)
         finally:
             self.stop()
 
 
-_second: ContextVar[_SecondProcess | None] = ContextVar("second", default=None)
+def _serve(connection: Connection) -> None:
+    """Run in the subprocess: import torch, wait for the inputs, and send back the progress and then the layers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Not every platform passes this setting on.
+    from coreset.model.training import train
+
+    with suppress(Exception), progress_callback(lambda *progress: connection.send(("progress", progress))):
+        inputs, options = connection.recv()
+        connection.send(("layers", train(inputs, options)))
+
+
+_allowed_process: ContextVar[_TrainingProcess | None] = ContextVar("training_process", default=None)
 
 
 @contextmanager
-def training_elsewhere() -> Iterator[None]:
-    """Allow a second process. It starts only when training is expected."""
-    process = _SecondProcess()
-    token = _second.set(process)
+def allow_training_process() -> Iterator[None]:
+    """Allow training in a subprocess within this context. None starts until it is needed."""
+    process = _TrainingProcess()
+    token = _allowed_process.set(process)
     try:
         yield
     finally:
-        _second.reset(token)
+        _allowed_process.reset(token)
         process.stop()
 
 
-def _second_process() -> _SecondProcess | None:
-    """None unless one is allowed and would spare this process the import of torch."""
-    return None if "torch" in sys.modules else _second.get()
+def _useful_process() -> _TrainingProcess | None:
+    """Return the subprocess if one is allowed and would spare this process the import of torch."""
+    return None if "torch" in sys.modules else _allowed_process.get()
 
 
 def expect_training() -> None:
-    """The earlier this is said, the more of torch's import passes beside other work."""
-    if process := _second_process():
+    """Start the subprocess, if there is one. The earlier this is called, the more of its start overlaps other work."""
+    if process := _useful_process():
         process.start()
 
 
-def trained_layers(inputs: Any, options: ModelOptions) -> Any:
-    """The encoding and the decoding layers, the same in either place. If the other fails, training here shows why."""
+def train_autoencoder(inputs: "Float32Array", options: ModelOptions) -> "tuple[list[Layer], list[Layer]]":
+    """Return the encoder's layers and the decoder's, which are the same in whichever process they are trained."""
     report_progress("Training")
-    if process := _second_process():
-        with suppress(EOFError, OSError):
+    if process := _useful_process():
+        with suppress(EOFError, OSError):  # If the subprocess fails, training here raises the real error.
             return process.train(inputs, options)
     from coreset.model.training import train
 
     return train(inputs, options)
-
-
-def _serve(connection: Connection) -> None:
-    """Sends progress as tuples, then the layers as a list."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # where it is not inherited
-    from coreset.model.training import train
-
-    with suppress(Exception), progress_callback(lambda *progress: connection.send(progress)):
-        connection.send(list(train(*connection.recv())))

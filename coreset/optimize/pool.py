@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, BoolArray, Float32Array, Float64Array, IntArray
-from coreset.features.numeric import FARTHEST, uncompressed
+from coreset.features.numeric import MAX_SCORE, expand_tails
 from coreset.features.space import EncodedRows, FeatureSpace
 from coreset.optimize.distance import CODE_COUNT, CodeArray, PointCloud
 
@@ -130,7 +130,7 @@ class Metric:
         for values, scale in zip(coordinates, self.scales, strict=False):
             for scores in (values / scale, -values / scale):
                 if scores.max() > OUTLIER_THRESHOLD * _TAIL_START:
-                    tail = uncompressed(scores.clip(_TAIL_START))
+                    tail = expand_tails(scores.clip(_TAIL_START))
                     excesses.append(_without_data_errors(tail) - _TAIL_START)
         return np.array(excesses, np.float32)
 
@@ -153,8 +153,8 @@ def _restandardize(scores: Float32Array, mass: Float64Array) -> Float32Array:
     The model's scale comes from a sample and discounts spikes. Here only the few most extreme values are clipped, so
     that a single error cannot flatten the rest.
     """
-    is_finite = np.abs(scores) < FARTHEST - 1  # Larger scores are as good as infinite.
-    values = np.where(is_finite, uncompressed(scores), 0)
+    is_finite = np.abs(scores) < MAX_SCORE - 1  # Larger scores are as good as infinite.
+    values = np.where(is_finite, expand_tails(scores), 0)
     rank = min(_WINSORIZED_COUNT, len(values) // 2)
     low, high = np.partition(values, (rank, -1 - rank))[[rank, -1 - rank]]
     values = values.clip(_TAIL_START * min(low, -_TAIL_START), _TAIL_START * max(high, _TAIL_START))

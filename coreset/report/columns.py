@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from coreset.divergence.divergence import histogram_distance, random_sample_distance
 from coreset.errors import pluralize
+from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column
 from coreset.io.table import Table
 from coreset.io.value_formats import SUFFIXED
 from coreset.model.fitted import FittedModel

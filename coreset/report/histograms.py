@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from coreset.arrays import Float64Array, IntArray
 from coreset.divergence.divergence import normalize
 from coreset.features.categorical import CategoricalAxis
+from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import Axis
-from coreset.features.type_inference import Column
 from coreset.report.document import OverlayChart
 
 _MAX_BARS = 12  # The bins of a column's chart are merged into this many bars.

@@ -14,7 +14,7 @@ from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.alignment import match_names
+from coreset.features.columns import match_names
 from coreset.io.table import Table
 from coreset.options import Options
 from coreset.runtime.progress import log

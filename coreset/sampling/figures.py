@@ -7,11 +7,11 @@ import numpy as np
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.divergence.divergence import histogram_distance, normalize
-from coreset.features.embedder import present_cells
+from coreset.features.embedder import non_missing_cells
 from coreset.features.image import open_image
 from coreset.features.projection import principal_components
 from coreset.features.space import FeatureSpace
-from coreset.features.table_sample import cell_count, stratified_rows
+from coreset.features.table_sample import count_cells_per_row, stratified_rows
 from coreset.report.document import THUMBNAIL_SIZE, Picture, make_picture
 from coreset.report.histograms import HistogramPair
 from coreset.runtime.compute import serial_blas
@@ -62,7 +62,7 @@ def _worst_histograms(space: FeatureSpace, sample: Sample, name: str) -> Histogr
 def _project_rows(encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]:
     """Project some of the dataset's rows and some of the chosen ones on their first two principal components."""
     table = encoder.table
-    count = min(_MAX_MAP_ROWS, max(_MIN_MAP_ROWS, _MAX_MAP_CELLS // cell_count(table.schema, encoder.columns)))
+    count = min(_MAX_MAP_ROWS, max(_MIN_MAP_ROWS, _MAX_MAP_CELLS // count_cells_per_row(table.schema, encoder.columns)))
     shown = stratified_rows(table.row_count, count), chosen[stratified_rows(len(chosen), count // 4)]
     rows = np.union1d(*shown)
     with serial_blas():
@@ -83,5 +83,5 @@ def _load_pictures(encoder: BatchEncoder, chosen: IntArray) -> list[Picture]:
     cells = table.take(rows, [encoder.model.sources[names[0]]]).column(0)
     return [
         make_picture(cell if isinstance(cell, str) else f"row {rows[index]}", open_image(cell, table, THUMBNAIL_SIZE))
-        for index, cell in present_cells("image", cells).items()
+        for index, cell in non_missing_cells("image", cells).items()
     ]

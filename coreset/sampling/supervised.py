@@ -11,10 +11,11 @@ from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.dataset.auxiliary import has_classes, label_in_model
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, distinct_keys
+from coreset.features.cell_values import MISSING, factorize_levels
+from coreset.features.columns import Column
 from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import Column, infer_column
+from coreset.features.type_inference import infer_column
 from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 from coreset.model.encoder import EncoderInputs
@@ -48,7 +49,7 @@ def label_column(data: EncodedDataset) -> Column:
 def label_values(cells: ArrowArray, label: Column) -> Float64Array:
     """Return the numbers, or the classes numbered in order of appearance. A row with no label has NaN."""
     if has_classes(label):
-        codes, names = distinct_keys(cells, label.format, label.case_sensitive)
+        codes, names = factorize_levels(cells, label.format, label.case_sensitive)
         return np.array([np.nan if name == MISSING else code for code, name in enumerate(names)])[codes]
     numbers = parse_numbers(cells, label.format)
     return np.where(np.isfinite(numbers), numbers, np.nan)

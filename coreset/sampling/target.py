@@ -13,8 +13,9 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence.divergence import normalize
 from coreset.errors import CoresetError, Option
-from coreset.features.alignment import align, match_names, with_format_of
+from coreset.features.alignment import align, align_column
 from coreset.features.cell_values import fold_case
+from coreset.features.columns import match_names
 from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.io.table import Table
@@ -129,7 +130,7 @@ def read_target(table: Table, data: EncodedDataset) -> Target:
     sample = TableSample(table, names, _MAX_TARGET_ROWS, _MAX_TARGET_CELLS)
     auxiliary, case_sensitive = AuxiliaryColumns(), False
     if label_names:
-        label = with_format_of(class_column[0].column, sample, label_names[0]) or class_column[0].column
+        label = align_column(class_column[0].column, sample, label_names[0]) or class_column[0].column
         auxiliary = AuxiliaryColumns((replace(class_column[0], column=replace(label, name=label_names[0])),))
         case_sensitive = label.case_sensitive
     encoder = BatchEncoder(table, data.model.aligned_to(alignment), data.encoder.runtime, auxiliary)

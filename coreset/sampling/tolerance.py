@@ -15,9 +15,9 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.divergence.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import distinct_keys, fold_case
+from coreset.features.cell_values import factorize_levels, fold_case
+from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
-from coreset.features.type_inference import Column
 from coreset.io.interop import ArrowArray
 from coreset.io.value_formats import parse_numbers
 from coreset.options import Options, parse_share
@@ -166,7 +166,7 @@ class _TotalVariation:
         return _ExactDistance(excess, np.append(dataset_shares, 1 - dataset_shares.sum()))
 
     def _count_all_levels(self, cells: ArrowArray) -> dict[str, int]:
-        codes, names = distinct_keys(cells, self.column.format, self.column.case_sensitive)
+        codes, names = factorize_levels(cells, self.column.format, self.column.case_sensitive)
         levels = [fold_case(name, self.column.case_sensitive) for name in names]
         return dict(zip(levels, np.bincount(codes).tolist(), strict=True))
 

@@ -12,9 +12,9 @@ import numpy as np
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows, rows_in_range
 from coreset.dataset.dataset import resolve_column
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.serials import is_clock
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
+from coreset.features.type_inference import is_unix_time
 from coreset.io.dates import TIME_OF_DAY
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers
@@ -231,7 +231,7 @@ def time_leakage_notes(space: FeatureSpace) -> list[str]:
     """Warn that a split which ignores a column of dates leaks the future into training."""
     for axis in space.numbers:
         column = space.by_name[axis.name]
-        if column.is_sequential and (column.kind == "date" or is_clock(column.name, axis.centre, axis.centre)):
+        if column.is_sequential and (column.kind == "date" or is_unix_time(column.name, axis.centre, axis.centre)):
             name = f'"{column.name}"'
             return [
                 f"The parts mix the dates of {name}, which flatters a forecast. --time {name} tests on the latest rows."

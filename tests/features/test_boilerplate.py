@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from coreset.features.boilerplate import find_boilerplate, without_boilerplate
+from coreset.features.boilerplate import find_boilerplate, remove_boilerplate
 from tests.duplicates.making import sentences
 
 QUESTIONS = sentences(400)
@@ -9,11 +9,11 @@ PROMPT = "You are a patient clerk at a small bank.\nBe brief."
 
 def cut(texts, **options):
     texts = pa.array(texts, pa.large_string())
-    return without_boilerplate(texts, find_boilerplate(texts, **options)).to_pylist()
+    return remove_boilerplate(texts, find_boilerplate(texts, **options)).to_pylist()
 
 
 def test_what_most_texts_share_is_cut_wherever_it_stands(monkeypatch):
-    monkeypatch.setattr("coreset.features.boilerplate._BYTES_AT_ONCE", 1_000)
+    monkeypatch.setattr("coreset.features.boilerplate._CHUNK_BYTES", 1_000)
     texts = [f"{PROMPT}\n{text} Thank you for your kind help.\n\nSure." for text in QUESTIONS]
     assert cut([*texts, PROMPT.upper(), ""]) == [*QUESTIONS, "", ""]
 

@@ -27,8 +27,10 @@ def paths(tmp_path_factory):
 @pytest.fixture
 def embedded(monkeypatch):
     """Every cell that reaches the real embedder."""
-    cells, embed = [], embeddings.embed
-    monkeypatch.setattr(embeddings, "embed", lambda model, own, *rest: cells.extend(own) or embed(model, own, *rest))
+    cells, embed = [], embeddings.run_model
+    monkeypatch.setattr(
+        embeddings, "run_model", lambda model, own, *rest: cells.extend(own) or embed(model, own, *rest)
+    )
     return cells
 
 

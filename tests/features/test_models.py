@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import coreset
-from coreset.features.model_files import choose_models, find_model
+from coreset.features.pretrained_files import choose_models, find_model
 from tests.refusals import refused
 
 MODULE = {"path": "", "type": "sentence_transformers.models.Transformer"}

@@ -8,15 +8,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import coreset
-from coreset.features.ngrams import WIDTH, fit_rarity, ngram_rows
-from coreset.features.text import texts_of
+from coreset.features.ngrams import BUCKET_COUNT, fit_idf, tfidf_matrix
+from coreset.features.text import extract_texts
 
-EVEN = np.ones(WIDTH, np.float32)
+EVEN = np.ones(BUCKET_COUNT, np.float32)
 
 
 def cosines(texts, rarity=None):
-    cells = texts_of(pa.array(texts))
-    rows = ngram_rows(cells, fit_rarity(cells) if rarity is None else rarity)
+    cells = extract_texts(pa.array(texts))
+    rows = tfidf_matrix(cells, fit_idf(cells) if rarity is None else rarity)
     return (rows @ rows.T).toarray()
 
 
@@ -56,23 +56,23 @@ def test_a_rare_shared_word_counts_for_more_than_a_common_one():
 
 def test_missing_and_empty_texts_are_zero_and_a_slice_reads_its_own_rows():
     cells = pa.array(["skipped", None, "", "?!", "a"]).slice(1)
-    assert np.allclose((ngram_rows(texts_of(cells), EVEN) ** 2).sum(1), [0, 0, 0, 1])
-    assert ngram_rows(texts_of(cells.slice(0, 2)), EVEN).nnz == 0
+    assert np.allclose((tfidf_matrix(extract_texts(cells), EVEN) ** 2).sum(1), [0, 0, 0, 1])
+    assert tfidf_matrix(extract_texts(cells.slice(0, 2)), EVEN).nnz == 0
 
 
 def test_long_documents_stay_sparse_and_are_read_to_their_end():
     topics = np.arange(40) % 4
     texts = [f"{'opening words ' * 500}{text}" for text in on_topics(topics, 2000)]
-    assert ngram_rows(texts_of(pa.array(texts)), EVEN).nnz == 512 * len(texts)
+    assert tfidf_matrix(extract_texts(pa.array(texts)), EVEN).nnz == 512 * len(texts)
     assert (topics[(cosines(texts) - np.eye(len(texts))).argmax(1)] == topics).all()
 
 
 def test_a_nested_cell_is_its_values_without_names_roles_or_punctuation():
     chats = [[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": None}], None, [{"content": "Yo"}]]
-    assert texts_of(pa.array(chats)).to_pylist() == ["Hi\n", "", "Yo"]
-    assert texts_of(pa.array(chats).slice(2)).to_pylist() == ["Yo"]
-    assert texts_of(pa.array([[[1, 2], [3]]])).to_pylist() == ["1\n2\n3"]
-    assert texts_of(pa.array([[("a", "b")]], pa.map_(pa.string(), pa.string()))).to_pylist() == ["a\nb"]
+    assert extract_texts(pa.array(chats)).to_pylist() == ["Hi\n", "", "Yo"]
+    assert extract_texts(pa.array(chats).slice(2)).to_pylist() == ["Yo"]
+    assert extract_texts(pa.array([[[1, 2], [3]]])).to_pylist() == ["1\n2\n3"]
+    assert extract_texts(pa.array([[("a", "b")]], pa.map_(pa.string(), pa.string()))).to_pylist() == ["a\nb"]
 
 
 @pytest.mark.parametrize("name", ["lines.txt", "chats.jsonl", "nested.jsonl"])

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from coreset.features.numeric import fit_numbers
+from coreset.features.numeric import fit_numeric_axis
 
 
 @pytest.mark.parametrize("bins", [2, 7, 8, 64, 1_022])
 def test_bins_and_scores_agree_with_numpy(bins):
     values = np.random.default_rng(0).normal(5, 2, 5_000)
-    axis, some = fit_numbers("x", values, bins), np.r_[values, np.nan, np.inf, -np.inf]
+    axis, some = fit_numeric_axis("x", values, bins), np.r_[values, np.nan, np.inf, -np.inf]
     scores, places = np.empty(len(some), np.float32), np.empty(len(some), np.uint16)
     assert axis.transform(some, scores, places) == 1
     assert (places[:-3] == np.searchsorted(axis.edges, values)).all()
@@ -19,4 +19,4 @@ def test_bins_and_scores_agree_with_numpy(bins):
 
 def test_no_edge_is_one_of_the_values():
     values = np.random.default_rng(0).random(500)
-    assert not np.isin(fit_numbers("x", values, 50).edges, values).any()
+    assert not np.isin(fit_numeric_axis("x", values, 50).edges, values).any()

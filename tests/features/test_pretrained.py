@@ -12,8 +12,8 @@ from safetensors.numpy import load_file, save_file
 
 import coreset
 from coreset import CoresetError
-from coreset.features.embeddings import embeddings_of
-from coreset.features.model_files import DEFAULT_IMAGE_MODEL, find_model
+from coreset.features.embeddings import embed_cells
+from coreset.features.pretrained_files import DEFAULT_IMAGE_MODEL, find_model
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 from tests.refusals import refused
@@ -58,7 +58,7 @@ def test_text_embeddings_are_the_library_s_own(text_model):
 
     texts = [*TEXTS, "a long story " * 2000]
     expected = SentenceTransformer(str(text_model.folder)).encode(texts, normalize_embeddings=True)
-    assert np.allclose(embeddings_of(text_model, texts, NOWHERE, EmbeddingRuntime()), expected, atol=1e-3)
+    assert np.allclose(embed_cells(text_model, texts, NOWHERE, EmbeddingRuntime()), expected, atol=1e-3)
 
 
 def test_image_embeddings_are_the_library_s_own(image_model, photos):
@@ -69,15 +69,15 @@ def test_image_embeddings_are_the_library_s_own(image_model, photos):
     pixels = np.array([Image.open(path).resize((224, 224), Image.Resampling.BICUBIC) for path in photos[:3]]) / 255
     inputs = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     expected = torch.nn.functional.normalize(network(torch.tensor(inputs).float().permute(0, 3, 1, 2))).detach()
-    assert np.allclose(embeddings_of(image_model, photos[:3], NOWHERE, EmbeddingRuntime()), expected.numpy(), atol=2e-3)
+    assert np.allclose(embed_cells(image_model, photos[:3], NOWHERE, EmbeddingRuntime()), expected.numpy(), atol=2e-3)
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])
 def test_a_pickle_beside_the_weights_is_never_opened(request, kind, photos, tmp_path):
     model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[:2] if kind == "text" else photos[:2]
     (shutil.copytree(model.folder, tmp_path / "model") / "pytorch_model.bin").write_text("opening this would fail")
-    beside = embeddings_of(find_model(str(tmp_path / "model"), [kind]), cells, NOWHERE, EmbeddingRuntime())
-    assert np.array_equal(beside, embeddings_of(model, cells, NOWHERE, EmbeddingRuntime()))
+    beside = embed_cells(find_model(str(tmp_path / "model"), [kind]), cells, NOWHERE, EmbeddingRuntime())
+    assert np.array_equal(beside, embed_cells(model, cells, NOWHERE, EmbeddingRuntime()))
 
 
 @pytest.mark.parametrize(("kind", "lost"), [("text", "layer.2.output.dense.weight"), ("image", "conv_stem.weight")])
@@ -87,14 +87,14 @@ def test_a_model_that_lacks_a_weight_is_refused(request, kind, lost, photos, tmp
     weights = {name: part for name, part in load_file(path).items() if not name.endswith(lost) and "pooler" not in name}
     save_file(weights, path, {"format": "pt"})
     with refused(f"lack 1 weight, such as .*{lost}"):
-        embeddings_of(find_model(str(path.parent), [kind]), cells, NOWHERE, EmbeddingRuntime())
+        embed_cells(find_model(str(path.parent), [kind]), cells, NOWHERE, EmbeddingRuntime())
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])
 def test_an_embedding_depends_neither_on_its_neighbours_nor_on_the_cores(request, kind, photos):
     model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS if kind == "text" else photos
-    together = embeddings_of(model, cells, NOWHERE, EmbeddingRuntime(cores=2))
-    assert np.array_equal(embeddings_of(model, cells[::-7], NOWHERE, EmbeddingRuntime(cores=1)), together[::-7])
+    together = embed_cells(model, cells, NOWHERE, EmbeddingRuntime(cores=2))
+    assert np.array_equal(embed_cells(model, cells[::-7], NOWHERE, EmbeddingRuntime(cores=1)), together[::-7])
 
 
 def test_a_cached_run_gives_the_same_rows_without_torch(text_model, tmp_path):

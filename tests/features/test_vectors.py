@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 import coreset
 from benchmarks.quality import Energy
-from coreset.features.embedder import flat_lists
+from coreset.features.vector import flatten_lists
 
 VECTORS = np.random.default_rng(0).standard_normal((800, 12), np.float32) * np.arange(1, 13, dtype=np.float32)
 
@@ -46,4 +46,4 @@ def test_missing_vectors_and_numbers_are_no_error():
 
 def test_nested_lists_are_flattened_row_by_row():
     cells = pa.array([[[0, 0]], [[1, 2], [3, 4]], None, [[5], None, [6, 7, 8]], []])[1:]
-    assert flat_lists(cells).to_pylist() == [[1, 2, 3, 4], [], [5, 6, 7, 8], []]
+    assert flatten_lists(cells).to_pylist() == [[1, 2, 3, 4], [], [5, 6, 7, 8], []]

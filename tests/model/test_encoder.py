@@ -48,11 +48,13 @@ def test_the_original_recipe_scales_by_255_and_9_and_keeps_constant_columns():
 
 def test_the_original_recipe_trains_as_torch_modules_do(monkeypatch):
     data, starts, batches = digits(), [], []
-    fresh, draw = training._fresh, training._batches
+    fresh, draw = training._initialize_layer, training._shuffled_batches
     monkeypatch.setattr(
-        training, "_fresh", lambda *given: starts.append(fresh(*given)) or [p.copy() for p in starts[-1]]
+        training, "_initialize_layer", lambda *given: starts.append(fresh(*given)) or [p.copy() for p in starts[-1]]
     )
-    monkeypatch.setattr(training, "_batches", lambda *given: (batches.append(own) or own for own in draw(*given)))
+    monkeypatch.setattr(
+        training, "_shuffled_batches", lambda *given: (batches.append(own) or own for own in draw(*given))
+    )
     reference, points = learnt(data, label=-1, preset="original")
     assert [len(batch) for batch in batches] == [10] * 30
 
