@@ -1,12 +1,13 @@
-"""What each of the search's tuning constants earns: the measure that it serves, with its own value and another.
+"""Measure what each of the search's tuning constants earns, by running with its own value and with another.
 
     python -m benchmarks.ablations --data FOLDER [NAME ...]
 
-Energy and columns are geometric means over six tables, at 1,000 rows and at a fifth, and two seeds.
+The energy and the column distances are geometric means over six tables, two sizes (1,000 rows and 20%) and two seeds.
 """
 
 import time
 from functools import cache
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -29,24 +30,24 @@ def table_and_energy(folder, name):
 
 
 def likeness(folder, sizes=(1_000, 0.2)):
-    found = []
+    """Return the quality and the time of the default selection on the public tables."""
+    runs = []
     for name in data.names_in(folder, TABLES):
         table, energy = table_and_energy(folder, name)
-        for size, seed in ((size, seed) for size in sizes for seed in range(2)):
+        for size, seed in product(sizes, range(2)):
             start = time.process_time()
             selection = coreset.select(table, size, seed=seed, **QUICK)
             seconds, rows = time.process_time() - start, selection.indices
-            found.append((energy(rows), column_gap(table, rows), selection.divergence.coreset, seconds))
-    return dict(
-        zip(("energy", "columns", "divergence", "processor seconds"), np.exp(np.log(found).mean(0)), strict=True)
-    )
+            runs.append((energy(rows), column_gap(table, rows), selection.divergence.coreset, seconds))
+    geometric_means = np.exp(np.log(runs).mean(0))
+    return dict(zip(("energy", "columns", "divergence", "processor seconds"), geometric_means, strict=True))
 
 
-def small(folder):
+def small_subset(folder):
     return likeness(folder, [100])
 
 
-def labelled(folder):
+def divergence_by_class(folder):
     table = data.load(folder, "letter")
     runs = [coreset.select(table, 1_000, label=data.LABELS["letter"], seed=seed, **QUICK) for seed in range(4)]
     return {"divergence on letter, by class": np.mean([run.divergence.coreset for run in runs])}
@@ -58,7 +59,7 @@ def few_dimensions(folder):
     return {"energy on skin": SlicedEnergy(in_batches(points))([points[rows]])}
 
 
-def large(_):
+def large_dataset(_):
     table = coreset.example(1_000_000)
     start = time.process_time()
     for seed in range(3):
@@ -66,14 +67,14 @@ def large(_):
     return {"processor seconds": (time.process_time() - start) / 3}
 
 
-def totals(_):
-    random = np.random.default_rng(0)
-    table = pd.DataFrame({"claim": random.lognormal(0, 2, 20_000), "age": random.uniform(18, 90, 20_000)})
+def skewed_total(_):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"claim": rng.lognormal(0, 2, 20_000), "age": rng.uniform(18, 90, 20_000)})
     means = [coreset.select(table, 200, seed=seed, **QUICK).rows["claim"].mean() for seed in range(12)]
     return {"error of a skewed total, %": 100 * (np.mean(means) / table["claim"].mean() - 1)}
 
 
-def strata(_):
+def means_by_stratum(_):
     table = coreset.example(24_000).to_pandas().assign(month=np.arange(24_000) % 12)
     rows = coreset.select(table, 1_200, stratify="month", **QUICK).rows
     errors = rows.groupby("month")["spend"].mean() / table.groupby("month")["spend"].mean() - 1
@@ -90,21 +91,22 @@ def labelled_bias(folder):
     return bias(folder, has_label=True)
 
 
+# For each constant, the other value to try and the function that measures what the constant serves.
 ABLATIONS = {
     "POOL_FACTOR": (6, likeness),
-    "effort": (lambda size: 1, small),
+    "effort": (lambda size: 1, small_subset),
     "ROWS_PER_CLUSTER": (10**6, few_dimensions),
-    "PRESAMPLE_FACTOR": (10**9, large),
+    "PRESAMPLE_FACTOR": (10**9, large_dataset),
     "CANDIDATES_PER_SLOT": (2, likeness),
     "MAX_SHARD_SIZE": (200, likeness),
-    "MIN_SEPARATE_STRATUM": (10**9, strata),
+    "MIN_SEPARATE_STRATUM": (10**9, means_by_stratum),
     "SWEEPS": (3, likeness),
     "INITIAL_THRESHOLD": (0, likeness),
     "MAX_WAVES": (1, likeness),
     "COLUMN_WEIGHT": (1e-6, likeness),
     "LATENT_WEIGHT": (0.02, likeness),
-    "REBALANCING_LATENT_FACTOR": (1, labelled),
-    "FULL_TAIL_SIZE": (0, totals),
+    "REBALANCING_LATENT_FACTOR": (1, divergence_by_class),
+    "FULL_TAIL_SIZE": (0, skewed_total),
     "ISOLATION_WEIGHT": (0, bias),
     "DISAGREEMENT_WEIGHT": (0, labelled_bias),
 }
@@ -112,12 +114,13 @@ ABLATIONS = {
 if __name__ == "__main__":
     parser = data.parser(__doc__)
     parser.add_argument("names", nargs="*", default=list(ABLATIONS))
-    arguments, usual = parser.parse_args(), {}
-    coreset.select(coreset.example(), 100, **QUICK)  # loads the kernels
+    arguments = parser.parse_args()
+    baselines = {}
+    coreset.select(coreset.example(), 100, **QUICK)  # Load the kernels before anything is timed.
     for name in arguments.names:
         value, measure = ABLATIONS[name]
-        if measure not in usual:
-            usual[measure] = measure(arguments.data)
+        if measure not in baselines:
+            baselines[measure] = measure(arguments.data)
         with patch.object(tuning, name, value):
             changed = measure(arguments.data)
-        data.print_table([{name: str(getattr(tuning, name)), **usual[measure]}, {name: str(value), **changed}])
+        data.print_table([{name: str(getattr(tuning, name)), **baselines[measure]}, {name: str(value), **changed}])

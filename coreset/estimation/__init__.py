@@ -1,1 +1,1 @@
-"""Means, rates and totals of a parent, with intervals, from a sample that was drawn by lot."""
+"""Estimate a dataset's means, rates and totals, with confidence intervals, from a probability sample of it."""

@@ -1,73 +1,84 @@
-"""How a sample was drawn, and the two columns that carry that through any spreadsheet."""
+"""The design of a probability sample, and the two columns that carry it through any spreadsheet."""
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
-from coreset.errors import CoresetError
-from coreset.estimation.answers import cells_of
+from coreset.errors import CoresetError, Option
+from coreset.estimation.variables import read_cells
 from coreset.io.table import Table
 from coreset.io.value_formats import infer_answer_format, parse_answers
 
-WEIGHT, CELL = "coreset_weight", "coreset_cell"
-# Words, which no spreadsheet rounds or takes for a date. With the count, a lost or repeated row shows.
-_CELL = re.compile(r"(\d{1,15}) of (\d{1,15}) at chance (1|0\.\d+)(?: without (\d{1,15}) excluded)?")
+WEIGHT_COLUMN = "coreset_weight"  # It holds each row's sampling weight.
+STRATUM_COLUMN = "coreset_cell"  # It holds the rest of the design, in a phrase such as "7 of 200 at chance 0.1".
+
+# No spreadsheet rounds a phrase or takes it for a date. It includes the sample's size, so a lost row is noticed.
+_STRATUM_PHRASE = re.compile(r"(\d{1,15}) of (\d{1,15}) at chance (1|0\.\d+)(?: without (\d{1,15}) excluded)?")
 
 
 @dataclass(frozen=True)
 class SampleDesign:
-    """The arrays have an entry for each row of the sample."""
+    """How a sample was drawn, with one row from each of many small strata. Each array has an entry for each row."""
 
-    weights: Float64Array  # how many of the parent's rows it stands for
-    probabilities: Float64Array
-    strata: IntArray  # from 1; rows with near numbers come from like cells
-    excluded: int = 0  # the parent's rows that had no chance
+    weights: Float64Array  # How many of the dataset's rows the row represents.
+    probabilities: Float64Array  # The row's inclusion probability.
+    strata: IntArray  # The row's stratum, numbered from 1. Strata with near numbers are similar.
+    excluded: int = 0  # How many of the dataset's rows could not be drawn.
 
     def __len__(self) -> int:
         return len(self.strata)
 
     @property
-    def is_drawn(self) -> BoolArray:
-        """The others were kept, or sure to be chosen."""
+    def is_random(self) -> BoolArray:
+        """The rows that were drawn at random. The others were kept, or taken with certainty."""
         return self.probabilities < 1
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, NDArray[np.generic]]:
+        """Return the columns that are written beside the sample's rows, and that `read_design` reads."""
         ending = f" without {self.excluded} excluded" if self.excluded else ""
-        chances = (np.format_float_positional(chance, 4, fractional=False, trim="-") for chance in self.probabilities)
-        cells = zip(self.strata.tolist(), chances, strict=True)
-        words = [f"{cell} of {len(self)} at chance {chance}{ending}" for cell, chance in cells]
-        return {WEIGHT: np.array(self.weights), CELL: np.array(words)}
+        phrases = []
+        for stratum, probability in zip(self.strata.tolist(), self.probabilities, strict=True):
+            rounded = np.format_float_positional(probability, 4, fractional=False, trim="-")
+            phrases.append(f"{stratum} of {len(self)} at chance {rounded}{ending}")
+        return {WEIGHT_COLUMN: np.array(self.weights), STRATUM_COLUMN: np.array(phrases)}
 
 
 def read_design(table: Table) -> SampleDesign:
-    if not {WEIGHT, CELL} <= set(table.schema.names):
+    """Read the design from a written sample, whose rows may have been reordered but must all be there."""
+    if not {WEIGHT_COLUMN, STRATUM_COLUMN} <= set(table.schema.names):
         raise CoresetError(
-            f'{table.name} lacks the columns "{WEIGHT}" and "{CELL}", so its rows\' chances are unknown. '
-            "Draw it with: coreset select DATA --for evaluation --write-design"
+            f'{table.name} lacks the columns "{WEIGHT_COLUMN}" and "{STRATUM_COLUMN}", so its rows\' chances are '
+            "unknown. Draw it with: coreset select DATA --for evaluation --write-design"
         )
-    written = cells_of(table, WEIGHT)
-    weights = parse_answers(written, infer_answer_format(written, WEIGHT, table.decimal))
-    found = [_CELL.fullmatch(str(cell).strip()) for cell in cells_of(table, CELL).to_pylist()]
-    for name, is_read in ((CELL, list(map(bool, found))), (WEIGHT, np.isfinite(weights) & (weights >= 0))):
-        if not np.all(is_read):
-            raise CoresetError(
-                f'Row {np.argmin(is_read):,} of {table.name} has lost its "{name}". '
-                "Restore that cell, or delete the row if it was not drawn."
-            )
-    cells, sizes, chances, excluded = np.array([match.groups("0") for match in found if match], float).T
-    _check_whole(table.name, cells, sizes)
-    return SampleDesign(weights, chances, cells.astype(np.int64), int(excluded[0]))
+    weight_cells = read_cells(table, WEIGHT_COLUMN)
+    weights = parse_answers(weight_cells, infer_answer_format(weight_cells, WEIGHT_COLUMN, table.decimal))
+    matches = [_STRATUM_PHRASE.fullmatch(str(cell).strip()) for cell in read_cells(table, STRATUM_COLUMN).to_pylist()]
+    _check_cells(table.name, STRATUM_COLUMN, np.array([match is not None for match in matches], bool))
+    _check_cells(table.name, WEIGHT_COLUMN, np.isfinite(weights) & (weights >= 0))
+    strata, sizes, probabilities, excluded = np.array([match.groups("0") for match in matches if match], float).T
+    _check_complete(table.name, strata, sizes)
+    return SampleDesign(weights, probabilities, strata.astype(np.int64), int(excluded[0]))
 
 
-def _check_whole(name: str, cells: Float64Array, sizes: Float64Array) -> None:
-    if len(np.unique(cells)) < len(cells) or np.ptp(sizes) or len(cells) > sizes[0]:
-        raise CoresetError(f"{name} repeats a row, or mixes several samples. Give one sample, with each row once.")
-    if len(cells) < sizes[0]:
+def _check_cells(name: str, column: str, is_valid: BoolArray) -> None:
+    if not is_valid.all():
         raise CoresetError(
-            f"{name} has {len(cells):,} of the {sizes[0]:,.0f} rows that were drawn. "
-            "Put the others back, labelled or not. For a part of the sample, use --by."
+            f'Row {np.argmin(is_valid):,} of {name} has lost its "{column}". '
+            "Restore that cell, or delete the row if it was not drawn."
+        )
+
+
+def _check_complete(name: str, strata: Float64Array, sizes: Float64Array) -> None:
+    """Refuse a table that does not hold each row of one sample exactly once."""
+    if len(np.unique(strata)) < len(strata) or np.ptp(sizes) or len(strata) > sizes[0]:
+        raise CoresetError(f"{name} repeats a row, or mixes several samples. Give one sample, with each row once.")
+    if len(strata) < sizes[0]:
+        raise CoresetError(
+            f"{name} has {len(strata):,} of the {sizes[0]:,.0f} rows that were drawn. "
+            "Put the others back, labelled or not. For a part of the sample, use ",
+            Option("by"),
+            ".",
         )

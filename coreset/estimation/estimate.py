@@ -1,54 +1,53 @@
-"""`estimate`: what a labelled sample says of its parent, with an interval."""
+"""The `estimate` command: what a labelled probability sample tells about its dataset, with a confidence interval."""
 
 from dataclasses import replace
-from math import inf, nan
-from typing import TYPE_CHECKING, Any, Unpack
+from math import inf, isfinite, nan
+from typing import Any
 
 import numpy as np
 
-from coreset.arrays import BoolArray
-from coreset.errors import CoresetError, pluralize
-from coreset.estimation.answers import Answers, cells_of, read_cells, read_column, slices_of
+from coreset.arrays import BoolArray, Float64Array
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.estimation.design import SampleDesign, read_design
-from coreset.estimation.intervals import Interval, Question, interval_of
-from coreset.estimation.notes import notes_on
+from coreset.estimation.intervals import MIN_ROWS, Estimand, Interval, estimate_interval
 from coreset.estimation.result import Estimate
+from coreset.estimation.variables import StudyVariable, find_slices, parse_variable, read_cells, read_variable
 from coreset.io.derived import as_column
 from coreset.io.interop import ArrowArray
-from coreset.options import EstimateOptions, ReadOptions, document_options, sort_options
+from coreset.options import EstimateOptions, ReadOptions, document_options, parse_options
 from coreset.sources import open_table
 
-if TYPE_CHECKING:
-    from coreset.keywords import EstimateKeywords
+_MAX_SKEWNESS = 0.2  # A mean that is more skewed than this gets a warning. For 300 values, that is a skewness of 3.5.
 
 
 @document_options(EstimateOptions, ReadOptions)
-def estimate(sample: Any, column: str | int, **options: Unpack["EstimateKeywords"]) -> Estimate:
-    """The parent's mean or rate of `column`, from a sample that was written with `write_design=True`.
+def estimate(sample: object, column: str | int, **options: Any) -> Estimate:
+    """Estimate the dataset's mean or rate of `column`, from a sample that was written with `write_design=True`.
 
     `sample` is a path or a table.
     """
-    asked, reading = sort_options(options, EstimateOptions, ReadOptions)
-    table = open_table(sample, reading)
+    parsed = parse_options(options, EstimateOptions, ReadOptions)
+    request = parsed.estimate
+    table = open_table(sample, parsed.reading)
     design = read_design(table)
-    answers = read_column(table, column)
-    if asked.minus is not None:
-        answers -= read_column(table, asked.minus)
-    slices = {} if asked.by is None else slices_of(cells_of(table, asked.by), str(asked.by), table.decimal)
-    return _estimate(answers, slices, design, asked)
+    variable = read_variable(table, column)
+    if request.minus is not None:
+        variable -= read_variable(table, request.minus)
+    slices = {} if request.by is None else find_slices(read_cells(table, request.by), str(request.by), table.decimal)
+    return _estimate_with_slices(variable, slices, design, request)
 
 
-def estimate_values(design: SampleDesign, values: Any, **options: Any) -> Estimate:
-    """The same, where `values`, `minus` and `by` hold a value for each of the design's rows."""
-    (asked,) = sort_options(options, EstimateOptions)
-    answers = read_cells(_cells(values, "values", design), "values")
-    if asked.minus is not None:
-        answers -= read_cells(_cells(asked.minus, "minus", design), "minus")
-    slices = {} if asked.by is None else slices_of(_cells(asked.by, "by", design), "by")
-    return _estimate(answers, slices, design, asked)
+def estimate_values(design: SampleDesign, values: object, **options: Any) -> Estimate:
+    """Estimate from values in memory. `values`, and the options `minus` and `by`, have one for each sampled row."""
+    request = parse_options(options, EstimateOptions).estimate
+    variable = parse_variable(_as_cells(values, "values", design), "values")
+    if request.minus is not None:
+        variable -= parse_variable(_as_cells(request.minus, "minus", design), "minus")
+    slices = {} if request.by is None else find_slices(_as_cells(request.by, "by", design), "by")
+    return _estimate_with_slices(variable, slices, design, request)
 
 
-def _cells(values: Any, name: str, design: SampleDesign) -> ArrowArray:
+def _as_cells(values: object, name: str, design: SampleDesign) -> ArrowArray:
     cells = as_column(name, values)
     if len(cells) != len(design):
         raise CoresetError(
@@ -58,43 +57,91 @@ def _cells(values: Any, name: str, design: SampleDesign) -> ArrowArray:
     return cells
 
 
-def _estimate(answers: Answers, slices: dict[str, BoolArray], design: SampleDesign, asked: EstimateOptions) -> Estimate:
-    if answers.empty and not answers.span and not asked.skip_empty:
+def _estimate_with_slices(
+    variable: StudyVariable, slices: dict[str, BoolArray], design: SampleDesign, options: EstimateOptions
+) -> Estimate:
+    """Estimate for the whole dataset and for each slice, and add the caveats."""
+    if variable.missing_count and not variable.bounds and not options.skip_empty:
         raise CoresetError(
-            f'"{answers.name}" has no value in {pluralize(answers.empty, "row")}, and they could hold anything. '
-            "Fill them in, or give --skip-empty to estimate only for the rows that have one."
+            f"{_describe_missing(variable)}, and they could hold anything. Fill them in, or give ",
+            Option("skip_empty", True),
+            " to estimate only for the rows that have one.",
         )
-    whole = _estimate_in(np.ones(len(design), bool), answers, design, asked)
-    parts = {name: _estimate_in(inside, answers, design, asked) for name, inside in slices.items()}
-    return replace(whole, slices=parts, notes=notes_on(answers, [whole, *parts.values()], design, asked))
+    overall = _estimate_in_domain(variable, np.ones(len(design), bool), design, options)
+    by_slice = {name: _estimate_in_domain(variable, domain, design, options) for name, domain in slices.items()}
+    notes = _caveats(variable, [overall, *by_slice.values()], design, options)
+    return replace(overall, slices=by_slice, notes=notes)
 
 
-def _estimate_in(inside: BoolArray, answers: Answers, design: SampleDesign, asked: EstimateOptions) -> Estimate:
-    """Rows may have been left empty because they were hard, so the interval holds whatever they would have shown."""
-    question = Question(asked.coverage, asked.total, answers.span)
-    inside = inside & (design.weights > 0)
-    has_value = inside & ~np.isnan(answers.values)
-    found = interval_of(answers.values, has_value, design, question) if has_value.any() else Interval(nan, -inf, inf)
-    if not asked.skip_empty and (inside != has_value).any():
-        lowest, highest = (interval_of(limits, inside, design, question) for limits in (answers.least, answers.most))
-        found = Interval(_filled_in(found.value, has_value, inside, design, asked), lowest.low, highest.high)
-    kind = "rate" if answers.span else "mean"
+def _estimate_in_domain(
+    variable: StudyVariable, domain: BoolArray, design: SampleDesign, options: EstimateOptions
+) -> Estimate:
+    """Estimate for the part of the dataset that the sample's rows in `domain` represent.
+
+    Rows may have been left empty because they were hard to label. So by default the value assumes that they are like
+    the others, but the interval holds whatever they would have shown.
+    """
+    estimand = Estimand(options.coverage, options.total, variable.bounds)
+    domain = domain & (design.weights > 0)
+    has_value = domain & ~np.isnan(variable.values)
+    if has_value.any():
+        interval = estimate_interval(variable.values, has_value, design, estimand)
+    else:
+        interval = Interval(nan, -inf, inf)
+
+    if not options.skip_empty and (domain != has_value).any():
+        value = interval.value
+        if options.total and has_value.any():
+            value *= float(design.weights[domain].sum() / design.weights[has_value].sum())
+        low = estimate_interval(variable.lowest, domain, design, estimand).low
+        high = estimate_interval(variable.highest, domain, design, estimand).high
+        interval = Interval(value, low, high)
+
+    kind = "rate" if variable.bounds else "mean"
     return Estimate(
-        name=answers.name,
-        kind="total" if asked.total else kind,
-        value=found.value,
-        low=found.low,
-        high=found.high,
-        level=question.level,
+        name=variable.name,
+        kind="total" if options.total else kind,
+        value=interval.value,
+        low=interval.low,
+        high=interval.high,
+        level=estimand.level,
         rows=int(has_value.sum()),
-        worth=None if found.worth is None else round(found.worth),
+        worth=None if interval.effective_size is None else round(interval.effective_size),
     )
 
 
-def _filled_in(
-    value: float, has_value: BoolArray, inside: BoolArray, design: SampleDesign, asked: EstimateOptions
-) -> float:
-    """The value if the empty rows are like the others, which changes a total and not a rate."""
-    if not asked.total or not has_value.any():
-        return value
-    return value * float(design.weights[inside].sum() / design.weights[has_value].sum())
+def _caveats(
+    variable: StudyVariable, estimates: list[Estimate], design: SampleDesign, options: EstimateOptions
+) -> list[str]:
+    """Return the notes on the rows that the estimates do not cover, and on where their intervals may fail."""
+    notes = []
+    if design.excluded:
+        notes.append(f"This is of the data without its {pluralize(design.excluded, 'excluded row')}, not of the whole.")
+    if variable.missing_count and options.skip_empty:
+        notes.append(f"{_describe_missing(variable)}. This is only of the rows that have one.")
+    elif variable.missing_count:
+        notes.append(
+            f"{_describe_missing(variable)}, so the interval allows for any answer there. "
+            "Fill them in, or give --skip-empty if the question does not apply to them."
+        )
+    if not all(isfinite(result.high) for result in estimates):
+        notes.append(f"Under {MIN_ROWS} drawn rows of a number, or rows that are all equal, give no interval.")
+    if not variable.bounds and _has_long_tail(variable.values[design.is_random]):
+        notes.append(
+            f'"{variable.name}" has a long tail. If the parent has rare values far beyond the sample\'s, the interval '
+            "falls short. Put the rows that may hold them in --keep-rows."
+        )
+    return notes
+
+
+def _describe_missing(variable: StudyVariable) -> str:
+    return f'"{variable.name}" has no value in {pluralize(variable.missing_count, "row")}'
+
+
+def _has_long_tail(values: Float64Array) -> bool:
+    """Tell whether the sampling distribution of the values' mean is too skewed for its interval to be relied on."""
+    values = values[~np.isnan(values)]
+    if len(values) < MIN_ROWS or not np.ptp(values):
+        return False
+    centred = (values - values.mean()) / np.ptp(values)
+    return bool(abs((centred**3).sum()) > _MAX_SKEWNESS * (centred**2).sum() ** 1.5)

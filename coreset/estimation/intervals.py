@@ -1,127 +1,171 @@
-"""One estimate and its interval: arrays in, figures out.
+"""One estimate and its confidence interval: arrays in, numbers out.
 
-Each row counts by its weight (Horvitz and Thompson, 1952). A cell gives one row, so its variance is taken from the
-differences between neighbouring cells.
+Each row counts by its sampling weight (Horvitz and Thompson, 1952). A stratum gives only one row, so the variance is
+estimated from the successive differences between neighbouring strata.
 """
 
+from dataclasses import dataclass, replace
 from math import inf, log, sqrt
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from coreset.arrays import BoolArray, Float64Array
 from coreset.estimation.design import SampleDesign
+from coreset.estimation.variables import RATE_BOUNDS, RATE_DIFFERENCE_BOUNDS, Bounds
 
-LEAST_ROWS = 10  # fewer say too little of how a number varies
+MIN_ROWS = 10  # Fewer rows say too little about how a number varies.
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True)
+class Interval:
+    """A point estimate with the ends of its confidence interval."""
+
     value: float
     low: float
     high: float
-    worth: float | None = None  # the rows of a random sample with the same variance
+    effective_size: float | None = None  # The size of a simple random sample that has the same variance.
 
 
-class Question(NamedTuple):
-    level: float
-    is_total: bool
-    span: tuple[int, int] | None  # the values' range, for a rate or the difference of two
+@dataclass(frozen=True)
+class Estimand:
+    """What is to be estimated, and how confidently."""
+
+    level: float  # The confidence level, such as 0.95.
+    is_total: bool  # Whether it is the variable's total, and not its mean.
+    bounds: Bounds | None  # The range of the variable, if it is a rate or a difference of rates.
+
+    @property
+    def is_rate(self) -> bool:
+        return self.bounds == RATE_BOUNDS
 
 
-class _Noise(NamedTuple):
-    """On the scale of the estimate."""
+@dataclass(frozen=True)
+class _SamplingError:
+    """What the sample tells about the estimate's error, on the scale of the estimate."""
 
     variance: float
-    slope: float  # how the variance grows with the true value: the third moment over the second
-    row: float  # the unseen rows that a drawn one stands for: on average,
-    heavy_row: float  # and on average over those unseen rows, which is more if the chances are uneven
-    reach: float  # the interval's half, in standard errors
+    slope: float  # How fast the variance grows with the true value: the third moment divided by the second.
+    row_share: float  # How much of the unsampled data one drawn row represents, on average.
+    weighted_row_share: float  # That average weighted by the rows' weights. It is larger if they are uneven.
+    critical_value: float  # The quantile of Student's t for the confidence level.
 
 
-def interval_of(values: Float64Array, inside: BoolArray, design: SampleDesign, question: Question) -> Interval:
-    """Of the parent's rows that are like those `inside`. Values outside may be NaN."""
-    weights, counted = design.weights * inside, np.where(inside, values, 0)
-    mean = float(weights @ counted / weights.sum())
-    value = float(weights @ counted) if question.is_total else mean
-    if not design.is_drawn.any():
+def estimate_interval(values: Float64Array, domain: BoolArray, design: SampleDesign, estimand: Estimand) -> Interval:
+    """Estimate for the part of the dataset that the sample's rows in `domain` represent. Other values may be NaN."""
+    weights = design.weights * domain
+    domain_values = np.where(domain, values, 0)
+    mean = float(weights @ domain_values / weights.sum())
+    value = float(weights @ domain_values) if estimand.is_total else mean
+    if not design.is_random.any():
         return Interval(value, value, value)
-    extremes = question.span or _extremes(values, inside, design)
+    extremes = estimand.bounds or _observed_range(values, domain, design)
     if extremes is None:
         return Interval(value, -inf, inf)
-    unit = 1.0 if question.is_total else float(weights.sum())
-    effects = (counted if question.is_total else (counted - mean) * inside) / unit
-    noise = _noise(effects, inside, unit, design, question.level)
-    low, high = _bounds(value, noise, question)
-    # A kind of row that is this common goes wholly unseen as often as the level allows, however steady the rest are.
-    unseen = -log(1 - question.level) * (noise.row if question.span == (0, 1) else noise.heavy_row)
-    low = min(low, value + unseen * (extremes[0] - mean))
-    high = max(high, value + unseen * (extremes[1] - mean))
-    return Interval(value, *_clipped(low, high, question), _worth(effects, noise.variance, design))
+
+    # A mean is a ratio of two totals. Taylor linearisation gives its error as that of a total of residuals.
+    denominator = 1.0 if estimand.is_total else float(weights.sum())
+    linearised = domain_values if estimand.is_total else (domain_values - mean) * domain / denominator
+    error = _sampling_error(linearised, domain, denominator, design, estimand.level)
+    low, high = _interval_ends(value, error, estimand)
+
+    # However steady the drawn rows are, a kind of row that makes up this share of the data is missed altogether as
+    # often as the level allows (the rule of three). So each end allows for that share of extreme values.
+    row_share = error.row_share if estimand.is_rate else error.weighted_row_share
+    unseen_share = -log(1 - estimand.level) * row_share
+    low = min(low, value + unseen_share * (extremes[0] - mean))
+    high = max(high, value + unseen_share * (extremes[1] - mean))
+
+    low, high = _clip_to_bounds(low, high, estimand)
+    return Interval(value, low, high, _effective_size(linearised, error.variance, design))
 
 
-def _extremes(values: Float64Array, inside: BoolArray, design: SampleDesign) -> tuple[float, float] | None:
-    """Of all the drawn rows, as a slice may lack its tail by chance. None if they show too little."""
-    drawn = values[design.is_drawn & ~np.isnan(values)]
-    if (inside & design.is_drawn).sum() < LEAST_ROWS or drawn.min() == drawn.max():
+def _observed_range(values: Float64Array, domain: BoolArray, design: SampleDesign) -> tuple[float, float] | None:
+    """Return the least and the greatest of the drawn values, or None if they show too little for an interval.
+
+    Rows outside the domain count too, since a slice may lack its tail by chance.
+    """
+    drawn = values[design.is_random & ~np.isnan(values)]
+    if (domain & design.is_random).sum() < MIN_ROWS or drawn.min() == drawn.max():
         return None
     return float(drawn.min()), float(drawn.max())
 
 
-def _noise(effects: Float64Array, inside: BoolArray, unit: float, design: SampleDesign, level: float) -> _Noise:
-    """A row that was sure to be chosen adds none."""
+def _sampling_error(
+    linearised: Float64Array, domain: BoolArray, denominator: float, design: SampleDesign, level: float
+) -> _SamplingError:
+    """Estimate the error of the weighted total of `linearised`. Rows that were taken with certainty add none."""
     order = np.argsort(design.strata)
-    order = order[design.is_drawn[order]]
-    terms, unseen = (effects * design.weights)[order], 1 - design.probabilities[order]
-    steps = np.diff(terms) ** 2 * (unseen[1:] + unseen[:-1]) / 2
-    variance = len(order) * float(steps.mean()) / 2 if len(steps) else 0.0
+    order = order[design.is_random[order]]
+    terms = (linearised * design.weights)[order]
+    corrections = 1 - design.probabilities[order]  # Each row's finite population correction.
+    squared_differences = np.diff(terms) ** 2 * (corrections[1:] + corrections[:-1]) / 2
+    variance = len(order) * float(squared_differences.mean()) / 2 if len(squared_differences) else 0.0
     centred = terms - terms.mean()
-    slope = float(centred**3 @ unseen**2 / (centred**2 @ unseen)) if centred.any() else 0.0
-    is_like = inside[order] if inside[order].any() else np.ones(len(order), bool)
-    weights = design.weights[order][is_like]
-    rows = weights * unseen[is_like] / unit
-    reach = float(stdtrit(max(len(weights) - 1, LEAST_ROWS), (1 + level) / 2))
-    return _Noise(variance, slope, float(rows.mean()), float(np.average(rows, weights=weights)), reach)
+    slope = float(centred**3 @ corrections**2 / (centred**2 @ corrections)) if centred.any() else 0.0
+
+    is_in_domain = domain[order]
+    if not is_in_domain.any():  # No row of the domain was drawn at random, so all the drawn rows stand in.
+        is_in_domain = np.ones(len(order), bool)
+    weights = design.weights[order][is_in_domain]
+    row_shares = weights * corrections[is_in_domain] / denominator
+    degrees_of_freedom = max(len(weights) - 1, MIN_ROWS)
+    return _SamplingError(
+        variance=variance,
+        slope=slope,
+        row_share=float(row_shares.mean()),
+        weighted_row_share=float(np.average(row_shares, weights=weights)),
+        critical_value=float(stdtrit(degrees_of_freedom, (1 + level) / 2)),
+    )
 
 
-def _bounds(value: float, noise: _Noise, question: Question) -> tuple[float, float]:
-    if question.span == (0, 1) and not question.is_total:
-        return _wilson(value, noise)
-    if question.span == (-1, 1):  # two models may seldom disagree, so half a disagreement is added
-        half = noise.reach * sqrt(noise.variance + noise.heavy_row**2 / 2)
-        return value - half, value + half
-    if question.span and not noise.variance:
-        noise = noise._replace(slope=noise.heavy_row)
-    return value - _distance(noise, -noise.slope), value + _distance(noise, noise.slope)
+def _interval_ends(value: float, error: _SamplingError, estimand: Estimand) -> tuple[float, float]:
+    """Return the ends of the interval, by the formula that suits the kind of variable."""
+    if estimand.is_rate and not estimand.is_total:
+        return _wilson_interval(value, error)
+    if estimand.bounds == RATE_DIFFERENCE_BOUNDS:  # Two models may seldom disagree, so half a disagreement is added.
+        margin = error.critical_value * sqrt(error.variance + error.weighted_row_share**2 / 2)
+        return value - margin, value + margin
+    if estimand.is_rate and not error.variance:  # A count that showed no variance is taken to be a Poisson count.
+        error = replace(error, slope=error.weighted_row_share)
+    return value - _skewed_margin(error, -error.slope), value + _skewed_margin(error, error.slope)
 
 
-def _wilson(rate: float, noise: _Noise) -> tuple[float, float]:
-    """Wilson's (1927) interval, for as many random rows as would have this variance."""
-    spread = max(rate * (1 - rate), 0)
-    has_varied = spread > 1e-12 and noise.variance > 0
-    pull = noise.reach**2 * (noise.variance / spread if has_varied else noise.heavy_row)
-    half = sqrt(pull * spread + pull**2 / 4)
-    return (rate + pull / 2 - half) / (1 + pull), (rate + pull / 2 + half) / (1 + pull)
+def _wilson_interval(rate: float, error: _SamplingError) -> tuple[float, float]:
+    """Return Wilson's (1927) interval, for a simple random sample of the size that would have this variance."""
+    row_variance = max(rate * (1 - rate), 0)
+    has_varied = row_variance > 1e-12 and error.variance > 0
+    inverse_size = error.variance / row_variance if has_varied else error.weighted_row_share
+    shrinkage = error.critical_value**2 * inverse_size
+    centre = rate + shrinkage / 2
+    margin = sqrt(shrinkage * row_variance + shrinkage**2 / 4)
+    return (centre - margin) / (1 + shrinkage), (centre + margin) / (1 + shrinkage)
 
 
-def _distance(noise: _Noise, slope: float) -> float:
-    """To an end that is judged, like Wilson's, by the variance that it would have. A long tail's side reaches further.
+def _skewed_margin(error: _SamplingError, slope: float) -> float:
+    """Return the distance to one end of the interval, towards which the variance grows at the rate `slope`.
 
-    The slope is itself noisy, so only half of it may draw the other side in.
+    As in Wilson's interval, an end is judged by the variance that it would have, so the side of a long tail reaches
+    further. The slope is itself noisy, so only half of it may shorten the other side.
     """
-    shift = noise.reach**2 * max(slope, slope / 2) / 2
-    return shift + sqrt(noise.reach**2 * noise.variance + shift**2)
+    shift = error.critical_value**2 * max(slope, slope / 2) / 2
+    return shift + sqrt(error.critical_value**2 * error.variance + shift**2)
 
 
-def _clipped(low: float, high: float, question: Question) -> tuple[float, float]:
-    if question.span and not question.is_total:
-        return max(low, float(question.span[0])), min(high, float(question.span[1]))
-    return (max(low, 0.0) if question.span == (0, 1) else low), high
+def _clip_to_bounds(low: float, high: float, estimand: Estimand) -> tuple[float, float]:
+    if estimand.bounds and not estimand.is_total:
+        return max(low, float(estimand.bounds[0])), min(high, float(estimand.bounds[1]))
+    if estimand.is_rate:  # Its total is a count.
+        return max(low, 0.0), high
+    return low, high
 
 
-def _worth(effects: Float64Array, variance: float, design: SampleDesign) -> float | None:
+def _effective_size(linearised: Float64Array, variance: float, design: SampleDesign) -> float | None:
+    """Return the size n at which a simple random sample of N rows has this variance, which is S² (1/n - 1/N)."""
     if variance <= 0:
         return None
-    total = float(design.weights.sum())
-    spread = float(design.weights @ (effects - design.weights @ effects / total) ** 2) * total
-    return spread / (variance + spread / float((1 / design.probabilities).sum()))
+    total_weight = float(design.weights.sum())
+    centred = linearised - design.weights @ linearised / total_weight
+    single_row_variance = float(design.weights @ centred**2) * total_weight
+    dataset_size = float((1 / design.probabilities).sum())
+    return single_row_variance / (variance + single_row_variance / dataset_size)

@@ -1,4 +1,4 @@
-"""What `estimate` returns."""
+"""The result of `estimate`."""
 
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,40 +12,38 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean, rate or total of the parent. Where the sample cannot bound it, `low` and `high` are infinite."""
+    """A mean, rate or total of the dataset. Where the sample cannot bound it, `low` and `high` are infinite."""
 
     name: str
-    kind: str  # "mean", "rate" or "total"
+    kind: str  # One of "mean", "rate" and "total".
     value: float
-    low: float
-    high: float
-    level: float
-    rows: int  # of the sample, that have a value
-    worth: int | None  # the size of a random sample that would do as well as the whole of this one
-    slices: dict[str, "Estimate"] = field(default_factory=dict)  # for each value of `by`
+    low: float  # The lower end of the confidence interval.
+    high: float  # The upper end of the confidence interval.
+    level: float  # The confidence level, such as 0.95.
+    rows: int  # How many of the sample's rows have a value.
+    worth: int | None  # The effective sample size: a random sample of this size would do as well as this whole one.
+    slices: dict[str, "Estimate"] = field(default_factory=dict)  # The estimate for each value of `by`.
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"Estimate({self.name}: {describe_estimate(self.to_dict())})"
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints for each column."""
+        """Return what `--json` prints for each column."""
         return asdict(self)
 
     def to_frame(self) -> "DataFrame":
-        """A row for the whole, then one for each slice."""
+        """Return a row for the whole dataset, then one for each slice."""
+        estimates = [(WHOLE_DATASET, self), *self.slices.items()]
         return make_data_frame(
-            {"slice": name, "value": part.value, "low": part.low, "high": part.high, "rows": part.rows}
-            for name, part in self._parts()
+            {"slice": name, "value": result.value, "low": result.low, "high": result.high, "rows": result.rows}
+            for name, result in estimates
         )
 
     def _repr_html_(self) -> str:
         from coreset.report.html import render_fragment
 
         return render_fragment([estimate_page(self.to_dict())])
-
-    def _parts(self) -> list[tuple[str, "Estimate"]]:
-        return [(WHOLE_DATASET, self), *self.slices.items()]
 
     def in_words(self) -> tuple[str, str]:
         """Return the value and the interval, to as many digits as the interval's width makes worth reading."""

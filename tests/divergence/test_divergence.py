@@ -5,8 +5,8 @@ from scipy import stats
 from coreset.divergence.divergence import DivergenceScorer, count_bins
 from coreset.options import MEASURES, ScoringOptions
 
-RANDOM = np.random.default_rng(0)
-P, Q = RANDOM.integers(1, 60, (2, 4, 10))
+RNG = np.random.default_rng(0)
+P, Q = RNG.integers(1, 60, (2, 4, 10))
 
 
 def by_scipy(measure, p, q):
@@ -45,10 +45,10 @@ def test_axes_are_combined_as_asked():
 
 
 def test_a_callable_is_a_measure():
-    found = DivergenceScorer(P, ScoringOptions(stats.entropy, smoothing=0))(np.array([Q, P]))
-    assert found == pytest.approx([stats.entropy(P, Q, axis=1).mean(), 0])
+    scores = DivergenceScorer(P, ScoringOptions(stats.entropy, smoothing=0))(np.array([Q, P]))
+    assert scores == pytest.approx([stats.entropy(P, Q, axis=1).mean(), 0])
 
 
 def test_counts_agree_with_numpy():
-    bins, weights = RANDOM.integers(0, 7, (3, 50), np.uint16), RANDOM.random(50)
+    bins, weights = RNG.integers(0, 7, (3, 50), np.uint16), RNG.random(50)
     assert np.allclose(count_bins(bins, 9, weights), [np.bincount(axis, weights, 9) for axis in bins])

@@ -10,31 +10,32 @@ import coreset
 from tests.helpers import mixed_table, pick
 from tests.refusals import refused
 
-RANDOM = np.random.default_rng(0)
-POOL = mixed_table(2_000).assign(confidence=RANDOM.beta(6, 1, 2_000).round(3))
-WRONG = RANDOM.random(2_000) > POOL["confidence"].to_numpy()
+RNG = np.random.default_rng(0)
+POOL = mixed_table(2_000).assign(confidence=RNG.beta(6, 1, 2_000).round(3))
+WRONG = RNG.random(2_000) > POOL["confidence"].to_numpy()
 
 
 @pytest.fixture
-def drawn(tmp_path):
-    """A selection, and its file as a table with the answers added."""
-    selection = pick(POOL, 200, purpose="evaluation", certainty="confidence")
+def drawn(tmp_path, request):
+    """A selection, and its file as a table with the answers added. A parameter, if there is one, is the seed."""
+    selection = pick(POOL, 200, purpose="evaluation", certainty="confidence", seed=getattr(request, "param", 0))
     selection.write(tmp_path / "check.csv")
     return selection, pd.read_csv(tmp_path / "check.csv").assign(wrong=WRONG[selection.indices].astype(int))
 
 
-def figures(found):
-    return pytest.approx((found.value, found.low, found.high), rel=1e-3)
+def figures(result):
+    return pytest.approx((result.value, result.low, result.high), rel=1e-3)
 
 
+@pytest.mark.parametrize("drawn", range(6), indirect=True)
 def test_means_totals_differences_and_slices_are_the_weighted_ones(drawn):
     sample = drawn[1].assign(other=lambda rows: rows["visits"] > 4)
     weights, is_red = sample["coreset_weight"], sample["colour"] == "red"
     assert weights.sum() == pytest.approx(2_000, rel=0.01)
     assert coreset.estimate(sample, "income", total=True).value == pytest.approx(weights @ sample["income"])
-    found = coreset.estimate(sample, "wrong", minus="other", by="colour").slices["red"]
-    assert found.value == pytest.approx(np.average(sample["wrong"] - sample["other"], weights=weights * is_red))
-    assert found.rows == is_red.sum()
+    result = coreset.estimate(sample, "wrong", minus="other", by="colour").slices["red"]
+    assert result.value == pytest.approx(np.average(sample["wrong"] - sample["other"], weights=weights * is_red))
+    assert result.rows == is_red.sum()
     assert coreset.estimate(sample, "colour=RED").value == pytest.approx(np.average(is_red, weights=weights))
 
 
@@ -55,27 +56,27 @@ def test_the_file_survives_being_sorted_and_saved_again(save, drawn, cli, tmp_pa
     save(sample.sort_values("height").assign(remark="seen"))
     status, out, error = cli("estimate", next(tmp_path.glob("saved.*")), "wrong", "--json")
     assert status == 0, error
-    (found,) = json.loads(out)["estimates"]
-    assert (found["value"], found["low"], found["high"]) == figures(selection.estimate(WRONG[selection.indices]))
+    (result,) = json.loads(out)["estimates"]
+    assert (result["value"], result["low"], result["high"]) == figures(selection.estimate(WRONG[selection.indices]))
 
 
 @pytest.mark.parametrize("extension", ["csv", "xlsx", "jsonl", "parquet"])
 def test_the_design_is_written_in_any_format_and_names_the_excluded_rows(extension, tmp_path):
     selection = pick(POOL, 100, purpose="evaluation", keep_rows=[1, 2], exclude_rows=[3, 4, 5])
     selection.write(tmp_path / f"check.{extension}", write_design=True)
-    found = coreset.estimate(tmp_path / f"check.{extension}", "height")
-    assert (found.value, found.low, found.high) == figures(selection.estimate(selection.rows["height"]))
-    assert "without its 3 excluded rows" in found.notes[0]
+    result = coreset.estimate(tmp_path / f"check.{extension}", "height")
+    assert (result.value, result.low, result.high) == figures(selection.estimate(selection.rows["height"]))
+    assert "without its 3 excluded rows" in result.notes[0]
 
 
 @pytest.mark.parametrize("total", [False, True])
 def test_a_rate_holds_even_if_the_unlabelled_rows_were_all_the_mistakes(total, drawn):
     sample = drawn[1]
     full = coreset.estimate(sample, "wrong", total=total)
-    found = coreset.estimate(sample.assign(wrong=sample["wrong"].where(sample["wrong"] == 0)), "wrong", total=total)
-    assert found.low == 0
-    assert found.high == pytest.approx(full.high)
-    assert "allows for any answer" in found.notes[0]
+    result = coreset.estimate(sample.assign(wrong=sample["wrong"].where(sample["wrong"] == 0)), "wrong", total=total)
+    assert result.low == 0
+    assert result.high == pytest.approx(full.high)
+    assert "allows for any answer" in result.notes[0]
 
 
 def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(drawn):
@@ -115,7 +116,7 @@ def test_values_must_follow_the_chosen_rows(drawn):
         drawn[0].estimate(drawn[0].rows["height"].sort_values())
 
 
-def test_the_commands_lead_from_a_pool_to_an_interval(cli):
+def test_the_commands_lead_from_a_dataset_to_an_interval(cli):
     POOL.assign(wrong=WRONG).to_csv("pool.csv", index=False)
     arguments = "select pool.csv --size 200 --for evaluation --certainty confidence --encoder pca -o check.csv"
     status, out, _ = cli(*arguments.split())

@@ -9,63 +9,68 @@ import coreset
 from coreset.estimation.design import SampleDesign
 from coreset.estimation.estimate import estimate_values
 
-
-def even_design(size, parent=10**9):
-    return SampleDesign(np.full(size, parent / size), np.full(size, size / parent), np.arange(1, size + 1))
+SEEDS = range(3)
 
 
-def audited(rows=3_000):
-    random = np.random.default_rng(0)
-    pool = pd.DataFrame({"x": random.normal(size=rows), "kind": random.choice(list("abc"), rows, p=[0.6, 0.3, 0.1])})
-    pool["confidence"] = 1 - random.beta(0.3, 2, rows) * np.where(pool["kind"] == "a", 0.5, 1)
-    return pool, random.random(rows) > pool["confidence"].to_numpy()
+def even_design(size, dataset_size=10**9):
+    return SampleDesign(np.full(size, dataset_size / size), np.full(size, size / dataset_size), np.arange(1, size + 1))
 
 
-def draws(pool, size, count, **options):
+def audited(rows=3_000, seed=0):
+    """Return a table with a model's confidence in each row, and whether the model is wrong there."""
+    rng = np.random.default_rng(seed)
+    pool = pd.DataFrame({"x": rng.normal(size=rows), "kind": rng.choice(list("abc"), rows, p=[0.6, 0.3, 0.1])})
+    pool["confidence"] = 1 - rng.beta(0.3, 2, rows) * np.where(pool["kind"] == "a", 0.5, 1)
+    return pool, rng.random(rows) > pool["confidence"].to_numpy()
+
+
+def draws(pool, size, count, first_seed=0, **options):
+    """Yield `count` probability samples of the pool."""
     model = coreset.fit(pool, encoder="pca", cache=False)
-    for seed in range(count):
+    for seed in range(first_seed, first_seed + count):
         yield coreset.select(pool, size, purpose="evaluation", model=model, trials=1, seed=seed, **options)
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95, 0.99])
-def test_cells_that_predict_nothing_give_the_textbook_intervals(level):
-    random = np.random.default_rng(0)
-    wrong, heights = random.random(5_000) < 0.1, random.normal(170, 10, 5_000)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_strata_that_predict_nothing_give_the_textbook_intervals(level, seed):
+    rng = np.random.default_rng(seed)
+    wrong, heights = rng.random(5_000) < 0.1, rng.normal(170, 10, 5_000)
     expected = binomtest(wrong.sum(), 5_000).proportion_ci(level, "wilson")
-    found = estimate_values(even_design(5_000), wrong, level=level)
-    assert (found.low, found.high) == pytest.approx(expected, abs=3e-4)
-    assert found.worth == pytest.approx(5_000, rel=0.05)
-    found = estimate_values(even_design(5_000), heights, level=level)
-    assert (found.low, found.high) == pytest.approx(ttest_1samp(heights, 0).confidence_interval(level), abs=0.01)
+    result = estimate_values(even_design(5_000), wrong, level=level)
+    assert (result.low, result.high) == pytest.approx(expected, abs=3e-4)
+    assert result.worth == pytest.approx(5_000, rel=0.05)
+    result = estimate_values(even_design(5_000), heights, level=level)
+    assert (result.low, result.high) == pytest.approx(ttest_1samp(heights, 0).confidence_interval(level), abs=0.01)
 
 
 @pytest.mark.parametrize("size", [1, 3, 30, 300])
 def test_a_rate_of_zero_still_allows_what_the_exact_test_does(size):
     exact = binomtest(0, size, alternative="less").proportion_ci(0.95).high
-    found = estimate_values(even_design(size), np.zeros(size))
-    assert (found.value, found.low) == (0, 0)
-    assert exact <= found.high <= 1
+    result = estimate_values(even_design(size), np.zeros(size))
+    assert (result.value, result.low) == (0, 0)
+    assert exact <= result.high <= 1
     assert estimate_values(even_design(size), np.zeros(size), total=True).high >= exact * 10**9
 
 
 def test_models_that_never_disagreed_may_still_differ():
     wrong = np.arange(300) % 7 == 0
-    found = estimate_values(even_design(300), wrong, minus=wrong)
-    assert (found.low, found.high) == pytest.approx((-0.01, 0.01), abs=0.001)
+    result = estimate_values(even_design(300), wrong, minus=wrong)
+    assert (result.low, result.high) == pytest.approx((-0.01, 0.01), abs=0.001)
 
 
-def test_cells_that_predict_every_answer_leave_room_for_unseen_exceptions():
-    found = estimate_values(even_design(300), np.arange(300) < 100)
+def test_strata_that_predict_every_answer_leave_room_for_unseen_exceptions():
+    result = estimate_values(even_design(300), np.arange(300) < 100)
     # If 1 in 100 of the other rows were exceptions, 200 drawn rows would miss them all 13 times in 100.
-    assert 0.01 * 2 / 3 * 0.99 < found.high - found.value < 0.01
+    assert 0.01 * 2 / 3 * 0.99 < result.high - result.value < 0.01
 
 
 def test_too_few_or_equal_numbers_give_no_interval():
-    found = estimate_values(even_design(50), np.arange(50.0), by=np.arange(50) < 3)
-    assert (found.slices["true"].value, found.slices["true"].high) == (1, np.inf)
-    assert np.isfinite(found.slices["false"].high)
+    result = estimate_values(even_design(50), np.arange(50.0), by=np.arange(50) < 3)
+    assert (result.slices["true"].value, result.slices["true"].high) == (1, np.inf)
+    assert np.isfinite(result.slices["false"].high)
     assert estimate_values(even_design(50), np.full(50, 7)).low == -np.inf
-    assert "no interval" in found.notes[0]
+    assert "no interval" in result.notes[0]
 
 
 def test_a_slice_that_missed_the_tail_allows_for_it():
@@ -75,39 +80,43 @@ def test_a_slice_that_missed_the_tail_allows_for_it():
 
 def test_a_sample_of_every_row_is_exact():
     pool, wrong = audited(200)
-    found = next(draws(pool, 200, 1, certainty="confidence")).estimate(wrong)
-    assert (found.low, found.high) == pytest.approx((wrong.mean(), wrong.mean()))
+    result = next(draws(pool, 200, 1, certainty="confidence")).estimate(wrong)
+    assert (result.low, result.high) == pytest.approx((wrong.mean(), wrong.mean()))
 
 
 @pytest.mark.parametrize(
-    ("options", "size", "cells"),
+    ("options", "size", "partition_cells", "seed"),
     [
-        ({"certainty": "confidence"}, 200, 10**6),
-        ({"certainty": "confidence", "label": "kind"}, 200, 5_000),
+        ({"certainty": "confidence"}, 200, 10**6, 0),
+        ({"certainty": "confidence", "label": "kind"}, 200, 5_000, 1),
         (
             {"label": "kind", "balance": True, "keep_rows": np.arange(50), "exclude_rows": np.arange(50, 900)},
             200,
             10**6,
+            2,
         ),
-        ({"weights": np.random.default_rng(1).lognormal(-3, 1, 3_000)}, 1_000, 10**6),
+        ({"weights": np.random.default_rng(1).lognormal(-3, 1, 3_000)}, 1_000, 10**6, 3),
     ],
 )
-def test_intervals_hold_the_truth_and_are_no_wider_than_they_must_be(options, size, cells, small_partitions):
-    small_partitions(cells)
-    pool, wrong = audited()
+def test_intervals_hold_the_truth_and_are_no_wider_than_they_must_be(
+    options, size, partition_cells, seed, small_partitions
+):
+    small_partitions(partition_cells)
+    pool, wrong = audited(seed=seed)
     counts = options.get("weights", np.ones(len(pool))).copy()
     counts[options.get("exclude_rows", [])] = 0
     truth = np.average(wrong, weights=counts)
-    found = [sample.estimate(wrong[sample.indices]) for sample in draws(pool, size, 80, **options)]
-    values, lows, highs = np.array([(one.value, one.low, one.high) for one in found]).T
-    assert np.mean((lows <= truth) & (truth <= highs)) >= 0.85  # four standard errors below 95%
+    results = [sample.estimate(wrong[sample.indices]) for sample in draws(pool, size, 80, 80 * seed, **options)]
+    values, lows, highs = np.array([(result.value, result.low, result.high) for result in results]).T
+    assert np.mean((lows <= truth) & (truth <= highs)) >= 0.85  # This is four standard errors below 95%.
     assert (highs - lows).mean() / 3.92 == pytest.approx(values.std(), rel=0.25)
 
 
-def test_the_order_of_many_small_classes_in_the_file_does_not_hide_their_rounding():
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_order_of_many_small_classes_in_the_file_does_not_hide_their_rounding(seed):
     classes = np.repeat(np.arange(200), 15)
     pool = pd.DataFrame(
-        {"x": np.random.default_rng(0).normal(size=3_000), "class": np.char.add("c", classes.astype(str))}
+        {"x": np.random.default_rng(seed).normal(size=3_000), "class": np.char.add("c", classes.astype(str))}
     )
-    found = [sample.estimate(classes[sample.indices]) for sample in draws(pool, 300, 20, label="class")]
-    assert all(one.low <= classes.mean() <= one.high for one in found)
+    results = [sample.estimate(classes[sample.indices]) for sample in draws(pool, 300, 20, 20 * seed, label="class")]
+    assert all(result.low <= classes.mean() <= result.high for result in results)

@@ -33,12 +33,12 @@ def test_the_key_is_the_content_and_what_shapes_the_model():
 @pytest.mark.parametrize(
     "options", [{"weights": TABLE["visits"]}, {"exclude_rows": range(300)}, {"target": TABLE[:50]}]
 )
-def test_constraints_leave_the_cached_frequency_vectors_the_parents(options):
+def test_constraints_leave_the_cached_frequency_vectors_those_of_the_dataset(options):
     is_cached(**options)
     assert pick(TABLE, 20, cache=True).divergence == pick(TABLE, 20).divergence
 
 
-@pytest.mark.parametrize("damage", [lambda own: own[:100], lambda own: own[:-1] + b"\x55", lambda own: b""])
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[:-1] + b"\x55", lambda data: b""])
 def test_a_damaged_entry_is_rebuilt(damage):
     is_cached()
     path = Cache().entries()[0].path
@@ -65,8 +65,8 @@ def test_the_least_recently_used_entries_go_first(monkeypatch):
 
 def test_runs_at_once_agree_and_leave_one_entry():
     with ThreadPoolExecutor(4) as threads:
-        found = set(threads.map(lambda _: pick(TABLE, 20, cache=True).indices.tobytes(), range(8)))
-    assert len(found) == len(list(Cache().folder.iterdir())) == 1
+        results = set(threads.map(lambda _: pick(TABLE, 20, cache=True).indices.tobytes(), range(8)))
+    assert len(results) == len(list(Cache().folder.iterdir())) == 1
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, caplog):
@@ -78,6 +78,6 @@ def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, caplog):
 def test_the_command_lists_and_clears_its_own_files_only(cli):
     is_cached()
     (Cache().folder / "notes.txt").touch()
-    assert [own["kind"] for own in json.loads(cli("cache", "--json")[1])["entries"]] == ["model"]
+    assert [entry["kind"] for entry in json.loads(cli("cache", "--json")[1])["entries"]] == ["model"]
     assert "Removed 1 entry" in cli("cache", "clear")[1]
     assert os.listdir(Cache().folder) == ["notes.txt"]

@@ -17,6 +17,8 @@ from coreset.teacher_student.students import (
 )
 from tests.refusals import refused
 
+SEEDS = range(3)
+
 
 def evenly_spaced(mask, size):
     return np.flatnonzero(mask)[np.arange(size) * mask.sum() // size]
@@ -30,28 +32,28 @@ def is_outside(points):
     return (points[:, 0] ** 2 + points[:, 1] ** 2 > 1.4).astype(int)
 
 
-def select_quickly(points, labels, request, **options):
-    """With one cheap student, for tests of what does not depend on the students."""
+def select_quickly(points, labels, quotas, **options):
+    """Select with one cheap student, for tests of what does not depend on the students."""
     task = LearningTask.of(points, labels, has_classes=labels.dtype.kind != "f")
     estimator = KNeighborsClassifier(1) if task.has_classes else LinearRegression()
     return select_by_reducible_loss(
-        task, request, evenly_spaced, student=UserStudent(estimator, points.__getitem__), **options
+        task, quotas, evenly_spaced, student=UserStudent(estimator, points.__getitem__), **options
     )
 
 
-@pytest.fixture(scope="module")
-def ring():
-    """A task whose first 100 labels are wrong, and the rows chosen from it."""
-    points = normal_points(2_000)
+@pytest.fixture(scope="module", params=SEEDS)
+def ring(request):
+    """A task whose first 100 labels are wrong, and the rows selected from it. The parameter is the seed."""
+    points = normal_points(2_000, seed=request.param)
     labels = is_outside(points)
     labels[:100] = 1 - labels[:100]
     task = LearningTask.of(points, labels, has_classes=True)
-    return task, select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced)
+    return task, select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced, seed=request.param)
 
 
-def test_chosen_rows_teach_a_model_better_than_three_times_as_many_random_ones(ring):
+def test_selected_rows_teach_a_model_better_than_three_times_as_many_random_ones(ring):
     task, result = ring
-    unseen = normal_points(3_000, seed=1)
+    unseen = normal_points(3_000, seed=100)
 
     def accuracy(rows):
         return SVC(C=10).fit(task.points[rows], task.labels[rows]).score(unseen, is_outside(unseen))
@@ -68,6 +70,7 @@ def test_wrong_labels_are_left_out_and_head_the_suspected_errors(ring):
     assert not np.isin(result.suspected_errors, result.rows).any()
 
 
+@pytest.mark.parametrize("ring", [0], indirect=True)
 def test_the_number_of_jobs_changes_nothing(ring):
     task, result = ring
     again = select_by_reducible_loss(task, StratumQuotas(120), evenly_spaced, jobs=3)
@@ -75,13 +78,14 @@ def test_the_number_of_jobs_changes_nothing(ring):
     assert np.array_equal(again.suspected_errors, result.suspected_errors)
 
 
-def test_chosen_numbers_are_nearly_free_of_noise_and_wild_ones_are_suspected():
-    points = normal_points(1_500)
-    noise = np.random.default_rng(1).normal(0, 0.3, 1_500)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_selected_numbers_are_nearly_free_of_noise_and_wild_ones_are_suspected(seed):
+    points = normal_points(1_500, seed=seed)
+    noise = np.random.default_rng(seed + 1).normal(0, 0.3, 1_500)
     labels = np.sin(2 * points[:, 0]) + points[:, 1] + noise
     labels[:3] = 1e9
     result = select_by_reducible_loss(
-        LearningTask.of(points, labels, has_classes=False), StratumQuotas(100), evenly_spaced
+        LearningTask.of(points, labels, has_classes=False), StratumQuotas(100), evenly_spaced, seed=seed
     )
     assert sorted(result.suspected_errors[:3]) == [0, 1, 2]
     assert len(result.suspected_errors) < 10
@@ -132,27 +136,43 @@ def test_thousands_of_classes_get_their_share_and_a_row_each():
     assert (rows < 4_000).mean() == pytest.approx(0.8, abs=0.01)
 
 
-def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_suspected_errors():
-    labels = (np.random.default_rng(1).random(1_000) < 0.2).astype(int)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_suspected_errors(seed):
+    labels = (np.random.default_rng(seed + 1).random(1_000) < 0.2).astype(int)
     result = select_by_reducible_loss(
-        LearningTask.of(normal_points(1_000), labels, has_classes=True), StratumQuotas(150), evenly_spaced
+        LearningTask.of(normal_points(1_000, seed=seed), labels, has_classes=True),
+        StratumQuotas(150),
+        evenly_spaced,
+        seed=seed,
     )
     assert 0.1 < labels[result.rows].mean() < 0.4
     assert len(result.suspected_errors) == 0
 
 
-def test_a_class_that_is_never_the_best_guess_does_not_vanish():
-    points = normal_points(1_000)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_class_that_is_never_the_best_guess_does_not_vanish(seed):
+    points = normal_points(1_000, seed=seed)
     labels = is_outside(points)
     labels[:80] = 2
-    assert (labels[select_quickly(points, labels, StratumQuotas(150)).rows] == 2).sum() >= 6
+    assert (labels[select_quickly(points, labels, StratumQuotas(150), seed=seed).rows] == 2).sum() >= 6
 
 
-def test_a_size_beyond_the_trusted_rows_leaves_out_only_the_worst():
-    points = normal_points(300)
-    labels = points[:, 0] + np.random.default_rng(1).normal(0, 0.1, 300)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_size_beyond_the_trusted_rows_leaves_out_only_the_worst(seed):
+    points = normal_points(300, seed=seed)
+    labels = points[:, 0] + np.random.default_rng(seed + 1).normal(0, 0.1, 300)
     labels[:5] += 3
-    assert np.array_equal(select_quickly(points, labels, StratumQuotas(295)).rows, np.arange(5, 300))
+    assert np.array_equal(select_quickly(points, labels, StratumQuotas(295), seed=seed).rows, np.arange(5, 300))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_subset_of_half_the_rows_also_holds_hard_ones(seed):
+    """This needs the built-in students. A linear one fits these labels at once, and then favours the easiest rows."""
+    points = normal_points(600, seed=seed)
+    noise = np.random.default_rng(seed + 1).normal(0, 0.3, 600)
+    task = LearningTask.of(points, points[:, 0] + noise, has_classes=False)
+    rows = select_by_reducible_loss(task, StratumQuotas(300), evenly_spaced, seed=seed).rows
+    assert (np.abs(noise[rows]) > 0.3).mean() > 0.15  # A third of all rows are this hard, but hardly any trusted ones.
 
 
 @pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
@@ -162,17 +182,18 @@ def test_each_pick_has_a_choice_of_three_rows_and_suspect_ones_only_fill_the_quo
     assert np.array_equal(is_eligible, error_score < eligible)
 
 
-def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
-    points = normal_points(1_000)
-    squares = points**2  # in which the ring is a straight line
+@pytest.mark.parametrize("seed", [0])
+def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained(seed):
+    points = normal_points(1_000, seed=seed)
+    squares = points**2  # In these features the ring is a straight line.
     student = UserStudent(SVC(kernel="linear", C=10), squares.__getitem__)
     task = LearningTask.of(points, is_outside(points), has_classes=True)
-    chosen = select_by_reducible_loss(task, StratumQuotas(60), evenly_spaced, student=student).rows
+    selected = select_by_reducible_loss(task, StratumQuotas(60), evenly_spaced, student=student, seed=seed).rows
 
     def errors(rows):
         return 1 - clone(student.estimator).fit(squares[rows], task.labels[rows]).score(squares, task.labels)
 
-    assert errors(chosen) < np.mean([errors(np.arange(start, start + 60)) for start in range(0, 600, 60)]) / 2
+    assert errors(selected) < np.mean([errors(np.arange(start, start + 60)) for start in range(0, 600, 60)]) / 2
     assert not hasattr(student.estimator, "support_")
 
 
@@ -212,9 +233,9 @@ def test_progress_ends_each_stage_at_its_total():
 def test_each_pick_is_the_one_that_leaves_the_least_squared_residuals(seed):
     rng = np.random.default_rng(seed)
     candidates, probes = (Residuals(*rng.standard_normal((2, rows, 2), np.float32)) for rows in (30, 80))
-    chosen = rng.standard_normal((10, 2), np.float32)
+    selected = rng.standard_normal((10, 2), np.float32)
     weights = cdist(candidates.points, probes.points) ** -6
-    influence = weights / (weights + (cdist(chosen, probes.points) ** -6).sum(axis=0))
+    influence = weights / (weights + (cdist(selected, probes.points) ** -6).sum(axis=0))
     moves = influence[:, :, None] * candidates.values[:, None, :]
 
     expected = []
@@ -222,4 +243,4 @@ def test_each_pick_is_the_one_that_leaves_the_least_squared_residuals(seed):
         left = ((probes.values - moves[expected].sum(axis=0) - moves) ** 2).sum(axis=(1, 2))
         left[expected] = np.inf
         expected.append(left.argmin())
-    assert list(pick_by_influence(candidates, probes, chosen, np.zeros(30, int), np.array([6]))) == expected
+    assert list(pick_by_influence(candidates, probes, selected, np.zeros(30, int), np.array([6]))) == expected
