@@ -61,7 +61,8 @@ class HistogramCounter:
         """Read the table once. Return its histograms, its unparsed values, and the bins of the sorted `kept_rows`."""
         if kept_rows is None:
             kept_rows = no_rows()
-        columns = list(self.model.sources.values())
+        # If no column can be read, any one serves to count the rows.
+        columns = list(self.model.sources.values()) or self.table.schema.names[:1]
         partitions = Partitions(self.table, columns, self.bin_batch, resources, self.model.encoded_width(self.table))
         kept_by_partition = (rows_in_range(kept_rows, start, start + partitions.rows) for start in partitions.starts)
 

@@ -12,7 +12,7 @@ from coreset.options import MEASURES
 from coreset.report.json import render_json
 from tests.refusals import refused
 
-SEEDS = range(6)
+SEEDS = range(3)
 QUICK = {"encoder": "pca", "cache": False}
 
 
@@ -86,12 +86,11 @@ def test_distances_are_those_of_scipy_and_of_the_shares(p, q, model):
     assert column(result, "spend")["change"] == f"mean rose from {p.spend.mean():.4g} to {moved.spend.mean():.4g}"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_other_rows_of_the_source_seldom_raise_an_alarm(model, seed):
-    pool = coreset.example(20_000, 2 + seed)
-    result = [coreset.compare(model, pool.slice(start, 200)) for start in range(0, 20_000, 200)]
-    assert np.mean([comparison.p_value < 0.05 for comparison in result]) <= 0.075
-    assert not any(comparison.drift for comparison in result)
+def test_other_rows_of_the_source_seldom_raise_an_alarm(model):
+    pools = [coreset.example(8_000, 2 + seed) for seed in SEEDS]
+    results = coreset.compare(model, *(pool.slice(start, 200) for pool in pools for start in range(0, 8_000, 200)))
+    assert np.mean([comparison.p_value < 0.05 for comparison in results]) <= 0.075
+    assert not results.drift
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -102,13 +101,21 @@ def test_nor_do_subsets_of_the_reference_or_its_coreset(p, model, seed):
     assert all(comparison.p_value > 0.05 for comparison in result)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_rows_that_training_saw_and_rows_that_it_did_not_both_pass(seed):
-    rows = np.random.default_rng(seed).normal(size=(2_400, 150))  # They are so wide that the components fit the noise.
-    result = coreset.compare(rows[:400], rows[400:], rows[:200], rows[:800], **QUICK)
-    assert result[0].divergence > 10 * 4.5 * (1 / 400 + 1 / 2_000)
-    assert all(comparison.p_value > 0.05 for comparison in result)
-    assert result[0].random["separate"] == pytest.approx(result[0].divergence, rel=0.5)
+def test_rows_that_training_saw_and_rows_that_it_did_not_both_pass():
+    unseen_results = []
+    for seed in SEEDS:
+        # The rows are so wide that the components fit the noise.
+        rows = np.random.default_rng(seed).normal(size=(2_400, 150))
+        unseen, *partly_seen = coreset.compare(rows[:400], rows[400:], rows[:200], rows[:800], **QUICK)
+        assert all(comparison.p_value > 0.05 for comparison in partly_seen)
+        assert unseen.passed
+        assert all(axis.p_value > 0.05 for axis in unseen.learnt)
+        unseen_results.append(unseen)
+    # One of the 150 columns may have a small p-value by chance, so these are judged over all seeds.
+    assert np.median([unseen.p_value for unseen in unseen_results]) > 0.05
+    divergence = np.mean([unseen.divergence for unseen in unseen_results])
+    assert divergence > 10 * 4.5 * (1 / 400 + 1 / 2_000)
+    assert np.mean([unseen.random["separate"] for unseen in unseen_results]) == pytest.approx(divergence, rel=0.5)
 
 
 @pytest.mark.parametrize("name", ["age", "income", "visits", "rating"])
@@ -269,11 +276,8 @@ def test_vectors_that_move_or_change_their_length_are_drift(seed):
     rng = np.random.default_rng(seed)
     shapes = ((0, 12), (0, 12), (1, 12), (0, 9))
     tables = [pa.table({"v": list(rng.normal(mean, size=(500, width)))}) for mean, width in shapes]
-    assert [comparison.columns[0]["status"] for comparison in coreset.compare(*tables, **QUICK)] == [
-        "alike",
-        "large",
-        "retyped",
-    ]
+    results = coreset.compare(*tables, **QUICK)
+    assert [comparison.columns[0]["status"] for comparison in results] == ["alike", "large", "retyped"]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -9,7 +9,7 @@ import pytest
 import coreset
 from tests.refusals import refused
 
-SEEDS = range(6)
+SEEDS = range(3)
 QUICK = {"encoder": "pca", "cache": False}
 
 

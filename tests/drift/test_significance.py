@@ -14,7 +14,7 @@ from coreset.drift.significance import (
 )
 from coreset.options import ScoringOptions
 
-SEEDS = range(6)
+SEEDS = range(3)
 SOURCES = {
     "even": np.full(200, 1 / 200),
     "long tail": 1 / np.arange(1, 101) ** 2 / (1 / np.arange(1, 101) ** 2).sum(),

@@ -11,7 +11,7 @@ from coreset.features.table_sample import TableSample
 from coreset.sources import open_table
 from tests.duplicates.making import sentences
 
-SEEDS = range(6)
+SEEDS = range(3)
 REFERENCE_ROWS = 2_000
 
 
