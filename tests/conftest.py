@@ -74,6 +74,6 @@ def small_blocks(monkeypatch):
     from coreset.io import files, table, text_files
 
     monkeypatch.setattr(files, "BLOCK_BYTES", 257)
-    monkeypatch.setattr(text_files, "_TAIL_BYTES", 100)
-    monkeypatch.setattr(text_files, "_COLUMN_BYTES", 0)
+    monkeypatch.setattr(text_files, "_MIN_LAST_BLOCK_BYTES", 100)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES_PER_COLUMN", 0)
     monkeypatch.setattr(table, "BATCH_BYTES", 1000)

@@ -119,7 +119,7 @@ def _level_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFor
     """Return the format in which the cells are compared with each other. Dates stay as they are written."""
     if pa.types.is_nested(cells.type):
         raise CoresetError(f'"{name}" holds lists. Name a column with one value in each row.')
-    return identity_format(infer_format(cells, name, decimal, dates="day-first"))
+    return identity_format(infer_format(cells, name, decimal, date_order="day-first"))
 
 
 def _is_case_sensitive(cells: ArrowArray) -> bool:

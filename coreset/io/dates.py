@@ -1,4 +1,9 @@
-"""Dates and times of day as people spell them, read as seconds since 1970 or since midnight."""
+"""Parse dates, times of day and durations as people write them.
+
+Each parser returns float64 seconds, with NaN for every cell that it cannot parse. Dates count from the start of 1970 in
+UTC, and times of day from midnight. One column may mix several formats, so no format string is inferred: the only
+thing that has to be known is whether 01/02/2024 starts with the day or the month.
+"""
 
 import re
 from datetime import date
@@ -6,125 +11,121 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from coreset.arrays import Float64Array
 from coreset.io.interop import map_distinct, map_strings, to_mask, view_values
-from coreset.io.numbers import matches
+from coreset.io.numbers import match_regex
 from coreset.options import DAY_FIRST
 
-TIME_OF_DAY = "time"
+TIME_OF_DAY = "time"  # This takes the place of a date order for a column that has times without dates.
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH = "|".join([*_MONTHS, "sept", *(month[:3] for month in _MONTHS)])
+_SECONDS_PER_DAY = 86_400
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
+
+_MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_ABBREVIATIONS = [name[:3] for name in _MONTH_NAMES]
+_MONTH = "|".join([*_MONTH_NAMES, "sept", *_MONTH_ABBREVIATIONS])
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_DATE_FIELD = rf"(?:\d{{1,4}}|{_MONTH})"
+_SEPARATED_DATE = rf"{_DATE_FIELD}(?:(?:st|nd|rd|th)?[-/., ]+{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
+_SAS_DATE = rf"\d\d?(?:{_MONTH})\d\d(?:\d\d)?"  # 01JAN2024
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]\.?m\.?)?"
-    r" ?(?:z|utc|gmt)?(?P<zone>[-+]\d\d(?::?\d\d)?)?"
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<am_pm>[ap]\.?m\.?)? ?(?:z|utc|gmt)?(?P<utc_offset>[-+]\d\d(?::?\d\d)?)?"
 )
-_DAY = (
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    rf"(?P<day>(?:\d{{1,4}}|{_MONTH})(?:(?:st|nd|rd|th)?[-/., ]+(?:\d{{1,4}}|{_MONTH})){{1,2}}"
-    rf"|\d\d?(?:{_MONTH})\d\d(?:\d\d)?)"
+_DATE = re.compile(rf"^(?:{_WEEKDAY})?(?P<date>{_SEPARATED_DATE}|{_SAS_DATE})(?:(?:t|:|,? +){_CLOCK})?$", re.IGNORECASE)
+_TIME = re.compile(rf"^{_CLOCK}$", re.IGNORECASE)
+_DURATION = re.compile(
+    r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?))?$"
 )
-DATE_PATTERN = rf"^{_DAY}(?:(?:t|:|,? +){_CLOCK})?$"
-TIME_PATTERN = rf"^{_CLOCK}$"
-_DURATION = r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hour>\d+):(?P<minute>\d\d):(?P<second>\d\d(?:\.\d+)?))?$"
-_COMPACT_DAYS = (1900_01_01, 2099_12_31)
-_MONTH_NAME = re.compile(r"month|mnth|period|yyyymm|(^|[\W_])ym$", re.IGNORECASE)
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+# A compact date is a number such as 20240114, or 202401 for a month.
+_MIN_COMPACT_DATE = 1900_01_01  # Numbers outside this range are not inferred to be dates.
+_MAX_COMPACT_DATE = 2099_12_31
+_MIN_COMPACT_DATE_SHARE = 0.95  # More than this share of a column's numbers must be valid dates.
+_MONTH_COLUMN_NAME = re.compile(r"month|mnth|period|yyyymm|(^|[\W_])ym$", re.IGNORECASE)
 
 
-def typed_seconds(cells: pa.Array) -> NDArray[np.float64]:
-    """Arrow's timestamps, dates, times and durations."""
+def temporal_to_seconds(cells: pa.Array) -> Float64Array:
+    """Convert Arrow's timestamps, dates, times or durations."""
     ticks = view_values(cells, np.int32 if cells.type.bit_width == 32 else np.int64)
-    seconds = ticks * 86400.0 if pa.types.is_date32(cells.type) else ticks / _TICKS[getattr(cells.type, "unit", "ms")]
+    if pa.types.is_date32(cells.type):
+        seconds = ticks * float(_SECONDS_PER_DAY)
+    else:
+        seconds = ticks / _TICKS_PER_SECOND["ms" if pa.types.is_date64(cells.type) else cells.type.unit]
     return np.where(to_mask(cells.is_valid()), seconds, np.nan) if cells.null_count else seconds
 
 
-def read_dates(cells: pa.Array, order: str) -> NDArray[np.float64]:
-    """Strings as seconds, with NaN for all that are no date. `order` settles 01/02/2024, or is TIME_OF_DAY."""
-    seconds = None if order == TIME_OF_DAY else read_iso(cells)
-    return map_distinct(cells, lambda distinct: _read_spelt(distinct, order)) if seconds is None else seconds
+# Dates and times in text
 
 
-def read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
-    for zone in (None, "UTC"):
+def looks_like_date(cell: str) -> bool:
+    """Test whether one trimmed cell has the form of a date or a time of day. It need not be a valid one."""
+    return bool(_DATE.match(cell) or _TIME.match(cell))
+
+
+def parse_dates(cells: pa.Array, date_order: str) -> Float64Array:
+    """Parse strings as dates with optional times. `date_order` is DAY_FIRST, MONTH_FIRST or TIME_OF_DAY."""
+    if date_order == TIME_OF_DAY:
+        return map_distinct(cells, lambda distinct: _clock_to_seconds(_extract_fields(distinct, _TIME)))
+    if (seconds := try_parse_iso(cells)) is not None:
+        return seconds
+    return map_distinct(cells, lambda distinct: _parse_any_format(distinct, date_order))
+
+
+def try_parse_iso(cells: pa.Array) -> Float64Array | None:
+    """Parse the strings if they are all in ISO 8601, either all with a UTC offset or all without. Else return None."""
+    for timestamp_type in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
-            cells[:32].cast(pa.timestamp("us", zone))
-            return typed_seconds(cells.cast(pa.timestamp("us", zone)))
+            cells[:_TRIAL_CELLS].cast(timestamp_type)
+            return temporal_to_seconds(cells.cast(timestamp_type))
         except pa.ArrowInvalid:
             continue
     return None
 
 
-def read_compact(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Numbers such as 20240114, or 202401 for a month, as seconds, with NaN for all that are no date."""
-    values = _with_day(values)
-    digits = np.where((values >= 1000_01_01) & (values <= 9999_12_31), values, 0).astype(np.int64)
-    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
-    is_date = (digits == values) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    return np.where(is_date, days.astype(np.int64) * 86400.0, np.nan)
+def _parse_any_format(cells: pa.Array, date_order: str) -> Float64Array:
+    fields = _extract_fields(cells, _DATE)
+    days = map_strings(fields["date"], lambda text: _days_since_1970(text, date_order))
+    return days * _SECONDS_PER_DAY + _clock_to_seconds(fields)
 
 
-def _with_day(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.where(values < 1_000_000, values.clip(0, 1_000_000) * 100 + 1, values)
+def _extract_fields(cells: pa.Array, pattern: re.Pattern[str]) -> dict[str, pa.Array]:
+    """Return each named group's text in lower case. It is empty if the group is absent, and null if nothing matches."""
+    normalized = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
+    groups = pc.extract_regex(normalized, pattern.pattern)
+    return {field.name: column for field, column in zip(groups.type, groups.flatten(), strict=True)}
 
 
-def are_compact_dates(values: NDArray[np.float64], name: str) -> bool:
-    """Of other numbers in that range, only one in 27 reads as a date. Months are likelier, so they need a name."""
-    values = _with_day(values) if _MONTH_NAME.search(name) else values
-    is_near = (values >= _COMPACT_DAYS[0]) & (values <= _COMPACT_DAYS[1])
-    least = 0.95 * np.count_nonzero(~np.isnan(values))
-    return bool(np.count_nonzero(is_near) > least and np.isfinite(read_compact(values[is_near])).sum() > least)
+def _clock_to_seconds(fields: dict[str, pa.Array]) -> Float64Array:
+    """Return the seconds since midnight in UTC. A date without a time is at midnight."""
+    hour, minute, second = (_to_number_or_zero(fields[name]) for name in ("hour", "minute", "second"))
+    hours_to_add = map_strings(fields["am_pm"], lambda text: {"a": 0, "p": 12}.get(text[:1], np.nan))
+    hour_of_day = np.where(np.isnan(hours_to_add), hour, hour % 12 + hours_to_add)
+    fraction = map_strings(fields["fraction"], lambda digits: float(f"0.{digits}"))
+    seconds = hour_of_day * 3600 + minute * 60 + second
+    seconds += fraction - map_strings(fields["utc_offset"], _utc_offset_to_seconds)
+    is_valid = (hour <= 24) & (minute < 60) & (second <= 60)  # ISO 8601 allows 24:00 and leap seconds.
+    return np.where(is_valid, seconds, np.nan)
 
 
-def look_like_durations(words: list[str]) -> bool:
-    """Clock readings, of which some have days or more hours than a day has."""
-    found = [match for word in words if (match := re.match(_DURATION, word)) and match["hour"]]
-    return 2 * len(found) > len(words) and any(match["days"] or int(match["hour"]) > 24 for match in found)
+def _to_number_or_zero(field: pa.Array) -> Float64Array:
+    return map_strings(field, lambda digits: float(digits or 0))
 
 
-def read_durations(cells: pa.Array) -> NDArray[np.float64]:
-    """Strings such as "2 days 08:05:05" as seconds, with NaN for all that are no duration."""
-    words = pc.ascii_trim_whitespace(cells)
-    parts = pc.extract_regex(words, _DURATION).flatten()
-    amounts = np.array([map_strings(part, lambda word: float(word or 0)) for part in parts])
-    return np.where(matches(words, "."), np.array([86400, 3600, 60, 1]) @ amounts, np.nan)
+def _utc_offset_to_seconds(offset: str) -> float:
+    digits = offset[1:].replace(":", "").ljust(4, "0")
+    seconds = int(digits[:2]) * 3600 + int(digits[2:]) * 60
+    return -seconds if offset.startswith("-") else seconds
 
 
-def _read_spelt(cells: pa.Array, order: str) -> NDArray[np.float64]:
-    words = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
-    found = pc.extract_regex(words, TIME_PATTERN if order == TIME_OF_DAY else DATE_PATTERN)
-    parts = dict(zip((field.name for field in found.type), found.flatten(), strict=True))
-    days = 0 if order == TIME_OF_DAY else map_strings(parts["day"], lambda word: _day_number(word, order))
-    return days * 86400 + _clock_seconds(parts)
-
-
-def _clock_seconds(parts: dict[str, pa.Array]) -> NDArray[np.float64]:
-    hour, minute, second = (
-        map_strings(parts[name], lambda word: float(word or 0)) for name in ("hour", "minute", "second")
-    )
-    half = map_strings(parts["half"], lambda word: {"a": 0, "p": 12}.get(word[:1], np.nan))
-    seconds = np.where(np.isnan(half), hour, hour % 12 + half) * 3600 + minute * 60 + second
-    seconds += map_strings(parts["fraction"], lambda word: float(f"0.{word}")) - map_strings(
-        parts["zone"], _zone_seconds
-    )
-    return np.where((hour <= 24) & (minute < 60) & (second <= 60), seconds, np.nan)
-
-
-def _zone_seconds(zone: str) -> float:
-    digits = zone[1:].replace(":", "").ljust(4, "0")
-    return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if zone.startswith("-") else 1)
-
-
-def _day_number(word: str, order: str) -> float:
-    """Days since 1970, or NaN."""
-    parts = _year_month_day(word, order)
+def _days_since_1970(text: str, date_order: str) -> float:
+    parts = _split_date(text, date_order)
     if parts is None or len(parts[0]) not in (2, 4) or not (parts[0] + parts[2]).isdecimal() or len(parts[2]) > 2:
         return np.nan
     year, day = int(parts[0]), int(parts[2])
-    month = int(parts[1]) if parts[1].isdecimal() else [name[:3] for name in _MONTHS].index(parts[1][:3]) + 1
+    month = int(parts[1]) if parts[1].isdecimal() else _MONTH_ABBREVIATIONS.index(parts[1][:3]) + 1
     if len(parts[0]) == 2:
         year += 2000 if year < 69 else 1900
     try:
@@ -133,18 +134,81 @@ def _day_number(word: str, order: str) -> float:
         return np.nan
 
 
-def _year_month_day(word: str, order: str) -> tuple[str, str, str] | None:
-    parts = re.findall(rf"\d+|{_MONTH}", word)
-    named = [not part.isdecimal() for part in parts]
-    if re.fullmatch(r"[a-z]+-\d\d", word) and len(parts) == 2:  # a spreadsheet's Jan-24
-        return (parts[1], parts[0], "1") if named[0] else None
-    if len(parts) == 2:  # a month of a year
-        year, month = parts if len(parts[0]) == 4 and not named[0] else parts[::-1]
-        is_month = any(named) or (len(month) == 2 and re.fullmatch(r"\d+[-/]\d+", word))
-        return (year, month, "1") if is_month and re.fullmatch(r"(1[6-9]|2[01])\d\d", year) else None
-    first, second, third = parts
-    if not any(named) and (" " in word or "," in word or ("." in word and len(word) < 8)):
-        return None  # a list of numbers, or a version such as 1.2.10
-    if len(first) == 4 and not named[0]:
+def _split_date(text: str, date_order: str) -> tuple[str, str, str] | None:
+    """Return a date's year, month and day as they are written, or None if the text is not a date after all."""
+    fields = re.findall(rf"\d+|{_MONTH}", text)
+    if len(fields) == 2:
+        return _split_month_of_year(text, *fields)
+    first, second, third = fields
+    if "".join(fields).isdecimal():
+        is_list_of_numbers = " " in text or "," in text
+        is_version_number = "." in text and len(text) < 8
+        if is_list_of_numbers or is_version_number:
+            return None
+    if first.isdecimal() and len(first) == 4:
         return first, second, third
-    return (third, second, first) if named[1] or (order == DAY_FIRST and not named[0]) else (third, first, second)
+    is_day_first = second.isalpha() or (date_order == DAY_FIRST and first.isdecimal())
+    return (third, second, first) if is_day_first else (third, first, second)
+
+
+def _split_month_of_year(text: str, first: str, second: str) -> tuple[str, str, str] | None:
+    """Return the year, month and first day of such as "2024-03", "Apr 2024" or a spreadsheet's "Jan-24"."""
+    if re.fullmatch(r"[a-z]+-\d\d", text):
+        return second, first, "1"
+    year, month = (first, second) if first.isdecimal() and len(first) == 4 else (second, first)
+    has_month_name = first.isalpha() or second.isalpha()
+    has_month_number = len(month) == 2 and re.fullmatch(r"\d+[-/]\d+", text) is not None
+    if (has_month_name or has_month_number) and re.fullmatch(r"(1[6-9]|2[01])\d\d", year):
+        return year, month, "1"
+    return None
+
+
+# Dates that are written as one number
+
+
+def are_compact_dates(values: Float64Array, column_name: str) -> bool:
+    """Test whether a column's numbers are dates such as 20240114.
+
+    Only one number in 27 of that size is a valid date, so a whole column of them is no accident. Months such as 202401
+    arise by chance more easily, so they also need a column name that suggests them.
+    """
+    if _MONTH_COLUMN_NAME.search(column_name):
+        values = _append_first_day(values)
+    min_count = _MIN_COMPACT_DATE_SHARE * np.count_nonzero(~np.isnan(values))
+    in_range = values[(values >= _MIN_COMPACT_DATE) & (values <= _MAX_COMPACT_DATE)]
+    return bool(len(in_range) > min_count and np.isfinite(parse_compact_dates(in_range)).sum() > min_count)
+
+
+def parse_compact_dates(values: Float64Array) -> Float64Array:
+    """Convert numbers such as 20240114, or 202401 for the first day of a month."""
+    values = _append_first_day(values)
+    digits = np.where((values >= 1000_01_01) & (values <= 9999_12_31), values, 0).astype(np.int64)
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    is_day_of_month = days.astype("datetime64[M]") == months
+    is_valid = (digits == values) & (month >= 1) & (month <= 12) & is_day_of_month
+    return np.where(is_valid, days.astype(np.int64) * float(_SECONDS_PER_DAY), np.nan)
+
+
+def _append_first_day(values: Float64Array) -> Float64Array:
+    """Turn 202401 into 20240101, and leave longer numbers as they are. The clipping only prevents overflow."""
+    return np.where(values < 1_000_000, values.clip(0, 1_000_000) * 100 + 1, values)
+
+
+# Durations
+
+
+def look_like_durations(cells: list[str]) -> bool:
+    """Test whether most cells are such as 8:05:05, and some are too long to be a time of day."""
+    matches = [match for match in map(_DURATION.match, cells) if match and match["hours"]]
+    return 2 * len(matches) > len(cells) and any(match["days"] or int(match["hours"]) > 24 for match in matches)
+
+
+def parse_durations(cells: pa.Array) -> Float64Array:
+    """Parse strings such as "2 days 08:05:05", as Python and pandas write them."""
+    trimmed = pc.ascii_trim_whitespace(cells)
+    fields = pc.extract_regex(trimmed, _DURATION.pattern).flatten()
+    amounts = np.array([_to_number_or_zero(field) for field in fields])
+    seconds = np.array([_SECONDS_PER_DAY, 3600, 60, 1]) @ amounts
+    return np.where(match_regex(trimmed, "."), seconds, np.nan)  # The pattern also matches an empty string.

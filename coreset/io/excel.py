@@ -1,4 +1,8 @@
-"""The cells of one sheet of a workbook."""
+"""Read one sheet of an Excel or OpenDocument workbook as a table, and copy its rows to a new workbook.
+
+calamine reads the cells. The table is then found among them by the same rules as in a text file, so that a report has
+the same rows whichever way it was saved.
+"""
 
 import io
 import re
@@ -6,7 +10,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, cast
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -21,239 +25,296 @@ from coreset.io.layout import (
     TAIL_ROWS,
     Layout,
     Row,
+    describe_footnotes,
     describe_layout,
-    excerpt,
     find_layout,
-    header_copies,
+    find_repeatable_rows,
+    find_start_of_footnotes,
     is_comment,
-    start_of_notes,
+    quote_row,
 )
 from coreset.io.table import ExtraColumns, unique_names
 from coreset.io.totals import find_totals
-from coreset.io.value_formats import find_conventions
+from coreset.io.value_formats import infer_conventions
 from coreset.options import ReadOptions
 
-Grid = list[list[Any]]
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
-_COVER_ROWS = 12
-_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:</c>|<v ?/>|<v>%s</v>)'
+Grid = list[list[object]]  # A sheet's rows of cells. An empty cell is an empty string.
+CellRange = tuple[tuple[int, int], tuple[int, int]]  # The first and the last (row, column) of a range.
+
+_PREVIEW_ROWS = 200  # The layout is found from this many rows.
+_MAX_COVER_ROWS = 12  # A sheet this short is taken for a cover page, if there is a longer one.
+# This matches the XML of a cell that has a formula, and either no value or the value that is filled in for %s.
+_FORMULA_CELL = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:</c>|<v ?/>|<v>%s</v>)'
 
 
-@dataclass
-class Sheet:
+@dataclass(frozen=True)
+class _Sheet:
     name: str
     grid: Grid
-    merged: list[tuple[tuple[int, int], tuple[int, int]]]  # first and last (row, column) of each merged range
-    others: list[str]  # the workbook's other sheets
+    merged_ranges: list[CellRange]
+    other_names: list[str]  # The names of the workbook's other sheets.
 
 
-def read_sheet(source: InputFile, wanted: str | None) -> Sheet:
-    """By default the first sheet that is more than a cover."""
+class WorkbookTable(ArrowTable):
+    """The table on one sheet of a workbook, which is read whole."""
+
+    suffix = ".xlsx"
+
+    def __init__(self, source: InputFile, options: ReadOptions) -> None:
+        self._source = source
+        self._options = options
+        self.name = source.name
+        self.paths = source.paths
+        sheet = _read_sheet(source, options.sheet)
+        self._sheet_name = sheet.name
+        self.format = f'workbook, sheet "{sheet.name}"'
+
+        # The layout's row numbers count from `start`.
+        start = _find_first_filled_row(sheet, options.skip or 0, self.name)
+        preview = [_row_to_text(row) for row in sheet.grid[start : start + _PREVIEW_ROWS]]
+        layout = find_layout(preview, options.header, skip_titles=options.skip is None)
+        first_data_row = start + layout.first_data_row
+        self._preamble = sheet.grid[:first_data_row]
+        self._header_row = None if layout.header_row is None else start + layout.header_row
+        header = [""] * layout.width if layout.header_row is None else preview[layout.header_row]
+        self._names = unique_names(header)  # Unlike the schema, these include any empty columns.
+
+        _check_formulas_have_values(source, sheet.name, first_data_row)
+        _fill_merged_cells(sheet, first_data_row)
+        repeatable_rows = [sheet.grid[start + index] for index in find_repeatable_rows(preview, layout)]
+        self._rows, skipped_notes = _find_data_rows(sheet.grid[first_data_row:], layout, repeatable_rows)
+        self._load_columns(header)
+        total_notes = self._drop_totals(header)
+
+        notes = describe_layout(preview, layout)
+        if sheet.other_names and options.sheet is None:
+            others = quote_row([", ".join(sheet.other_names)])
+            notes.append(f'Read sheet "{sheet.name}" and not {others} (--sheet chooses).')
+        self.notes = notes + skipped_notes + total_notes
+
+    def __reduce__(self) -> tuple[type["WorkbookTable"], tuple[InputFile, ReadOptions]]:
+        """Have a worker read the file again, so that the cells are not pickled."""
+        return WorkbookTable, (self._source, self._options)
+
+    def _load_columns(self, header: Row) -> None:
+        """Convert the rows to Arrow, leaving out the columns that have neither a name nor a value."""
+        columns = {}
+        for name, heading, cells in zip(self._names, header, zip(*self._rows, strict=True), strict=False):
+            if heading or not _is_blank(cells):
+                columns[name] = _to_arrow(cells)
+        super().__init__(pa.table(columns))
+        text_cells = ([cell for cell in row if isinstance(cell, str)] for row in self._rows[:_PREVIEW_ROWS])
+        self.decimal, self.dates = infer_conventions(text_cells, None)
+
+    def _drop_totals(self, header: Row) -> list[str]:
+        """Drop any rows of totals, and return the notes on them."""
+        loaded = set(self.schema.names)
+        positions = [position for position, name in enumerate(self._names) if name in loaded]
+        head = [_row_to_text(row[position] for position in positions) for row in self._rows[:TAIL_ROWS]]
+        tail = [_row_to_text(row[position] for position in positions) for row in self._rows[-TAIL_ROWS:]]
+        totals, notes = find_totals(self, head, tail)
+        if dropped := set(totals.tolist()):
+            self._rows = [row for index, row in enumerate(self._rows) if index not in dropped]
+            self._load_columns(header)
+        return notes
+
+    def fingerprint_parts(self) -> Iterator[bytes]:
+        yield repr((len(self._preamble), self.row_count)).encode()
+        yield from self._source.raw_blocks()
+
+    def can_copy(self) -> bool:
+        return True
+
+    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
+        kept = [position for position, name in enumerate(self._names) if name not in drop]
+        grid = [[row[position] for position in kept] for row in self._preamble]
+        if self._header_row is not None:
+            grid[self._header_row] += extra.keys()
+        added_columns = [values.tolist() for values in extra.values()]
+        for index, row in enumerate(rows):
+            kept_cells = [self._rows[row][position] for position in kept]
+            grid.append(kept_cells + [column[index] for column in added_columns])
+        write_sheet(grid, file, self._sheet_name)
+
+
+# Finding the rows
+
+
+def _find_first_filled_row(sheet: _Sheet, skip: int, file_name: str) -> int:
+    for index in range(skip, len(sheet.grid)):
+        if not _is_blank(sheet.grid[index]):
+            return index
+    raise CoresetError(f'Sheet "{sheet.name}" of {file_name} has no rows.')
+
+
+def _fill_merged_cells(sheet: _Sheet, first_data_row: int) -> None:
+    """Copy each cell that is merged down over several rows of data into all of them."""
+    for (top, left), (bottom, _) in sheet.merged_ranges:
+        if top < first_data_row:
+            continue
+        for row in sheet.grid[top + 1 : bottom + 1]:
+            row[left : left + 1] = sheet.grid[top][left : left + 1]  # A merged range may lie outside the grid.
+
+
+def _find_data_rows(grid: Grid, layout: Layout, repeatable_rows: Grid) -> tuple[Grid, list[str]]:
+    """Return the rows that are not footnotes, comments, repeated headers or blank, and notes on those that are."""
+    stop = len(grid)
+    while stop and _is_blank(grid[stop - 1]):
+        stop -= 1
+    tail = [_row_to_text(row) for row in grid[max(0, stop - TAIL_ROWS) : stop]]
+    footnotes = tail[find_start_of_footnotes(tail, layout.width) :]
+    body = grid[: stop - len(footnotes)]
+    rows = [row for row in body if not (_is_blank(row) or row in repeatable_rows or _is_comment(row, layout))]
+    notes = describe_footnotes(footnotes)
+    if len(rows) < len(body):
+        notes.append(f"Passed over {pluralize(len(body) - len(rows), 'empty, comment or repeated header row')}.")
+    return rows, notes
+
+
+def _is_blank(cells: Iterable[object]) -> bool:
+    return not any(str(cell).strip() for cell in cells)
+
+
+def _is_comment(row: list[object], layout: Layout) -> bool:
+    return str(row[0]).startswith("#") and is_comment(_row_to_text(row), layout)
+
+
+# Converting the cells
+
+
+def _is_whole(number: float) -> bool:
+    """Test whether a number is an integer that float64 holds exactly. A workbook stores all numbers as floats."""
+    return number % 1 == 0 and abs(number) < 2**53
+
+
+def _cell_to_text(cell: object) -> str:
+    return str(int(cell)) if isinstance(cell, float) and _is_whole(cell) else str(cell)
+
+
+def _row_to_text(cells: Iterable[object]) -> Row:
+    return [_cell_to_text(cell).strip() for cell in cells]
+
+
+def _to_arrow(cells: Sequence[object]) -> pa.Array:
+    """Convert a column to the type that its cells share, or to text if they share none."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types and types <= {int, float}:
+        are_whole = all(_is_whole(value) for value in values if isinstance(value, int | float))
+        return pa.array(values, pa.float64()).cast(pa.int64() if are_whole else pa.float64())
+    if types == {date, datetime}:
+        return pa.array([datetime.combine(value, time()) if type(value) is date else value for value in values])
+    if len(types) == 1 and str not in types:
+        return pa.array(values)
+    return from_strings([_cell_to_text(cell) for cell in cells])
+
+
+# Reading the file
+
+
+def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
+    """Read the sheet with this name or number. By default, read the first visible one that is not a cover page."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    is_open_document = "content.xml" in _members(source)
+    is_open_document = _has_member(source, "content.xml")
     with source.reading_errors(CalamineError):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(b"".join(source.raw_blocks())))
-        names = book.sheet_names
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        choices = (visible or names) if wanted is None else [_find_sheet(names, str(wanted), source.name)]
-        sheet = _first_table(book.get_sheet_by_name(name, load_merged_cells=not is_open_document) for name in choices)
-        merged = _merged_in_ods(source, sheet.name) if is_open_document else sheet.merged_cell_ranges
-        others = [name for name in names if name != sheet.name]
-        return Sheet(sheet.name, sheet.to_python(skip_empty_area=False), merged, others)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(b"".join(source.raw_blocks())))
+        names = workbook.sheet_names
+        if wanted is None:
+            visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            candidates = visible or names
+        else:
+            candidates = [_find_sheet_name(names, str(wanted), source.name)]
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=not is_open_document) for name in candidates)
+        sheet = _choose_data_sheet(sheets)
+        merged_ranges = _read_ods_merged_ranges(source, sheet.name) if is_open_document else sheet.merged_cell_ranges
+        other_names = [name for name in names if name != sheet.name]
+        grid = cast(Grid, sheet.to_python(skip_empty_area=False))
+        return _Sheet(sheet.name, grid, merged_ranges, other_names)
 
 
-def check_calculated(source: InputFile, sheet: str, first_row: int) -> None:
-    """Refuse formulas without values among the data. A program that writes them leaves each empty, or 0."""
-    if "xl/workbook.xml" not in _members(source):
+def _has_member(source: InputFile, name: str) -> bool:
+    return source.compression == ".zip" and name in source.members()
+
+
+def _find_sheet_name(names: list[str], wanted: str, file_name: str) -> str:
+    """Return the sheet that the user means by a name in any letter case, or by a number from 1."""
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    known = by_number | {name.casefold(): name for name in names}
+    if wanted.casefold() not in known:
+        raise CoresetError(f'{file_name} has no sheet "{wanted}". {did_you_mean(wanted, names)}')
+    return known[wanted.casefold()]
+
+
+def _choose_data_sheet(sheets: Iterable["CalamineSheet"]) -> "CalamineSheet":
+    """Return the first sheet that is larger than a cover page, or the longest if none is."""
+    small_sheets = []
+    for sheet in sheets:
+        if sheet.width > 1 and sheet.height > _MAX_COVER_ROWS:
+            return sheet
+        small_sheets.append(sheet)
+    return max(small_sheets, key=lambda sheet: sheet.height)
+
+
+def _check_formulas_have_values(source: InputFile, sheet_name: str, first_data_row: int) -> None:
+    """Refuse an .xlsx sheet whose data holds a formula that was never calculated.
+
+    Libraries that write formulas cannot calculate them. They leave the value empty, or write 0 and ask the spreadsheet
+    program to calculate everything on loading.
+    """
+    if not _has_member(source, "xl/workbook.xml"):
         return
     with (
         source.open_raw() as file,
         source.reading_errors(KeyError, ElementTree.ParseError),
         zipfile.ZipFile(file) as archive,
     ):
-        is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-        cells = archive.read(_sheet_member(archive, sheet))
-    for found in re.finditer(_FORMULA % (b"0?" if is_stale else b""), cells) if b"</f>" in cells else ():
-        if int(found[2]) > first_row:
-            fault = f"Cell {(found[1] + found[2]).decode()} of {source.name} has a formula that was never calculated"
+        awaits_calculation = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+        xml = archive.read(_find_sheet_member(archive, sheet_name))
+    if b"</f>" not in xml:
+        return
+    placeholder = b"0?" if awaits_calculation else b""
+    for match in re.finditer(_FORMULA_CELL % placeholder, xml):
+        column, row = match[1].decode(), int(match[2])
+        if row > first_data_row:  # A workbook counts its rows from 1.
+            fault = f"Cell {column}{row} of {source.name} has a formula that was never calculated"
             raise CoresetError(f"{fault}. Open the workbook in a spreadsheet program, and save it.")
 
 
-def _members(source: InputFile) -> list[str]:
-    return source.members() if source.compression == ".zip" else []
-
-
-def _find_sheet(names: list[str], wanted: str, file_name: str) -> str:
-    known = {str(at): name for at, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
-    if wanted.casefold() not in known:
-        raise CoresetError(f'{file_name} has no sheet "{wanted}". {did_you_mean(wanted, names)}')
-    return known[wanted.casefold()]
-
-
-def _first_table(sheets: Iterable[Any]) -> Any:
-    """Or the longest sheet, if all are small."""
-    covers = []
-    for sheet in sheets:
-        if sheet.width > 1 and sheet.height > _COVER_ROWS:
-            return sheet
-        covers.append(sheet)
-    return max(covers, key=lambda sheet: sheet.height)
-
-
-def _sheet_member(archive: zipfile.ZipFile, name: str) -> str:
+def _find_sheet_member(archive: zipfile.ZipFile, sheet_name: str) -> str:
+    """Return the path of a sheet's XML inside an .xlsx archive."""
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-    link = {sheet.get("name"): _attributes(sheet)["id"] for sheet in sheets}[name]
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = {other.get("Id"): other.get("Target", "") for other in links}[link]
+    relationship_ids = {sheet.get("name"): _attributes(sheet)["id"] for sheet in sheets}
+    relationships = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {relationship.get("Id"): relationship.get("Target", "") for relationship in relationships}
+    target = targets[relationship_ids[sheet_name]]
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
-def _merged_in_ods(source: InputFile, name: str) -> list[Any]:
-    """calamine finds merged cells in every format but this."""
+def _read_ods_merged_ranges(source: InputFile, sheet_name: str) -> list[CellRange]:
+    """Return the ranges that are merged over several rows of an .ods sheet. calamine finds them only in Excel files."""
     with source.open_raw() as file, zipfile.ZipFile(file) as archive:
-        content = archive.read("content.xml")
-    if b"number-rows-spanned" not in content:
+        xml = archive.read("content.xml")
+    if b"number-rows-spanned" not in xml:
         return []
-    tables = ElementTree.fromstring(content).iterfind(".//{*}table")
-    merged, top = [], 0
-    for row in next(table for table in tables if _attributes(table).get("name") == name).iterfind(".//{*}table-row"):
+    sheets = ElementTree.fromstring(xml).iterfind(".//{*}table")
+    sheet = next(sheet for sheet in sheets if _attributes(sheet).get("name") == sheet_name)
+    merged_ranges = []
+    top = 0
+    for row in sheet.iterfind(".//{*}table-row"):
         left = 0
         for cell in map(_attributes, row):
-            if (height := int(cell.get("number-rows-spanned", 1))) > 1:
-                merged.append(((top, left), (top + height - 1, left)))
+            height = int(cell.get("number-rows-spanned", 1))
+            if height > 1:
+                merged_ranges.append(((top, left), (top + height - 1, left)))
             left += int(cell.get("number-columns-repeated", 1))
         top += int(_attributes(row).get("number-rows-repeated", 1))
-    return merged
+    return merged_ranges
 
 
 def _attributes(element: ElementTree.Element) -> dict[str, str]:
-    """By their names without a namespace."""
+    """Return an element's attributes by their names without the XML namespace."""
     return {name.rpartition("}")[2]: value for name, value in element.items()}
-
-
-"""One sheet of a workbook as a table."""
-
-
-_HEAD_ROWS = 200
-
-
-class WorkbookTable(ArrowTable):
-    suffix = ".xlsx"
-
-    def __init__(self, source: InputFile, reading: ReadOptions) -> None:
-        self.source, self.reading, self.name, self.paths = source, reading, source.name, source.paths
-        sheet = read_sheet(source, reading.sheet)
-        self.sheet, self.format = sheet.name, f'workbook, sheet "{sheet.name}"'
-        skip = self._first_filled(sheet.grid, reading.skip or 0)
-        head = [_words(row) for row in sheet.grid[skip : skip + _HEAD_ROWS]]
-        layout = find_layout(head, reading.header, titles=reading.skip is None)
-        self.notes = describe_layout(head, layout)
-        if sheet.others and reading.sheet is None:
-            self._note(f'Read sheet "{self.sheet}" and not {excerpt([", ".join(sheet.others)])} (--sheet chooses).')
-        self.above = sheet.grid[: skip + layout.first]
-        self.header = None if layout.header is None else skip + layout.header
-        check_calculated(source, sheet.name, len(self.above))
-        _fill_merged(sheet, len(self.above))
-        copies = [sheet.grid[skip + at] for at in header_copies(head, layout)]
-        self.rows = self._data_rows(sheet.grid[len(self.above) :], layout, copies)
-        given = [""] * layout.width if layout.header is None else head[layout.header]
-        self._hold(given)
-        self._leave_out_totals(given)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return WorkbookTable, (self.source, self.reading)
-
-    def _note(self, note: str) -> None:
-        self.notes = [*self.notes, note]
-
-    def _first_filled(self, grid: Grid, skip: int) -> int:
-        for at in range(skip, len(grid)):
-            if any(_words(grid[at])):
-                return at
-        raise CoresetError(f'Sheet "{self.sheet}" of {self.name} has no rows.')
-
-    def _data_rows(self, grid: Grid, layout: Layout, header_rows: Grid) -> Grid:
-        while grid and _is_empty(grid[-1]):
-            grid.pop()
-        tail = [_words(row) for row in grid[-TAIL_ROWS:]]
-        if footnotes := tail[start_of_notes(tail, layout.width) :]:
-            self._note(f"Passed over a note below the data: {excerpt(footnotes[0])}.")
-            del grid[-len(footnotes) :]
-        rows = [row for row in grid if not (_is_empty(row) or row in header_rows or _is_comment(row, layout))]
-        if len(rows) < len(grid):
-            self._note(f"Passed over {pluralize(len(grid) - len(rows), 'empty, comment or repeated header row')}.")
-        return rows
-
-    def _hold(self, given: Row) -> None:
-        """Make columns of the rows, but not of cells with neither a name nor a value."""
-        self.names = unique_names(given)
-        columns = zip(self.names, given, zip(*self.rows, strict=True), strict=False)
-        kept = {name: _column(cells) for name, heading, cells in columns if heading or not _is_empty(cells)}
-        super().__init__(pa.table(kept))
-        texts = ([cell for cell in row if isinstance(cell, str)] for row in self.rows[:_HEAD_ROWS])
-        self.decimal, self.dates = find_conventions(texts, None)
-
-    def _leave_out_totals(self, given: Row) -> None:
-        columns = set(self.schema.names)
-        places = [at for at, name in enumerate(self.names) if name in columns]
-        head = [_words(row[at] for at in places) for row in self.rows[:TAIL_ROWS]]
-        tail = [_words(row[at] for at in places) for row in self.rows[-TAIL_ROWS:]]
-        totals, notes = find_totals(self, head, tail)
-        self.notes = [*self.notes, *notes]
-        if left_out := set(totals.tolist()):
-            self.rows = [row for at, row in enumerate(self.rows) if at not in left_out]
-            self._hold(given)
-
-    def fingerprint_parts(self) -> Iterator[Any]:
-        yield repr((len(self.above), self.row_count)).encode()
-        yield from self.source.raw_blocks()
-
-    def can_copy(self) -> bool:
-        return True
-
-    def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        kept = [at for at, name in enumerate(self.names) if name not in drop]
-        added = [values.tolist() for values in extra.values()]
-        above = [[row[at] for at in kept] for row in self.above]
-        if self.header is not None:
-            above[self.header] += extra
-        body = [
-            [self.rows[row][at] for at in kept] + [column[place] for column in added] for place, row in enumerate(rows)
-        ]
-        write_sheet(above + body, file, self.sheet)
-
-
-def _fill_merged(sheet: Sheet, first_row: int) -> None:
-    """A cell that is merged down over several rows of data belongs to each of them."""
-    for (top, left), (bottom, _) in sheet.merged:
-        for row in sheet.grid[top + 1 : bottom + 1] if top >= first_row else ():
-            row[left : left + 1] = sheet.grid[top][left : left + 1]
-
-
-def _is_empty(cells: Iterable[Any]) -> bool:
-    return not any(str(cell).strip() for cell in cells)
-
-
-def _is_comment(row: list[Any], layout: Layout) -> bool:
-    return str(row[0]).startswith("#") and is_comment(_words(row), layout)
-
-
-def _word(cell: Any) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else str(cell)
-
-
-def _words(cells: Iterable[Any]) -> Row:
-    return [_word(cell).strip() for cell in cells]
-
-
-def _column(cells: Sequence[Any]) -> pa.Array:
-    """Typed if the cells agree on a type, and otherwise text."""
-    values = [None if cell == "" else cell for cell in cells]
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds and kinds <= {int, float}:
-        are_whole = all(value % 1 == 0 and abs(value) < 2**53 for value in values if value is not None)
-        return pa.array(values, pa.float64()).cast(pa.int64() if are_whole else pa.float64())
-    if kinds == {date, datetime}:
-        return pa.array([datetime.combine(value, time()) if type(value) is date else value for value in values])
-    return pa.array(values) if len(kinds) == 1 and str not in kinds else from_strings(list(map(_word, cells)))

@@ -1,11 +1,14 @@
-"""One Arrow type for the values that a JSON field takes. Where they have none in common, it is text."""
+"""Read and copy JSON Lines, and JSON files that hold one array of objects.
+
+JSON has no schema, so one is inferred from all the rows. A field whose values have no type in common becomes text, and
+nested objects are flattened into columns such as "user.age".
+"""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
@@ -14,231 +17,275 @@ from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable, Flattening
 from coreset.io.convert import as_json, write_json_array
 from coreset.io.nested import leaf_fields
-from coreset.io.records import Positions, Records, line_end
+from coreset.io.records import Records, line_ending
 from coreset.io.table import MAX_NESTING, ColumnNames, ExtraColumns, check_width
-from coreset.io.text_files import MOST_CELLS, IndexedTable, TextFile
+from coreset.io.text_files import MAX_PARSED_CELLS, IndexedTable, TextFile
 
-_SCALARS = {
+JsonObject = dict[str, object]
+
+_INFERENCE_ROWS = 1000  # These first rows give a schema, against which Arrow checks the rest much faster than we could.
+_MAX_ARROW_BRACKETS = 1000  # Arrow's parser recurses without limit, so a line with more brackets is left to Python's.
+# An object is a map, whose keys are data such as ids, if they would make many columns of which each row fills few.
+_MAX_STRUCT_COLUMNS = 100
+_MIN_STRUCT_DENSITY = 0.05
+# A map is kept as text, but a row that is itself a map can only be refused. So the limits for rows are more lenient.
+_MAX_SPARSE_TABLE_COLUMNS = 1000
+_MIN_TABLE_DENSITY = 0.01
+_SCALAR_TYPES = {
     frozenset(): pa.null(),
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
     frozenset({float}): pa.float64(),
     frozenset({int, float}): pa.float64(),
 }
-# An object's keys are data, such as ids, if they make many columns and a row fills few of them.
-_MAP_COLUMNS, _MAP_FILL = 100, 0.05
-_TABLE_COLUMNS, _TABLE_FILL = 1000, 0.01  # likewise for a row's own keys, which cannot be kept as text
-
-
-class Shape:
-    """What the values of one field have been so far."""
-
-    def __init__(self) -> None:
-        self.kinds: set[type] = set()
-        self.count = self.nulls = 0
-        self.fields: dict[str, Shape] = defaultdict(Shape)
-        self.items: Shape | None = None
-
-    def add(self, value: Any, name: str, depth: int = 0) -> None:
-        if depth > MAX_NESTING:
-            raise CoresetError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels.")
-        self.count += 1
-        if value is None:
-            self.nulls += 1
-            return
-        if isinstance(value, dict):
-            for key, inner in value.items():
-                self.fields[key].add(inner, name, depth + 1)
-        elif isinstance(value, list):
-            self.items = self.items or Shape()
-            for item in value:
-                self.items.add(item, name, depth + 1)
-        self.kinds.add(str if isinstance(value, int) and not -(2**63) <= value < 2**63 else type(value))
-
-    def schema(self, name: str) -> pa.Schema:
-        """The columns, if this is the shape of whole rows."""
-        if _is_sparse(self._column_counts(), self.count, _TABLE_COLUMNS, _TABLE_FILL):
-            fault = f"{name} has {len(self.fields):,} different keys and a row has few of them, so they name no columns"
-            raise CoresetError(f'{fault}. Put them under one key, as in {{"items": {{...}}}}.')
-        return pa.schema([(key, field.arrow_type()) for key, field in self.fields.items()])
-
-    def arrow_type(self) -> pa.DataType:
-        if self._is_struct():
-            return pa.struct([(key, field.arrow_type()) for key, field in self.fields.items()])
-        if self.kinds == {list} and self.items:
-            return pa.list_(self.items.arrow_type())
-        return _SCALARS.get(frozenset(self.kinds), pa.string())
-
-    def maps(self, prefix: str = "") -> Iterator[str]:
-        """The fields that are kept as text because their keys are data."""
-        for key, field in self.fields.items():
-            if field._is_struct():
-                yield from field.maps(f"{prefix}{key}.")
-            elif field.kinds == {dict} and field.fields:
-                yield prefix + key
-
-    def _is_struct(self) -> bool:
-        return bool(self._struct_counts())
-
-    def _struct_counts(self) -> list[int]:
-        """How many values each of the columns below this field has. There are none if it is one column itself."""
-        counts = self._column_counts() if self.kinds == {dict} else []
-        return [] if _is_sparse(counts, self.count - self.nulls, _MAP_COLUMNS, _MAP_FILL) else counts
-
-    def _column_counts(self) -> list[int]:
-        return [count for field in self.fields.values() for count in field._struct_counts() or [field.count]]
-
-
-def _is_sparse(counts: list[int], objects: int, most_columns: int, least_fill: float) -> bool:
-    return len(counts) > most_columns and sum(counts) < least_fill * len(counts) * objects
-
-
-def conform(value: Any, kind: pa.DataType) -> Any:
-    """The value as one of this type, which is wide enough for it."""
-    if value is None:
-        return None
-    if pa.types.is_string(kind):
-        return (value if isinstance(value, str) else as_json(value)).encode(errors="replace")
-    if isinstance(value, dict):
-        return {field.name: conform(value.get(field.name), field.type) for field in kind}
-    if isinstance(value, list):
-        return [conform(item, kind.value_type) for item in value]
-    return float(value) if pa.types.is_floating(kind) else value
-
-
-"""JSON Lines, and a JSON file that is one array of objects."""
-
-
-_FIRST_ROWS = 1000  # they give the schema that Arrow holds the others to
-_SAFE_BRACKETS = 1000  # Arrow's parser recurses without limit, so a line with more is left to Python's
 
 
 class JsonLinesTable(IndexedTable):
+    """A file with one JSON object on each line."""
+
     format = "JSON Lines"
     suffix = ".jsonl"
 
     def __init__(self, text: TextFile) -> None:
         super().__init__(text)
-        self.shape, self.schema = Shape(), pa.schema([])
-        self.scan()
-        self.flattening = Flattening(self.shape.schema(self.name), self.name)
-        self.schema, self.notes = self.flattening.schema, _describe_maps(self.shape)
+        self._inference = _TypeInference()
+        self.schema = pa.schema([])
+        self.build_index()
+        self._flattening = Flattening(self._inference.to_schema(self.name), self.name)
+        self.schema = self._flattening.schema
+        self.notes = _describe_maps(self._inference)
         self.row_bytes += 8 * len(self.schema)
-        del self.shape  # it may hold every key of a map, and a table pickles small
+        del self._inference  # It may hold every key of a map, and a table is pickled for each worker.
 
-    def survey(self, records: Records, offset: int, last: bool) -> Positions:
-        """A field may first appear, or change its type, in the last line. So the first pass parses them all."""
-        rows = self.rows_among(records)
-        first, rest = np.split(rows, [0 if self.shape.count else _FIRST_ROWS])
-        self._learn(records, first, offset)
-        if len(rest) and _read_quickly(records.data[: records.size], len(rows), self.shape.schema(self.name)) is None:
-            self._learn(records, rest, offset)
+    def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
+        """Parse every row, since a field may first appear, or change its type, in the very last line."""
+        rows = self.find_rows(records)
+        unchecked = rows
+        if not self._inference.count:
+            self._infer_types(records, rows[:_INFERENCE_ROWS], offset)
+            unchecked = rows[_INFERENCE_ROWS:]
+        if len(unchecked):
+            schema = self._inference.to_schema(self.name)
+            if _parse_with_arrow(records.data[: records.size], len(rows), schema) is None:
+                self._infer_types(records, unchecked, offset)
         return rows
 
-    def _learn(self, records: Records, rows: Positions, offset: int) -> None:
-        for at in rows.tolist():
-            self.shape.add(self._load(records, at, offset), self.name)
-        check_width(self.name, len(self.shape.fields))
+    def _infer_types(self, records: Records, rows: IntArray, offset: int) -> None:
+        for index in rows.tolist():
+            row = self._load_checked(records[index], offset + int(records.starts[index]))
+            self._inference.update(row, self.name)
+        check_width(self.name, len(self._inference.fields))
 
-    def _load(self, records: Records, index: int, offset: int) -> dict[str, Any]:
-        start = offset + int(records.starts[index])
+    def _load_checked(self, line: bytes, offset: int) -> JsonObject:
+        """Load a line that has not been read before, and raise an error that names it if it is not an object."""
         try:
-            value = json.loads(self.text.decode(records[index], start), strict=False)
+            row = json.loads(self.text.decode(line, offset), strict=False)
         except (json.JSONDecodeError, RecursionError) as error:
-            raise CoresetError(f"{self.text.place(start)} {_fault(error)}.") from error
-        if not isinstance(value, dict):
-            raise CoresetError(f"{self.text.place(start)} is not a JSON object, as every line must be.")
-        return value
+            raise CoresetError(f"{self.text.locate(offset)} {_describe_error(error)}.") from error
+        if not isinstance(row, dict):
+            raise CoresetError(f"{self.text.locate(offset)} is not a JSON object, as every line must be.")
+        return row
 
-    def _nested(self, data: bytes) -> pa.Table:
-        lines, stored = data.splitlines(), self.flattening.stored_schema
-        piece = _read_quickly(data, len(lines), stored) if self.text.codec == "utf-8" else None
-        return _from_objects(list(map(self._object, lines)), stored) if piece is None else piece
+    def _load(self, lines: list[bytes]) -> list[JsonObject]:
+        return [json.loads(self.text.decode(line), strict=False) for line in lines]
 
-    def _object(self, line: bytes) -> dict[str, Any]:
-        return json.loads(self.text.decode(line), strict=False)
+    def _parse_nested(self, data: bytes) -> pa.Table:
+        lines = data.splitlines()
+        chunk = _parse_with_arrow(data, len(lines), self.stored_schema) if self.text.codec == "utf-8" else None
+        return _to_arrow(self._load(lines), self.stored_schema) if chunk is None else chunk
 
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
-        return self.flattening.apply(self._nested(data), columns)
+        return self._flattening.apply(self._parse_nested(data), columns)
 
     @property
     def stored_schema(self) -> pa.Schema:
-        return self.flattening.stored_schema
+        return self._flattening.stored_schema
 
     def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
-        return self.parse_rows(rows, self._nested)
+        return self.parse_rows(rows, self._parse_nested)
 
-    def edit(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
-        objects = _edited(list(map(self._object, lines)), drop, extra)
-        pairs = zip(objects, lines, strict=True)
-        return [as_json(value).encode(self.text.codec, "backslashreplace") + line_end(line) for value, line in pairs]
+    def edit_lines(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
+        objects = _edit_objects(self._load(lines), drop, extra)
+        return [
+            as_json(row).encode(self.text.codec, "backslashreplace") + line_ending(line)
+            for row, line in zip(objects, lines, strict=True)
+        ]
 
 
 class JsonArrayTable(ArrowTable):
-    """An array has no lines to stream by, so it is read whole."""
+    """A file that is one array of objects. It has no lines to stream by, so it is read whole."""
 
     format = "JSON"
 
     def __init__(self, text: TextFile) -> None:
-        self.name, self.paths, self.suffix = text.name, text.source.paths, f".json{text.source.compression}"
-        try:
-            self.objects = json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise CoresetError(f"Line {getattr(error, 'lineno', 1):,} of {self.name} {_fault(error)}.") from error
-        if not isinstance(self.objects, list) or not all(isinstance(value, dict) for value in self.objects):
-            raise CoresetError(f"{self.name} is neither an array of JSON objects nor one object a line.")
-        shape = Shape()
-        for value in self.objects:
-            shape.add(value, self.name)
-        super().__init__(_from_objects(self.objects, shape.schema(self.name)))
-        self.notes = _describe_maps(shape)
+        self.name = text.name
+        self.paths = text.source.paths
+        self.suffix = f".json{text.source.compression}"
+        self._objects = _load_array(text)
+        inference = _TypeInference()
+        for row in self._objects:
+            inference.update(row, self.name)
+        super().__init__(_to_arrow(self._objects, inference.to_schema(self.name)))
+        self.notes = _describe_maps(inference)
 
     def can_copy(self) -> bool:
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        objects = _edited([self.objects[row] for row in rows], drop, extra)
-        write_json_array((as_json(value).encode(errors="backslashreplace") for value in objects), file)
+        objects = _edit_objects([self._objects[row] for row in rows], drop, extra)
+        write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
 
 
-def _fault(error: Exception) -> str:
+class _TypeInference:
+    """The types that one field's values have had so far, with those of its own fields and of its list items."""
+
+    def __init__(self) -> None:
+        self.types: set[type] = set()
+        self.count = 0
+        self.null_count = 0
+        self.fields: dict[str, _TypeInference] = defaultdict(_TypeInference)
+        self.items: _TypeInference | None = None
+
+    def update(self, value: object, file_name: str, depth: int = 0) -> None:
+        if depth > MAX_NESTING:
+            raise CoresetError(f"{file_name} is nested deeper than the limit of {MAX_NESTING} levels.")
+        self.count += 1
+        if value is None:
+            self.null_count += 1
+            return
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                self.fields[key].update(inner, file_name, depth + 1)
+        elif isinstance(value, list):
+            self.items = self.items or _TypeInference()
+            for item in value:
+                self.items.update(item, file_name, depth + 1)
+        overflows_int64 = isinstance(value, int) and not -(2**63) <= value < 2**63
+        self.types.add(str if overflows_int64 else type(value))
+
+    def to_schema(self, file_name: str) -> pa.Schema:
+        """Return the table's schema, if the values were whole rows."""
+        if _is_sparse(self._count_per_column(), self.count, _MAX_SPARSE_TABLE_COLUMNS, _MIN_TABLE_DENSITY):
+            raise CoresetError(
+                f"{file_name} has {len(self.fields):,} different keys and a row has few of them, so they name no "
+                'columns. Put them under one key, as in {"items": {...}}.'
+            )
+        return pa.schema([(key, field.to_arrow_type()) for key, field in self.fields.items()])
+
+    def to_arrow_type(self) -> pa.DataType:
+        if self._is_struct():
+            return pa.struct([(key, field.to_arrow_type()) for key, field in self.fields.items()])
+        if self.types == {list} and self.items:
+            return pa.list_(self.items.to_arrow_type())
+        return _SCALAR_TYPES.get(frozenset(self.types), pa.string())
+
+    def find_maps(self, prefix: str = "") -> Iterator[str]:
+        """Yield the dotted names of the objects that are kept as text, because their keys are data."""
+        for key, field in self.fields.items():
+            if field._is_struct():
+                yield from field.find_maps(f"{prefix}{key}.")
+            elif field.types == {dict} and field.fields:
+                yield prefix + key
+
+    def _is_struct(self) -> bool:
+        return bool(self._count_per_struct_column())
+
+    def _count_per_struct_column(self) -> list[int]:
+        """Count the values in each column that this field is flattened into. There are none unless it is a struct."""
+        if self.types != {dict}:
+            return []
+        counts = self._count_per_column()
+        is_map = _is_sparse(counts, self.count - self.null_count, _MAX_STRUCT_COLUMNS, _MIN_STRUCT_DENSITY)
+        return [] if is_map else counts
+
+    def _count_per_column(self) -> list[int]:
+        """Count the values in each column that this object's fields would be flattened into."""
+        counts = []
+        for field in self.fields.values():
+            counts += field._count_per_struct_column() or [field.count]
+        return counts
+
+
+def _is_sparse(value_counts: list[int], object_count: int, max_columns: int, min_density: float) -> bool:
+    column_count = len(value_counts)
+    return column_count > max_columns and sum(value_counts) < min_density * column_count * object_count
+
+
+def _describe_maps(inference: _TypeInference) -> list[str]:
+    names = inference.find_maps()
+    return [f'Read "{name}" as one column of text, since its keys differ from row to row.' for name in names]
+
+
+def _describe_error(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"is not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.colno:,}"
     return f"is nested deeper than the limit of {MAX_NESTING} levels"
 
 
-def _describe_maps(shape: Shape) -> list[str]:
-    return [f'Read "{name}" as one column of text, since its keys differ from row to row.' for name in shape.maps()]
+def _load_array(text: TextFile) -> list[JsonObject]:
+    try:
+        objects = json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
+    except (json.JSONDecodeError, RecursionError) as error:
+        line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
+        raise CoresetError(f"Line {line:,} of {text.name} {_describe_error(error)}.") from error
+    if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):
+        raise CoresetError(f"{text.name} is neither an array of JSON objects nor one object a line.")
+    return objects
 
 
-def _read_quickly(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
-    """Arrow's reading, or None for what does not fit the schema, or would swell under it."""
-    if row_count * sum(1 for field in schema for _ in leaf_fields(field)) > max(MOST_CELLS, len(data)):
-        return None
-    long_lines = (line for line in data.splitlines() if len(line) > _SAFE_BRACKETS)
-    if any(line.count(b"[") + line.count(b"{") > _SAFE_BRACKETS for line in long_lines):
+def _parse_with_arrow(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
+    """Parse lines with Arrow's fast parser. Return None if they do not fit the schema, or are unsafe to parse so."""
+    column_count = sum(1 for field in schema for _ in leaf_fields(field))
+    if row_count * column_count > max(MAX_PARSED_CELLS, len(data)):
+        return None  # The rows omit so many cells that they would take far more memory than their text.
+    long_lines = (line for line in data.splitlines() if len(line) > _MAX_ARROW_BRACKETS)
+    if any(line.count(b"[") + line.count(b"{") > _MAX_ARROW_BRACKETS for line in long_lines):
         return None
     try:
-        reading = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-        parsing = arrow_json.ParseOptions(schema, unexpected_field_behavior="error")
-        piece = arrow_json.read_json(pa.BufferReader(data), reading, parsing)
-        piece.validate(full=True)
+        read_options = arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        parse_options = arrow_json.ParseOptions(schema, unexpected_field_behavior="error")
+        chunk = arrow_json.read_json(pa.BufferReader(data), read_options, parse_options)
+        chunk.validate(full=True)
     except (pa.ArrowException, UnicodeError):
         return None
-    return piece if len(piece) == row_count else None
+    return chunk if len(chunk) == row_count else None
 
 
-def _from_objects(objects: list[Any], schema: pa.Schema) -> pa.Table:
-    columns = [pa.array([conform(row.get(field.name), field.type) for row in objects], field.type) for field in schema]
+def _to_arrow(objects: list[JsonObject], schema: pa.Schema) -> pa.Table:
+    columns = [pa.array([_coerce(row.get(field.name), field.type) for row in objects], field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _edited(objects: list[dict[str, Any]], drop: Sequence[str], extra: ExtraColumns) -> list[dict[str, Any]]:
-    added = {name: values.tolist() for name, values in extra.items()}
-    return [_less(value, drop, "") | {name: added[name][at] for name in added} for at, value in enumerate(objects)]
+def _coerce(value: object, arrow_type: pa.DataType) -> object:
+    """Convert a value to the type that was inferred for its field."""
+    if value is None:
+        return None
+    if pa.types.is_string(arrow_type):
+        text = value if isinstance(value, str) else as_json(value)
+        return text.encode(errors="replace")  # JSON allows lone surrogates, and UTF-8 does not.
+    if isinstance(value, dict):
+        return {field.name: _coerce(value.get(field.name), field.type) for field in arrow_type}
+    if isinstance(value, list):
+        return [_coerce(item, arrow_type.value_type) for item in value]
+    if isinstance(value, int) and pa.types.is_floating(arrow_type):
+        return float(value)
+    return value
 
 
-def _less(value: Any, drop: Sequence[str], prefix: str) -> Any:
-    if not isinstance(value, dict) or not drop:
-        return value
-    return {key: _less(inner, drop, f"{prefix}{key}.") for key, inner in value.items() if prefix + key not in drop}
+def _edit_objects(objects: list[JsonObject], drop: Sequence[str], extra: ExtraColumns) -> list[JsonObject]:
+    """Return the objects with some columns dropped and others added."""
+    added_columns = {name: values.tolist() for name, values in extra.items()}
+    edited = []
+    for index, row in enumerate(objects):
+        kept = _drop_fields(row, drop) if drop else row
+        edited.append(kept | {name: column[index] for name, column in added_columns.items()})
+    return edited
+
+
+def _drop_fields(json_object: JsonObject, drop: Sequence[str], prefix: str = "") -> JsonObject:
+    """Return an object without the fields that have these dotted names."""
+    return {
+        key: _drop_fields(value, drop, f"{prefix}{key}.") if isinstance(value, dict) else value
+        for key, value in json_object.items()
+        if prefix + key not in drop
+    }

@@ -1,187 +1,249 @@
-"""Numbers as people spell them."""
+"""Parse numbers as people write them: "1.234,5", "$3.50", "(12)", "7%", "12.5 kg" or "3k".
+
+Each parser takes an Arrow array of strings and returns float64, with NaN for every cell that it cannot parse. Arrow's
+own cast is tried first, and regular expressions run only on the cells that it refuses.
+"""
 
 import re
 from collections import Counter
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from coreset.arrays import BoolArray, Float64Array
 from coreset.io.interop import from_numpy, map_distinct, map_strings, to_floats, to_mask, view_values
 
+MIN_DISTINCT_AMOUNTS = 20  # A column of numbers with suffixes is a category unless it has this many distinct amounts.
+
+_MAX_DISTINCT_SUFFIXES = 8  # With more, the letters are part of a code.
+_MIN_SENTINEL_COUNT = 3  # A number must occur this often to be taken for a marker of missing values.
+_MIN_OTHER_VALUES = 5  # It takes this many distinct values to show that a sentinel lies far from them.
+_TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
+
+_PLAIN_NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 _CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
-_PLAIN = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
-_SWAP_MARKS = bytes.maketrans(b",.", b".,")
-_SURE_DECIMAL = r"[-+−(]?\D{{0,4}}(?:0?{0}\d+|\d+{0}(?:\d\d?|\d{{4,}})|\d{{4,}}{0}\d+|[\d{1}]+{1}\d{{3}}{0}\d+)[ %€)]*"
-SURE_DECIMALS = {mark: re.compile(_SURE_DECIMAL.format(f"[{mark}]", other)) for mark, other in (".,", ",.")}
 _NINES = re.compile(r"-?99+\.(0|9+)")
-_LEAST_SENTINELS, _LEAST_OTHER_VALUES = 3, 5
+_SWAP_COMMAS_AND_POINTS = bytes.maketrans(b",.", b".,")
+
+# A suffix is a unit, a magnitude such as "k", an accountant's "Dr" or "Cr", or a statistician's flag such as "(p)".
+SUFFIXED_NUMBER = re.compile(
+    r"^\s*[<>≤≥~]?=?(?P<amount>[^A-Za-z]*\d) ?(?P<suffix>[A-Za-z°µ²³/*†]{1,4}|[(\[]\w[)\]]|)\s*$"
+)
+_SUFFIX_FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Cr": -1.0, "CR": -1.0, "cr": -1.0}
+_METRIC_PREFIXES = {"µ": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_METRIC_UNIT = re.compile(f"(?P<prefix>{'|'.join(_METRIC_PREFIXES)})(?P<base>g|m|s|l|L|B|W|Wh|Hz|V)")
 
 
-def dressed_pattern(decimal: str) -> str:
-    """A number with thousands separators, a currency or percent sign, or an accountant's minus."""
-    group = f"[{',' if decimal == '.' else '.'} '’]"
-    integer = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
-    amount = rf"(?:{integer}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+def _formatted_number_pattern(decimal: str, thousands: str) -> str:
+    """Match a number that may have thousands separators, a currency or percent sign, or an accountant's minus."""
+    separator = f"[{thousands} '’]"
+    western_groups = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
+    indian_groups = rf"[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
+    amount = rf"(?:(?:{western_groups}|{indian_groups}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
     signed = rf"[-+]? ?(?:{_CURRENCY} ?)?[-+]?{amount} ?(?:%|{_CURRENCY})?"
     return rf"^(?:{signed}-?|(?:{_CURRENCY} ?)?\({signed}\))$"
 
 
+def _unambiguous_decimal_pattern(decimal: str, thousands: str) -> str:
+    """Match a number in which this mark can only be the decimal one. In "1,234" it could separate thousands."""
+    mark = f"[{decimal}]"
+    forms = (
+        rf"0?{mark}\d+",  # 0.125
+        rf"\d+{mark}(?:\d\d?|\d{{4,}})",  # 1.25 or 1.2345
+        rf"\d{{4,}}{mark}\d+",  # 1234.567
+        rf"[\d{thousands}]+{thousands}\d{{3}}{mark}\d+",  # 1,234.567
+    )
+    return rf"[-+−(]?\D{{0,4}}(?:{'|'.join(forms)})[ %€)]*"
+
+
+_FORMATTED_NUMBER = _formatted_number_pattern(".", ",")
+_UNAMBIGUOUS_DECIMALS = {
+    ".": re.compile(_unambiguous_decimal_pattern(".", ",")),
+    ",": re.compile(_unambiguous_decimal_pattern(",", ".")),
+}
+# This matches one trimmed cell that is a number with either decimal mark.
 NUMBER = re.compile(
-    rf"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity|∞)$|{dressed_pattern('.')}|{dressed_pattern(',')}",
+    r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity|∞)$"
+    f"|{_FORMATTED_NUMBER}|{_formatted_number_pattern(',', '.')}",
     re.IGNORECASE,
 )
 
 
-def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    return to_mask(pc.match_substring_regex(cells, pattern))
-
-
-def ends_in_digit(cells: pa.Array) -> NDArray[np.bool_]:
-    if not len(cells) or not cells.buffers()[2]:
-        return np.zeros(len(cells), bool)
-    _, offsets, data = cells.buffers()
-    width = np.int32 if cells.type == pa.string() else np.int64
-    bounds: NDArray[Any] = np.frombuffer(offsets, width, cells.offset + len(cells) + 1)[cells.offset :]
-    last = np.frombuffer(data, np.uint8)[bounds[1:] - 1]
-    return (last >= ord("0")) & (last <= ord("9")) & (np.diff(bounds) > 0)
-
-
-def read_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
-    """Strings as numbers, with NaN for all that are none."""
-    cells = with_points(cells, decimal)
-    if (values := _read_clean(cells)) is not None:
+def parse_number_strings(cells: pa.Array, decimal: str) -> Float64Array:
+    """Parse strings as numbers that have this decimal mark."""
+    cells = to_decimal_points(cells, decimal)
+    if (values := _try_cast(cells)) is not None:
         return values
+
+    # Padding and missing values are the usual reasons for the cast to fail, so try it again without them.
     cells = pc.ascii_trim_whitespace(cells)
-    values, likely = np.full(len(cells), np.nan), ends_in_digit(cells)
-    candidates = cells.filter(from_numpy(likely))
-    clean = _read_clean(candidates)  # padding and gaps are the usual reasons to be here
-    values[likely] = _read_plain(candidates) if clean is None else clean
-    if (rest := np.isnan(values)).any():
-        values[rest] = map_distinct(cells.filter(from_numpy(rest)), _read_dressed)
+    is_likely_plain = ends_in_digit(cells)
+    likely_plain = cells.filter(from_numpy(is_likely_plain))
+    cast_values = _try_cast(likely_plain)
+    values = np.full(len(cells), np.nan)
+    values[is_likely_plain] = _parse_plain(likely_plain) if cast_values is None else cast_values
+
+    is_unparsed = np.isnan(values)
+    if is_unparsed.any():
+        values[is_unparsed] = map_distinct(cells.filter(from_numpy(is_unparsed)), _parse_formatted)
     return values
 
 
-def with_points(cells: pa.Array, decimal: str) -> pa.Array:
-    """Decimal commas become points, and points commas, in one pass over the column's bytes."""
-    if decimal == "." or not len(cells):
-        return cells
-    own = pa.concat_arrays([cells])  # a slice shares the bytes of its whole
-    valid, offsets, data = own.buffers()
-    swapped = pa.py_buffer(data.to_pybytes().translate(_SWAP_MARKS))
-    return pa.Array.from_buffers(own.type, len(own), [valid, offsets, swapped])
-
-
-def _read_clean(cells: pa.Array) -> NDArray[np.float64] | None:
-    """The numbers, if every cell is one as a program would write it."""
+def _try_cast(cells: pa.Array) -> Float64Array | None:
+    """Return the numbers if every cell is written as a program would write it, and None otherwise."""
     try:
-        cells[:32].cast(pa.float64())  # a cast does not stop at its first failure, and failures are slow
+        cells[:_TRIAL_CELLS].cast(pa.float64())
         return to_floats(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
 
 
-def _read_plain(cells: pa.Array) -> NDArray[np.float64]:
+def _parse_plain(cells: pa.Array) -> Float64Array:
     values = np.full(len(cells), np.nan)
-    plain = matches(cells, _PLAIN)
-    values[plain] = to_floats(cells.filter(from_numpy(plain)).cast(pa.float64()))
+    is_plain = match_regex(cells, _PLAIN_NUMBER)
+    values[is_plain] = to_floats(cells.filter(from_numpy(is_plain)).cast(pa.float64()))
     return values
 
 
-def _read_dressed(cells: pa.Array) -> NDArray[np.float64]:
+def _parse_formatted(cells: pa.Array) -> Float64Array:
+    """Parse numbers that have thousands separators, signs of currency or percent, or characters outside ASCII."""
     if len(cells) < 100 and not re.search(r"(?i)[\d∞]|inf", "".join(filter(None, cells.to_pylist()))):
-        return np.full(len(cells), np.nan)
-    replace = pc.replace_substring_regex
-    cells = replace(replace(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")), "[−–]", "-"), "∞", "inf")
-    values = _read_plain(cells)
-    dressed = np.isnan(values) & matches(cells, dressed_pattern("."))
-    amounts = cells.filter(from_numpy(dressed))
-    values[dressed] = _read_plain(replace(amounts, r"[^\d.]+", "")) * np.where(matches(amounts, r"[-(]"), -1, 1)
+        return np.full(len(cells), np.nan)  # A few markers of missing values are not worth compiling the patterns for.
+    cells = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC"))
+    cells = pc.replace_substring_regex(cells, "[−–]", "-")
+    cells = pc.replace_substring_regex(cells, "∞", "inf")
+    values = _parse_plain(cells)
+    is_formatted = np.isnan(values) & match_regex(cells, _FORMATTED_NUMBER)
+    formatted = cells.filter(from_numpy(is_formatted))
+    magnitudes = _parse_plain(pc.replace_substring_regex(formatted, r"[^\d.]+", ""))
+    values[is_formatted] = magnitudes * np.where(match_regex(formatted, r"[-(]"), -1, 1)
     return values
 
 
-def are_codes(cells: pa.Array, values: NDArray[np.float64]) -> bool:
-    """Whole numbers with leading zeros, or with more digits than float64 keeps, name things and measure nothing."""
-    read = values[np.isfinite(values)]
-    if not len(read) or (read != np.floor(read)).any():
+def find_evident_decimal(cells: Collection[str]) -> str | None:
+    """Return the decimal mark that some cell shows beyond doubt, unless another cell shows the other mark."""
+    marks = [
+        mark
+        for mark, pattern in _UNAMBIGUOUS_DECIMALS.items()
+        if any(mark in cell and pattern.fullmatch(cell) for cell in cells)
+    ]
+    return marks[0] if len(marks) == 1 else None
+
+
+def to_decimal_points(cells: pa.Array, decimal: str) -> pa.Array:
+    """If the decimal mark is a comma, swap commas and points in one pass over the array's bytes."""
+    if decimal == "." or not len(cells):
+        return cells
+    compact = pa.concat_arrays([cells])  # A slice would bring along the bytes of the whole array.
+    validity, offsets, data = compact.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().translate(_SWAP_COMMAS_AND_POINTS))
+    return pa.Array.from_buffers(compact.type, len(compact), [validity, offsets, swapped])
+
+
+def has_comma_or_point(cells: pa.Array) -> bool:
+    """Search all the strings' bytes at once, which is much faster than searching each string."""
+    _, _, data = pa.concat_arrays([cells]).buffers()
+    return re.search(rb"[.,]", data) is not None
+
+
+def ends_in_digit(cells: pa.Array) -> BoolArray:
+    """Test each string's last byte straight in Arrow's buffers, which is much faster than a regular expression."""
+    if not len(cells) or not cells.buffers()[2]:
+        return np.zeros(len(cells), bool)
+    _, offset_buffer, data = cells.buffers()
+    offset_type = np.dtype(np.int32 if cells.type == pa.string() else np.int64)
+    offsets = np.frombuffer(offset_buffer, offset_type, cells.offset + len(cells) + 1)[cells.offset :]
+    last_bytes = np.frombuffer(data, np.uint8)[offsets[1:] - 1]
+    return (last_bytes >= ord("0")) & (last_bytes <= ord("9")) & (np.diff(offsets) > 0)
+
+
+def match_regex(cells: pa.Array, pattern: str) -> BoolArray:
+    return to_mask(pc.match_substring_regex(cells, pattern))
+
+
+# Numbers that do not measure anything
+
+
+def are_identifiers(cells: pa.Array, values: Float64Array) -> bool:
+    """Test whether strings are codes: integers, of which some have leading zeros or more digits than float64 keeps."""
+    finite = values[np.isfinite(values)]
+    if not len(finite) or (finite != np.floor(finite)).any():
         return False
-    digits = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
+    # Only cells that are longer than their number needs, or that are huge, have to be matched against the pattern.
+    needed_lengths = np.floor(np.log10(np.maximum(np.abs(values), 1))) + 1 + (values < 0)
     lengths = view_values(pc.binary_length(pc.ascii_trim_whitespace(cells)).cast(pa.int64()), np.int64)
-    suspects = (lengths > digits) | (np.abs(values) >= 2**53)
-    if not suspects.any():
+    is_suspect = (lengths > needed_lengths) | (np.abs(values) >= 2**53)
+    if not is_suspect.any():
         return False
-    return bool(matches(cells.filter(from_numpy(suspects)), r"^\s*(?:0\d+|[1-9]\d{15,})\s*$").any())
+    return bool(match_regex(cells.filter(from_numpy(is_suspect)), r"^\s*(?:0\d+|[1-9]\d{15,})\s*$").any())
 
 
-def find_sentinel(values: NDArray[np.float64]) -> float | None:
-    """A run of nines, such as -9999, that recurs far from every other value, and so stands for a missing one."""
-    for end in (np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)):
-        if _NINES.fullmatch(str(end)) and _stands_apart(end, values):
-            return float(end)
+def find_sentinel(values: Float64Array) -> float | None:
+    """Return a number such as -9999 that stands for missing values: all nines, frequent, and far from all others."""
+    for extreme in (np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)):
+        if _NINES.fullmatch(str(extreme)) and _recurs_far_from_others(extreme, values):
+            return float(extreme)
     return None
 
 
-def _stands_apart(end: float, values: NDArray[np.float64]) -> bool:
-    """A positive one must lie farther off, since it may be a price or a cap."""
-    others = np.unique(values[np.isfinite(values) & (values != end)])
-    if np.count_nonzero(values == end) < _LEAST_SENTINELS or len(others) < _LEAST_OTHER_VALUES:
+def _recurs_far_from_others(extreme: float, values: Float64Array) -> bool:
+    others = np.unique(values[np.isfinite(values) & (values != extreme)])
+    if np.count_nonzero(values == extreme) < _MIN_SENTINEL_COUNT or len(others) < _MIN_OTHER_VALUES:
         return False
-    span = others[-1] - others[0]
-    if end > 0:
-        return bool(end - others[-1] > 10 * span)
-    return bool(others[0] >= 0 or others[0] - end > 3 * span)
+    lowest, highest = others[0], others[-1]
+    if extreme > 0:
+        return bool(extreme - highest > 10 * (highest - lowest))  # It must lie farther off, as 999 may be a price.
+    return bool(lowest >= 0 or lowest - extreme > 3 * (highest - lowest))
 
 
-"""Numbers with a few letters beside them: a unit, a statistician's flag, Dr or Cr."""
+# Numbers with a suffix
 
 
-_PATTERN = r"^\s*[<>≤≥~]?=?(?P<amount>[^A-Za-z]*\d) ?(?P<tag>[A-Za-z°µ²³/*†]{1,4}|[(\[]\w[)\]]|)\s*$"
-TAGGED_NUMBER = re.compile(_PATTERN)
-_FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Cr": -1.0, "CR": -1.0, "cr": -1.0}
-_PREFIXES = {"µ": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-_METRIC = re.compile(f"(?P<prefix>{'|'.join(_PREFIXES)})(?P<base>g|m|s|l|L|B|W|Wh|Hz|V)")
-_MOST_TAGS, LEAST_AMOUNTS = 8, 20
+def parse_suffixed_numbers(cells: pa.Array, decimal: str, unit: str) -> Float64Array:
+    """Parse numbers of which some have a suffix. Those in a metric multiple of `unit` are converted to it."""
+    amounts, suffixes = _split_suffixes(cells)
+    factors = map_strings(suffixes, lambda suffix: _suffix_factor(suffix, unit))
+    suffixed_values = parse_number_strings(amounts, decimal) * factors
+    plain_values = parse_number_strings(cells, decimal)
+    return np.where(np.isnan(plain_values), suffixed_values, plain_values)
 
 
-def read_tagged(cells: pa.Array, decimal: str, unit: str) -> NDArray[np.float64]:
-    """Strings as numbers, with NaN for all that are none. Multiples of the `unit` are converted to it."""
-    amounts, tags = _split(cells)
-    tagged = read_numbers(amounts, decimal) * map_strings(tags, lambda tag: _factor(tag, unit))
-    plain = read_numbers(cells, decimal)
-    return np.where(np.isnan(plain), tagged, plain)
-
-
-def _factor(tag: str, unit: str) -> float:
-    """A tag that is no multiple of the unit, no magnitude and no credit changes nothing."""
-    given, wanted = _METRIC.fullmatch(tag), _METRIC.fullmatch(unit)
+def _suffix_factor(suffix: str, unit: str) -> float:
+    """Return what a suffix multiplies its number by. A flag, or a unit that cannot be converted, changes nothing."""
+    given, wanted = _METRIC_UNIT.fullmatch(suffix), _METRIC_UNIT.fullmatch(unit)
     if given and wanted and given["base"] == wanted["base"]:
-        return _PREFIXES[given["prefix"]] / _PREFIXES[wanted["prefix"]]
-    return _FACTORS.get(tag, 1.0)
+        return _METRIC_PREFIXES[given["prefix"]] / _METRIC_PREFIXES[wanted["prefix"]]
+    return _SUFFIX_FACTORS.get(suffix, 1.0)
 
 
-def find_unit(cells: pa.Array) -> str:
-    """The commonest metric unit, or an empty string. B alone stands for billions."""
-    tags = Counter(_split(cells)[1].drop_null().to_pylist())
-    return next((tag for tag, _ in tags.most_common() if _METRIC.fullmatch(tag) and tag not in _FACTORS), "")
+def find_metric_unit(cells: pa.Array) -> str:
+    """Return the most common metric unit among the suffixes, or an empty string. "B" is billions, and not bytes."""
+    _, suffixes = _split_suffixes(cells)
+    for suffix, _ in Counter(suffixes.drop_null().to_pylist()).most_common():
+        if _METRIC_UNIT.fullmatch(suffix) and suffix not in _SUFFIX_FACTORS:
+            return suffix
+    return ""
 
 
-def without_tags(cells: pa.Array) -> pa.Array:
-    """Only the amount of each cell that has one, and the other cells as they are."""
-    return pc.coalesce(_split(cells)[0], cells)
+def strip_suffixes(cells: pa.Array) -> pa.Array:
+    """Return the amount of each cell that has one, and the other cells as they are."""
+    amounts, _ = _split_suffixes(cells)
+    return pc.coalesce(amounts, cells)
 
 
-def are_measurements(cells: pa.Array, values: NDArray[np.float64]) -> bool:
-    """Few tags on many amounts. Seats such as 12A and plans such as 4 GB have too few, and stay categories."""
-    is_read = ~np.isnan(values)
-    amounts, tags = _split(cells.filter(from_numpy(is_read)))
-    distinct = len(amounts.unique())
-    has_fractions = bool(pc.any(pc.match_substring_regex(amounts, r"[.,]\d")).as_py())
-    is_varied = distinct >= LEAST_AMOUNTS and (has_fractions or distinct > min(len(amounts) / 2, 500))
-    return is_varied and len(tags.unique()) <= _MOST_TAGS
+def are_measurements(cells: pa.Array, values: Float64Array) -> bool:
+    """Test whether there are many amounts and few suffixes. Seats such as 12A and plans such as 4 GB are categories."""
+    amounts, suffixes = _split_suffixes(cells.filter(from_numpy(~np.isnan(values))))
+    distinct_count = len(amounts.unique())
+    if distinct_count < MIN_DISTINCT_AMOUNTS or len(suffixes.unique()) > _MAX_DISTINCT_SUFFIXES:
+        return False
+    has_fractions = bool(match_regex(amounts, r"[.,]\d").any())
+    return has_fractions or distinct_count > min(len(amounts) / 2, 500)
 
 
-def _split(cells: pa.Array) -> list[pa.Array]:
-    """The amounts and the tags, which are null for a cell of another form."""
-    return list(pc.extract_regex(cells, _PATTERN).flatten())
+def _split_suffixes(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return the amounts and the suffixes. Both are null for a cell of any other form."""
+    amounts, suffixes = pc.extract_regex(cells, SUFFIXED_NUMBER.pattern).flatten()
+    return amounts, suffixes

@@ -1,325 +1,383 @@
-"""A text file as bytes in which separators, quotes and line ends are their ASCII selves."""
+"""Text files with one record per row: their encoding, and the index by which their rows are read and copied.
+
+`IndexedTable` is the base of CSV, JSON Lines and plain text. It scans a file once and notes where each block of rows
+lies. Later passes read only the blocks that they need, and chosen rows are copied to the output byte for byte.
+"""
 
 import codecs
 import re
 from abc import abstractmethod
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from itertools import filterfalse, islice
-from typing import IO, Any, NamedTuple
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import IntArray, rows_in_range
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.io.files import InputFile, skip_bytes
 from coreset.io.interop import from_strings
 from coreset.io.paths import split_suffix
-from coreset.io.records import Dialect, Positions, Records, line_end
+from coreset.io.records import Dialect, Records, line_ending
 from coreset.io.table import MAX_RECORD_BYTES, ColumnNames, ExtraColumns, Table, skip_rows
 
-_SAMPLE_LINES = 500
-# Offered every encoding there is, the detector takes a few Western accents for those of another alphabet.
-_DETECTED: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac-roman")
-_DETECTED += ("cp1251", "cp932", "gb18030", "cp949")
-_MARKS = {"utf-8": codecs.BOM_UTF8, "utf-16-le": codecs.BOM_UTF16_LE, "utf-16-be": codecs.BOM_UTF16_BE}
-_MARKS |= {"utf-32-le": codecs.BOM_UTF32_LE, "utf-32-be": codecs.BOM_UTF32_BE}
+MAX_PARSED_CELLS = 4_000_000  # This many cells at most are parsed at once.
+
+_MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold any footnotes below the data.
+_BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column, so wide tables get larger blocks.
+_MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
+_PARSER_THREADS = 2
+
+_ENCODING_SAMPLE_LINES = 500
+# If it may choose among all encodings, the detector takes a few Western accents for letters of another alphabet.
+_DETECTED_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "mac-roman", "cp1251", "cp932", "gb18030", "cp949"),
+)
+_BYTE_ORDER_MARKS = {
+    "utf-8": codecs.BOM_UTF8,
+    "utf-16-le": codecs.BOM_UTF16_LE,
+    "utf-16-be": codecs.BOM_UTF16_BE,
+    "utf-32-le": codecs.BOM_UTF32_LE,
+    "utf-32-be": codecs.BOM_UTF32_BE,
+}
+
+Parser = Callable[[bytes], pa.Table]
 
 
 class TextFile:
-    """UTF-16 and UTF-32 are turned into UTF-8 on the way in and back on the way out. The rest stay as they are."""
+    """A text file as bytes in which separators, quotes and line endings are single ASCII characters.
+
+    Most encodings already are like that, and their bytes are passed on untouched. UTF-16 and UTF-32 are transcoded to
+    UTF-8 on reading, and back on writing. So `encoding` is that of the file, and `codec` that of `blocks()`.
+    """
 
     def __init__(self, source: InputFile, encoding: str | None) -> None:
-        self.source, self.name = source, source.name
+        self.source = source
+        self.name = source.name
         start = next(source.blocks(), b"")[:4]
-        self.encoding = _exact_codec(encoding or _detect(source), start)
-        self.is_wide = self.encoding.startswith(("utf-16", "utf-32"))
-        self.codec = "utf-8" if self.is_wide else self.encoding  # of the bytes that `blocks` gives
-        mark = _MARKS.get(self.encoding, b"")
-        self.mark = mark if start.startswith(mark) else b""
+        self.encoding = _normalize_encoding(encoding or _detect_encoding(source), start)
+        self._is_transcoded = self.encoding.startswith(("utf-16", "utf-32"))
+        self.codec = "utf-8" if self._is_transcoded else self.encoding
+        mark = _BYTE_ORDER_MARKS.get(self.encoding, b"")
+        self.byte_order_mark = mark if start.startswith(mark) else b""
 
     @property
-    def seeks(self) -> bool:
-        """Whether `blocks` starts at an offset without reading up to it."""
-        return not self.is_wide and (not self.source.compression or self.source.decompressed is not None)
+    def is_seekable(self) -> bool:
+        """Whether `blocks` can start at an offset without reading everything before it."""
+        if self._is_transcoded:
+            return False
+        return not self.source.compression or self.source.decompressed is not None
 
     def blocks(self, offset: int = 0) -> Iterator[bytes]:
-        """The content after any byte-order mark, from an offset on."""
-        if not self.is_wide:
-            return self.source.blocks(len(self.mark) + offset)
-        words = codecs.iterdecode(self.source.blocks(len(self.mark)), self.encoding)
-        return skip_bytes(self._narrow(words), offset)
+        """Yield the content from an offset on. Offsets are counted from the end of any byte order mark."""
+        if self._is_transcoded:
+            return skip_bytes(self._transcode(), offset)
+        return self.source.blocks(len(self.byte_order_mark) + offset)
 
-    def _narrow(self, words: Iterator[str]) -> Iterator[bytes]:
+    def _transcode(self) -> Iterator[bytes]:
         try:
-            yield from (block.encode() for block in words)
+            for text in codecs.iterdecode(self.source.blocks(len(self.byte_order_mark)), self.encoding):
+                yield text.encode()
         except UnicodeError as error:
-            raise CoresetError(f"{self.name} is not all {self.encoding}. Name its encoding with --encoding.") from error
+            fault = f"{self.name} is not all {self.encoding}."
+            raise CoresetError(f"{fault} Name its encoding with ", Option("encoding"), ".") from error
 
     def decode(self, data: bytes, offset: int | None = None) -> str:
+        """Decode bytes from `blocks`. If their offset is given, an error names the line."""
         try:
             return data.decode(self.codec)
         except UnicodeDecodeError as error:
-            where = self.name if offset is None else self.place(offset + error.start)
-            raise CoresetError(f"{where} is not {self.encoding} text. Name the encoding with --encoding.") from error
+            location = self.name if offset is None else self.locate(offset + error.start)
+            fault = f"{location} is not {self.encoding} text."
+            raise CoresetError(f"{fault} Name the encoding with ", Option("encoding"), ".") from error
 
-    def restore(self, data: bytes) -> bytes:
-        """Bytes from `blocks` as the file has them."""
-        return data.decode().encode(self.encoding) if self.is_wide else data
+    def to_file_encoding(self, data: bytes) -> bytes:
+        """Return bytes from `blocks` as the file itself has them."""
+        return data.decode().encode(self.encoding) if self._is_transcoded else data
 
-    def place(self, offset: int) -> str:
-        """The line that an offset lies in, for a message."""
-        line, last = 1, b""
+    def locate(self, offset: int) -> str:
+        """Return the words with which a message names an offset, such as "Line 12 of sales.csv"."""
+        line = 1
+        previous_byte = b""
         for block in self.blocks():
             part = block[:offset]
-            line += part.count(b"\n") + part.count(b"\r") - (last + part).count(b"\r\n")
-            offset, last = offset - len(part), part[-1:]
+            line += part.count(b"\n") + part.count(b"\r") - (previous_byte + part).count(b"\r\n")
+            previous_byte = part[-1:]
+            offset -= len(part)
             if not offset:
                 break
         return f"Line {line:,} of {self.name}"
 
 
-def _detect(source: InputFile) -> str:
+def _detect_encoding(source: InputFile) -> str:
     if not (sample := _sample(source)):
         return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(sample, include_encodings=_DETECTED)["encoding"]:
+    if encoding := chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS)["encoding"]:
         return encoding
-    raise CoresetError(f"{source.name} is neither text nor a known format. If it is text, name its --encoding.")
+    fault = f"{source.name} is neither text nor a known format."
+    raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
 
 
 def _sample(source: InputFile) -> bytes:
-    """The first cells that are not plain ASCII, each once, since numbers and repeats drown the words."""
+    """Return the first cells that are not plain ASCII, each once, since numbers and repeats drown the words."""
     blocks = source.blocks()
     for block in blocks:
-        if block[:512].count(0) > 3 or block.startswith(tuple(_MARKS.values())):
-            return block  # wide characters cannot be cut at a byte
+        if block[:512].count(0) > 3 or block.startswith(tuple(_BYTE_ORDER_MARKS.values())):
+            return block  # Wide characters cannot be cut at a byte.
         if not block.isascii():
-            lines = islice(filterfalse(bytes.isascii, (block + next(blocks, b"")).splitlines()), _SAMPLE_LINES)
-            cells = re.split(rb'[\d,;\t"]+', b",".join(lines))
+            lines = filterfalse(bytes.isascii, (block + next(blocks, b"")).splitlines())
+            cells = re.split(rb'[\d,;\t"]+', b",".join(islice(lines, _ENCODING_SAMPLE_LINES)))
             return b"\n".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
     return b""
 
 
-def _exact_codec(encoding: str, start: bytes) -> str:
-    """The codec's name, with the byte order spelt out and no mark of its own."""
+def _normalize_encoding(encoding: str, start: bytes) -> str:
+    """Return the name of a codec for this encoding that has a fixed byte order and writes no byte order mark."""
     try:
-        "".encode(encoding)
+        "".encode(encoding)  # Unlike `lookup`, this refuses codecs that are not for text, such as "hex".
         name = codecs.lookup(encoding).name
     except LookupError as error:
-        raise CoresetError(f'--encoding "{encoding}" is unknown. Try utf-8, utf-16 or cp1252.') from error
+        raise CoresetError(Option("encoding", encoding), " is unknown. Try utf-8, utf-16 or cp1252.") from error
     if name in ("utf-16", "utf-32"):
-        return f"{name}-be" if start.startswith(_MARKS[f"{name}-be"]) else f"{name}-le"
-    return {"utf-8-sig": "utf-8", "ascii": "utf-8"}.get(name, name)
+        is_big_endian = start.startswith(_BYTE_ORDER_MARKS[f"{name}-be"])
+        return f"{name}-be" if is_big_endian else f"{name}-le"
+    return "utf-8" if name in ("utf-8-sig", "ascii") else name
 
 
-"""What the formats with a record to a line share: one scan that indexes the file, then reading and copying by it."""
-
-
-_TAIL_BYTES = 64 << 10  # the last block has at least this much, so that it holds any notes below the data
-_COLUMN_BYTES = 4 << 10
-_PARSERS = 2
-MOST_CELLS = 4_000_000  # that are parsed at once
-
-Parser = Callable[[bytes], pa.Table]
-
-
-class Block(NamedTuple):
-    """A stretch of whole records."""
+@dataclass(frozen=True)
+class _RowBlock:
+    """An entry of the index: a range of bytes that holds whole records."""
 
     offset: int
     size: int
     first_row: int
     row_count: int
-    clean: bool  # every record is a row
+    has_only_rows: bool  # False if some of its records are skipped, such as comments or blank lines.
+
+    def local_rows(self, rows: IntArray) -> IntArray:
+        """Return those of the table's sorted rows that lie in this block, counted from its first row."""
+        return rows_in_range(rows, self.first_row, self.first_row + self.row_count)
 
 
 class IndexedTable(Table):
+    """A table in a text file. A subclass sets its schema, calls `build_index`, and says how to `parse` its rows."""
+
     dialect = Dialect()
-    above = b""  # everything before the first row
-    newline = b"\n"
+    preamble = b""  # Everything before the first row, such as titles and the header.
+    newline = b"\n"  # The line ending that the rows use.
 
     def __init__(self, text: TextFile) -> None:
-        self.text, self.name, self.paths = text, text.name, text.source.paths
-        self.suffix = (split_suffix(text.source.inner_name)[1] or self.suffix) + text.source.compression
-        self.blocks: list[Block] = []
+        self.text = text
+        self.name = text.name
+        self.paths = text.source.paths
+        extension = split_suffix(text.source.inner_name)[1] or self.suffix
+        self.suffix = extension + text.source.compression
+        self._blocks: list[_RowBlock] = []
 
     @abstractmethod
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
-        """Whole rows, and nothing else, as columns. Raises a ValueError if they are not well formed."""
+        """Parse text that holds whole rows and nothing else. Raise a ValueError if it is malformed."""
 
-    def rows_among(self, records: Records) -> Positions:
-        """Which of the records are rows."""
-        return np.delete(np.arange(len(records)), records.blank())
+    def find_rows(self, records: Records) -> IntArray:
+        """Return the indices of the records that are rows of the table."""
+        return np.delete(np.arange(len(records)), records.find_blank())
 
-    def survey(self, records: Records, offset: int, last: bool) -> Positions:
-        """Like `rows_among`, on the first pass, which also checks them."""
-        return self.rows_among(records)
+    def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
+        """Do as `find_rows` does, while the index is built. This is where a subclass checks the records."""
+        return self.find_rows(records)
 
-    def explain(self, records: Records, offset: int) -> None:
-        """Raise an error that names the line which `parse` failed on."""
+    def raise_if_malformed(self, records: Records, offset: int) -> None:
+        """Look for the line on which `parse` failed, and raise an error that names it."""
         self.text.decode(records.data, offset)
 
-    def scan(self) -> None:
-        offset = len(self.above)
-        self.blocks, self.row_count = [], 0
-        least = min(len(self.schema) * _COLUMN_BYTES, 24 << 20)  # each block costs a little for every column
-        for records, last in split_stream(self.text, self.dialect, offset, least):
-            if len(rows := self.survey(records, offset, last)):
+    def format_preamble(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
+        """Return what stands above the rows in a copy that has some columns dropped and others added."""
+        return self.preamble
+
+    def edit_lines(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
+        """Return the lines of these rows with some columns dropped and others added."""
+        raise CoresetError(f"{self.name} has no columns to add to or drop. Write a .csv or .jsonl file with -o.")
+
+    @property
+    def line_format(self) -> tuple[Hashable, ...]:
+        """What two files must have in common for their lines to be copied into one file."""
+        return type(self), self.text.encoding, self.dialect
+
+    def build_index(self) -> None:
+        """Scan the whole file, to count its rows and to note where each block of them lies."""
+        self._blocks = []
+        self.row_count = 0
+        offset = len(self.preamble)
+        min_block_bytes = min(len(self.schema) * _BLOCK_BYTES_PER_COLUMN, _MAX_WIDE_BLOCK_BYTES)
+        for records, is_last in _split_into_blocks(self.text, self.dialect, offset, min_block_bytes):
+            rows = self.scan_block(records, offset, is_last)
+            if len(rows):
                 size = int(records.ends[rows[-1]])
-                self.blocks.append(Block(offset, size, self.row_count, len(rows), rows[-1] + 1 == len(rows)))
-                self.newline = line_end(records[rows[0]]) or self.newline
+                has_only_rows = bool(rows[-1] + 1 == len(rows))
+                self._blocks.append(_RowBlock(offset, size, self.row_count, len(rows), has_only_rows))
+                self.newline = line_ending(records[rows[0]]) or self.newline
             offset += records.size
             self.row_count += len(rows)
-        self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)
-
-    def _read(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, bytes]]:
-        """Each block's bytes. A stream that cannot seek is opened once and read through."""
-        stream: Iterator[bytes] = iter(())
-        held, at = b"", -1
-        for block in blocks:
-            if at < 0 or (self.text.seeks and block.offset > at + len(held)):
-                stream, held, at = self.text.blocks(block.offset), b"", block.offset
-            while at + len(held) < block.offset + block.size:
-                passed = min(len(held), block.offset - at)
-                held, at = held[passed:] + (next(stream, b"") or self._cut_short()), at + passed
-            yield block, held[block.offset - at : block.offset - at + block.size]
-        self.text.source.check_unchanged()
-
-    def _cut_short(self) -> bytes:
-        raise CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
-
-    def _lines(self, block: Block, data: bytes, rows: IntArray) -> list[bytes]:
-        records = Records(data, self.dialect)
-        found = np.arange(len(records)) if block.clean else self.rows_among(records)
-        if len(found) != block.row_count:
-            self._cut_short()
-        return records.lines(found[rows])
-
-    def _parse(self, block: Block, data: bytes, rows: IntArray | None, parse: Parser) -> pa.Table:
-        """Some of a block's rows, or all of them."""
-        if rows is None and not block.clean:
-            rows = np.arange(block.row_count)
-        try:
-            piece = parse(data if rows is None else b"".join(self._lines(block, data, rows)))
-            if len(piece) != (block.row_count if rows is None else len(rows)):
-                raise ValueError("the rows cannot be told apart")
-        except ValueError as error:
-            self.explain(Records(data, self.dialect), block.offset)
-            cause = str(error).partition("\n")[0][:160]
-            raise CoresetError(f"{self.text.place(block.offset)} or a later one cannot be read: {cause}") from error
-        return piece
-
-    def _holding(self, rows: IntArray) -> Iterator[tuple[Block, bytes, IntArray]]:
-        def local(block: Block) -> IntArray:
-            return rows_in_range(rows, block.first_row, block.first_row + block.row_count)
-
-        wanted = (block for block in self.blocks if len(local(block)))
-        return ((block, data, local(block)) for block, data in self._read(wanted))
+        self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)  # Arrow adds an offset to each cell.
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        blocks = self.blocks[bisect_right(self.blocks, start, key=lambda block: block.first_row) - 1 :]
+        first_block = bisect_right(self._blocks, start, key=lambda block: block.first_row) - 1
+        blocks = self._blocks[first_block:]
         parse = partial(self.parse, columns=columns)
-        jobs = ((block, data, rows, parse) for block, data in self._read(blocks) for rows in self._runs(block))
-        return skip_rows(_ahead(self._parse, jobs), start - blocks[0].first_row)
-
-    def _runs(self, block: Block) -> Sequence[IntArray | None]:
-        """A block is parsed whole, unless its rows leave out so many cells that it would swell."""
-        count = block.row_count * len(self.schema) // max(MOST_CELLS, block.size) + 1
-        return [None] if count == 1 else np.array_split(np.arange(block.row_count), count)
-
-    def lines_at(self, rows: IntArray) -> list[bytes]:
-        return [line for found in self._holding(rows) for line in self._lines(*found)]
+        tasks = (
+            partial(self._parse_block, block, data, rows, parse)
+            for block, data in self._read_blocks(blocks)
+            for rows in self._split_for_parsing(block)
+        )
+        return skip_rows(_prefetch(tasks), start - blocks[0].first_row)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))
 
     def parse_rows(self, rows: IntArray, parse: Parser) -> Iterator[pa.Table]:
-        return _ahead(self._parse, ((*found, parse) for found in self._holding(rows)))
+        """Yield these sorted rows as the given parser reads them, one block at a time."""
+        tasks = (
+            partial(self._parse_block, block, data, block.local_rows(rows), parse)
+            for block, data in self._read_blocks_with(rows)
+        )
+        return _prefetch(tasks)
 
-    @property
-    def line_format(self) -> tuple[Any, ...]:
-        """What two files must have in common for their lines to share a third."""
-        return type(self), self.text.encoding, self.dialect
+    def read_lines(self, rows: IntArray) -> Iterator[list[bytes]]:
+        """Yield the unparsed lines of these sorted rows, one block at a time."""
+        for block, data in self._read_blocks_with(rows):
+            yield self._take_lines(block, data, block.local_rows(rows))
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        yield repr((self.text.encoding, self.dialect, len(self.above), self.row_count)).encode()
+    def fingerprint_parts(self) -> Iterator[bytes]:
+        yield repr((self.text.encoding, self.dialect, len(self.preamble), self.row_count)).encode()
         yield from self.text.source.raw_blocks()
 
     def can_copy(self) -> bool:
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        file.write(self.text.mark + self.text.restore(self.heading(drop, list(extra))))
+        preamble = self.format_preamble(drop, list(extra))
+        file.write(self.text.byte_order_mark + self.text.to_file_encoding(preamble))
         self.copy_rows(rows, file, drop, extra)
 
     def copy_rows(
         self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns, end: bytes = b""
     ) -> None:
-        """The rows alone. `end` is added to a last line that has no line end."""
-        done = 0
-        for found in self._holding(rows):
-            lines = self._lines(*found)
+        """Write the rows without the preamble. `end` is added to a last line that has no line ending."""
+        written = 0
+        for lines in self.read_lines(rows):
             if drop or extra:
-                lines = self.edit(
-                    lines, drop, {name: values[done : done + len(lines)] for name, values in extra.items()}
-                )
-            file.write(self.text.restore(b"".join(lines) + (b"" if line_end(lines[-1]) else end)))
-            done += len(lines)
+                extra_here = {name: values[written : written + len(lines)] for name, values in extra.items()}
+                lines = self.edit_lines(lines, drop, extra_here)
+            missing_end = b"" if line_ending(lines[-1]) else end
+            file.write(self.text.to_file_encoding(b"".join(lines) + missing_end))
+            written += len(lines)
 
-    def heading(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
-        return self.above
+    def _read_blocks_with(self, rows: IntArray) -> Iterator[tuple[_RowBlock, bytes]]:
+        return self._read_blocks(block for block in self._blocks if len(block.local_rows(rows)))
 
-    def edit(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
-        """The lines less some columns and with others appended."""
-        raise CoresetError(f"{self.name} has no columns to add to or drop. Write a .csv or .jsonl file with -o.")
+    def _read_blocks(self, blocks: Iterable[_RowBlock]) -> Iterator[tuple[_RowBlock, bytes]]:
+        """Yield each block with its bytes. A file that is not seekable is opened once and read through."""
+        stream: Iterator[bytes] | None = None
+        buffer, buffer_offset = b"", 0
+        for block in blocks:
+            is_beyond_buffer = block.offset > buffer_offset + len(buffer)
+            if stream is None or (is_beyond_buffer and self.text.is_seekable):
+                stream = self.text.blocks(block.offset)
+                buffer, buffer_offset = b"", block.offset
+            while buffer_offset + len(buffer) < block.offset + block.size:
+                if not (more := next(stream, b"")):
+                    raise self._changed_file_error()
+                unneeded = min(len(buffer), block.offset - buffer_offset)
+                buffer = buffer[unneeded:] + more
+                buffer_offset += unneeded
+            start = block.offset - buffer_offset
+            yield block, buffer[start : start + block.size]
+        self.text.source.check_unchanged()
+
+    def _changed_file_error(self) -> CoresetError:
+        return CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
+
+    def _take_lines(self, block: _RowBlock, data: bytes, local_rows: IntArray) -> list[bytes]:
+        records = Records(data, self.dialect)
+        row_records = np.arange(len(records)) if block.has_only_rows else self.find_rows(records)
+        if len(row_records) != block.row_count:
+            raise self._changed_file_error()
+        return records.take(row_records[local_rows])
+
+    def _split_for_parsing(self, block: _RowBlock) -> Sequence[IntArray | None]:
+        """Return the groups of a block's rows to parse at once, where None stands for the whole block.
+
+        A block is split only if its rows omit so many cells, as JSON can, that it would take far more memory parsed.
+        """
+        group_count = block.row_count * len(self.schema) // max(MAX_PARSED_CELLS, block.size) + 1
+        if group_count == 1 and block.has_only_rows:
+            return [None]
+        return np.array_split(np.arange(block.row_count), group_count)
+
+    def _parse_block(self, block: _RowBlock, data: bytes, local_rows: IntArray | None, parse: Parser) -> pa.Table:
+        """Parse these rows of a block, or the whole block if they are None."""
+        try:
+            chunk = parse(data if local_rows is None else b"".join(self._take_lines(block, data, local_rows)))
+            if len(chunk) != (block.row_count if local_rows is None else len(local_rows)):
+                raise ValueError("the rows cannot be told apart")
+        except ValueError as error:
+            self.raise_if_malformed(Records(data, self.dialect), block.offset)
+            cause = str(error).partition("\n")[0][:160]
+            raise CoresetError(f"{self.text.locate(block.offset)} or a later one cannot be read: {cause}") from error
+        return chunk
 
 
-class LineTable(IndexedTable):
-    """Plain text, of which every line that is not empty is a row."""
+class PlainTextTable(IndexedTable):
+    """Plain text, as a table of one column in which every line that is not blank is a row."""
 
     format = "text"
     suffix = ".txt"
 
-    def __init__(self, text: TextFile, above: bytes = b"") -> None:
+    def __init__(self, text: TextFile, preamble: bytes) -> None:
         super().__init__(text)
-        self.above, self.schema = above, pa.schema([("text", pa.string())])
-        self.scan()
+        self.preamble = preamble
+        self.schema = pa.schema([("text", pa.string())])
+        self.build_index()
 
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         lines = [line.decode(self.text.codec) for line in data.splitlines()]
         return pa.Table.from_arrays([from_strings(lines)], schema=self.schema)
 
 
-def split_stream(text: TextFile, dialect: Dialect, offset: int, least: int) -> Iterator[tuple[Records, bool]]:
-    """The text from an offset on as runs of whole records, each with whether it is the last."""
-    held = b""
-    for block in text.blocks(offset):
-        if len(held) > least and len(block) >= _TAIL_BYTES:
-            records = Records(held, dialect, final=False)
-            if len(held) - records.size > MAX_RECORD_BYTES:
-                limit = f"is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
-                raise CoresetError(f"{text.place(offset + records.size)} {limit}, or opens a quote that never closes.")
+def _split_into_blocks(text: TextFile, dialect: Dialect, offset: int, min_bytes: int) -> Iterator[tuple[Records, bool]]:
+    """Yield the text from an offset on as blocks of whole records, each with whether it is the last."""
+    buffer = b""
+    for following in text.blocks(offset):
+        if len(buffer) > min_bytes and len(following) >= _MIN_LAST_BLOCK_BYTES:
+            records = Records(buffer, dialect, is_final=False)
+            buffer = buffer[records.size :]
+            offset += records.size
+            if len(buffer) > MAX_RECORD_BYTES:
+                fault = f"{text.locate(offset)} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+                raise CoresetError(f"{fault}, or opens a quote that never closes.")
             if len(records):
                 yield records, False
-            held, offset = held[records.size :], offset + records.size
-        held += block
-    if held:
-        yield Records(held, dialect), True
+        buffer += following
+    if buffer:
+        yield Records(buffer, dialect), True
 
 
-def _ahead(work: Callable[..., pa.Table], jobs: Iterable[tuple[Any, ...]]) -> Iterator[pa.Table]:
-    """The results in order, while the next few are worked out."""
-    with ThreadPoolExecutor(_PARSERS) as pool:
+def _prefetch(tasks: Iterable[Callable[[], pa.Table]]) -> Iterator[pa.Table]:
+    """Yield the tasks' results in order, while threads work on the next few."""
+    with ThreadPoolExecutor(_PARSER_THREADS) as pool:
         running: deque[Future[pa.Table]] = deque()
-        for job in jobs:
-            running.append(pool.submit(work, *job))
-            if len(running) > _PARSERS:
+        for task in tasks:
+            running.append(pool.submit(task))
+            if len(running) > _PARSER_THREADS:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -1,4 +1,9 @@
-"""How a column spells its values: decided once from a sample, then applied to every batch."""
+"""Infer how a column writes its values, and parse them as numbers.
+
+A column's `ValueFormat` is inferred once, from a sample, by `infer_format`. `parse_numbers` then applies it to every
+batch, so that a cell means the same wherever it stands. Where a column can be read in two ways, as 1,234 and 01/02/2024
+can, the user is asked to choose.
+"""
 
 import re
 import unicodedata
@@ -7,308 +12,342 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
-from coreset.io import dates as calendar
-from coreset.io.dates import TIME_OF_DAY, read_dates
+from coreset.arrays import Float64Array
+from coreset.errors import CoresetError, Option
+from coreset.io import dates, numbers
+from coreset.io.dates import TIME_OF_DAY
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, map_distinct, map_strings, to_floats
-from coreset.io.numbers import (
-    LEAST_AMOUNTS,
-    NUMBER,
-    SURE_DECIMALS,
-    TAGGED_NUMBER,
-    are_codes,
-    are_measurements,
-    find_sentinel,
-    find_unit,
-    read_numbers,
-    read_tagged,
-    without_tags,
-)
 from coreset.options import DAY_FIRST, MONTH_FIRST
 
+# These cells stand for a missing value, in any letter case. The asterisks and the last group come from spreadsheets.
 MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "?"}
     | {"-", "--", "---", "–", "—", ".", "..", "...", *("*" * count for count in range(1, 9))}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
-SUFFIXED, DURATION, COMPACT_DATE = "tagged", "duration", "compact"
+# These are the values of `ValueFormat.notation`. Model files store them, so they cannot change.
+SUFFIXED = "tagged"  # 12.5 kg
+DURATION = "duration"  # 2 days 08:05:05
+COMPACT_DATE = "compact"  # 20240114
 
-_TRUTH = {"true": 1.0, "false": 0.0}
-_PROBE_CELLS = 48
-_STRAY_SHARE = 0.05
-_DATE = re.compile(calendar.DATE_PATTERN, re.IGNORECASE)
-_TIME = re.compile(calendar.TIME_PATTERN, re.IGNORECASE)
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
+_PROBE_CELLS = 48  # This many cells are looked at one by one, to choose which parser to try on the whole sample.
+_MIN_PROBE_CELLS = 12  # This many are enough to rule out numbers.
+_MAX_UNPARSED_SHARE = 0.05  # A column keeps its type if no more than this share of its cells cannot be parsed.
+_MIN_CHUNK_CELLS = 4096  # Smaller chunks are combined before parsing, and larger ones are parsed where they lie.
 
 
 @dataclass(frozen=True)
 class ValueFormat:
-    """Holds none of the data's values, so it may be stored with a model."""
+    """How a column writes its values. It holds none of the data, so it may be stored with a model."""
 
-    value_type: str  # "number", "date", "boolean" or "text"
+    value_type: str  # "number", "date", "boolean" or "text".
     decimal: str = "."
-    date_order: str = DAY_FIRST  # of a date: "day-first", "month-first", or "time" for a time of day
-    notation: str = ""  # TAGGED as in "12.5 kg", DURATION as in "2 days 08:05:05", or COMPACT as in 20240114
-    unit: str = ""  # the metric one in which tagged numbers are read
-    sentinel: float | None = None  # a number that stands for a missing value
+    date_order: str = DAY_FIRST  # DAY_FIRST, MONTH_FIRST, or TIME_OF_DAY for times without dates.
+    notation: str = ""  # SUFFIXED, DURATION, COMPACT_DATE, or empty for ordinary numbers and dates.
+    unit: str = ""  # The metric unit to which suffixed numbers are converted.
+    sentinel: float | None = None  # A number such as -9999 that stands for a missing value.
 
 
 _TEXT = ValueFormat("text")
 
 
-def identity_format(spelling: ValueFormat) -> ValueFormat:
-    """For cells that name things: no two that differ may be read as one, as "5 kg" and "5 g" would be."""
-    return _TEXT if spelling.notation == SUFFIXED else replace(spelling, sentinel=None)
+def identity_format(value_format: ValueFormat) -> ValueFormat:
+    """Return the format for cells that identify things, in which "5 kg" and "5 lb" differ and -9999 is a value."""
+    return _TEXT if value_format.notation == SUFFIXED else replace(value_format, sentinel=None)
 
 
-def infer_format(cells: ArrowArray, name: str, decimal: str | None = None, dates: str | None = None) -> ValueFormat:
-    """Decide from a uniform sample of any scalar column. Call it with `table.decimal` and `table.dates`.
+# Single cells
 
-    Those two settle only what the column's own values leave open; without them that is a CoresetError.
-    A column of nothing but missing marks is "text".
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().casefold() in MISSING_MARKERS
+
+
+def looks_like_value(cell: str) -> bool:
+    """Test whether one trimmed cell could be a number, a date or a boolean."""
+    cell = _normalize(cell)
+    return bool(numbers.NUMBER.match(cell)) or dates.looks_like_date(cell) or cell.casefold() in _BOOLEANS
+
+
+def _normalize(cell: str) -> str:
+    """Replace full-width digits, typographic minus signs and the like with their ASCII forms."""
+    if cell.isascii():
+        return cell
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+
+
+# Parsing a column
+
+
+def parse_numbers(cells: ArrowArray, value_format: ValueFormat) -> Float64Array:
+    """Parse any scalar column as float64, with dates as seconds, and NaN for cells that are missing or do not parse.
+
+    The result may be a read-only view of the cells.
     """
-    kind = typed_kind(cells.type)
-    if kind == "number":
-        return _spelling_of_numbers(parse_numbers(cells, ValueFormat(kind)), name)
-    if kind is not None:
-        return ValueFormat(kind)
-    cells = as_strings(combine_chunks(cells))
-    words = _probe(cells)
-    if 2 * sum(word.casefold() in _TRUTH for word in words) > len(words):
-        return ValueFormat("boolean") if _fits(cells, _read_truth(cells)) else _TEXT
-    if calendar.look_like_durations(words):
-        return ValueFormat("number", notation=DURATION) if _fits(cells, calendar.read_durations(cells)) else _TEXT
-    if 2 * sum(_looks_like_date(word) and not NUMBER.match(word) for word in words) > len(words):
-        return _find_date(cells, name, dates)
-    if 4 * sum(bool(NUMBER.match(word) or TAGGED_NUMBER.match(word)) for word in words[:12]) >= len(words[:12]) > 0:
-        return _find_number(cells, words, name, decimal)
-    return _TEXT
-
-
-def parse_numbers(cells: ArrowArray, spelling: ValueFormat) -> NDArray[np.float64]:
-    """Any scalar column as float64, perhaps read-only: dates as seconds, and NaN for what is missing or stray."""
-    if isinstance(cells, pa.ChunkedArray) and 1 < cells.num_chunks < len(cells) // 4096:
-        return np.concatenate([parse_numbers(chunk, spelling) for chunk in cells.chunks])
+    if isinstance(cells, pa.ChunkedArray) and 1 < cells.num_chunks < len(cells) // _MIN_CHUNK_CELLS:
+        return np.concatenate([parse_numbers(chunk, value_format) for chunk in cells.chunks])
     cells = combine_chunks(cells)
     if pa.types.is_dictionary(cells.type):
-        return map_distinct(cells, lambda distinct: parse_numbers(distinct, spelling))
+        return map_distinct(cells, lambda distinct: parse_numbers(distinct, value_format))
     if isinstance(cells.type, pa.BaseExtensionType):
-        return parse_numbers(cells.storage, spelling)
-    values = _read(cells, spelling)
-    if spelling.notation == COMPACT_DATE and not pa.types.is_temporal(cells.type):
-        return calendar.read_compact(values)
-    return values if spelling.sentinel is None else np.where(values == spelling.sentinel, np.nan, values)
+        return parse_numbers(cells.storage, value_format)
+
+    values = _parse_array(cells, value_format)
+    if value_format.notation == COMPACT_DATE and not pa.types.is_temporal(cells.type):
+        return dates.parse_compact_dates(values)
+    if value_format.sentinel is not None:
+        return np.where(values == value_format.sentinel, np.nan, values)
+    return values
 
 
-def _read(cells: pa.Array, spelling: ValueFormat) -> NDArray[np.float64]:
-    kind = typed_kind(cells.type)
-    if kind == "text":
+def _parse_array(cells: pa.Array, value_format: ValueFormat) -> Float64Array:
+    stored_type = _stored_value_type(cells.type)
+    if stored_type == "text":
         return np.full(len(cells), np.nan)
-    if kind is not None:
-        return calendar.typed_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
-    cells = as_strings(cells)
-    if spelling.notation == SUFFIXED:
-        return read_tagged(cells, spelling.decimal, spelling.unit)
-    if spelling.notation == DURATION:
-        return calendar.read_durations(cells)
-    if spelling.value_type == "date" and spelling.notation != COMPACT_DATE:
-        return read_dates(cells, spelling.date_order)
-    return _read_truth(cells) if spelling.value_type == "boolean" else read_numbers(cells, spelling.decimal)
+    if stored_type is not None:
+        return dates.temporal_to_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
+    cells = _to_strings(cells)
+    if value_format.notation == SUFFIXED:
+        return numbers.parse_suffixed_numbers(cells, value_format.decimal, value_format.unit)
+    if value_format.notation == DURATION:
+        return dates.parse_durations(cells)
+    if value_format.value_type == "date" and value_format.notation != COMPACT_DATE:
+        return dates.parse_dates(cells, value_format.date_order)
+    if value_format.value_type == "boolean":
+        return _parse_words(cells, _BOOLEANS)
+    return numbers.parse_number_strings(cells, value_format.decimal)
 
 
-def unparsed_values(cells: ArrowArray, spelling: ValueFormat) -> pa.Array:
-    """The cells that are neither missing marks nor values of this spelling."""
-    reads_every_cell = (
-        typed_kind(cells.type) is not None and spelling.sentinel is None and spelling.notation != COMPACT_DATE
-    )
-    if spelling.value_type == "text" or reads_every_cell:
+def _parse_words(cells: pa.Array, meanings: dict[str, float]) -> Float64Array:
+    return map_strings(cells, lambda cell: meanings.get(cell.strip().casefold(), np.nan))
+
+
+def unparsed_values(cells: ArrowArray, value_format: ValueFormat) -> pa.Array:
+    """Return, as strings, the cells that are neither missing nor values in this format. Sentinels are among them."""
+    is_typed = _stored_value_type(cells.type) is not None
+    parses_every_cell = is_typed and value_format.sentinel is None and value_format.notation != COMPACT_DATE
+    if value_format.value_type == "text" or parses_every_cell:
         return pa.nulls(0, pa.string())
-    cells = as_strings(combine_chunks(cells))
-    return _strays(cells, parse_numbers(cells, spelling))
+    cells = _to_strings(cells)
+    return _find_unparsed(cells, parse_numbers(cells, value_format))
 
 
-def is_missing(word: str) -> bool:
-    return word.strip().casefold() in MISSING_MARKERS
+def _find_unparsed(cells: pa.Array, values: Float64Array) -> pa.Array:
+    return _drop_missing(cells.filter(from_numpy(np.isnan(values)))).cast(pa.string())
 
 
-def looks_like_value(word: str) -> bool:
-    """Whether one trimmed cell could be a number, a date or a truth value."""
-    word = _normal(word)
-    return bool(NUMBER.match(word)) or _looks_like_date(word) or word.casefold() in _TRUTH
-
-
-def find_conventions(rows: Iterable[Sequence[str]], decimal: str | None) -> tuple[str | None, str | None]:
-    """The decimal mark and the order of dates that some cell of a file shows beyond doubt, and none contradicts."""
-    words = {cell for row in rows for cell in row[:200] if len(cell) < 32 and not cell.isalnum()}
-    marks = [mark for mark, sure in SURE_DECIMALS.items() if any(map(sure.fullmatch, words))]
-    days = [found for word in words if (found := re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", word))]
-    orders = [order for at, order in ((1, DAY_FIRST), (2, MONTH_FIRST)) if any(int(day[at]) > 12 for day in days)]
-    return marks[0] if len(marks) == 1 else decimal, orders[0] if len(orders) == 1 else None
-
-
-def _normal(word: str) -> str:
-    return word if word.isascii() else unicodedata.normalize("NFKC", word).replace("−", "-").replace("–", "-")
-
-
-def _looks_like_date(word: str) -> bool:
-    return bool(_DATE.match(word) or _TIME.match(word))
-
-
-def _probe(cells: pa.Array) -> list[str]:
-    """A few cells that are not missing, from all over the column."""
-
-    def spread(among: pa.Array) -> list[str]:
-        places = np.arange(0, len(among), len(among) // _PROBE_CELLS + 1)
-        words = among.take(from_numpy(places[np.argsort(places * 0.618 % 1)])).to_pylist()
-        return [_normal(word.strip()[:64]) for word in words if word and not is_missing(word)]
-
-    words = spread(cells)
-    return words if len(words) >= 12 or len(cells) < _PROBE_CELLS else spread(_present(cells))
-
-
-def _present(cells: pa.Array) -> pa.Array:
+def _drop_missing(cells: pa.Array) -> pa.Array:
     return cells.filter(from_numpy(map_strings(cells, is_missing) == 0))
 
 
-def _strays(cells: pa.Array, values: NDArray[np.float64]) -> pa.Array:
-    return _present(cells.filter(from_numpy(np.isnan(values)))).cast(pa.string())
-
-
-def _read_truth(cells: pa.Array) -> NDArray[np.float64]:
-    return map_strings(cells, lambda word: _TRUTH.get(word.strip().casefold(), np.nan))
-
-
-def _fits(cells: pa.Array, values: NDArray[np.float64]) -> bool:
-    """Whether so few cells are left unread, or so few different words, that they are strays among values."""
-    read = values[~np.isnan(values)]
-    if len(read) in (0, len(values)):
-        return len(read) > 0
-    strays = _strays(cells, values)
-    if len(strays) <= max(_STRAY_SHARE * (len(read) + len(strays)), len(read) >= 3):
-        return True
-    distinct = len(np.unique(read))
-    return len(strays) < len(read) and distinct >= 20 and len(strays.unique()) <= min(max(3, distinct / 10), 30)
-
-
-def _find_number(cells: pa.Array, words: list[str], name: str, decimal: str | None) -> ValueFormat:
-    mark, values = _read_with_best_mark(cells, words, name, decimal)
-    unread = _strays(cells, values)[:_PROBE_CELLS].to_pylist() if np.isnan(values).any() else []
-    if any(map(TAGGED_NUMBER.match, unread)) and (tagged := _find_tagged(cells, name, decimal)):
-        return tagged
-    if not _fits(cells, values) or are_codes(cells, values):
-        return _TEXT
-    return _spelling_of_numbers(values, name, mark)
-
-
-def _spelling_of_numbers(values: NDArray[np.float64], name: str, decimal: str = ".") -> ValueFormat:
-    if calendar.are_compact_dates(values, name):
-        return ValueFormat("date", notation=COMPACT_DATE)
-    return ValueFormat("number", decimal, sentinel=find_sentinel(values))
-
-
-def _find_tagged(cells: pa.Array, name: str, decimal: str | None) -> ValueFormat | None:
-    if len(cells.unique()) < LEAST_AMOUNTS:  # sooner found than by reading every cell
+def _stored_value_type(arrow_type: pa.DataType) -> str | None:
+    """Return the value type that an Arrow type implies. For strings it is None, as only their content can tell."""
+    types = pa.types
+    if types.is_dictionary(arrow_type):
+        return _stored_value_type(arrow_type.value_type)
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        return _stored_value_type(arrow_type.storage_type)
+    if any(test(arrow_type) for test in (types.is_string, types.is_large_string, types.is_string_view)):
         return None
-    amounts = without_tags(cells)
-    mark, values = _read_with_best_mark(amounts, _probe(amounts), name, decimal)
-    is_tagged = _fits(amounts, values) and are_measurements(cells, values) and not are_codes(amounts, values)
-    return ValueFormat("number", mark, notation=SUFFIXED, unit=find_unit(cells)) if is_tagged else None
+    if any(test(arrow_type) for test in (types.is_floating, types.is_integer, types.is_decimal, types.is_duration)):
+        return "number"
+    if any(test(arrow_type) for test in (types.is_timestamp, types.is_date, types.is_time)):
+        return "date"
+    return "boolean" if types.is_boolean(arrow_type) else "text"
 
 
-def _read_with_best_mark(
-    cells: pa.Array, words: list[str], name: str, decimal: str | None
-) -> tuple[str, NDArray[np.float64]]:
-    marks = [
-        mark for mark, sure in SURE_DECIMALS.items() if any(mark in word and sure.fullmatch(word) for word in words)
-    ]
-    mark = marks[0] if len(marks) == 1 else decimal or "."
-    values = read_numbers(cells, mark)
-    is_sure = _fits(cells, values) if len(marks) == 1 else bool(decimal) and not np.isnan(values).any()
-    if not is_sure and re.search(rb"[.,]", pa.concat_arrays([cells]).buffers()[2]):
-        return _settle_decimal(cells, name, decimal)
-    return mark, values
+def _to_strings(cells: ArrowArray) -> pa.Array:
+    cells = combine_chunks(cells)
+    if pa.types.is_dictionary(cells.type):
+        return _to_strings(cells.dictionary).take(cells.indices)
+    return cells if cells.type in (pa.string(), pa.large_string()) else cells.cast(pa.large_string())
 
 
-def _settle_decimal(cells: pa.Array, name: str, decimal: str | None) -> tuple[str, NDArray[np.float64]]:
-    """The mark under which more of the cells are numbers."""
-    readings = {mark: read_numbers(cells, mark) for mark in ".,"}
-    unread = {mark: int(np.isnan(values).sum()) for mark, values in readings.items()}
-    differ = np.flatnonzero((readings["."] != readings[","]) & ~np.isnan(readings["."]) & ~np.isnan(readings[","]))
-    if unread["."] == unread[","] and len(differ) and not decimal and _fits(cells, readings["."]):
-        word, way_out = cells[int(differ[0])].as_py().strip(), 'Say which mark is decimal with --decimal "." or ",".'
-        raise CoresetError(f'"{word}" in column "{name}" may have decimals or thousands. {way_out}')
-    mark = min(".,", key=lambda mark: (unread[mark], mark != (decimal or ".")))
-    return mark, readings[mark]
+# Inferring a column's format
 
 
-def _find_date(cells: pa.Array, name: str, dates: str | None) -> ValueFormat:
-    if calendar.read_iso(cells) is not None:
-        return ValueFormat("date")
-    readings = {order: read_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST, TIME_OF_DAY)}
-    order = min(readings, key=lambda order: (np.isnan(readings[order]).sum(), order != dates))
-    if not _fits(cells, readings[order]):
+def infer_conventions(rows: Iterable[Sequence[str]], default_decimal: str | None) -> tuple[str | None, str | None]:
+    """Return a file's decimal mark and date order, where some cell of these rows shows one and none contradicts it."""
+    cells = {cell for row in rows for cell in row[:200] if len(cell) < 32 and not cell.isalnum()}
+    date_orders = set()
+    for cell in cells:
+        if match := re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", cell):
+            if int(match[1]) > 12:
+                date_orders.add(DAY_FIRST)
+            if int(match[2]) > 12:
+                date_orders.add(MONTH_FIRST)
+    date_order = date_orders.pop() if len(date_orders) == 1 else None
+    return numbers.find_evident_decimal(cells) or default_decimal, date_order
+
+
+def infer_format(
+    cells: ArrowArray, name: str, decimal: str | None = None, date_order: str | None = None
+) -> ValueFormat:
+    """Infer the format of any scalar column from a uniform sample of it. A column of only missing values is text.
+
+    `decimal` and `date_order` are the conventions of the column's table. They settle only what its own values leave
+    open. If they are needed and not given, a CoresetError asks the user for them.
+    """
+    stored_type = _stored_value_type(cells.type)
+    if stored_type == "number":
+        return _format_of_numbers(parse_numbers(cells, ValueFormat("number")), name)
+    if stored_type is not None:
+        return ValueFormat(stored_type)
+
+    cells = _to_strings(cells)
+    probe = _probe(cells)
+    if 2 * sum(cell.casefold() in _BOOLEANS for cell in probe) > len(probe):
+        return ValueFormat("boolean") if _is_mostly_parsed(cells, _parse_words(cells, _BOOLEANS)) else _TEXT
+    if dates.look_like_durations(probe):
+        are_durations = _is_mostly_parsed(cells, dates.parse_durations(cells))
+        return ValueFormat("number", notation=DURATION) if are_durations else _TEXT
+    if 2 * sum(dates.looks_like_date(cell) and not numbers.NUMBER.match(cell) for cell in probe) > len(probe):
+        return _infer_date_format(cells, name, date_order)
+    first_cells = probe[:_MIN_PROBE_CELLS]
+    number_count = sum(1 for cell in first_cells if numbers.NUMBER.match(cell) or numbers.SUFFIXED_NUMBER.match(cell))
+    if first_cells and 4 * number_count >= len(first_cells):
+        return _infer_number_format(cells, probe, name, decimal)
+    return _TEXT
+
+
+def _probe(cells: pa.Array) -> list[str]:
+    """Return a few trimmed cells that are not missing, from all over the column."""
+    probe = _take_evenly(cells)
+    if len(probe) < _MIN_PROBE_CELLS and len(cells) >= _PROBE_CELLS:
+        return _take_evenly(_drop_missing(cells))
+    return probe
+
+
+def _take_evenly(cells: pa.Array) -> list[str]:
+    indices = np.arange(0, len(cells), len(cells) // _PROBE_CELLS + 1)
+    indices = indices[np.argsort(indices * 0.618 % 1)]  # In golden-ratio order, the first few are spread out too.
+    taken = cells.take(from_numpy(indices)).to_pylist()
+    return [_normalize(cell.strip()[:64]) for cell in taken if cell and not is_missing(cell)]
+
+
+def _is_mostly_parsed(cells: pa.Array, values: Float64Array) -> bool:
+    """Test whether the cells that did not parse are exceptions among values, and not a sign of a text column."""
+    parsed = values[~np.isnan(values)]
+    if len(parsed) in (0, len(values)):
+        return len(parsed) > 0
+    unparsed = _find_unparsed(cells, values)
+    is_single_slip = len(unparsed) == 1 and len(parsed) >= 3
+    if is_single_slip or len(unparsed) <= _MAX_UNPARSED_SHARE * (len(parsed) + len(unparsed)):
+        return True
+    # A few distinct words among many distinct values, such as "refused" and "unknown", mark missing values.
+    distinct_count = len(np.unique(parsed))
+    max_distinct_words = min(max(3, distinct_count / 10), 30)
+    return len(unparsed) < len(parsed) and distinct_count >= 20 and len(unparsed.unique()) <= max_distinct_words
+
+
+def _infer_number_format(cells: pa.Array, probe: list[str], name: str, default_decimal: str | None) -> ValueFormat:
+    decimal, values = _infer_decimal(cells, probe, name, default_decimal)
+    if np.isnan(values).any():
+        unparsed = _find_unparsed(cells, values)[:_PROBE_CELLS].to_pylist()
+        has_suffixes = any(map(numbers.SUFFIXED_NUMBER.match, unparsed))
+        if has_suffixes and (suffixed_format := _infer_suffixed_format(cells, name, default_decimal)):
+            return suffixed_format
+    if not _is_mostly_parsed(cells, values) or numbers.are_identifiers(cells, values):
         return _TEXT
-    days, months = readings[DAY_FIRST], readings[MONTH_FIRST]
-    differ = np.flatnonzero(np.abs(days - months) > 0)
-    if order != TIME_OF_DAY and not dates and len(differ) and np.isnan(days).sum() == np.isnan(months).sum():
-        word, way_out = cells[int(differ[0])].as_py().strip(), f"Pass --dates {DAY_FIRST} or --dates {MONTH_FIRST}."
-        if not re.match(r"\d+\.", word):  # nobody writes the month first with points
-            raise CoresetError(f'"{word}" in column "{name}" may start with the day or the month. {way_out}')
-    return ValueFormat("date", date_order=order)
+    return _format_of_numbers(values, name, decimal)
 
 
-"""Columns of answers as people fill them in: numbers, or yes and no, perhaps mixed."""
+def _format_of_numbers(values: Float64Array, name: str, decimal: str = ".") -> ValueFormat:
+    if dates.are_compact_dates(values, name):
+        return ValueFormat("date", notation=COMPACT_DATE)
+    return ValueFormat("number", decimal, sentinel=numbers.find_sentinel(values))
 
 
-_WORDS = dict.fromkeys(("true", "yes", "y"), 1.0) | dict.fromkeys(("false", "no", "n"), 0.0)
+def _infer_suffixed_format(cells: pa.Array, name: str, default_decimal: str | None) -> ValueFormat | None:
+    """Return the format of a column of measurements such as "12.5 kg", or None if it is not one."""
+    if len(cells.unique()) < numbers.MIN_DISTINCT_AMOUNTS:
+        return None  # This rules out most categories without parsing them.
+    amounts = numbers.strip_suffixes(cells)
+    decimal, values = _infer_decimal(amounts, _probe(amounts), name, default_decimal)
+    if not _is_mostly_parsed(amounts, values) or not numbers.are_measurements(cells, values):
+        return None
+    if numbers.are_identifiers(amounts, values):
+        return None
+    return ValueFormat("number", decimal, notation=SUFFIXED, unit=numbers.find_metric_unit(cells))
+
+
+def _infer_decimal(cells: pa.Array, probe: list[str], name: str, default: str | None) -> tuple[str, Float64Array]:
+    """Return a column's decimal mark, and its numbers as parsed with that mark."""
+    evident = numbers.find_evident_decimal(probe)
+    decimal = evident or default or "."
+    values = numbers.parse_number_strings(cells, decimal)
+    is_settled = _is_mostly_parsed(cells, values) if evident else bool(default) and not np.isnan(values).any()
+    if is_settled or not numbers.has_comma_or_point(cells):
+        return decimal, values
+    return _compare_decimals(cells, name, default)
+
+
+def _compare_decimals(cells: pa.Array, name: str, default: str | None) -> tuple[str, Float64Array]:
+    """Parse a column with both decimal marks, and return the one with which more cells parse, and its numbers."""
+    values = {mark: numbers.parse_number_strings(cells, mark) for mark in ".,"}
+    failures = {mark: int(np.isnan(values[mark]).sum()) for mark in ".,"}
+    example = _find_ambiguous_cell(cells, values["."], values[","])
+    if example and not default and _is_mostly_parsed(cells, values["."]):
+        raise CoresetError(
+            f'"{example}" in column "{name}" may have decimals or thousands. Say which mark is decimal with ',
+            Option("decimal", "."),
+            ' or ",".',
+        )
+    decimal = min(".,", key=lambda mark: (failures[mark], mark != (default or ".")))
+    return decimal, values[decimal]
+
+
+def _infer_date_format(cells: pa.Array, name: str, default_order: str | None) -> ValueFormat:
+    """Return the date format with the order in which the most cells parse, or text if too few do."""
+    if dates.try_parse_iso(cells) is not None:
+        return ValueFormat("date")
+    values = {order: dates.parse_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST, TIME_OF_DAY)}
+    date_order = min(values, key=lambda order: (np.isnan(values[order]).sum(), order != default_order))
+    if not _is_mostly_parsed(cells, values[date_order]):
+        return _TEXT
+    example = _find_ambiguous_cell(cells, values[DAY_FIRST], values[MONTH_FIRST])
+    # Nobody who writes the month first separates it with points.
+    if example and not re.match(r"\d+\.", example) and not default_order and date_order != TIME_OF_DAY:
+        raise CoresetError(
+            f'"{example}" in column "{name}" may start with the day or the month. Pass ',
+            Option("dates", DAY_FIRST),
+            " or ",
+            Option("dates", MONTH_FIRST),
+            ".",
+        )
+    return ValueFormat("date", date_order=date_order)
+
+
+def _find_ambiguous_cell(cells: pa.Array, values: Float64Array, other_values: Float64Array) -> str | None:
+    """If two ways to parse a column succeed equally often, return the first cell on whose value they disagree."""
+    is_parsed, is_other_parsed = ~np.isnan(values), ~np.isnan(other_values)
+    disagreements = np.flatnonzero(is_parsed & is_other_parsed & (values != other_values))
+    if not len(disagreements) or is_parsed.sum() != is_other_parsed.sum():
+        return None
+    return cells[int(disagreements[0])].as_py().strip()
+
+
+# Columns that a person filled in, with numbers, or with yes and no, or with both
 
 
 def infer_answer_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
-    """Every number counts as it is written: none is taken for a code, or for a mark of a missing value."""
-    if typed_kind(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
+    """Infer a format in which every number counts as it is written, and none is taken for a code, date or sentinel."""
+    if _stored_value_type(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
         raise CoresetError(f'"{name}" holds {cells.type} values. Name a column of numbers, or of yes and no.')
-    spelling = infer_format(cells, name, decimal)
+    inferred = infer_format(cells, name, decimal)
     return (
-        replace(spelling, sentinel=None) if spelling.value_type == "number" else ValueFormat("number", decimal or ".")
+        replace(inferred, sentinel=None) if inferred.value_type == "number" else ValueFormat("number", decimal or ".")
     )
 
 
-def parse_answers(cells: ArrowArray, spelling: ValueFormat) -> NDArray[np.float64]:
-    """Yes is 1 and no is 0. An empty cell, or any other word, is NaN."""
-    values = parse_numbers(cells, spelling)
-    is_unread = np.isnan(values)
-    if not is_unread.any() or typed_kind(cells.type):
+def parse_answers(cells: ArrowArray, value_format: ValueFormat) -> Float64Array:
+    """Parse numbers, with 1 for yes and 0 for no. An empty cell, or any other word, is NaN."""
+    values = parse_numbers(cells, value_format)
+    is_unparsed = np.isnan(values)
+    if not is_unparsed.any() or _stored_value_type(cells.type) is not None:
         return values
-    words = map_strings(as_strings(combine_chunks(cells)), lambda word: _WORDS.get(word.strip().casefold(), np.nan))
-    return np.where(is_unread, words, values)
-
-
-"""What an Arrow type says of its values."""
-
-
-def typed_kind(kind: pa.DataType) -> str | None:
-    """What the type alone says, or None for strings."""
-    if pa.types.is_dictionary(kind):
-        return typed_kind(kind.value_type)
-    if isinstance(kind, pa.BaseExtensionType):
-        return typed_kind(kind.storage_type)
-    if (
-        pa.types.is_floating(kind)
-        or pa.types.is_integer(kind)
-        or pa.types.is_decimal(kind)
-        or pa.types.is_duration(kind)
-    ):
-        return "number"
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return None
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
-        return "date"
-    return "boolean" if pa.types.is_boolean(kind) else "text"
-
-
-def as_strings(cells: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(cells.type):
-        return as_strings(cells.dictionary).take(cells.indices)
-    return cells if cells.type in (pa.string(), pa.large_string()) else cells.cast(pa.large_string())
+    return np.where(is_unparsed, _parse_words(_to_strings(cells), _YES_OR_NO), values)

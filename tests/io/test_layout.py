@@ -216,7 +216,7 @@ def test_rows_whose_own_keys_are_data_are_refused(write):
 
 
 def test_rows_that_leave_out_most_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
-    monkeypatch.setattr("coreset.io.text_files.MOST_CELLS", 10_000)
+    monkeypatch.setattr("coreset.io.text_files.MAX_PARSED_CELLS", 10_000)
     table = open_table(write("".join(f'{{"k{at % 100}": {at}}}\n' for at in range(600)), "events.jsonl"))
     pieces = list(table.read_chunks(600, 0, None))
     assert max(map(len, pieces)) <= 100

@@ -81,7 +81,7 @@ def test_codes_and_categories_stay_text(cells):
     [
         (["1,234", "5,678"], "--decimal", {"decimal": ","}, 1.234),
         (["1.234", "567"], "--decimal", {"decimal": ","}, 1234),
-        (["01/02/2024", "03/04/2024"], "--dates", {"dates": "month-first"}, seconds(2024, 1, 2)),
+        (["01/02/2024", "03/04/2024"], "--dates", {"date_order": "month-first"}, seconds(2024, 1, 2)),
     ],
 )
 def test_an_ambiguous_column_names_its_value_and_the_option(cells, option, setting, first):
