@@ -22,7 +22,7 @@ import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
 from coreset.divergence.divergence import DivergenceScorer
-from coreset.drift.compare import resolve_thresholds
+from coreset.drift.compare import parse_tolerances, resolve_thresholds
 from coreset.drift.findings import AxisTests, judge_columns, judge_learnt_axes
 from coreset.drift.profiling import HistogramCounter
 from coreset.features.alignment import align
@@ -61,7 +61,7 @@ class Bench:
         model = self.model.aligned_to(alignment)
         counter = HistogramCounter(model, profile.edges, profile.cluster_centres, table, EmbeddingRuntime())
         bins, totals, _ = counter.bin_batch(next(table.batches(len(pool))))
-        thresholds = resolve_thresholds(self.model, DriftOptions())
+        thresholds = resolve_thresholds(self.model, DriftOptions.alpha, parse_tolerances(DriftOptions()))
         for rows in draws_from(len(pool), size, draws):
             yield AxisTests(
                 self.model, Histograms(counter.count(bins.take(rows, 1)), totals), alignment, thresholds, {}

@@ -7,7 +7,6 @@ fields, and keywords.py repeats their names and types for type checkers.
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -309,27 +308,6 @@ class DriftOptions(OptionGroup):
     )
     alpha: float = _option(0.001, "The p-value below which a gap is detectable.", "X", minimum=0.0, maximum=1.0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.tolerances()  # A wrong value is refused now, before it has cost any training.
-
-    def tolerances(self) -> dict[str | int | None, float]:
-        """Return the tolerance of each named column, and that of all the others under None."""
-        tolerances: dict[str | int | None, float] = {None: DEFAULT_TOLERANCE}
-        if isinstance(self.tolerance, Mapping):
-            return tolerances | {column: _parse_tolerance(value) for column, value in self.tolerance.items()}
-        for given in self.tolerance:
-            column, _, value = str(given).rpartition("=")
-            tolerances[column or None] = _parse_tolerance(value)
-        return tolerances
-
-
-def _parse_tolerance(value: float | str) -> float:
-    with suppress(TypeError, ValueError):
-        if 0 <= float(value) <= 1:
-            return float(value)
-    raise CoresetError(Option("tolerance"), f' takes a number from 0 to 1, or COLUMN=NUMBER, not "{value}".')
-
 
 @dataclass(frozen=True)
 class SplitOptions(OptionGroup):
@@ -407,25 +385,21 @@ class Options:
 
 def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Options:
     """Sort a call's keywords into the groups that its command takes, and refuse any other keyword."""
-    field_names = {item.type: item.name for item in fields(Options)}
-    options = Options(**{field_names[type(group)]: group for group in sort_options(keywords, *groups)})
-    if options.model.original:  # The original recipe does not refine.
-        return replace(
-            options, search=replace(options.search, refine=False), scoring=options.scoring.under(options.model)
-        )
-    return options
-
-
-def sort_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> list[Any]:
-    """Return an instance of each group, made from the keywords that belong to it."""
     known = {item.name for group in groups for item in fields(group)}
     if unknown := keywords.keys() - known:
         name = min(unknown)
         hint = f"Use {_SYNONYMS[name]}." if name in _SYNONYMS else did_you_mean(name, sorted(known))
         raise CoresetError(f'There is no option "{name}". {hint}')
-    return [
-        group(**{item.name: keywords[item.name] for item in fields(group) if item.name in keywords}) for group in groups
-    ]
+    attribute_of = {item.type: item.name for item in fields(Options)}
+    parsed: dict[str, Any] = {}
+    for group in groups:
+        values = {item.name: keywords[item.name] for item in fields(group) if item.name in keywords}
+        parsed[attribute_of[group]] = group(**values)
+    options = Options(**parsed)
+    if options.model.original:
+        search = replace(options.search, refine=False)  # The original recipe does not refine.
+        options = replace(options, search=search, scoring=options.scoring.under(options.model))
+    return options
 
 
 def document_options(*groups: type[OptionGroup]) -> Callable[[_Function], _Function]:

@@ -1,6 +1,7 @@
 """`compare`: how far the current data differs from the reference data, whether that matters, and where."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -38,6 +39,7 @@ from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.model.profile import Profile
 from coreset.options import (
+    DEFAULT_TOLERANCE,
     ColumnOptions,
     DriftOptions,
     DuplicateOptions,
@@ -58,7 +60,6 @@ from coreset.sources import open_table, read_options_for_each
 if TYPE_CHECKING:
     from coreset.keywords import CompareKeywords
 
-
 OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
 
 
@@ -75,6 +76,7 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
     of two frequency vectors. `features`, and a `label` that is no column, take a list with an array for each data set.
     """
     options = parse_options(keywords, *OPTIONS)
+    tolerances = parse_tolerances(options.drift)  # A wrong value is refused before it has cost any training.
     currents = [q, *more]
     reference_options, current_options = _options_for_each(options, p, currents)
     if options.duplicates.find_copies and is_model(p):
@@ -86,10 +88,11 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
         reference, dataset = open_reference(p, reference_options)
         if dataset is None:
             # A model's columns are fixed, so the ones to leave out are compared, and their findings are dropped.
-            thresholds = resolve_thresholds(reference, options.drift, [*options.columns.ignore, *options.columns.drop])
+            ignore = [*options.columns.ignore, *options.columns.drop]
+            thresholds = resolve_thresholds(reference, options.drift.alpha, tolerances, ignore)
             finder = None
         else:
-            thresholds = resolve_thresholds(reference, options.drift)
+            thresholds = resolve_thresholds(reference, options.drift.alpha, tolerances)
             finder = DuplicateFinder(dataset, reference_options, columns=reference.space.columns)
         comparisons = [_compare_table(reference, finder, table, thresholds, options) for table in tables]
     return Comparisons(comparisons) if more else comparisons[0]
@@ -205,9 +208,28 @@ def _explain_by_phrase(column: ColumnFinding, phrases: list[PhraseFinding]) -> C
     return replace(column, change=describe_share_change(quote_level(phrase.phrase), phrase.p_share, phrase.q_share))
 
 
-def resolve_thresholds(reference: FittedModel, options: DriftOptions, ignore: Sequence[str | int] = ()) -> Thresholds:
+def parse_tolerances(options: DriftOptions) -> dict[str | int | None, float]:
+    """Return the tolerance of each column that the options name, and that of all the others under None."""
+    tolerances: dict[str | int | None, float] = {None: DEFAULT_TOLERANCE}
+    if isinstance(options.tolerance, Mapping):
+        return tolerances | {column: _parse_tolerance(value) for column, value in options.tolerance.items()}
+    for given in options.tolerance:
+        column, _, value = str(given).rpartition("=")
+        tolerances[column or None] = _parse_tolerance(value)
+    return tolerances
+
+
+def _parse_tolerance(value: float | str) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    raise CoresetError(Option("tolerance"), f' takes a number from 0 to 1, or COLUMN=NUMBER, not "{value}".')
+
+
+def resolve_thresholds(
+    reference: FittedModel, alpha: float, tolerances: dict[str | int | None, float], ignore: Sequence[str | int] = ()
+) -> Thresholds:
     """Translate the columns that the options name into the reference's own names for them."""
-    tolerances = options.tolerances()
     column_tolerances: dict[str, float] = {}
     for given, tolerance in tolerances.items():
         if given is not None:
@@ -215,7 +237,7 @@ def resolve_thresholds(reference: FittedModel, options: DriftOptions, ignore: Se
     ignored = frozenset(_find_reference_columns(reference, ignore))
     if ignored.issuperset(reference.space.names):
         raise CoresetError(Option("ignore"), f" leaves no column of {reference} to compare.")
-    return Thresholds(options.alpha, tolerances[None], column_tolerances, ignored)
+    return Thresholds(alpha, tolerances[None], column_tolerances, ignored)
 
 
 def _find_reference_columns(reference: FittedModel, given: Sequence[str | int]) -> Sequence[str]:

@@ -8,7 +8,6 @@ from coreset.report.document import Document, Facts, Grid, Line, LineChart, Page
 # Each entry of the facts' `sizes` has the results of a purpose's coresets under this key.
 _PURPOSE_KEYS = {"likeness": "coreset", "training": "training"}
 
-
 # How coresets of one size compare with random subsets.
 BETTER = "better"
 SAME = "no clear gain"
@@ -126,9 +125,9 @@ def _learning_curve(name: str, points: list[Facts]) -> Line:
 
 def describe_outcomes(purpose: str, outcomes: dict[int, str]) -> str:
     """Say in one sentence how a purpose did at each size."""
-    better, same, worse = (
-        ", ".join(f"{size:,}" for size in outcomes if outcomes[size] == outcome) for outcome in (BETTER, SAME, WORSE)
-    )
+    better = _list_sizes(outcomes, BETTER)
+    same = _list_sizes(outcomes, SAME)
+    worse = _list_sizes(outcomes, WORSE)
     if better:
         clauses = [f"A coreset --for {purpose} trains better than random rows at {better} rows"]
     else:
@@ -138,3 +137,7 @@ def describe_outcomes(purpose: str, outcomes: dict[int, str]) -> str:
     if worse:
         clauses.append(f"at {worse} it is worse")
     return "; ".join(clauses) + "."
+
+
+def _list_sizes(outcomes: dict[int, str], wanted: str) -> str:
+    return ", ".join(f"{size:,}" for size, outcome in outcomes.items() if outcome == wanted)
