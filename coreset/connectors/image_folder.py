@@ -1,32 +1,41 @@
-"""A folder of images with their annotations. The images are listed and copied here, never decoded."""
+"""A folder of images as a table, and the writing of a subset as a folder with the same layout and annotations.
+
+The images are listed and copied here, but never decoded.
+"""
 
 import filecmp
 import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.connectors.annotations.documents import Annotations, absolute
+from coreset.connectors.annotations import Annotations
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
-from coreset.io.atomic import atomic_file, check_parent_folder, narrowest_mode, scratch_beside, writing_errors
+from coreset.io.atomic import (
+    already_exists_error,
+    atomic_file,
+    atomic_folder,
+    check_parent_folder,
+    make_folder_like,
+    writing_errors,
+)
 from coreset.io.convert import write_delimited
 from coreset.io.files import InputFile
 from coreset.io.interop import ArrowArray, from_numpy, from_strings
-from coreset.io.table import IMAGE_PATHS_KEY, ExtraColumns
+from coreset.io.paths import absolute_path
+from coreset.io.table import IMAGE_PATHS_KEY, BytesLike, ExtraColumns, FolderTable
 
-IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"})
+SPLIT_COLUMN = "part"  # This column says which split, such as train or val, an image is in.
 
-PART = "part"  # the column that says which of train, val and their like an image is in
-
-_LISTING = "coreset.csv"  # holds a folder's extra columns, such as weights
+_EXTRA_COLUMNS_FILE = "coreset.csv"  # An output folder lists any extra columns, such as weights, in this file.
 
 
-class ImageFolder(ArrowTable):
+class ImageFolder(ArrowTable, FolderTable):
+    """A table with one row for each image. Its first column is the image's path."""
+
     format = "folder of images"
     suffix = ""
 
@@ -38,122 +47,121 @@ class ImageFolder(ArrowTable):
         label: str | None,
         annotations: Annotations,
     ) -> None:
-        self.name, self.folder, self.label = str(folder), absolute(folder), label
-        self.images, self.annotations = images, annotations
+        self.name = str(folder)
+        self.label = label
+        self.images = images
         self.paths = [*images, *annotations.files]
-        # An output has the layout of this folder, which is above the named one if annotations are.
-        self.root = Path(os.path.commonpath({self.folder, *(file.parent for file in annotations.files)}))
-        names = [str(path) for path in images]
-        if odd := [name for name in names if name.encode(errors="replace").decode() != name]:
-            raise CoresetError(f"The name of {odd[0]!a} is not UTF-8. Rename the file.")
-        data = pa.table(
-            [from_strings(names)], pa.schema([pa.field("path", pa.string(), metadata={IMAGE_PATHS_KEY: "1"})])
-        )
-        for name, cells in columns.items():
-            data = data.append_column(name, cells)
-        super().__init__(data)
-        self.splits = sorted(set(columns[PART].to_pylist()) - {""}) if PART in columns else []
-        if self.splits:
-            self.notes = [
-                f"It has the parts {', '.join(self.splits)}. They are no classes, and an image stays in its own."
-            ]
+        self._annotations = annotations
+        self._folder = absolute_path(folder)
+        # An output mirrors this folder. It lies above the one that was named if some of the annotations do.
+        self._root = Path(os.path.commonpath({self._folder, *(file.parent for file in annotations.files)}))
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        for path in self.images:
-            source = InputFile(path)
-            yield repr((str(path.relative_to(self.folder)), source.stamp[0])).encode()
+        data = _path_table(images)
+        for name, column in columns.items():
+            data = data.append_column(name, column)
+        super().__init__(data)
+        if SPLIT_COLUMN in columns:
+            self.splits = sorted(set(columns[SPLIT_COLUMN].to_pylist()) - {""})
+        if self.splits:
+            split_names = ", ".join(self.splits)
+            self.notes = [f"It has the parts {split_names}. They are no classes, and an image stays in its own."]
+
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        """The images' paths count relative to the folder, so that moving it keeps the fingerprint."""
+        for image in self.images:
+            source = InputFile(image)
+            yield repr((str(image.relative_to(self._folder)), source.stamp.size)).encode()
             yield from source.raw_blocks()
-        if self.schema.names[1:]:
+        if len(self.schema) > 1:
             yield from ArrowTable(self.data.drop_columns("path")).fingerprint_parts()
 
-    def check_target(self, target: Path, force: bool) -> None:
+    def check_output_folder(self, folder: Path, force: bool) -> None:
         """Refuse a folder that overlaps the input, or that holds anything but an earlier output."""
-        with writing_errors(target):
-            real = target.resolve()
-            is_inside = real.is_relative_to(self.folder.resolve()) and ".coreset" not in real.suffixes
-            holds_input = target.exists() and any(path.resolve().is_relative_to(real) for path in self.paths)
-            if is_inside or holds_input:
-                raise CoresetError(f"{target} overlaps the input, which is never written to. Name another folder.")
-            check_parent_folder(target)
-            if target.exists() and not target.is_dir():
-                raise CoresetError(f"{target} is a file. Name a folder, or a .txt or .csv file for a list of paths.")
-            files = [
-                Path(folder, name) for folder, inner, names in os.walk(real) for name in names + _links(folder, inner)
-            ]
-            if files and not force:
-                raise CoresetError(f"{target} exists. Add --force to replace it.")
-            if foreign := next(self._foreign(files, real), None):
-                raise CoresetError(f"{target} holds other files, such as {foreign.name}. Name another folder.")
+        with writing_errors(folder):
+            resolved = folder.resolve()
+            # A folder with .coreset in its name may lie within the input, since it is skipped when that is read.
+            is_inside_input = resolved.is_relative_to(self._folder.resolve()) and ".coreset" not in resolved.suffixes
+            holds_input = folder.exists() and any(path.resolve().is_relative_to(resolved) for path in self.paths)
+            if is_inside_input or holds_input:
+                raise CoresetError(f"{folder} overlaps the input, which is never written to. Name another folder.")
+            check_parent_folder(folder)
+            if folder.exists() and not folder.is_dir():
+                raise CoresetError(f"{folder} is a file. Name a folder, or a .txt or .csv file for a list of paths.")
+            existing = list(_files_and_links(resolved))
+            if existing and not force:
+                raise already_exists_error(folder)
+            if foreign := self._find_foreign_file(existing, resolved):
+                raise CoresetError(f"{folder} holds other files, such as {foreign.name}. Name another folder.")
 
-    def _foreign(self, files: Sequence[Path], target: Path) -> Iterator[Path]:
-        """The files that no earlier output would hold. An annotation that was edited there is one of them."""
-        originals = {self.root / file.relative_to(target): file for file in files}
-        documents = {document.path: document for document in self.annotations.documents}
-        chosen = originals.keys() & self.images
-        for original, file in originals.items():
-            if original in documents and file.is_file():
-                is_ours = documents[original].is_cut(file, chosen)
+    def _find_foreign_file(self, files: Sequence[Path], output_folder: Path) -> Path | None:
+        """Return the first file that no earlier output would hold, such as an annotation that was edited there."""
+        copy_by_original = {self._root / file.relative_to(output_folder): file for file in files}
+        manifests = {manifest.path: manifest for manifest in self._annotations.manifests}
+        earlier_images = copy_by_original.keys() & self.images
+        for original, file in copy_by_original.items():
+            if not file.is_file():
+                return file
+            if original in manifests:
+                is_output = manifests[original].is_unedited_subset(file, earlier_images)
+            elif file == output_folder / _EXTRA_COLUMNS_FILE:
+                is_output = file.read_bytes().startswith(b"path,")
             else:
-                is_ours = self._is_copy(file, file.relative_to(target))
-            if not is_ours:
-                yield file
+                is_output = original.is_file() and filecmp.cmp(original, file, shallow=False)
+            if not is_output:
+                return file
+        return None
 
-    def _is_copy(self, file: Path, inner: Path) -> bool:
-        original = self.root / inner
-        if str(inner) == _LISTING and file.is_file():
-            return file.read_bytes().startswith(b"path,")
-        return original.is_file() and file.is_file() and filecmp.cmp(original, file, shallow=False)
-
-    def write_folder(
-        self, rows: IntArray, target: Path, link: bool, extra: ExtraColumns, drop: Sequence[str] = ()
-    ) -> None:
+    def write_folder(self, rows: IntArray, folder: Path, link: bool, extra: ExtraColumns, drop: Sequence[str]) -> None:
         images = [self.images[row] for row in rows.tolist()]
-        target = target.resolve()
-        scratch, old = scratch_beside(target), scratch_beside(target)
-        try:
-            with writing_errors(target):
-                scratch.mkdir(narrowest_mode([self.folder], 0o777))
-                self._copy_files(scratch, images, link)
-                self._write_documents(scratch, set(images), drop)
-                self._write_extra(scratch, images, extra)
-                if target.exists():
-                    target.rename(old)
-                scratch.rename(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
-            shutil.rmtree(scratch, ignore_errors=True)
-            shutil.rmtree(old, ignore_errors=True)
+        with atomic_folder(folder, self._folder) as draft:
+            self._copy_files(draft, images, link)
+            self._write_manifests(draft, set(images), drop)
+            if extra:
+                self._write_extra_columns(draft, images, extra)
 
     def _copy_files(self, folder: Path, images: Sequence[Path], link: bool) -> None:
-        sidecars = [file for image in images for file in self.annotations.sidecars.get(image, ())]
-        for path in dict.fromkeys([*images, *sidecars, *self.annotations.legends]):
+        """Copy or link the images, their sidecars and the files that name the classes."""
+        sidecars = [file for image in images for file in self._annotations.sidecars.get(image, ())]
+        for original in dict.fromkeys([*images, *sidecars, *self._annotations.class_name_files]):
+            destination = self._prepare_destination(original, folder)
             if link:
-                self._place_for(path, folder).symlink_to(path)
+                destination.symlink_to(original)
             else:
-                with atomic_file(self._place_for(path, folder), [path]) as file:
-                    file.writelines(InputFile(path).raw_blocks())
+                with atomic_file(destination, [original]) as file:
+                    file.writelines(InputFile(original).raw_blocks())
 
-    def _write_documents(self, folder: Path, chosen: set[Path], drop: Sequence[str]) -> None:
-        for document in self.annotations.documents:
-            if not chosen.isdisjoint(document.images):
-                with atomic_file(self._place_for(document.path, folder), [document.path]) as file:
-                    file.write(document.cut(chosen, drop))
+    def _write_manifests(self, folder: Path, chosen: set[Path], drop: Sequence[str]) -> None:
+        for manifest in self._annotations.manifests:
+            if not chosen.isdisjoint(manifest.images):
+                with atomic_file(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
+                    file.write(manifest.render_subset(chosen, drop))
 
-    def _write_extra(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
-        if extra:
-            paths = from_strings([image.relative_to(self.root).as_posix() for image in images])
-            listing = pa.table({"path": paths} | {name: from_numpy(values) for name, values in extra.items()})
-            with atomic_file(folder / _LISTING, [self.folder]) as file:
-                write_delimited(iter([listing]), file, ",")
+    def _write_extra_columns(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
+        paths = from_strings([image.relative_to(self._root).as_posix() for image in images])
+        table = pa.table({"path": paths} | {name: from_numpy(values) for name, values in extra.items()})
+        with atomic_file(folder / _EXTRA_COLUMNS_FILE, [self._folder]) as file:
+            write_delimited(iter([table]), file, ",")
 
-    def _place_for(self, path: Path, folder: Path) -> Path:
-        """Where one of the parent's files goes in an output, with the folders on the way made."""
-        inner = path.relative_to(self.root)
-        for parent in reversed(inner.parents[:-1]):
-            (folder / parent).mkdir(narrowest_mode([self.root / parent], 0o777), exist_ok=True)
-        return folder / inner
+    def _prepare_destination(self, original: Path, output_folder: Path) -> Path:
+        """Return where one of the dataset's files goes in the output, and create the folders that lead to it."""
+        relative_path = original.relative_to(self._root)
+        for folder in reversed(relative_path.parents[:-1]):
+            make_folder_like(output_folder / folder, self._root / folder)
+        return output_folder / relative_path
 
 
-def _links(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if Path(folder, name).is_symlink()]
+def _path_table(images: Sequence[Path]) -> pa.Table:
+    """Return a table with only the column of paths."""
+    paths = [str(image) for image in images]
+    for path in paths:
+        if path.encode(errors="replace").decode() != path:
+            raise CoresetError(f"The name of {path!a} is not UTF-8. Rename the file.")
+    field = pa.field("path", pa.string(), metadata={IMAGE_PATHS_KEY: "1"})
+    return pa.table([from_strings(paths)], pa.schema([field]))
+
+
+def _files_and_links(root: Path) -> Iterator[Path]:
+    """Yield the files below a folder, and any symbolic links to folders, which are not followed."""
+    for folder, subfolder_names, file_names in os.walk(root):
+        yield from (Path(folder, name) for name in file_names)
+        yield from (Path(folder, name) for name in subfolder_names if Path(folder, name).is_symlink())

@@ -1,107 +1,129 @@
-"""Postgres, through its ADBC driver."""
+"""Reading a table or a query from Postgres, through its ADBC driver.
+
+Each column is fetched in a type that keeps every value. Some types, such as dates, have rare values that Arrow cannot
+hold, such as infinity. The query reports any such value, and is then run again with that column as text.
+"""
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from coreset.connectors.databases import DatabaseRows, Statement, choose_statement
-from coreset.connectors.extras import require
+from coreset.connectors.sql import DatabaseTable, Statement, choose_statement
 from coreset.errors import CoresetError
+from coreset.io.interop import import_optional
 from coreset.io.paths import display_name, summarize_error
 from coreset.io.table import Table
 from coreset.options import ReadOptions
 
-_TABLES = """SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+if TYPE_CHECKING:
+    from adbc_driver_manager.dbapi import Cursor
+
+_LIST_TABLES = """SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
     AND nspname !~ '^pg_' AND nspname <> 'information_schema'"""
-_SETTINGS = ("TRANSACTION READ ONLY", "client_encoding = UTF8", "DateStyle = ISO", "TimeZone = UTC")
-# A scan that joined another's would start in the middle of the table, and a parallel one has no order.
-_IN_ORDER = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
-_EXACT = {"bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "name", "bytea"}
-_TIMES = {"date", "timestamp", "timestamptz"}
+_SESSION_SETTINGS = ("TRANSACTION READ ONLY", "client_encoding = UTF8", "DateStyle = ISO", "TimeZone = UTC")
+# A scan that joined another one would start in the middle of the table, and a parallel scan has no fixed order.
+_ORDERED_SCAN_SETTINGS = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
+# The driver converts every value of these types exactly.
+_EXACT_TYPES = {"bool", "int2", "int4", "int8", "float4", "float8", "text", "varchar", "bpchar", "name", "bytea"}
+_DATE_TYPES = {"date", "timestamp", "timestamptz"}
+_MAX_DECIMAL_PRECISION = 38  # Arrow's decimal128 holds this many digits.
 
 
-class Column(NamedTuple):
-    """How a column is fetched so that Arrow gets every value as it is."""
+class ColumnFetch(NamedTuple):
+    """How to fetch one column."""
 
-    cast: str = ""
-    misfit: str = ""  # a condition on {}, the column, that holds for a value which only text can carry
-    decimal: pa.DataType | None = None  # the type to make of its digits
-
-
-_TEXT = Column("::text")
+    cast: str = ""  # This SQL is appended to the column's name.
+    needs_text: str = ""  # This SQL condition, with {} for the column, is true of a value that only text can hold.
+    decimal_type: pa.DataType | None = None  # The fetched text is converted to this type.
 
 
-class _MisfitError(Exception):
-    """Holds the position of a column that has such a value."""
+_FETCH_AS_TEXT = ColumnFetch(cast="::text")
+
+
+class _NeedsTextError(Exception):
+    """The column at this position has a value that only text can hold."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 def open_postgres(url: str, reading: ReadOptions) -> Table:
+    """Read a table or a query from the database at a postgresql:// URL, in a read-only transaction."""
     name = display_name(url)
-    if "@" in url and not re.fullmatch(r"\w+://[^@/]*@[^@]*", url):  # libpq would send part of it out as a host name
+    # From such a URL, libpq would look up a part of the password as a host name.
+    if "@" in url and not re.fullmatch(r"\w+://[^@/]*@[^@]*", url):
         raise CoresetError(f"The URL of {name} has a stray @ or /. In a password, write them as %40 and %2F.")
-    driver = require("adbc_driver_postgresql.dbapi", "sql", name)
+    driver = import_optional("adbc_driver_postgresql.dbapi", "sql", name)
+    settings = _SESSION_SETTINGS if reading.query else _SESSION_SETTINGS + _ORDERED_SCAN_SETTINGS
     try:
         with driver.connect(url) as connection, connection.cursor() as cursor:
-            for setting in _SETTINGS if reading.query else _SETTINGS + _IN_ORDER:
+            for setting in settings:
                 cursor.execute(f"SET {setting}")
-            return _read(cursor, choose_statement(name, reading, lambda: cursor.execute(_TABLES).fetchall()))
+            statement = choose_statement(name, reading, lambda: cursor.execute(_LIST_TABLES).fetchall())
+            return _run_statement(cursor, statement)
     except (driver.Error, pa.ArrowException, OSError) as error:
         cause = re.sub(r"^.*(?:ERROR:|FATAL:|\[libpq\]) ", "", summarize_error(error, url))
-        raise CoresetError(f"Cannot read {name}: {cause}.") from None  # the driver's own message may hold the password
+        raise CoresetError(f"Cannot read {name}: {cause}.") from None  # The driver's message may hold the password.
 
 
-def _read(cursor: Any, statement: Statement) -> Table:
-    rows = f"({statement.sql.strip().rstrip(';')}\n) AS rows"  # on a line of its own, in case of a comment
-    schema = cursor.adbc_execute_schema(f"SELECT * FROM {rows}")
-    columns = list(map(_column, schema))
+def _run_statement(cursor: "Cursor", statement: Statement) -> Table:
+    # The closing bracket has a line of its own, in case the user's query ends in a comment.
+    subquery = f"({statement.sql.strip().rstrip(';')}\n) AS rows"
+    schema = cursor.adbc_execute_schema(f"SELECT * FROM {subquery}")
+    fetches = [_plan_fetch(field) for field in schema]
     while True:
-        cursor.execute(_select(columns, rows))
+        cursor.execute(_build_select(fetches, subquery))
         try:
             with cursor.fetch_record_batch() as reader:
-                return DatabaseRows(_pieces(reader, columns, schema.names), statement, "Postgres")
-        except _MisfitError as misfit:
-            columns[misfit.args[0]] = _TEXT
+                return DatabaseTable(_read_chunks(reader, fetches, schema.names), statement, "Postgres")
+        except _NeedsTextError as error:
+            fetches[error.position] = _FETCH_AS_TEXT
 
 
-def _column(field: pa.Field) -> Column:
-    kind = field.metadata[b"POSTGRESQL:type"].decode()
-    if kind in _TIMES:
-        return Column(misfit="NOT isfinite({})")
-    if kind == "numeric":
-        return _numeric(int(field.metadata[b"POSTGRESQL:typmod"]))
-    if kind == "time":
-        return Column(misfit="{} = '24:00'")
-    if kind == "money":
-        return Column("::numeric::text")
-    if kind.startswith("_") and kind[1:] in _EXACT:  # an array, which the driver would flatten
-        return Column(misfit="array_ndims({}) > 1")
-    return Column() if kind in _EXACT else _TEXT
+def _plan_fetch(field: pa.Field) -> ColumnFetch:
+    sql_type = field.metadata[b"POSTGRESQL:type"].decode()
+    if sql_type in _DATE_TYPES:
+        return ColumnFetch(needs_text="NOT isfinite({})")
+    if sql_type == "numeric":
+        return _plan_numeric_fetch(int(field.metadata[b"POSTGRESQL:typmod"]))
+    if sql_type == "time":
+        return ColumnFetch(needs_text="{} = '24:00'")
+    if sql_type == "money":
+        return ColumnFetch(cast="::numeric::text")
+    if sql_type.startswith("_") and sql_type[1:] in _EXACT_TYPES:
+        # This is an array. The driver would flatten one that has several dimensions.
+        return ColumnFetch(needs_text="array_ndims({}) > 1")
+    return ColumnFetch() if sql_type in _EXACT_TYPES else _FETCH_AS_TEXT
 
 
-def _numeric(modifier: int) -> Column:
-    """Postgres packs the declared digits and decimal places into one number, which is -1 if there are none."""
-    digits, places = divmod(modifier - 4, 1 << 16)
-    if not (digits > 0 and places <= digits <= 38):
-        return _TEXT
-    return Column("::text", "{} = 'NaN'", pa.decimal128(digits, places))
+def _plan_numeric_fetch(type_modifier: int) -> ColumnFetch:
+    """Postgres packs a numeric column's precision and scale into its type modifier, which is -1 if it has none."""
+    precision, scale = divmod(type_modifier - 4, 1 << 16)
+    if not (precision > 0 and scale <= precision <= _MAX_DECIMAL_PRECISION):
+        return _FETCH_AS_TEXT
+    return ColumnFetch(cast="::text", needs_text="{} = 'NaN'", decimal_type=pa.decimal128(precision, scale))
 
 
-def _select(columns: list[Column], rows: str) -> str:
-    """The columns by position, as names may repeat. One more gives the position of a row's first misfit, if any."""
-    names = [f"c{position}" for position in range(len(columns))]
-    cells = [name + column.cast for name, column in zip(names, columns, strict=True)]
-    checks = [f"WHEN {column.misfit.format(names[at])} THEN {at}" for at, column in enumerate(columns) if column.misfit]
-    misfit = f"CASE {' '.join(checks)} END" if checks else "NULL::int"
-    return f"SELECT {', '.join(cells)}, {misfit} FROM {rows} ({', '.join(names)})"
+def _build_select(fetches: list[ColumnFetch], subquery: str) -> str:
+    """Return SQL for the columns, and for one more that holds the position of any value that needs text, or null."""
+    aliases = [f"c{position}" for position in range(len(fetches))]  # The columns' own names may repeat.
+    expressions = [alias + fetch.cast for alias, fetch in zip(aliases, fetches, strict=True)]
+    cases = [
+        f"WHEN {fetch.needs_text.format(aliases[position])} THEN {position}"
+        for position, fetch in enumerate(fetches)
+        if fetch.needs_text
+    ]
+    check = f"CASE {' '.join(cases)} END" if cases else "NULL::int"
+    return f"SELECT {', '.join(expressions)}, {check} FROM {subquery} ({', '.join(aliases)})"
 
 
-def _pieces(reader: pa.RecordBatchReader, columns: list[Column], names: list[str]) -> Iterator[pa.Table]:
+def _read_chunks(reader: pa.RecordBatchReader, fetches: list[ColumnFetch], names: list[str]) -> Iterator[pa.Table]:
     for batch in reader:
-        *fetched, misfits = batch.columns
-        if misfits.null_count < len(misfits):
-            raise _MisfitError(misfits.drop_null()[0].as_py())
-        pairs = zip(fetched, columns, strict=True)
-        yield pa.Table.from_arrays([cells.cast(column.decimal or cells.type) for cells, column in pairs], names)
+        *columns, check = batch.columns
+        if check.null_count < len(check):
+            raise _NeedsTextError(check.drop_null()[0].as_py())
+        pairs = zip(columns, fetches, strict=True)
+        yield pa.Table.from_arrays([column.cast(fetch.decimal_type or column.type) for column, fetch in pairs], names)

@@ -11,13 +11,13 @@ from urllib.request import Request, urlopen
 from coreset import __version__
 from coreset.errors import CoresetError
 from coreset.io.paths import display_name, split_login, summarize_error
-from coreset.runtime.temporary import Scratch, copy_of
+from coreset.runtime.temporary import TemporaryCopy, copy_blocks
 
 _BLOCK_BYTES = 1 << 20
 _PATIENCE = 60  # seconds of silence
 
 
-def download(url: str) -> Scratch:
+def download_file(url: str) -> TemporaryCopy:
     try:
         return _download(_request(url), display_name(url))
     except HTTPError as error:
@@ -44,12 +44,12 @@ def _request(url: str) -> Request:
     return request
 
 
-def _download(request: Request, name: str) -> Scratch:
+def _download(request: Request, name: str) -> TemporaryCopy:
     with urlopen(request, timeout=_PATIENCE) as response:
         if response.headers.get_content_type() == "text/html" and response.peek(64).lstrip().startswith(b"<"):
             raise CoresetError(f"{name} is a web page. Give the address of the file itself.")
         file_name = response.headers.get_filename() or unquote(urlsplit(request.full_url).path)
-        scratch = copy_of(_blocks(response), name, file_name)
+        scratch = copy_blocks(_blocks(response), name, file_name)
     if "Content-Length" not in response.headers and "Transfer-Encoding" not in response.headers:
         # Such a server marks the end by hanging up, as a fault does. Two faults seldom fall on the same byte.
         with urlopen(request, timeout=_PATIENCE) as again:

@@ -12,8 +12,8 @@ from coreset.estimation.design import SampleDesign, read_design
 from coreset.estimation.intervals import MIN_ROWS, Estimand, Interval, estimate_interval
 from coreset.estimation.result import Estimate
 from coreset.estimation.variables import StudyVariable, find_slices, parse_variable, read_cells, read_variable
-from coreset.io.derived import as_column
 from coreset.io.interop import ArrowArray
+from coreset.io.memory import as_column
 from coreset.options import EstimateOptions, ReadOptions, document_options, parse_options
 from coreset.sources import open_table
 

@@ -1,1 +1,1 @@
-"""All reading and writing of data: batches of rows in, the chosen rows out."""
+"""Reading and writing of tables. `table.py` defines the interface, and `coreset.sources` chooses the reader."""

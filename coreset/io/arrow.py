@@ -1,11 +1,11 @@
-"""Typed tables whose structs are flattened for matching: Parquet, Arrow files and Arrow's memory."""
+"""Tables that are stored with Arrow's types: Arrow tables in memory, Arrow IPC (Feather) files and Parquet files."""
 
 import json
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,11 @@ from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
 from coreset.io.interop import from_numpy, take_rows
-from coreset.io.nested import flatten, leaf_fields, plain_schema, plain_table
+from coreset.io.nested import flatten, leaf_fields, simplify_schema, simplify_table
 from coreset.io.paths import split_suffix
 from coreset.io.table import (
     MAX_NESTING,
+    BytesLike,
     ColumnNames,
     Table,
     check_width,
@@ -27,42 +28,62 @@ from coreset.io.table import (
     unique_names,
 )
 
-_UNNAMED_INDEXES = ("__index_level_", "__null_dask_index__")
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
+# pandas and Dask store an index that has no name in columns whose names start like this.
+_UNNAMED_INDEX_PREFIXES = ("__index_level_", "__null_dask_index__")
 
 
 class Flattening:
-    """From a stored schema to a flat one. The index that pandas stores is kept in outputs, but is no column."""
+    """The conversion from a stored schema to the flat `schema` that a table shows.
 
-    def __init__(self, stored: pa.Schema, name: str) -> None:
-        if any(_depth(kind) > MAX_NESTING for kind in stored.types if kind.num_fields):
-            raise CoresetError(f"{name} is nested deeper than the limit of {MAX_NESTING} levels.")
-        plain = plain_schema(stored)
-        flat = [leaf for field in plain for leaf in leaf_fields(field)]
-        check_width(name, len(flat))
-        self.stored_schema, self.names = stored, unique_names(leaf.name for leaf in flat)
-        named = (leaf.with_name(own) for own, leaf in zip(self.names, flat, strict=True))
-        self.schema = pa.schema([field for field in named if not field.name.startswith(_UNNAMED_INDEXES)])
-        self.is_flat, self.is_plain = self.schema.names == stored.names, plain.equals(stored)
+    An unnamed index that pandas stored is hidden from the flat schema, but stays in outputs.
+    """
 
-    def roots(self, columns: ColumnNames) -> ColumnNames:
-        """The stored columns to read for these flat ones."""
-        return columns if self.is_flat and columns else None
+    def __init__(self, stored_schema: pa.Schema, table_name: str) -> None:
+        if any(_nesting_depth(data_type) > MAX_NESTING for data_type in stored_schema.types if data_type.num_fields):
+            raise CoresetError(f"{table_name} is nested deeper than the limit of {MAX_NESTING} levels.")
+        simple_schema = simplify_schema(stored_schema)
+        leaves = [leaf for field in simple_schema for leaf in leaf_fields(field)]
+        check_width(table_name, len(leaves))
+        self._leaf_names = unique_names(leaf.name for leaf in leaves)
+        fields = [leaf.with_name(name) for name, leaf in zip(self._leaf_names, leaves, strict=True)]
 
-    def apply(self, piece: pa.Table, columns: ColumnNames) -> pa.Table:
-        if not self.is_plain:
-            piece = plain_table(piece)
-        if self.is_flat:
-            return select_columns(piece, columns)
-        return select_columns(
-            flatten(piece).rename_columns(self.names), self.schema.names if columns is None else columns
-        )
+        self.stored_schema = stored_schema
+        self.schema = pa.schema([field for field in fields if not field.name.startswith(_UNNAMED_INDEX_PREFIXES)])
+        self._has_same_names = self.schema.names == stored_schema.names
+        self._has_simple_types = simple_schema.equals(stored_schema)
+
+    def stored_columns(self, columns: ColumnNames) -> ColumnNames:
+        """Return the stored columns that must be read to get these flat ones."""
+        return columns if self._has_same_names and columns else None
+
+    def apply(self, chunk: pa.Table, columns: ColumnNames) -> pa.Table:
+        """Convert stored rows to these flat columns."""
+        if not self._has_simple_types:
+            chunk = simplify_table(chunk)
+        if self._has_same_names:
+            return select_columns(chunk, columns)
+        flat = flatten(chunk).rename_columns(self._leaf_names)
+        return select_columns(flat, self.schema.names if columns is None else columns)
+
+
+def _nesting_depth(data_type: pa.DataType, depth: int = 0) -> int:
+    """Count a type's levels of nesting, but stop just past the limit, so that the recursion is bounded."""
+    if depth > MAX_NESTING:
+        return depth
+    children = [data_type.field(index).type for index in range(data_type.num_fields)]
+    return max((_nesting_depth(child, depth + 1) for child in children), default=depth)
 
 
 class NestedTable(Table):
+    """A table whose stored rows may be nested. A subclass provides the stored rows, and this class flattens them."""
+
     suffix = ".parquet"
 
-    def describe(self, stored: pa.Schema) -> None:
-        self.flattening = Flattening(stored, self.name)
+    def _set_schema(self, stored_schema: pa.Schema) -> None:
+        self.flattening = Flattening(stored_schema, self.name)
         self.schema = self.flattening.schema
 
     @property
@@ -70,25 +91,20 @@ class NestedTable(Table):
         return self.flattening.stored_schema
 
     @abstractmethod
-    def stored_pieces(self, size: int, start: int, roots: ColumnNames) -> Iterator[pa.Table]:
-        """Like `pieces`, as stored. It may give more columns than `roots`."""
+    def read_stored(self, size: int, start: int, stored_columns: ColumnNames) -> Iterator[pa.Table]:
+        """Like `read_chunks`, but yield the rows as they are stored. They may have more columns than were asked for."""
 
     @abstractmethod
-    def take_stored(self, rows: IntArray, roots: ColumnNames = None) -> Iterator[pa.Table]: ...
+    def take_stored(self, rows: IntArray, stored_columns: ColumnNames = None) -> Iterator[pa.Table]:
+        """Like `take_chunks`, but yield the rows as they are stored. They may have more columns than were asked for."""
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        pieces = self.stored_pieces(size, start, self.flattening.roots(columns))
-        return (self.flattening.apply(piece, columns) for piece in pieces)
+        chunks = self.read_stored(size, start, self.flattening.stored_columns(columns))
+        return (self.flattening.apply(chunk, columns) for chunk in chunks)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
-        return (
-            self.flattening.apply(piece, columns) for piece in self.take_stored(rows, self.flattening.roots(columns))
-        )
-
-
-def _depth(kind: pa.DataType, above: int = 0) -> int:
-    children = [kind.field(at).type for at in range(kind.num_fields)] if above <= MAX_NESTING else []
-    return max((_depth(child, above + 1) for child in children), default=above)
+        chunks = self.take_stored(rows, self.flattening.stored_columns(columns))
+        return (self.flattening.apply(chunk, columns) for chunk in chunks)
 
 
 class ArrowTable(NestedTable):
@@ -98,166 +114,216 @@ class ArrowTable(NestedTable):
     format = "Arrow table"
 
     def __init__(self, data: pa.Table) -> None:
-        self.data, self.row_count = data, len(data)
+        self.data = data
+        self.row_count = len(data)
         self.row_bytes = max(1, data.get_total_buffer_size() // max(1, len(data)))
-        self.describe(data.schema)
+        self._set_schema(data.schema)
 
-    def stored_pieces(self, size: int, start: int, roots: ColumnNames) -> Iterator[pa.Table]:
+    def read_stored(self, size: int, start: int, stored_columns: ColumnNames) -> Iterator[pa.Table]:
         yield self.data.slice(start) if start else self.data
 
-    def take_stored(self, rows: IntArray, roots: ColumnNames = None) -> Iterator[pa.Table]:
-        data = select_columns(self.data, roots)
-        return (take_rows(data, rows[at : at + self.batch_size]) for at in range(0, len(rows), self.batch_size))
+    def take_stored(self, rows: IntArray, stored_columns: ColumnNames = None) -> Iterator[pa.Table]:
+        data = select_columns(self.data, stored_columns)
+        for start in range(0, len(rows), self.batch_size):
+            yield take_rows(data, rows[start : start + self.batch_size])
 
 
-class GroupedFile(NestedTable):
-    """A file of row groups, each of which can be read alone."""
+@dataclass(frozen=True)
+class StoredRangeIndex:
+    """A named `pandas.RangeIndex`. A file stores only its range, so we generate its values as a column."""
+
+    name: str
+    labels: range
+
+    def values(self, start: int, count: int) -> pa.Array:
+        """Return the labels of `count` rows from `start` on."""
+        labels = self.labels[start : start + count]
+        return from_numpy(np.arange(labels.start, labels.stop, labels.step, dtype=np.int64))
+
+    def append_to(self, schema: pa.Schema) -> pa.Schema:
+        """Return the schema that pandas would have written, had it stored this index as a column."""
+        column = {
+            "name": self.name,
+            "field_name": self.name,
+            "pandas_type": "int64",
+            "numpy_type": "int64",
+            "metadata": None,
+        }
+        pandas_metadata = schema.pandas_metadata
+        pandas_metadata["index_columns"] = [self.name]
+        pandas_metadata["columns"] = [*pandas_metadata["columns"], column]
+        metadata = schema.metadata | {b"pandas": json.dumps(pandas_metadata)}
+        return schema.append(pa.field(self.name, pa.int64())).with_metadata(metadata)
+
+
+def _find_range_index(schema: pa.Schema, row_count: int) -> StoredRangeIndex | None:
+    """Return the file's range index if it has a name, which makes it data.
+
+    Like pandas, this ignores a range whose length is not that of the table.
+    """
+    try:
+        [index] = schema.pandas_metadata["index_columns"]
+        name = index["name"]
+        labels = range(index["start"], index["stop"], index["step"])
+    except (ValueError, TypeError, LookupError):  # There is no pandas metadata, or the index is of another type.
+        return None
+    is_data = isinstance(name, str) and name not in schema.names
+    return StoredRangeIndex(name, labels) if is_data and len(labels) == row_count else None
+
+
+class RowGroupMetadata(NamedTuple):
+    """What must be known about a file of row groups before its rows are read."""
+
+    schema: pa.Schema
+    group_sizes: list[int]  # This gives the number of rows in each group.
+    total_bytes: int  # All the rows would take about this much memory.
+
+
+class RowGroupFile(NestedTable):
+    """A file of row groups, each of which can be read without the others."""
 
     def __init__(self, source: InputFile) -> None:
-        self.source, self.name, self.paths = source, source.name, source.paths
+        self.source = source
+        self.name = source.name
+        self.paths = source.paths
         with source.reading_errors():
-            schema, sizes, byte_count = self.survey()
-        self.bounds = [0, *accumulate(sizes)]
-        self.row_count = self.bounds[-1]
-        self.counter = find_range_index(schema, self.row_count)
-        self.describe(self.counter.added_to(schema) if self.counter else schema)
-        self.row_bytes = max(byte_count // max(1, self.row_count), 8 * len(self.schema))
+            schema, group_sizes, total_bytes = self._read_metadata()
+        self._group_bounds = [0, *accumulate(group_sizes)]
+        self.row_count = self._group_bounds[-1]
+        self._range_index = _find_range_index(schema, self.row_count)
+        self._set_schema(self._range_index.append_to(schema) if self._range_index else schema)
+        self.row_bytes = max(total_bytes // max(1, self.row_count), 8 * len(self.schema))
 
     @abstractmethod
-    def survey(self) -> tuple[pa.Schema, list[int], int]:
-        """The schema, each group's rows, and the size in memory."""
+    def _read_metadata(self) -> RowGroupMetadata:
+        """Describe the file. This is called once, when it is opened."""
 
     @abstractmethod
-    def read_groups(self, groups: list[int], size: int, roots: ColumnNames) -> Iterator[pa.RecordBatch]: ...
+    def _read_batches(self, groups: list[int], size: int, stored_columns: ColumnNames) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of these groups, ideally `size` at a time. No batch may span two groups."""
 
-    def open(self) -> pa.NativeFile:
+    def _open(self) -> pa.NativeFile:
+        """Open the file for random access. A compressed or piped file must be held in memory for that."""
         self.source.check_unchanged()
         if self.source.compression or not self.source.paths:
             return pa.BufferReader(b"".join(self.source.blocks()))
         return pa.OSFile(str(self.source.path))
 
-    def _read(self, groups: list[int], size: int, roots: ColumnNames) -> Iterator[pa.Table]:
-        spans, start, stop = ((self.bounds[group], self.bounds[group + 1]) for group in groups), 0, 0
+    def _row_ranges(self, groups: list[int]) -> Iterator[tuple[int, int]]:
+        return ((self._group_bounds[group], self._group_bounds[group + 1]) for group in groups)
+
+    def _read_groups(self, groups: list[int], size: int, stored_columns: ColumnNames) -> Iterator[pa.Table]:
+        """Yield the validated rows of these groups, with the values of any range index."""
+        range_index = self._range_index
+        row_ranges = self._row_ranges(groups)
+        start = stop = 0
         with self.source.reading_errors():
-            for batch in filter(len, self.read_groups(groups, size, None if self.counter else roots)):
+            batches = self._read_batches(groups, size, None if range_index else stored_columns)
+            for batch in filter(len, batches):
                 self.source.check_unchanged()
-                piece = pa.Table.from_batches([batch])
-                piece.validate(full=True)
+                chunk = pa.Table.from_batches([batch])
+                chunk.validate(full=True)
                 while start == stop:
-                    start, stop = next(spans)
-                if self.counter:
-                    piece = piece.append_column(self.counter.name, self.counter.values(start, len(piece)))
-                start += len(piece)
-                yield piece.replace_schema_metadata(self.stored_schema.metadata)
+                    start, stop = next(row_ranges)
+                if range_index:
+                    chunk = chunk.append_column(range_index.name, range_index.values(start, len(chunk)))
+                start += len(chunk)
+                yield chunk.replace_schema_metadata(self.stored_schema.metadata)
 
-    def stored_pieces(self, size: int, start: int, roots: ColumnNames) -> Iterator[pa.Table]:
-        first = int(np.searchsorted(self.bounds, start, "right")) - 1
-        groups = list(range(first, len(self.bounds) - 1))
-        return skip_rows(self._read(groups, min(size, self.batch_size), roots), start - self.bounds[first])
+    def read_stored(self, size: int, start: int, stored_columns: ColumnNames) -> Iterator[pa.Table]:
+        first_group = int(np.searchsorted(self._group_bounds, start, "right")) - 1
+        groups = list(range(first_group, len(self._group_bounds) - 1))
+        chunks = self._read_groups(groups, min(size, self.batch_size), stored_columns)
+        return skip_rows(chunks, start - self._group_bounds[first_group])
 
-    def take_stored(self, rows: IntArray, roots: ColumnNames = None) -> Iterator[pa.Table]:
-        groups = np.flatnonzero(np.diff(np.searchsorted(rows, self.bounds))).tolist()
-        spans = ((self.bounds[group], self.bounds[group + 1]) for group in groups)
-        return take_from_chunks(self._read(groups, self.batch_size, roots), rows, spans)
+    def take_stored(self, rows: IntArray, stored_columns: ColumnNames = None) -> Iterator[pa.Table]:
+        rows_per_group = np.diff(np.searchsorted(rows, self._group_bounds))
+        groups = np.flatnonzero(rows_per_group).tolist()
+        chunks = self._read_groups(groups, self.batch_size, stored_columns)
+        return take_from_chunks(chunks, rows, self._row_ranges(groups))
 
-    def fingerprint_parts(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
         return self.source.raw_blocks()
 
 
-class ParquetTable(GroupedFile):
+class ParquetTable(RowGroupFile):
+    """A Parquet file."""
+
     format = "Parquet"
 
-    def survey(self) -> tuple[pa.Schema, list[int], int]:
-        with self.open() as file:
-            self.int96_unit = _int96_unit(file)
-            reader = _parquet_reader(file, self.int96_unit)
-            groups = [reader.metadata.row_group(at) for at in range(reader.num_row_groups)]
-            stored = sum(group.total_byte_size for group in groups)
-            first = next(reader.iter_batches(64, use_threads=False), None)  # dictionaries hide the size of long strings
-            sampled = first.nbytes // len(first) * reader.metadata.num_rows if first else 0
-            return reader.schema_arrow, [group.num_rows for group in groups], max(stored, sampled)
+    def _read_metadata(self) -> RowGroupMetadata:
+        with self._open() as file:
+            self._int96_unit = _choose_int96_unit(file)
+            reader = _open_parquet(file, self._int96_unit)
+            groups = [reader.metadata.row_group(index) for index in range(reader.num_row_groups)]
+            declared_bytes = sum(group.total_byte_size for group in groups)
+            # Dictionary encoding hides the size of long strings from the metadata, so a few rows are measured too.
+            sample = next(reader.iter_batches(64, use_threads=False), None)
+            estimated_bytes = sample.nbytes // len(sample) * reader.metadata.num_rows if sample else 0
+            group_sizes = [group.num_rows for group in groups]
+            return RowGroupMetadata(reader.schema_arrow, group_sizes, max(declared_bytes, estimated_bytes))
 
-    def read_groups(self, groups: list[int], size: int, roots: ColumnNames) -> Iterator[pa.RecordBatch]:
-        with self.open() as file:
-            reader = _parquet_reader(file, self.int96_unit)
+    def _read_batches(self, groups: list[int], size: int, stored_columns: ColumnNames) -> Iterator[pa.RecordBatch]:
+        with self._open() as file:
+            reader = _open_parquet(file, self._int96_unit)
             for group in groups:
-                yield from reader.iter_batches(size, [group], roots)
+                yield from reader.iter_batches(size, [group], stored_columns)
 
 
-def _parquet_reader(file: pa.NativeFile, int96_unit: str) -> Any:
+def _open_parquet(file: pa.NativeFile, int96_unit: str) -> "ParquetFile":
     from pyarrow import parquet
 
-    # Without a buffer size, a column's whole chunk is read at once, however large its row group is.
+    # Without a buffer size, each column of a row group is read at once, however large the group is.
     return parquet.ParquetFile(file, buffer_size=64 << 10, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit)
 
 
-def _int96_unit(file: pa.NativeFile) -> str:
-    """Spark's and Hive's times are read as microseconds unless they need nanoseconds, which reach only to 2262."""
-    coarse = _parquet_reader(file, "us")
-    columns = [column.path for column in coarse.schema if column.physical_type == "INT96"]
+def _choose_int96_unit(file: pa.NativeFile) -> str:
+    """Choose the unit for the INT96 timestamps that Spark and Hive write.
+
+    Nanoseconds reach only to the year 2262, so they are used only where microseconds would lose precision.
+    """
+    in_microseconds = _open_parquet(file, "us")
+    columns = [column.path for column in in_microseconds.schema if column.physical_type == "INT96"]
     if not columns:
         return "us"
-    fine = _parquet_reader(file, "ns")
-    pairs = zip(coarse.iter_batches(columns=columns), fine.iter_batches(columns=columns), strict=True)
+    in_nanoseconds = _open_parquet(file, "ns")
+    pairs = zip(
+        in_microseconds.iter_batches(columns=columns), in_nanoseconds.iter_batches(columns=columns), strict=True
+    )
     try:
-        is_exact = [rounded.cast(exact.schema).equals(exact) for rounded, exact in pairs]
-    except pa.ArrowInvalid:  # a time that nanoseconds cannot reach
+        are_lossless = [rounded.cast(exact.schema).equals(exact) for rounded, exact in pairs]
+    except pa.ArrowInvalid:  # Some time lies beyond the range of nanoseconds.
         return "us"
-    return "us" if all(is_exact) else "ns"
+    return "us" if all(are_lossless) else "ns"
 
 
-class FeatherTable(GroupedFile):
-    """Arrow's file format, or its stream format, in which Hugging Face saves data sets."""
+class FeatherTable(RowGroupFile):
+    """A file in Arrow's IPC file format, or in its stream format, which Hugging Face uses to save datasets.
+
+    Each record batch counts as a row group.
+    """
 
     format = "Arrow"
 
-    def survey(self) -> tuple[pa.Schema, list[int], int]:
+    def _read_metadata(self) -> RowGroupMetadata:
         extension = split_suffix(self.source.inner_name)[1]
         self.suffix = extension if extension.lower() in (".feather", ".ipc") else ".arrow"
-        with self.open() as file:
-            self.is_stream = file.read(6) != b"ARROW1"
+        with self._open() as file:
+            self._is_stream = file.read(6) != b"ARROW1"
             file.seek(0)
-            reader = pa.ipc.open_stream(file) if self.is_stream else pa.ipc.open_file(file)
-            batches = reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
-            sizes = [(len(batch), batch.get_total_buffer_size()) for batch in batches]
-            return reader.schema, [rows for rows, _ in sizes], sum(size for _, size in sizes)
+            reader = pa.ipc.open_stream(file) if self._is_stream else pa.ipc.open_file(file)
+            batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            group_sizes = []
+            total_bytes = 0
+            for batch in batches:
+                group_sizes.append(len(batch))
+                total_bytes += batch.get_total_buffer_size()
+            return RowGroupMetadata(reader.schema, group_sizes, total_bytes)
 
-    def read_groups(self, groups: list[int], size: int, roots: ColumnNames) -> Iterator[pa.RecordBatch]:
-        with self.open() as file:
-            if self.is_stream:
+    def _read_batches(self, groups: list[int], size: int, stored_columns: ColumnNames) -> Iterator[pa.RecordBatch]:
+        with self._open() as file:
+            if self._is_stream:
                 wanted = set(groups)
-                yield from (batch for at, batch in enumerate(pa.ipc.open_stream(file)) if at in wanted)
+                yield from (batch for group, batch in enumerate(pa.ipc.open_stream(file)) if group in wanted)
             else:
                 yield from map(pa.ipc.open_file(file).get_batch, groups)
-
-
-"""A pandas index that counts in steps, of which a file keeps only the name, the start and the step."""
-
-
-@dataclass(frozen=True)
-class RangeIndex:
-    name: str
-    labels: range
-
-    def values(self, start: int, count: int) -> pa.Array:
-        labels = self.labels[start : start + count]
-        return from_numpy(np.arange(labels.start, labels.stop, labels.step, dtype=np.int64))
-
-    def added_to(self, schema: pa.Schema) -> pa.Schema:
-        """The schema as pandas writes it for an index that is stored as a column."""
-        about = schema.pandas_metadata
-        column = {"name": self.name, "field_name": self.name, "pandas_type": "int64", "numpy_type": "int64"}
-        about |= {"index_columns": [self.name], "columns": [*about["columns"], column | {"metadata": None}]}
-        metadata = schema.metadata | {b"pandas": json.dumps(about)}
-        return schema.append(pa.field(self.name, pa.int64())).with_metadata(metadata)
-
-
-def find_range_index(schema: pa.Schema, row_count: int) -> RangeIndex | None:
-    """One that has a name, and so is data. Like pandas, this distrusts a range that is not as long as the table."""
-    try:
-        [index] = schema.pandas_metadata["index_columns"]
-        name, labels = index["name"], range(index["start"], index["stop"], index["step"])
-    except (ValueError, TypeError, LookupError):  # no metadata, or another kind of index
-        return None
-    is_data = isinstance(name, str) and name not in schema.names
-    return RangeIndex(name, labels) if is_data and len(labels) == row_count else None

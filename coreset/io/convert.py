@@ -1,4 +1,4 @@
-"""Rows in a format other than their parent's: one writer for each, all of them fed Arrow tables."""
+"""Writing rows in a format other than the one they were read from. Each format's writer takes chunks of Arrow rows."""
 
 import base64
 import csv
@@ -11,55 +11,85 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from coreset.errors import CoresetError
-from coreset.io.files import KeptOpen
+from coreset.arrays import IntArray
+from coreset.errors import CoresetError, Option
+from coreset.io.files import UnclosableWriter
 from coreset.io.interop import combine_chunks
 from coreset.io.nested import flatten
-from coreset.io.numpy import write_member, write_npy
-from coreset.io.table import coalesce
+from coreset.io.numpy import write_npy_chunks, write_npz_member
+from coreset.io.table import ExtraColumns, Table, coalesce
 
-Pieces = Iterator[pa.Table]
+if TYPE_CHECKING:
+    from xlsxwriter.format import Format
+    from xlsxwriter.worksheet import Worksheet
 
-_GROUP_BYTES = 16 << 20
+Chunks = Iterator[pa.Table]  # A writer is always given at least one chunk, which may have no rows.
+Writer = Callable[[Chunks, IO[bytes]], None]
+
+_ROW_GROUP_BYTES = 16 << 20  # Parquet and Arrow files are written in row groups of about this size.
+_UNTYPED_EXTENSIONS = (".csv", ".tsv", ".txt")
+_MAX_EXCEL_DIGITS = 15  # Excel rounds a number with more significant digits.
+_MIN_EXCEL_YEAR = 1900  # Excel has no earlier dates.
+_EXCEL_TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 
-def write_parquet(pieces: Pieces, file: IO[bytes]) -> None:
+def convert_rows(
+    table: Table, rows: IntArray, file: IO[bytes], extension: str, drop: Sequence[str], extra: ExtraColumns
+) -> None:
+    """Write the rows with these sorted numbers in the format that the extension names."""
+    try:
+        WRITERS[extension](table.export_chunks(rows, drop, extra, typed=extension not in _UNTYPED_EXTENSIONS), file)
+    except (pa.ArrowException, OverflowError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error
+
+
+def _peek_schema(chunks: Chunks) -> tuple[pa.Schema, Chunks]:
+    """Return the schema of the first chunk, and an iterator that still yields all the chunks."""
+    first = next(chunks)
+    return first.schema, chain([first], chunks)
+
+
+def write_parquet(chunks: Chunks, file: IO[bytes]) -> None:
     from pyarrow import parquet
 
-    first = next(pieces)
-    with parquet.ParquetWriter(KeptOpen(file), first.schema) as writer:
-        for group in coalesce(chain([first], pieces), _GROUP_BYTES):
+    schema, chunks = _peek_schema(chunks)
+    with parquet.ParquetWriter(UnclosableWriter(file), schema) as writer:
+        for group in coalesce(chunks, _ROW_GROUP_BYTES):
             writer.write_table(group)
 
 
-def write_arrow(pieces: Pieces, file: IO[bytes]) -> None:
-    first = next(pieces)
-    groups: Iterable[pa.Table] = coalesce(chain([first], pieces), _GROUP_BYTES)
-    if "dictionary<" in str(first.schema.types):  # the format has room for one dictionary a column
+def write_feather(chunks: Chunks, file: IO[bytes]) -> None:
+    """Write Arrow's IPC file format."""
+    schema, chunks = _peek_schema(chunks)
+    groups: Iterable[pa.Table] = coalesce(chunks, _ROW_GROUP_BYTES)
+    if "dictionary<" in str(schema.types):  # The format allows only one dictionary for each column, at any depth.
         groups = [pa.concat_tables(groups).unify_dictionaries()]
-    with pa.ipc.new_file(KeptOpen(file), first.schema) as writer:
+    with pa.ipc.new_file(UnclosableWriter(file), schema) as writer:
         for group in groups:
             writer.write_table(group)
 
 
-def python_values(column: pa.ChunkedArray) -> list[Any]:
-    """A column's values, each a thing that prints as it was stored."""
-    if pa.types.is_float32(column.type):  # as a double, 0.1 would print as 0.10000000149011612
+def _python_values(column: pa.ChunkedArray) -> list[object]:
+    """Return a column's values as Python objects that print with exactly the precision that was stored."""
+    if pa.types.is_float32(column.type):  # Widened directly, 0.1 would print as 0.10000000149011612.
         return column.cast(pa.string()).cast(pa.float64()).to_pylist()
-    return (column.cast(pa.string()) if getattr(column.type, "unit", "") == "ns" else column).to_pylist()
+    if getattr(column.type, "unit", "") == "ns":  # Python's times have no nanoseconds.
+        return column.cast(pa.string()).to_pylist()
+    return column.to_pylist()
 
 
-def python_rows(piece: pa.Table) -> Iterator[tuple[Any, ...]]:
-    return zip(*map(python_values, piece.columns), strict=True)
+def _python_rows(chunk: pa.Table) -> Iterator[tuple[object, ...]]:
+    return zip(*map(_python_values, chunk.columns), strict=True)
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
+    """Return a value as the text of one cell. Lists and dicts become JSON, and bytes that are not UTF-8 Base64."""
     if isinstance(value, list | dict):
         return as_json(value)
     if isinstance(value, bytes):
@@ -70,159 +100,196 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
+    """Return a value as JSON. Whatever JSON has no type for becomes a string."""
     return json.dumps(value, ensure_ascii=False, default=as_text)
 
 
-def write_delimited(pieces: Pieces, file: IO[bytes], separator: str) -> None:
-    for at, piece in enumerate(map(flatten, pieces)):
+def write_delimited(chunks: Chunks, file: IO[bytes], separator: str) -> None:
+    """Write CSV or TSV in UTF-8, with a header."""
+    for index, chunk in enumerate(map(flatten, chunks)):
         text = io.StringIO()
-        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-        careful = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for row in chain([] if at else [piece.column_names], python_rows(piece)):
-            cells = list(map(as_text, row))
-            (careful if cells[0].startswith("#") or "\r" in "".join(cells) else writer).writerow(cells)
+        plain_writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+        quoting_writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        header = [chunk.column_names] if index == 0 else []
+        for row in chain(header, _python_rows(chunk)):
+            cells = [as_text(value) for value in row]
+            # Without quotes, a leading # would be read back as a comment, and a carriage return as a line end.
+            needs_quotes = cells[0].startswith("#") or "\r" in "".join(cells)
+            writer = quoting_writer if needs_quotes else plain_writer
+            writer.writerow(cells)
         file.write(text.getvalue().encode())
 
 
-def write_text(pieces: Pieces, file: IO[bytes]) -> None:
-    """A line a row for one column of text, and otherwise tab-separated."""
-    first = next(pieces)
-    if first.column_names not in (["text"], ["path"]):
-        return write_delimited(chain([first], pieces), file, "\t")
-    for piece in chain([first], pieces):
-        lines = [as_text(value) for value in python_values(piece.column(0))]
+def write_text(chunks: Chunks, file: IO[bytes]) -> None:
+    """Write a single column of texts or paths as bare lines, and any other table with tabs between its cells."""
+    schema, chunks = _peek_schema(chunks)
+    if schema.names not in (["text"], ["path"]):
+        write_delimited(chunks, file, "\t")
+        return
+    for chunk in chunks:
+        lines = [as_text(value) for value in _python_values(chunk.column(0))]
         if any("\n" in line or "\r" in line or not line.strip() for line in lines):
             raise CoresetError("Some text is empty or spans lines, which a .txt file cannot hold. Write .csv with -o.")
         file.write("".join(f"{line}\n" for line in lines).encode())
-    return None
 
 
-def _objects(pieces: Pieces) -> Iterator[bytes]:
-    for piece in pieces:
-        names = piece.column_names
-        for row in python_rows(piece):
+def _json_objects(chunks: Chunks) -> Iterator[bytes]:
+    """Yield each row as an encoded JSON object. NaN becomes null, since JSON has no NaN."""
+    for chunk in chunks:
+        names = chunk.column_names
+        for row in _python_rows(chunk):
             values = (None if isinstance(value, float) and math.isnan(value) else value for value in row)
             yield as_json(dict(zip(names, values, strict=True))).encode()
 
 
-def write_json_lines(pieces: Pieces, file: IO[bytes]) -> None:
-    for line in _objects(pieces):
+def write_json_lines(chunks: Chunks, file: IO[bytes]) -> None:
+    for line in _json_objects(chunks):
         file.write(line + b"\n")
 
 
-def write_json(pieces: Pieces, file: IO[bytes]) -> None:
-    write_json_array(_objects(pieces), file)
+def write_json(chunks: Chunks, file: IO[bytes]) -> None:
+    write_json_array(_json_objects(chunks), file)
 
 
 def write_json_array(objects: Iterable[bytes], file: IO[bytes]) -> None:
+    """Write encoded JSON objects as an array, with one object on each line."""
     file.write(b"[")
-    for at, line in enumerate(objects):
-        file.write((b",\n" if at else b"\n") + line)
+    for index, line in enumerate(objects):
+        separator = b",\n" if index else b"\n"
+        file.write(separator + line)
     file.write(b"\n]\n")
 
 
-def _numpy_columns(pieces: Pieces) -> dict[str, NDArray[Any]]:
-    table = flatten(pa.concat_tables(pieces))
-    return {
-        name: _to_numpy(name, combine_chunks(column))
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
+def write_npy(chunks: Chunks, file: IO[bytes]) -> None:
+    """Write a matrix if that keeps every value, and otherwise a structured array with a field for each column."""
+    columns = _numpy_columns(chunks)
+    arrays = list(columns.values())
+    have_one_type = len({values.dtype for values in arrays}) == 1
+    if have_one_type or all(map(_fits_float64, arrays)):
+        array = np.column_stack(arrays)
+    else:
+        array = np.empty(len(arrays[0]), [(name, values.dtype, values.shape[1:]) for name, values in columns.items()])
+        for name, values in columns.items():
+            array[name] = values
+    write_npy_chunks(file, [array], len(array))
 
 
-def _to_numpy(name: str, column: pa.Array) -> NDArray[Any]:
+def _fits_float64(values: np.ndarray) -> bool:
+    if values.dtype.kind in "iu":
+        return bool((abs(values) < 2**53).all())
+    return values.dtype.kind in "bf"
+
+
+def write_npz(chunks: Chunks, file: IO[bytes]) -> None:
+    """Write an array for each column, but join columns such as a.0, a.1, a.2 into the matrix that they came from.
+
+    Columns named 0, 1, 2 become the matrix x.
+    """
+    columns = _numpy_columns(chunks)
+    members: dict[str, list[np.ndarray]] = {}
+    for name, values in columns.items():
+        prefix, _, position = name.rpartition(".")
+        matrix_name = prefix or "x"
+        matrix_columns = members.get(matrix_name, [])
+        is_next_column = position == str(len(matrix_columns)) and matrix_name not in columns and values.ndim == 1
+        has_same_type = not matrix_columns or matrix_columns[0].dtype.kind == values.dtype.kind
+        members.setdefault(matrix_name if is_next_column and has_same_type else name, []).append(values)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, arrays in members.items():
+            array = np.column_stack(arrays) if len(arrays) > 1 else arrays[0]
+            write_npz_member(archive, name, [array], len(array))
+
+
+def _numpy_columns(chunks: Chunks) -> dict[str, np.ndarray]:
+    table = flatten(pa.concat_tables(chunks))
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {name: _column_to_numpy(name, combine_chunks(column)) for name, column in columns}
+
+
+def _column_to_numpy(name: str, column: pa.Array) -> np.ndarray:
+    """Convert a column to an array that needs no pickling. Lists must all have one length, and add a dimension."""
     if not pa.types.is_nested(column.type):
         values = column.to_numpy(zero_copy_only=False)
         return np.array([as_text(value) for value in values]) if values.dtype.hasobject else values
     is_list = not pa.types.is_map(column.type) and hasattr(column, "value_lengths")
     if not is_list or column.null_count or len(column.value_lengths().unique()) != 1:
-        raise CoresetError(f'Column "{name}" does not fit a NumPy array. Write .parquet with -o, or --drop it.')
-    values = _to_numpy(name, column.flatten())
-    return values.reshape(len(column), -1, *values.shape[1:])
+        raise CoresetError(
+            f'Column "{name}" does not fit a NumPy array. Write .parquet with -o, or ', Option("drop"), " it."
+        )
+    items = _column_to_numpy(name, column.flatten())
+    return items.reshape(len(column), -1, *items.shape[1:])
 
 
-def write_array(pieces: Pieces, file: IO[bytes]) -> None:
-    """A matrix if that keeps every value, and otherwise an array with named fields."""
-    columns = _numpy_columns(pieces)
-    arrays = list(columns.values())
-    fits = (own.dtype.kind in "bf" or (own.dtype.kind in "iu" and (abs(own) < 2**53).all()) for own in arrays)
-    if len({own.dtype for own in arrays}) == 1 or all(fits):
-        array = np.column_stack(arrays)
-    else:
-        array = np.empty(len(arrays[0]), [(name, own.dtype, own.shape[1:]) for name, own in columns.items()])
-        for name, own in columns.items():
-            array[name] = own
-    write_npy(file, [array], len(array))
+def write_workbook(chunks: Chunks, file: IO[bytes]) -> None:
+    schema, flat_chunks = _peek_schema(map(flatten, chunks))
+    rows = chain.from_iterable(map(_python_rows, flat_chunks))
+    write_sheet(chain([schema.names], rows), file, "Sheet1")
 
 
-def write_archive(pieces: Pieces, file: IO[bytes]) -> None:
-    """An array for each column, or a matrix for columns that are numbered as a matrix's are."""
-    groups: dict[str, list[NDArray[Any]]] = {}
-    columns = _numpy_columns(pieces)
-    for name, values in columns.items():
-        stem, _, place = name.rpartition(".")
-        key = stem or "x"
-        is_next = place == str(len(groups.get(key, ()))) and key not in columns and values.ndim == 1
-        is_alike = key not in groups or groups[key][0].dtype.kind == values.dtype.kind
-        groups.setdefault(key if is_next and is_alike else name, []).append(values)
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, arrays in groups.items():
-            write_member(archive, name, [np.column_stack(arrays) if arrays[1:] else arrays[0]], len(arrays[0]))
-
-
-Writer = Callable[[Pieces, IO[bytes]], None]
-
-TEXT_WRITERS: dict[str, Writer] = {
-    ".csv": partial(write_delimited, separator=","),
-    ".tsv": partial(write_delimited, separator="\t"),
-    ".txt": write_text,
-}
-JSON_WRITERS: dict[str, Writer] = {".jsonl": write_json_lines, ".ndjson": write_json_lines, ".json": write_json}
-BINARY_WRITERS: dict[str, Writer] = {".parquet": write_parquet, ".pq": write_parquet, ".npy": write_array}
-BINARY_WRITERS |= {".npz": write_archive, ".arrow": write_arrow, ".feather": write_arrow, ".ipc": write_arrow}
-
-
-"""Writing a workbook of one sheet."""
-
-
-_TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
-_LIMITS = "A sheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell"
-
-
-def write_workbook(pieces: Pieces, file: IO[bytes]) -> None:
-    flat = map(flatten, pieces)
-    first = next(flat)
-    write_sheet(chain([first.column_names], *map(python_rows, chain([first], flat))), file, "Sheet1")
-
-
-def write_sheet(rows: Iterable[Sequence[Any]], file: IO[bytes], name: str) -> None:
+def write_sheet(rows: Iterable[Sequence[object]], file: IO[bytes], name: str) -> None:
+    """Write an Excel workbook that has these rows in its only sheet."""
     import xlsxwriter
 
     content = io.BytesIO()
-    book = xlsxwriter.Workbook(content, {"in_memory": True})  # or it would use scratch files
-    book.set_properties({"created": datetime(2000, 1, 1, tzinfo=UTC)})  # equal rows give equal bytes
-    sheet = book.add_worksheet(name[:31])
-    formats = {kind: book.add_format({"num_format": spelling}) for kind, spelling in _TIME_FORMATS.items()}
+    workbook = xlsxwriter.Workbook(content, {"in_memory": True})  # Otherwise it would use temporary files.
+    workbook.set_properties({"created": datetime(2000, 1, 1, tzinfo=UTC)})  # Equal rows then give equal bytes.
+    sheet = workbook.add_worksheet(name[:31])
+    time_formats = {
+        time_type: workbook.add_format({"num_format": pattern}) for time_type, pattern in _EXCEL_TIME_FORMATS.items()
+    }
     for row, cells in enumerate(rows):
-        for column, cell in enumerate(cells):
-            if _write_cell(sheet, (row, column), cell, formats):
-                raise CoresetError(f"{_LIMITS}, and row {row + 1:,} goes past that. Write another format with -o.")
-    book.close()
+        for column, value in enumerate(cells):
+            if _write_cell(sheet, row, column, value, time_formats) != 0:
+                raise CoresetError(
+                    "A sheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell, "
+                    f"and row {row + 1:,} goes past that. Write another format with -o."
+                )
+    workbook.close()
     file.write(content.getbuffer())
 
 
-def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, formats: dict[Any, Any]) -> int:
-    """Whatever a workbook would alter is written as text, and text is never taken for a formula or a link."""
-    if cell is None or cell == "" or cell != cell:
+def _write_cell(sheet: "Worksheet", row: int, column: int, value: object, time_formats: dict[type, "Format"]) -> int:
+    """Write one value, and return XlsxWriter's status, which is 0 unless the cell exceeds a limit.
+
+    A value that Excel would alter is written as text. Text is never interpreted as a formula or a link.
+    """
+    if value is None or value == "" or value != value:
         return 0
-    if isinstance(cell, bool):
-        return sheet.write_boolean(*place, cell)
-    if (isinstance(cell, float) and math.isfinite(cell)) or (isinstance(cell, int | Decimal) and _has_few_digits(cell)):
-        return sheet.write_number(*place, cell)
-    if type(cell) in formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1900) >= 1900:
-        return sheet.write_datetime(*place, cell, formats[type(cell)])
-    return sheet.write_string(*place, as_text(cell))
+    if isinstance(value, bool):
+        return sheet.write_boolean(row, column, value)
+    if _is_excel_number(value):
+        return sheet.write_number(row, column, value)
+    if _is_excel_time(value):
+        return sheet.write_datetime(row, column, value, time_formats[type(value)])
+    return sheet.write_string(row, column, as_text(value))
 
 
-def _has_few_digits(number: int | Decimal) -> bool:
-    return len(Decimal(number).as_tuple().digits) <= 15
+def _is_excel_number(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, int | Decimal) and len(Decimal(value).as_tuple().digits) <= _MAX_EXCEL_DIGITS
+
+
+def _is_excel_time(value: object) -> bool:
+    if type(value) not in _EXCEL_TIME_FORMATS or getattr(value, "tzinfo", None):
+        return False
+    return not isinstance(value, date) or value.year >= _MIN_EXCEL_YEAR
+
+
+WRITERS: dict[str, Writer] = {
+    ".csv": partial(write_delimited, separator=","),
+    ".tsv": partial(write_delimited, separator="\t"),
+    ".txt": write_text,
+    ".jsonl": write_json_lines,
+    ".ndjson": write_json_lines,
+    ".json": write_json,
+    ".parquet": write_parquet,
+    ".pq": write_parquet,
+    ".arrow": write_feather,
+    ".feather": write_feather,
+    ".ipc": write_feather,
+    ".npy": write_npy,
+    ".npz": write_npz,
+    ".xlsx": write_workbook,
+}

@@ -1,244 +1,272 @@
-"""A table with columns that were given apart from it. They are matched, and never written."""
+"""Tables that are made from another table: with a column that was given separately, with the indicator columns of a
+multi-label target, or cut down to some rows.
+
+Added columns are matched like any other, but are never written to an output.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from coreset.arrays import IntArray
-from coreset.errors import CoresetError
-from coreset.io.arrow import ArrowTable
+from coreset.arrays import BoolArray, IntArray
+from coreset.errors import CoresetError, Option
 from coreset.io.interop import (
     ArrowArray,
     combine_chunks,
     from_numpy,
-    from_objects,
     from_strings,
     is_instance_of,
+    list_lengths,
     to_floats,
     to_mask,
     view_values,
 )
-from coreset.io.memory import pandas_column, to_numpy
-from coreset.io.table import ColumnNames, Table, select_columns, unique_names
+from coreset.io.table import BytesLike, ColumnNames, NativeRows, Table, select_columns, unique_names
 
-_INHERITED = ("name", "format", "row_count", "notes", "label", "decimal", "dates", "suffix", "untyped", "paths")
+MAX_TAGS = 128  # Only this many of the most frequent tags get an indicator column.
 
-
-def with_column(table: Table, name: str, values: Any) -> Table:
-    """Append a label, a weight or a group for each row."""
-    return JoinedTable(table, name, ArrowTable(pa.table({name: as_column(name, values)})))
+_NON_INTEGER_TAG_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.bool_(), pa.null())
 
 
-def as_column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
-    if is_instance_of(values, "pandas", "Series"):
-        return pandas_column(values)
-    if is_instance_of(values, "polars", "Series"):
-        return values.to_arrow()
-    if isinstance(values, list | tuple) and any(isinstance(value, str) for value in values):
-        return from_objects(values)
-    if isinstance(values, list | tuple) and _are_tags(values):
-        return from_objects([None if tags is None else list(tags) for tags in values])
-    array = to_numpy(values)
-    if array.ndim == 0 or array.size != len(array):
-        raise CoresetError(f"The {name} needs one value for each row, but its shape is {array.shape}.")
-    return from_numpy(np.ravel(array))
+class DerivedTable(Table):
+    """A table that takes its name and its reading conventions from a base table."""
+
+    def __init__(self, base: Table) -> None:
+        self.name = base.name
+        self.format = base.format
+        self.paths = base.paths
+        self.decimal = base.decimal
+        self.dates = base.dates
+        self.untyped = base.untyped
 
 
-def _are_tags(values: Sequence[Any]) -> bool:
-    """A collection for each row. Lists of one value each are a column that was written upright."""
-    given = [value for value in values if value is not None]
-    if not all(isinstance(value, list | tuple | set | frozenset) for value in given):
-        return False
-    return any(len(value) != 1 or isinstance(value, set | frozenset) for value in given)
+class InMemorySubset(DerivedTable):
+    """Some rows of a table, held in memory as a table of their own."""
+
+    def __init__(self, base: Table, rows: IntArray) -> None:
+        super().__init__(base)
+        self.schema = base.schema
+        self.row_count = len(rows)
+        self.row_bytes = base.row_bytes
+        self._data = base.take(rows)
+
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
+        yield select_columns(self._data, columns).slice(start)
 
 
-class WiderTable(Table):
-    """Another table and some columns more. Only the other's are written."""
+class ExtendedTable(DerivedTable):
+    """All rows of a base table, with more columns."""
 
-    def __init__(self, table: Table, added: Sequence[pa.Field]) -> None:
-        for attribute in _INHERITED:
-            setattr(self, attribute, getattr(table, attribute))
-        self.table, self.schema = table, pa.schema([*table.schema, *added], table.schema.metadata)
+    def __init__(self, base: Table, added_fields: Sequence[pa.Field]) -> None:
+        super().__init__(base)
+        self._base = base
+        self.schema = pa.schema([*base.schema, *added_fields], base.schema.metadata)
+        self.row_count = base.row_count
+        self.notes = base.notes
+        self.label = base.label
+        self.suffix = base.suffix
 
     @property
     def original(self) -> Table:
-        return self.table.original
+        return self._base.original
 
-    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> Any:
-        return self.table.subset(rows, [name for name in drop if name in self.table.schema.names])
+    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> NativeRows:
+        return self._base.subset(rows, [name for name in drop if name in self._base.schema.names])
 
 
-class JoinedTable(WiderTable):
-    def __init__(self, table: Table, name: str, beside: Table) -> None:
-        if beside.row_count != table.row_count:
-            given = beside.name if beside.paths else f'"{name}"'
-            raise CoresetError(f"{given} has {beside.row_count:,} rows, but {table.name} has {table.row_count:,}.")
-        if name in table.schema.names:
-            raise CoresetError(f'{table.name} already has a column "{name}". Name that column, or rename it.')
-        self.beside, self.added = beside, beside.schema.field(0).with_name(name)
-        super().__init__(table, [self.added])
-        self.row_bytes, self.paths = table.row_bytes + beside.row_bytes, [*table.paths, *beside.paths]
+class JoinedTable(ExtendedTable):
+    """A base table, followed by the one column of another table that has the same rows in the same order."""
 
-    def _own(self, columns: ColumnNames) -> ColumnNames:
-        return None if columns is None else [name for name in columns if name != self.added.name]
+    def __init__(self, base: Table, name: str, column_table: Table) -> None:
+        if column_table.row_count != base.row_count:
+            column_source = column_table.name if column_table.paths else f'"{name}"'
+            raise CoresetError(
+                f"{column_source} has {column_table.row_count:,} rows, but {base.name} has {base.row_count:,}."
+            )
+        if name in base.schema.names:
+            raise CoresetError(f'{base.name} already has a column "{name}". Name that column, or rename it.')
+        self._column_table = column_table
+        self._field = column_table.schema.field(0).with_name(name)
+        super().__init__(base, [self._field])
+        self.row_bytes = base.row_bytes + column_table.row_bytes
+        self.paths = [*base.paths, *column_table.paths]
 
-    def _join(self, piece: pa.Table | None, beside: pa.Table, columns: ColumnNames) -> pa.Table:
-        if piece is None:
-            return pa.Table.from_arrays(beside.columns, schema=pa.schema([self.added]))
-        return select_columns(piece.append_column(self.added, beside.column(0)), columns)
+    def _needs_added_column(self, columns: ColumnNames) -> bool:
+        return columns is None or self._field.name in columns
+
+    def _base_columns(self, columns: ColumnNames) -> ColumnNames:
+        return None if columns is None else [name for name in columns if name != self._field.name]
+
+    def _join(self, base_chunk: pa.Table | None, added_chunk: pa.Table, columns: ColumnNames) -> pa.Table:
+        """Put the two side by side. `base_chunk` is None if only the added column is wanted."""
+        if base_chunk is None:
+            return pa.Table.from_arrays(added_chunk.columns, schema=pa.schema([self._field]))
+        return select_columns(base_chunk.append_column(self._field, added_chunk.column(0)), columns)
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        own = self._own(columns)
-        if own is not None and own == list(columns or ()):
-            return self.table.batches(size, start, own)
-        pieces = repeat(None) if own == [] else self.table.batches(size, start, own)
-        pairs = zip(self.beside.batches(size, start), pieces, strict=False)
-        return (self._join(piece, beside, columns) for beside, piece in pairs)
+        base_columns = self._base_columns(columns)
+        if not self._needs_added_column(columns):
+            return self._base.batches(size, start, base_columns)
+        base_chunks = repeat(None) if base_columns == [] else self._base.batches(size, start, base_columns)
+        pairs = zip(self._column_table.batches(size, start), base_chunks, strict=False)
+        return (self._join(base_chunk, added_chunk, columns) for added_chunk, base_chunk in pairs)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
-        own = self._own(columns)
-        if own is not None and own == list(columns or ()):
-            yield self.table.take(rows, own)
-        else:
-            yield self._join(None if own == [] else self.table.take(rows, own), self.beside.take(rows), columns)
+        base_columns = self._base_columns(columns)
+        if not self._needs_added_column(columns):
+            yield self._base.take(rows, base_columns)
+            return
+        base_chunk = None if base_columns == [] else self._base.take(rows, base_columns)
+        yield self._join(base_chunk, self._column_table.take(rows), columns)
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        return (table.fingerprint().encode() for table in (self.table, self.beside))
-
-
-"""A label that is a list of tags, as columns that can be matched and stratified on."""
-
-
-MAX_TAGS = 128
-
-_LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-_WORDS = (pa.string(), pa.large_string(), pa.string_view(), pa.bool_(), pa.null())
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        yield self._base.fingerprint().encode()
+        yield self._column_table.fingerprint().encode()
 
 
-def is_multi_label(table: Table, name: str) -> bool:
-    """Whether a column is lists of words, whole numbers or flags."""
-    kind = table.schema.field(name).type
-    if not any(is_list(kind) for is_list in _LISTS):
+def with_column(table: Table, name: str, values: object) -> Table:
+    """Append one value for each row, such as a label, a weight or a group, from any Python container."""
+    from coreset.io.arrow import ArrowTable
+    from coreset.io.memory import as_column
+
+    return JoinedTable(table, name, ArrowTable(pa.table({name: as_column(name, values)})))
+
+
+def with_matrix(table: Table, name: str, matrix: object) -> Table:
+    """Append one vector for each row, from an opened file, an array, a tensor or a sparse matrix."""
+    from coreset.io.memory import to_numpy
+    from coreset.io.numpy import ArrayTable, NumpyFile
+    from coreset.io.sparse import SparseTable
+
+    vectors: Table
+    if is_instance_of(matrix, "scipy.sparse", "sparray", "spmatrix"):
+        vectors = SparseTable(matrix)
+    elif isinstance(matrix, NumpyFile):
+        vectors = NumpyFile(matrix.source, as_vectors=True)
+    elif isinstance(matrix, Table):
+        vectors = matrix
+    else:
+        vectors = ArrayTable({"": to_numpy(matrix)}, as_vectors=True)
+    data_type = vectors.schema.types[0]
+    is_dense = pa.types.is_fixed_size_list(data_type) and pa.types.is_primitive(data_type.value_type)
+    if len(vectors.schema) != 1 or not (is_dense or pa.types.is_map(data_type)):
+        raise CoresetError(Option("features"), f" takes one matrix of numbers, which {vectors.name} is not.")
+    return JoinedTable(table, name, vectors)
+
+
+def is_multi_label(table: Table, column: str) -> bool:
+    """Return whether a column holds a list of tags in each row, as strings, integers or booleans."""
+    data_type = table.schema.field(column).type
+    if not (pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)):
         return False
-    item = kind.value_type.value_type if pa.types.is_dictionary(kind.value_type) else kind.value_type
-    return item in _WORDS or pa.types.is_integer(item)
+    tag_type = data_type.value_type
+    if pa.types.is_dictionary(tag_type):
+        tag_type = tag_type.value_type
+    return tag_type in _NON_INTEGER_TAG_TYPES or pa.types.is_integer(tag_type)
 
 
-class MultiLabelTable(WiderTable):
-    """It adds a true/false column for each of the commonest tags, and a label: each row's rarest of them.
+class MultiLabelTable(ExtendedTable):
+    """A table with a multi-label target, turned into columns that can be matched and stratified on.
 
-    The flags keep every tag's share. The label gives classes to whatever needs one class a row.
+    Each of the most frequent tags gets a boolean indicator column, so that a subset can keep every tag's share. The new
+    `label` column holds the rarest of those tags in each row, for the methods that need one class per row.
     """
 
     label: str
 
-    def __init__(self, table: Table, source: str) -> None:
-        self.tags_column, self.by_position = source, _are_flags(table, source)
-        counts = self._count(table)
-        self.tags = sorted(counts, key=lambda tag: (-counts[tag], tag))[:MAX_TAGS]
-        wanted = [f"rarest of {source}", *(f"{source}={tag}" for tag in self.tags)]
-        label, *self.indicator_columns = unique_names([*table.schema.names, *wanted])[len(table.schema) :]
-        super().__init__(
-            table, [pa.field(label, pa.string()), *(pa.field(name, pa.bool_()) for name in self.indicator_columns)]
-        )
-        self.label, self.row_bytes = label, table.row_bytes + len(self.indicator_columns) + 16
+    def __init__(self, base: Table, tags_column: str) -> None:
+        self.tags_column = tags_column
+        self._is_multi_hot = _is_multi_hot(base, tags_column)
+        counts = self._count_tags(base)
+        self.tags = sorted(counts, key=lambda tag: (-counts[tag], tag))[:MAX_TAGS]  # The most frequent tag is first.
+
+        proposed_names = [f"rarest of {tags_column}", *(f"{tags_column}={tag}" for tag in self.tags)]
+        label, *self.indicator_columns = unique_names([*base.schema.names, *proposed_names])[len(base.schema) :]
+        indicator_fields = [pa.field(name, pa.bool_()) for name in self.indicator_columns]
+        self._added_fields = [pa.field(label, pa.string()), *indicator_fields]
+        super().__init__(base, self._added_fields)
+        self.label = label
+        self.row_bytes = base.row_bytes + len(self.indicator_columns) + 16
         if len(counts) > MAX_TAGS:
-            note = f'"{source}" has {len(counts):,} tags. Only the {MAX_TAGS} commonest are kept at their shares.'
+            note = f'"{tags_column}" has {len(counts):,} tags. Only the {MAX_TAGS} commonest are kept at their shares.'
             self.notes = [*self.notes, note]
 
-    def _count(self, table: Table) -> Counter[str]:
-        """How many rows have each tag."""
+    def _count_tags(self, base: Table) -> Counter[str]:
+        """Count the rows that have each tag. A tag that is repeated within a row counts once."""
         counts = Counter[str]()
-        for batch in table.batches(table.batch_size, 0, [self.tags_column]):
-            rows, codes, tags = self._pairs(batch[self.tags_column])
-            distinct = np.unique(codes * len(batch) + rows) // len(batch)
-            counts.update(dict(zip(tags, np.bincount(distinct, minlength=len(tags)).tolist(), strict=True)))
-        del counts[""]
-        return +counts
+        for batch in base.batches(base.batch_size, 0, [self.tags_column]):
+            rows, codes, tags = self._explode(batch[self.tags_column])
+            distinct_pairs = np.unique(codes * len(batch) + rows)
+            rows_per_tag = np.bincount(distinct_pairs // len(batch), minlength=len(tags))
+            counts.update(dict(zip(tags, rows_per_tag.tolist(), strict=True)))
+        return Counter({tag: count for tag, count in counts.items() if tag and count})
 
-    def _pairs(self, cells: ArrowArray) -> tuple[IntArray, IntArray, list[str]]:
-        """For each tag of each row, the row and which of the returned tags it is."""
-        lists = combine_chunks(cells)
+    def _explode(self, column: ArrowArray) -> tuple[IntArray, IntArray, list[str]]:
+        """Return a row number and a code for every tag of every row, and the list of tags that the codes index."""
+        lists = combine_chunks(column)
+        lengths = list_lengths(lists)
         items = lists.flatten()
-        rows = np.repeat(np.arange(len(lists)), _lengths(lists))
-        if self.by_position:
-            width, places = int(_lengths(lists).max()), np.flatnonzero(to_floats(items) == 1)
-            return rows[places], places % max(1, width), [str(position) for position in range(width)]
-        coded = pc.utf8_trim_whitespace(items.drop_null().cast(pa.large_string())).dictionary_encode()
-        codes = view_values(coded.indices, np.int32).astype(np.int64)
-        return rows[to_mask(items.is_valid())], codes, coded.dictionary.to_pylist()
+        rows = np.repeat(np.arange(len(lists)), lengths)
+        if self._is_multi_hot:
+            width = int(lengths.max())
+            ones = np.flatnonzero(to_floats(items) == 1)
+            return rows[ones], ones % max(1, width), [str(position) for position in range(width)]
+        encoded = pc.utf8_trim_whitespace(items.drop_null().cast(pa.large_string())).dictionary_encode()
+        codes = view_values(encoded.indices, np.int32).astype(np.int64)
+        return rows[to_mask(items.is_valid())], codes, encoded.dictionary.to_pylist()
 
-    def _has_tag(self, cells: ArrowArray) -> NDArray[np.bool_]:
-        """(tags, rows)"""
-        rows, codes, tags = self._pairs(cells)
-        known = {tag: place for place, tag in enumerate(self.tags)}
-        places = np.array([known.get(tag, len(known)) for tag in tags], np.int64)
-        has_tag = np.zeros((len(known) + 1, len(cells)), bool)
-        has_tag[places[codes], rows] = True
-        return has_tag[:-1]
+    def _indicators(self, column: ArrowArray) -> BoolArray:
+        """Return which rows have each of `self.tags`, with shape (tags, rows)."""
+        rows, codes, tags = self._explode(column)
+        rank_by_tag = {tag: rank for rank, tag in enumerate(self.tags)}
+        other = len(self.tags)  # All remaining tags share a last line, which is then cut off.
+        rank_by_code = np.array([rank_by_tag.get(tag, other) for tag in tags], np.int64)
+        indicators = np.zeros((other + 1, len(column)), bool)
+        indicators[rank_by_code[codes], rows] = True
+        return indicators[:other]
 
-    def _widen(self, piece: pa.Table, columns: ColumnNames) -> pa.Table:
-        if self.tags_column not in piece.column_names:
-            return piece
-        has_tag = self._has_tag(piece[self.tags_column])
-        rarest = np.zeros(len(piece), np.int64)
-        for place, flags in enumerate(has_tag, 1):
-            rarest[flags] = place
-        added = [from_strings(["", *self.tags]).take(from_numpy(rarest)), *map(from_numpy, has_tag)]
-        schema = pa.schema([*piece.schema, *map(self.schema.field, [self.label, *self.indicator_columns])])
-        return select_columns(pa.Table.from_arrays([*piece.columns, *added], schema=schema), columns)
+    def _extend(self, chunk: pa.Table, columns: ColumnNames) -> pa.Table:
+        if self.tags_column not in chunk.column_names:
+            return chunk
+        indicators = self._indicators(chunk[self.tags_column])
+        rarest = np.zeros(len(chunk), np.int64)  # Zero means that the row has no tag.
+        for rank, has_tag in enumerate(indicators, 1):
+            rarest[has_tag] = rank
+        labels = from_strings(["", *self.tags]).take(from_numpy(rarest))
+        arrays = [*chunk.columns, labels, *map(from_numpy, indicators)]
+        schema = pa.schema([*chunk.schema, *self._added_fields])
+        return select_columns(pa.Table.from_arrays(arrays, schema=schema), columns)
 
-    def _needed(self, columns: ColumnNames) -> ColumnNames:
-        """The other table's columns that these are made from."""
+    def _base_columns(self, columns: ColumnNames) -> ColumnNames:
+        """Return the columns of the base table that these are made from."""
         if columns is None:
             return None
         added = {self.label, *self.indicator_columns}
         return list(dict.fromkeys(self.tags_column if name in added else name for name in columns))
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        return (self._widen(piece, columns) for piece in self.table.batches(size, start, self._needed(columns)))
+        return (self._extend(chunk, columns) for chunk in self._base.batches(size, start, self._base_columns(columns)))
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
-        yield self._widen(self.table.take(rows, self._needed(columns)), columns)
+        yield self._extend(self._base.take(rows, self._base_columns(columns)), columns)
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        yield self.table.fingerprint().encode()
-
-
-def _lengths(lists: pa.Array) -> IntArray:
-    return np.nan_to_num(to_floats(pc.list_value_length(lists))).astype(np.int64)
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        yield self._base.fingerprint().encode()
 
 
-def _are_flags(table: Table, source: str) -> bool:
-    """Whether the lists are of one length and hold only 0 and 1, so that each position stands for a tag."""
-    item = table.schema.field(source).type.value_type
-    if not (pa.types.is_integer(item) or pa.types.is_boolean(item)):
+def _is_multi_hot(table: Table, column: str) -> bool:
+    """Return whether all lists have one length and hold only 0 and 1, so that each position stands for a tag."""
+    item_type = table.schema.field(column).type.value_type
+    if not (pa.types.is_integer(item_type) or pa.types.is_boolean(item_type)):
         return False
-    lengths = set()
-    for batch in table.batches(table.batch_size, 0, [source]):
-        lists = combine_chunks(batch[source]).drop_null()
-        lengths |= set(np.unique(_lengths(lists)).tolist())
+    lengths: set[int] = set()
+    for batch in table.batches(table.batch_size, 0, [column]):
+        lists = combine_chunks(batch[column]).drop_null()
+        lengths.update(np.unique(list_lengths(lists)).tolist())
         if len(lengths) > 1 or not np.isin(to_floats(lists.flatten()), (0, 1)).all():
             return False
     return lengths != {1}
-
-
-"""Some of a table's rows, held in memory as a table of their own."""
-
-
-class InMemorySubset(Table):
-    def __init__(self, table: Table, rows: IntArray) -> None:
-        self.name, self.format, self.schema, self.paths = table.name, table.format, table.schema, table.paths
-        self.decimal, self.dates, self.untyped = table.decimal, table.dates, table.untyped
-        self.row_count, self.row_bytes, self.cells = len(rows), table.row_bytes, table.take(rows)
-
-    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        yield select_columns(self.cells, columns).slice(start)

@@ -1,4 +1,4 @@
-"""A file's bytes, whether plain, compressed or piped in, and the same bytes on every pass."""
+"""The bytes of files: reading an input that may be compressed or piped in, and compressing an output."""
 
 import bz2
 import gzip
@@ -8,23 +8,28 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
 from coreset.errors import CoresetError
-from coreset.io.atomic import STANDARD_STREAM
-from coreset.io.paths import display_name
-from coreset.runtime.temporary import copy_of, renamed, scratch_holding
+from coreset.io.paths import STANDARD_STREAM, display_name
+from coreset.runtime.temporary import copy_blocks, find_enclosing_copy, restore_names
 
-BLOCK_BYTES = 2 << 20
-HELD_BYTES = 64 << 20  # compressed content up to this size is unpacked once and kept
+BLOCK_BYTES = 2 << 20  # Files are read this much at a time.
+MAX_CACHED_BYTES = 64 << 20  # Content up to this size is decompressed once and then kept in memory.
 
-_SIGNATURES = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ\0": ".xz", b"PK\x03\x04": ".zip"}
-_SIGNATURES |= {b"BZh%d1AY&SY" % level: ".bz2" for level in range(1, 10)}
-_DAMAGE = (
+_COMPRESSION_BY_SIGNATURE = {
+    b"\x1f\x8b": ".gz",
+    b"\x28\xb5\x2f\xfd": ".zst",
+    b"\xfd7zXZ\0": ".xz",
+    b"PK\x03\x04": ".zip",
+    **{b"BZh%d1AY&SY" % level: ".bz2" for level in range(1, 10)},
+}
+# The libraries that read files raise these when a file is corrupt or truncated.
+_CORRUPTION_ERRORS = (
     OSError,
     EOFError,
     ValueError,
@@ -36,94 +41,100 @@ _DAMAGE = (
 )
 
 
+class FileStamp(NamedTuple):
+    """What is checked to notice that a file has changed."""
+
+    size: int
+    modified_ns: int
+
+
 class InputFile:
-    """One input file. What cannot be read twice, such as standard input, is kept in memory."""
+    """One input file, which gives the same bytes on every pass or else raises an error.
 
-    def __init__(self, path: Path | str, room: int = HELD_BYTES) -> None:
-        self.room = room  # for keeping what was unpacked
-        piped = str(path) == STANDARD_STREAM
+    An input that cannot be read twice, such as standard input or a named pipe, is kept in memory.
+    """
+
+    def __init__(self, path: Path | str, max_cached_bytes: int = MAX_CACHED_BYTES) -> None:
+        is_standard_input = str(path) == STANDARD_STREAM
         self.path = Path(path).absolute()
-        self.scratch = scratch_holding(self.path)  # so that a temporary copy lasts as long as it is read
-        self.name = (
-            "standard input" if piped else display_name(renamed(str(path), [self.scratch]) if self.scratch else path)
-        )
-        self.piped: bytes | None = None
-        self.decompressed: bytes | None = None
-        with self.reading_errors():
-            if piped or not self.path.is_file():
-                self.piped = sys.stdin.buffer.read() if piped else self.path.read_bytes()
-            self.stamp = self._stamp()
-        with self.open_raw() as file:
-            self.signature = file.read(16)
-        self.compression = next((kind for mark, kind in _SIGNATURES.items() if self.signature.startswith(mark)), "")
+        self.max_cached_bytes = max_cached_bytes
+        # If the file is a temporary copy, this reference keeps it on disk for as long as it may be read.
+        self._copy = find_enclosing_copy(self.path)
+        if is_standard_input:
+            self.name = "standard input"
+        else:
+            self.name = display_name(restore_names(str(path), [self._copy]) if self._copy else path)
 
-    def __getstate__(self) -> dict[str, Any]:
+        self._piped: bytes | None = None
+        self.decompressed: bytes | None = None  # This caches the content of a small compressed file.
+        with self.reading_errors():
+            if is_standard_input:
+                self._piped = sys.stdin.buffer.read()
+            elif not self.path.is_file():
+                self._piped = self.path.read_bytes()
+            self.stamp = self._current_stamp()
+        with self.open_raw() as file:
+            self.signature = file.read(16)  # These first bytes identify most binary formats.
+        self.compression = _detect_compression(self.signature)
+
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"decompressed": None}
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return (self.path,) if self.piped is None else ()
+        """The file's path, or nothing if its content was piped in."""
+        return (self.path,) if self._piped is None else ()
 
     @property
     def inner_name(self) -> str:
-        """The name whose extension tells the format: a zip's member has its own."""
+        """The name whose extension tells the format. For a zip archive, that is the name of its member."""
         if self.compression == ".zip":
             return self.members()[0]
         return self.path.name if self.paths else ""
 
-    def _stamp(self) -> tuple[int, int]:
-        if self.piped is not None:
-            return len(self.piped), 0
+    def _current_stamp(self) -> FileStamp:
+        if self._piped is not None:
+            return FileStamp(len(self._piped), 0)
         status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
+        return FileStamp(status.st_size, status.st_mtime_ns)
 
     def check_unchanged(self) -> None:
-        if (self.paths and not self.path.exists()) or self._stamp() != self.stamp:
+        """Refuse to go on if the file was changed or removed since it was opened."""
+        is_removed = bool(self.paths) and not self.path.exists()
+        if is_removed or self._current_stamp() != self.stamp:
             raise CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
 
     @contextmanager
-    def reading_errors(self, *also: type[Exception]) -> Iterator[None]:
-        """Turn whatever a library raises on a missing or damaged file into one line."""
+    def reading_errors(self, *other_errors: type[Exception]) -> Iterator[None]:
+        """Turn whatever a library raises for a missing or corrupt file into a `CoresetError` of one line."""
         try:
             yield
         except CoresetError:
             raise
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             raise CoresetError(f"Cannot read {self.name}: {error.strerror or error}.") from error
-        except (*_DAMAGE, *also) as error:
+        except (*_CORRUPTION_ERRORS, *other_errors) as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise CoresetError(f"{self.name} is damaged or cut off: {cause[:160]}.") from error
 
     @contextmanager
     def open_raw(self) -> Iterator[IO[bytes]]:
+        """Open the file as it is, without decompressing it."""
         self.check_unchanged()
-        with self.reading_errors(), self.path.open("rb") if self.piped is None else io.BytesIO(self.piped) as file:
+        with self.reading_errors(), self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
             yield file
         self.check_unchanged()
 
-    @contextmanager
-    def on_disk(self) -> Iterator[Path]:
-        """The content as a plain file, for a library that takes nothing else."""
-        if self.paths and not self.compression:
-            yield self.path
-        else:
-            scratch = copy_of(self.blocks(), self.name)
-            yield scratch.path
-
     def raw_blocks(self) -> Iterator[bytes]:
+        """Yield the file's bytes as they are, without decompressing them."""
         with self.open_raw() as file:
-            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-
-    def members(self) -> list[str]:
-        """The files in a zip archive, less those that macOS adds."""
-        with self.open_raw() as file, zipfile.ZipFile(file) as archive:
-            names = archive.namelist()
-        return [name for name in names if not name.endswith(("/", ".DS_Store")) and not name.startswith("__MACOSX")]
+            while block := file.read(BLOCK_BYTES):
+                yield block
 
     def blocks(self, offset: int = 0) -> Iterator[bytes]:
-        """The content, uncompressed, from an offset on."""
+        """Yield the decompressed content from a byte offset on."""
         if self.compression and self.decompressed is None:
-            yield from skip_bytes(self._unpack_and_hold(), offset)
+            yield from skip_bytes(self._decompress_and_cache(), offset)
             return
         with self.open_raw() as file:
             stream = file if self.decompressed is None else io.BytesIO(self.decompressed)
@@ -132,87 +143,132 @@ class InputFile:
                 self.check_unchanged()
                 yield block
 
-    def _unpack_and_hold(self) -> Iterator[bytes]:
-        kept: list[bytes] = []
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """Provide the content as an uncompressed file, for a library that takes nothing but a path."""
+        if self.paths and not self.compression:
+            yield self.path
+        else:
+            copy = copy_blocks(self.blocks(), self.name)
+            yield copy.path
+
+    def members(self) -> list[str]:
+        """Return the names of the files in a zip archive, without those that macOS adds."""
+        with self.open_raw() as file, zipfile.ZipFile(file) as archive:
+            names = archive.namelist()
+        return [name for name in names if not name.endswith(("/", ".DS_Store")) and not name.startswith("__MACOSX")]
+
+    def _decompress_and_cache(self) -> Iterator[bytes]:
+        blocks: list[bytes] = []
         size = 0
-        for block in self._unpack():
+        for block in self._decompress():
             size += len(block)
-            kept = [*kept, block] if size <= self.room else []
+            if size <= self.max_cached_bytes:
+                blocks.append(block)
+            else:
+                blocks.clear()
             yield block
-        if size <= self.room:
-            self.decompressed = b"".join(kept)
+        if size <= self.max_cached_bytes:
+            self.decompressed = b"".join(blocks)
 
-    def _unpack(self) -> Iterator[bytes]:
+    def _decompress(self) -> Iterator[bytes]:
         with self.open_raw() as file, ExitStack() as stack:
-            stream = stack.enter_context(self._unpacker(file, stack))
+            stream = self._open_decompressor(file, stack)
+            stack.callback(stream.close)
             try:
-                yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
-            except _DAMAGE as error:
-                raise CoresetError(f"{self.name} is damaged or cut off near line {self._last_line():,}.") from error
+                while block := stream.read(BLOCK_BYTES):
+                    yield block
+            except _CORRUPTION_ERRORS as error:
+                line = self._last_readable_line()
+                raise CoresetError(f"{self.name} is damaged or cut off near line {line:,}.") from error
 
-    def _last_line(self) -> int:
-        """How far a damaged stream can be read."""
+    def _last_readable_line(self) -> int:
+        """Read a corrupt stream again, in small steps, to find the line at which it fails."""
         line = 1
         with self.open_raw() as file, ExitStack() as stack:
-            stream = self._unpacker(file, stack)
-            try:
+            stream = self._open_decompressor(file, stack)
+            with suppress(*_CORRUPTION_ERRORS):
                 while block := stream.read(4096):
                     line += block.count(b"\n")
-            except _DAMAGE:
-                pass
         return line
 
-    def _unpacker(self, file: IO[bytes], stack: ExitStack) -> Any:
-        if self.compression == ".zip":
-            return stack.enter_context(zipfile.ZipFile(file)).open(self.members()[0])
-        if self.compression == ".zst":
-            return pa.CompressedInputStream(file, "zstd")
-        openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-        return openers[self.compression](file)
+    def _open_decompressor(self, file: IO[bytes], stack: ExitStack) -> "pa.NativeFile | IO[bytes] | io.BufferedIOBase":
+        match self.compression:
+            case ".gz":
+                return gzip.open(file)
+            case ".bz2":
+                return bz2.open(file)
+            case ".xz":
+                return lzma.open(file)
+            case ".zst":
+                return pa.CompressedInputStream(file, "zstd")
+            case _:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                return archive.open(self.members()[0])
 
 
-def skip_bytes(blocks: Iterator[bytes], offset: int) -> Iterator[bytes]:
+def _detect_compression(start: bytes) -> str:
+    """Return the usual suffix of the compression that a file's first bytes show, or "" if there is none."""
+    for signature, compression in _COMPRESSION_BY_SIGNATURE.items():
+        if start.startswith(signature):
+            return compression
+    return ""
+
+
+def skip_bytes(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+    """Yield the blocks without their first `count` bytes."""
     for block in blocks:
-        if offset < len(block):
-            yield block[offset:]
-        offset = max(0, offset - len(block))
+        if count < len(block):
+            yield block[count:]
+        count = max(0, count - len(block))
 
 
-class KeptOpen(io.RawIOBase):
-    """A file for libraries that close what they are given, or that ask a pipe for its position."""
+class UnclosableWriter(io.RawIOBase):
+    """A wrapper for libraries that close the file they are given, or that ask a pipe for its position."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.position = file, 0
+        self._file = file
+        self._position = 0
 
     def writable(self) -> bool:
         return True
 
-    def write(self, data: Any) -> int:
-        count = self.file.write(data)
-        self.position += count
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        count = self._file.write(data)
+        self._position += count
         return count
 
     def tell(self) -> int:
-        return self.position
+        return self._position
 
 
-def zip_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
-    """A new member with a fixed date, so that equal content gives equal bytes."""
+def create_zip_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Open a new member for writing. It has a fixed date, so that equal content gives equal bytes."""
     entry = zipfile.ZipInfo(name)
     entry.compress_type = archive.compression
     return archive.open(entry, "w", force_zip64=True)
 
 
 @contextmanager
-def packed(file: IO[bytes], compression: str, member: str) -> Iterator[IO[bytes]]:
-    """A stream that compresses into the file, with no timestamp."""
+def compressing(file: IO[bytes], compression: str, member_name: str) -> Iterator[IO[bytes]]:
+    """Provide a stream that compresses into the file and leaves it open. No timestamp is written.
+
+    `compression` is a suffix such as ".gz", or "" for none. Only a zip archive uses `member_name`.
+    """
     with ExitStack() as stack:
-        packers: dict[str, Any] = {
-            "": lambda: KeptOpen(file),
-            ".gz": lambda: gzip.GzipFile("", "wb", 6, file, mtime=0),
-            ".bz2": lambda: bz2.BZ2File(file, "wb"),
-            ".xz": lambda: lzma.LZMAFile(file, "wb"),  # noqa: SIM115
-            ".zst": lambda: pa.CompressedOutputStream(KeptOpen(file), "zstd"),
-            ".zip": lambda: zip_member(stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED)), member),
-        }
-        yield stack.enter_context(packers[compression]())
+        stream: object
+        match compression:
+            case ".gz":
+                stream = gzip.GzipFile("", "wb", 6, file, mtime=0)
+            case ".bz2":
+                stream = bz2.BZ2File(file, "wb")
+            case ".xz":
+                stream = lzma.LZMAFile(file, "wb")  # noqa: SIM115
+            case ".zst":
+                stream = pa.CompressedOutputStream(UnclosableWriter(file), "zstd")
+            case ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED))
+                stream = create_zip_member(archive, member_name)
+            case _:
+                stream = UnclosableWriter(file)
+        yield stack.enter_context(cast(IO[bytes], stream))

@@ -1,33 +1,59 @@
-"""Between NumPy and Arrow by way of buffers: pyarrow's own conversions import pandas, which takes 0.3 s."""
+"""Conversions between Arrow, NumPy and Python values that import no other library.
+
+pyarrow's own conversions import pandas, which takes 0.3 seconds. These go through the arrays' buffers instead.
+"""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from coreset.arrays import BoolArray, IntArray
 from coreset.errors import CoresetError
 
 ArrowArray: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-def from_numpy(values: NDArray[Any]) -> pa.Array:
-    """A column with a value for each row; further dimensions make one list of a fixed size."""
+def is_instance_of(data: object, module: str, *class_names: str) -> bool:
+    """Test for a library's classes without importing it. A library that was never imported has no instances."""
+    if module not in sys.modules:
+        return False
+    return isinstance(data, tuple(getattr(sys.modules[module], name) for name in class_names))
+
+
+def import_optional(module: str, extra: str, data_name: str) -> ModuleType:
+    """Import a library that only some data needs, or tell the user which of our extras installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        library = module.partition(".")[0]
+        raise CoresetError(
+            f'Reading {data_name} needs {library}. In the project\'s folder, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """Return an Arrow array with one value for each row. Any further dimensions become one list of fixed size."""
     if values.ndim > 1:
-        return pa.FixedSizeListArray.from_arrays(from_numpy(values.reshape(-1)), int(np.prod(values.shape[1:])))
+        list_size = int(np.prod(values.shape[1:]))
+        return pa.FixedSizeListArray.from_arrays(from_numpy(values.reshape(-1)), list_size)
     if values.dtype.kind == "c":
         raise CoresetError("Complex numbers cannot be matched. Give their real and imaginary parts as columns.")
     if values.dtype.kind not in "biuf":
         return from_objects(values)
+    # Arrow holds only the machine's own byte order, and no long doubles.
     dtype = values.dtype.newbyteorder("=") if values.itemsize <= 8 else np.dtype(np.float64)
     data = np.packbits(values, bitorder="little") if dtype.kind == "b" else np.ascontiguousarray(values, dtype)
     return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, pa.py_buffer(data)])
 
 
-def from_objects(values: Any) -> pa.Array:
-    """A column of whatever Python holds. Values of mixed types become text."""
+def from_objects(values: Iterable[object]) -> pa.Array:
+    """Return an Arrow array of any Python values. Values of mixed types become strings."""
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
@@ -35,81 +61,94 @@ def from_objects(values: Any) -> pa.Array:
 
 
 def _is_missing(value: object) -> bool:
-    return (
-        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and value != value)
-    )
+    is_nan = isinstance(value, float) and value != value
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def from_strings(words: Sequence[str]) -> pa.Array:
-    encoded = [word.encode(errors="replace") for word in words]
+def from_strings(strings: Sequence[str]) -> pa.Array:
+    """Return an Arrow array of strings. A character that UTF-8 cannot encode becomes a question mark."""
+    encoded = [string.encode(errors="replace") for string in strings]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(words), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(strings), buffers)
 
 
-def combine_chunks(cells: ArrowArray) -> pa.Array:
-    if not isinstance(cells, pa.ChunkedArray):
-        return cells
-    if cells.num_chunks == 0:
-        return pa.nulls(0, cells.type)
-    return cells.chunk(0) if cells.num_chunks == 1 else pa.concat_arrays(cells.chunks)
+def combine_chunks(array: ArrowArray) -> pa.Array:
+    """Return one contiguous array. Nothing is copied unless there are several chunks."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 0:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks)
 
 
-def view_values(cells: pa.Array, dtype: Any) -> NDArray[Any]:
-    """A view of a fixed-width column's values, whatever lies under its nulls."""
-    if not len(cells):
+def view_values(array: pa.Array, dtype: DTypeLike) -> np.ndarray:
+    """Return a NumPy view of an array of fixed-width values. The values at its nulls are arbitrary."""
+    if not len(array):
         return np.empty(0, dtype)
-    return np.frombuffer(cells.buffers()[1], dtype, cells.offset + len(cells))[cells.offset :]
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
 
 
-def to_floats(cells: pa.Array) -> NDArray[np.float64]:
-    """Numbers or booleans as float64, with NaN for nulls. The result may be a read-only view."""
-    values = view_values(cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False), np.float64)
-    return np.where(to_mask(cells.is_valid()), values, np.nan) if cells.null_count else values
+def to_floats(array: pa.Array) -> NDArray[np.float64]:
+    """Convert numbers or booleans to float64, with NaN for nulls. The result may be a read-only view."""
+    floats = array if array.type == pa.float64() else array.cast(pa.float64(), safe=False)
+    values = view_values(floats, np.float64)
+    return np.where(to_mask(array.is_valid()), values, np.nan) if array.null_count else values
 
 
-def to_mask(flags: pa.Array) -> NDArray[np.bool_]:
-    """Booleans, with False for nulls."""
+def to_mask(flags: pa.Array) -> BoolArray:
+    """Convert Arrow booleans to a NumPy mask, with False for nulls."""
     mask = view_values(flags.cast(pa.uint8()), np.bool_)
     return mask & to_mask(flags.is_valid()) if flags.null_count else mask
 
 
-def map_distinct(cells: pa.Array, convert: Callable[[pa.Array], NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Convert each distinct value once. Nulls give NaN."""
-    coded = cells.dictionary_encode()
-    codes = view_values(coded.indices, coded.type.index_type.to_pandas_dtype() if coded is cells else np.int32)
-    if coded.null_count:
-        codes = np.where(to_mask(coded.indices.is_valid()), codes.astype(np.int64), -1)
-    return np.append(convert(coded.dictionary), np.nan)[codes]
+def list_lengths(lists: pa.Array) -> IntArray:
+    """Return the length of each list, with 0 for nulls."""
+    import pyarrow.compute as pc
+
+    return np.nan_to_num(to_floats(pc.list_value_length(lists))).astype(np.int64)
 
 
-def map_strings(cells: pa.Array, convert: Callable[[str], float]) -> NDArray[np.float64]:
-    return map_distinct(cells, lambda words: np.array([convert(word) for word in words.to_pylist()], np.float64))
+def map_distinct(array: pa.Array, convert: Callable[[pa.Array], NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Convert an array to floats by calling `convert` on its distinct values only. Nulls give NaN."""
+    encoded = array.dictionary_encode()
+    was_encoded = encoded is array
+    codes = view_values(encoded.indices, encoded.type.index_type.to_pandas_dtype() if was_encoded else np.int32)
+    if encoded.null_count:
+        codes = np.where(to_mask(encoded.indices.is_valid()), codes.astype(np.int64), -1)
+    return np.append(convert(encoded.dictionary), np.nan)[codes]
 
 
-def cast_table(piece: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
-    """A piece with the types that it shares with others. A value that they cannot hold is refused, never altered."""
-    if piece.schema.equals(schema):
-        return piece
+def map_strings(array: pa.Array, convert: Callable[[str], float]) -> NDArray[np.float64]:
+    """Convert strings to floats by calling `convert` once for each distinct string. Nulls give NaN."""
+
+    def convert_all(strings: pa.Array) -> NDArray[np.float64]:
+        return np.array([convert(string) for string in strings.to_pylist()], np.float64)
+
+    return map_distinct(array, convert_all)
+
+
+def cast_table(table: pa.Table, schema: pa.Schema, data_name: str) -> pa.Table:
+    """Cast a table to the schema that it shares with others. A value that does not fit is refused, never altered."""
+    if table.schema.equals(schema):
+        return table
     columns = []
-    for field, column in zip(schema, piece.columns, strict=True):
+    for field, column in zip(schema, table.columns, strict=True):
         try:
             columns.append(column.cast(field.type))
         except pa.ArrowException as error:
-            fault = f'Column "{field.name}" of {name} has a value that does not fit {field.type}'
-            raise CoresetError(f"{fault}, as other rows need. Give the column one type throughout.") from error
+            raise CoresetError(
+                f'Column "{field.name}" of {data_name} has a value that does not fit {field.type}, '
+                "as other rows need. Give the column one type throughout."
+            ) from error
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def take_rows(piece: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
+def take_rows(table: pa.Table, rows: IntArray) -> pa.Table:
+    """Return the rows with these numbers, whatever the types of the columns."""
     try:
-        return piece.take(from_numpy(rows))
-    except pa.ArrowNotImplementedError:  # Arrow cannot take from views and run-end encodings, but it can slice them
-        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
-        return pa.concat_tables(piece.slice(run[0], len(run)) for run in runs).combine_chunks()
-
-
-def is_instance_of(data: object, module: str, *names: str) -> bool:
-    """A test of type that imports nothing: what was never imported has no instances."""
-    return module in sys.modules and isinstance(data, tuple(getattr(sys.modules[module], name) for name in names))
+        return table.take(from_numpy(rows))
+    except pa.ArrowNotImplementedError:
+        # Arrow cannot take from string views or run-end encoded arrays, but it can slice them.
+        consecutive_runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return pa.concat_tables(table.slice(run[0], len(run)) for run in consecutive_runs).combine_chunks()

@@ -1,8 +1,11 @@
-"""Data that Python already holds. Its rows go back in the caller's own type."""
+"""Tables of the data that a Python caller holds in memory: data frames, arrays, tensors, datasets and lists.
+
+The chosen rows are given back in the caller's own type of container.
+"""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,187 +13,273 @@ import pyarrow as pa
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
-from coreset.io.interop import from_numpy, from_objects, from_strings, is_instance_of
-from coreset.io.numpy import ArrayTable, object_columns
-from coreset.io.sparse import SparseTable, SparseTensor
-from coreset.io.table import ExtraColumns, Table, unique_names
+from coreset.io.interop import ArrowArray, from_numpy, from_objects, from_strings, is_instance_of
+from coreset.io.numpy import ArrayTable
+from coreset.io.table import ExtraColumns, NativeRows, Table, unique_names
+
+if TYPE_CHECKING:
+    import datasets
+    import pandas as pd
+    import torch
+
+TakeNative = Callable[[IntArray, Sequence[str]], NativeRows]  # Its arguments are the rows and the columns to drop.
 
 
-def is_frame(data: object) -> bool:
-    return is_instance_of(data, "pandas", "DataFrame") or (
-        hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
-    )
-
-
-def open_memory(data: Any) -> Table | None:
-    """None for what does not hold its rows, and may yet be a stream of them."""
+def open_in_memory(data: Any) -> Table | None:
+    """Open a container that holds all its rows. Return None for anything else, which may still be a stream of rows."""
     if isinstance(data, pa.Table):
         return ArrowTable(data)
     if is_instance_of(data, "pandas", "DataFrame", "Series"):
         return PandasTable(data)
     if is_instance_of(data, "torch", "Tensor") and data.layout != sys.modules["torch"].strided:
-        return SparseTensor(data)
+        from coreset.io.sparse import SparseTensorTable
+
+        return SparseTensorTable(data)
     if isinstance(data, np.ndarray) or is_instance_of(data, "torch", "Tensor"):
         return _open_array(data)
     if is_instance_of(data, "scipy.sparse", "sparray", "spmatrix"):
+        from coreset.io.sparse import SparseTable
+
         return SparseTable(data)
     if is_instance_of(data, "datasets", "Dataset"):
         return _open_hugging_face(data)
+    if is_instance_of(data, "torch.utils.data", "IterableDataset"):
+        return None
     if is_instance_of(data, "torch.utils.data", "Dataset"):
-        return None if is_instance_of(data, "torch.utils.data", "IterableDataset") else TorchDataset(data)
+        return TorchDatasetTable(data)
     if isinstance(data, list | tuple):
-        return None if data and all(map(is_frame, data)) else _open_list(data)
-    return _open_frame(data)
+        is_stream_of_frames = bool(data) and all(map(is_frame, data))
+        return None if is_stream_of_frames else _open_list(data)
+    return _open_other_frame(data)
 
 
-class Held(ArrowTable):
-    """An Arrow view of some other container."""
+def is_frame(data: object) -> bool:
+    """Return whether this is a data frame of pandas, or of any library that exports tables to Arrow."""
+    exports_to_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
+    return exports_to_arrow or is_instance_of(data, "pandas", "DataFrame")
+
+
+class ContainerTable(ArrowTable):
+    """The Arrow form of a caller's container, with a function that takes rows from the container itself."""
 
     name = "the data"
 
-    def __init__(self, data: pa.Table, format: str, cut: Callable[[IntArray, Sequence[str]], Any]) -> None:
+    def __init__(self, data: pa.Table, format: str, take_native: TakeNative) -> None:
         super().__init__(data)
-        self.format, self.cut = format, cut
+        self.format = format
+        self._take_native = take_native
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"cut": None}  # a worker reads rows and gives none back
+    def __getstate__(self) -> dict[str, object]:
+        # A worker process only reads rows, so it needs no second copy of them in the caller's container.
+        return self.__dict__ | {"_take_native": None}
 
-    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> Any:
-        return self.cut(rows, drop)
+    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> NativeRows:
+        return self._take_native(rows, drop)
 
 
-class PandasTable(Held):
-    """The index is not matched. One with a name is data all the same, and is written."""
+class PandasTable(ContainerTable):
+    """A pandas data frame or series. Its index is not matched, but any named levels are written to outputs."""
 
-    def __init__(self, data: Any) -> None:
+    index: "pd.Index"
+
+    def __init__(self, data: "pd.DataFrame | pd.Series") -> None:
         frame = data.to_frame() if data.ndim == 1 else data
-        names, self.index = unique_names(frame.columns), frame.index
+        names = unique_names(frame.columns)
+        self.index = frame.index
 
-        def cut(rows: IntArray, drop: Sequence[str]) -> Any:
+        def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
             chosen = data.take(rows)
-            return chosen.iloc[:, [name not in drop for name in names]] if drop and data.ndim == 2 else chosen
+            if drop and data.ndim == 2:
+                return chosen.iloc[:, [name not in drop for name in names]]
+            return chosen
 
-        super().__init__(pa.Table.from_arrays([pandas_column(own) for _, own in frame.items()], names), "pandas", cut)
+        columns = [_from_series(series) for _, series in frame.items()]
+        super().__init__(pa.Table.from_arrays(columns, names), "pandas", take_native)
 
     def export_chunks(
         self, rows: IntArray, drop: Sequence[str], extra: ExtraColumns, typed: bool
     ) -> Iterator[pa.Table]:
-        levels = [(at, str(name)) for at, name in enumerate(self.index.names) if name and name not in self.schema.names]
-        done = 0
-        for piece in super().export_chunks(rows, drop, extra, typed):
-            index, done = self.index[rows[done : done + len(piece)]], done + len(piece)
-            for level, name in reversed(levels):
-                piece = piece.add_column(0, name, pandas_column(index.get_level_values(level).to_series()))
-            yield piece
+        named_levels = [
+            (level, str(name)) for level, name in enumerate(self.index.names) if name and name not in self.schema.names
+        ]
+        offset = 0
+        for chunk in super().export_chunks(rows, drop, extra, typed):
+            index = self.index[rows[offset : offset + len(chunk)]]
+            offset += len(chunk)
+            for level, name in reversed(named_levels):
+                chunk = chunk.add_column(0, name, _from_series(index.get_level_values(level).to_series()))
+            yield chunk
 
 
-def pandas_column(column: Any) -> pa.Array:
-    if is_instance_of(column.dtype, "pandas", "SparseDtype"):
-        column = column.sparse.to_dense()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufc":
-        return from_numpy(column.to_numpy())
-    cells = from_objects(column)
-    is_opaque = isinstance(cells.type, pa.ExtensionType) or pa.types.is_dictionary(cells.type)
-    if is_opaque and isinstance(getattr(cells.type, "value_type", cells.type), pa.ExtensionType):
-        return from_objects(column.astype(str).where(column.notna()))  # intervals and periods read best as text
-    return cells
+def _from_series(series: "pd.Series") -> pa.Array:
+    if is_instance_of(series.dtype, "pandas", "SparseDtype"):
+        series = series.sparse.to_dense()
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufc":
+        return from_numpy(series.to_numpy())
+    array = from_objects(series)
+    may_be_extension = isinstance(array.type, pa.ExtensionType) or pa.types.is_dictionary(array.type)
+    if may_be_extension and isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType):
+        # pandas' intervals and periods are easier to match as text than in their storage types.
+        return from_objects(series.astype(str).where(series.notna()))
+    return array
 
 
-def _open_frame(data: Any) -> Table | None:
+def _open_other_frame(data: object) -> Table | None:
+    """Open a data frame or series of any other library that narwhals supports, such as Polars."""
     import narwhals
 
-    own = narwhals.from_native(data, pass_through=True, eager_only=True, allow_series=True)
-    if not isinstance(own, narwhals.DataFrame | narwhals.Series):
+    wrapped = narwhals.from_native(data, pass_through=True, eager_only=True, allow_series=True)
+    if not isinstance(wrapped, narwhals.DataFrame | narwhals.Series):
         return None
-    frame = own.to_frame() if isinstance(own, narwhals.Series) else own
+    frame = wrapped.to_frame() if isinstance(wrapped, narwhals.Series) else wrapped
 
-    def cut(rows: IntArray, drop: Sequence[str]) -> Any:
-        chosen = own[rows]
-        return (chosen.drop(drop, strict=False) if isinstance(chosen, narwhals.DataFrame) else chosen).to_native()
+    def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
+        chosen = wrapped[rows]
+        if isinstance(chosen, narwhals.DataFrame):
+            chosen = chosen.drop(drop, strict=False)
+        return chosen.to_native()
 
-    return Held(frame.to_arrow(), str(own.implementation), cut)
-
-
-def _open_hugging_face(data: Any) -> Table:
-    def cut(rows: IntArray, drop: Sequence[str]) -> Any:
-        return data.select(rows).remove_columns([name for name in drop if name in data.column_names])
-
-    return Held(data.with_format("arrow")[:], "Hugging Face data set", cut)
+    return ContainerTable(frame.to_arrow(), str(wrapped.implementation), take_native)
 
 
-def _open_list(data: Sequence[Any]) -> Table:
-    def cut(rows: IntArray, drop: Sequence[str]) -> list[Any]:
-        return [data[row] for row in rows.tolist()]
+def _open_hugging_face(dataset: "datasets.Dataset") -> Table:
+    def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
+        return dataset.select(rows).remove_columns([name for name in drop if name in dataset.column_names])
 
-    if all(isinstance(item, str) for item in data):
-        return Held(pa.table({"text": from_strings(data)}), "list", cut)
-    if all(isinstance(item, dict) for item in data):
-        return Held(records_table(data), "list", cut)
-    return Held(object_columns(np.array(data, object)), "list", cut)
+    return ContainerTable(dataset.with_format("arrow")[:], "Hugging Face data set", take_native)
 
 
-def records_table(records: Sequence[dict[Any, Any]]) -> pa.Table:
-    names = dict.fromkeys(name for record in records for name in record)
-    return pa.table({str(name): from_objects([record.get(name) for record in records]) for name in names})
+def _open_list(items: Sequence[Any]) -> Table:
+    """Open a list of strings, of dicts, or of rows of any values."""
+
+    def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
+        return [items[row] for row in rows.tolist()]
+
+    if all(isinstance(item, str) for item in items):
+        data = pa.table({"text": from_strings(items)})
+    elif all(isinstance(item, dict) for item in items):
+        data = from_records(items)
+    else:
+        data = _from_object_array(np.array(items, object))
+    return ContainerTable(data, "list", take_native)
+
+
+def from_records(records: Sequence[Mapping[object, object]]) -> pa.Table:
+    """Return an Arrow table with a column for each key that any of the records has."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return pa.table({str(key): from_objects([record.get(key) for record in records]) for key in keys})
+
+
+def _from_object_array(array: np.ndarray) -> pa.Table:
+    """Convert an array of Python objects. Each column gets the type of its own values."""
+    columns = [array] if array.ndim == 1 else array.reshape(len(array), -1).T
+    return pa.table({str(position): from_objects(column) for position, column in enumerate(columns)})
 
 
 def to_numpy(data: Any) -> np.ndarray:
+    """Convert an array-like or a torch tensor. A memory map stays one."""
     if not is_instance_of(data, "torch", "Tensor"):
         return data if isinstance(data, np.memmap) else np.asarray(data)
     tensor = data.detach().cpu()
-    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor).numpy()
+    if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy has no bfloat16 or float8.
+        tensor = tensor.float()
+    return tensor.numpy()
 
 
-def _open_array(data: Any) -> Table:
+def _open_array(data: "np.ndarray | torch.Tensor") -> Table:
     if np.ma.is_masked(data):
         raise CoresetError("The array has masked values. Make them NaN with array.filled(numpy.nan).")
-    if to_numpy(data).dtype.kind not in "OT":
-        return OwnArray(data)
-    names = [str(at) for at in range(data.shape[-1])]
-    columns = object_columns(data.astype(object))
-    return Held(columns, "array", lambda rows, drop: data[rows][:, ~np.isin(names, drop)] if drop else data[rows])
+    holds_objects = to_numpy(data).dtype.kind in "OT"  # "T" is NumPy's string type of variable length.
+    if not holds_objects:
+        return TensorTable(data)
+    names = [str(position) for position in range(data.shape[-1])]
+
+    def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
+        return data[rows][:, ~np.isin(names, drop)] if drop else data[rows]
+
+    return ContainerTable(_from_object_array(data.astype(object)), "array", take_native)
 
 
-class OwnArray(ArrayTable):
-    """A NumPy array or a torch tensor."""
+class TensorTable(ArrayTable):
+    """One NumPy array or dense torch tensor."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: "np.ndarray | torch.Tensor") -> None:
         super().__init__({"": to_numpy(data)})
-        self.data = data
+        self._data = data
 
-    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> Any:
-        if isinstance(self.data, np.ndarray):
-            return self.less("", np.concatenate([self.data[:0], *(self.picked("", rows) if len(rows) else ())]), drop)
-        chosen = self.data[rows.tolist()]
+    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> NativeRows:
+        if isinstance(self._data, np.ndarray):
+            chunks = self._take_from_array("", rows) if len(rows) else ()
+            return self._drop_columns("", np.concatenate([self._data[:0], *chunks]), drop)
+        chosen = self._data[rows.tolist()]
         return chosen[:, [name not in drop for name in self.schema.names]] if drop else chosen
 
 
-class TorchDataset(ArrayTable):
-    """Items x or (x, y). They are fetched once, since a data set with random transforms gives new ones each time."""
+class TorchDatasetTable(ArrayTable):
+    """A map-style torch dataset whose items are x, (x, y) or dicts.
+
+    Each item is fetched once and kept, because random transforms would give different values on every pass.
+    """
 
     name = "the data set"
     format = "torch data set"
     suffix = ".npz"
 
-    def __init__(self, data: Any) -> None:
-        if not hasattr(data, "__len__") or not len(data):
+    def __init__(self, dataset: "torch.utils.data.Dataset | Sequence[object]") -> None:
+        if not hasattr(dataset, "__len__") or not len(dataset):
             raise CoresetError("A torch data set needs a length, some items, and access to them by position.")
-        arrays = {name: np.empty((len(data), *part.shape), part.dtype) for name, part in _parts(data[0]).items()}
-        for row in range(len(data)):
-            for name, part in _parts(data[row]).items():
-                if name not in arrays or part.shape != arrays[name].shape[1:]:
+        first_item = _item_arrays(dataset[0])
+        arrays = {name: np.empty((len(dataset), *value.shape), value.dtype) for name, value in first_item.items()}
+        for row in range(len(dataset)):
+            for name, value in _item_arrays(dataset[row]).items():
+                if name not in arrays or value.shape != arrays[name].shape[1:]:
                     raise CoresetError(f"Item {row} of the data set differs in shape from item 0. Resize them alike.")
-                arrays[name] = arrays[name].astype(np.result_type(arrays[name], part), copy=False)
-                arrays[name][row] = part
+                arrays[name] = arrays[name].astype(np.result_type(arrays[name], value), copy=False)
+                arrays[name][row] = value
         super().__init__(arrays)
-        self.data, self.label = data, "y" if "y" in self.schema.names else None
+        self._dataset = dataset
+        self.label = "y" if "y" in self.schema.names else None
 
-    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> Any:
-        return sys.modules["torch.utils.data"].Subset(self.data, rows.tolist())
+    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> NativeRows:
+        from torch.utils.data import Subset
+
+        return Subset(self._dataset, rows.tolist())
 
 
-def _parts(item: Any) -> dict[str, np.ndarray]:
-    values = item if isinstance(item, tuple | list) else [item]
-    named = item if isinstance(item, dict) else dict(zip(("x", "y"), values, strict=False))
-    parts = {str(name): to_numpy(value) for name, value in named.items()}
-    return {name: part.reshape(()) if part.size == 1 else part for name, part in parts.items()}
+def _item_arrays(item: object) -> dict[str, np.ndarray]:
+    """Return the parts of a torch dataset's item by name. A part with one element becomes a scalar."""
+    if isinstance(item, dict):
+        parts = item
+    elif isinstance(item, tuple | list):
+        parts = dict(zip(("x", "y"), item, strict=False))
+    else:
+        parts = {"x": item}
+    arrays = {str(name): to_numpy(value) for name, value in parts.items()}
+    return {name: array.reshape(()) if array.size == 1 else array for name, array in arrays.items()}
+
+
+def as_column(name: str, values: Any) -> ArrowArray:
+    """Convert one value for each row, such as labels or weights, from any container. Messages call them `name`."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if is_instance_of(values, "pandas", "Series"):
+        return _from_series(values)
+    if is_instance_of(values, "polars", "Series"):
+        return values.to_arrow()
+    if isinstance(values, list | tuple):
+        if any(isinstance(value, str) for value in values):
+            return from_objects(values)
+        if _are_tag_collections(values):
+            return from_objects([None if tags is None else list(tags) for tags in values])
+    array = to_numpy(values)
+    if array.ndim == 0 or array.size != len(array):
+        raise CoresetError(f"The {name} needs one value for each row, but its shape is {array.shape}.")
+    return from_numpy(np.ravel(array))
+
+
+def _are_tag_collections(values: Sequence[Any]) -> bool:
+    """Return whether each row has a collection of tags. Lists that all hold one value are a column vector instead."""
+    present = [value for value in values if value is not None]
+    if not all(isinstance(value, list | tuple | set | frozenset) for value in present):
+        return False
+    return any(len(value) != 1 or isinstance(value, set | frozenset) for value in present)

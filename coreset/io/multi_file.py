@@ -1,10 +1,11 @@
-"""Several files with the same columns, read as one table."""
+"""Several files with the same columns, read as one table. Folders named key=value add columns, as in Hive."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from os.path import normpath
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,124 +16,158 @@ from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError
 from coreset.io.interop import cast_table, from_numpy, from_strings
 from coreset.io.lossless_types import cast_columns, infer_lossless_types
-from coreset.io.table import ColumnNames, ExtraColumns, Table
+from coreset.io.table import BytesLike, ColumnNames, ExtraColumns, Table
 from coreset.io.text_files import IndexedTable
 
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"  # Hive names the folder of missing values like this.
 
 
-class SeveralFiles(Table):
-    def __init__(self, name: str, parts: Sequence[Table], root: Path) -> None:
-        """Folders below `root` that are named key=value add a column."""
-        first = parts[0]
-        self.name, self.parts, self.paths = name, parts, [path for part in parts for path in part.paths]
-        self.format, self.untyped = f"{len(parts):,} files, {first.format}", first.untyped
-        self.own_schema = _common_schema(parts)
-        self.partitions = _partitions(parts, root, self.own_schema.names)
-        self.schema = pa.schema([*self.own_schema, *self.partitions.schema])
-        self.bounds = [0, *accumulate(part.row_count for part in parts)]
-        self.row_count, self.row_bytes = self.bounds[-1], max(part.row_bytes for part in parts)
-        self.spooled, self.from_database = first.spooled, first.from_database
-        self.notes = _gather_notes(parts)
-        self.decimal, self.dates = (_agreed(parts, setting) for setting in ("decimal", "dates"))
+class MultiFileTable(Table):
+    """The rows of several tables, each from one file, one after another."""
+
+    def __init__(self, name: str, files: Sequence[Table], root: Path) -> None:
+        """Only the folders below `root` can give partition columns."""
+        first = files[0]
+        self._files = files
+        self._file_schema = _common_schema(files)
+        self._partitions = _partition_values(files, root, self._file_schema.names)
+        self._file_bounds = [0, *accumulate(file.row_count for file in files)]
+
+        self.name = name
+        self.format = f"{len(files):,} files, {first.format}"
+        self.schema = pa.schema([*self._file_schema, *self._partitions.schema])
+        self.row_count = self._file_bounds[-1]
+        self.row_bytes = max(file.row_bytes for file in files)
+        self.paths = [path for file in files for path in file.paths]
+        self.notes = _merge_notes(files)
+        self.decimal = _unanimous(file.decimal for file in files)
+        self.dates = _unanimous(file.dates for file in files)
+        self.untyped = first.untyped
+        self.spooled = first.spooled
+        self.from_database = first.from_database
         self.suffix = ".csv" if self.untyped and not self.can_copy() else first.suffix
 
-    def _complete(self, piece: pa.Table, index: int, schema: pa.Schema) -> pa.Table:
-        """A piece of one file with the values of its folders, and the order and types that all the files share."""
-        for field, values in zip(self.partitions.schema, self.partitions.columns, strict=True):
-            piece = piece.append_column(field, values.take(from_numpy(np.full(len(piece), index))))
-        piece = piece.select(schema.names)
-        return cast_table(piece, schema, self.parts[index].name)
+    def _conform(self, chunk: pa.Table, file_index: int, schema: pa.Schema) -> pa.Table:
+        """Add the partition columns to a chunk of one file, and give it the column order and types of the schema."""
+        for field, values in zip(self._partitions.schema, self._partitions.columns, strict=True):
+            chunk = chunk.append_column(field, values.take(from_numpy(np.full(len(chunk), file_index))))
+        return cast_table(chunk.select(schema.names), schema, self._files[file_index].name)
 
-    def _plan(self, columns: ColumnNames) -> tuple[list[str], pa.Schema]:
-        """What to read from each file, and what to make of it."""
+    def _project(self, columns: ColumnNames) -> tuple[list[str], pa.Schema]:
+        """Return the columns to read from each file, of which there is at least one, and the schema of the result."""
         schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
-        own = [name for name in schema.names if name not in self.partitions.column_names]
-        return own or self.own_schema.names[:1], schema
+        file_columns = [name for name in schema.names if name not in self._partitions.column_names]
+        return file_columns or self._file_schema.names[:1], schema
+
+    def _rows_by_file(self, rows: IntArray) -> Iterator[tuple[int, IntArray]]:
+        """Yield the index of each file that holds some of these rows, and their numbers within that file."""
+        for file_index, (start, stop) in enumerate(pairwise(self._file_bounds)):
+            rows_in_file = rows_in_range(rows, start, stop)
+            if len(rows_in_file):
+                yield file_index, rows_in_file
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        own, schema = self._plan(columns)
-        for index, part in enumerate(self.parts):
-            for piece in part.batches(size, max(0, start - self.bounds[index]), own):
-                yield self._complete(piece, index, schema)
-
-    def _holding(self, rows: IntArray) -> Iterator[tuple[int, IntArray]]:
-        found = ((index, rows_in_range(rows, *self.bounds[index : index + 2])) for index in range(len(self.parts)))
-        return ((index, local) for index, local in found if len(local))
+        file_columns, schema = self._project(columns)
+        for file_index, file in enumerate(self._files):
+            start_in_file = max(0, start - self._file_bounds[file_index])
+            for chunk in file.batches(size, start_in_file, file_columns):
+                yield self._conform(chunk, file_index, schema)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
-        own, schema = self._plan(columns)
-        for index, local in self._holding(rows):
-            yield from (self._complete(piece, index, schema) for piece in self.parts[index].take_chunks(local, own))
+        file_columns, schema = self._project(columns)
+        for file_index, rows_in_file in self._rows_by_file(rows):
+            for chunk in self._files[file_index].take_chunks(rows_in_file, file_columns):
+                yield self._conform(chunk, file_index, schema)
 
     @property
     def stored_schema(self) -> pa.Schema:
-        common = pa.unify_schemas([part.stored_schema for part in self.parts], promote_options="permissive")
-        return pa.schema([*common, *self.partitions.schema], common.metadata)
+        common = pa.unify_schemas([file.stored_schema for file in self._files], promote_options="permissive")
+        return pa.schema([*common, *self._partitions.schema], common.metadata)
 
     def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
         schema = self.stored_schema
-        for index, local in self._holding(rows):
-            yield from (self._complete(piece, index, schema) for piece in self.parts[index].take_stored(local))
+        for file_index, rows_in_file in self._rows_by_file(rows):
+            for chunk in self._files[file_index].take_stored(rows_in_file):
+                yield self._conform(chunk, file_index, schema)
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        yield repr(self.partitions.to_pydict()).encode()
-        yield from (part.fingerprint().encode() for part in self.parts)
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        yield repr(self._partitions.to_pydict()).encode()
+        for file in self._files:
+            yield file.fingerprint().encode()
 
     def can_copy(self) -> bool:
-        """Only lines that are spelt alike can share a file."""
-        spellings = {part.line_format if isinstance(part, IndexedTable) else None for part in self.parts}
-        return len(spellings) == 1 and None not in spellings and not self.partitions.num_columns
+        """Lines can be copied into one output only if all the files are text of one format, with no columns to add."""
+        line_formats = {file.line_format if isinstance(file, IndexedTable) else None for file in self._files}
+        return len(line_formats) == 1 and None not in line_formats and not self._partitions.num_columns
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        parts = [part for part in self.parts if isinstance(part, IndexedTable)]
-        parts[0].copy_to(rows[:0], file, drop, extra)
-        done = 0
-        for index, local in self._holding(rows):
-            own = {name: values[done : done + len(local)] for name, values in extra.items()}
-            parts[index].copy_rows(local, file, drop, own, end=parts[0].newline)
-            done += len(local)
+        text_tables = [table for table in self._files if isinstance(table, IndexedTable)]
+        first = text_tables[0]
+        first.copy_to(rows[:0], file, drop, extra)  # This writes only the header.
+        offset = 0
+        for file_index, rows_in_file in self._rows_by_file(rows):
+            file_extra = {name: values[offset : offset + len(rows_in_file)] for name, values in extra.items()}
+            text_tables[file_index].copy_rows(rows_in_file, file, drop, file_extra, first.newline)
+            offset += len(rows_in_file)
 
 
-def _common_schema(parts: Sequence[Table]) -> pa.Schema:
-    first, schema = parts[0], parts[0].schema
-    for part in parts[1:]:
-        if differing := sorted(set(first.schema.names) ^ set(part.schema.names)):
-            has, lacks = (first, part) if differing[0] in first.schema.names else (part, first)
-            fault = f'{has.name} has a column "{differing[0]}" and {lacks.name} does not'
-            raise CoresetError(f"{fault}. Name only files with the same columns.")
+def _common_schema(files: Sequence[Table]) -> pa.Schema:
+    """Return the schema whose types fit every file. Files with different columns are refused."""
+    first = files[0]
+    schema = first.schema
+    for file in files[1:]:
+        if differing := set(first.schema.names) ^ set(file.schema.names):
+            column = min(differing)
+            having, lacking = (first, file) if column in first.schema.names else (file, first)
+            raise CoresetError(
+                f'{having.name} has a column "{column}" and {lacking.name} does not. '
+                "Name only files with the same columns."
+            )
         try:
-            schema = pa.unify_schemas([schema, part.schema], promote_options="permissive")
+            schema = pa.unify_schemas([schema, file.schema], promote_options="permissive")
         except pa.ArrowException as error:
-            raise CoresetError(f"The columns of {first.name} and {part.name} differ in type. {error}.") from error
+            raise CoresetError(f"The columns of {first.name} and {file.name} differ in type. {error}.") from error
     return schema
 
 
-def _partitions(parts: Sequence[Table], root: Path, taken: list[str]) -> pa.Table:
-    """A row for each file, of the values that its folders' names give."""
-    folders = [Path(normpath(part.paths[0])).relative_to(root).parts[:-1] if part.paths else () for part in parts]
-    pairs = [dict(name.split("=", 1) for name in names if "=" in name[1:]) for names in folders]
-    keys = [key for key in dict.fromkeys(key for own in pairs for key in own) if key not in taken]
-    words = {key: from_strings([unquote(own.get(key, _NO_VALUE)) for own in pairs]) for key in keys}
-    table = pa.table({key: _null_where_absent(values) for key, values in words.items()})
-    return table if parts[0].untyped or not keys else cast_columns(table, infer_lossless_types([table], "."), ".")
+def _partition_values(files: Sequence[Table], root: Path, file_columns: list[str]) -> pa.Table:
+    """Return the partition columns, with one row for each file. A key that the files have as a column is ignored."""
+    values_by_file = [_parse_partition_folders(file, root) for file in files]
+    all_keys = dict.fromkeys(key for values in values_by_file for key in values)
+    columns = {}
+    for key in all_keys:
+        if key not in file_columns:
+            strings = from_strings([unquote(values.get(key, _HIVE_NULL)) for values in values_by_file])
+            is_null = pc.match_substring(strings, _HIVE_NULL)
+            columns[key] = pc.if_else(is_null, pa.nulls(len(strings), pa.string()), strings)
+    partitions = pa.table(columns)
+    if files[0].untyped or not columns:
+        return partitions
+    return cast_columns(partitions, infer_lossless_types([partitions], "."), ".")
 
 
-def _null_where_absent(values: pa.Array) -> pa.Array:
-    return pc.if_else(pc.match_substring(values, _NO_VALUE), pa.nulls(len(values), pa.string()), values)
+def _parse_partition_folders(file: Table, root: Path) -> dict[str, str]:
+    """Return the keys and values in the names of the folders between the root and this file."""
+    if not file.paths:
+        return {}
+    folder_names = Path(normpath(file.paths[0])).relative_to(root).parts[:-1]
+    return dict(name.split("=", 1) for name in folder_names if "=" in name[1:])
 
 
-def _agreed(parts: Sequence[Table], setting: str) -> str | None:
-    values = {getattr(part, setting) for part in parts} - {None}
-    return values.pop() if len(values) == 1 else None
+def _unanimous(settings: Iterable[str | None]) -> str | None:
+    """Return the setting on which all files that have one agree, or else None."""
+    distinct = set(settings) - {None}
+    return distinct.pop() if len(distinct) == 1 else None
 
 
-def _gather_notes(parts: Sequence[Table]) -> list[str]:
-    """Each note once, with the first file that it is about."""
-    about: dict[str, list[str]] = {}
-    for part in parts:
-        for note in part.notes:
-            about.setdefault(note, []).append(part.name)
-    return [
-        f"{names[0]}{f' and {len(names) - 1:,} more' if names[1:] else ''}: {note}" for note, names in about.items()
-    ]
+def _merge_notes(files: Sequence[Table]) -> list[str]:
+    """Return each distinct note once, with the name of the first file that it is about."""
+    names_by_note = defaultdict(list)
+    for file in files:
+        for note in file.notes:
+            names_by_note[note].append(file.name)
+    merged = []
+    for note, (first_name, *other_names) in names_by_note.items():
+        others = f" and {len(other_names):,} more" if other_names else ""
+        merged.append(f"{first_name}{others}: {note}")
+    return merged

@@ -1,4 +1,4 @@
-"""NumPy arrays that share their first axis, as a table."""
+"""NumPy arrays as tables, in memory or in .npy and .npz files. Nothing in a file is ever unpickled."""
 
 import io
 import mmap
@@ -7,276 +7,315 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from shutil import copyfileobj
 from tokenize import TokenError
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError
-from coreset.io.files import InputFile, zip_member
-from coreset.io.interop import from_numpy, from_objects
-from coreset.io.table import ColumnNames, ExtraColumns, Table, check_width, select_columns, unique_names
+from coreset.io.files import InputFile, create_zip_member
+from coreset.io.interop import from_numpy
+from coreset.io.table import BytesLike, ColumnNames, ExtraColumns, Table, check_width, select_columns, unique_names
 
-Arrays = Mapping[str, NDArray[Any]]
+NamedArrays = Mapping[str, np.ndarray]
+
+_TRANSPOSE_STRIP_BYTES = 128 << 10  # A strip of this size fits the processor's cache.
 
 
 class ArrayTable(Table):
-    """Each array's name is the prefix of its columns. A lone array has the empty name."""
+    """Named arrays that share their first axis.
+
+    A matrix or a structured array gives several columns, with the array's name as their prefix. A single array has the
+    empty name. With `as_vectors`, a matrix gives one column that holds a vector in each row.
+    """
 
     name = "the array"
     format = "array"
     suffix = ".npy"
 
-    def __init__(self, arrays: Arrays, whole_rows: bool = False) -> None:
-        """With `whole_rows`, a matrix is one column of vectors."""
-        self.arrays, self.whole_rows = arrays, whole_rows
+    def __init__(self, arrays: NamedArrays, as_vectors: bool = False) -> None:
         if any(array.ndim == 0 for array in arrays.values()):
             raise CoresetError(f"{self.name} is a single value, not rows.")
-        self.describe({name: array[:0] for name, array in arrays.items()}, len(next(iter(arrays.values()))))
+        self._arrays = arrays
+        self.row_count = len(next(iter(arrays.values())))
+        self._set_schema({name: array[:0] for name, array in arrays.items()}, as_vectors)
 
-    def describe(self, empty: Arrays, row_count: int) -> None:
-        """Set the schema from arrays of no rows."""
-        self.row_count = row_count
-        self.row_bytes = sum(array.itemsize * int(np.prod(array.shape[1:])) for array in empty.values())
-        if not self.whole_rows:
-            check_width(self.name, sum(array.shape[1] for array in empty.values() if array.ndim == 2))
-        names = {name: self._names(name, array) for name, array in empty.items()}
-        unique = iter(unique_names(column for columns in names.values() for column in columns))
-        self.columns_of = {name: [next(unique) for _ in columns] for name, columns in names.items()}
-        kinds = [kind for array in empty.values() for kind in self._types(array)]
-        self.schema = pa.schema(zip((name for names in self.columns_of.values() for name in names), kinds, strict=True))
+    def _set_schema(self, empty_arrays: NamedArrays, as_vectors: bool) -> None:
+        """Work out the columns from arrays that have the right shapes and types, but no rows."""
+        self._as_vectors = as_vectors
+        self.row_bytes = sum(array.itemsize * int(np.prod(array.shape[1:])) for array in empty_arrays.values())
+        if not as_vectors:
+            check_width(self.name, sum(array.shape[1] for array in empty_arrays.values() if array.ndim == 2))
+        proposed = {name: self._column_names(name, array) for name, array in empty_arrays.items()}
+        column_names = unique_names(column for columns in proposed.values() for column in columns)
+        remaining = iter(column_names)
+        self._columns_by_array = {name: [next(remaining) for _ in columns] for name, columns in proposed.items()}
+        column_types = [data_type for array in empty_arrays.values() for data_type in self._column_types(array)]
+        self.schema = pa.schema(zip(column_names, column_types, strict=True))
 
-    def _is_split(self, array: NDArray[Any]) -> bool:
-        return array.ndim == 2 and not self.whole_rows
+    def _is_split_into_columns(self, array: np.ndarray) -> bool:
+        return array.ndim == 2 and not self._as_vectors
 
-    def _names(self, name: str, array: NDArray[Any]) -> list[str]:
-        if not array.dtype.names and not self._is_split(array):
+    def _column_names(self, name: str, array: np.ndarray) -> list[str]:
+        if not array.dtype.names and not self._is_split_into_columns(array):
             return [name or "0"]
-        return [f"{name}.{part}" if name else str(part) for part in array.dtype.names or range(array.shape[1])]
+        prefix = f"{name}." if name else ""
+        return [f"{prefix}{column}" for column in array.dtype.names or range(array.shape[1])]
 
-    def _types(self, empty: NDArray[Any]) -> list[pa.DataType]:
-        if self._is_split(empty) and not empty.dtype.names:
-            return [from_numpy(empty.reshape(-1)).type] * empty.shape[1]
-        return [column.type for column in self._columns(empty)]
+    def _column_types(self, empty_array: np.ndarray) -> list[pa.DataType]:
+        if self._is_split_into_columns(empty_array) and not empty_array.dtype.names:
+            return [from_numpy(empty_array.reshape(-1)).type] * empty_array.shape[1]
+        return [column.type for column in self._to_columns(empty_array)]
 
-    def _columns(self, array: NDArray[Any]) -> list[pa.Array]:
+    def _to_columns(self, array: np.ndarray) -> list[pa.Array]:
         if array.dtype.names:
             return [from_numpy(array[field]) for field in array.dtype.names]
-        if not self._is_split(array):
+        if not self._is_split_into_columns(array):
             return [from_numpy(array)]
-        values = from_numpy(_transposed(array).reshape(-1))
-        return [values.slice(at * len(array), len(array)) for at in range(array.shape[1])]
+        row_count, column_count = array.shape
+        values = from_numpy(_transpose(array).reshape(-1))
+        return [values.slice(column * row_count, row_count) for column in range(column_count)]
 
-    def to_arrow(self, arrays: Arrays, columns: ColumnNames) -> pa.Table:
-        parts = [column for array in arrays.values() for column in self._columns(array)]
-        return select_columns(
-            pa.Table.from_arrays(parts, [name for key in arrays for name in self.columns_of[key]]), columns
-        )
+    def _read_array(self, name: str, size: int, start: int) -> Iterator[np.ndarray]:
+        """Yield one array's rows from `start` on, `size` at a time."""
+        array = self._arrays[name]
+        return (_read_rows(array, slice(first, first + size)) for first in range(start, len(array), size))
 
-    def _needed(self, columns: ColumnNames) -> list[str]:
-        return [name for name, own in self.columns_of.items() if not columns or not set(own).isdisjoint(columns)]
+    def _take_from_array(self, name: str, rows: IntArray) -> Iterator[np.ndarray]:
+        """Yield one array's rows with these sorted numbers. Every array is cut into the same chunks."""
+        return self._take_in_batches(self._arrays[name], rows)
 
-    def runs(self, name: str, size: int, start: int) -> Iterator[NDArray[Any]]:
-        """One array's rows from `start` on, `size` at a time."""
-        array = self.arrays[name]
-        return (read_rows(array, slice(at, at + size)) for at in range(start, len(array), size))
+    def _take_in_batches(self, array: np.ndarray, rows: IntArray) -> Iterator[np.ndarray]:
+        for start, rows_in_batch in self._rows_by_batch(rows):
+            if len(rows_in_batch):
+                yield _read_rows(array, start + rows_in_batch)
 
-    def picked(self, name: str, rows: IntArray) -> Iterator[NDArray[Any]]:
-        """One array's rows at these sorted positions, in the same runs for every array."""
-        array = self.arrays[name]
-        return (read_rows(array, local + start) for start, local in self.spans(rows) if len(local))
+    def _rows_by_batch(self, rows: IntArray) -> Iterator[tuple[int, IntArray]]:
+        """Yield the start of each batch up to the last of these rows, and those in the batch, counted from there."""
+        for start in range(0, rows[-1] + 1, self.batch_size):
+            yield start, rows_in_range(rows, start, start + self.batch_size)
 
-    def spans(self, rows: IntArray) -> Iterator[tuple[int, IntArray]]:
-        return ((at, rows_in_range(rows, at, at + self.batch_size)) for at in range(0, rows[-1] + 1, self.batch_size))
+    def _arrays_holding(self, columns: ColumnNames) -> list[str]:
+        if not columns:
+            return list(self._columns_by_array)
+        wanted = set(columns)
+        return [name for name, its_columns in self._columns_by_array.items() if not wanted.isdisjoint(its_columns)]
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
-        return self._join({name: self.runs(name, size, start) for name in self._needed(columns)}, columns)
+        streams = {name: self._read_array(name, size, start) for name in self._arrays_holding(columns)}
+        return self._to_arrow(streams, columns)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
-        return self._join({name: self.picked(name, rows) for name in self._needed(columns)}, columns)
+        streams = {name: self._take_from_array(name, rows) for name in self._arrays_holding(columns)}
+        return self._to_arrow(streams, columns)
 
-    def _join(self, streams: Mapping[str, Iterator[NDArray[Any]]], columns: ColumnNames) -> Iterator[pa.Table]:
-        for parts in zip(*streams.values(), strict=True):
-            yield self.to_arrow(dict(zip(streams, parts, strict=True)), columns)
+    def _to_arrow(self, streams: Mapping[str, Iterator[np.ndarray]], columns: ColumnNames) -> Iterator[pa.Table]:
+        """Put the corresponding chunks of several arrays side by side, as Arrow tables."""
+        column_names = [column for name in streams for column in self._columns_by_array[name]]
+        for arrays in zip(*streams.values(), strict=True):
+            arrow_columns = [column for array in arrays for column in self._to_columns(array)]
+            yield select_columns(pa.Table.from_arrays(arrow_columns, column_names), columns)
 
-    def fingerprint_parts(self) -> Iterator[Any]:
-        for name in self.columns_of:
-            for run in self.runs(name, self.batch_size, 0):
-                yield repr((run.dtype, run.shape)).encode()
-                yield np.ascontiguousarray(run).view(np.uint8)
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        for name in self._columns_by_array:
+            for chunk in self._read_array(name, self.batch_size, 0):
+                yield repr((chunk.dtype, chunk.shape)).encode()
+                yield np.ascontiguousarray(chunk).view(np.uint8).data
 
-    def less(self, name: str, array: NDArray[Any], drop: Sequence[str]) -> NDArray[Any]:
-        """Some rows of the named array without the dropped columns."""
-        kept = [at for at, column in enumerate(self.columns_of[name]) if column not in drop]
-        if len(kept) == len(self.columns_of[name]):
-            return array
-        if array.dtype.names:
+    def _drop_columns(self, name: str, chunk: np.ndarray, drop: Sequence[str]) -> np.ndarray:
+        """Return a chunk of the named array without the dropped columns."""
+        columns = self._columns_by_array[name]
+        kept = [position for position, column in enumerate(columns) if column not in drop]
+        if len(kept) == len(columns):
+            return chunk
+        if chunk.dtype.names:
             from numpy.lib.recfunctions import repack_fields
 
-            return repack_fields(array[[array.dtype.names[at] for at in kept]])
-        return array[:, kept]
+            return repack_fields(chunk[[chunk.dtype.names[position] for position in kept]])
+        return chunk[:, kept]
 
 
-def read_rows(array: NDArray[Any], rows: slice | IntArray) -> NDArray[Any]:
-    """Some rows of an array. A file that is mapped for reading gives its pages back, or they would pile up."""
-    pages: Any = array
-    while isinstance(pages, np.ndarray):
-        pages = pages.base
-    is_shared_map = isinstance(array, np.memmap) and isinstance(pages, mmap.mmap) and array.mode != "c"
-    if not is_shared_map or not hasattr(mmap, "MADV_DONTNEED"):
+def _read_rows(array: np.ndarray, rows: slice | IntArray) -> np.ndarray:
+    """Return some rows of an array. A memory map then releases its pages, which would otherwise pile up in memory."""
+    buffer: object = array
+    while isinstance(buffer, np.ndarray):
+        buffer = buffer.base
+    # Releasing the pages of a copy-on-write map would discard the caller's changes.
+    is_shared_map = isinstance(array, np.memmap) and array.mode != "c"
+    if not (is_shared_map and isinstance(buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")):
         return np.asarray(array[rows])
-    result = np.array(array[rows])
-    pages.madvise(mmap.MADV_DONTNEED)
-    return result
+    copied_rows = np.array(array[rows])
+    buffer.madvise(mmap.MADV_DONTNEED)
+    return copied_rows
 
 
-def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
-    """Copied in strips that fit the processor's cache, which is several times as fast as all at once."""
+def _transpose(matrix: np.ndarray) -> np.ndarray:
+    """Return the transpose in C order. Copying it in strips is several times as fast as copying it at once."""
     if matrix.flags.f_contiguous:
         return matrix.T
-    result = np.empty(matrix.shape[::-1], matrix.dtype)
-    step = max(64, (128 << 10) // max(1, matrix[:1].nbytes))
-    for at in range(0, len(matrix), step):
-        result[:, at : at + step] = matrix[at : at + step].T
-    return result
+    transposed = np.empty(matrix.shape[::-1], matrix.dtype)
+    strip_rows = max(64, _TRANSPOSE_STRIP_BYTES // max(1, matrix[:1].nbytes))
+    for start in range(0, len(matrix), strip_rows):
+        transposed[:, start : start + strip_rows] = matrix[start : start + strip_rows].T
+    return transposed
 
 
-def object_columns(array: NDArray[Any]) -> pa.Table:
-    """An array of Python objects, each column with the type that its own values have."""
-    columns = [array] if array.ndim == 1 else array.reshape(len(array), -1).T
-    return pa.table({str(at): from_objects(column) for at, column in enumerate(columns)})
+class NpyHeader(NamedTuple):
+    """The description of an array that stands at the start of a .npy file."""
 
-
-"""NumPy's .npy and .npz files. Nothing in them is ever unpickled."""
-
-
-class Header(NamedTuple):
     shape: tuple[int, ...]
-    fortran: bool
-    dtype: np.dtype[Any]
+    fortran_order: bool
+    dtype: np.dtype
 
     @property
-    def size(self) -> int:
-        return self.dtype.itemsize * int(np.prod(self.shape, dtype=object))
+    def nbytes(self) -> int:
+        return self.dtype.itemsize * int(np.prod(self.shape, dtype=object))  # Python's integers cannot overflow.
+
+
+def _read_header(file: IO[bytes]) -> NpyHeader:
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    return NpyHeader(*read(file))
 
 
 class NumpyFile(ArrayTable):
-    def __init__(self, source: InputFile, whole_rows: bool = False) -> None:
-        self.source, self.name, self.paths, self.whole_rows = source, source.name, source.paths, whole_rows
-        self.is_archive = source.compression == ".zip"
-        self.format, self.suffix = ("NumPy archive", ".npz") if self.is_archive else ("NumPy array", ".npy")
-        names = [name.removesuffix(".npy") for name in source.members()] if self.is_archive else [""]
-        self.headers = {name: self._header(name) for name in names}
-        self.held: dict[str, NDArray[Any]] = {}
-        shape = max(self.headers.values(), key=lambda header: (bool(header.shape), header.size)).shape
-        if not shape:
-            raise CoresetError(f"{self.name} holds a single value, not rows.")
-        aligned = {name: header for name, header in self.headers.items() if header.shape[:1] == shape[:1]}
-        self.describe({name: np.empty((0, *own.shape[1:]), own.dtype) for name, own in aligned.items()}, shape[0])
-        if others := [name for name in names if name not in aligned]:
-            self.notes = [f"Not matched, and written whole, for want of {shape[0]:,} rows: {', '.join(others)}."]
+    """A .npy file, or a .npz archive of several arrays.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"held": {}}
+    The largest array sets the number of rows. Arrays of another length give no columns, and are written whole.
+    """
+
+    def __init__(self, source: InputFile, as_vectors: bool = False) -> None:
+        self.source = source
+        self.name = source.name
+        self.paths = source.paths
+        self._is_archive = source.compression == ".zip"
+        self.format = "NumPy archive" if self._is_archive else "NumPy array"
+        self.suffix = ".npz" if self._is_archive else ".npy"
+        self._loaded: dict[str, np.ndarray] = {}
+
+        names = [member.removesuffix(".npy") for member in source.members()] if self._is_archive else [""]
+        self._headers = {name: self._load_header(name) for name in names}
+        largest = max(self._headers.values(), key=lambda header: (bool(header.shape), header.nbytes))
+        if not largest.shape:
+            raise CoresetError(f"{self.name} holds a single value, not rows.")
+        self.row_count = largest.shape[0]
+        empty_arrays = {
+            name: np.empty((0, *header.shape[1:]), header.dtype)
+            for name, header in self._headers.items()
+            if header.shape[:1] == (self.row_count,)
+        }
+        self._set_schema(empty_arrays, as_vectors)
+        if others := [name for name in names if name not in empty_arrays]:
+            self.notes = [f"Not matched, and written whole, for want of {self.row_count:,} rows: {', '.join(others)}."]
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_loaded": {}}
 
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
+        """Open one array as a .npy stream."""
         with self.source.reading_errors(SyntaxError, TokenError, KeyError), self.source.open_raw() as file:
-            if self.is_archive:
+            if self._is_archive:
                 with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as member:
                     yield member
+            elif self.source.compression:
+                yield io.BytesIO(b"".join(self.source.blocks()))
             else:
-                yield io.BytesIO(b"".join(self.source.blocks())) if self.source.compression else file
+                yield file
 
-    def _header(self, name: str) -> Header:
+    def _load_header(self, name: str) -> NpyHeader:
         with self._open(name) as file:
             header = _read_header(file)
         if header.dtype.hasobject:
-            way_out = "Save numbers or strings instead, as in array.astype(str)."
-            raise CoresetError(f"{self.name} holds pickled Python objects, which are never loaded. {way_out}")
+            raise CoresetError(
+                f"{self.name} holds pickled Python objects, which are never loaded. "
+                "Save numbers or strings instead, as in array.astype(str)."
+            )
         return header
 
-    def _whole(self, name: str) -> NDArray[Any] | None:
-        """The array mapped or in memory, or None if it has to be streamed."""
+    def _map_or_load(self, name: str) -> np.ndarray | None:
+        """Return the whole array, memory-mapped or in memory, or None if it is too large and must be streamed."""
         self.source.check_unchanged()
         if self.paths and not self.source.compression:
             with self.source.reading_errors():
                 return np.load(self.source.path, mmap_mode="r", allow_pickle=False)
-        if name not in self.held and (self.headers[name].size <= self.source.room or self.headers[name].fortran):
+        header = self._headers[name]
+        # An array in Fortran order cannot be streamed by rows.
+        should_load = header.nbytes <= self.source.max_cached_bytes or header.fortran_order
+        if should_load and name not in self._loaded:
             with self._open(name) as file:
-                self.held[name] = npy.read_array(file, allow_pickle=False)
-        return self.held.get(name)
+                self._loaded[name] = npy.read_array(file, allow_pickle=False)
+        return self._loaded.get(name)
 
-    def runs(self, name: str, size: int, start: int) -> Iterator[NDArray[Any]]:
-        array = self._whole(name)
+    def _stream(self, name: str, size: int, start: int) -> Iterator[np.ndarray]:
+        with self._open(name) as file:
+            header = _read_header(file)
+            row_bytes = header.nbytes // self.row_count
+            file.seek(file.tell() + start * row_bytes)
+            for first in range(start, self.row_count, size):
+                count = min(size, self.row_count - first)
+                yield np.frombuffer(file.read(count * row_bytes), header.dtype).reshape(count, *header.shape[1:])
+
+    def _read_array(self, name: str, size: int, start: int) -> Iterator[np.ndarray]:
+        array = self._map_or_load(name)
         if array is None:
             yield from self._stream(name, size, start)
             return
-        for at in range(start, self.row_count, size):
+        for first in range(start, self.row_count, size):
             self.source.check_unchanged()
-            yield read_rows(array, slice(at, at + size))
+            yield _read_rows(array, slice(first, first + size))
 
-    def _stream(self, name: str, size: int, start: int) -> Iterator[NDArray[Any]]:
-        with self._open(name) as file:
-            header = _read_header(file)
-            row_bytes = header.size // self.row_count
-            file.seek(file.tell() + start * row_bytes)
-            for at in range(start, self.row_count, size):
-                count = min(size, self.row_count - at)
-                yield np.frombuffer(file.read(count * row_bytes), header.dtype).reshape(count, *header.shape[1:])
-
-    def picked(self, name: str, rows: IntArray) -> Iterator[NDArray[Any]]:
-        array = self._whole(name)
+    def _take_from_array(self, name: str, rows: IntArray) -> Iterator[np.ndarray]:
+        array = self._map_or_load(name)
         if array is not None:
-            return (read_rows(array, local + start) for start, local in self.spans(rows) if len(local))
-        runs = zip(self.spans(rows), self._stream(name, self.batch_size, 0), strict=False)
-        return (run[local] for (_, local), run in runs if len(local))
+            return self._take_in_batches(array, rows)
+        batches = zip(self._rows_by_batch(rows), self._stream(name, self.batch_size, 0), strict=False)
+        return (batch[rows_in_batch] for (_, rows_in_batch), batch in batches if len(rows_in_batch))
 
-    def fingerprint_parts(self) -> Iterator[Any]:
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
         return self.source.raw_blocks()
 
     def can_copy(self) -> bool:
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        def kept(name: str) -> Iterator[NDArray[Any]]:
-            return (self.less(name, run, drop) for run in self.picked(name, rows))
+        if self._is_archive:
+            self._copy_archive(rows, file, drop, extra)
+        elif extra:
+            raise CoresetError(f'A .npy file has no room for "{next(iter(extra))}". Write a .npz file with -o.')
+        else:
+            write_npy_chunks(file, self._output_chunks("", rows, drop), len(rows))
 
-        if not self.is_archive:
-            if extra:
-                raise CoresetError(f'A .npy file has no room for "{next(iter(extra))}". Write a .npz file with -o.')
-            return write_npy(file, kept(""), len(rows))
+    def _copy_archive(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name in self.headers:
-                if name not in self.columns_of:
-                    with self._open(name) as original, zip_member(archive, f"{name}.npy") as member:
+            for name in self._headers:
+                if name not in self._columns_by_array:
+                    with self._open(name) as original, create_zip_member(archive, f"{name}.npy") as member:
                         copyfileobj(original, member)
-                elif not set(self.columns_of[name]) <= set(drop):
-                    write_member(archive, name, kept(name), len(rows))
+                elif not set(self._columns_by_array[name]).issubset(drop):
+                    write_npz_member(archive, name, self._output_chunks(name, rows, drop), len(rows))
             for name, values in extra.items():
-                write_member(archive, name, [values], len(rows))
-        return None
+                write_npz_member(archive, name, [values], len(rows))
+
+    def _output_chunks(self, name: str, rows: IntArray, drop: Sequence[str]) -> Iterator[np.ndarray]:
+        return (self._drop_columns(name, chunk, drop) for chunk in self._take_from_array(name, rows))
 
 
-def _read_header(file: IO[bytes]) -> Header:
-    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    return Header(*read(file))
+def write_npy_chunks(file: IO[bytes], chunks: Iterable[np.ndarray], row_count: int) -> None:
+    """Write one array in the .npy format, given chunks of its rows."""
+    for index, chunk in enumerate(chunks):
+        if index == 0:
+            header = {
+                "descr": npy.dtype_to_descr(chunk.dtype),
+                "fortran_order": False,
+                "shape": (row_count, *chunk.shape[1:]),
+            }
+            npy.write_array_header_1_0(file, header)
+        file.write(chunk.tobytes())
 
 
-def write_npy(file: IO[bytes], runs: Iterable[NDArray[Any]], row_count: int) -> None:
-    """One array from runs of its rows."""
-    for at, run in enumerate(runs):
-        if at == 0:
-            shape = (row_count, *run.shape[1:])
-            npy.write_array_header_1_0(
-                file, {"descr": npy.dtype_to_descr(run.dtype), "fortran_order": False, "shape": shape}
-            )
-        file.write(run.tobytes())
-
-
-def write_member(archive: zipfile.ZipFile, name: str, runs: Iterable[NDArray[Any]], row_count: int) -> None:
-    with zip_member(archive, f"{name}.npy") as member:
-        write_npy(member, runs, row_count)
+def write_npz_member(archive: zipfile.ZipFile, name: str, chunks: Iterable[np.ndarray], row_count: int) -> None:
+    """Add one array to a .npz archive, given chunks of its rows."""
+    with create_zip_member(archive, f"{name}.npy") as member:
+        write_npy_chunks(member, chunks, row_count)

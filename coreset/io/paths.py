@@ -1,31 +1,88 @@
-"""URLs, and the secrets in them that are never shown."""
+"""What the name of an input or output tells: its format, whether it is a glob or a URL, and which parts are secret.
+
+Passwords and tokens must never reach a message, so URLs are shown through `display_name` and libraries' errors through
+`summarize_error`.
+"""
 
 import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
-WEB = ("http", "https")
-BUCKETS = ("s3", "gs", "az")
-STORES = (*BUCKETS, "hf")  # the Hub is only read
-POSTGRES = ("postgresql", "postgres")
+STANDARD_STREAM = "-"  # This name stands for standard input or standard output.
+AND_THE_REST = " and the rest"  # A table of several paths is named by its first path and this ending.
+DELTA_LOG = "_delta_log"  # A folder that holds this one is a Delta table.
 
-# pathlib makes one slash of the two, so the schemes that are read are known by one as well.
-_URL = re.compile(r"((?:jdbc:)?[a-z][\w+-]+)://|(https?|s3|gs|az|hf|file|postgres(?:ql)?):[/\\]", re.IGNORECASE)
-# Up to the last @ of the host's part, or to the last of all where a password holds a / or a ? that was not escaped.
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".xz", ".zip")
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"})
+# The extensions of each tabular format. If a folder holds several formats, the first in this order is its data.
+SUFFIXES_BY_FORMAT = (
+    {".parquet", ".pq"},
+    {".arrow", ".feather", ".ipc"},
+    {".jsonl", ".ndjson"},
+    {".csv", ".tsv"},
+    {".npy", ".npz"},
+    {".xlsx", ".xlsm", ".xls", ".ods"},
+    {".json"},
+    {".txt", ".dat", ".data", ".tab"},
+)
+DATA_SUFFIXES = frozenset().union(*SUFFIXES_BY_FORMAT)
+
+WEB_SCHEMES = ("http", "https")
+BUCKET_SCHEMES = ("s3", "gs", "az")
+STORE_SCHEMES = (*BUCKET_SCHEMES, "hf")  # The Hugging Face Hub is read like a bucket, but is never written to.
+POSTGRES_SCHEMES = ("postgresql", "postgres")
+
+# pathlib collapses "://" to ":/", so the schemes that we read are also recognised with a single slash.
+_URL_START = re.compile(
+    r"(?P<scheme>(?:jdbc:)?[a-z][\w+-]+)://|(?P<collapsed>https?|s3|gs|az|hf|file|postgres(?:ql)?):[/\\]", re.IGNORECASE
+)
+# A login ends at the last @ before the path. If its password holds an unescaped / or ?, it ends at the last @ of all.
 _LOGIN = re.compile(r"([^/?]*|[^/?:\[]*:(?!\d+[/?]).*)@", re.DOTALL)
-_PASSWORD = re.compile(r"(?<=password=)('[^']*'|\S+)", re.IGNORECASE)
+_DATABASE_LOGIN = re.compile(r"(.*)@", re.DOTALL)
+_PASSWORD_PARAMETER = re.compile(r"(?<=password=)('[^']*'|\S+)", re.IGNORECASE)
+_MAX_ERROR_CHARACTERS = 300
+
+
+def split_suffix(name: str) -> tuple[str, str, str]:
+    """Split a file name into its stem, extension and compression, such as ("sales", ".csv", ".gz")."""
+    path = Path(name)
+    compression = path.suffix if path.suffix.lower() in COMPRESSION_SUFFIXES else ""
+    uncompressed = Path(path.stem) if compression else path
+    return uncompressed.stem, uncompressed.suffix, compression
+
+
+def extension_of(path: Path | str) -> str:
+    """Return the extension that names a file's format, in lower case and without any compression suffix."""
+    return split_suffix(str(path))[1].lower()
+
+
+def is_glob(path: Path) -> bool:
+    """Return whether a path is a pattern. A file that exists is not, whatever characters its name holds."""
+    return bool(re.search(r"[*?\[]", str(path))) and not os.path.lexists(path)
+
+
+def absolute_path(path: Path) -> Path:
+    """Make a path absolute and normalise it. Unlike `Path.resolve`, this does not follow links out of a dataset."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def as_url(name: object) -> str | None:
-    """The URL that this is, if any, with its scheme in lower case and without the driver that SQLAlchemy adds."""
+    """Return the name as a URL, or None if it is not one.
+
+    The scheme is put in lower case, and loses the driver that SQLAlchemy adds, as in postgresql+psycopg.
+    """
     text = os.fspath(name) if isinstance(name, str | Path) else ""
-    found = _URL.match(text)
-    if not found:
+    match = _URL_START.match(text)
+    if not match:
         return None
-    scheme = (found[1] or found[2]).lower().partition("+")[0]
-    rest = text[found.end() :] if found[1] else text[found.end() :].replace(os.sep, "/")
-    return f"{scheme}://{'/' if scheme == 'file' and found[2] else ''}{rest}"
+    scheme = (match["scheme"] or match["collapsed"]).lower().partition("+")[0]
+    rest = text[match.end() :]
+    if match["collapsed"]:
+        rest = rest.replace(os.sep, "/")
+        if scheme == "file":
+            rest = f"/{rest}"
+    return f"{scheme}://{rest}"
 
 
 def scheme_of(url: str) -> str:
@@ -33,7 +90,7 @@ def scheme_of(url: str) -> str:
 
 
 def as_local(name: Path | str) -> Path | str:
-    """The path that a file:// URL stands for. Any other name stays as it is."""
+    """Return the path that a file:// URL stands for. Any other name is returned as it is."""
     url = as_url(name)
     if not url or scheme_of(url) != "file":
         return name
@@ -43,37 +100,34 @@ def as_local(name: Path | str) -> Path | str:
 
 
 def split_login(url: str) -> tuple[str, str]:
-    """The "user:password" of a URL, and the URL without it."""
+    """Return the "user:password" of a URL, which may be empty, and the URL without it."""
     scheme, _, rest = url.partition("://")
-    found = _LOGIN.match(rest) if scheme in (*WEB, *STORES) else re.match(r"(.*)@", rest, re.DOTALL)
-    return (found[1], f"{scheme}://{rest[found.end() :]}") if found else ("", url)
+    pattern = _LOGIN if scheme in (*WEB_SCHEMES, *STORE_SCHEMES) else _DATABASE_LOGIN
+    match = pattern.match(rest)
+    if not match:
+        return "", url
+    return match[1], f"{scheme}://{rest[match.end() :]}"
 
 
 def display_name(name: Path | str) -> str:
-    """A name for messages. A URL loses its login, and its query, where tokens and signatures go."""
+    """Return a name that is safe to show. A URL loses its login, and its query, which may hold tokens or signatures."""
     url = as_url(name)
     if not url:
-        return _PASSWORD.sub("***", str(name))
-    if scheme_of(url) in STORES:  # where ? is part of a pattern
+        return _PASSWORD_PARAMETER.sub("***", str(name))
+    if scheme_of(url) in STORE_SCHEMES:  # Here a ? is part of a glob, and starts no query.
         return split_login(url)[1]
-    return split_login(_PASSWORD.sub("***", url))[1].partition("?")[0]
+    _, without_login = split_login(_PASSWORD_PARAMETER.sub("***", url))
+    return without_login.partition("?")[0]
 
 
-def summarize_error(error: BaseException, url: str = "") -> str:
-    """The first line of a library's message, without any password that the URL holds."""
-    passwords = [split_login(url)[0].partition(":")[2], *re.findall(r"password=([^&]*)", url, re.IGNORECASE)]
-    text = str(error)
-    for secret in filter(None, [*passwords, *map(unquote, passwords)]):
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return " ".join(text.strip().partition("\n")[0].split()).rstrip(".")[:300] or type(error).__name__
-
-
-def split_suffix(name: str) -> tuple[str, str, str]:
-    """A file name as stem, extension and compression: ("sales", ".csv", ".gz")."""
-    path = Path(name)
-    compression = path.suffix if path.suffix.lower() in COMPRESSIONS else ""
-    inner = Path(path.stem) if compression else path
-    return inner.stem, inner.suffix, compression
-
-
-COMPRESSIONS = (".gz", ".bz2", ".zst", ".xz", ".zip")
+def summarize_error(error: BaseException | str, url: str = "") -> str:
+    """Return the first line of a library's error message, with any password from the URL masked."""
+    login, _ = split_login(url)
+    passwords = [login.partition(":")[2], *re.findall(r"password=([^&]*)", url, re.IGNORECASE)]
+    message = str(error)
+    for password in [*passwords, *map(unquote, passwords)]:
+        if password:
+            message = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", message)
+    first_line = message.strip().partition("\n")[0]
+    summary = " ".join(first_line.split()).rstrip(".")
+    return summary[:_MAX_ERROR_CHARACTERS] or type(error).__name__

@@ -1,4 +1,8 @@
-"""Writing the chosen rows: in the parent's own format as it spells them, or converted by the file's extension."""
+"""Writing the chosen rows of a table.
+
+The output's extension sets its format. In the table's own format, the rows are copied exactly as the source has them.
+For any other format they go through `coreset.io.convert`. Images are written as a folder.
+"""
 
 import re
 from collections.abc import Sequence
@@ -7,106 +11,117 @@ from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
-import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.connectors.image_folder import ImageFolder
-from coreset.errors import CoresetError
-from coreset.io.atomic import atomic_file, check_writable, is_stream, remote
-from coreset.io.convert import BINARY_WRITERS, JSON_WRITERS, TEXT_WRITERS, Writer, write_workbook
-from coreset.io.files import packed
-from coreset.io.listing import AND_THE_REST, is_glob
-from coreset.io.paths import as_local, split_suffix
-from coreset.io.table import ExtraColumns, Table
+from coreset.errors import CoresetError, Option
+from coreset.io.atomic import as_bucket_url, atomic_file, check_writable, is_stream
+from coreset.io.files import compressing
+from coreset.io.paths import AND_THE_REST, as_local, extension_of, is_glob, split_suffix
+from coreset.io.table import ExtraColumns, FolderTable, Table
 
-_WRITERS: dict[str, Writer] = TEXT_WRITERS | JSON_WRITERS | BINARY_WRITERS | {".xlsx": write_workbook}
-_ALIASES = {".ndjson": ".jsonl"}
+_EXTENSION_ALIASES = {".ndjson": ".jsonl"}
 
 
 @dataclass(frozen=True)
 class Output:
-    path: Path | str  # "-" is standard output
-    force: bool = False
-    drop: Sequence[str] = ()  # columns to leave out, as the table's schema names them
-    link: bool = False  # link to images instead of copying them
+    """Where and how the rows are to be written."""
+
+    path: Path | str  # This is a local path, the URL of an object in a bucket, or "-" for standard output.
+    force: bool = False  # An existing output may be replaced.
+    drop: Sequence[str] = ()  # These columns, named as in the table's schema, are left out.
+    link: bool = False  # Images are linked to, instead of copied.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", remote(self.path) or as_local(self.path))
+        object.__setattr__(self, "path", as_bucket_url(self.path) or as_local(self.path))
 
 
 def default_output(table: Table, tag: str = "coreset") -> Path:
-    """NAME.coreset.EXT in the current folder."""
+    """Return a path in the current folder that is named after the input, such as sales.coreset.csv."""
     table = table.original
+    return Path(f"{_output_stem(table)}.{tag}{table.suffix}")
+
+
+def _output_stem(table: Table) -> str:
     if table.stem:
-        return Path(re.sub(r"[^\w.-]+", "_", table.stem).lstrip(".-") + f".{tag}{table.suffix}")
-    named = Path(re.sub(r"[-_. ]*[*?\[].*", "", table.name) if is_glob(Path(table.name)) else table.name)
-    stem = named.resolve().name if named.is_dir() else split_suffix(named.name.removesuffix(AND_THE_REST))[0]
-    return Path(f"{stem if table.paths and stem else 'data'}.{tag}{table.suffix}")
+        return re.sub(r"[^\w.-]+", "_", table.stem).lstrip(".-")
+    path = Path(table.name)
+    if is_glob(path):  # Only the text before the first wildcard is used.
+        path = Path(re.sub(r"[-_. ]*[*?\[].*", "", table.name))
+    stem = path.resolve().name if path.is_dir() else split_suffix(path.name.removesuffix(AND_THE_REST))[0]
+    return stem if table.paths and stem else "data"
 
 
 def check_output(table: Table, output: Output) -> None:
-    """Refuse, before any work is done, an output that could not be written."""
-    if _as_folder(table, output) and remote(output.path):
-        raise CoresetError(f"Images go only to a local folder, which {output.path} is not. Write them to one.")
-    if images := _as_folder(table, output):
-        images.check_target(Path(output.path), output.force)
+    """Refuse an output that could not be written, so that a command can fail before it does any work."""
+    original = table.original
+    if isinstance(original, FolderTable) and _names_folder(output):
+        if as_bucket_url(output.path):
+            raise CoresetError(f"Images go only to a local folder, which {output.path} is not. Write them to one.")
+        original.check_output_folder(Path(output.path), output.force)
         return
     check_writable(output.path, output.force, table.paths)
-    _format(table.original, output)
-    if set(table.original.schema.names) <= set(output.drop):
-        raise CoresetError("--drop leaves no column to write.")
+    _choose_format(original, output)
+    if set(original.schema.names).issubset(output.drop):
+        raise CoresetError(Option("drop"), " leaves no column to write.")
 
 
 def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
-    """Write the rows at these sorted positions, with `extra` columns appended, whole or not at all."""
+    """Write the rows with these sorted numbers, with the `extra` columns appended, whole or not at all."""
     check_output(table, output)
-    table, rows = table.original, np.asarray(rows, np.int64)
+    table = table.original
+    rows = np.asarray(rows, np.int64)
     extra = {name: np.asarray(values) for name, values in extra.items()}
-    if taken := [name for name in extra if name in table.schema.names and name not in output.drop]:
-        raise CoresetError(f'{table.name} already has a column "{taken[0]}". Choose another name, or --drop it.')
-    if images := _as_folder(table, output):
-        images.write_folder(rows, Path(output.path), output.link, extra, output.drop)
+    for name in extra:
+        if name in table.schema.names and name not in output.drop:
+            raise CoresetError(
+                f'{table.name} already has a column "{name}". Choose another name, or ', Option("drop"), " it."
+            )
+    if isinstance(table, FolderTable) and _names_folder(output):
+        table.write_folder(rows, Path(output.path), output.link, extra, output.drop)
     else:
         _write_file(table, rows, output, extra)
 
 
-def _as_folder(table: Table, output: Output) -> ImageFolder | None:
-    """The table, if it is images that go to a folder and not to a list."""
-    is_list = is_stream(output.path) or split_suffix(str(output.path).lower())[1] in _WRITERS
-    return table.original if isinstance(table.original, ImageFolder) and not is_list else None
-
-
 def _write_file(table: Table, rows: IntArray, output: Output, extra: ExtraColumns) -> None:
-    extension, compression = _format(table, output)
-    drop = table.schema.names[1:] if isinstance(table, ImageFolder) and extension == ".txt" else output.drop
-    member = split_suffix(str(output.path))[0] + extension
-    with atomic_file(output.path, table.paths) as file, packed(file, compression, member) as stream:
-        if _is_own(table, extension):
+    extension, compression = _choose_format(table, output)
+    is_list_of_paths = isinstance(table, FolderTable) and extension == ".txt"
+    drop = table.schema.names[1:] if is_list_of_paths else output.drop
+    member_name = split_suffix(str(output.path))[0] + extension
+    with atomic_file(output.path, table.paths) as file, compressing(file, compression, member_name) as stream:
+        if _can_copy_as(table, extension):
             table.copy_to(rows, stream, drop, extra)
-            return
-        try:
-            _WRITERS[extension](table.export_chunks(rows, drop, extra, extension not in TEXT_WRITERS), stream)
-        except (pa.ArrowException, OverflowError) as error:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error
+        else:
+            from coreset.io.convert import convert_rows
+
+            convert_rows(table, rows, stream, extension, drop, extra)
 
 
-def _own_format(table: Table) -> tuple[str, str]:
-    _, extension, compression = split_suffix(f"name{table.suffix}".lower())
-    return extension, compression
-
-
-def _is_own(table: Table, extension: str) -> bool:
-    own = _own_format(table)[0]
-    return table.can_copy() and _ALIASES.get(extension, extension) == _ALIASES.get(own, own)
-
-
-def _format(table: Table, output: Output) -> tuple[str, str]:
-    """The extension and the compression to write."""
+def _choose_format(table: Table, output: Output) -> tuple[str, str]:
+    """Return the extension and the compression to write. A stream gets the table's own format."""
     _, extension, compression = split_suffix(str(output.path).lower())
     if not extension and (compression or is_stream(output.path)):
-        extension = _own_format(table)[0] or (".txt" if isinstance(table, ImageFolder) else ".csv")
-    if extension not in _WRITERS and not _is_own(table, extension):
+        extension = _native_extension(table) or (".txt" if isinstance(table, FolderTable) else ".csv")
+    if not _can_copy_as(table, extension) and not _can_convert_to(extension):
         known = ".csv, .tsv, .txt, .jsonl, .json, .parquet, .arrow, .xlsx, .npy or .npz"
         raise CoresetError(f"Cannot tell a format from the name {output.path}. End it in {known}.")
     return extension, compression
+
+
+def _names_folder(output: Output) -> bool:
+    """Return whether images would go to this output as a folder. Otherwise it gets a list of their paths."""
+    return not is_stream(output.path) and not _can_convert_to(extension_of(output.path))
+
+
+def _native_extension(table: Table) -> str:
+    return extension_of(f"name{table.suffix}")
+
+
+def _can_copy_as(table: Table, extension: str) -> bool:
+    native = _native_extension(table)
+    return table.can_copy() and _EXTENSION_ALIASES.get(extension, extension) == _EXTENSION_ALIASES.get(native, native)
+
+
+def _can_convert_to(extension: str) -> bool:
+    from coreset.io.convert import WRITERS
+
+    return extension in WRITERS

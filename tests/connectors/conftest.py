@@ -1,5 +1,6 @@
-"""Real servers on the loopback address, and the table that every source holds."""
+"""Real servers on the loopback address, and builders of small image datasets."""
 
+import io
 import os
 import shutil
 import socket
@@ -7,63 +8,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
 import numpy as np
-import pyarrow as pa
 import pytest
-from pyarrow import parquet
+from PIL import Image
 
-import coreset
-
-ROWS = 600
-
-
-@pytest.fixture(scope="session")
-def parcels():
-    random = np.random.default_rng(0)
-    start = datetime(2024, 1, 1, tzinfo=UTC)
-    return pa.table(
-        {
-            "depot": random.choice(["north", "south", "east"], ROWS),
-            "weight": pa.array(random.gamma(4, 2, ROWS), mask=random.random(ROWS) < 0.1),
-            "items": random.poisson(30, ROWS),
-            "price": pa.array([Decimal(int(c)) / 100 for c in random.integers(9_999, size=ROWS)], pa.decimal128(8, 2)),
-            "sent": [start + timedelta(seconds=int(second)) for second in random.integers(10**7, size=ROWS)],
-        }
-    )
-
-
-@pytest.fixture(scope="session")
-def choose():
-    return lambda data, **options: coreset.select(data, 40, encoder="pca", trials=5, cache=False, **options)
-
-
-@pytest.fixture(scope="session")
-def parquet_file(parcels, tmp_path_factory):
-    path = tmp_path_factory.mktemp("parent") / "parcels.parquet"
-    parquet.write_table(parcels, path)
-    return path
-
-
-@pytest.fixture(scope="session")
-def expected(choose, parquet_file):
-    """The rows that are chosen from Parquet."""
-    return choose(parquet_file).indices.tolist()
-
-
-@pytest.fixture(autouse=True)
-def small_groups(monkeypatch):
-    monkeypatch.setattr("coreset.io.streams.GROUP_BYTES", 5_000)
+from coreset.errors import CoresetError
+from coreset.io.write import Output, write_rows
+from coreset.sources import open_table
+from tests.parcels import choose, expected, parcels, parquet_file, small_row_groups  # noqa: F401
 
 
 @pytest.fixture
-def refused(cli, tmp_path, tmp_path_factory, monkeypatch):
-    """Runs `select`, which must fail in one line and leave no file, temporary or not. Gives that line."""
+def select_error(cli, tmp_path, tmp_path_factory, monkeypatch):
+    """Run `select`, which must fail with one line and leave no file behind, temporary or not. Return that line."""
     temporary = tmp_path_factory.mktemp("temporary")
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
 
@@ -109,22 +70,22 @@ def postgres_url():
 
 
 class Handler(BaseHTTPRequestHandler):
-    """Gives each path the raw answers that the server holds for it, the last one again and again, and hangs up."""
+    """Send the next raw response that the server holds for the path, repeating the last one, and then hang up."""
 
     def do_GET(self):
-        answers = self.server.answers.get(self.path, [b"HTTP/1.1 404 Not Found\r\n\r\n"])
+        responses = self.server.responses.get(self.path, [b"HTTP/1.1 404 Not Found\r\n\r\n"])
         self.server.logins.append(self.headers["Authorization"])
-        self.wfile.write(answers.pop(0) if answers[1:] else answers[0])
+        self.wfile.write(responses.pop(0) if responses[1:] else responses[0])
 
     def do_HEAD(self):
-        self.wfile.write(self.server.answers[self.path][0].partition(b"\r\n\r\n")[0] + b"\r\n\r\n")
+        self.wfile.write(self.server.responses[self.path][0].partition(b"\r\n\r\n")[0] + b"\r\n\r\n")
 
 
 @pytest.fixture
 def web(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answers, server.logins, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.responses, server.logins, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
         Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -170,3 +131,48 @@ def s3(s3_endpoint, dummy_credentials, monkeypatch):
     bucket.create()
     yield bucket
     bucket.objects.delete()
+
+
+@pytest.fixture
+def make_dataset(write, tmp_path):
+    """Write files under a folder, and give the folder. A content of None is a small image unlike the others."""
+    rng = np.random.default_rng(0)
+
+    def image():
+        content = io.BytesIO()
+        Image.fromarray(rng.integers(0, 256, (4, 4, 3), np.uint8)).save(content, "PNG")
+        return content.getvalue()
+
+    def make_dataset(files, folder="data"):
+        for name, content in files.items():
+            write(image() if content is None else content, f"{folder}/{name}")
+        return tmp_path / folder
+
+    return make_dataset
+
+
+@pytest.fixture
+def write_subset(tmp_path):
+    """Write the images of these stems, and give the names of the files that the output holds."""
+
+    def write_subset(data, *stems, **options):
+        table = open_table(data)
+        rows = np.flatnonzero([image.stem in stems for image in table.images])
+        write_rows(table, rows, Output(tmp_path / "out", **options))
+        files = (file for file in (tmp_path / "out").rglob("*") if file.is_file())
+        return {file.relative_to(tmp_path / "out").as_posix() for file in files}
+
+    return write_subset
+
+
+@pytest.fixture
+def open_error():
+    """The one line with which some data is refused."""
+
+    def open_error(data):
+        with pytest.raises(CoresetError) as caught:
+            open_table(data)
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    return open_error

@@ -15,12 +15,12 @@ deltalake = pytest.importorskip("deltalake")
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_the_current_version_gives_the_rows_that_parquet_does(request, tmp_path, parcels, choose, expected, remote):
-    place = "s3://lake/parcels" if remote and request.getfixturevalue("s3") else tmp_path / "parcels"
-    deltalake.write_deltalake(place, parcels[:50])
-    deltalake.write_deltalake(place, parcels[:200], mode="overwrite")
-    deltalake.write_deltalake(place, parcels[200:], mode="append")
-    assert choose(place).indices.tolist() == expected
-    assert default_output(open_table(place)).name == "parcels.coreset.parquet"
+    location = "s3://lake/parcels" if remote and request.getfixturevalue("s3") else tmp_path / "parcels"
+    deltalake.write_deltalake(location, parcels[:50])
+    deltalake.write_deltalake(location, parcels[:200], mode="overwrite")
+    deltalake.write_deltalake(location, parcels[200:], mode="append")
+    assert choose(location).indices.tolist() == expected
+    assert default_output(open_table(location)).name == "parcels.coreset.parquet"
 
 
 @pytest.mark.parametrize("vectors", ["false", "true"])
@@ -58,15 +58,15 @@ def test_a_deletion_vector_is_obeyed(tmp_path, read):
     bitmap = struct.pack("<IQIIIHHIHH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 1, 3)
     z85 = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
     words = struct.unpack(f">{len(bitmap) // 4}I", bitmap)
-    spelt = "".join(z85[word // 85**place % 85] for word in words for place in range(4, -1, -1))
-    vector = {"storageType": "i", "pathOrInlineDv": spelt, "sizeInBytes": len(bitmap), "cardinality": 2}
+    encoded = "".join(z85[word // 85**digit % 85] for word in words for digit in range(4, -1, -1))
+    vector = {"storageType": "i", "pathOrInlineDv": encoded, "sizeInBytes": len(bitmap), "cardinality": 2}
     amend_file_entry(tmp_path, deletionVector=vector)
     assert read(tmp_path) == {"n": [0, 2, 4]}
 
 
-def test_a_table_that_is_empty_or_lacks_a_file_is_refused(tmp_path, refused):
+def test_a_table_that_is_empty_or_lacks_a_file_is_refused(tmp_path, select_error):
     deltalake.write_deltalake(tmp_path / "table", pa.table({"n": [1, 2]}))
     next(tmp_path.glob("table/*.parquet")).unlink()
-    assert "Cannot read the Delta table" in refused("table")
+    assert "Cannot read the Delta table" in select_error("table")
     deltalake.DeltaTable(tmp_path / "table").delete()
-    assert "has no rows" in refused("table")
+    assert "has no rows" in select_error("table")

@@ -2,14 +2,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy import sparse
 
 from coreset.errors import CoresetError
-from coreset.io.derived import with_column
-from coreset.io.table import SPARSE_WIDTH_KEY
-from coreset.io.write import Output, write_rows
-from coreset.sources import open_table, with_vectors
-from tests.refusals import refused
+from coreset.sources import open_table
 
 ROWS = np.array([0, 2])
 COLUMNS = {"a": [1, 2, 3], "b": ["x", "y", "z"]}
@@ -54,7 +49,7 @@ def test_an_arrays_shape_gives_its_columns(array, second):
     np.testing.assert_array_equal(table.subset(ROWS), array[ROWS], strict=True)
 
 
-def test_tensors_and_torch_data_sets_come_back_as_torch(read):
+def test_tensors_and_torch_datasets_come_back_as_torch(read):
     torch = pytest.importorskip("torch")
     points = torch.arange(6.0).reshape(3, 2)
     assert open_table(points.clone().requires_grad_()).subset(ROWS).equal(points[[0, 2]])
@@ -63,17 +58,10 @@ def test_tensors_and_torch_data_sets_come_back_as_torch(read):
     assert [int(label) for _, label in table.subset(ROWS)] == [7, 9]
 
 
-def test_a_hugging_face_data_set_is_read_in_its_own_order(read):
+def test_a_hugging_face_dataset_is_read_in_its_own_order(read):
     data = pytest.importorskip("datasets").Dataset.from_dict(COLUMNS).select([2, 1, 0])
     assert read(data)["a"] == [3, 2, 1]
     assert open_table(data).subset(ROWS, ["a"]).to_dict() == {"b": ["z", "x"]}
-
-
-def test_a_sparse_matrix_stays_sparse(read):
-    table = open_table(sparse.coo_matrix(([1.5, 2.5], ([0, 2], [5, 10**8])), shape=(3, 10**9)))
-    assert read(table) == {"0": [[(5, 1.5)], [], [(10**8, 2.5)]]}
-    assert int(table.schema.field(0).metadata[SPARSE_WIDTH_KEY]) == 10**9
-    assert (table.subset(ROWS).format, table.subset(ROWS).shape) == ("coo", (2, 10**9))
 
 
 @pytest.mark.parametrize("data", [3, [], np.zeros((0, 2)), np.zeros((2, 0)), np.float64(1), np.ones(2, complex)])
@@ -87,18 +75,3 @@ def test_the_fingerprint_tells_any_two_values_apart():
     same, again, other = (open_table(frame).fingerprint() for frame in frames)
     assert same == again != other
     assert open_table(np.zeros((2, 2))).fingerprint() != open_table(np.eye(2)).fingerprint()
-
-
-def test_joined_columns_are_read_and_never_written(write, read, tmp_path):
-    np.save(tmp_path / "vectors.npy", np.arange(6.0).reshape(3, 2))
-    parent = open_table(write("a\n1\n2\n3\n"))
-    table = with_vectors(with_column(parent, "label", ["x", "y", "z"]), "features", tmp_path / "vectors.npy")
-    assert read(table) == {"a": ["1", "2", "3"], "label": ["x", "y", "z"], "features": [[0, 1], [2, 3], [4, 5]]}
-    assert table.take(ROWS, ["label"]).to_pydict() == {"label": ["x", "z"]}
-    assert next(table.batches(1, 2, ["features", "a"])).to_pydict() == {"features": [[4, 5]], "a": ["3"]}
-    assert table.subset(ROWS).to_pydict() == {"a": [1, 3]}
-    assert table.fingerprint() != parent.fingerprint()
-    write_rows(table, ROWS, Output(tmp_path / "out.csv"))
-    assert (tmp_path / "out.csv").read_text() == "a\n1\n3\n"
-    with refused("has 2 rows, but"):
-        with_column(parent, "label", np.zeros(2))

@@ -28,28 +28,30 @@ UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"]
 AWKWARD = [",", ", ", ";", "; ", " | ", "\t", '"', ' "so" ', "'s ", "\n", "\n\n", "\n# ", " #", "\\", ": ", "? "]
 
 
-def sentence(draw, marks):
-    words = draw.choices(PHRASE.split(), k=draw.randint(4, 12))
-    return "".join(word + (draw.choice(marks) if draw.random() < 0.2 else " ") for word in words).capitalize() + "now."
+def sentence(rng, punctuation):
+    words = rng.choices(PHRASE.split(), k=rng.randint(4, 12))
+    return (
+        "".join(word + (rng.choice(punctuation) if rng.random() < 0.2 else " ") for word in words).capitalize() + "now."
+    )
 
 
-def random_table(draw, places, marks=AWKWARD, widths=(1, 1, 2, 3, 6)):
+def random_table(rng, places, punctuation=AWKWARD, widths=(1, 1, 2, 3, 6)):
     """Names, and rows of strings."""
-    marks = draw.sample(marks, draw.randint(1, min(4, len(marks))))
-    kinds = {
-        "count": lambda: str(draw.randrange(-50, 5000)),
-        "weight": lambda: f"{draw.gauss(0, 40):.2f}",
-        "price": lambda: f"{draw.uniform(1, 90):.2f}".replace(".", ","),
-        "day": lambda: f"2024-{draw.randint(1, 12):02}-{draw.randint(1, 28):02}",
-        "place": lambda: draw.choice(places),
-        "code": lambda: f"{draw.choice('ABC')}{draw.randrange(999):03}",
-        "question": lambda: sentence(draw, marks),
-        "answer": lambda: sentence(draw, marks),
+    punctuation = rng.sample(punctuation, rng.randint(1, min(4, len(punctuation))))
+    generators = {
+        "count": lambda: str(rng.randrange(-50, 5000)),
+        "weight": lambda: f"{rng.gauss(0, 40):.2f}",
+        "price": lambda: f"{rng.uniform(1, 90):.2f}".replace(".", ","),
+        "day": lambda: f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
+        "place": lambda: rng.choice(places),
+        "code": lambda: f"{rng.choice('ABC')}{rng.randrange(999):03}",
+        "question": lambda: sentence(rng, punctuation),
+        "answer": lambda: sentence(rng, punctuation),
     }
-    names = draw.sample(list(kinds), draw.choice(widths))
-    rows = [[kinds[name]() for name in names] for _ in range(draw.choice([8, 30, 120]))]
-    for row in draw.sample(rows, draw.choice([0, 0, 2])):
-        row[draw.randrange(len(names))] = ""
+    names = rng.sample(list(generators), rng.choice(widths))
+    rows = [[generators[name]() for name in names] for _ in range(rng.choice([8, 30, 120]))]
+    for row in rng.sample(rows, rng.choice([0, 0, 2])):
+        row[rng.randrange(len(names))] = ""
     return names, rows
 
 
@@ -67,16 +69,16 @@ def as_text(rows, **dialect):
 
 def random_delimited(seed):
     """A file's name, its content, and the table in it."""
-    draw = random.Random(seed)
-    encoding = draw.choice([*UNICODE * 2, *FOREIGN])
+    rng = random.Random(seed)
+    encoding = rng.choice([*UNICODE * 2, *FOREIGN])
     dialect = {
-        "delimiter": draw.choice(",,;\t|"),
-        "lineterminator": draw.choice(["\r\n", "\n", "\r"]),
-        "quoting": draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        "delimiter": rng.choice(",,;\t|"),
+        "lineterminator": rng.choice(["\r\n", "\n", "\r"]),
+        "quoting": rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     }
-    marks = [mark for mark in AWKWARD if "\n" not in mark or "\n" in dialect["lineterminator"]]
-    names, rows = random_table(draw, FOREIGN.get(encoding) or draw.choice(list(FOREIGN.values())), marks)
-    suffix, (pack, _) = draw.choice(list(PACKINGS.items()))
+    punctuation = [mark for mark in AWKWARD if "\n" not in mark or "\n" in dialect["lineterminator"]]
+    names, rows = random_table(rng, FOREIGN.get(encoding) or rng.choice(list(FOREIGN.values())), punctuation)
+    suffix, (pack, _) = rng.choice(list(PACKINGS.items()))
     return f"data.csv{suffix}", pack(as_text([names, *rows], **dialect).encode(encoding)), (names, rows)
 
 
@@ -88,10 +90,10 @@ def test_delimited_text_is_read_back_equal(write):
 
 def test_one_column_of_sentences_is_always_read(write):
     for seed in range(120):
-        draw = random.Random(seed)
-        marks = draw.sample(AWKWARD, draw.randint(1, 3))
-        name = draw.choice(["text", "customer question"])
-        rows = [[sentence(draw, marks)] for _ in range(draw.choice([2, 5, 30, 100]))]
+        rng = random.Random(seed)
+        punctuation = rng.sample(AWKWARD, rng.randint(1, 3))
+        name = rng.choice(["text", "customer question"])
+        rows = [[sentence(rng, punctuation)] for _ in range(rng.choice([2, 5, 30, 100]))]
         assert cells_of(write(as_text([[name], *rows]))) == ([name], rows), seed
 
 
@@ -100,9 +102,9 @@ def test_one_column_of_sentences_is_always_read(write):
 )
 def test_other_quotings_are_read_back_equal_or_refused_with_the_line(write, dialect):
     for seed in range(50):
-        draw = random.Random(seed)
-        marks = [", ", "'s "] if "quotechar" in dialect else [", ", ' "so" ']
-        names, rows = random_table(draw, ["Paris, Texas", "Rome"], marks, widths=(2, 3, 6))
+        rng = random.Random(seed)
+        punctuation = [", ", "'s "] if "quotechar" in dialect else [", ", ' "so" ']
+        names, rows = random_table(rng, ["Paris, Texas", "Rome"], punctuation, widths=(2, 3, 6))
         try:
             assert cells_of(write(as_text([names, *rows], **dialect))) == (names, rows), seed
         except CoresetError as error:
@@ -111,12 +113,12 @@ def test_other_quotings_are_read_back_equal_or_refused_with_the_line(write, dial
 
 def test_columns_aligned_by_spaces_are_read_back_equal(write):
     for seed in range(40):
-        draw = random.Random(seed)
-        names = ["place", "weight", "count"][: draw.randint(2, 3)]
-        rows = [[draw.choice(["Rome", "Oslo"]), f"{draw.gauss(0, 9):.1f}", str(at)][: len(names)] for at in range(20)]
-        align = draw.choice([str.rjust, str.ljust])
-        text = "".join(" ".join(align(cell, draw.choice([0, 9])) for cell in row) + "\n" for row in [names, *rows])
-        assert cells_of(write(text, draw.choice(["data.txt", "data.dat"]))) == (names, rows), seed
+        rng = random.Random(seed)
+        names = ["place", "weight", "count"][: rng.randint(2, 3)]
+        rows = [[rng.choice(["Rome", "Oslo"]), f"{rng.gauss(0, 9):.1f}", str(row)][: len(names)] for row in range(20)]
+        align = rng.choice([str.rjust, str.ljust])
+        text = "".join(" ".join(align(cell, rng.choice([0, 9])) for cell in row) + "\n" for row in [names, *rows])
+        assert cells_of(write(text, rng.choice(["data.txt", "data.dat"]))) == (names, rows), seed
 
 
 def save_workbook(table, path):

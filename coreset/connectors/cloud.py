@@ -1,0 +1,93 @@
+"""Downloading the files, folders or globs of an object store to a temporary folder.
+
+The store's listing is first recreated as empty local files. The rules for a local folder then decide which of them hold
+rows, and only those are downloaded.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from pyarrow import fs
+
+from coreset.errors import CoresetError
+from coreset.io.listing import HUGGING_FACE_STATE, LOG_FOLDERS, list_files
+from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, extension_of, scheme_of
+from coreset.io.remote import connect_to_store, relative_copy_path
+from coreset.runtime.temporary import TemporaryCopy, restoring_names
+
+_BLOCK_BYTES = 8 << 20  # Each request fetches this much of an object.
+
+
+def has_delta_log(url: str) -> bool:
+    """Return whether the URL is the folder of a Delta table."""
+    with connect_to_store(url, "read") as (store, path):
+        return _is_folder(store, path) and _is_folder(store, f"{path}/{DELTA_LOG}")
+
+
+def _is_folder(store: fs.FileSystem, path: str) -> bool:
+    return bool(store.get_file_info(path).type == fs.FileType.Directory)
+
+
+def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
+    """Download some URLs in one bucket. Return the copy, and the local path that stands for each URL."""
+    scheme = scheme_of(urls[0])
+    # With this name, messages show the local path <copy>/bucket/key as s3://bucket/key.
+    copy = TemporaryCopy(name=f"{scheme}:/", file_name=scheme)
+    paths = [copy.folder.path / relative_copy_path(url) for url in urls]
+    with connect_to_store(urls[0], "read") as (store, _), restoring_names([copy]):
+        for url, path in zip(urls, paths, strict=True):
+            _create_placeholders(store, url, path, copy)
+        for state_file in copy.path.rglob(HUGGING_FACE_STATE):  # The listing depends on the content of these.
+            _download_object(store, state_file, copy)
+        is_one_file = len(paths) == 1 and paths[0].is_file()
+        files = paths if is_one_file else list_files(paths)[0]
+        if extension_of(files[0]) in IMAGE_SUFFIXES:
+            raise CoresetError(f"{urls[0]} holds images, which are read only from a local folder. Copy them to one.")
+        for file in files:
+            _download_object(store, file, copy)
+    return copy, paths
+
+
+def _create_placeholders(store: fs.FileSystem, url: str, local_path: Path, copy: TemporaryCopy) -> None:
+    """Create an empty local file for each object that the URL may stand for."""
+    path = local_path.relative_to(copy.path).as_posix()
+    keys = [path] if store.get_file_info(path).is_file else _list_with_logs(store, path)
+    if not keys:
+        raise CoresetError(f"Cannot read {url}: there is no such file or folder.")
+    for key in keys:
+        file = copy.path / key
+        if ".." in file.parts or not file.is_relative_to(copy.path):
+            raise CoresetError(f"{copy.name}/{key} has a name that no local file can have. Rename it.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+
+
+def _list_with_logs(store: fs.FileSystem, path: str) -> list[str]:
+    """List the objects below a folder or the fixed start of a glob, and those of any transaction log above it."""
+    folder = PurePosixPath(re.sub(r"/?[^/]*[*?\[].*", "", path))
+    keys = _list_objects(store, folder, recursive=True)
+    if not keys:
+        return []
+    for ancestor in folder.parents[:-1]:
+        for log_folder in LOG_FOLDERS:
+            with suppress(OSError, NotImplementedError, ValueError):  # The credentials may not reach so far up.
+                keys += _list_objects(store, ancestor / log_folder, recursive=False)
+    return keys
+
+
+def _list_objects(store: fs.FileSystem, folder: PurePosixPath, recursive: bool) -> list[str]:
+    entries = store.get_file_info(fs.FileSelector(str(folder), allow_not_found=True, recursive=recursive))
+    return [entry.path for entry in entries if entry.is_file]
+
+
+def _download_object(store: fs.FileSystem, file: Path, copy: TemporaryCopy) -> None:
+    """Fill one placeholder with its object's content."""
+    key = file.relative_to(copy.path).as_posix()
+    before = store.get_file_info(key)
+    with store.open_input_file(key) as stream:
+        copy.write(file, iter(partial(stream.read, _BLOCK_BYTES), b""))
+    if file.stat().st_size != before.size or store.get_file_info(key).mtime != before.mtime:
+        raise CoresetError(f"{file} changed or broke off while it was being read. Try again.")

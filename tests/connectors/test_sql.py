@@ -1,0 +1,290 @@
+"""SQLite, DuckDB and Postgres. Most tests run on all three."""
+
+import gc
+import gzip
+import sqlite3
+import sys
+import traceback
+from contextlib import closing
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import coreset
+from coreset.errors import CoresetError
+from coreset.options import ReadOptions
+from coreset.sources import open_table, read_options_for_each
+from tests.refusals import refused
+
+
+def run_sqlite(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def run_duckdb(path, script):
+    with pytest.importorskip("duckdb").connect(path) as connection:
+        connection.execute(script)
+
+
+def run_postgres(url, script):
+    driver = pytest.importorskip("adbc_driver_postgresql.dbapi")
+    with driver.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.executescript(script)
+
+
+class Database:
+    """An empty database of one engine, which `run` fills."""
+
+    def __init__(self, engine, request):
+        self.runner = {"sqlite": run_sqlite, "duckdb": run_duckdb, "postgres": run_postgres}[engine]
+        if engine == "postgres":
+            self.location = request.getfixturevalue("postgres_url")
+            self.run("DROP SCHEMA IF EXISTS public, other CASCADE; CREATE SCHEMA public")
+        else:
+            self.location = str(request.getfixturevalue("tmp_path") / "shop #1.db")
+            self.run("CREATE TABLE gone (n INT); DROP TABLE gone")
+
+    def run(self, script):
+        self.runner(self.location, script)
+
+    def read(self, **reading):
+        table = open_table(self.location, ReadOptions(**reading))
+        return table.subset(np.arange(table.row_count))
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgres"])
+def database(request):
+    return Database(request.param, request)
+
+
+typed = pytest.mark.parametrize("database", ["duckdb", "postgres"], indirect=True)
+
+
+def only(engine):
+    return pytest.mark.parametrize("database", [engine], indirect=True)
+
+
+def store(database, parcels):
+    cells = (["NULL" if cell is None else f"'{cell}'" for cell in row.values()] for row in parcels.to_pylist())
+    values = ", ".join(f"({', '.join(row)})" for row in cells)
+    columns = "depot TEXT, weight FLOAT8, items BIGINT, price DECIMAL(8, 2), sent TIMESTAMPTZ"
+    database.run(f"CREATE TABLE parcels ({columns}); INSERT INTO parcels VALUES {values}")
+
+
+def test_a_table_and_a_query_give_the_rows_that_parquet_does(database, parcels, choose, expected):
+    store(database, parcels)
+    assert choose(database.location).indices.tolist() == expected
+    assert choose(database.location, query="SELECT * FROM parcels; ").indices.tolist() == expected
+
+
+def test_every_command_reads_a_database_and_none_shows_its_password(database, parcels, cli, tmp_path, monkeypatch):
+    store(database, parcels)
+    monkeypatch.setenv("CORESET_CACHE_DIR", "cache")
+    quick = ["--encoder", "pca"]
+    commands = [
+        ["select", "--size", 20, "--trials", 2, "--report", "page.html", *quick],
+        ["fit", *quick],
+        ["split", "--test", 100],
+        ["inspect"],
+        ["compare", database.location, *quick],
+    ]
+    for command, *options in commands:
+        status, printed, error = cli(command, database.location, *options, "--table", "parcels", "--json")
+        assert status == 0, error
+        assert "s3cret" not in printed + error
+    assert parquet.read_metadata("parcels.coreset.parquet").num_rows == 20
+    assert parquet.read_metadata("parcels.test.parquet").num_rows == 100
+    assert not [file for file in tmp_path.rglob("*.*") if b"s3cret" in file.read_bytes()]
+
+
+def test_tables_are_listed_and_found_by_names_that_need_quoting(database, select_error):
+    assert "has no tables" in select_error(database.location)
+    database.run("""CREATE TABLE "a ""b""; --" AS SELECT 1 AS n; CREATE VIEW "Order" AS SELECT 2 AS n""")
+    assert """2 tables: "Order", "a "b"; --". Name one with --table""" in select_error(database.location)
+    assert 'no table "Ordr". Did you mean "Order"?' in select_error(database.location, "--table", "Ordr")
+    assert database.read(table='a "b"; --').to_pydict() == {"n": [1]}
+    assert database.read(table="order").to_pydict() == {"n": [2]}
+
+
+@typed
+def test_a_name_in_two_schemas_needs_its_schema(database, select_error):
+    database.run("CREATE SCHEMA other; CREATE TABLE t AS SELECT 1 AS n; CREATE TABLE other.t AS SELECT 2 AS n")
+    assert '"other.t"' in select_error(database.location, "--table", "t")
+    assert database.read(table="other.t").to_pydict() == {"n": [2]}
+
+
+def test_bad_queries_get_one_line_and_change_nothing(database, select_error, tmp_path):
+    database.run("CREATE TABLE t AS SELECT 1 AS n")
+    assert "has no rows" in select_error(database.location, "--query", "SELECT * FROM t WHERE n > 1 -- none")
+    assert "missing" in select_error(database.location, "--query", "SELECT * FROM missing")
+    writes = ["DELETE FROM t RETURNING n", "SELECT * FROM t; DROP TABLE t", "VACUUM INTO 'new.db'", "COPY t TO 'a.csv'"]
+    for query in writes:
+        select_error(database.location, "--query", query)
+    assert database.read().to_pydict() == {"n": [1]}
+
+
+def test_rows_are_read_once_whatever_happens_to_the_table(database, read):
+    database.run("CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (2), (3)")
+    table = open_table(database.location, ReadOptions(query="SELECT n, n, random() AS luck FROM t ORDER BY 1 DESC"))
+    first = read(table)
+    database.run("DELETE FROM t")
+    assert read(table) == first
+    assert list(first.values())[:2] == [[3, 2, 1]] * 2
+    assert not table.is_shared
+    copy = table.source.path
+    del table
+    gc.collect()
+    assert not copy.parent.exists()
+
+
+@typed
+def test_values_come_out_as_they_went_in(database, tmp_path, cli):
+    database.run(
+        """CREATE TABLE t (price DECIMAL(30, 4), big BIGINT, sent TIMESTAMPTZ, key UUID, clock TIMETZ, wait INTERVAL);
+        INSERT INTO t VALUES (12345678901234567890.1230, 9223372036854775807, '9999-06-01 10:00:00.000001+05:30',
+            '00000000-0000-0000-0000-00000000002a', '10:00:00+02', '2 days'),
+            (-0.0001, -9223372036854775808, NULL, NULL, NULL, NULL), (NULL, NULL, NULL, NULL, NULL, NULL)"""
+    )
+    assert cli("select", database.location, "--size", 3, "--encoder", "pca")[0] == 0
+    written = parquet.read_table("t.coreset.parquet")
+    assert written.schema.field("price").type == pa.decimal128(30, 4)
+    assert written.to_pydict() == {
+        "price": [Decimal("12345678901234567890.1230"), Decimal("-0.0001"), None],
+        "big": [2**63 - 1, -(2**63), None],
+        "sent": [datetime(9999, 6, 1, 4, 30, 0, 1, UTC), None, None],
+        "key": ["00000000-0000-0000-0000-00000000002a", None, None],
+        "clock": ["10:00:00+02", None, None],
+        "wait": ["2 days", None, None],
+    }
+
+
+@only("postgres")
+def test_what_arrow_cannot_hold_comes_as_postgres_prints_it(database):
+    cells = {
+        "'infinity'::date": "infinity",
+        "'NaN'::numeric(4, 1)": "NaN",
+        "1.50::numeric": "1.50",
+        "3.5::money": "3.50",
+        "ARRAY[[1, 2], [3, 4]]": "{{1,2},{3,4}}",
+        "ARRAY[0.5::float8]": [0.5],
+        "'10.0.0.0/8'::cidr": "10.0.0.0/8",
+        "ROW(1, 'a')": "(1,a)",
+    }
+    table = database.read(query=f"SELECT {', '.join(cells)} FROM generate_series(1, 3)")
+    assert list(table.to_pylist()[0].values()) == list(cells.values())
+
+
+@only("sqlite")
+def test_a_mixed_column_keeps_every_value_however_late_the_odd_one_comes(database, monkeypatch):
+    monkeypatch.setattr("coreset.connectors.sql._FETCH_ROWS", 1)
+    database.run(
+        """CREATE TABLE t (words, real, long, blob, late); CREATE INDEX covering ON t (late, words, real, long, blob);
+        INSERT INTO t VALUES (7, 1, 9007199254740993, 'a', 9223372036854775807), (2.0, NULL, NULL, 5, NULL),
+            ('n/a', 0.1, 0.5, x'ff', NULL)"""
+    )
+    assert database.read().to_pydict() == {
+        "words": ["7", "2.0", "n/a"],
+        "real": [1, None, 0.1],
+        "long": ["9007199254740993", None, "0.5"],
+        "blob": [b"a", b"5", b"\xff"],
+        "late": [2**63 - 1, None, None],
+    }
+
+
+@pytest.mark.parametrize("database", ["sqlite", "duckdb"], indirect=True)
+def test_a_database_file_may_be_compressed_is_never_written_to_and_is_refused_if_cut_off(
+    database, parcels, select_error, write
+):
+    store(database, parcels)
+    content = Path(database.location).read_bytes()
+    assert open_table(write(gzip.compress(content, 1), "shop.db.gz")).row_count == len(parcels)
+    assert "is the input" in select_error(database.location, "--indices", database.location, "--force")
+    assert "Cannot read" in select_error(write(content[:10_000], "cut.db"))
+    assert Path(database.location).read_bytes() == content
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    ("login", "query", "cause"),
+    [
+        ("me:hunter2@", "", "password authentication failed"),
+        ("me@", "?password=hunter2", "password authentication failed"),
+        ("me:hunter2%zz@", "", "invalid percent-encoded"),
+        ("me:a@hunter2@", "", "stray @"),
+        ("me:hunter2/a@", "", "stray @"),
+        ("", "?user=me&password=hunter2@hunter2", "stray @"),
+    ],
+)
+def test_a_wrong_password_is_refused_and_not_repeated(database, select_error, login, query, cause):
+    url = f"postgresql+psycopg://{login}{database.location.rpartition('@')[2]}{query}"
+    assert cause in select_error(url)
+    with pytest.raises(CoresetError) as caught:
+        coreset.inspect(url)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+@only("postgres")
+def test_a_function_cannot_write_either(database, select_error):
+    database.run("CREATE SEQUENCE tickets")
+    assert "read-only" in select_error(database.location, "--query", "SELECT nextval('tickets')")
+
+
+@only("postgres")
+def test_a_connection_that_drops_midway_is_an_error(database, select_error):
+    query = (
+        "SELECT n, CASE WHEN n = 90000 THEN pg_terminate_backend(pg_backend_pid()) END FROM generate_series(1, 1e5) n"
+    )
+    assert "Cannot read" in select_error(database.location, "--query", query)
+
+
+@pytest.mark.parametrize("name", ["mysql://me:hunter2@localhost/shop", "host=localhost password=hunter2"])
+def test_an_address_that_is_not_read_is_refused_without_its_password(select_error, name):
+    assert "hunter2" not in select_error(name)
+
+
+def test_a_query_is_never_dropped_without_a_word(select_error, write):
+    path = write("n\n1\n2\n")
+    assert "--query is for a database" in select_error(path, "--query", "SELECT 1")
+    assert "Give it once" in select_error(path, "--table", "a", "--table", "b")
+    assert "only one of them" in select_error(path, "--table", "a", "--query", "SELECT 1")
+
+
+@only("sqlite")
+def test_each_database_among_several_datasets_gets_its_own_table(database, write):
+    unnamed = Path(database.location).rename(Path(database.location).with_suffix(""))
+    datasets = [unnamed, write("n\n1\n"), "postgresql://localhost/shop"]
+    assert [reading.table for reading in read_options_for_each(datasets, ReadOptions(table="a"))] == [
+        ("a",),
+        (),
+        ("a",),
+    ]
+    assert [reading.query for reading in read_options_for_each(datasets, ReadOptions(query=["a", "b"]))] == [
+        ("a",),
+        (),
+        ("b",),
+    ]
+    with refused("given 3 times for 2 databases"):
+        read_options_for_each(datasets, ReadOptions(table=["a", "b", "c"]))
+
+
+@only("duckdb")
+def test_a_missing_extra_names_its_install_command(database, select_error, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert 'pip install ".[sql]"' in select_error(database.location)
+
+
+def test_compare_takes_a_table_for_each_database_and_none_for_a_file(cli, write):
+    with closing(sqlite3.connect("shop.db")) as connection, connection:
+        for name, start in (("january", 0), ("february", 50)):
+            connection.execute(f"CREATE TABLE {name} (price)")
+            connection.executemany(f"INSERT INTO {name} VALUES (?)", [(start + n % 9 / 2,) for n in range(300)])
+    same = write("price\n" + "".join(f"{n % 9 / 2}\n" for n in range(300)))
+    options = ["--table", "january", "--encoder", "pca", "--fail-on-drift"]
+    assert cli("compare", "shop.db", same, *options)[0] == 0
+    assert cli("compare", "shop.db", "shop.db", *options, "--table", "february")[0] == 1

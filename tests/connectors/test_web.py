@@ -1,0 +1,82 @@
+"""Downloads from a local web server."""
+
+import base64
+import gzip
+import shutil
+import ssl
+import subprocess
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+
+from coreset.io.write import default_output
+from coreset.sources import open_table
+from tests.connectors.responses import CSV, TRUNCATED_CSV, chunked_response, complete_response, response
+from tests.refusals import refused
+
+
+def test_a_url_gives_the_rows_that_the_file_does(web, s3, parquet_file, choose, expected):
+    web.responses["/a%20b.parquet"] = [complete_response(parquet_file.read_bytes())]
+    s3.upload_file(parquet_file, "in/a b.parquet")
+    for url in (parquet_file.as_uri(), f"{web.url}/a b.parquet", "s3://lake/in/a b.parquet", "s3://lake/in/"):
+        assert choose(url).indices.tolist() == expected
+
+
+def test_downloads_may_be_several_compressed_chunked_or_of_no_stated_length(web, read, cli):
+    web.responses |= {
+        "/a.csv.gz": [complete_response(gzip.compress(CSV))],
+        "/b": [chunked_response(CSV)],
+        "/c.csv?v=1": [response(CSV)],
+    }
+    urls = [web.url + path for path in web.responses]
+    assert '"rows": 150' in cli("inspect", *urls, "--json")[1]
+    assert len(read(urls[::2])["n"]) == 100
+    assert default_output(open_table(urls[0])) == Path("a.coreset.csv.gz")
+    assert default_output(open_table(urls[2])) == Path("c.coreset.csv")
+
+
+@pytest.mark.parametrize(
+    ("responses", "cause"),
+    [
+        ([response(TRUNCATED_CSV, f"Content-Length: {len(CSV)}")], "broke off"),
+        ([chunked_response(TRUNCATED_CSV, end=b"")], "broke off"),
+        ([response(TRUNCATED_CSV), response(CSV)], "broke off"),
+        ([b""], "broke off"),
+        ([b"HTTP/1.1 401 Unauthorized\r\n\r\n"], "answered 401 Unauthorized"),
+        ([response(b"\n<html>Sign in, please", "Content-Type: text/html")], "is a web page"),
+        ([complete_response(b"")], "is empty"),
+        ([complete_response(b"PAR1\0")], "damaged"),
+    ],
+)
+def test_a_download_that_is_not_the_whole_file_is_refused_without_its_secrets(web, select_error, responses, cause):
+    web.responses["/data.csv?token=hunter2"] = list(responses)
+    message = select_error(web.url.replace("//", "//me:hunter2@") + "/data.csv?token=hunter2")
+    assert cause in message
+    assert f"{web.url}/data.csv" in message
+    assert "hunter2" not in message
+
+
+def test_a_response_that_the_caller_opened_is_refused_if_it_breaks_off(web):
+    web.responses["/"] = [response(TRUNCATED_CSV, f"Content-Length: {len(CSV)}")]
+    with urlopen(web.url) as opened, refused("broke off"):
+        open_table(opened)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+def test_a_secure_server_is_read_only_if_its_certificate_is_trusted(web, select_error, tmp_path, monkeypatch):
+    request = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test"
+    subprocess.run([*request.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    web.socket = context.wrap_socket(web.socket, server_side=True)
+    web.responses["/"] = [complete_response(CSV)]
+    assert "certificate verify failed" in select_error(web.url.replace("http", "https"))
+    monkeypatch.setenv("SSL_CERT_FILE", "cert")
+    assert open_table(web.url.replace("http", "https")).row_count == 50
+
+
+def test_a_login_goes_to_the_named_server_alone(web):
+    web.responses |= {"/old": [b"HTTP/1.1 302 Found\r\nLocation: /new\r\n\r\n"], "/new": [complete_response(CSV)]}
+    assert open_table(web.url.replace("//", "//me:a%40b@") + "/old").row_count == 50
+    assert web.logins == [f"Basic {base64.b64encode(b'me:a@b').decode()}", None]

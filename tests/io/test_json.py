@@ -1,0 +1,47 @@
+import json
+
+import numpy as np
+import pytest
+
+from coreset.io.write import Output, write_rows
+from coreset.sources import open_table
+from tests.refusals import refused
+
+
+def test_json_fields_may_be_nested_late_or_of_mixed_types(write, read, small_blocks):
+    first = {"id": 1, "size": 1, "at": "2024-01-01", "user": {"name": "a"}, "chat": [{"role": "user"}]}
+    last = {"id": "x", "size": 0.5, "user": {"age": 3}, "chat": [], "late": [None, 2]}
+    columns = read(write("\n".join(map(json.dumps, [first] * 30 + [last])), "data.jsonl"))
+    assert {name: (cells[0], cells[-1]) for name, cells in columns.items()} == {
+        "id": ("1", "x"),
+        "size": (1.0, 0.5),
+        "at": ("2024-01-01", None),
+        "user.name": ("a", None),
+        "user.age": (None, 3),
+        "chat": ([{"role": "user"}], []),
+        "late": (None, [None, 2]),
+    }
+
+
+def test_json_lines_are_copied_as_typed_and_lose_only_a_dropped_field(write, tmp_path):
+    table = open_table(write('{"a":{"b":1,"c":2}}\n\n{ "a": {"b": 3.50, "c": 4} }\r\n', "data.jsonl"))
+    write_rows(table, np.array([1]), Output(tmp_path / "all.jsonl"))
+    write_rows(table, np.array([1]), Output(tmp_path / "less.jsonl", drop=["a.b"]))
+    assert (tmp_path / "all.jsonl").read_bytes() == b'{ "a": {"b": 3.50, "c": 4} }\r\n'
+    assert json.loads((tmp_path / "less.jsonl").read_bytes()) == {"a": {"c": 4}}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"a": ', "Line 2 .* not valid JSON"),
+        ('{"a": 1}{"a": 2}', "Line 2 .* not valid JSON"),
+        ("[1]", "Line 2 .* not a JSON object"),
+        ('{"b":' * 50 + "1" + "}" * 50, "nested deeper"),
+        ('{"b":' * 50_000 + "1" + "}" * 50_000, "nested deeper"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_json_line_is_refused(write, line, message):
+    with refused(message):
+        open_table(write(f'{{"a": 1}}\n{line}\n{{"a": 2}}\n', "data.jsonl"))
