@@ -87,6 +87,10 @@ class Learner:
     is_boosting: bool = False  # A new row moves the predictions of boosted trees in a way of its own.
     needs_order: bool = False  # Whether `inputs` takes only sorted rows.
 
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
+
     def fit_predict(self, task: LearningTask, train: IntArray, test: IntArray, seed: int) -> Float32Array:
         """Train on some of the task's rows, and return the predictions for others."""
         train = np.random.default_rng(seed).permutation(train)[: self.max_rows]

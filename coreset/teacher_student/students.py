@@ -200,7 +200,14 @@ class _Rounds:
         predictions[predicted] = student.fit_predict(self.task, self.subset.rows, predicted, seed)
 
         per_pick = int(np.clip(_MAX_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PICK))
-        candidates = self.subset.first_per_stratum(self._by_reducible_loss(scored, predictions), per_pick * counts)
+        candidate_counts = per_pick * counts
+        if self.task.has_classes and not student.has_probabilities:
+            # To such a student, a row that it gets right has no residual, so that row would beat every mistake whose
+            # correction looks risky. A stratum with too few mistakes to choose among goes by reducible loss alone.
+            mistakes = scored[self.task.loss(predictions[scored], scored) > 0]
+            mistake_counts = np.bincount(self.subset.strata[mistakes], minlength=len(counts))
+            candidate_counts = np.where(mistake_counts < candidate_counts, counts, candidate_counts)
+        candidates = self.subset.first_per_stratum(self._by_reducible_loss(scored, predictions), candidate_counts)
         if per_pick == 1:
             return candidates
 

@@ -32,6 +32,11 @@ def is_outside(points):
     return (points[:, 0] ** 2 + points[:, 1] ** 2 > 1.4).astype(int)
 
 
+def error_rate(estimator, features, labels, rows):
+    """Train a clone on some of the rows, and score it on all of them."""
+    return 1 - clone(estimator).fit(features[rows], labels[rows]).score(features, labels)
+
+
 def select_quickly(points, labels, quotas, **options):
     """Select with one cheap student, for tests of what does not depend on the students."""
     task = LearningTask.of(points, labels, has_classes=labels.dtype.kind != "f")
@@ -182,19 +187,20 @@ def test_each_pick_has_a_choice_of_three_rows_and_suspect_ones_only_fill_the_quo
     assert np.array_equal(is_eligible, error_score < eligible)
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained(seed):
-    points = normal_points(1_000, seed=seed)
-    squares = points**2  # In these features the ring is a straight line.
-    student = UserStudent(SVC(kernel="linear", C=10), squares.__getitem__)
-    task = LearningTask.of(points, is_outside(points), has_classes=True)
-    selected = select_by_reducible_loss(task, StratumQuotas(60), evenly_spaced, student=student, seed=seed).rows
-
-    def errors(rows):
-        return 1 - clone(student.estimator).fit(squares[rows], task.labels[rows]).score(squares, task.labels)
-
-    assert errors(selected) < np.mean([errors(np.arange(start, start + 60)) for start in range(0, 600, 60)]) / 2
-    assert not hasattr(student.estimator, "support_")
+def test_a_student_without_probabilities_is_shown_its_own_inputs_and_left_untrained():
+    estimator = SVC(kernel="linear", C=10)
+    selected_errors, random_errors = [], []
+    for seed in range(4):
+        points = normal_points(1_000, seed=seed)
+        labels = is_outside(points)
+        squares = points**2  # In these features the ring is a straight line.
+        task = LearningTask.of(points, labels, has_classes=True)
+        student = UserStudent(estimator, squares.__getitem__)
+        selected = select_by_reducible_loss(task, StratumQuotas(60), evenly_spaced, student=student, seed=seed).rows
+        selected_errors.append(error_rate(estimator, squares, labels, selected))
+        random_errors += [error_rate(estimator, squares, labels, rows) for rows in np.arange(600).reshape(10, 60)]
+    assert np.mean(selected_errors) < np.mean(random_errors) / 2
+    assert not hasattr(estimator, "support_")
 
 
 def test_a_student_that_takes_only_counts_is_shown_the_counts():
