@@ -69,11 +69,11 @@ def compare(p: Any, q: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison
 def compare(p: Any, q: Any, second: Any, /, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparisons: ...
 @document_options(*OPTIONS)
 def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison | Comparisons:
-    """Hold `q` against `p`. With several of them, the result is a list.
+    """Test the current data `q` for drift from the reference data `p`. With several of `q`, the result is a list.
 
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of
     `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
-    of two frequency vectors. `features`, and a `label` that is no column, take a list with an array for each data set.
+    of two frequency vectors. `features`, and a `label` that is not a column, take a list of one array for each dataset.
     """
     options = parse_options(keywords, *OPTIONS)
     tolerances = parse_tolerances(options.drift)  # A wrong value is refused before it has cost any training.

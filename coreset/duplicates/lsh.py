@@ -92,6 +92,8 @@ def _merge_clusters(first_rows: IntArray, rows: IntArray, linked_rows: IntArray)
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
+    # The graph has a node only for each cluster that an edge touches. The nodes are sorted, so a component's first
+    # node is its first row.
     nodes, ends = np.unique(edges.ravel(), return_inverse=True)
     graph = coo_array((np.ones(edges.shape[1], bool), tuple(ends.reshape(2, -1))), (len(nodes), len(nodes)))
     _, components = connected_components(graph, directed=False)
