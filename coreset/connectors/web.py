@@ -1,68 +1,113 @@
-"""One file from a web server, whole or not at all."""
+"""Downloading one file from a web server, through urllib3. A download that is not complete is an error."""
 
 import base64
 from collections.abc import Iterator
-from http.client import HTTPException, IncompleteRead
-from typing import Any
-from urllib.error import HTTPError
+from contextlib import contextmanager
+from email.message import Message
+from http.client import HTTPException
+from itertools import chain
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import HTTPError, ProtocolError
 
 from coreset import __version__
 from coreset.errors import CoresetError
-from coreset.io.paths import display_name, split_login, summarize_error
+from coreset.io.paths import display_name, scheme_of, split_login, summarize_error
 from coreset.runtime.temporary import TemporaryCopy, copy_blocks
 
-_BLOCK_BYTES = 1 << 20
-_PATIENCE = 60  # seconds of silence
+_BLOCK_BYTES = 1 << 20  # The body is read this much at a time.
+_TIMEOUT_SECONDS = 60  # A server that is silent for this long has failed.
+_URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="  # These stay as they are when a URL's spaces and accents are escaped.
+# Redirects are followed, and urllib3 sends the login to no other server. A request that fails is not repeated.
+_RETRY_POLICY = urllib3.Retry(total=None, connect=False, read=False, other=0, redirect=10, raise_on_redirect=False)
 
 
 def download_file(url: str) -> TemporaryCopy:
+    """Download an http:// or https:// URL to a temporary file."""
+    name = display_name(url)
+    # No error is chained to ours, because a library's message may hold the URL's password or token.
     try:
-        return _download(_request(url), display_name(url))
-    except HTTPError as error:
-        error.close()
-        raise CoresetError(
-            f"Cannot read {display_name(url)}: the server answered {error.code} {error.reason}."
-        ) from None
-    except (IncompleteRead, ConnectionError):
-        raise CoresetError(f"The download of {display_name(url)} broke off before its end. Try again.") from None
+        return _download(url, name)
     except CoresetError:
         raise
-    except (OSError, HTTPException, ValueError) as error:
-        cause = summarize_error(getattr(error, "reason", error), url)
-        raise CoresetError(
-            f"Cannot read {display_name(url)}: {cause}."
-        ) from None  # a library's message may hold the URL
+    except ProtocolError:
+        raise _incomplete_error(name) from None
+    except (HTTPError, HTTPException, OSError, ValueError) as error:
+        raise CoresetError(f"Cannot read {name}: {summarize_error(_root_cause(error), url)}.") from None
 
 
-def _request(url: str) -> Request:
-    login, bare = split_login(url)
-    request = Request(quote(bare, "%/:?#[]@!$&'()*+,;="), headers={"User-Agent": f"coreset/{__version__}"})
-    if login:  # for this server alone, and not one that it redirects to
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(login).encode()).decode()}")
-    return request
-
-
-def _download(request: Request, name: str) -> TemporaryCopy:
-    with urlopen(request, timeout=_PATIENCE) as response:
-        if response.headers.get_content_type() == "text/html" and response.peek(64).lstrip().startswith(b"<"):
+def _download(url: str, name: str) -> TemporaryCopy:
+    with _get(url, name) as response:
+        headers = Message()  # This class parses the parameters in Content-Type and Content-Disposition.
+        for key, value in response.headers.items():
+            headers[key] = value
+        blocks = response.stream(_BLOCK_BYTES, decode_content=False)
+        first_block = next(blocks, b"")
+        if headers.get_content_type() == "text/html" and first_block.lstrip().startswith(b"<"):
             raise CoresetError(f"{name} is a web page. Give the address of the file itself.")
-        file_name = response.headers.get_filename() or unquote(urlsplit(request.full_url).path)
-        scratch = copy_blocks(_blocks(response), name, file_name)
-    if "Content-Length" not in response.headers and "Transfer-Encoding" not in response.headers:
-        # Such a server marks the end by hanging up, as a fault does. Two faults seldom fall on the same byte.
-        with urlopen(request, timeout=_PATIENCE) as again:
-            if sum(map(len, _blocks(again))) != scratch.path.stat().st_size:
-                raise IncompleteRead(b"")
-    return scratch
+        file_name = headers.get_filename() or unquote(urlsplit(name).path)
+        copy = copy_blocks(chain([first_block], blocks), name, file_name)
+    if "Content-Length" not in headers and "Transfer-Encoding" not in headers:
+        # Such a server marks the end of the file by hanging up, which looks the same as a broken connection.
+        # So the file is fetched again, since two failures would rarely happen at the same byte.
+        with _get(url, name) as response:
+            size = sum(map(len, response.stream(_BLOCK_BYTES, decode_content=False)))
+        if size != copy.path.stat().st_size:
+            raise _incomplete_error(name)
+    return copy
 
 
-def _blocks(response: Any) -> Iterator[bytes]:
-    """Read in blocks, a body that ends before its stated length raises nothing."""
-    size = 0
-    while block := response.read(_BLOCK_BYTES):
-        size += len(block)
-        yield block
-    if size < int(response.headers.get("Content-Length", 0)) or "Content-Range" in response.headers:
-        raise IncompleteRead(b"")
+@contextmanager
+def _get(url: str, name: str) -> Iterator[urllib3.BaseHTTPResponse]:
+    """Provide a successful response, with its body unread. urllib3 checks the body against its stated length."""
+    login, bare_url = split_login(url)
+    headers = {"User-Agent": f"coreset/{__version__}"}
+    if login:
+        headers["Authorization"] = _basic_authorization(login)
+    with _connection_pool(bare_url) as pool:
+        response = pool.request(
+            "GET",
+            quote(bare_url, _URL_PUNCTUATION),
+            headers=headers,
+            retries=_RETRY_POLICY,
+            timeout=_TIMEOUT_SECONDS,
+            preload_content=False,
+        )
+        try:
+            if not 200 <= response.status < 300:
+                raise CoresetError(f"Cannot read {name}: the server answered {response.status} {response.reason}.")
+            if "Content-Range" in response.headers:
+                raise _incomplete_error(name)
+            yield response
+        finally:
+            response.close()
+
+
+def _connection_pool(url: str) -> urllib3.PoolManager:
+    """Return a pool that goes through the proxy which the environment sets for this URL, if there is one."""
+    proxy = getproxies().get(scheme_of(url))
+    if not proxy or proxy_bypass(urlsplit(url).netloc):
+        return urllib3.PoolManager()
+    login, proxy_url = split_login(proxy if "://" in proxy else f"http://{proxy}")
+    proxy_headers = {"Proxy-Authorization": _basic_authorization(login)} if login else None
+    return urllib3.ProxyManager(proxy_url, proxy_headers=proxy_headers)
+
+
+def _basic_authorization(login: str) -> str:
+    """Return the header's value for a URL's percent-encoded "user:password"."""
+    return f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """Return the system's own error, such as a refused connection, from within urllib3's wrappers."""
+    while True:
+        wrapped = error.__cause__ or next((part for part in error.args if isinstance(part, BaseException)), None)
+        if wrapped is None:
+            return error
+        error = wrapped
+
+
+def _incomplete_error(name: str) -> CoresetError:
+    return CoresetError(f"The download of {name} broke off before its end. Try again.")

@@ -120,7 +120,7 @@ def display_name(name: Path | str) -> str:
     return without_login.partition("?")[0]
 
 
-def summarize_error(error: BaseException | str, url: str = "") -> str:
+def summarize_error(error: BaseException, url: str = "") -> str:
     """Return the first line of a library's error message, with any password from the URL masked."""
     login, _ = split_login(url)
     passwords = [login.partition(":")[2], *re.findall(r"password=([^&]*)", url, re.IGNORECASE)]

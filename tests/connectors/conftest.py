@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -75,20 +76,36 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         responses = self.server.responses.get(self.path, [b"HTTP/1.1 404 Not Found\r\n\r\n"])
         self.server.logins.append(self.headers["Authorization"])
+        self.server.proxy_logins.append(self.headers["Proxy-Authorization"])
         self.wfile.write(responses.pop(0) if responses[1:] else responses[0])
 
     def do_HEAD(self):
         self.wfile.write(self.server.responses[self.path][0].partition(b"\r\n\r\n")[0] + b"\r\n\r\n")
 
 
-@pytest.fixture
-def web(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
+@contextmanager
+def web_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.responses, server.logins, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.responses = {}
+        server.logins = []
+        server.proxy_logins = []
         Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def web(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with web_server() as server:
+        yield server
+
+
+@pytest.fixture
+def other_web():
+    with web_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

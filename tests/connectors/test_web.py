@@ -3,6 +3,7 @@
 import base64
 import gzip
 import shutil
+import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -76,7 +77,41 @@ def test_a_secure_server_is_read_only_if_its_certificate_is_trusted(web, select_
     assert open_table(web.url.replace("http", "https")).row_count == 50
 
 
-def test_a_login_goes_to_the_named_server_alone(web):
-    web.responses |= {"/old": [b"HTTP/1.1 302 Found\r\nLocation: /new\r\n\r\n"], "/new": [complete_response(CSV)]}
+def redirect(location):
+    return f"HTTP/1.1 302 Found\r\nConnection: close\r\nLocation: {location}\r\n\r\n".encode()
+
+
+def basic_authorization(login):
+    return f"Basic {base64.b64encode(login).decode()}"
+
+
+def test_a_login_goes_to_the_named_server_alone(web, other_web):
+    web.responses |= {"/old": [redirect("/new")], "/new": [redirect(f"{other_web.url}/data")]}
+    other_web.responses["/data"] = [complete_response(CSV)]
     assert open_table(web.url.replace("//", "//me:a%40b@") + "/old").row_count == 50
-    assert web.logins == [f"Basic {base64.b64encode(b'me:a@b').decode()}", None]
+    assert web.logins == [basic_authorization(b"me:a@b")] * 2
+    assert other_web.logins == [None]
+
+
+def test_redirects_that_go_round_are_refused(web):
+    web.responses["/"] = [redirect("/")]
+    with refused("answered 302 Found"):
+        open_table(web.url)
+
+
+def test_the_proxy_of_the_environment_is_used_unless_it_is_bypassed(web, other_web, monkeypatch):
+    url = f"{web.url}/data.csv"
+    web.responses["/data.csv"] = [complete_response(TRUNCATED_CSV)]
+    other_web.responses[url] = [complete_response(CSV)]
+    monkeypatch.setenv("http_proxy", other_web.url.replace("//", "//me:secret@"))
+    assert open_table(url).row_count == 30
+    monkeypatch.setenv("no_proxy", "")
+    assert open_table(url).row_count == 50
+    assert other_web.proxy_logins == [basic_authorization(b"me:secret")]
+
+
+def test_a_closed_port_is_refused_with_the_systems_reason(web):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        with refused(r"data\.csv: \[Errno \d+\] Connection refused\.$"):
+            open_table(f"http://127.0.0.1:{not_listening.getsockname()[1]}/data.csv?token=hunter2")
