@@ -1,29 +1,12 @@
-"""The one error that bad input raises."""
+"""The one error that bad input raises, the options that its message can name, and helpers for wording messages."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-_FLAG_NAMES = {"kinds": "as", "purpose": "for"}  # Python reserves these two words.
-_KEYWORDS = {"as": "kinds", "for": "purpose"}
-_SWITCHES = {
-    "balance",
-    "find-copies",
-    "force",
-    "header",
-    "link",
-    "only-new",
-    "skip-empty",
-    "total",
-    "unique",
-    "write-design",
-}
-_CHOICES = "cpu|day-first|evaluation|likeness|month-first|none|original|pca|pixels|training"
-_QUOTED_OR_FLAG = re.compile(
-    r'"[^"]*"|: (?:coreset|pip) .*'  # the user's own text and whole commands stay as they are
-    rf'|(?<![\w/-])--(?P<flag>[a-z]+(?:-[a-z]+)*)(?: (?P<value>"[^"]*"|\d(?:[\w,.%]*[\w%])?|(?:{_CHOICES})\b))?'
-)
+# These two flags are reserved words in Python, so their keywords differ.
+_FLAG_NAMES = {"kinds": "as", "purpose": "for"}
+_MAX_NAMES_LISTED = 6  # A message lists this many known names when none is near the given one.
 
 
 @dataclass(frozen=True)
@@ -69,7 +52,7 @@ def format_with_flags(message: Message) -> str:
 
 def format_with_keywords(message: Message) -> str:
     """Return a message as the Python API words it."""
-    return "".join(in_python_terms(part) if isinstance(part, str) else part.as_keyword() for part in message)
+    return "".join(part if isinstance(part, str) else part.as_keyword() for part in message)
 
 
 class CoresetError(ValueError):
@@ -99,31 +82,17 @@ class CoresetError(ValueError):
         return f"{type(self).__name__}({str(self)!r})"
 
 
-def in_python_terms(text: str) -> str:
-    return _QUOTED_OR_FLAG.sub(
-        lambda found: _as_keyword(found["flag"], found["value"]) if found["flag"] else found[0], text
-    )
-
-
-def _as_keyword(flag: str, value: str | None) -> str:
-    keyword = _KEYWORDS.get(flag, flag.removeprefix("no-").replace("-", "_"))
-    if flag in _SWITCHES or flag.startswith("no-"):
-        return f"{keyword}={flag in _SWITCHES}" + (f" {value}" if value else "")
-    if value is None:
-        return f"`{keyword}`"
-    if value.replace(",", "").replace(".", "", 1).isdigit():
-        return f"{keyword}={value.replace(',', '_')}"
-    return f'{keyword}="{value.strip(chr(34))}"'
-
-
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known names, or else lists the first few."""
+    """Return a sentence that suggests the nearest of the known names, or else lists the first few."""
     names = {name.casefold(): name for name in known}
-    if close := get_close_matches(word.casefold(), names, n=1):
-        return f'Did you mean "{names[close[0]]}"?'
-    listed = ", ".join(f'"{name}"' for name in list(names.values())[:6])
-    return f"There is {listed}{', ...' if len(names) > 6 else ''}."
+    if close_matches := get_close_matches(word.casefold(), names, n=1):
+        return f'Did you mean "{names[close_matches[0]]}"?'
+    listed = [f'"{name}"' for name in names.values()]
+    if len(listed) > _MAX_NAMES_LISTED:
+        listed[_MAX_NAMES_LISTED:] = ["..."]
+    return f"There is {', '.join(listed)}."
 
 
 def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -134,10 +134,6 @@ class ReadOptions(OptionGroup):
             raise CoresetError(Option("decimal"), f' takes "." or ",", not "{self.decimal}".')
 
     @property
-    def database_flag(self) -> str:
-        return self.database_option.as_flag()
-
-    @property
     def database_option(self) -> Option:
         """The option that chose a database's rows."""
         return Option("table" if self.table else "query")

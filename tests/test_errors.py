@@ -1,9 +1,13 @@
 """An error names flags on the command line, and keywords in Python."""
 
+import ast
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 
+import coreset
 from coreset.errors import CoresetError, Option
 from tests.helpers import mixed_table, pick
 
@@ -48,6 +52,15 @@ def test_an_option_is_a_flag_on_the_command_line_and_a_keyword_in_python(parts, 
 @pytest.mark.parametrize("text", ['a--b.csv has no column "--size".', "Make it again with: coreset fit DATA --force"])
 def test_plain_text_stays_as_it_is(text):
     assert str(CoresetError(text)) == CoresetError(text).with_flags == text
+
+
+def test_no_error_has_a_flag_in_its_plain_text():
+    """Python would show such a flag as it is. Only a whole command, such as "coreset fit --force", may have one."""
+    for path in Path(coreset.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "CoresetError":
+                text = re.sub(r": (coreset|pip) .*", "", ast.unparse(node))
+                assert not re.search(r"--[a-z]", text), f"{path}:{node.lineno}"
 
 
 def test_an_errors_repr_names_keywords():

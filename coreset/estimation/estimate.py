@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import inf, isfinite, nan
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -17,11 +17,15 @@ from coreset.io.memory import as_column
 from coreset.options import EstimateOptions, ReadOptions, document_options, parse_options
 from coreset.sources import open_table
 
+if TYPE_CHECKING:
+    from coreset.keywords import EstimateKeywords
+
+
 _MAX_SKEWNESS = 0.2  # A mean that is more skewed than this gets a warning. For 300 values, that is a skewness of 3.5.
 
 
 @document_options(EstimateOptions, ReadOptions)
-def estimate(sample: object, column: str | int, **options: Any) -> Estimate:
+def estimate(sample: object, column: str | int, **options: Unpack["EstimateKeywords"]) -> Estimate:
     """Estimate the dataset's mean or rate of `column`, from a sample that was written with `write_design=True`.
 
     `sample` is a path or a table.
