@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from coreset.inspection import Inspection as Inspection
     from coreset.inspection import inspect as inspect
     from coreset.model.fitted import FittedModel as FittedModel
-    from coreset.runtime.cache import Cache as Cache
+    from coreset.runtime.storage import Cache as Cache
     from coreset.sampling.select import select as select
     from coreset.sampling.selection import Selection as Selection
     from coreset.sklearn import CoresetKFold as CoresetKFold
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _MODULES = {
-    "Cache": "runtime.cache",
+    "Cache": "runtime.storage",
     "Comparison": "drift.result",
     "CoresetKFold": "sklearn",
     "CoresetSampler": "sklearn",

@@ -35,7 +35,7 @@ from coreset.io.paths import (
 )
 from coreset.io.table import Table
 from coreset.options import ReadOptions
-from coreset.runtime.temporary import TemporaryCopy, copy_blocks, restore_names, restoring_names
+from coreset.runtime.storage import TemporaryCopy, copy_blocks, restore_names, restoring_names
 
 Location = Path | str  # A `Path` is local, and a string is a URL.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 
 import coreset
 from benchmarks import data
@@ -25,8 +26,9 @@ def test_the_methods_own_file(real_data, tmp_path):
 @pytest.mark.parametrize("name", ["letter", "magic", "adult_train", "california_housing"])
 def test_a_thousand_rows_train_as_well_as_fifteen_hundred_random_ones(real_data, name):
     labelled = Labelled(real_data, name)
-    ours = labelled.score(labelled.coreset(1_000, seed=0, purpose="training"))
-    assert ours >= labelled.random_scores(1_500).mean()
+    selected_scores = [labelled.score(labelled.coreset(1_000, seed, purpose="training")) for seed in range(8)]
+    random_scores = [labelled.score(labelled.random(1_500, seed)) for seed in range(24)]
+    assert ttest_ind(selected_scores, random_scores, equal_var=False, alternative="greater").pvalue < 0.05
 
 
 @pytest.mark.parametrize("name", [name for name in data.LABELS if name not in ("generated", "mnist")])

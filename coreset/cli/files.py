@@ -15,7 +15,7 @@ from coreset.io.paths import as_local
 from coreset.model.training_process import expect_training
 from coreset.options import ReadOptions
 from coreset.report.document import Document
-from coreset.runtime.cache import Cache
+from coreset.runtime.storage import Cache
 
 if TYPE_CHECKING:
     from coreset.io.table import Table

@@ -16,7 +16,7 @@ from coreset.errors import CoresetError
 from coreset.io.listing import HUGGING_FACE_STATE, LOG_FOLDERS, list_files
 from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, extension_of, scheme_of
 from coreset.io.remote import connect_to_store, relative_copy_path
-from coreset.runtime.temporary import TemporaryCopy, restoring_names
+from coreset.runtime.storage import TemporaryCopy, restoring_names
 
 _BLOCK_BYTES = 8 << 20  # Each request fetches this much of an object.
 

@@ -19,7 +19,7 @@ from coreset.io.paths import summarize_error
 from coreset.io.streams import SpooledTable
 from coreset.io.table import Table
 from coreset.options import ReadOptions
-from coreset.runtime.temporary import TemporaryFolder
+from coreset.runtime.storage import TemporaryFolder
 
 if TYPE_CHECKING:
     import sqlite3

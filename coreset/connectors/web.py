@@ -15,7 +15,7 @@ from urllib3.exceptions import HTTPError, ProtocolError
 from coreset import __version__
 from coreset.errors import CoresetError
 from coreset.io.paths import display_name, scheme_of, split_login, summarize_error
-from coreset.runtime.temporary import TemporaryCopy, copy_blocks
+from coreset.runtime.storage import TemporaryCopy, copy_blocks
 
 _BLOCK_BYTES = 1 << 20  # The body is read this much at a time.
 _TIMEOUT_SECONDS = 60  # A server that is silent for this long has failed.

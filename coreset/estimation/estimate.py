@@ -20,7 +20,6 @@ from coreset.sources import open_table
 if TYPE_CHECKING:
     from coreset.keywords import EstimateKeywords
 
-
 _MAX_SKEWNESS = 0.2  # A mean that is more skewed than this gets a warning. For 300 values, that is a skewness of 3.5.
 
 

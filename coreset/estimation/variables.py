@@ -90,7 +90,7 @@ def parse_variable(cells: ArrowArray, name: str, decimal: str | None = None) -> 
 
 def find_slices(cells: ArrowArray, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
     """Return a mask of the rows that have each distinct value, with the commonest value first."""
-    codes, levels = factorize_levels(cells, _level_format(cells, name, decimal), _is_case_sensitive(cells))
+    codes, levels = factorize_levels(cells, _level_format(cells, name, decimal), _has_case_sensitive_levels(cells))
     if len(levels) > _MAX_SLICES:
         raise CoresetError(
             f'"{name}" has {len(levels):,} values, and ', Option("by"), f" takes a column of up to {_MAX_SLICES:,}."
@@ -122,6 +122,6 @@ def _level_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFor
     return identity_format(infer_format(cells, name, decimal, date_order="day-first"))
 
 
-def _is_case_sensitive(cells: ArrowArray) -> bool:
+def _has_case_sensitive_levels(cells: ArrowArray) -> bool:
     codes, levels = factorize_values(cells, ValueFormat("text"))
     return is_case_sensitive(Counter(levels[code] for code in codes.tolist()))

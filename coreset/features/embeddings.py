@@ -20,9 +20,9 @@ from coreset.features.image import image_bytes
 from coreset.features.pretrained_files import PretrainedModel
 from coreset.features.pretrained_networks import Cell, EmbeddedBatch, Float16Array, run_model
 from coreset.io.table import Table
-from coreset.runtime.cache import Cache
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
+from coreset.runtime.storage import Cache
 
 _CACHE_VERSION = 3  # Raise it whenever the same model would give other embeddings.
 _ROWS_PER_FILE = 2_048  # An interrupted run loses at most about this many embeddings.
@@ -60,7 +60,7 @@ def _load_or_compute(
     keys, first_cells, key_indices = np.unique(hashes, return_index=True, return_inverse=True)
     prefix = "embeddings-" + sha256(repr((_CACHE_VERSION, model.digest, runtime.device)).encode()).hexdigest()[:16]
     with _embedding_lock:
-        caches = [runtime.scratch.cache, runtime.cache] if runtime.cache else [runtime.scratch.cache]
+        caches: list[Cache] = [runtime.temporary_cache, runtime.cache] if runtime.cache else [runtime.temporary_cache]
         is_missing = np.ones(len(keys), bool)
         batches = [batch for cache in caches for batch in _read_cached(cache, prefix, keys, is_missing)]
         missing = np.flatnonzero(is_missing)

@@ -14,7 +14,7 @@ from typing import IO
 
 from coreset.errors import CoresetError, Option
 from coreset.io.paths import BUCKET_SCHEMES, STANDARD_STREAM, as_local, as_url, display_name, scheme_of
-from coreset.runtime.temporary import TemporaryFolder
+from coreset.runtime.storage import TemporaryFolder
 
 
 def as_bucket_url(path: Path | str) -> str | None:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from coreset.errors import CoresetError
 from coreset.io.paths import STANDARD_STREAM, display_name
-from coreset.runtime.temporary import copy_blocks, find_enclosing_copy, restore_names
+from coreset.runtime.storage import copy_blocks, find_enclosing_copy, restore_names
 
 BLOCK_BYTES = 2 << 20  # Files are read this much at a time.
 MAX_CACHED_BYTES = 64 << 20  # Content up to this size is decompressed once and then kept in memory.

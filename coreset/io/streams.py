@@ -19,7 +19,7 @@ from coreset.io.interop import ArrowArray, cast_table, from_objects, is_instance
 from coreset.io.memory import PandasTable, TorchDatasetTable, from_records, is_frame
 from coreset.io.paths import summarize_error
 from coreset.io.table import ColumnNames, NativeRows, Table, coalesce, unique_names
-from coreset.runtime.temporary import copy_blocks
+from coreset.runtime.storage import copy_blocks
 
 _ROW_GROUP_BYTES = 4 << 20  # The temporary file is written in row groups of about this size.
 _RECORDS_PER_CHUNK = 1024  # This many dicts are converted to Arrow at a time.

@@ -17,9 +17,9 @@ from coreset.model.frequencies import FrequencyVectors
 from coreset.model.store import FORMAT_VERSION, to_bytes
 from coreset.model.training_process import expect_training, train_autoencoder
 from coreset.options import ModelOptions, Options
-from coreset.runtime.cache import Cache
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 from coreset.runtime.progress import report_progress
+from coreset.runtime.storage import Cache
 
 # This is part of the cache key. Raise it whenever the same data and options would give another model.
 RECIPE_VERSION = 5

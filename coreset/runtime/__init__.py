@@ -1,1 +1,1 @@
-"""How work is run: compiled kernels, threads, memory and progress."""
+"""How work is run: threads, compiled kernels, devices, memory, local storage and progress."""

@@ -1,77 +1,19 @@
-"""Where torch runs, and where a run keeps what pretrained models compute."""
+"""What is set up for the length of one command: thread limits, progress, a Dask client, and what embeddings run on."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 from joblib import parallel_config
 
 from coreset.errors import CoresetError, Option
 from coreset.options import ModelOptions, ResourceOptions
-from coreset.runtime.cache import Cache, Entry
 from coreset.runtime.compute import announcing_compiles, job_count, parse_bytes, serial_blas
 from coreset.runtime.progress import progress_callback
+from coreset.runtime.storage import Cache, TemporaryCache
 
-
-class _Unbounded(Cache):
-    def shrink(self, most_bytes: int) -> list[Entry]:
-        return []
-
-
-class Scratch:
-    """A private folder that is made on first use and removed with this object. Workers that can see it share it."""
-
-    def __init__(self, shared: Path | None = None) -> None:
-        self._shared = shared
-
-    @cached_property
-    def cache(self) -> Cache:
-        if self._shared and self._shared.is_dir():
-            return _Unbounded(self._shared)
-        folder = tempfile.mkdtemp(prefix="coreset-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return _Unbounded(folder)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Scratch, (self.cache.folder,)
-
-
-_scratch: ContextVar[Scratch | None] = ContextVar("scratch", default=None)
-
-
-@contextmanager
-def sharing_scratch() -> Iterator[None]:
-    """Every `EmbeddingRuntime` made inside shares one temporary folder, so that no cell is embedded twice."""
-    token = _scratch.set(_scratch.get() or Scratch())
-    try:
-        yield
-    finally:
-        _scratch.reset(token)
-
-
-@dataclass(frozen=True)
-class EmbeddingRuntime:
-    """What pretrained models run on, and where their embeddings are kept."""
-
-    device: str = "auto"
-    cache: Cache | None = None
-    cores: int | None = None  # as --jobs gives them
-    scratch: Scratch = field(default_factory=lambda: _scratch.get() or Scratch())
-
-    @property
-    def jobs(self) -> int:
-        return job_count(self.cores)
-
-
-def embedding_runtime(model: ModelOptions, resources: ResourceOptions) -> EmbeddingRuntime:
-    return EmbeddingRuntime(model.device, Cache(resources.cache_dir) if resources.cache else None, resources.jobs)
+_shared_cache: ContextVar[TemporaryCache | None] = ContextVar("shared_cache", default=None)
 
 
 @contextmanager
@@ -83,7 +25,7 @@ def running(resources: ResourceOptions) -> Iterator[None]:
         stack.enter_context(progress_callback(resources.progress))
         stack.enter_context(announcing_compiles())
         stack.enter_context(serial_blas())
-        stack.enter_context(sharing_scratch())
+        stack.enter_context(_sharing_temporary_cache())
         if resources.scheduler:
             stack.enter_context(_dask_client(resources.scheduler))
             stack.enter_context(parallel_config(backend="dask"))
@@ -103,3 +45,37 @@ def _dask_client(address: str) -> AbstractContextManager[object]:
         raise CoresetError(
             f"No Dask scheduler answers at {address}. Start one, or leave out ", Option("scheduler"), "."
         ) from None
+
+
+def _current_temporary_cache() -> TemporaryCache:
+    return _shared_cache.get() or TemporaryCache()
+
+
+@contextmanager
+def _sharing_temporary_cache() -> Iterator[None]:
+    """Give one temporary cache to every `EmbeddingRuntime` that is made inside, so that no cell is embedded twice."""
+    token = _shared_cache.set(_current_temporary_cache())
+    try:
+        yield
+    finally:
+        _shared_cache.reset(token)
+
+
+@dataclass(frozen=True)
+class EmbeddingRuntime:
+    """What pretrained models run on, and where their embeddings are stored."""
+
+    device: str = "auto"
+    cache: Cache | None = None  # The cache that outlives the run, unless the user has turned it off.
+    cores: int | None = None  # The `jobs` option. Each worker resolves it against its own cores.
+    temporary_cache: TemporaryCache = field(default_factory=_current_temporary_cache)
+
+    @property
+    def jobs(self) -> int:
+        return job_count(self.cores)
+
+
+def embedding_runtime(model: ModelOptions, resources: ResourceOptions) -> EmbeddingRuntime:
+    """Return the runtime that a command's options ask for."""
+    cache = Cache(resources.cache_dir) if resources.cache else None
+    return EmbeddingRuntime(model.device, cache, resources.jobs)

@@ -10,8 +10,8 @@ from PIL import Image
 import coreset
 from coreset.dataset import partitions
 from coreset.features import embeddings
-from coreset.runtime import cache
-from coreset.runtime.context import Scratch
+from coreset.runtime import storage
+from coreset.runtime.storage import TemporaryCache
 
 PIXELS = {"embed": "pixels", "encoder": "pca"}
 
@@ -43,7 +43,7 @@ def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, m
     monkeypatch.setattr(partitions, "PARTITION_CELLS", 1)
     monkeypatch.setattr(partitions, "_MAX_CACHED_BYTES", 0)
     monkeypatch.setattr("coreset.features.table_sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
-    monkeypatch.setattr(cache, "MOST_BYTES", 0 if room == "a full cache" else cache.MOST_BYTES)
+    monkeypatch.setattr(storage, "MAX_CACHE_BYTES", 0 if room == "a full cache" else storage.MAX_CACHE_BYTES)
     rows_of(paths + paths[::2], cache=room != "no cache", jobs=2)
     assert sorted(embedded) == sorted(paths)
 
@@ -72,7 +72,7 @@ def test_without_the_cache_nothing_stays_on_disk(paths, tmp_path, monkeypatch):
 
 
 def test_a_worker_shares_the_run_s_private_folder_and_leaves_it_in_place():
-    scratch = Scratch()
-    assert pickle.loads(pickle.dumps(scratch)).cache.folder == scratch.cache.folder
+    cache = TemporaryCache()
+    assert pickle.loads(pickle.dumps(cache)).folder == cache.folder
     gc.collect()
-    assert scratch.cache.folder.stat().st_mode & 0o777 == 0o700
+    assert cache.folder.stat().st_mode & 0o777 == 0o700

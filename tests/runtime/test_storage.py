@@ -52,7 +52,7 @@ def test_the_cache_is_private(tmp_path):
 
 
 def test_the_least_recently_used_entries_go_first(monkeypatch):
-    monkeypatch.setattr("coreset.runtime.cache.MAX_BYTES", 250)
+    monkeypatch.setattr("coreset.runtime.storage.MAX_CACHE_BYTES", 250)
     cache = Cache()
     paths = [cache.path("model", number) for number in range(3)]
     for age, path in enumerate(paths[:2]):
