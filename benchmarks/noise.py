@@ -21,7 +21,7 @@ from sklearn.metrics import pairwise_distances
 import coreset
 from benchmarks import data
 from benchmarks.timing import coreset_command, measure
-from coreset.divergence.divergence import DivergenceScorer
+from coreset.divergence import DivergenceScorer
 from coreset.drift.compare import parse_tolerances, resolve_thresholds
 from coreset.drift.findings import AxisTests, judge_columns, judge_learnt_axes
 from coreset.drift.profiling import HistogramCounter

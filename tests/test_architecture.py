@@ -2,10 +2,15 @@
 
 import ast
 import re
+import subprocess
+import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+
+from tests.helpers import mixed_table
 
 ROOT = Path(__file__).parent.parent
 MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in (ROOT / "coreset").rglob("*.py")}
@@ -50,3 +55,21 @@ def test_only_the_command_line_and_the_reports_print():
         if re.search(r"\bprint\(", path.read_text(encoding="utf-8"))
     }
     assert printing == {"cli", "report"}
+
+
+def test_no_class_name_has_two_meanings():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in MODULES.values())
+    names = Counter(node.name.lstrip("_") for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_a_plain_select_loads_only_what_it_uses(tmp_path):
+    mixed_table(300).to_csv(tmp_path / "data.csv", index=False)
+    program = "import sys; from coreset.cli import run; run(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", program, "select", "data.csv", "--size", "30", "--label", "kind"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    loaded = [name for name in output.splitlines()[-1].split() if name.split(".")[0] == "coreset"]
+    assert (tmp_path / "data.coreset.csv").exists()
+    assert len(loaded) <= 80
+    unused = ("connectors", "duplicates", "drift", "splitting", "evaluation", "estimation", "teacher_student")
+    assert [name for name in loaded if name.removeprefix("coreset.").startswith(unused)] == []

@@ -113,7 +113,7 @@ def _are_booleans(values: NDArray[Any]) -> bool:
     return values.dtype.kind in "bf" and bool(((values == 0) | (values == 1)).all())
 
 
-class _HashedTable(NamedTuple):
+class _LookupSide(NamedTuple):
     """One side of a lookup by content. The two sides' hashers give equal hashes for equal rows."""
 
     table: Table
@@ -136,7 +136,7 @@ def _find_subset(
     return FoundRows(rows, subset, unmatched)
 
 
-def _pair_columns(table: Table, subset: Table) -> tuple[_HashedTable, _HashedTable]:
+def _pair_columns(table: Table, subset: Table) -> tuple[_LookupSide, _LookupSide]:
     """Choose the columns that both tables have and that can identify a row."""
     pairs = match_names(table.schema.names, subset.schema.names)
     table_sample, subset_sample = TableSample(table, list(pairs)), TableSample(subset, list(pairs.values()))
@@ -154,7 +154,7 @@ def _pair_columns(table: Table, subset: Table) -> tuple[_HashedTable, _HashedTab
     )
     table_hasher = RowHasher(table_columns, is_lenient=True, image_folder=table if have_images else None)
     subset_hasher = RowHasher(subset_columns, is_lenient=True, image_folder=subset if have_images else None)
-    return _HashedTable(table, table_hasher), _HashedTable(subset, subset_hasher)
+    return _LookupSide(table, table_hasher), _LookupSide(subset, subset_hasher)
 
 
 def _identifying_column(sample: TableSample, name: str) -> Column:
@@ -176,7 +176,7 @@ def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) ->
 
 
 def _find_equal_rows(
-    searched: _HashedTable, sought: _HashedTable, taken: IntArray, resources: ResourceOptions
+    searched: _LookupSide, sought: _LookupSide, taken: IntArray, resources: ResourceOptions
 ) -> tuple[IntArray, IntArray]:
     """Return the matching rows of the searched table, and the sought rows that have no match.
 
@@ -236,7 +236,7 @@ def _first_per_id(rows: IntArray, sorted_ids: IntArray, limits: IntArray) -> tup
 
 
 def _find_edited_rows(
-    searched: _HashedTable, sought: _HashedTable, unmatched: IntArray, resources: ResourceOptions
+    searched: _LookupSide, sought: _LookupSide, unmatched: IntArray, resources: ResourceOptions
 ) -> tuple[IntArray, BoolArray]:
     """Return the rows that differ from an unmatched one in a single cell, and which unmatched rows have such a row.
 

@@ -6,7 +6,7 @@ Such a column always differs between periods, so its distribution says nothing a
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.divergence import normalize
+from coreset.divergence import normalize
 from coreset.drift.significance import two_proportion_p_value
 from coreset.features.columns import Column
 from coreset.features.date_parts import DATE_PARTS, YEAR

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, no_rows, rows_in_range
 from coreset.dataset.partitions import Partitions
-from coreset.divergence.divergence import count_bins
+from coreset.divergence import count_bins
 from coreset.drift.sketches import sketch_columns
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import EncodedRows, UnparsedValues, add_unparsed, find_unparsed

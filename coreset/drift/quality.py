@@ -12,7 +12,7 @@ from itertools import compress
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.divergence import normalize
+from coreset.divergence import normalize
 from coreset.drift.periods import plausible_time_range
 from coreset.drift.significance import excess_p_value
 from coreset.drift.sketches import (

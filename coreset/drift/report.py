@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.divergence.divergence import normalize
+from coreset.divergence import normalize
 from coreset.drift.findings import ALIKE, CONTINUES, DRIFT, DRIFTING, LOST, PASS, RETYPED, TOO_FEW_ROWS
 from coreset.duplicates.columns import ROWS
 from coreset.errors import pluralize

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coreset.arrays import Float64Array
-from coreset.divergence.divergence import DivergenceScorer, normalize
+from coreset.divergence import DivergenceScorer, normalize
 from coreset.drift.findings import (
     BROKEN,
     CLUSTER_AXIS,

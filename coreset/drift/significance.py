@@ -10,13 +10,7 @@ import numpy as np
 from scipy.special import betainc, chdtrc, kl_div
 
 from coreset.arrays import BoolArray, Float64Array
-from coreset.divergence.divergence import (
-    DivergenceScorer,
-    chi_square,
-    debiased_total_variation,
-    histogram_distance,
-    normalize,
-)
+from coreset.divergence import DivergenceScorer, chi_square, debiased_total_variation, histogram_distance, normalize
 
 _AXES_PER_CHUNK = 1_024  # Testing this many axes at a time bounds the memory.
 _MAX_ORDERED_GROUPS = 10  # The test of homogeneity merges ordered bins into this many groups.

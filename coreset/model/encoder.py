@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray
-from coreset.divergence.divergence import count_bins
+from coreset.divergence import count_bins
 from coreset.features.space import EncodedRows, FeatureSpace
 
 Layer = tuple[Float32Array, Float32Array]  # The weights, with shape (inputs, outputs), and the biases.

@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BinArray, Float64Array
-from coreset.divergence.divergence import count_bins
+from coreset.divergence import FrequencyVectors, count_bins
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import EncodedRows, FeatureSpace
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.table import Table
 from coreset.model.encoder import Encoder, LatentScaling
-from coreset.model.frequencies import FrequencyVectors
 from coreset.model.store import FORMAT_VERSION, NOT_STORED, load_model_fields, to_bytes
 from coreset.runtime.context import EmbeddingRuntime
 

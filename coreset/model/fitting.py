@@ -5,6 +5,7 @@ from pathlib import Path
 
 from coreset import __version__
 from coreset.dataset.dataset import Dataset
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option
 from coreset.features.columns import ColumnSpec
 from coreset.features.numeric import fit_numeric_axis
@@ -13,7 +14,6 @@ from coreset.features.table_sample import TableSample
 from coreset.io.table import Table
 from coreset.model.encoder import Encoder, choose_inputs, fit_pca_layers
 from coreset.model.fitted import FittedModel, reconstruction_errors
-from coreset.model.frequencies import FrequencyVectors
 from coreset.model.store import FORMAT_VERSION, to_bytes
 from coreset.model.training_process import expect_training, train_autoencoder
 from coreset.options import ModelOptions, Options

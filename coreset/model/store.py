@@ -37,7 +37,7 @@ _Tensors = dict[str, NDArray[np.generic]]
 # These are the only classes that a stored model can hold. The tags are part of the format, and never change.
 # The classes are given by name, so that a module is imported only for a model that needs it.
 _CLASSES = {
-    "Counts": "coreset.model.frequencies:FrequencyVectors",
+    "Counts": "coreset.divergence:FrequencyVectors",
     "Profile": "coreset.model.profile:Profile",
     "Survey": "coreset.model.profile:Histograms",
     "Sketch": "coreset.model.profile:ColumnSketch",

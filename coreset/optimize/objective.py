@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, run_starts, shuffled_argsort
-from coreset.divergence.divergence import count_bins
+from coreset.divergence import count_bins
 from coreset.optimize import tuning
 from coreset.optimize.clustering import bisect_clusters
 from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, pad, scan_pairs

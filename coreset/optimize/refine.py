@@ -8,11 +8,11 @@ deficit: the counts that the whole subset still lacks.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly
+from coreset.divergence import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.distance import PointCloud
 from coreset.optimize.objective import (
@@ -28,9 +28,6 @@ from coreset.optimize.pool import CandidatePool, Metric
 from coreset.optimize.shards import Shard, build_shards
 from coreset.optimize.swaps import swap_descent
 from coreset.runtime.compute import thread_map
-
-if TYPE_CHECKING:
-    from coreset.model.frequencies import FrequencyVectors
 
 Counts = list[Float64Array]  # An array of shape (axes, bins) for each group of histograms.
 
@@ -80,7 +77,7 @@ class _ShardTask:
 def refine(
     pool: CandidatePool,
     metric: Metric,
-    target: "FrequencyVectors",
+    target: FrequencyVectors,
     goal: RefinementGoal,
     rng: np.random.Generator,
     jobs: int,

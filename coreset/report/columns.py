@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from coreset.divergence.divergence import histogram_distance, random_sample_distance
+from coreset.divergence import FrequencyVectors, histogram_distance, random_sample_distance
 from coreset.errors import pluralize
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
@@ -13,7 +13,6 @@ from coreset.features.table_sample import TableSample
 from coreset.io.table import Table
 from coreset.io.value_formats import SUFFIXED
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.report.document import Facts, abbreviate_list, printable
 from coreset.runtime.context import EmbeddingRuntime
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coreset.arrays import Float64Array, IntArray
-from coreset.divergence.divergence import normalize
+from coreset.divergence import normalize
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
-from coreset.divergence.divergence import histogram_distance, normalize
+from coreset.divergence import histogram_distance, normalize
 from coreset.features.embedder import non_missing_cells
 from coreset.features.image import open_image
 from coreset.features.projection import principal_components

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
-from coreset.divergence.divergence import normalize
+from coreset.divergence import FrequencyVectors, normalize
 from coreset.features.table_sample import TableSample, stratified_rows
-from coreset.model.frequencies import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.distance import PointCloud, cross_distances
 from coreset.optimize.groups import Groups, GroupSums, improve_groups

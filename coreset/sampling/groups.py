@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray
-from coreset.divergence.divergence import DivergenceScorer, normalize
+from coreset.divergence import DivergenceScorer, normalize
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.groups import Groups
@@ -26,10 +26,18 @@ from coreset.sampling.group_swaps import (
     summing_matrix,
 )
 from coreset.sampling.problem import PartitionQuota, Problem
-from coreset.sampling.sample import NOTABLE_SHARE, ChosenRows, RowRecorder, Sample, concatenate_chosen
+from coreset.sampling.sample import (
+    NOTABLE_SHARE,
+    ChosenRows,
+    RowRecorder,
+    Sample,
+    calibrate_weights,
+    concatenate_chosen,
+    raking_axes,
+    weight_notes,
+)
 from coreset.sampling.strata import DatasetCounts
 from coreset.sampling.trials import Trials
-from coreset.sampling.weights import calibrate_weights, raking_axes, weight_notes
 
 
 @dataclass(frozen=True)

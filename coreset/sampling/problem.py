@@ -9,9 +9,9 @@ import numpy as np
 
 from coreset.arrays import BinArray, Float64Array, IntArray, factorize
 from coreset.dataset.dataset import Dataset
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.pool import CandidatePool
 from coreset.options import Options

@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from coreset.model.frequencies import FrequencyVectors
+from coreset.divergence import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
@@ -14,9 +14,8 @@ from coreset.optimize.refine import RefinementGoal, refine
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem
-from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen
+from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen, kept_surplus
 from coreset.sampling.trials import Trials, draw_trial
-from coreset.sampling.weights import kept_surplus
 
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
 _ROWS_PER_ROUND = (40_000, 300_000)  # The bounds on the number of rows that this gives.

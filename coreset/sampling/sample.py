@@ -1,16 +1,21 @@
-"""`Sample`: the rows that a purpose chose, and how they are gathered from the partitions."""
+"""`Sample`: the rows that a purpose chose, and the weights under which a mean over them estimates the population's.
+
+A row's design weight is its sampling weight over its inclusion probability (Horvitz and Thompson, 1952). Kept rows,
+excluded rows and a target leave parts of the population with too little probability, so the weights are then raked to
+the population's histograms (Deming and Stephan, 1940).
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from coreset.arrays import BinArray, Float64Array, IntArray
+from coreset.arrays import BinArray, BoolArray, Float64Array, IntArray
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
-from coreset.optimize.pool import CandidatePool
+from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.problem import Problem
 from coreset.sampling.quotas import Quotas
 from coreset.sampling.trials import Trials
@@ -18,6 +23,11 @@ from coreset.sampling.trials import Trials
 if TYPE_CHECKING:
     from coreset.estimation.design import SampleDesign
 
+_MAX_AXES = 64
+_MAX_MARGIN_CATEGORIES = 20
+_MIN_ROWS_PER_CATEGORY = 20  # Thinner categories would give extreme weights.
+_ITERATIONS = 8
+_MIN_WEIGHT = 1e-9  # With it, a kept row of no weight can still stand in where there is no other row.
 _FEW_ROWS_IN_CLASS = 10
 NOTABLE_SHARE = 0.02  # An error in a share of the data gets a note if it is larger than this.
 
@@ -116,3 +126,110 @@ def small_class_notes(problem: Problem, chosen: ChosenRows) -> list[str]:
     return [
         f"{is_small.sum():,} of the classes got under {_FEW_ROWS_IN_CLASS} rows. --min-per-class N gives each more."
     ]
+
+
+class _Margin(NamedTuple):
+    """One histogram axis, with its bins merged into a few categories for raking."""
+
+    category: IntArray  # Each row's category.
+    totals: Float64Array  # The number of rows that each category should have.
+
+
+def normalize_weights(weights: Float64Array) -> Float64Array:
+    """Scale weights to a mean of 1. Equal weights take no memory."""
+    return np.broadcast_to(1.0, len(weights)) if weights.min() == weights.max() else weights / weights.mean()
+
+
+def raking_axes(problem: Problem) -> list[int]:
+    """Return the histogram axes to rake on. There are none if the design weights need no correction."""
+    if len(problem.constraints.kept) or len(problem.constraints.excluded) or problem.target:
+        return problem.data.metric.spaced_axes(_MAX_AXES)
+    return []
+
+
+def calibrate_weights(problem: Problem, chosen: ChosenRows) -> tuple[Float64Array, float]:
+    """Return weights with a mean of 1, and the largest share of the population that they misplace on any axis."""
+    rows, design_weights, axes = chosen.rows, chosen.design_weights, raking_axes(problem)
+    if not axes:
+        return normalize_weights(design_weights), 0.0
+    population = problem.population_frequencies
+    totals = population.scaled(len(rows)).columns[axes]
+    is_ordered = np.isin(axes, problem.data.metric.ordered_axes)
+    margins = list(map(_build_margin, chosen.raking_bins, totals, is_ordered))
+    weights = _rake(design_weights + _MIN_WEIGHT, np.isin(rows, problem.constraints.kept), margins)
+    errors = [np.abs(np.bincount(category, weights, len(totals)) - totals).sum() / 2 for category, totals in margins]
+    # No weights can reach the part of a target that lies where the dataset has no row.
+    unsupported = (population.columns * (problem.counts.frequencies.columns == 0))[axes].sum(1).max() / population.rows
+    return weights, float(max(max(errors) / len(rows), unsupported))
+
+
+def weight_notes(problem: Problem, weights: Float64Array, misplaced: float = 0.0) -> list[str]:
+    """Say so if a mean over the rows needs their weights, or is biased even with them."""
+    notes = []
+    if weights.min() != weights.max():
+        is_disproportionate = problem.quotas.is_disproportionate
+        cause = "The class shares are bent on purpose" if is_disproportionate else "The rows do not count equally"
+        notes.append(f"{cause}. --write-weights NAME adds the weights that a mean over them needs.")
+    if misplaced > NOTABLE_SHARE:
+        notes.append(f"No chosen row can stand for {misplaced:.0%} of the data, so even weighted means are off.")
+    return notes
+
+
+def _rake(weights: Float64Array, is_kept: BoolArray, margins: list[_Margin]) -> Float64Array:
+    """Fit the weights to the margins by iterative proportional fitting.
+
+    Kept rows were not drawn at random and may be unlike any other, so they gain weight only where no drawn row can.
+    """
+    weights = weights / weights.mean()
+    for _ in range(_ITERATIONS):
+        for category, totals in margins:
+            is_fixed = is_kept & (np.bincount(category, ~is_kept) > 0)[category]
+            fixed = np.bincount(category, weights * is_fixed, len(totals))
+            adjustable = np.bincount(category, weights * ~is_fixed, len(totals))
+            factors = np.maximum(totals - fixed, 0) / np.maximum(adjustable, 1e-300)
+            weights = np.where(is_fixed, weights, weights * factors[category] + _MIN_WEIGHT)
+    return weights / weights.mean()
+
+
+def _build_margin(bins: BinArray, bin_totals: Float64Array, is_ordered: bool) -> _Margin:
+    category_size = max(_MIN_ROWS_PER_CATEGORY, bin_totals.sum() / _MAX_MARGIN_CATEGORIES)
+    midpoints = _cumulative_totals(bin_totals, is_ordered) - bin_totals / 2
+    last_category = max(0, int(bin_totals.sum() / category_size + 1e-6) - 1)
+    bin_category = (midpoints // category_size).astype(np.int64).clip(max=last_category)
+    return _Margin(bin_category[bins], np.bincount(bin_category, bin_totals))
+
+
+def _cumulative_totals(bin_totals: Float64Array, is_ordered: bool) -> Float64Array:
+    """Return the total up to the end of each bin. Unordered bins are taken from the commonest down."""
+    order = np.arange(len(bin_totals)) if is_ordered else np.argsort(-bin_totals, kind="stable")
+    return np.cumsum(bin_totals[order])[np.argsort(order)]
+
+
+def kept_surplus(pool: CandidatePool, reference: FrequencyVectors, metric: Metric) -> Float64Array:
+    """Return, for each kept row, the fraction of it that exceeds the quota of its region. Other rows get 0.
+
+    New rows must not compensate for this surplus. They could do so only by leaving some region empty, and then no
+    weights would be true.
+    """
+    kept = np.flatnonzero(pool.kept)
+    allowance = np.full(len(kept), np.inf)
+    for axis in metric.spaced_axes(_MAX_AXES):
+        on_axis = _quota_per_kept_row(pool.bins[axis, kept], reference.columns[axis], axis in metric.ordered_axes)
+        allowance = np.minimum(allowance, on_axis)
+    surplus = np.zeros(len(pool))
+    for _ in range(_ITERATIONS):  # The surplus shrinks every region's quota, which adds to the surplus.
+        surplus[kept] = 1 - np.minimum(1, allowance * (1 - surplus.sum() / reference.rows))
+    return surplus
+
+
+def _quota_per_kept_row(bins: BinArray, bin_totals: Float64Array, is_ordered: bool) -> Float64Array:
+    """Share among the kept rows of each category the quota of the range of bins that they span.
+
+    So the largest values of a tail, if they are kept on purpose, do not stand for the rest of that tail.
+    """
+    category, totals = _build_margin(bins, bin_totals, is_ordered)
+    ends = _cumulative_totals(bin_totals, is_ordered)
+    first, last = np.full(len(totals), np.inf), np.zeros(len(totals))
+    np.minimum.at(first, category, (ends - bin_totals)[bins])
+    np.maximum.at(last, category, ends[bins])
+    return np.minimum(totals, last - first + 1)[category] / np.bincount(category)[category]

@@ -61,7 +61,7 @@ def select(
     """
     named = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
     options = parse_options({**named, **keywords}, *OPTIONS)
-    check_combination(options, has_size=size is not None)
+    _check_combination(options, has_size=size is not None)
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):
         dataset = open_dataset(data, options, expand_tags=True)
@@ -95,7 +95,7 @@ def _resolve_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     return find_row_constraints(dataset, options)
 
 
-def check_combination(options: Options, has_size: bool) -> None:
+def _check_combination(options: Options, has_size: bool) -> None:
     """Refuse options that do not work together."""
     constraints, purpose = options.constraints, Option("purpose", options.search.purpose)
     if constraints.certainty and purpose.value != "evaluation":

@@ -8,11 +8,11 @@ import numpy as np
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option
 from coreset.features.cell_values import fold_case
 from coreset.features.space import EncodedRows, UnparsedValues, add_unparsed
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.sampling.constraints import RowConstraints, RowStatus
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.quotas import Strata

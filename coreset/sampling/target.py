@@ -11,7 +11,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
-from coreset.divergence.divergence import normalize
+from coreset.divergence import FrequencyVectors, normalize
 from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align, align_column
 from coreset.features.cell_values import fold_case
@@ -20,7 +20,6 @@ from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.optimize.distance import PointCloud, cross_distances
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.encoded import BatchEncoder, EncodedDataset, EncodedPartition

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.partitions import Partitions, as_read
-from coreset.divergence.divergence import histogram_distance, normalize
+from coreset.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError, Option
 from coreset.features.cell_values import factorize_levels, fold_case
 from coreset.features.columns import Column

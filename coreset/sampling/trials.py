@@ -9,9 +9,8 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float64Array, IntArray, shuffled_argsort
-from coreset.divergence.divergence import DivergenceScorer, count_bins
+from coreset.divergence import DivergenceScorer, FrequencyVectors, count_bins
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.runtime.compute import kernel
 from coreset.sampling.encoded import EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem

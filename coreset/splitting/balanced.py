@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, pluralize
 from coreset.model.fitted import FittedModel
-from coreset.model.frequencies import FrequencyVectors
 from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.groups import Groups
 from coreset.optimize.refine import RefinementGoal

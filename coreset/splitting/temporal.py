@@ -11,6 +11,7 @@ import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows, rows_in_range
 from coreset.dataset.dataset import resolve_column
+from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
@@ -18,7 +19,6 @@ from coreset.features.type_inference import is_unix_time
 from coreset.io.dates import TIME_OF_DAY
 from coreset.io.table import Table
 from coreset.io.value_formats import parse_numbers
-from coreset.model.frequencies import FrequencyVectors
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.strata import count_dataset

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coreset.divergence.divergence import DivergenceScorer, debiased_total_variation
+from coreset.divergence import DivergenceScorer, debiased_total_variation
 from coreset.drift.significance import (
     excess_p_value,
     histogram_p_values,

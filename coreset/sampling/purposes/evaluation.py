@@ -19,9 +19,16 @@ from coreset.sampling.encoded import EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem
 from coreset.sampling.purposes import Purpose
 from coreset.sampling.report import PurposeReport
-from coreset.sampling.sample import ChosenRows, RowRecorder, Sample, concatenate_chosen, small_class_notes
+from coreset.sampling.sample import (
+    ChosenRows,
+    RowRecorder,
+    Sample,
+    concatenate_chosen,
+    normalize_weights,
+    small_class_notes,
+    weight_notes,
+)
 from coreset.sampling.trials import run_trials
-from coreset.sampling.weights import normalize_weights, weight_notes
 
 _CERTAIN = 1 - 1e-9  # A row with a higher inclusion probability is taken with certainty.
 

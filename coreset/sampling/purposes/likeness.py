@@ -8,9 +8,8 @@ from coreset.sampling.problem import Problem
 from coreset.sampling.purposes import Purpose
 from coreset.sampling.refinement import collect_best_trial, refine_best_trial
 from coreset.sampling.report import PurposeReport
-from coreset.sampling.sample import RowRecorder, Sample, small_class_notes
+from coreset.sampling.sample import RowRecorder, Sample, calibrate_weights, raking_axes, small_class_notes, weight_notes
 from coreset.sampling.trials import run_trials
-from coreset.sampling.weights import calibrate_weights, raking_axes, weight_notes
 
 _MAX_SUMMARY_COLUMNS = 3  # The terminal lists this many of the columns that are matched least well.
 # Refinement must not raise the divergence above the best trial's. If it does, the next goal is tried, which holds the

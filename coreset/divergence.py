@@ -129,3 +129,26 @@ def debiased_total_variation(reference: Float64Array, counts: Float64Array) -> F
     expected = np.sqrt(pooled * (1 - pooled)).sum(-1) * np.sqrt(inverse_sizes / (2 * np.pi))
     observed = histogram_distance(reference, counts, ordered=False)
     return np.sqrt(np.maximum(observed**2 - expected**2, 0))
+
+
+@dataclass(frozen=True)
+class FrequencyVectors:
+    """The number of rows in each bin of each axis. The vectors of several batches add up to those of the whole."""
+
+    latent: Float64Array  # The shape is (latent axes, bins).
+    columns: Float64Array  # The shape is (the feature space's axes, its width).
+
+    def __add__(self, other: "FrequencyVectors") -> "FrequencyVectors":
+        return FrequencyVectors(self.latent + other.latent, self.columns + other.columns)
+
+    def __sub__(self, other: "FrequencyVectors") -> "FrequencyVectors":
+        return FrequencyVectors(self.latent - other.latent, self.columns - other.columns)
+
+    @property
+    def rows(self) -> float:
+        return float(self.latent[0].sum())
+
+    def scaled(self, rows: float) -> "FrequencyVectors":
+        """Return the same shares for a total of this many rows."""
+        factor = rows / (self.rows or 1)
+        return FrequencyVectors(self.latent * factor, self.columns * factor)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coreset.divergence.divergence import DivergenceScorer, count_bins
+from coreset.divergence import DivergenceScorer, count_bins
 from coreset.options import MEASURES, ScoringOptions
 
 RNG = np.random.default_rng(0)

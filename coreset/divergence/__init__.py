@@ -1,1 +1,0 @@
-"""Measures of how far two histograms differ: arrays in, numbers out."""
