@@ -27,7 +27,7 @@ class Labelled:
         self._curve = {}
 
     def score(self, rows):
-        return self.exam.sit(rows)[0].mean()
+        return self.exam.fit_and_score(rows)[0].mean()
 
     def coreset(self, size, seed, **options):
         return coreset.select(self.table, size, label=self.label, seed=seed, **options).indices
@@ -43,13 +43,15 @@ class Labelled:
         size = min(size, len(self.table))
         if size not in self._curve:
             repeats = 1 if size == len(self.table) else int(np.clip(12_000 // size, 3, 16))
-            self._curve[size] = np.array([self.exam.sit(self.random(size, seed))[0] for seed in range(repeats)])
+            self._curve[size] = np.array(
+                [self.exam.fit_and_score(self.random(size, seed))[0] for seed in range(repeats)]
+            )
         return self._curve[size]
 
     def worth(self, subsets):
         """For each model, how many stratified random rows score as these subsets do, as a multiple of their size."""
         size = len(subsets[0])
-        scores = np.mean([self.exam.sit(rows)[0] for rows in subsets], 0)
+        scores = np.mean([self.exam.fit_and_score(rows)[0] for rows in subsets], 0)
         sizes = sorted({min(int(size * factor), len(self.table)) for factor in (0.5, 1, 2, 4, 8)})
         curves = np.array([self.random_marks(count).mean(0) for count in sizes]).T
         found = zip(self.exam.models, scores, curves, strict=True)

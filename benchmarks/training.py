@@ -68,11 +68,11 @@ def _correlations(labelled, size, seeds):
         for share in (0.05, 0.15, 0.4)
     }
     exam = replace(labelled.exam, models=grid)
-    full = exam.sit(np.arange(len(labelled.table)))[0]
+    full = exam.fit_and_score(np.arange(len(labelled.table)))[0]
     ways = {purpose: _coresets(labelled, size, purpose, seeds) for purpose in _PURPOSES}
     ways["random"] = [labelled.random(size, seed) for seed in range(seeds)]
     return {
-        way: float(np.mean([spearmanr(exam.sit(rows)[0], full)[0] for rows in subsets]))
+        way: float(np.mean([spearmanr(exam.fit_and_score(rows)[0], full)[0] for rows in subsets]))
         for way, subsets in ways.items()
     }
 
@@ -93,7 +93,7 @@ def split(folder, seeds=30):
         ours = [coreset.split(labelled.table, 0.2, label=labelled.label, seed=seed).test for seed in range(seeds)]
         for tests in (ours, [rivals.random_rows(every, len(ours[0]), seed) for seed in range(seeds)]):
             exams = [Evaluator(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests]
-            gaps.append(100 * np.mean([exam.sit(np.setdiff1d(every, exam.test))[0] for exam in exams], 0))
+            gaps.append(100 * np.mean([exam.fit_and_score(np.setdiff1d(every, exam.test))[0] for exam in exams], 0))
         columns = float(np.mean([column_gap(labelled.table, test) for test in ours[:5]]))
         rows.append(
             {
