@@ -15,7 +15,7 @@ test: .venv-test/ready postgres
 	.venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-images: .venv-images/ready
-	.venv-images/bin/pytest -q tests/features/test_pretrained.py tests/features/test_images.py
+	.venv-images/bin/pytest -q tests/features/test_pretrained_networks.py tests/features/test_image.py
 
 # The tests start a server of their own on a temporary folder, and need only its programs.
 postgres:

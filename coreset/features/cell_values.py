@@ -13,10 +13,9 @@ from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coreset.arrays import HashArray, IntArray, splitmix64
+from coreset.arrays import HashArray, splitmix64
 from coreset.io.interop import ArrowArray, combine_chunks, to_floats, view_values
 from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, identity_format, parse_numbers
 
@@ -31,11 +30,6 @@ _MAX_CODE_LENGTH = 2  # Letter case may carry meaning only in values as short as
 
 def is_binary(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def list_lengths(lists: pa.Array) -> IntArray:
-    """Return the length of each list, which is 0 for a missing one."""
-    return np.nan_to_num(to_floats(pc.list_value_length(lists))).astype(np.int64)
 
 
 def factorize_values(

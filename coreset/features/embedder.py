@@ -40,7 +40,7 @@ class Embedder:
     image_digest: str = ""  # A hash of the image files that the fitted column's paths point to.
     roles: Sequence[str] = ()  # The chat roles whose turns are read. With none, all turns are.
     boilerplate: Boilerplate | None = None  # Hashes of the passages that most texts share.
-    scaler: VectorScaler | None = None  # The scaling of a vector column. Files of format 1 have none.
+    scaler: VectorScaler | None = None  # The scaling of a vector column. Older model files have none.
 
     def __call__(self, cells: ArrowArray, name: str, table: Table, runtime: EmbeddingRuntime) -> Matrix:
         """Embed some cells of the table's column `name`. A missing cell becomes a row of zeros."""

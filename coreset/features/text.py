@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, IntArray
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import is_binary, list_lengths
-from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, to_mask
+from coreset.features.cell_values import is_binary
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, list_lengths, to_mask
 
 SPACELESS_SCRIPTS = "\u0e00-\ud7ff"  # For regular expressions: the scripts without spaces, such as Thai and Chinese.
 

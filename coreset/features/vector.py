@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import list_lengths
 from coreset.features.projection import Matrix
-from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, to_floats, view_values
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, list_lengths, to_floats, view_values
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -7,27 +7,27 @@ QUESTIONS = sentences(400)
 PROMPT = "You are a patient clerk at a small bank.\nBe brief."
 
 
-def cut(texts, **options):
+def without_boilerplate(texts, **options):
     texts = pa.array(texts, pa.large_string())
     return remove_boilerplate(texts, find_boilerplate(texts, **options)).to_pylist()
 
 
-def test_what_most_texts_share_is_cut_wherever_it_stands(monkeypatch):
+def test_what_most_texts_share_is_removed_wherever_it_stands(monkeypatch):
     monkeypatch.setattr("coreset.features.boilerplate._CHUNK_BYTES", 1_000)
     texts = [f"{PROMPT}\n{text} Thank you for your kind help.\n\nSure." for text in QUESTIONS]
-    assert cut([*texts, PROMPT.upper(), ""]) == [*QUESTIONS, "", ""]
+    assert without_boilerplate([*texts, PROMPT.upper(), ""]) == [*QUESTIONS, "", ""]
 
 
 def test_of_two_stock_answers_the_rarer_stays():
     texts = [f"{text}\n{'No.' if row % 3 else 'Yes.'}" for row, text in enumerate(QUESTIONS)]
-    assert cut(texts) == [text.removesuffix("\nNo.") for text in texts]
-    assert cut(texts, share=0.05) == QUESTIONS
+    assert without_boilerplate(texts) == [text.removesuffix("\nNo.") for text in texts]
+    assert without_boilerplate(texts, share=0.05) == QUESTIONS
 
 
-def test_copies_of_one_text_and_repeats_within_one_make_no_boilerplate():
+def test_duplicates_of_one_text_and_repeats_within_one_make_no_boilerplate():
     texts = [*QUESTIONS, *[QUESTIONS[0]] * 1_000, " ".join([QUESTIONS[1]] * 500)]
-    assert cut(texts) == texts
+    assert without_boilerplate(texts) == texts
 
 
 def test_there_is_none_in_empty_texts():
-    assert cut(["", ""]) == ["", ""]
+    assert without_boilerplate(["", ""]) == ["", ""]

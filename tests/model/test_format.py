@@ -11,12 +11,13 @@ from PIL import Image
 from safetensors import safe_open
 
 import coreset
+from coreset.model import store
 
 OPTIONS = {"embed": "pixels", "label": "outcome", "layers": [8], "steps": 50, "kinds": {"note": "text"}}
 
 
-def parent():
-    """What the files were fitted on, with OPTIONS. It is made by arithmetic alone, so that no library can change it."""
+def fitted_table():
+    """Return what the files were fitted on, with OPTIONS. It is made by arithmetic, which no library can change."""
     row = np.arange(400)
     columns = {
         "id": row,
@@ -26,10 +27,12 @@ def parent():
         "member": row % 3 == 0,
         "constant": np.ones(400),
         "empty": pa.nulls(400),
-        "note": [f"{['my card is lost', 'where is the parcel'][own % 2]} {'again ' * (own % 3)}" for own in row],
-        "vector": [[np.cos(own), np.sin(own / 3), own % 5] for own in row],
-        "picture": [{"bytes": _png(own % 4 * 80), "path": None} for own in row],
-        **{f"pixel{place}": (row * (place % 3 + 1)) % 11 * 20 for place in range(48)},
+        "note": [
+            f"{['my card is lost', 'where is the parcel'][number % 2]} {'again ' * (number % 3)}" for number in row
+        ],
+        "vector": [[np.cos(number), np.sin(number / 3), number % 5] for number in row],
+        "picture": [{"bytes": _png(number % 4 * 80), "path": None} for number in row],
+        **{f"pixel{index}": (row * (index % 3 + 1)) % 11 * 20 for index in range(48)},
         "outcome": np.where(row % 5, "stayed", "left"),
     }
     return pa.table(columns)
@@ -39,6 +42,20 @@ def _png(grey):
     content = BytesIO()
     Image.new("L", (4, 4), int(grey)).save(content, "PNG")
     return content.getvalue()
+
+
+def read_header(path):
+    with safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()["coreset"])
+
+
+def stored_layouts(packed):
+    """Return the tag and the field names, in order, of every object in a packed model."""
+    if isinstance(packed, list):
+        return set().union(*map(stored_layouts, packed))
+    if isinstance(packed, dict) and "class" in packed:
+        return {(packed["class"], tuple(packed["fields"])), *stored_layouts(list(packed["fields"].values()))}
+    return set()
 
 
 @pytest.fixture(params=[1, 2])
@@ -52,19 +69,41 @@ def model_file(version):
 
 
 def test_the_file_is_of_its_format(model_file, version):
-    with safe_open(model_file, "numpy") as file:
-        assert json.loads(file.metadata()["coreset"])["version"] == version
+    assert read_header(model_file)["version"] == version
 
 
-def test_its_parent_is_still_counted_into_the_same_bins(model_file):
-    found = coreset.compare(model_file, parent())
-    assert {column["kind"] for column in found.columns} >= {"number", "category", "date", "text", "image", "vector"}
-    assert found.divergence == pytest.approx(0, abs=1e-3)
-    assert [column["name"] for column in found.columns if column["status"] != "alike"] == []
+def test_a_new_file_has_the_tags_and_field_names_of_its_format(tmp_path):
+    """Otherwise an earlier release that reads this format could not open it."""
+    coreset.fit(fitted_table(), **OPTIONS).save(tmp_path / "new")
+    header = read_header(tmp_path / "new")
+    released = read_header(Path(__file__).with_name(f"format-{header['version']}.safetensors"))
+    assert stored_layouts(header["model"]) == stored_layouts(released["model"])
+    assert {tag for tag, _ in stored_layouts(header["model"])} == {store._MODEL_TAG, *store._CLASSES} - {"Counts"}
+
+
+def test_a_cached_model_has_the_tag_and_field_names_of_its_frequency_vectors():
+    """Only the cache stores these, so the released files have none."""
+    coreset.select(coreset.example(100), 10, encoder="pca")
+    (entry,) = coreset.Cache().entries()
+    assert ("Counts", ("latent", "columns")) in stored_layouts(read_header(entry.path)["model"])
+
+
+def test_its_dataset_is_still_counted_into_the_same_bins(model_file):
+    comparison = coreset.compare(model_file, fitted_table())
+    assert {column["kind"] for column in comparison.columns} >= {
+        "number",
+        "category",
+        "date",
+        "text",
+        "image",
+        "vector",
+    }
+    assert comparison.divergence == pytest.approx(0, abs=1e-3)
+    assert [column["name"] for column in comparison.columns if column["status"] != "alike"] == []
 
 
 def test_it_still_sees_a_change_and_lends_its_encoder(model_file):
-    table = parent()
+    table = fitted_table()
     moved = table.set_column(1, "amount", pa.array(np.sin(np.arange(400)) * 50 + 30))
     assert coreset.compare(model_file, moved).columns[0]["name"] == "amount"
     assert coreset.select(table, 40, model=model_file).refined

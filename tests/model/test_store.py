@@ -21,7 +21,7 @@ def saved(tmp_path):
 
 
 def contents(value):
-    """Nested plain values, with every array as its bytes."""
+    """Return nested plain values, with every array as its bytes."""
     if is_dataclass(value):
         return [contents(getattr(value, item.name)) for item in fields(value) if item.metadata.get("stored", True)]
     if isinstance(value, np.ndarray):
@@ -29,21 +29,21 @@ def contents(value):
     return [contents(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def test_every_kind_of_column_survives_bit_for_bit(tmp_path):
-    random, rows = np.random.default_rng(0), 120
+def test_every_column_type_survives_bit_for_bit(tmp_path):
+    rng, rows = np.random.default_rng(0), 120
     for row in range(rows):
-        Image.fromarray(random.integers(0, 256, (6, 6), np.uint8)).save(tmp_path / f"{row}.png")
+        Image.fromarray(rng.integers(0, 256, (6, 6), np.uint8)).save(tmp_path / f"{row}.png")
     table = coreset.example(rows).to_pandas()
     table = table.assign(
         constant=1,
         empty=None,
-        note=[" ".join(random.choice(list(table.customer), 6)) for _ in range(rows)],
+        note=[" ".join(rng.choice(list(table.customer), 6)) for _ in range(rows)],
         image=[str(tmp_path / f"{row}.png") for row in range(rows)],
-        vector=list(random.normal(size=(rows, 5))),
-        **{f"wide {place}": random.random(rows) for place in range(50)},
+        vector=list(rng.normal(size=(rows, 5))),
+        **{f"wide {index}": rng.random(rows) for index in range(50)},
     )
     model = coreset.fit(table, encoder="pca", embed="pixels")
-    assert {own["kind"] for own in model.to_dict()["columns"]} == set(COLUMN_TYPES)
+    assert {column["kind"] for column in model.to_dict()["columns"]} == set(COLUMN_TYPES)
     model.save(tmp_path / "model")
     assert contents(coreset.FittedModel.load(tmp_path / "model")) == contents(model)
     assert coreset.compare(tmp_path / "model", table).divergence == 0
@@ -51,10 +51,10 @@ def test_every_kind_of_column_survives_bit_for_bit(tmp_path):
 
 def test_no_id_free_text_or_rare_level_reaches_a_model_or_the_cache(tmp_path):
     table = coreset.example(400).to_pandas()
-    table["note"] = [f"the customer {own} wrote to us again" for own in table.customer]
+    table["note"] = [f"the customer {customer} wrote to us again" for customer in table.customer]
     table.loc[3, ["customer", "note"]] = ["PLANTEDid", "my password is PLANTEDtext you know"]
     table.loc[:8, "region"] = "PLANTEDlevel"
-    table["spend"] = table.spend.astype(str).mask(table.index == 5, "PLANTEDstray")
+    table["spend"] = table.spend.astype(str).mask(table.index == 5, "PLANTEDunparsed")
     options = {"encoder": "pca", "cache_dir": tmp_path / "cache"}
     coreset.fit(table, **options).save(tmp_path / "model")
     coreset.select(table, 20, label="region", **options)
@@ -74,13 +74,22 @@ def test_a_model_is_the_same_file_whether_or_not_select_trained_it(saved, tmp_pa
 
 def test_a_saved_model_gives_the_answers_of_its_data(saved):
     p, q = coreset.example(500), coreset.example(300, 1)
-    direct, found = coreset.compare(p, q, encoder="pca"), coreset.compare(saved, q)
-    assert (found.divergence, found.p_value, found.columns) == (direct.divergence, direct.p_value, direct.columns)
+    direct, from_file = coreset.compare(p, q, encoder="pca"), coreset.compare(saved, q)
+    assert (from_file.divergence, from_file.p_value, from_file.columns) == (
+        direct.divergence,
+        direct.p_value,
+        direct.columns,
+    )
     assert (coreset.select(p, 20, model=saved).indices == coreset.select(p, 20, encoder="pca").indices).all()
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda own: own[:-9], lambda own: own[:40], lambda own: own[:-1] + bytes([own[-1] ^ 1])]
+    "damage",
+    [
+        lambda content: content[:-9],
+        lambda content: content[:40],
+        lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+    ],
 )
 def test_a_damaged_file_is_refused_by_name(saved, damage):
     saved.write_bytes(damage(saved.read_bytes()))

@@ -49,7 +49,7 @@ def test_embed_needs_something_to_embed():
         coreset.select(pa.table({"x": [0.5, 1.5, 4.5]}), 1, embed="pixels")
 
 
-def test_each_model_goes_to_its_own_kind_of_column(tmp_path):
+def test_each_model_goes_to_its_own_column_type(tmp_path):
     text = folder_of(tmp_path, TEXT)
     assert list(choose_models("pixels", {"text", "image"})) == ["image"]
     models = choose_models(f"pixels,{text}", {"text", "image"})

@@ -18,12 +18,12 @@ from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 from tests.refusals import refused
 
-NOWHERE = open_table(pa.table({"a": [1]}))
+IN_MEMORY_TABLE = open_table(pa.table({"a": [1]}))
 TEXTS = [f"I {verb} my {thing}{' again' * (len(thing) % 2)}" for verb in ("lost", "found", "sold", "love", "broke")
          for thing in ("card", "phone", "dog", "house", "car", "watch")]  # fmt: skip
 
 
-def fetched(name, kind, library):
+def find_or_skip(name, kind, library):
     pytest.importorskip(library)
     try:
         return find_model(name, [kind])
@@ -35,12 +35,12 @@ def fetched(name, kind, library):
 
 @pytest.fixture(scope="module")
 def text_model():
-    return fetched("all-MiniLM-L6-v2", "text", "sentence_transformers")
+    return find_or_skip("all-MiniLM-L6-v2", "text", "sentence_transformers")
 
 
 @pytest.fixture(scope="module")
 def image_model():
-    return fetched(DEFAULT_IMAGE_MODEL, "image", "timm")
+    return find_or_skip(DEFAULT_IMAGE_MODEL, "image", "timm")
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_text_embeddings_are_the_library_s_own(text_model):
 
     texts = [*TEXTS, "a long story " * 2000]
     expected = SentenceTransformer(str(text_model.folder)).encode(texts, normalize_embeddings=True)
-    assert np.allclose(embed_cells(text_model, texts, NOWHERE, EmbeddingRuntime()), expected, atol=1e-3)
+    assert np.allclose(embed_cells(text_model, texts, IN_MEMORY_TABLE, EmbeddingRuntime()), expected, atol=1e-3)
 
 
 def test_image_embeddings_are_the_library_s_own(image_model, photos):
@@ -69,32 +69,36 @@ def test_image_embeddings_are_the_library_s_own(image_model, photos):
     pixels = np.array([Image.open(path).resize((224, 224), Image.Resampling.BICUBIC) for path in photos[:3]]) / 255
     inputs = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     expected = torch.nn.functional.normalize(network(torch.tensor(inputs).float().permute(0, 3, 1, 2))).detach()
-    assert np.allclose(embed_cells(image_model, photos[:3], NOWHERE, EmbeddingRuntime()), expected.numpy(), atol=2e-3)
+    assert np.allclose(
+        embed_cells(image_model, photos[:3], IN_MEMORY_TABLE, EmbeddingRuntime()), expected.numpy(), atol=2e-3
+    )
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])
 def test_a_pickle_beside_the_weights_is_never_opened(request, kind, photos, tmp_path):
     model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[:2] if kind == "text" else photos[:2]
     (shutil.copytree(model.folder, tmp_path / "model") / "pytorch_model.bin").write_text("opening this would fail")
-    beside = embed_cells(find_model(str(tmp_path / "model"), [kind]), cells, NOWHERE, EmbeddingRuntime())
-    assert np.array_equal(beside, embed_cells(model, cells, NOWHERE, EmbeddingRuntime()))
+    beside = embed_cells(find_model(str(tmp_path / "model"), [kind]), cells, IN_MEMORY_TABLE, EmbeddingRuntime())
+    assert np.array_equal(beside, embed_cells(model, cells, IN_MEMORY_TABLE, EmbeddingRuntime()))
 
 
-@pytest.mark.parametrize(("kind", "lost"), [("text", "layer.2.output.dense.weight"), ("image", "conv_stem.weight")])
-def test_a_model_that_lacks_a_weight_is_refused(request, kind, lost, photos, tmp_path):
+@pytest.mark.parametrize(("kind", "removed"), [("text", "layer.2.output.dense.weight"), ("image", "conv_stem.weight")])
+def test_a_model_that_lacks_a_weight_is_refused(request, kind, removed, photos, tmp_path):
     model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[:2] if kind == "text" else photos[:2]
     path = shutil.copytree(model.folder, tmp_path / "model") / "model.safetensors"
-    weights = {name: part for name, part in load_file(path).items() if not name.endswith(lost) and "pooler" not in name}
+    weights = {
+        name: tensor for name, tensor in load_file(path).items() if not name.endswith(removed) and "pooler" not in name
+    }
     save_file(weights, path, {"format": "pt"})
-    with refused(f"lack 1 weight, such as .*{lost}"):
-        embed_cells(find_model(str(path.parent), [kind]), cells, NOWHERE, EmbeddingRuntime())
+    with refused(f"lack 1 weight, such as .*{removed}"):
+        embed_cells(find_model(str(path.parent), [kind]), cells, IN_MEMORY_TABLE, EmbeddingRuntime())
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])
 def test_an_embedding_depends_neither_on_its_neighbours_nor_on_the_cores(request, kind, photos):
     model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS if kind == "text" else photos
-    together = embed_cells(model, cells, NOWHERE, EmbeddingRuntime(cores=2))
-    assert np.array_equal(embed_cells(model, cells[::-7], NOWHERE, EmbeddingRuntime(cores=1)), together[::-7])
+    together = embed_cells(model, cells, IN_MEMORY_TABLE, EmbeddingRuntime(cores=2))
+    assert np.array_equal(embed_cells(model, cells[::-7], IN_MEMORY_TABLE, EmbeddingRuntime(cores=1)), together[::-7])
 
 
 def test_a_cached_run_gives_the_same_rows_without_torch(text_model, tmp_path):
@@ -124,22 +128,22 @@ def test_a_folder_of_images_gives_one_that_torchvision_opens(image_model, photos
 
 def test_a_download_is_announced_and_happens_once(image_model, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    assert {fetched(image_model.name, "image", "timm").digest for _ in range(2)} == {image_model.digest}
+    assert {find_or_skip(image_model.name, "image", "timm").digest for _ in range(2)} == {image_model.digest}
     assert [record.levelname for record in caplog.records if "Downloading the model" in record.message] == ["WARNING"]
 
 
 def test_the_same_relative_name_for_another_model_is_no_cache_hit(text_model, tmp_path, monkeypatch):
-    found = []
-    for place, longest in (("a", 256), ("b", 4)):
-        shutil.copytree(text_model.folder, tmp_path / place / "model")
-        (tmp_path / place / "model/sentence_bert_config.json").write_text(f'{{"max_seq_length": {longest}}}')
-        monkeypatch.chdir(tmp_path / place)
-        found.append(coreset.select(TEXTS, 6, encoder="pca", embed="model").cached)
-    assert found == [False, False]
+    were_cached = []
+    for folder, longest in (("a", 256), ("b", 4)):
+        shutil.copytree(text_model.folder, tmp_path / folder / "model")
+        (tmp_path / folder / "model/sentence_bert_config.json").write_text(f'{{"max_seq_length": {longest}}}')
+        monkeypatch.chdir(tmp_path / folder)
+        were_cached.append(coreset.select(TEXTS, 6, encoder="pca", embed="model").cached)
+    assert were_cached == [False, False]
 
 
-def test_texts_that_the_model_cuts_are_counted_even_from_the_cache(text_model):
-    long, fitting = "a long story " * 100, "word " * 254  # the window is 256 tokens, of which two are marks
+def test_texts_that_the_model_truncates_are_counted_even_from_the_cache(text_model):
+    long, fitting = "a long story " * 100, "word " * 254  # the window is 256 tokens, of which two are special
     table = pa.table({"text": [*TEXTS, fitting, long, f"{long} again"]})
     for _ in range(2):
         notes = coreset.select(table, 5, embed=text_model.name, encoder="pca").to_dict()["notes"]
