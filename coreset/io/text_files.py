@@ -13,7 +13,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse, islice
 from typing import IO
 
 import numpy as np
@@ -34,7 +33,10 @@ _BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column,
 _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
 _PARSER_THREADS = 2
 
-_ENCODING_SAMPLE_LINES = 500
+_ENCODING_SAMPLE_BYTES = 128 << 10  # The sample is drawn from this much text after the first byte that is not ASCII.
+# UTF-16 and UTF-32 pad ASCII characters with zero bytes. Such text counts as not ASCII, and is never split.
+_NON_ASCII = re.compile(rb"[\x80-\xff]|\0.?\0")
+_BETWEEN_WORDS = re.compile(rb'(?<!\0)[\d,;"\t\r\n]+(?!\0)')
 # If it may choose among all encodings, the detector takes a few Western accents for letters of another alphabet.
 _DETECTED_ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -117,26 +119,32 @@ class TextFile:
 
 
 def _detect_encoding(source: InputFile) -> str:
-    if not (sample := _sample(source)):
-        return "utf-8"
+    sample = _sample_non_ascii_cells(source)
+    if not sample:
+        return "utf-8"  # ASCII is valid UTF-8, so there is nothing to detect.
     import chardet
 
-    if encoding := chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS)["encoding"]:
-        return encoding
-    fault = f"{source.name} is neither text nor a known format."
-    raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
+    encoding = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS)["encoding"]
+    if encoding is None:
+        fault = f"{source.name} is neither text nor a known format."
+        raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
+    return encoding
 
 
-def _sample(source: InputFile) -> bytes:
-    """Return the first cells that are not plain ASCII, each once, since numbers and repeats drown the words."""
+def _sample_non_ascii_cells(source: InputFile) -> bytes:
+    """Return the first cells that are not plain ASCII, each once, however far down the file they are.
+
+    Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them.
+    """
     blocks = source.blocks()
     for block in blocks:
-        if block[:512].count(0) > 3 or block.startswith(tuple(_BYTE_ORDER_MARKS.values())):
-            return block  # Wide characters cannot be cut at a byte.
-        if not block.isascii():
-            lines = filterfalse(bytes.isascii, (block + next(blocks, b"")).splitlines())
-            cells = re.split(rb'[\d,;\t"]+', b",".join(islice(lines, _ENCODING_SAMPLE_LINES)))
-            return b"\n".join(dict.fromkeys(cell for cell in cells if not cell.isascii()))
+        if block.isascii() and b"\0" not in block:
+            continue  # This test is much faster than the search.
+        if first := _NON_ASCII.search(block):
+            start = first.start() // _ENCODING_SAMPLE_BYTES * _ENCODING_SAMPLE_BYTES
+            window = (block + next(blocks, b""))[start : first.start() + _ENCODING_SAMPLE_BYTES]
+            cells = dict.fromkeys(_BETWEEN_WORDS.split(window))
+            return b"\n".join(cell for cell in cells if _NON_ASCII.search(cell))
     return b""
 
 
