@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from coreset.splitting.result import Split as Split
     from coreset.splitting.split import split as split
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "Cache": "runtime.storage",
