@@ -46,7 +46,7 @@ def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, m
     monkeypatch.setattr(partitions, "PARTITION_CELLS", 1)
     monkeypatch.setattr(partitions, "_MAX_CACHED_BYTES", 0)
     monkeypatch.setattr("coreset.features.table_sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
-    monkeypatch.setattr(storage, "MAX_BYTES", 0 if cache_state == "a full cache" else storage.MAX_BYTES)
+    monkeypatch.setattr(storage, "MAX_CACHE_BYTES", 0 if cache_state == "a full cache" else storage.MAX_CACHE_BYTES)
     selected_rows(paths + paths[::2], cache=cache_state != "no cache", jobs=2)
     assert sorted(embedded) == sorted(paths)
 
