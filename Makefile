@@ -36,7 +36,7 @@ postgres:
 	$(PYTHON) -m venv .venv-images
 	grep -v '^torch==' constraints.txt > .venv-images/constraints.txt
 	.venv-images/bin/python -m pip install --quiet --no-compile --constraint .venv-images/constraints.txt \
-		torch==2.14.1 torchvision==0.29.1 timm==1.0.32 pytest pandas --editable .
+		torch==2.14.1 torchvision==0.29.1 timm==1.0.32 pytest hypothesis pandas --editable .
 	touch $@
 
 clean:
