@@ -40,6 +40,9 @@ _MIN_PREVIEW_ROWS = 8
 _DIALECT_SAMPLE_LINES = 40
 _DIALECT_SAMPLE_BYTES = 32_000
 
+_SEPARATORS = "\t;|,"
+# This finds a cell that starts with a single quote, or a double quote after a backslash.
+_UNUSUAL_QUOTING = re.compile(rf"(?:^|[{_SEPARATORS}]) *'|\\\"", re.MULTILINE)
 _CHARACTER_NAMES = {
     "tab": "\t",
     "\\t": "\t",
@@ -128,7 +131,7 @@ def plan_reading(text: TextFile, options: ReadOptions) -> ReadPlan | PlainTextPl
 
     extension = split_suffix(text.source.inner_name)[1].lower()
     may_be_prose = extension in (".txt", ".text") and not options.header
-    preview = _Preview(lines, _detect_dialect(lines, options, extension), text.codec)
+    preview = _Preview(lines, _detect_dialect(lines, text.codec, options, extension), text.codec)
     if options.separator is None and not _is_delimited(preview, may_be_prose):
         quote = b'"' if options.quote is None else preview.dialect.quote
         preview = _Preview(lines, Dialect(b" ", quote), text.codec)
@@ -170,55 +173,46 @@ def _is_libsvm(data: bytes) -> bool:
 
 # The dialect
 
-_ODDS = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 0.7}  # Commas stand within cells more often than the others do.
-_FREE_TEXT = 0.3  # This is the least type score, since a table of nothing but sentences is a table too.
 
+def _detect_dialect(data: bytes, codec: str, options: ReadOptions, extension: str) -> Dialect:
+    """Return the dialect that CleverCSV finds in the first lines, with any character that the user gave in its place.
 
-def _detect_dialect(data: bytes, options: ReadOptions, extension: str) -> Dialect:
-    """Return the possible dialect that CleverCSV scores highest, or the first of those that tie."""
-    lines = dropwhile(lambda line: line.startswith((b"# ", b"##")), filter(bytes.strip, data.splitlines()))
-    sample_bytes = b"\n".join(islice(lines, _DIALECT_SAMPLE_LINES))[:_DIALECT_SAMPLE_BYTES]
-    sample = sample_bytes.replace(b"\0", b"").decode("latin-1")
-    possible = [
-        (separator, *quoting)
-        for separator in _separators(sample, options, extension)
-        for quoting in _quotings(sample, options, separator)
-    ]
-    best = _most_consistent(sample, possible) if possible[1:] else possible[0]
-    return Dialect(*map(str.encode, best))
-
-
-def _most_consistent(sample: str, possible: list[tuple[str, str, str]]) -> tuple[str, str, str]:
-    from clevercsv.consistency import ConsistencyDetector
-    from clevercsv.dialect import SimpleDialect
-
-    dialects = [SimpleDialect(*marks) for marks in possible]
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
-    merits = [scores[dialect].P * max(scores[dialect].T or 0, _FREE_TEXT) for dialect in dialects]
-    return max(possible, key=lambda marks: _ODDS.get(marks[0], 1) * merits[possible.index(marks)])
-
-
-def _separators(sample: str, options: ReadOptions, extension: str) -> list[str]:
+    CleverCSV chooses the dialect in which the rows are most alike and the most cells have a known type (van den Burg,
+    Nazábal and Sutton, 2019).
+    """
+    sample = _sample_for_dialect(data, codec)
     if options.separator is not None:
-        return [_parse_character("separator", options.separator)]
-    if extension in (".tsv", ".tab") and "\t" in sample:
-        return ["\t"]
-    return [separator for separator in _ODDS if separator in sample] or [","]
+        separators = [_parse_character("separator", options.separator)]
+    elif extension in (".tsv", ".tab") and "\t" in sample:
+        separators = ["\t"]
+    else:
+        separators = [separator for separator in _SEPARATORS if separator in sample] or [","]
 
+    # Quoting is standard unless the sample suggests otherwise, since a file's first quote may lie far below the sample.
+    separator, quote, escape = separators[0], '"', ""
+    has_unusual_quoting = bool(_UNUSUAL_QUOTING.search(sample))
+    may_be_unquoted_tsv = "\t" in separators and '"' in sample
+    if len(separators) > 1 or has_unusual_quoting or may_be_unquoted_tsv:
+        from clevercsv import Detector  # The import takes 0.3 seconds, and most files leave nothing to choose.
 
-def _quotings(sample: str, options: ReadOptions, separator: str) -> list[tuple[str, str]]:
+        if detected := Detector().detect(sample, delimiters=separators):
+            separator = detected.delimiter or separator
+            if has_unusual_quoting and detected.quotechar in ('"', "'"):
+                quote = detected.quotechar
+                escape = "\\" if detected.escapechar == "\\" else ""  # It also proposes the "/" that ends a URL.
+            elif may_be_unquoted_tsv and separator == "\t" and not detected.quotechar:
+                quote = ""
     if options.quote is not None:
-        return [(_parse_character("quote", options.quote), "")]
-    edge = re.escape(separator) + "\n"
-    may_be_bare = separator == "\t" and len({line.count("\t") for line in sample.split("\n")[-20:]}) == 1
-    allowed = [
-        ("'", "", '"' not in sample and re.search(f"(?<![^{edge}]) *'.*'(?![^{edge}])", sample)),
-        ('"', "\\", re.search(rf'\\"[^"{edge}]', sample)),
-        ('"', "", True),
-        ('"', "\\", '\\"' in sample),
-        ("", "", '"' in sample and may_be_bare),
-    ]
-    return [(quote, escape) for quote, escape, is_allowed in allowed if is_allowed]
+        quote, escape = _parse_character("quote", options.quote), ""
+    return Dialect(separator.encode(), quote.encode(), escape.encode())
+
+
+def _sample_for_dialect(data: bytes, codec: str) -> str:
+    """Return the first lines that are not blank, from below any opening comments."""
+    filled_lines = (line for line in data.splitlines() if line.strip())
+    lines = dropwhile(lambda line: line.startswith((b"# ", b"##")), filled_lines)
+    sample = b"\n".join(islice(lines, _DIALECT_SAMPLE_LINES))[:_DIALECT_SAMPLE_BYTES]
+    return sample.replace(b"\0", b"").decode(codec, "replace")
 
 
 def _parse_character(keyword: str, value: str) -> str:
@@ -335,7 +329,7 @@ def _plan_arff(text: TextFile, declarations: bytes, lines: bytes) -> ReadPlan:
         raise CoresetError(f"{text.name} is an ARFF file with sparse rows, or none. Export the rows to CSV.")
     names = ["".join(groups) for groups in _ARFF_ATTRIBUTE.findall(text.decode(declarations))]
     options = ReadOptions(separator=",", header=False, skip=0)
-    preview = _Preview(lines, _detect_dialect(lines, options, ""), text.codec)
+    preview = _Preview(lines, _detect_dialect(lines, text.codec, options, ""), text.codec)
     plan = _plan_table(text.name, declarations, preview, options)
     return replace(plan, names=names, notes=[], is_arff=True)
 

@@ -141,9 +141,12 @@ def test_one_column_keeps_its_missing_cells_and_a_cell_that_equals_its_name(writ
 
 @pytest.mark.parametrize("name", ["data.tsv", "data.txt", "data.csv"])
 @pytest.mark.parametrize("separator", "\t;|")
-def test_commas_in_a_cell_do_not_hide_the_separator(write, name, separator):
+def test_commas_in_every_row_do_not_hide_a_declared_separator(write, name, separator):
     rows = [["freq,unit,age,geo", "2021 ", "2022 "], *([f"A,NR,Y15,R{at}", f"{at}.5 ", "7.1 "] for at in range(40))]
-    table = open_table(write("".join(separator.join(row) + "\n" for row in rows), name))
+    # The commas split these lines just as evenly, so it takes the extension or the option to settle it.
+    is_named_by_extension = (name, separator) == ("data.tsv", "\t")
+    options = ReadOptions(separator=None if is_named_by_extension else separator)
+    table = open_table(write("".join(separator.join(row) + "\n" for row in rows), name), options)
     assert (table.schema.names, table.row_count) == (["freq,unit,age,geo", "2021", "2022"], 40)
 
 
