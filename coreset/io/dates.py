@@ -1,21 +1,20 @@
 """Parse dates, times of day and durations as people write them.
 
 Each parser returns float64 seconds, with NaN for every cell that it cannot parse. Dates count from the start of 1970 in
-UTC, and times of day from midnight. One column may mix several formats, so no format string is inferred: the only
+UTC, and times of day from midnight. One column may mix several formats, so no format string is inferred. The only
 thing that has to be known is whether 01/02/2024 starts with the day or the month.
 """
 
 import re
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import Float64Array
-from coreset.io.interop import map_distinct, map_strings, to_mask, view_values
+from coreset.io.interop import map_distinct, map_strings, to_floats, to_mask, view_values
 from coreset.io.numbers import match_regex
-from coreset.options import DAY_FIRST
+from coreset.options import DAY_FIRST, MONTH_FIRST
 
 TIME_OF_DAY = "time"  # This takes the place of a date order for a column that has times without dates.
 
@@ -28,7 +27,8 @@ _MONTH_ABBREVIATIONS = [name[:3] for name in _MONTH_NAMES]
 _MONTH = "|".join([*_MONTH_NAMES, "sept", *_MONTH_ABBREVIATIONS])
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DATE_FIELD = rf"(?:\d{{1,4}}|{_MONTH})"
-_SEPARATED_DATE = rf"{_DATE_FIELD}(?:(?:st|nd|rd|th)?[-/., ]+{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
+_GAP = r"(?:(?:st|nd|rd|th)?[-/., ]+)"
+_SEPARATED_DATE = rf"{_DATE_FIELD}(?:{_GAP}{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
 _SAS_DATE = rf"\d\d?(?:{_MONTH})\d\d(?:\d\d)?"  # 01JAN2024
 _CLOCK = (
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
@@ -39,6 +39,25 @@ _TIME = re.compile(rf"^{_CLOCK}$", re.IGNORECASE)
 _DURATION = re.compile(
     r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?))?$"
 )
+
+# Each layout is a pattern, and how to rewrite it as "year|month|day". A month without a day stands for its first day.
+_YEAR = r"(\d{4}|\d\d)"
+_LIKELY_YEAR = r"((?:1[6-9]|2[01])\d\d)"
+_DAY = _MONTH_NUMBER = r"(\d\d?)"
+_MARK = r"(?:st|nd|rd|th)?[-/.]+"  # Numbers that are separated by spaces or commas are a list, and not a date.
+_DATE_LAYOUTS = (
+    (rf"(\d{{4}}){_MARK}{_MONTH_NUMBER}{_MARK}{_DAY}", r"\1|\2|\3"),  # 2024/3/5
+    (rf"(\d{{4}}){_GAP}({_MONTH}){_GAP}{_DAY}", r"\1|\2|\3"),  # 2024 Mar 5
+    (rf"{_DAY}{_GAP}?({_MONTH}){_GAP}?{_YEAR}", r"\3|\2|\1"),  # 5 March 2024, 05MAR24
+    (rf"({_MONTH}){_GAP}{_DAY}{_GAP}{_YEAR}", r"\3|\1|\2"),  # March 5th, 2024
+    (rf"{_LIKELY_YEAR}(?:[-/](\d\d)|{_GAP}({_MONTH}))", r"\1|\2\3|1"),  # 2024-03, 2024 Mar
+    (rf"(?:(\d\d)[-/]|({_MONTH}){_GAP}){_LIKELY_YEAR}", r"\3|\1\2|1"),  # 03/2024, Mar 2024
+    (rf"({_MONTH})-(\d\d)", r"\2|\1|1"),  # Mar-24, as spreadsheets write it
+)
+_AMBIGUOUS_DATE_LAYOUTS = {
+    DAY_FIRST: (f"{_DAY}{_MARK}{_MONTH_NUMBER}{_MARK}{_YEAR}", r"\3|\2|\1"),
+    MONTH_FIRST: (f"{_MONTH_NUMBER}{_MARK}{_DAY}{_MARK}{_YEAR}", r"\3|\1|\2"),
+}
 
 # A compact date is a number such as 20240114, or 202401 for a month.
 _MIN_COMPACT_DATE = 1900_01_01  # Numbers outside this range are not inferred to be dates.
@@ -87,8 +106,8 @@ def try_parse_iso(cells: pa.Array) -> Float64Array | None:
 
 def _parse_any_format(cells: pa.Array, date_order: str) -> Float64Array:
     fields = _extract_fields(cells, _DATE)
-    days = map_strings(fields["date"], lambda text: _days_since_1970(text, date_order))
-    return days * _SECONDS_PER_DAY + _clock_to_seconds(fields)
+    midnight = map_distinct(fields["date"], lambda distinct: _date_to_seconds(distinct, date_order))
+    return midnight + _clock_to_seconds(fields)
 
 
 def _extract_fields(cells: pa.Array, pattern: re.Pattern[str]) -> dict[str, pa.Array]:
@@ -98,8 +117,26 @@ def _extract_fields(cells: pa.Array, pattern: re.Pattern[str]) -> dict[str, pa.A
     return {field.name: column for field, column in zip(groups.type, groups.flatten(), strict=True)}
 
 
+def _date_to_seconds(dates: pa.Array, date_order: str) -> Float64Array:
+    """Rewrite dates in every layout as "year|month|day", and have Arrow parse that."""
+    is_version_number = match_regex(dates, r"^[-/.\d]{1,7}$") & match_regex(dates, r"\.")  # 1.2.10, but not 01.02.10
+    for pattern, rewritten in (*_DATE_LAYOUTS, _AMBIGUOUS_DATE_LAYOUTS[date_order]):
+        dates = pc.replace_substring_regex(dates, f"^{pattern}$", rewritten)
+    if match_regex(dates, "[a-z]").any():
+        for number, name in enumerate(_MONTH_ABBREVIATIONS, 1):  # strptime's own month names depend on the locale.
+            dates = pc.replace_substring_regex(dates, f"{name}[a-z]*", str(number))
+    # A year of two digits lies between 1969 and 2068.
+    timestamps = pc.coalesce(*(pc.strptime(dates, f"{year}|%m|%d", "s", error_is_null=True) for year in ("%y", "%Y")))
+    # Some versions of Arrow accept 31 February, and return a day in March.
+    has_overflowed = match_regex(dates, r"\|(29|30|31)$") & (to_floats(pc.day(timestamps)) < 29)
+    return np.where(has_overflowed | is_version_number, np.nan, temporal_to_seconds(timestamps))
+
+
 def _clock_to_seconds(fields: dict[str, pa.Array]) -> Float64Array:
-    """Return the seconds since midnight in UTC. A date without a time is at midnight."""
+    """Return the seconds since midnight in UTC. A date without a time is at midnight.
+
+    Arrow's strptime cannot do this, since it refuses fractions of a second and 24:00.
+    """
     hour, minute, second = (_to_number_or_zero(fields[name]) for name in ("hour", "minute", "second"))
     hours_to_add = map_strings(fields["am_pm"], lambda text: {"a": 0, "p": 12}.get(text[:1], np.nan))
     hour_of_day = np.where(np.isnan(hours_to_add), hour, hour % 12 + hours_to_add)
@@ -118,49 +155,6 @@ def _utc_offset_to_seconds(offset: str) -> float:
     digits = offset[1:].replace(":", "").ljust(4, "0")
     seconds = int(digits[:2]) * 3600 + int(digits[2:]) * 60
     return -seconds if offset.startswith("-") else seconds
-
-
-def _days_since_1970(text: str, date_order: str) -> float:
-    parts = _split_date(text, date_order)
-    if parts is None or len(parts[0]) not in (2, 4) or not (parts[0] + parts[2]).isdecimal() or len(parts[2]) > 2:
-        return np.nan
-    year, day = int(parts[0]), int(parts[2])
-    month = int(parts[1]) if parts[1].isdecimal() else _MONTH_ABBREVIATIONS.index(parts[1][:3]) + 1
-    if len(parts[0]) == 2:
-        year += 2000 if year < 69 else 1900
-    try:
-        return (date(year, month, day) - date(1970, 1, 1)).days
-    except ValueError:
-        return np.nan
-
-
-def _split_date(text: str, date_order: str) -> tuple[str, str, str] | None:
-    """Return a date's year, month and day as they are written, or None if the text is not a date after all."""
-    fields = re.findall(rf"\d+|{_MONTH}", text)
-    if len(fields) == 2:
-        return _split_month_of_year(text, *fields)
-    first, second, third = fields
-    if "".join(fields).isdecimal():
-        is_list_of_numbers = " " in text or "," in text
-        is_version_number = "." in text and len(text) < 8
-        if is_list_of_numbers or is_version_number:
-            return None
-    if first.isdecimal() and len(first) == 4:
-        return first, second, third
-    is_day_first = second.isalpha() or (date_order == DAY_FIRST and first.isdecimal())
-    return (third, second, first) if is_day_first else (third, first, second)
-
-
-def _split_month_of_year(text: str, first: str, second: str) -> tuple[str, str, str] | None:
-    """Return the year, month and first day of such as "2024-03", "Apr 2024" or a spreadsheet's "Jan-24"."""
-    if re.fullmatch(r"[a-z]+-\d\d", text):
-        return second, first, "1"
-    year, month = (first, second) if first.isdecimal() and len(first) == 4 else (second, first)
-    has_month_name = first.isalpha() or second.isalpha()
-    has_month_number = len(month) == 2 and re.fullmatch(r"\d+[-/]\d+", text) is not None
-    if (has_month_name or has_month_number) and re.fullmatch(r"(1[6-9]|2[01])\d\d", year):
-        return year, month, "1"
-    return None
 
 
 # Dates that are written as one number
