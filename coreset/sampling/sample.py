@@ -29,6 +29,7 @@ _MIN_ROWS_PER_CATEGORY = 20  # Thinner categories would give extreme weights.
 _ITERATIONS = 8
 _MIN_WEIGHT = 1e-9  # With it, a kept row of no weight can still stand in where there is no other row.
 _FEW_ROWS_IN_CLASS = 10
+_WEIGHT_TOLERANCE = 1e-9  # Weights that differ by less than this share differ only by rounding.
 NOTABLE_SHARE = 0.02  # An error in a share of the data gets a note if it is larger than this.
 
 
@@ -88,7 +89,7 @@ class RowRecorder:
             rows=chosen.rows,
             frequencies=self.model.count(chosen.bins, chosen.latent),
             class_counts=np.bincount(chosen.keys[0], minlength=self.class_count),
-            design_weights=_concatenate_weights([chosen.weight]),
+            design_weights=_broadcast_if_equal(chosen.weight),
             raking_bins=chosen.bins[self.raking_axes],
         )
 
@@ -108,10 +109,17 @@ def concatenate_chosen(pieces: Iterable[ChosenRows]) -> ChosenRows:
     return ChosenRows(row_numbers, frequencies, class_counts, _concatenate_weights(weights), np.hstack(bins))
 
 
-def _concatenate_weights(pieces: list[Float64Array]) -> Float64Array:
+def _broadcast_if_equal(weights: Float64Array) -> Float64Array:
     """Weights that are equal but for rounding become one broadcast value, which takes no memory."""
+    if len(weights) and np.ptp(weights) <= _WEIGHT_TOLERANCE * weights[0]:
+        return np.broadcast_to(weights[0], len(weights))
+    return weights
+
+
+def _concatenate_weights(pieces: list[Float64Array]) -> Float64Array:
+    """Join the partitions' weights, as one broadcast value if they are all equal."""
     extremes = np.array([(piece.min(), piece.max()) for piece in pieces if len(piece)])
-    if len(extremes) and np.ptp(extremes) <= 1e-9 * extremes.max():
+    if np.ptp(extremes) <= _WEIGHT_TOLERANCE * extremes.max():
         return np.broadcast_to(extremes.max(), sum(map(len, pieces)))
     return np.concatenate(pieces)
 

@@ -1,3 +1,5 @@
+"""Splits by time."""
+
 from datetime import timedelta
 
 import numpy as np
@@ -15,6 +17,7 @@ TABLE = mixed_table(1_000).assign(when=DATES.strftime("%d/%m/%Y"))
 
 
 def days(rows):
+    """Return the first day, the last day and the number of rows."""
     return int(DAY[rows].min()), int(DAY[rows].max()), len(rows)
 
 
@@ -32,9 +35,9 @@ def test_a_gap_is_taken_from_the_earlier_part(time, gap):
 
 
 def test_folds_roll():
-    wanted = [((0, last - 2, 10 * last - 10), (last + 1, last + 25, 250)) for last in (24, 49, 74)]
+    expected = [((0, last - 2, 10 * last - 10), (last + 1, last + 25, 250)) for last in (24, 49, 74)]
     validator = coreset.CoresetKFold(3, options={"time": "when", "gap": "48h"})
-    assert [(days(train), days(test)) for train, test in validator.split(TABLE)] == wanted
+    assert [(days(train), days(test)) for train, test in validator.split(TABLE)] == expected
 
 
 def test_the_command_writes_both_parts_of_each_fold(cli, tmp_path):
@@ -54,7 +57,7 @@ def test_a_group_that_began_in_training_is_not_tested_on():
     assert "test leaves out 10 rows" in split.to_dict()["notes"][0]
 
 
-def test_a_later_copy_of_a_text_is_not_tested_on():
+def test_a_later_duplicate_of_a_text_is_not_tested_on():
     texts = sentences(190)
     split = coreset.split(pd.DataFrame({"text": texts + texts[:10]}), time=np.arange(200))
     assert split.test.tolist() == list(range(160, 190))
@@ -80,6 +83,6 @@ def test_what_time_cannot_do_is_refused_by_its_cause(options, message):
         coreset.split(TABLE, **options)
 
 
-def test_a_gap_also_parts_the_last_fold_from_the_test_rows():
+def test_a_gap_also_separates_the_last_fold_from_the_test_rows():
     split = coreset.split(TABLE, 200, folds=3, time=DAY, gap=5)
     assert (days(split["fold3.test"])[1], days(split.test)[0]) == (74, 80)

@@ -1,3 +1,5 @@
+"""Subsets for training: what they teach, the label errors that they set aside, and what is refused."""
+
 import json
 
 import numpy as np
@@ -21,34 +23,37 @@ def few_rounds(monkeypatch):
 
 
 def ring(rows=1_500, wrong=0, seed=0):
-    """The first `wrong` labels are swapped."""
+    """Return points inside and outside a circle, of which the first `wrong` have the wrong label."""
     table = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)).round(4), columns=["x", "y"])
     is_outside = (table["x"] ** 2 + table["y"] ** 2 > 1.4) != (np.arange(rows) < wrong)
     return table.assign(side=np.where(is_outside, "out", "in"))
 
 
-def teach(data, size, label, **options):
-    """With one cheap student, unless another is given."""
+def select_for_training(data, size, label, **options):
+    """Use one cheap student, unless another is given."""
     return pick(data, size, label=label, purpose="training", **{"student": KNeighborsClassifier(1), **options})
 
 
-def test_the_rows_train_better_than_twice_as_many_random_ones_and_wrong_labels_are_set_aside():
-    table, unseen = ring(wrong=75), ring(3_000, seed=1)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rows_train_better_than_twice_as_many_random_ones_and_label_errors_are_set_aside(seed):
+    table, unseen = ring(wrong=75, seed=seed), ring(3_000, seed=1_000 + seed)
 
     def accuracy(rows):
         return SVC(C=10).fit(rows[["x", "y"]], rows["side"]).score(unseen[["x", "y"]], unseen["side"])
 
-    selection = teach(table, 100, "side", student=None)
-    assert accuracy(selection.rows) > np.mean([accuracy(table.sample(200, random_state=seed)) for seed in range(5)])
-    assert (selection.doubtful[:50] < 75).mean() > 0.9  # a teacher that saw the label would doubt none
+    selection = select_for_training(table, 100, "side", student=None, seed=seed)
+    random_accuracy = np.mean([accuracy(table.sample(200, random_state=repeat)) for repeat in range(5)])
+    assert accuracy(selection.rows) > random_accuracy
+    assert (selection.doubtful[:50] < 75).mean() > 0.9  # A teacher that saw the label would suspect none.
     assert selection.to_dict()["teacher"]["set_aside"] == len(selection.doubtful)
 
 
-def test_a_wild_number_is_set_aside_and_rows_with_none_are_never_chosen():
-    table = mixed_table(600).drop(columns="kind").assign(price=lambda rows: 3 * rows["height"] + rows["visits"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlying_label_is_set_aside_and_unlabelled_rows_are_never_chosen(seed):
+    table = mixed_table(600, seed).drop(columns="kind").assign(price=lambda rows: 3 * rows["height"] + rows["visits"])
     table.loc[7, "price"] += 50
     table.loc[300:, "price"] = np.nan
-    selection = teach(table, 60, "price", student=LinearRegression(), keep_rows=[599])
+    selection = select_for_training(table, 60, "price", student=LinearRegression(), keep_rows=[599], seed=seed)
     assert selection.doubtful[0] == 7
     assert selection.indices[selection.indices >= 300].tolist() == [599]
     assert len(selection) == 60
@@ -61,26 +66,27 @@ def test_a_sample_of_many_partitions_meets_every_constraint_at_any_number_of_job
     table = mixed_table(3_000)
     table.loc[::10, "kind"] = None
     options = {"balance": True, "keep_rows": [1, 2, 2_999], "exclude_rows": np.arange(1_000, 2_000)}
-    selection = teach(table, 90, "kind", jobs=1, **options)
+    selection = select_for_training(table, 90, "kind", jobs=1, **options)
     assert selection.rows["kind"].value_counts().tolist() == [30, 30, 30]
     assert {1, 2, 2_999} <= set(selection.indices)
     assert not np.isin(options["exclude_rows"], [*selection.indices, *selection.doubtful]).any()
     assert (selection.weights == 1).all()
     assert selection.to_dict()["teacher"]["sampled"]
     assert selection.to_dict()["teacher"]["judged"] < 500
-    assert np.array_equal(teach(table, 90, "kind", jobs=3, **options).indices, selection.indices)
+    assert np.array_equal(select_for_training(table, 90, "kind", jobs=3, **options).indices, selection.indices)
 
 
-def test_a_class_of_one_row_is_not_lost_in_the_sample(monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_one_row_is_not_lost_in_the_sample(monkeypatch, seed):
     monkeypatch.setattr("coreset.sampling.supervised.MAX_SAMPLE_ROWS", 200)
-    table = ring(5_000)
+    table = ring(5_000, seed=seed)
     table.loc[4_321, "side"] = "lone"
-    assert 4_321 in teach(table, 40, "side").indices
+    assert 4_321 in select_for_training(table, 40, "side", seed=seed).indices
 
 
-def test_strata_keep_their_shares_and_copies_come_once():
+def test_strata_keep_their_shares_and_duplicates_come_once():
     table = pd.concat([mixed_table(300)] * 2, ignore_index=True)
-    rows = teach(table, 100, "kind", stratify="colour", unique=True).rows
+    rows = select_for_training(table, 100, "kind", stratify="colour", unique=True).rows
     assert (rows["colour"].value_counts() - table["colour"].value_counts() / 6).abs().max() <= 1
     assert not rows.duplicated().any()
 
@@ -89,35 +95,38 @@ def test_the_labels_of_excluded_rows_change_nothing():
     table, excluded = ring(600), np.arange(400, 600)
     shuffled = table.copy()
     shuffled.loc[excluded, "side"] = table["side"].to_numpy()[excluded[::-1]]
-    first, second = (teach(rows, 50, "side", exclude_rows=excluded, refine=False) for rows in (table, shuffled))
+    first, second = (
+        select_for_training(rows, 50, "side", exclude_rows=excluded, refine=False) for rows in (table, shuffled)
+    )
     assert np.array_equal(first.indices, second.indices)
 
 
 def test_a_pipeline_as_student_sees_the_datas_own_columns_and_never_the_label(tmp_path):
     seen = set()
 
-    def note(rows):
+    def record_columns(rows):
         seen.update(rows.columns)
         return rows
 
     mixed_table(300).to_csv(tmp_path / "shop.csv", index=False)
     encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["colour"]), remainder="passthrough")
-    student = make_pipeline(FunctionTransformer(note), encode, LogisticRegression())
-    assert len(teach(tmp_path / "shop.csv", 50, "kind", student=student, ignore="visits")) == 50
+    student = make_pipeline(FunctionTransformer(record_columns), encode, LogisticRegression())
+    assert len(select_for_training(tmp_path / "shop.csv", 50, "kind", student=student, ignore="visits")) == 50
     assert seen == {"height", "income", "colour"}
 
 
-@pytest.mark.parametrize("kind", ["text", "vectors"])
-def test_wrong_labels_are_found_in_text_and_in_embeddings(kind):
-    random = np.random.default_rng(0)
-    topic = random.integers(2, size=300)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("modality", ["text", "vectors"])
+def test_label_errors_are_found_in_text_and_in_embeddings(modality, seed):
+    rng = np.random.default_rng(seed)
+    topic = rng.integers(2, size=300)
     words = np.array([["card", "bank", "loan", "cash", "fee"], ["rain", "wind", "snow", "storm", "fog"]])
-    if kind == "text":
-        data = pd.DataFrame({"text": [" ".join(random.choice(words[number], 8)) for number in topic]})
+    if modality == "text":
+        data = pd.DataFrame({"text": [" ".join(rng.choice(words[number], 8)) for number in topic]})
     else:
-        data = random.normal(topic[:, None], size=(300, 64))
+        data = rng.normal(topic[:, None], size=(300, 64))
     labels = np.where(np.arange(300) < 5, 1 - topic, topic)
-    assert sorted(teach(data, 40, labels).doubtful[:5]) == [0, 1, 2, 3, 4]
+    assert sorted(select_for_training(data, 40, labels, seed=seed).doubtful[:5]) == [0, 1, 2, 3, 4]
 
 
 def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
@@ -140,10 +149,10 @@ def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
         ({"label": ["a", "b"] * 10 + [None] * 180}, "20 have a value"),
         ({"columns": ["side"]}, "no column to predict"),
         ({"student": "forest"}, "scikit-learn estimator"),
-        ({"student": SVC(), "purpose": "likeness"}, 'needs purpose="training"'),
+        ({"student": SVC(), "purpose": "likeness"}, "needs --for training"),
     ],
 )
-def test_what_cannot_be_taught_is_refused_by_cause(options, cause):
+def test_what_training_cannot_do_is_refused_by_its_cause(options, cause):
     with refused(cause):
         pick(ring(200), 50, **{"label": "side", "purpose": "training", **options})
 
@@ -151,13 +160,14 @@ def test_what_cannot_be_taught_is_refused_by_cause(options, cause):
 def test_a_sample_that_would_not_fit_is_refused_before_it_is_drawn(monkeypatch):
     monkeypatch.setattr("coreset.runtime.compute.spare_bytes", lambda _: 10**8)
     with refused("Raise --memory"):
-        teach(ring(200), 50, "side")
+        select_for_training(ring(200), 50, "side")
 
 
-def test_the_command_writes_the_doubtful_rows_and_shows_no_divergence(cli, tmp_path):
-    table = ring(400, wrong=10)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_command_writes_the_suspected_label_errors_and_shows_no_divergence(cli, tmp_path, seed):
+    table = ring(400, wrong=10, seed=seed)
     table.to_csv("ring.csv", index=False)
-    command = "select", "ring.csv", "--size", 40, "--label", "side", "--encoder", "pca", "--force"
+    command = "select", "ring.csv", "--size", 40, "--label", "side", "--encoder", "pca", "--seed", seed, "--force"
     status, out, _ = cli(*command, "--for", "training", "--write-doubtful", "doubtful.csv", "--report", "page.html")
     doubtful = pd.read_csv("doubtful.csv")
     assert status == 0
@@ -171,9 +181,10 @@ def test_the_command_writes_the_doubtful_rows_and_shows_no_divergence(cli, tmp_p
     assert json.loads(cli(*command, "--json")[1])["teacher"] is None
 
 
-def test_the_sampler_takes_a_purpose():
-    table = ring(400, wrong=40)
-    sampler = coreset.CoresetSampler(100, purpose="training", encoder="pca", options={"student": SVC()})
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scikit_learn_sampler_takes_a_purpose(seed):
+    table = ring(400, wrong=40, seed=seed)
+    sampler = coreset.CoresetSampler(100, purpose="training", encoder="pca", seed=seed, options={"student": SVC()})
     sampler.fit_resample(table[["x", "y"]], table["side"])
     assert (sampler.sample_indices_ < 40).sum() <= 3
     assert coreset.CoresetSampler().purpose == "likeness"

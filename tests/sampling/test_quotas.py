@@ -1,0 +1,124 @@
+"""How many rows each class and each stratum gets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import coreset
+from coreset.sampling.quotas import QuotaRequest, Strata, allocate_quotas
+from tests.helpers import mixed_table, pick
+from tests.refusals import refused
+from tests.sampling.helpers import as_classes, independent_rng, notes_of
+
+TABLE = mixed_table(4_000)
+
+
+@st.composite
+def strata_of_rows(draw):
+    """Draw up to three columns of levels, and each stratum's free, kept and excluded rows and their weight."""
+    combination = st.tuples(*[st.integers(0, 4)] * draw(st.integers(1, 3)))
+    combinations = np.array(draw(st.lists(combination, min_size=1, max_size=25, unique=True)))
+    levels = np.array([np.unique(column, return_inverse=True)[1] for column in combinations.T])
+
+    def for_each_stratum(values):
+        return np.array(draw(st.lists(values, min_size=len(combinations), max_size=len(combinations))), float)
+
+    free = for_each_stratum(st.integers(0, 3) | st.integers(0, 200))
+    free[0] += 1
+    kept, excluded = (for_each_stratum(st.just(0) | st.integers(0, 5)) for _ in range(2))
+    row_weight = for_each_stratum(st.just(1) | st.floats(0.01, 100))
+    return Strata(levels, row_weight * (free + kept + excluded), row_weight * free, free, kept)
+
+
+def class_minimums(strata, min_per_class):
+    """A class has its kept rows, and at least `min_per_class` rows if it has that many."""
+    kept, capacity = np.bincount(strata.classes, strata.kept), np.bincount(strata.classes, strata.capacity)
+    return np.maximum(kept, np.minimum(capacity, min_per_class or 0))
+
+
+@st.composite
+def feasible_requests(draw):
+    strata = draw(strata_of_rows())
+    min_per_class = draw(st.none() | st.integers(1, 8))
+    smallest, largest = max(1, int(class_minimums(strata, min_per_class).sum())), int(strata.capacity.sum())
+    size = draw(st.integers(smallest, min(largest, smallest + 20)) | st.integers(smallest, largest))
+    request = QuotaRequest(size, min_per_class, draw(st.booleans()), is_probability_sample=draw(st.booleans()))
+    return strata, request
+
+
+@settings(max_examples=200)
+@given(feasible_requests(), st.integers(0, 2**32))
+def test_rounded_quotas_meet_the_size_and_the_bounds_and_are_within_a_row_of_the_expected_ones(problem, seed):
+    strata, request = problem
+    quotas = allocate_quotas(strata, request, np.random.default_rng(seed))
+    assert quotas.rounded.sum() == request.size - strata.kept.sum()
+    assert quotas.expected.sum() == pytest.approx(quotas.rounded.sum(), abs=1e-6)
+    assert (quotas.rounded >= 0).all()
+    assert (quotas.rounded <= np.bincount(quotas.pooled_index, strata.free)).all()
+    assert (np.abs(quotas.rounded - quotas.expected) < 1).all()
+
+    # Classes with a quota of under one row are pooled, so a class's rows are those of the strata that it went into.
+    rows = quotas.rounded + np.bincount(quotas.pooled_index, strata.kept)
+    for number, minimum in enumerate(class_minimums(strata, request.min_per_class)):
+        assert rows[np.unique(quotas.pooled_index[strata.classes == number])].sum() >= minimum
+
+
+def test_classes_keep_their_shares():
+    chosen = pick(TABLE, 333, label="KIND").rows["kind"].value_counts()
+    assert (np.abs(chosen - TABLE["kind"].value_counts() * 333 / 4_000) < 1).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("option", ["label", "stratify"])
+@pytest.mark.parametrize("size", [31, 90])
+def test_a_large_class_keeps_its_share_beside_many_rare_ones(option, size, seed):
+    town = np.where(np.arange(3_000) < 2_700, "capital", as_classes(np.arange(3_000) % 30))
+    selection = pick(mixed_table(3_000, seed).assign(town=town), size, seed=seed, **{option: "town"})
+    assert (selection.indices < 2_700).sum() == pytest.approx(0.9 * size, abs=1)
+    assert (selection.weights == 1).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_stratified_column_keeps_its_shares(seed):
+    table = mixed_table(4_000, seed).assign(town=independent_rng(seed).choice(list("abcdefghijkl"), 4_000))
+    options = {"stratify": ["colour", "town", "height"], "ignore": ["town", "height"], "refine": False}
+    chosen = pick(table, 150, seed=seed, **options).indices
+    for column in (table["colour"], table["town"], pd.qcut(table["height"], 10)):
+        assert np.abs(column[chosen].value_counts() - column.value_counts() * 150 / 4_000).max() < 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("tag_count", [12, 40])
+def test_many_stratified_columns_each_keep_their_share(tag_count, seed):
+    has_tag = independent_rng(seed).random((4_000, tag_count)) < np.geomspace(0.02, 0.4, tag_count)
+    tags = pd.DataFrame(has_tag).add_prefix("t")
+    table = pd.concat([mixed_table(4_000, seed), tags], axis=1)
+    options = {"stratify": list(tags), "ignore": list(tags), "seed": seed}
+    for rows in (pick(table, 400, **options).indices, coreset.split(table, 400, **options).test):
+        assert (tags.iloc[rows].sum() - tags.sum() / 10).abs().max() < 2.5
+
+
+@pytest.mark.parametrize("options", [{"refine": False}, {"purpose": "evaluation"}, {"balance": True}])
+def test_ties_between_classes_are_broken_by_the_seed_and_not_by_their_order(options):
+    classes = as_classes(np.arange(600) // 10)
+    chosen = [
+        pick(mixed_table(600, seed), 90, label=classes, seed=seed, trials=1, **options).indices for seed in range(12)
+    ]
+    assert np.mean(chosen) == pytest.approx(299.5, abs=8)
+
+
+def test_balance_gives_no_class_two_rows_while_another_has_none():
+    classes = np.random.default_rng(0).zipf(1.3, 4_000) % 300
+    chosen = pick(TABLE, 200, label=classes.astype(str), balance=True).indices
+    assert np.bincount(classes[chosen]).max() == 1
+
+
+def test_minimums_that_add_up_to_more_than_the_size_are_refused_with_their_sum():
+    with refused("needs 120 rows for the 3 classes, and --size is 100"):
+        pick(TABLE, 100, label="kind", min_per_class=40)
+
+
+def test_a_minimum_that_was_given_is_not_suggested():
+    assert "--min-per-class" not in notes_of(pick(TABLE, 30, label="kind", min_per_class=5))

@@ -1,0 +1,47 @@
+"""Refinement across many partitions, and in several rounds."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import energy_ratio, pick, points_of
+from tests.sampling.helpers import sorted_table
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("size", [150, 1_200])
+def test_many_partitions_of_a_sorted_file_are_nearly_as_good_as_one(small_partitions, size, seed):
+    table = sorted_table(6_000, seed)
+    points, options = points_of(table), {"label": "kind", "min_per_class": 1, "seed": seed}
+    from_one = pick(table, size, **options)
+    small_partitions(2_000)
+    from_many = pick(table, size, **options)
+    assert energy_ratio(points, from_many.indices) <= 1.15 * energy_ratio(points, from_one.indices)
+    assert "last" in set(from_many.rows["kind"])
+    class_counts = {facts["name"]: facts["rows"] for facts in from_many.to_dict()["classes"]}
+    assert class_counts == table["kind"].value_counts().to_dict()
+
+
+@pytest.mark.parametrize(
+    ("size", "rows_per_round", "seed"), [(200, 1_000, 0), (600, 3_000, 1), (3_000, 1_000, 2), (11_000, 1_000, 3)]
+)
+def test_a_subset_too_large_for_one_round_is_still_well_matched(
+    small_partitions, monkeypatch, size, rows_per_round, seed
+):
+    small_partitions(5_000)
+    monkeypatch.setattr("coreset.sampling.refinement._ROWS_PER_ROUND", (rows_per_round, rows_per_round))
+    monkeypatch.setattr("coreset.optimize.tuning.effort", lambda size: 1)
+    table = sorted_table(12_000, seed)
+    rows = pick(table, size, seed=seed).indices
+    assert len(set(rows)) == size
+    assert energy_ratio(points_of(table), rows) < 0.25
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_oversampled_rare_class_matches_that_class_as_a_whole(small_partitions, seed):
+    small_partitions(35_000)
+    rng = np.random.default_rng(seed)
+    points, is_positive = rng.normal(size=(140_000, 3)), rng.random(140_000) < 0.003
+    rows = pick(points, 1_000, label=is_positive, min_per_class=200, seed=seed).indices
+    assert is_positive[rows].sum() == 200
+    is_chosen_positive = np.isin(np.flatnonzero(is_positive), rows)
+    assert energy_ratio(points[is_positive], np.flatnonzero(is_chosen_positive)) < 0.3
