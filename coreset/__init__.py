@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from coreset.examples import example as example
     from coreset.inspection import Inspection as Inspection
     from coreset.inspection import inspect as inspect
+    from coreset.io.atomic import transaction as transaction
     from coreset.model.fitted import FittedModel as FittedModel
     from coreset.runtime.storage import Cache as Cache
     from coreset.sampling.select import select as select
@@ -48,6 +49,7 @@ _MODULES = {
     "inspect": "inspection",
     "select": "sampling.select",
     "split": "splitting.split",
+    "transaction": "io.atomic",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, AnyStr, Literal, TypeGuard
 
 from coreset.errors import CoresetError, pluralize
+from coreset.io.atomic import files_behind, register_inputs
 from coreset.io.derived import with_matrix
 from coreset.io.files import BLOCK_BYTES, MAX_CACHED_BYTES, InputFile
 from coreset.io.paths import (
@@ -35,7 +36,14 @@ from coreset.io.paths import (
 )
 from coreset.io.table import Table
 from coreset.options import ReadOptions
-from coreset.runtime.storage import TemporaryCopy, copy_blocks, restore_names, restoring_names
+from coreset.runtime.storage import (
+    TemporaryCopy,
+    copy_blocks,
+    current_inputs,
+    recording_inputs,
+    restore_names,
+    restoring_names,
+)
 
 Location = Path | str  # A `Path` is local, and a string is a URL.
 
@@ -55,8 +63,15 @@ _UNSUPPORTED_SIGNATURES = {
 
 def open_table(data: object, reading: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
     """Open a path, "-", a glob, a folder, a URL, a list of those, or a Python object. An empty table is refused."""
-    if isinstance(data, Table):
-        return data
+    with recording_inputs():
+        table = data if isinstance(data, Table) else _open_new_table(data, reading)
+        if table.inputs is not current_inputs():
+            register_inputs([*table.inputs, *table.paths, *files_behind(data)])
+            table.inputs = current_inputs()
+    return table
+
+
+def _open_new_table(data: object, reading: ReadOptions) -> Table:
     if reading.statement_count > 1:
         raise CoresetError(reading.database_option, f" is given {reading.statement_count} times. Give it once.")
     locations = _as_locations(data)
@@ -74,6 +89,7 @@ def open_table(data: object, reading: ReadOptions = ReadOptions()) -> Table:  # 
 
 def with_vectors(table: Table, name: str, vectors: object) -> Table:
     """Append one vector for each row, from a file, an array, a tensor or a sparse matrix."""
+    register_inputs(files_behind(vectors))
     return with_matrix(table, name, open_table(vectors) if isinstance(vectors, str | Path) else vectors)
 
 

@@ -20,6 +20,7 @@ from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
 from coreset.model.training_process import allow_training_process
 from coreset.report.document import printable
+from coreset.runtime.storage import recording_inputs
 
 # Each command is the function of that name in the module of that name. The help lists them in this order.
 COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "inspect", "cache")
@@ -45,7 +46,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         program = typer.main.get_command(build_app(arguments[:1] if names_a_command else COMMANDS))
         try:
             # typer's own entry point is not used, because it exits with status 1 when a pipe closes.
-            with program.make_context("coreset", arguments) as context:
+            with recording_inputs(), program.make_context("coreset", arguments) as context:
                 program.invoke(context)
         finally:
             print(end="", flush=True)  # A closed pipe must show here, and not as Python exits.

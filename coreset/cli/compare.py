@@ -1,6 +1,5 @@
 """The `coreset compare` command."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -54,20 +53,20 @@ def compare(
     **options: Any,
 ) -> None:
     """Say how far Q differs from P, whether it matters, and where."""
+    from coreset.io.atomic import register_inputs
     from coreset.report.terminal import showing_progress
 
     if fail_above is not None and not fail_above >= 0:  # Written so, it also refuses NaN.
         raise CoresetError(Option("fail_above"), f" must be 0 or more, not {fail_above}.")
     if [p, *q].count("-") > 1:
         raise CoresetError("Standard input can be read only once. Name a file for the other data set.")
-    inputs = [Path(name) for name in (p, *q, *(features or ()))]
-    check_outputs([report], force, inputs, as_json)
+    register_inputs([p, *q, *(features or ())])
+    check_outputs([report], force, as_json)
     with showing_progress():
         result = coreset.compare(p, *q, features=features or None, **options)
         if report:
             result.report(report, force=force)
-    if str(report) != "-":
-        print_report(result.to_document(report=str(report) if report else None), as_json)
+    print_report(result.to_document(report=str(report) if report else None), as_json, report)
     comparisons = result if isinstance(result, list) else [result]
     raise typer.Exit(_exit_status(comparisons, fail_on_drift, fail_above))
 

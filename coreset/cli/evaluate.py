@@ -3,7 +3,7 @@
 from typing import Any
 
 import coreset
-from coreset.cli.files import check_outputs, list_inputs, open_data, print_report
+from coreset.cli.files import check_outputs, open_data, print_report
 from coreset.cli.flags import AsJson, Data, Force, Report, add_flags
 from coreset.options import ColumnOptions, EvaluateOptions, ModelOptions, ReadOptions, ResourceOptions, SearchOptions
 
@@ -23,8 +23,8 @@ def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: 
 
     with showing_progress():
         table, options = open_data(data, options)
-        check_outputs([report], force, list_inputs(table, options), as_json)
+        check_outputs([report], force, as_json)
         evaluation = coreset.evaluate(table, **options)
         if report:
             evaluation.report(report, force=force)
-    print_report(evaluation.to_document(report=str(report) if report else None), as_json)
+    print_report(evaluation.to_document(report=str(report) if report else None), as_json, report)

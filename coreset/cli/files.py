@@ -4,18 +4,15 @@ Here and in the commands, heavy modules are imported inside the functions, so th
 """
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coreset.errors import CoresetError
-from coreset.io.paths import as_local
 from coreset.model.training_process import expect_training
 from coreset.options import ReadOptions
 from coreset.report.document import Document
-from coreset.runtime.storage import Cache
+from coreset.runtime.storage import Cache, current_inputs
 
 if TYPE_CHECKING:
     from coreset.io.table import Table
@@ -41,8 +38,12 @@ def open_data(data: Sequence[str], options: Keywords) -> tuple["Table", Keywords
 
     The API could open it too, but this lets a command check its outputs before the work starts.
     """
+    from coreset.io.atomic import register_inputs
     from coreset.sources import open_table
 
+    # The API registers these files too, but only once the work has started.
+    register_inputs(options[keyword] for keyword in _FILE_OPTIONS if options.get(keyword))
+    register_inputs(name for keyword in ROW_FILE_OPTIONS for name in options.get(keyword) or ())
     remaining = dict(options)
     reading = ReadOptions(**{field.name: remaining.pop(field.name) for field in fields(ReadOptions)})
     source = data[0] if len(data) == 1 else [_Location(name) for name in data]
@@ -62,39 +63,29 @@ def prepare_to_train(data: Sequence[str], options: Keywords) -> None:
         expect_training()
 
 
-def list_inputs(table: "Table", options: Keywords) -> list[Path]:
-    """Return every file that the command reads."""
-    names = [options.get(keyword) for keyword in _FILE_OPTIONS]
-    for keyword in ROW_FILE_OPTIONS:
-        names += options.get(keyword, ())
-    return [*table.paths, *(Path(name) for name in names if name)]
-
-
 def check_outputs(
-    outputs: Sequence[Path | str | None], force: bool, inputs: Sequence[Path], as_json: bool = False
+    files: Sequence[Path | str | None], force: bool, as_json: bool, row_outputs: Sequence[Path | str] = ()
 ) -> None:
-    """Refuse an output that could not be written, or two that would go to one place. A None is skipped."""
-    from coreset.io.atomic import check_writable
+    """Refuse, before the work starts, a file that could not be written, or two outputs that would go to one place.
 
-    paths = [path for path in outputs if path is not None]
+    A None is skipped. The `row_outputs` may be folders of images, and so are checked against their table instead.
+    """
+    from coreset.io.atomic import check_distinct, check_writable
+
+    paths = [path for path in files if path is not None]
     for path in paths:
-        if not Path(path).is_dir():
-            check_writable(path, force, inputs)
-    if as_json:
-        paths.append("-")
-    destinations = ["standard output" if str(path) == "-" else Path(as_local(path)).resolve() for path in paths]
-    for destination, count in Counter(destinations).items():
-        if count > 1:
-            raise CoresetError(f"Two outputs would go to {destination}. Give each its own file.")
+        check_writable(path, force, current_inputs())
+    check_distinct([*row_outputs, *paths, *(["-"] if as_json else [])])
 
 
-def print_report(document: Document, as_json: bool, stderr: bool = False) -> None:
-    """Print the facts as JSON, or else the summary. That goes to standard error if standard output carries data."""
+def print_report(document: Document, as_json: bool, *outputs: Path | str | None) -> None:
+    """Print the facts as JSON, or else the summary. That goes to standard error if an output takes standard output."""
     if as_json:
         from coreset.report.json import render_json
 
         print(render_json(document.facts))
     else:
+        from coreset.io.atomic import is_standard_output
         from coreset.report.terminal import print_summary
 
-        print_summary(document, stderr)
+        print_summary(document, stderr=any(map(is_standard_output, outputs)))

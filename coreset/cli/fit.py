@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.files import check_outputs, list_inputs, open_data, prepare_to_train, print_report
+from coreset.cli.files import check_outputs, open_data, prepare_to_train, print_report
 from coreset.cli.flags import AsJson, Data, Force, add_flags
 from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
 
@@ -23,7 +23,6 @@ def fit(
     """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
     prepare_to_train(data, options)
     from coreset.drift.report import model_document
-    from coreset.io.atomic import check_writable
     from coreset.io.write import default_output
     from coreset.model.store import SUFFIX
     from coreset.report.terminal import showing_progress
@@ -31,8 +30,7 @@ def fit(
     with showing_progress():
         table, options = open_data(data, options)
         output = output or default_output(table).name.removesuffix(table.suffix) + SUFFIX
-        check_outputs([output], force, list_inputs(table, options), as_json)
-        check_writable(output, force)  # This also refuses a folder, which the check above allows.
+        check_outputs([output], force, as_json)
         model = coreset.fit(table, **options)
         model.save(output, force=force)
-    print_report(model_document(model.to_dict() | {"output": output}), as_json, stderr=output == "-")
+    print_report(model_document(model.to_dict() | {"output": output}), as_json, output)

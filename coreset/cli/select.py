@@ -11,7 +11,6 @@ from coreset.cli.files import (
     ROW_FILE_OPTIONS,
     Keywords,
     check_outputs,
-    list_inputs,
     open_data,
     prepare_to_train,
     print_report,
@@ -115,34 +114,33 @@ def select(
 
         # Every output is checked before the work starts.
         output = output or str(default_output(table))
-        check_output(table, Output(output, replace_output, link=link))
-        paths = [output, indices, report, write_removed, write_doubtful]
-        check_outputs(paths, replace_output, list_inputs(table, options), as_json)
-        check_outputs([indices, report], force, inputs=())
-        if write_removed:
-            check_output(table, Output(write_removed, force))
         if write_doubtful:
             _check_has_teacher(table, options)
-            check_output(table, Output(write_doubtful, force, link=link))
+        check_output(table, Output(output, replace_output))
+        other_rows = [path for path in (write_removed, write_doubtful) if path]
+        for path in other_rows:
+            check_output(table, Output(path, force))
+        check_outputs([indices, report], force, as_json, row_outputs=[output, *other_rows])
 
         selection = coreset.select(table, size, **options)
 
-        selection.write(
-            output,
-            force=replace_output,
-            only_new=only_new,
-            write_weights=write_weights,
-            write_design=write_design,
-            link=link,
-        )
-        if indices:
-            selection.write_indices(indices, force=force, only_new=only_new)
-        if write_removed:
-            selection.write_removed(write_removed, force=force)
-        if write_doubtful:
-            selection.write_doubtful(write_doubtful, force=force, link=link)
-        if report:
-            selection.report(report, force=force)
+        with coreset.transaction():
+            selection.write(
+                output,
+                force=replace_output,
+                only_new=only_new,
+                write_weights=write_weights,
+                write_design=write_design,
+                link=link,
+            )
+            if indices:
+                selection.write_indices(indices, force=force, only_new=only_new)
+            if write_removed:
+                selection.write_removed(write_removed, force=force)
+            if write_doubtful:
+                selection.write_doubtful(write_doubtful, force=force, link=link)
+            if report:
+                selection.report(report, force=force)
 
     document = selection.to_document(
         output=output,
@@ -152,7 +150,7 @@ def select(
         removed_file=write_removed,
         doubtful_file=write_doubtful,
     )
-    print_report(document, as_json, stderr="-" in (output, indices, write_removed, write_doubtful))
+    print_report(document, as_json, output, indices, report, *other_rows)
 
 
 def _check_has_teacher(table: "Table", options: Keywords) -> None:

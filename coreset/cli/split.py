@@ -41,14 +41,14 @@ def split(
 ) -> None:
     """Part a data set into train and test, or into folds, with the same columns and classes in each."""
     from coreset.report.terminal import showing_progress
+    from coreset.splitting.outputs import plan_outputs
     from coreset.splitting.report import split_document
-    from coreset.splitting.result import check_part_paths
     from coreset.splitting.split import part_names
 
     with showing_progress():
         table, options = open_data(data, options)
         split_options = SplitOptions(**{field.name: options[field.name] for field in fields(SplitOptions)})
-        check_part_paths(table, part_names(table, split_options), output, force)
+        plan_outputs(table, part_names(table, split_options), output, force)
         result = coreset.split(table, **options)
         facts = result.to_dict()  # This may count duplicates, and a failure there must leave no files.
         paths = result.write(output, force=force, link=link)

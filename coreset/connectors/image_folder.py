@@ -16,9 +16,9 @@ from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
 from coreset.io.atomic import (
     already_exists_error,
-    atomic_file,
     atomic_folder,
     check_parent_folder,
+    create_file_like,
     make_folder_like,
     writing_errors,
 )
@@ -81,7 +81,7 @@ class ImageFolder(ArrowTable, FolderTable):
             resolved = folder.resolve()
             # A folder with .coreset in its name may lie within the input, since it is skipped when that is read.
             is_inside_input = resolved.is_relative_to(self._folder.resolve()) and ".coreset" not in resolved.suffixes
-            holds_input = folder.exists() and any(path.resolve().is_relative_to(resolved) for path in self.paths)
+            holds_input = folder.exists() and any(_lies_in(Path(path), resolved) for path in self.inputs)
             if is_inside_input or holds_input:
                 raise CoresetError(f"{folder} overlaps the input, which is never written to. Name another folder.")
             check_parent_folder(folder)
@@ -127,19 +127,19 @@ class ImageFolder(ArrowTable, FolderTable):
             if link:
                 destination.symlink_to(original)
             else:
-                with atomic_file(destination, [original]) as file:
+                with create_file_like(destination, [original]) as file:
                     file.writelines(InputFile(original).raw_blocks())
 
     def _write_manifests(self, folder: Path, chosen: set[Path], drop: Sequence[str]) -> None:
         for manifest in self._annotations.manifests:
             if not chosen.isdisjoint(manifest.images):
-                with atomic_file(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
+                with create_file_like(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
                     file.write(manifest.render_subset(chosen, drop))
 
     def _write_extra_columns(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
         paths = from_strings([image.relative_to(self._root).as_posix() for image in images])
         table = pa.table({"path": paths} | {name: from_numpy(values) for name, values in extra.items()})
-        with atomic_file(folder / _EXTRA_COLUMNS_FILE, [self._folder]) as file:
+        with create_file_like(folder / _EXTRA_COLUMNS_FILE, [self._folder]) as file:
             write_delimited(iter([table]), file, ",")
 
     def _prepare_destination(self, original: Path, output_folder: Path) -> Path:
@@ -158,6 +158,11 @@ def _path_table(images: Sequence[Path]) -> pa.Table:
             raise CoresetError(f"The name of {path!a} is not UTF-8. Rename the file.")
     field = pa.field("path", pa.string(), metadata={IMAGE_PATHS_KEY: "1"})
     return pa.table([from_strings(paths)], pa.schema([field]))
+
+
+def _lies_in(path: Path, resolved_folder: Path) -> bool:
+    """Return whether the path, which may be a link, or the file that it leads to is in the folder."""
+    return path.is_absolute() and any(place.resolve().is_relative_to(resolved_folder) for place in (path, path.parent))
 
 
 def _files_and_links(root: Path) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.profiling import build_profile
 from coreset.errors import CoresetError, Option
 from coreset.features.space import UnparsedValues
+from coreset.io.atomic import register_inputs
 from coreset.io.paths import display_name
 from coreset.model.fitted import FittedModel
 from coreset.model.fitting import cache_model, load_or_fit
@@ -77,6 +78,7 @@ def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedMode
         model = saved
     else:
         model = replace(FittedModel.load(Path(saved)), name=display_name(saved))
+    register_inputs(model.inputs)
     if model.profile is None:
         raise CoresetError(f"{model} holds no counts to compare with. Make a model with: coreset fit DATA")
     for option, value in _shaping_options(replace(options.columns, ignore=(), drop=()), options.model).items():

@@ -82,7 +82,7 @@ class Comparison(Reportable):
     _scorer: DivergenceScorer
     _current_name: str
     _notes: Sequence[str]
-    _inputs: Sequence[Path] = ()
+    _inputs: Sequence[Path | str] = ()
 
     def __repr__(self) -> str:
         return f"Comparison(divergence {self.divergence:.2g}. {self.verdict})"
@@ -229,7 +229,7 @@ def build_comparison(
         _scorer=scorer,
         _current_name=current_table.name,
         _notes=notes,
-        _inputs=[*reference.inputs, *current_table.paths],
+        _inputs=current_table.inputs,
     )
 
 

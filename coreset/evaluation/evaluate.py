@@ -90,7 +90,7 @@ def evaluate(
         randoms=random_runs,
         _table=holdout.dataset.table,
         _test_size=len(holdout.test),
-        _inputs=holdout.dataset.table.paths,
+        _inputs=holdout.dataset.table.inputs,
     )
 
 

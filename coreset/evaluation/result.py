@@ -69,7 +69,7 @@ class Evaluation(Reportable):
     randoms: dict[int, Runs]
     _table: Table
     _test_size: int
-    _inputs: Sequence[Path]
+    _inputs: Sequence[Path | str]
 
     def __repr__(self) -> str:
         return f"Evaluation({self.verdict})"

@@ -39,6 +39,7 @@ class DerivedTable(Table):
         self.name = base.name
         self.format = base.format
         self.paths = base.paths
+        self.inputs = base.inputs
         self.decimal = base.decimal
         self.dates = base.dates
         self.untyped = base.untyped

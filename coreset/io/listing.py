@@ -9,11 +9,22 @@ import glob
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from coreset.errors import CoresetError, pluralize
-from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, SUFFIXES_BY_FORMAT, absolute_path, extension_of, is_glob
+from coreset.io.atomic import register_inputs
+from coreset.io.paths import (
+    DATA_SUFFIXES,
+    DELTA_LOG,
+    IMAGE_SUFFIXES,
+    SUFFIXES_BY_FORMAT,
+    absolute_path,
+    extension_of,
+    is_glob,
+    split_suffix,
+)
 
 HUGGING_FACE_STATE = "state.json"  # `Dataset.save_to_disk` lists its data files in this file.
 
@@ -29,6 +40,12 @@ SPLIT_BY_WORD = {
     "testing": "test",
     "eval": "test",
 }
+
+# `split` gives its parts such names as shop.train.csv and shop.fold2.test.csv.gz.
+PART_NAME = re.compile(
+    r"(?P<stem>.+?)\.(?P<part>train|validation|test|fold\d+(?:\.train|\.test)?)"
+    r"(?P<suffix>(?:\.(?!train$|validation$|test$)\w+)?(?:\.(?:gz|bz2|zst|xz|zip))?)"
+)
 
 # The table formats that have a transaction log, each with a glob that matches its log within the table's folder.
 _LOG_GLOB_BY_FORMAT = {
@@ -54,6 +71,7 @@ def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -
     earlier_outputs = {file for file in listed if _is_earlier_output(file, named)}
     if len(listed) == 1 or len(earlier_outputs) == len(listed):  # With nothing else to read, they are the data.
         earlier_outputs = set()
+    earlier_outputs |= _earlier_parts([file for file in listed if file not in earlier_outputs])
     candidates = [file for file in listed if file not in earlier_outputs]
 
     wanted = {*named, *_files_of_main_format(candidates)}
@@ -128,6 +146,39 @@ def _is_earlier_output(file: Path, named: Sequence[Path]) -> bool:
     return any(re.search(r"\.coreset(\.|$)", name) for name in file.relative_to(root).parts)
 
 
+def _earlier_parts(files: Sequence[Path]) -> set[Path]:
+    """Return the parts that `split` wrote, such as shop.train.csv and shop.test.csv, if their source is listed too."""
+    parts_by_split = defaultdict(list)
+    for file in files:
+        if match := PART_NAME.fullmatch(file.name):
+            parts_by_split[file.parent, match["stem"], match["suffix"]].append(file)
+    earlier = set()
+    for (_, stem, suffix), parts in parts_by_split.items():
+        if len(parts) > 1 and suffix:
+            sources = [file for file in files if _may_be_source(file, stem, extension_of(parts[0]))]
+            # A small file beside a published split, such as a list of its classes, cannot have held the split's rows.
+            if sources and 2 * sum(map(_size, sources)) >= max(map(_size, parts)):
+                earlier.update(parts)
+    return earlier
+
+
+def _may_be_source(file: Path, stem: str, extension: str) -> bool:
+    """Return whether parts with this stem and extension may have been named after the file, its folder or its glob."""
+    file_stem, file_extension, _ = split_suffix(file.name)
+    if file_stem == stem:
+        return file_extension.lower() in DATA_SUFFIXES
+    is_same_format = any({extension, file_extension.lower()} <= suffixes for suffixes in SUFFIXES_BY_FORMAT)
+    if not is_same_format and (file_extension or extension != ".parquet"):
+        return False
+    if file_stem.startswith(f"{stem}.") or PART_NAME.fullmatch(file.name):  # This is one more part, as a.dev.csv is.
+        return False
+    return file_stem.startswith(stem) or stem in ("data", *absolute_path(file).parent.parts)
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else 0
+
+
 def _files_of_main_format(files: Sequence[Path]) -> list[Path]:
     """Return either the images, or the files of the most preferred tabular format that is present."""
     extensions = [extension_of(file) for file in files]
@@ -187,6 +238,7 @@ def _skip_held_out_splits(files: list[Path], given: Sequence[Path]) -> tuple[lis
     held_out = _held_out_files(files, root)
     if not held_out:
         return files, []
+    register_inputs(held_out)
     note = (
         f"Read the training split, and passed over {pluralize(len(held_out), 'file')} of other splits, "
         f"such as {min(held_out).relative_to(root)}. {root / '*'} reads them all."

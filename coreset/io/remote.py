@@ -84,6 +84,11 @@ def upload_object(file: Path, url: str) -> None:
         fs.copy_files(str(file), path, source_filesystem=fs.LocalFileSystem(), destination_filesystem=store)
 
 
+def download_object(url: str, file: Path) -> None:
+    with connect_to_store(url, "read") as (store, path):
+        fs.copy_files(path, str(file), source_filesystem=store, destination_filesystem=fs.LocalFileSystem())
+
+
 def remove_object(url: str) -> None:
     with connect_to_store(url, "remove") as (store, path):
         store.delete_file(path)

@@ -48,7 +48,8 @@ class Table(ABC):
     schema: pa.Schema  # Its names are unique and not empty. The cells of a text file are strings, exactly as written.
     row_count: int
     row_bytes: int  # This is the approximate size of one row in Arrow's memory.
-    paths: Sequence[Path] = ()  # The table is read from these files, which must never be overwritten.
+    paths: Sequence[Path] = ()  # The table is read from these files.
+    inputs: Sequence[Path | str] = ()  # The command that opened it reads these files, and no output may replace one.
     notes: Sequence[str] = ()  # Each sentence tells the user about something that was skipped.
     index: "pd.Index | None" = None  # A table made from a pandas object keeps its index here.
     label: str | None = None  # The source itself marks this column as the label.

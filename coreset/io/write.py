@@ -59,7 +59,7 @@ def check_output(table: Table, output: Output) -> None:
             raise CoresetError(f"Images go only to a local folder, which {output.path} is not. Write them to one.")
         original.check_output_folder(Path(output.path), output.force)
         return
-    check_writable(output.path, output.force, table.paths)
+    check_writable(output.path, output.force, table.inputs)
     _choose_format(original, output)
     if set(original.schema.names).issubset(output.drop):
         raise CoresetError(Option("drop"), " leaves no column to write.")
@@ -87,7 +87,7 @@ def _write_file(table: Table, rows: IntArray, output: Output, extra: ExtraColumn
     is_list_of_paths = isinstance(table, FolderTable) and extension == ".txt"
     drop = table.schema.names[1:] if is_list_of_paths else output.drop
     member_name = split_suffix(str(output.path))[0] + extension
-    with atomic_file(output.path, table.paths) as file, compressing(file, compression, member_name) as stream:
+    with atomic_file(output.path, table.inputs) as file, compressing(file, compression, member_name) as stream:
         if _can_copy_as(table, extension):
             table.copy_to(rows, stream, drop, extra)
         else:

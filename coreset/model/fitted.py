@@ -13,7 +13,7 @@ from coreset.divergence import FrequencyVectors, count_bins
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import EncodedRows, FeatureSpace
-from coreset.io.atomic import atomic_file, check_writable
+from coreset.io.atomic import atomic_file, check_writable, lasting_name
 from coreset.io.table import Table
 from coreset.model.encoder import Encoder, LatentScaling
 from coreset.model.store import FORMAT_VERSION, NOT_STORED, load_model_fields, to_bytes
@@ -45,7 +45,7 @@ class FittedModel:
 
     # The remaining fields say where the model came from. A model file does not hold them.
     name: str = field(default="", metadata=NOT_STORED)
-    inputs: Sequence[Path] = field(default=(), metadata=NOT_STORED)
+    inputs: Sequence[Path | str] = field(default=(), metadata=NOT_STORED)
     cached: bool = field(default=False, metadata=NOT_STORED)
     cache_path: Path | None = field(default=None, metadata=NOT_STORED)
     notes: Sequence[str] = field(default=(), metadata=NOT_STORED)
@@ -54,7 +54,7 @@ class FittedModel:
     @classmethod
     def load(cls, path: Path) -> "FittedModel":
         """Read a model file of any released format."""
-        return cls(**load_model_fields(path), inputs=[path], cached=True)
+        return cls(**load_model_fields(path), inputs=[lasting_name(path)], cached=True)
 
     def save(self, path: Path | str, *, force: bool = False) -> None:
         """Write the model as one safetensors file."""

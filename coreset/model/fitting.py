@@ -11,6 +11,7 @@ from coreset.features.columns import ColumnSpec
 from coreset.features.numeric import fit_numeric_axis
 from coreset.features.space import fit_original_space, fit_space
 from coreset.features.table_sample import TableSample
+from coreset.io.atomic import register_inputs
 from coreset.io.table import Table
 from coreset.model.encoder import Encoder, choose_inputs, fit_pca_layers
 from coreset.model.fitted import FittedModel, reconstruction_errors
@@ -51,7 +52,7 @@ def load_or_fit(dataset: Dataset, options: Options, allow_no_columns: bool = Fal
             Option("kinds"),
             ".",
         )
-    return replace(model, name=table.name, inputs=table.paths, cache_path=path)
+    return replace(model, name=table.name, inputs=table.inputs, cache_path=path)
 
 
 def cache_model(model: FittedModel) -> None:
@@ -123,6 +124,7 @@ def _load_given_model(given: FittedModel | Path | str, table: Table) -> FittedMo
     from coreset.features.alignment import align
 
     model = given if isinstance(given, FittedModel) else FittedModel.load(Path(given))
+    register_inputs(model.inputs)
     alignment = align(model.space, table)
     for column in model.space.matched:
         if column.name not in alignment.sources:

@@ -38,7 +38,7 @@ class Reportable(Displayable):
     """A result that can also write its page to a file."""
 
     # The files that were read. The page never replaces one, and is no more widely readable than they are.
-    _inputs: Sequence[Path] = ()
+    _inputs: Sequence[Path | str] = ()
 
     def report(self, path: Path | str, *, force: bool = False) -> None:
         """Write one HTML page that needs no network."""

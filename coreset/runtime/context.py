@@ -11,14 +11,14 @@ from coreset.errors import CoresetError, Option
 from coreset.options import ModelOptions, ResourceOptions
 from coreset.runtime.compute import announcing_compiles, job_count, parse_bytes, serial_blas
 from coreset.runtime.progress import progress_callback
-from coreset.runtime.storage import Cache, TemporaryCache
+from coreset.runtime.storage import Cache, TemporaryCache, recording_inputs
 
 _shared_cache: ContextVar[TemporaryCache | None] = ContextVar("shared_cache", default=None)
 
 
 @contextmanager
 def running(resources: ResourceOptions) -> Iterator[None]:
-    """Set up progress reports, thread limits, a temporary folder and any Dask client, and undo them all at the end."""
+    """Set up progress reports, thread limits, a temporary folder, the register of inputs and any Dask client."""
     if resources.memory is not None:
         parse_bytes(resources.memory)  # A malformed size is refused before any work is done.
     with ExitStack() as stack:
@@ -26,6 +26,7 @@ def running(resources: ResourceOptions) -> Iterator[None]:
         stack.enter_context(announcing_compiles())
         stack.enter_context(serial_blas())
         stack.enter_context(_sharing_temporary_cache())
+        stack.enter_context(recording_inputs())
         if resources.scheduler:
             stack.enter_context(_dask_client(resources.scheduler))
             stack.enter_context(parallel_config(backend="dask"))

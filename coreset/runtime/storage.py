@@ -1,7 +1,7 @@
 """The files that we keep on the local disk: the cache, which outlives a run, and temporary folders, which do not.
 
 Both are private to the user. A temporary folder holds a copy of data that is remote or can be read only once, or
-results that one run needs more than once.
+results that one run needs more than once. The register of the files that a command reads is here too.
 """
 
 import os
@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -26,6 +27,25 @@ _HASH_LENGTH = 32  # The hexadecimal digits in an entry's name.
 
 # The copies that still exist, by their folder. A reader of a file in one looks it up here to keep it alive.
 _LIVE_COPIES: "weakref.WeakValueDictionary[Path, TemporaryCopy]" = weakref.WeakValueDictionary()
+
+Inputs = Sequence[Path | str]  # The paths and URLs of the files that a command has read.
+_inputs: ContextVar[list[Path | str] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def recording_inputs(separately: bool = False) -> Iterator[None]:
+    """Keep one register of all the inputs that are opened inside. By default, an enclosing register is continued."""
+    token = _inputs.set([] if separately else current_inputs())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def current_inputs() -> list[Path | str]:
+    """Return the running command's register of inputs, which goes on growing until the command ends."""
+    inputs = _inputs.get()
+    return [] if inputs is None else inputs
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """`select`: choose the few rows that stand for a whole dataset."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.errors import CoresetError, Option
+from coreset.io.atomic import register_inputs
 from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.options import (
     ColumnOptions,
@@ -92,6 +94,8 @@ def _resolve_constraints(dataset: Dataset, options: Options) -> RowConstraints:
         return RowConstraints()
     from coreset.sampling.exclusion import find_row_constraints
 
+    # A file of row numbers is never opened as a table, which would register it.
+    register_inputs(rows for rows in (*given.keep_rows, *given.exclude_rows) if isinstance(rows, str | Path))
     return find_row_constraints(dataset, options)
 
 

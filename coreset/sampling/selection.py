@@ -82,7 +82,7 @@ class Selection(Reportable):
     _constraints: RowConstraints
     _counts: DatasetCounts
     _sample: Sample
-    _inputs: Sequence[Path]
+    _inputs: Sequence[Path | str]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -301,7 +301,7 @@ def build_selection(problem: Problem, sample: Sample) -> Selection:
         _constraints=problem.constraints,
         _counts=problem.counts,
         _sample=sample,
-        _inputs=data.table.paths,
+        _inputs=data.table.inputs,
     )
     source = data.table.original
     if not source.paths and not source.spooled:

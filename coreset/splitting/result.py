@@ -12,10 +12,8 @@ from coreset.arrays import IntArray
 from coreset.dataset.dataset import Dataset
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.io.atomic import all_or_none, check_parent_folder, is_missing_folder, path_in
-from coreset.io.paths import as_local
-from coreset.io.table import Table
-from coreset.io.write import Output, check_output, default_output, write_rows
+from coreset.io.atomic import make_output_folder, remove_output, transaction
+from coreset.io.write import Output, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Displayable, make_data_frame
 from coreset.report.columns import truncation_notes, worst_columns
@@ -23,6 +21,7 @@ from coreset.report.document import Document, Facts
 from coreset.runtime.context import running
 from coreset.sampling.encoded import BatchEncoder
 from coreset.splitting.balanced import BalancedParts
+from coreset.splitting.outputs import plan_outputs
 from coreset.splitting.report import part_record, split_document
 from coreset.splitting.temporal import TemporalParts, time_leakage_notes
 
@@ -104,11 +103,18 @@ class Split(Displayable):
         return self._dataset.table.subset(self[name], self._dataset.drop)
 
     def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Path | str]:
-        """Write NAME.train.EXT and so on, and return their paths. A failure leaves none that was not there before."""
-        paths = check_part_paths(self._dataset.table, self.names, folder, force)
-        with all_or_none(folder, paths.values()):
+        """Write NAME.train.EXT and so on, all or none, and return their paths.
+
+        With `force`, they replace an earlier split of the data, and those of its parts that this one lacks are removed.
+        """
+        table = self._dataset.table
+        paths, stale_parts = plan_outputs(table, self.names, folder, force)
+        with transaction():
+            make_output_folder(folder)
             for name, path in paths.items():
-                write_rows(self._dataset.table, self[name], Output(path, force, self._dataset.drop, link))
+                write_rows(table, self[name], Output(path, force, self._dataset.drop, link))
+            for path in stale_parts:
+                remove_output(path)
         return paths
 
     def to_dict(self) -> Facts:
@@ -178,14 +184,3 @@ def _count_leaked(clusters: DuplicateClusters, train: IntArray, test: IntArray) 
     is_trained_on = np.zeros(len(clusters.labels), bool)
     is_trained_on[clusters.labels[train]] = True
     return int(is_trained_on[clusters.labels[test]].sum())
-
-
-def check_part_paths(table: Table, names: list[str], folder: Path | str, force: bool) -> dict[str, Path | str]:
-    """Return each part's path, or refuse if any of them could not be written."""
-    paths = {name: path_in(folder, default_output(table, name)) for name in names}
-    if is_missing_folder(folder):
-        check_parent_folder(Path(as_local(folder)))
-        return paths
-    for path in paths.values():
-        check_output(table, Output(path, force))
-    return paths

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from pyarrow import parquet
 
-from coreset.io.atomic import all_or_none, path_in
+import coreset
+from coreset.io import remote
+from coreset.io.atomic import atomic_file
 from coreset.io.write import default_output
 from coreset.sources import open_table
 from tests.connectors.responses import CSV, TRUNCATED_CSV, response
@@ -74,11 +76,29 @@ def test_outputs_go_to_a_bucket_under_the_rules_for_files(s3, cli, select_error,
     assert keys_in(s3) == ["in.parquet", "out/a.parquet"]
 
 
-def test_a_failure_leaves_nothing_new_in_a_bucket(s3, select_error, write):
+def test_a_failure_leaves_a_bucket_as_it_was(s3, select_error, write, monkeypatch):
     assert "cannot hold" in select_error(write('text\n"a\nb"\nc d\n'), "-o", "s3://lake/a.txt")
-    s3.put_object(Key="parts/old.csv")
-    outputs = [path_in("s3://lake/parts/", name) for name in ("old.csv", "new.csv", "never.csv")]
-    with pytest.raises(KeyboardInterrupt), all_or_none("s3://lake/parts/", outputs):
-        s3.put_object(Key="parts/new.csv")
-        raise KeyboardInterrupt
+    s3.put_object(Key="parts/old.csv", Body="old")
+    upload = remote.upload_object
+
+    def interrupt_the_last(file, url):
+        if url.endswith("never.csv"):
+            raise KeyboardInterrupt
+        upload(file, url)
+
+    monkeypatch.setattr(remote, "upload_object", interrupt_the_last)
+    with pytest.raises(KeyboardInterrupt), coreset.transaction():
+        for name in ("old.csv", "new.csv", "never.csv"):
+            with atomic_file(f"s3://lake/parts/{name}") as file:
+                file.write(b"new")
     assert keys_in(s3) == ["parts/old.csv"]
+    assert s3.Object("parts/old.csv").get()["Body"].read() == b"old"
+
+
+def test_a_bucket_keeps_its_inputs_and_loses_its_stale_parts(s3, parquet_file):
+    coreset.split(parquet_file, folds=2).write("s3://lake/parts")
+    coreset.split(parquet_file).write("s3://lake/parts", force=True)
+    assert keys_in(s3) == ["parts/parcels.test.parquet", "parts/parcels.train.parquet"]
+    chosen = coreset.select(parquet_file, 5, encoder="pca", exclude_rows="s3://lake/parts/*.test.parquet")
+    with pytest.raises(coreset.CoresetError, match="is the input"):
+        chosen.write("s3://lake/parts/parcels.test.parquet", force=True)

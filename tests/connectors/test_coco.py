@@ -146,4 +146,4 @@ def test_a_split_that_fails_at_its_second_part_leaves_nothing(make_dataset, tmp_
     monkeypatch.setattr(CocoFile, "render_subset", fill_the_disk)
     with refused("No space left"):
         parts.write(tmp_path / "parts")
-    assert list((tmp_path / "parts").iterdir()) == []
+    assert not (tmp_path / "parts").exists()
