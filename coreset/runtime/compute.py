@@ -111,10 +111,14 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def kernel_step(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Mark a function that only kernels call. It compiles sooner, as it needs no entry point from Python."""
+    """Mark a function that only kernels call. It compiles sooner, as it needs no entry point from Python.
+
+    It is always inlined. Otherwise a process that has just compiled a kernel calls another copy of the step than one
+    that loads numba's cache. The two copies add in different orders, and so the first run would choose other rows.
+    """
     from numba.extending import register_jitable
 
-    return register_jitable(**_NUMBA_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_NUMBA_OPTIONS)(function)
 
 
 @contextmanager

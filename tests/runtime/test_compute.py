@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -37,3 +40,14 @@ def test_callers_that_overlap_leave_new_threads_the_count_that_was_set(request):
         assert second.submit(torch.get_num_threads).result() == 1
         second.submit(late.__exit__, None, None, None).result()
         assert [pool.submit(torch.get_num_threads).result() for pool in (first, second, newcomer)] == [3, 3, 3]
+
+
+def test_the_run_that_compiles_the_kernels_chooses_the_same_rows_as_later_ones(tmp_path):
+    program = (
+        "import coreset; table = coreset.example(2_400); "
+        "print([coreset.select(table, 100, encoder='pca', seed=seed).indices.tolist() for seed in range(12)])"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2))
+    assert list(tmp_path.rglob("*.nbc"))
+    assert first == second
