@@ -15,6 +15,7 @@ class Option:
 
     keyword: str
     value: object = None  # None names the option alone. True and False turn a switch on and off.
+    quoted: bool = False  # Whether the flag has its value in quotes even if the shell needs none.
 
     def as_flag(self) -> str:
         """Return the option as it is typed on the command line, such as `--size 5,000` or `--no-header`."""
@@ -24,7 +25,7 @@ class Option:
         if self.value is False:
             return f"--no-{name}"
         text = self._value_text()
-        return f'--{name} "{text}"' if " " in text or "=" in text else f"--{name} {text}"
+        return f'--{name} "{text}"' if self.quoted or " " in text or "=" in text else f"--{name} {text}"
 
     def as_keyword(self) -> str:
         """Return the option as it is typed in Python, such as `size=5_000` or `header=False`."""

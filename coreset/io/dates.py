@@ -22,6 +22,7 @@ _SECONDS_PER_DAY = 86_400
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
 
+# These patterns recognise a date or a time in lower case, and split it into named groups.
 _MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_ABBREVIATIONS = [name[:3] for name in _MONTH_NAMES]
 _MONTH = "|".join([*_MONTH_NAMES, "sept", *_MONTH_ABBREVIATIONS])
@@ -40,11 +41,12 @@ _DURATION = re.compile(
     r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?))?$"
 )
 
-# Each layout is a pattern, and how to rewrite it as "year|month|day". A month without a day stands for its first day.
 _YEAR = r"(\d{4}|\d\d)"
-_LIKELY_YEAR = r"((?:1[6-9]|2[01])\d\d)"
-_DAY = _MONTH_NUMBER = r"(\d\d?)"
+_LIKELY_YEAR = r"((?:1[6-9]|2[01])\d\d)"  # With no day beside it, only 1600 to 2199 is taken for a year.
+_MONTH_NUMBER = r"(\d\d?)"
+_DAY = r"(\d\d?)"
 _MARK = r"(?:st|nd|rd|th)?[-/.]+"  # Numbers that are separated by spaces or commas are a list, and not a date.
+# Each layout is a pattern, and how to rewrite it as "year|month|day". A month without a day stands for its first day.
 _DATE_LAYOUTS = (
     (rf"(\d{{4}}){_MARK}{_MONTH_NUMBER}{_MARK}{_DAY}", r"\1|\2|\3"),  # 2024/3/5
     (rf"(\d{{4}}){_GAP}({_MONTH}){_GAP}{_DAY}", r"\1|\2|\3"),  # 2024 Mar 5

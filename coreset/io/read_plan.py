@@ -33,14 +33,14 @@ from coreset.options import ReadOptions
 
 _PREVIEW_BYTES = 256 << 10  # The guesses are made from about this much of the file.
 _MIN_PREVIEW_LINES = 12  # More is read if the lines are so long that there are no more than these.
-_MAX_PREVIEW_LINES = 5000
+_MAX_PREVIEW_LINES = 5000  # This leaves room for long runs of comments above the table.
 _MAX_PREVIEW_ROWS = 200  # Blank lines and comments do not count as rows.
 _MAX_PREVIEW_CELLS = 60_000  # The preview of a wide table ends here, once it has the minimum number of rows.
 _MIN_PREVIEW_ROWS = 8
-_DIALECT_SAMPLE_LINES = 40
+_DIALECT_SAMPLE_LINES = 40  # Detecting the dialect is slow, so it gets a smaller sample.
 _DIALECT_SAMPLE_BYTES = 32_000
 
-_SEPARATORS = "\t;|,"
+_SEPARATORS = "\t;|,"  # These are the separators that can be detected.
 # This finds a cell that starts with a single quote, or a double quote after a backslash.
 _UNUSUAL_QUOTING = re.compile(rf"(?:^|[{_SEPARATORS}]) *'|\\\"", re.MULTILINE)
 _CHARACTER_NAMES = {

@@ -154,7 +154,8 @@ def _normalize_encoding(encoding: str, start: bytes) -> str:
         "".encode(encoding)  # Unlike `lookup`, this refuses codecs that are not for text, such as "hex".
         name = codecs.lookup(encoding).name
     except LookupError as error:
-        raise CoresetError(Option("encoding", encoding), " is unknown. Try utf-8, utf-16 or cp1252.") from error
+        given = Option("encoding", encoding, quoted=True)
+        raise CoresetError(given, " is unknown. Try utf-8, utf-16 or cp1252.") from error
     if name in ("utf-16", "utf-32"):
         is_big_endian = start.startswith(_BYTE_ORDER_MARKS[f"{name}-be"])
         return f"{name}-be" if is_big_endian else f"{name}-le"

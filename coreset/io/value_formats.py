@@ -294,7 +294,7 @@ def _compare_decimals(cells: pa.Array, name: str, default: str | None) -> tuple[
     if example and not default and _is_mostly_parsed(cells, values["."]):
         raise CoresetError(
             f'"{example}" in column "{name}" may have decimals or thousands. Say which mark is decimal with ',
-            Option("decimal", "."),
+            Option("decimal", ".", quoted=True),
             ' or ",".',
         )
     decimal = min(".,", key=lambda mark: (failures[mark], mark != (default or ".")))

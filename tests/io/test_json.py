@@ -1,3 +1,5 @@
+"""JSON Lines and JSON arrays: the inferred types, maps, errors, and copying."""
+
 import json
 
 import numpy as np
@@ -45,3 +47,29 @@ def test_json_lines_are_copied_as_typed_and_lose_only_a_dropped_field(write, tmp
 def test_a_bad_json_line_is_refused(write, line, message):
     with refused(message):
         open_table(write(f'{{"a": 1}}\n{line}\n{{"a": 2}}\n', "data.jsonl"))
+
+
+@pytest.mark.parametrize("first", [0, 1200])
+def test_an_object_whose_keys_are_data_is_one_column(write, read, first):
+    rows = [{"user": {"age": index}, "cart": {f"sku{index}": 1} if index >= first else None} for index in range(1500)]
+    columns = read(write("\n".join(map(json.dumps, rows)), "carts.jsonl"))
+    assert list(columns) == ["user.age", "cart"]
+    assert [cart and json.loads(cart) for cart in columns["cart"]] == [row["cart"] for row in rows]
+
+
+def test_an_object_with_many_keys_that_every_row_has_is_many_columns(write):
+    line = json.dumps({"scores": {f"s{index}": index for index in range(300)}})
+    assert len(open_table(write(f"{line}\n" * 20, "wide.jsonl")).schema) == 300
+
+
+def test_rows_whose_own_keys_are_data_are_refused(write):
+    with refused(r"different keys .* under one key"):
+        open_table(write("".join(f'{{"sku{index}": 1}}\n' for index in range(3000)), "carts.jsonl"))
+
+
+def test_rows_that_leave_out_most_keys_are_parsed_a_few_at_a_time(write, monkeypatch):
+    monkeypatch.setattr("coreset.io.text_files.MAX_PARSED_CELLS", 10_000)
+    table = open_table(write("".join(f'{{"k{index % 100}": {index}}}\n' for index in range(600)), "events.jsonl"))
+    chunks = list(table.read_chunks(600, 0, None))
+    assert max(map(len, chunks)) <= 100
+    assert [cell for chunk in chunks for cell in chunk["k7"].drop_null().to_pylist()] == list(range(7, 600, 100))

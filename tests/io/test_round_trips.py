@@ -13,7 +13,7 @@ from pyarrow import feather, parquet
 
 from coreset.errors import CoresetError
 from coreset.sources import open_table
-from tests.io.test_respellings import PACKINGS
+from tests.io.test_csv_variants import COMPRESSORS
 
 PHRASE = "when will my parcel arrive it is lost send the card again please thanks we paid 12 twice on Monday"
 FOREIGN = {
@@ -78,7 +78,7 @@ def random_delimited(seed):
     }
     punctuation = [mark for mark in AWKWARD if "\n" not in mark or "\n" in dialect["lineterminator"]]
     names, rows = random_table(rng, FOREIGN.get(encoding) or rng.choice(list(FOREIGN.values())), punctuation)
-    suffix, (pack, _) = rng.choice(list(PACKINGS.items()))
+    suffix, (pack, _) = rng.choice(list(COMPRESSORS.items()))
     return f"data.csv{suffix}", pack(as_text([names, *rows], **dialect).encode(encoding)), (names, rows)
 
 

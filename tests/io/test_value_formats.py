@@ -1,3 +1,5 @@
+"""Inferring the format of a column, and parsing numbers, dates and booleans by it."""
+
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -13,9 +15,9 @@ NAN, INF = np.nan, np.inf
 
 def values(cells, **conventions):
     cells = pa.array(cells) if isinstance(cells, list) else cells
-    spelling = infer_format(cells, "x", **conventions)
-    assert spelling.value_type != "text"
-    return parse_numbers(cells, spelling)
+    value_format = infer_format(cells, "x", **conventions)
+    assert value_format.value_type != "text"
+    return parse_numbers(cells, value_format)
 
 
 def seconds(*moment):
@@ -51,7 +53,7 @@ def seconds(*moment):
         (["18.00.00", "6:30", "00:00:01.5"], [64800, 23400, 1.5]),
     ],
 )
-def test_spelt_values_are_read(cells, expected):
+def test_values_are_parsed_as_people_write_them(cells, expected):
     np.testing.assert_array_equal(values(cells), expected)
 
 
@@ -90,12 +92,12 @@ def test_an_ambiguous_column_names_its_value_and_the_option(cells, option, setti
     assert values(cells, **setting)[0] == first
 
 
-def test_a_stray_word_is_reported_and_leaves_a_column_of_numbers():
-    cells = pa.chunked_array([[str(at) for at in range(99)], ["NA", "see note"]])
-    spelling = infer_format(cells, "x")
-    assert spelling == ValueFormat("number")
-    assert unparsed_values(cells, spelling).to_pylist() == ["see note"]
-    np.testing.assert_array_equal(parse_numbers(cells[97:], spelling), [97, 98, NAN, NAN])
+def test_an_unparsed_word_is_reported_and_leaves_a_column_of_numbers():
+    cells = pa.chunked_array([[str(number) for number in range(99)], ["NA", "see note"]])
+    value_format = infer_format(cells, "x")
+    assert value_format == ValueFormat("number")
+    assert unparsed_values(cells, value_format).to_pylist() == ["see note"]
+    np.testing.assert_array_equal(parse_numbers(cells[97:], value_format), [97, 98, NAN, NAN])
 
 
 AMOUNTS = (np.random.default_rng(0).lognormal(3, 1, 100)).round(2)
@@ -112,17 +114,17 @@ AMOUNTS = (np.random.default_rng(0).lognormal(3, 1, 100)).round(2)
         (["{}"] * 16 + [".a", ".b", ".c", ".d"], [1] * 16 + [NAN] * 4),
     ],
 )
-def test_numbers_are_read_among_flags_units_and_lettered_gaps(forms, factors):
+def test_numbers_are_read_among_flags_units_and_lettered_missing_codes(forms, factors):
     cells = [form.format(amount) for form, amount in zip(np.resize(forms, 100), AMOUNTS, strict=True)]
     np.testing.assert_allclose(values(cells), AMOUNTS * np.resize(factors, 100))
 
 
-@pytest.mark.parametrize("kind", [float, str])
+@pytest.mark.parametrize("cell_type", [float, str])
 @pytest.mark.parametrize(
     ("end", "is_missing"), [(-9999, True), (-99.9, True), (99999, True), (999, False), (-500, False)]
 )
-def test_a_run_of_nines_far_from_the_rest_is_missing_and_reported(end, is_missing, kind):
-    cells = pa.array(np.r_[AMOUNTS, [end] * 5].astype(kind).tolist())
+def test_a_run_of_nines_far_from_the_rest_is_missing_and_reported(end, is_missing, cell_type):
+    cells = pa.array(np.r_[AMOUNTS, [end] * 5].astype(cell_type).tolist())
     np.testing.assert_array_equal(values(cells), np.r_[AMOUNTS, [NAN if is_missing else end] * 5])
     assert len(unparsed_values(cells, infer_format(cells, "x"))) == 5 * is_missing
 
@@ -135,8 +137,8 @@ def test_six_digits_are_a_month_only_under_such_a_name():
 
 def test_compact_dates_are_those_of_the_calendar():
     days = [date(1900, 1, 1) + timedelta(int(step)) for step in np.random.default_rng(0).integers(70_000, size=500)]
-    found = values([int(f"{day:%Y%m%d}") for day in days])
-    np.testing.assert_array_equal(found, [seconds(day.year, day.month, day.day) for day in days])
+    parsed = values([int(f"{day:%Y%m%d}") for day in days])
+    np.testing.assert_array_equal(parsed, [seconds(day.year, day.month, day.day) for day in days])
 
 
 def test_a_mostly_empty_column_is_judged_by_the_cells_it_has():
