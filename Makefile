@@ -3,7 +3,7 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
 export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 
-.PHONY: run test test-images postgres clean
+.PHONY: run test test-slow test-images postgres clean
 
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
@@ -13,6 +13,9 @@ test: .venv-test/ready postgres
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
+
+test-slow: .venv-test/ready
+	.venv-test/bin/pytest -q --numprocesses auto -m slow
 
 test-images: .venv-images/ready
 	.venv-images/bin/pytest -q tests/features/test_pretrained_networks.py tests/features/test_image.py

@@ -64,3 +64,14 @@ def splitmix64(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
+
+
+def frequency_ranks(counts: IntArray) -> IntArray:
+    """Rank the counts, from 0 for the largest."""
+    return np.argsort(np.argsort(-counts, kind="stable"))
+
+
+def max_by_group(values: IntArray, group: IntArray, group_count: int) -> IntArray:
+    maxima = np.zeros(group_count, np.int64)
+    np.maximum.at(maxima, group, values)
+    return maxima

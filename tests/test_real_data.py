@@ -11,6 +11,8 @@ from benchmarks.mnist_text import write_text
 from benchmarks.quality import Energy
 from tests.helpers import pick
 
+TRAINING_TABLES = ["letter", "magic", "adult_train", "california_housing"]
+
 
 def test_the_methods_own_file(real_data, tmp_path):
     with np.load(real_data / "mnist_train.npz") as arrays:
@@ -23,7 +25,15 @@ def test_the_methods_own_file(real_data, tmp_path):
         assert energy(selection.indices) <= 0.42
 
 
-@pytest.mark.parametrize("name", ["letter", "magic", "adult_train", "california_housing"])
+@pytest.mark.parametrize("name", TRAINING_TABLES)
+def test_a_thousand_rows_train_as_well_as_fifteen_hundred_random_ones_on_one_seed(real_data, name):
+    labelled = Labelled(real_data, name)
+    random_scores = [labelled.score(labelled.random(1_500, seed)) for seed in range(8)]
+    assert labelled.score(labelled.coreset(1_000, 0, purpose="training")) >= np.mean(random_scores)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRAINING_TABLES)
 def test_a_thousand_rows_train_as_well_as_fifteen_hundred_random_ones(real_data, name):
     labelled = Labelled(real_data, name)
     selected_scores = [labelled.score(labelled.coreset(1_000, seed, purpose="training")) for seed in range(8)]

@@ -103,7 +103,8 @@ class _ColumnResolver:
         if _is_name(given, self.original):
             return self.original.find_column(int(given) if hasattr(given, "__index__") else str(given))
         if _is_list_of_names(given, self.original):
-            raise CoresetError(Option(role), f" takes one column, not {len(given)}. Join them into one, and name that.")
+            option = Option("stratify" if role == "stratum" else role)
+            raise CoresetError(option, f" takes one column, not {len(given)}. Join them into one, and name that.")
         check_index_order(role, given, self.original.index)
         name = _unused_name(self.table, role)
         self.table = with_column(self.table, name, given)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from coreset.arrays import BoolArray, Float64Array, IntArray
+from coreset.arrays import BoolArray, Float64Array, IntArray, frequency_ranks
 from coreset.divergence import FrequencyVectors, normalize
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.optimize import tuning
@@ -106,17 +106,6 @@ def summing_matrix(bucket: IntArray, bucket_count: int) -> csr_array:
 def crosstab(bucket: IntArray, bucket_count: int, bins: NDArray[np.integer], bin_count: int) -> IntArray:
     """Count the rows of each bucket in each bin."""
     return np.bincount(bucket * bin_count + bins, minlength=bucket_count * bin_count).reshape(bucket_count, bin_count)
-
-
-def frequency_ranks(counts: IntArray) -> IntArray:
-    """Rank the counts, from 0 for the largest."""
-    return np.argsort(np.argsort(-counts, kind="stable"))
-
-
-def max_by_group(values: IntArray, group: IntArray, group_count: int) -> IntArray:
-    maxima = np.zeros(group_count, np.int64)
-    np.maximum.at(maxima, group, values)
-    return maxima
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
-from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray
+from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray, frequency_ranks, max_by_group
 from coreset.divergence import DivergenceScorer, normalize
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.optimize.allocation import allocate_proportionally
@@ -21,11 +21,9 @@ from coreset.sampling.group_swaps import (
     GroupSwapper,
     HistogramFeatures,
     crosstab,
-    frequency_ranks,
-    max_by_group,
     summing_matrix,
 )
-from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.sample import (
     NOTABLE_SHARE,
     ChosenRows,
@@ -72,7 +70,7 @@ def select_groups(problem: Problem) -> Sample:
     scorer = DivergenceScorer(frequencies.latent, problem.options.scoring)
 
     def draw(trial: int) -> BoolArray:
-        return _draw_groups(table, quotas, problem.rng(3, trial))
+        return _draw_groups(table, quotas, problem.rng(Stream.GROUP_TRIALS, trial))
 
     def score(trial: int) -> float:
         return float(scorer(table.count_latent(draw(trial))))
@@ -177,7 +175,9 @@ def _refine_groups(problem: Problem, table: GroupTable, trials: Trials, best_tri
     features = HistogramFeatures.fit(data.metric, problem.counts.frequencies), EnergyFeatures.fit(data)
     swapper = GroupSwapper(data, problem.counts, table.groups, table.group_index)
     every_group = np.ones(len(best_trial), bool)
-    improved = swapper.improve(features, best_trial, table.is_free, every_group, problem.size, problem.rng(4))
+    improved = swapper.improve(
+        features, best_trial, table.is_free, every_group, problem.size, problem.rng(Stream.GROUP_SWAPS)
+    )
     error_before, error_after = (abs(table.groups.sizes[mask].sum() - problem.size) for mask in (best_trial, improved))
     return improved if error_after < error_before or trials.are_beaten_by(table.count_latent(improved)) else best_trial
 

@@ -1,7 +1,12 @@
-"""`Problem`: the strata, quotas, row constraints and weights that a subset must satisfy, for any purpose."""
+"""`Problem`: the strata, quotas, row constraints and weights that a subset must satisfy, for any purpose.
+
+Strata are counted as the data has them (`strata.py`), and get their quotas after rare ones are pooled (`quotas.py`).
+A *segment* is the rows of one stratum in one partition. Here each pooled stratum's quota is divided among its segments.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,9 +32,20 @@ Seed = tuple[int, ...]
 Constrain = Callable[[EncodedDataset, RowConstraints, int], RowConstraints]  # Adds constraints, given the size.
 
 
+class Stream(IntEnum):
+    """Each step draws from a random stream of its own, so that a change to one step leaves the others as they were."""
+
+    TRIALS = 0
+    SAMPLING = 1  # Thinning a partition, or drawing a probability sample from it.
+    REFINEMENT = 2
+    GROUP_TRIALS = 3
+    GROUP_SWAPS = 4
+    TRAINING = 5
+
+
 @dataclass(frozen=True)
 class PartitionQuota:
-    """One partition's part of the problem. A *segment* is the rows of one pooled stratum in this partition."""
+    """One partition's part of the problem."""
 
     seed: Seed
     constraints: RowConstraints  # The rows are numbered from the partition's start.
@@ -40,8 +56,8 @@ class PartitionQuota:
     expected: Float64Array  # Each segment's quota before rounding, without its kept rows.
     rounded: IntArray
 
-    def rng(self, stream: int) -> np.random.Generator:
-        """Return one of the partition's independent random streams."""
+    def rng(self, stream: Stream) -> np.random.Generator:
+        """Return one of the partition's random streams."""
         return np.random.default_rng((*self.seed, stream))
 
     def status(self, partition: EncodedPartition) -> RowStatus:
@@ -108,6 +124,7 @@ class Problem:
 
     @property
     def quotas(self) -> Quotas:
+        """The quota of each stratum. They are allocated on first use, which refuses a size that cannot be met."""
         return self._allocation[0]
 
     @property
@@ -139,7 +156,7 @@ class Problem:
         return self.target.row_masses(self.counts.class_names, self.quotas.class_quotas, self.size)
 
     def rng(self, *stream: int) -> np.random.Generator:
-        """Return one of the problem's independent random streams."""
+        """Return one of the problem's random streams."""
         return np.random.default_rng((*self.seed, *stream))
 
     def with_size(self, size: int) -> "Problem":

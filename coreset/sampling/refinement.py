@@ -13,7 +13,7 @@ from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
 from coreset.optimize.refine import RefinementGoal, refine
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedPartition
-from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen, kept_surplus
 from coreset.sampling.trials import Trials, draw_trial
 
@@ -46,7 +46,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
         if round_count == 1:
             report_progress("Refining")
         if pool.selected.any():
-            rng = quotas[numbers[0]].rng(2)
+            rng = quotas[numbers[0]].rng(Stream.REFINEMENT)
             pool = thin_pool(pool, data.metric, pool_factor, rng, data.jobs)
             pool, reference = _add_reference(problem, trials, pool, is_only_round=round_count == 1)
             pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, data.jobs))
@@ -81,7 +81,7 @@ def _pool_with_trial(trial: int, partition: EncodedPartition, quota: PartitionQu
 def _thin_partition(
     metric: Metric, trial: int, factor: float, jobs: int, partition: EncodedPartition, quota: PartitionQuota
 ) -> CandidatePool:
-    return thin_pool(_pool_with_trial(trial, partition, quota), metric, factor, quota.rng(1), jobs)
+    return thin_pool(_pool_with_trial(trial, partition, quota), metric, factor, quota.rng(Stream.SAMPLING), jobs)
 
 
 def _record_trial(recorder: RowRecorder, trial: int, partition: EncodedPartition, quota: PartitionQuota) -> ChosenRows:

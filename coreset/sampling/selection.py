@@ -187,7 +187,7 @@ class Selection(Reportable):
             "purpose": self.purpose,
             "certainty": list(self._dataset.certainty),
             "within": asdict(self.within) if self.within else None,
-            "lots": None,
+            "lots": None,  # A probability sample puts its inclusion probabilities here.
             "kept": len(self._constraints.kept),
             "removed": exclusion_facts(self._constraints.exclusions),
             "cached": self.cached,
@@ -198,7 +198,7 @@ class Selection(Reportable):
             "per_axis": self.per_axis.tolist(),
             "label": self._label_facts(),
             "classes": self._class_facts(),
-            "teacher": None,
+            "teacher": None,  # Selection for training puts its suspected label errors here.
             "bent": sample.quotas.is_disproportionate,
             "columns": column_facts(space.columns),
             "worst_columns": worst_columns(space, sample.trials.reference, sample.chosen.frequencies, table.row_count),

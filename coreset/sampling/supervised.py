@@ -23,7 +23,7 @@ from coreset.optimize.pool import CandidatePool, concatenate_pools
 from coreset.runtime.compute import check_memory
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
-from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.trials import draw_trial
 from coreset.sources import open_table
 from coreset.teacher_student.models import MAX_CLASSES
@@ -155,6 +155,6 @@ def _sample_partition(
     """The kept rows and one whole trial are always included, so that every quota can be met."""
     pool = replace(quota.pool(partition), stratum=pooled_strata[partition.stratum])
     probability = np.maximum(class_probabilities[pool.keys[0]], _CANDIDATES_PER_ROW * pool.probability)
-    is_taken = quota.status(partition).is_free & (quota.rng(1).random(len(partition)) < probability)
+    is_taken = quota.status(partition).is_free & (quota.rng(Stream.SAMPLING).random(len(partition)) < probability)
     is_taken[draw_trial(partition, quota, 0)] = True
     return pool.take(np.flatnonzero(is_taken | pool.kept))

@@ -13,7 +13,7 @@ from coreset.divergence import DivergenceScorer, FrequencyVectors, count_bins
 from coreset.model.fitted import FittedModel
 from coreset.runtime.compute import kernel
 from coreset.sampling.encoded import EncodedPartition
-from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.problem import PartitionQuota, Problem, Stream
 
 _PROBABILITY_RANKS = 1_024
 _MIN_DRAWS_PER_TASK = 4_000_000  # Fewer draws take less time than starting a thread.
@@ -76,7 +76,7 @@ def _count_trials(
 
 
 def _sampler_for(partition: EncodedPartition, quota: PartitionQuota) -> "TrialSampler":
-    return make_trial_sampler(*quota.draw_probabilities(partition), quota.rng(0))
+    return make_trial_sampler(*quota.draw_probabilities(partition), quota.rng(Stream.TRIALS))
 
 
 @dataclass(frozen=True)

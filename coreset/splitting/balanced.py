@@ -17,7 +17,7 @@ from coreset.model.fitted import FittedModel
 from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.groups import Groups
 from coreset.optimize.refine import RefinementGoal
-from coreset.options import Options
+from coreset.options import Options, SearchOptions
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.group_swaps import GroupIndex, GroupSwapper, HistogramFeatures
@@ -61,7 +61,7 @@ def split_rows(
     """Split row by row. Each part gets its `fixed_rows`, and other rows restore its size, classes and columns."""
     labels = np.full(data.table.row_count, len(sizes) - 1, np.uint8)
     fixed_rows = fixed_rows or [no_rows()] * len(sizes)
-    options = Options(search=replace(Options.search, trials=1))
+    options = Options(search=SearchOptions(trials=1))  # Refinement does the balancing, from any random start.
     frequencies: list[FrequencyVectors] = []
     total = None
     for number, size in enumerate(list(sizes.values())[:-1]):

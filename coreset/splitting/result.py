@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
-_HELD_OUT = ("validation", "test")
+_HELD_OUT_PARTS = ("validation", "test")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,14 +58,14 @@ class Split(Displayable):
     @property
     def names(self) -> list[str]:
         """The names of the parts: those to train on, then validation, then test."""
-        return sorted(self._parts.frequencies, key=lambda name: (name in _HELD_OUT, name == "test"))
+        return sorted(self._parts.frequencies, key=lambda name: (name in _HELD_OUT_PARTS, name == "test"))
 
     @property
     def train(self) -> IntArray:
         """The training set. With folds, it is all of them together."""
         if "train" in self.names:
             return self["train"]
-        return self._union([name for name in self.names if name not in _HELD_OUT])
+        return self._union([name for name in self.names if name not in _HELD_OUT_PARTS])
 
     @property
     def test(self) -> IntArray:
@@ -156,7 +156,7 @@ class Split(Displayable):
             clusters, notes = self._finder.count_if_cheap(lambda: self._finder.clusters)
         if clusters is None:
             return None, notes
-        held_out = self._union(_HELD_OUT)
+        held_out = self._union(_HELD_OUT_PARTS)
         pairs = [(self.train, held_out)] if len(held_out) else self.pairs()
         leaked = sum(_count_leaked(clusters, *pair) for pair in pairs) if clusters.duplicate_count else 0
         return cluster_facts(clusters) | {"kept_together": False, "twins_in_train": leaked}, notes

@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from coreset.arrays import HashArray, IntArray, factorize, splitmix64
+from coreset.arrays import HashArray, IntArray, factorize, frequency_ranks, max_by_group, splitmix64
 from coreset.dataset.auxiliary import StratumColumn
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.columns import ROWS
@@ -15,7 +15,6 @@ from coreset.errors import Option
 from coreset.features.cell_values import fold_case
 from coreset.optimize.groups import Groups
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
-from coreset.sampling.group_swaps import frequency_ranks, max_by_group
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from coreset.optimize.clustering import score_stratified_sample, spatially_balan
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.report.document import Facts, Section, abbreviate_list, printable
 from coreset.sampling.encoded import EncodedPartition
-from coreset.sampling.problem import PartitionQuota, Problem
+from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.purposes import Purpose
 from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import (
@@ -70,7 +70,7 @@ def select_for_evaluation(problem: Problem) -> Sample:
         notes,
         facts={"lots": facts},
         design=design,
-        design_error=_flaw(problem),
+        design_error=_design_error(problem),
     )
 
 
@@ -81,9 +81,11 @@ def _draw_partition(
     segment, probability = quota.draw_probabilities(partition)
     by_segment = replace(pool, stratum=segment)
     if partition.confidence is None:
-        drawn = spatially_balanced_sample(by_segment, metric, probability, quota.rng(1), jobs)
+        drawn = spatially_balanced_sample(by_segment, metric, probability, quota.rng(Stream.SAMPLING), jobs)
     else:
-        drawn = score_stratified_sample(by_segment, metric, probability, partition.confidence, quota.rng(1), jobs)
+        drawn = score_stratified_sample(
+            by_segment, metric, probability, partition.confidence, quota.rng(Stream.SAMPLING), jobs
+        )
     pool.selected[drawn] = True
     correction = _rounding_correction(pool, segment, quota)[segment[drawn]]
     pool.weight[drawn] *= pool.probability[drawn] / probability[drawn] * correction
@@ -125,7 +127,7 @@ def _has_unreachable_rows(problem: Problem) -> bool:
     return bool((quotas.expected < 1e-6)[quotas.strata.free > 0].any())
 
 
-def _flaw(problem: Problem) -> CoresetError | None:
+def _design_error(problem: Problem) -> CoresetError | None:
     """Return the reason why no confidence interval would hold, if there is one."""
     if problem.target:
         return CoresetError(

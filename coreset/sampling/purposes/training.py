@@ -18,7 +18,7 @@ from coreset.options import Options
 from coreset.report.document import Facts, Section
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
-from coreset.sampling.problem import Problem
+from coreset.sampling.problem import Problem, Stream
 from coreset.sampling.purposes import Purpose, likeness
 from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import RowRecorder, Sample
@@ -55,7 +55,7 @@ def select_for_training(problem: Problem) -> Sample:
     trials = run_trials(problem)
     pool = draw_learning_sample(problem)
     labelled, task = _build_task(data, pool)
-    rng = problem.rng(5)
+    rng = problem.rng(Stream.TRAINING)
     result = select_by_reducible_loss(
         task,
         _stratum_quotas(problem, labelled, unlabelled_count=len(pool) - len(labelled)),
