@@ -87,6 +87,12 @@ def _open_new_table(data: object, reading: ReadOptions) -> Table:
     return table
 
 
+def open_each_split(data: object) -> list[Table]:
+    """Open the data, and if it is a folder of splits also those that are not for training."""
+    table = open_table(data)
+    return [table, *(open_table([*map(Path, files)]) for files in table.other_splits)]
+
+
 def with_vectors(table: Table, name: str, vectors: object) -> Table:
     """Append one vector for each row, from a file, an array, a tensor or a sparse matrix."""
     register_inputs(files_behind(vectors))
@@ -284,7 +290,7 @@ def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
         return _open_annotation_file(first) or _open_file(InputFile(first), reading)
     from coreset.io.listing import list_files
 
-    files, notes = list_files(paths)
+    files, notes, other_splits = list_files(paths)
     root = first if is_one_folder else Path(os.path.commonpath([absolute_path(file.parent) for file in files]))
     table: Table
     if all(extension_of(file) in IMAGE_SUFFIXES for file in files):
@@ -292,22 +298,23 @@ def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
 
         table = open_images(root, files)
         if notes:  # Some of the files that seemed to be skipped have turned out to be annotations.
-            _, notes = list_files(paths, annotation_files=set(table.paths))
+            notes = list_files(paths, annotation_files=set(table.paths)).notes
     else:
         name = str(first) if len(paths) == 1 else f"{first}{AND_THE_REST}"
         table = _open_files(name, files, absolute_path(root), reading)
+    table.other_splits = other_splits
     table.notes = [*notes, *table.notes]
     return table
 
 
 def _open_annotation_file(path: Path) -> Table | None:
-    """Open the images that a COCO file lists, and refuse YOLO's settings. Return None for any other file."""
+    """Open the images that a COCO file or a VOC image set lists, refuse YOLO's settings, or else return None."""
     extension = path.suffix.lower()
     if extension == ".json" and path.is_file():
         start = next(InputFile(path).raw_blocks(), b"")
         may_describe_images = b'"images"' in start or b'"annotations"' in start
     else:
-        may_describe_images = extension in (".yaml", ".yml")
+        may_describe_images = extension in (".yaml", ".yml") or "imagesets" in str(path).lower()
     if not may_describe_images:
         return None
     from coreset.connectors.image_datasets import open_listed_images

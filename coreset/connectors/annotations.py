@@ -12,25 +12,39 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
-from coreset.io.listing import SPLIT_BY_WORD
-from coreset.io.paths import IMAGE_SUFFIXES
+from coreset.io.named_splits import SPLIT_BY_WORD
 
 ClassesByImage = dict[Path, list[str]]  # Each image has the class of every object that is marked in it.
 SidecarsByImage = dict[Path, list[Path]]
 
-# Image datasets use one more word for the test split, and by convention call their validation split "val".
+# Image datasets by convention call their validation split "val".
 _SPLIT_BY_WORD = {word: "val" if split == "validation" else split for word, split in SPLIT_BY_WORD.items()}
-_SPLIT_BY_WORD["evaluation"] = "test"
 
-_IMAGES_FOLDER = re.compile(r"images?|imgs?|jpegimages", re.IGNORECASE)
-_SIDECARS_FOLDER = re.compile(r"label|annot|anns?$|mask|caption|segment|xmls?$|jsons?$", re.IGNORECASE)
+IMAGE_WORDS = frozenset({"image", "images", "img", "imgs", "jpegimages", "input"})
+# These words of a folder's name, as in JPEGImages or leftImg8bit, tell nothing about what its images show.
+_LAYOUT_WORDS = {*IMAGE_WORDS, *_SPLIT_BY_WORD, "jpeg", "jpg", "png", "rgb", "left", "bit", "dir", "original"}
+
+
+@dataclass(frozen=True)
+class DatasetCopy:
+    """Some of a dataset's images, in an output folder that mirrors the dataset's root."""
+
+    images: Collection[Path]
+    root: Path
+    folder: Path
+
+    def path_of(self, original: Path) -> Path:
+        return self.folder / os.path.relpath(original, self.root)
+
+
+CopiesByRole = Mapping[str, Sequence[DatasetCopy]]  # These are a split's parts to "train", "val" and "test" on.
 
 
 class Manifest(ABC):
@@ -38,10 +52,15 @@ class Manifest(ABC):
 
     path: Path
     images: Sequence[Path]  # It describes these images.
+    is_always_written = False  # By default, it is left out of an output that has none of its images.
 
     @abstractmethod
     def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
         """Return the file's content for these images alone, without these columns of the table."""
+
+    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> bytes:
+        """Return the file's content for one part of a split. It may refer to the other parts."""
+        return self.render_subset(own.images, drop)
 
     def is_unedited_subset(self, file: Path, chosen: Collection[Path]) -> bool:
         """Return whether a file still holds what `render_subset` wrote for these images."""
@@ -59,6 +78,7 @@ class Annotations:
     sidecars: SidecarsByImage = field(default_factory=dict)
     manifests: Sequence[Manifest] = ()
     class_name_files: Sequence[Path] = ()  # These are copied whole.
+    class_folders: Sequence[Path] = ()  # These are created even if none of their images is chosen.
 
     @property
     def files(self) -> list[Path]:
@@ -106,9 +126,20 @@ def check_files_exist(manifest_path: Path, files: Sequence[Path]) -> None:
         )
 
 
+def words_in(name: str) -> list[str]:
+    """Return the words of a name in lower case, without its numbers: "jpeg" and "images" for JPEGImages2."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def distinctive_words(name: str) -> set[str]:
+    """Return the words of a folder's name that say more than that it holds images, or which split they are."""
+    return set(words_in(name)) - _LAYOUT_WORDS
+
+
 def split_named_by(name: str) -> str | None:
     """Return the split, "train", "val" or "test", that a name such as valid or instances_train2017 mentions first."""
-    words = re.findall(r"[a-z]+", name.lower())
+    key, is_partition, _ = name.partition("=")
+    words = [] if is_partition and key != "split" else words_in(name)  # mode=night_train is a value, and no split.
     return next((_SPLIT_BY_WORD[word] for word in words if word in _SPLIT_BY_WORD), None)
 
 
@@ -118,29 +149,47 @@ def splits_in_path(path: Path) -> set[str]:
 
 def is_layout_folder(name: str) -> bool:
     """Return whether a folder of this name, such as images or train2017, lies within a dataset's standard layout."""
-    match = re.fullmatch(r"([a-z]+)[-_]?\d*", name.lower())
-    is_split = match is not None and match[1] in _SPLIT_BY_WORD
-    return is_split or bool(_IMAGES_FOLDER.fullmatch(name))
+    has_role = bool(split_named_by(name)) or not IMAGE_WORDS.isdisjoint(words_in(name))
+    return has_role and not distinctive_words(name)
 
 
-def splits_and_classes_from_folders(relative_paths: Sequence[Path]) -> tuple[list[str], list[str]]:
-    """Return each image's split and its class, by the folders that it lies in. Either is "" where they do not tell.
-
-    Each comes from the topmost level of folders that can hold it.
-    """
-    folder_names = [path.parts[:-1] for path in relative_paths]
-    split_levels = []
-    class_levels = []
-    for depth in range(max(map(len, folder_names))):
-        level = [names[depth] if depth < len(names) else "" for names in folder_names]
-        distinct_names = set(level) - {""}
-        is_only_layout = len(distinct_names) == 1 and all(map(is_layout_folder, distinct_names))
-        if _are_split_names(distinct_names):
-            split_levels.append(level)
+def find_folder_levels(relative_paths: Sequence[Path]) -> tuple[int | None, int | None]:
+    """Return the depths of the topmost folders that name the images' splits and their classes, if any do."""
+    folders = {path.parent.parts for path in relative_paths}
+    split_depths = []
+    class_depths = []
+    for depth in range(max(map(len, folders))):
+        names = {folder[depth] for folder in folders if depth < len(folder)}
+        is_only_layout = len(names) == 1 and all(map(is_layout_folder, names))
+        if _are_split_names(names):
+            split_depths.append(depth)
         elif not is_only_layout:
-            class_levels.append(level)
-    unknown = [""] * len(relative_paths)
-    return split_levels[0] if split_levels else unknown, class_levels[0] if class_levels else unknown
+            class_depths.append(depth)
+    return min(split_depths, default=None), min(class_depths, default=None)
+
+
+def folder_names_at(depth: int | None, relative_paths: Sequence[Path]) -> list[str]:
+    """Return the name of the folder at this depth in each path, or "" where there is none."""
+    return [path.parts[depth] if depth is not None and depth < len(path.parts) - 1 else "" for path in relative_paths]
+
+
+def find_class_folders(root: Path, relative_paths: Sequence[Path], depth: int) -> list[Path]:
+    """Return the class folders that an output needs, even if empty, since ImageFolder numbers the classes by them.
+
+    A split that lacks some classes of the fullest one gets those too.
+    """
+    parents = {root.joinpath(*path.parts[:depth]) for path in relative_paths if depth < len(path.parts) - 1}
+    classes_by_parent = {
+        parent: {entry.name for entry in list_folder(parent) if entry.is_dir()} for parent in sorted(parents)
+    }
+    fullest = max(classes_by_parent.values(), key=len)
+    if len(fullest) >= len(relative_paths):  # These are folders of single samples, and no classes.
+        return []
+    return [
+        parent / name
+        for parent, names in classes_by_parent.items()
+        for name in sorted(fullest if names <= fullest else names)
+    ]
 
 
 def _are_split_names(names: Collection[str]) -> bool:
@@ -162,41 +211,6 @@ def splits_from_manifests(images: Sequence[Path], manifests: Sequence[Manifest])
                     split_by_image.setdefault(image, split)
     splits = [split_by_image.get(image, "") for image in images]
     return splits if len(set(splits) - {""}) > 1 else [""] * len(images)
-
-
-def find_sidecars(images: Sequence[Path]) -> SidecarsByImage:
-    """Find the files that share an image's stem, either beside it or in a parallel folder such as labels.
-
-    Another image beside it is a row of its own. An image in a parallel folder is a mask, and so a sidecar.
-    """
-    images_by_folder = defaultdict(list)
-    for image in images:
-        images_by_folder[image.parent].append(image)
-    sidecars: SidecarsByImage = {}
-    for folder, folder_images in images_by_folder.items():
-        beside = [file for file in list_folder(folder) if file.suffix.lower() not in IMAGE_SUFFIXES]
-        parallel = [file for parallel_folder in _parallel_folders(folder) for file in list_folder(parallel_folder)]
-        sidecars |= _match_by_stem(folder_images, beside + parallel)
-    return sidecars
-
-
-def _parallel_folders(folder: Path) -> Iterator[Path]:
-    """For the folder a/images/b, yield folders such as a/labels/b and a/masks/b."""
-    images_folder = next((path for path in (folder, *folder.parents) if _IMAGES_FOLDER.fullmatch(path.name)), None)
-    if images_folder is None:
-        return
-    for sibling in list_folder(images_folder.parent):
-        if _SIDECARS_FOLDER.match(sibling.name):
-            yield sibling / folder.relative_to(images_folder)
-
-
-def _match_by_stem(images: Sequence[Path], files: Sequence[Path]) -> SidecarsByImage:
-    """Both a.txt and a.jpg.json belong to a.jpg."""
-    files_by_stem = defaultdict(list)
-    for file in filter(Path.is_file, files):
-        files_by_stem[file.stem].append(file)
-    sidecars = {image: files_by_stem[image.stem] + files_by_stem[image.name] for image in images}
-    return {image: matches for image, matches in sidecars.items() if matches}
 
 
 def classes_from_sidecars(sidecars: SidecarsByImage) -> ClassesByImage:

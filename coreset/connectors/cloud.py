@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from pyarrow import fs
 
 from coreset.errors import CoresetError
-from coreset.io.listing import HUGGING_FACE_STATE, LOG_FOLDERS, list_files
+from coreset.io.listing import LISTING_FILES, LOG_FOLDERS, list_files, may_be_parquet
 from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, extension_of, scheme_of
 from coreset.io.remote import connect_to_store, relative_copy_path
 from coreset.runtime.storage import TemporaryCopy, restoring_names
@@ -40,8 +40,7 @@ def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
     with connect_to_store(urls[0], "read") as (store, _), restoring_names([copy]):
         for url, path in zip(urls, paths, strict=True):
             _create_placeholders(store, url, path, copy)
-        for state_file in copy.path.rglob(HUGGING_FACE_STATE):  # The listing depends on the content of these.
-            _download_object(store, state_file, copy)
+        _download_for_listing(store, copy)
         is_one_file = len(paths) == 1 and paths[0].is_file()
         files = paths if is_one_file else list_files(paths)[0]
         if extension_of(files[0]) in IMAGE_SUFFIXES:
@@ -49,6 +48,16 @@ def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
         for file in files:
             _download_object(store, file, copy)
     return copy, paths
+
+
+def _download_for_listing(store: fs.FileSystem, copy: TemporaryCopy) -> None:
+    """Fetch what the listing looks into: Hugging Face's own files, and the signature of what may be Parquet."""
+    for file in filter(Path.is_file, copy.path.rglob("*")):
+        if file.name in LISTING_FILES:
+            _download_object(store, file, copy)
+        elif may_be_parquet(file):
+            with store.open_input_file(file.relative_to(copy.path).as_posix()) as stream:
+                copy.write(file, [stream.read(4)])
 
 
 def _create_placeholders(store: fs.FileSystem, url: str, local_path: Path, copy: TemporaryCopy) -> None:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from coreset.connectors.annotations import (
     ClassesByImage,
     Manifest,
+    SidecarsByImage,
     is_layout_folder,
     list_folder,
     parse_path,
@@ -18,6 +19,7 @@ from coreset.connectors.annotations import (
     split_named_by,
     splits_in_path,
 )
+from coreset.connectors.sidecars import is_mirror_name
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
 from coreset.io.paths import absolute_path
@@ -46,7 +48,7 @@ def is_coco_file(file: Path) -> bool:
 class CocoFile(Manifest):
     """A COCO file. Once parsed it may take gigabytes, so it is not kept, but parsed again for writing.
 
-    `images` is empty if the images cannot be found near the file.
+    `images` is empty if the images cannot be found near the file. The masks of a panoptic file are `sidecars`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -56,11 +58,20 @@ class CocoFile(Manifest):
         try:
             names = [parse_path(str(image["file_name"])) for image in content["images"]]
             classes_per_entry = self._read_classes(content)
+            mask_names = _read_mask_names(content)
         except KeyError as error:
             raise CoresetError(f'{path} lacks "{error.args[0]}" where COCO needs it. Mend or remove it.') from error
         except (TypeError, AttributeError) as error:
             raise CoresetError(f"{path} is not laid out as COCO's annotations are. Mend or remove it.") from error
-        self.images = _locate_images(names, path)
+        folders = _candidate_folders(path)
+        mask_folders = [folder for folder in folders if mask_names and _may_hold_masks(folder, path)]
+        self.images = _locate_images(names, [folder for folder in folders if folder not in mask_folders], path)
+        self.masks = _locate_images(list(mask_names.values()), mask_folders, path)
+        if self.images and mask_names and not self.masks:
+            raise CoresetError(f"None of the masks that {path} names is there. Put them in {path.with_suffix('')}.")
+        self.sidecars: SidecarsByImage = {}
+        if self.images:
+            self.sidecars = {self.images[entry]: [mask] for entry, mask in zip(mask_names, self.masks, strict=True)}
         self.classes: ClassesByImage = {}
         for image, classes in zip(self.images, classes_per_entry, strict=False):
             self.classes.setdefault(image, []).extend(classes)
@@ -82,8 +93,9 @@ class CocoFile(Manifest):
             raise CoresetError(f"{self.path} gives two images the same id, so their annotations cannot be told apart.")
         for annotation in content.get("annotations") or ():
             classes = self._follow_id(annotation, "image_id", classes_by_id)
-            if "category_id" in annotation:  # A caption has no category.
-                classes.append(self._follow_id(annotation, "category_id", name_by_id))
+            for segment in annotation.get("segments_info", [annotation]):  # A panoptic annotation has many.
+                if "category_id" in segment:  # A caption has no category.
+                    classes.append(self._follow_id(segment, "category_id", name_by_id))
         return list(classes_by_id.values())
 
     def _follow_id(self, annotation: JsonObject, key: str, values_by_id: Mapping[object, Value]) -> Value:
@@ -105,17 +117,33 @@ class CocoFile(Manifest):
         return json.dumps(content).encode()
 
 
+def _read_mask_names(content: JsonObject) -> dict[int, Path]:
+    """Return the file that each panoptic annotation names, by the position of its image in the list of images."""
+    position_by_id = {image["id"]: position for position, image in enumerate(content["images"])}
+    return {
+        position_by_id[annotation["image_id"]]: parse_path(str(annotation["file_name"]))
+        for annotation in content.get("annotations") or ()
+        if "segments_info" in annotation and "file_name" in annotation
+    }
+
+
+def _may_hold_masks(folder: Path, coco_path: Path) -> bool:
+    """By convention, the masks of panoptic_val.json are in the folder panoptic_val."""
+    is_conventional = folder == coco_path.with_suffix("") and not is_layout_folder(folder.name)
+    is_among_annotations = folder.parent == coco_path.parent and is_mirror_name(folder.parent.name)
+    return folder != coco_path.parent and (is_conventional or is_among_annotations or is_mirror_name(folder.name))
+
+
 def _refers_to_other_image(entry: object, chosen_ids: Collection[object]) -> bool:
     return isinstance(entry, dict) and "image_id" in entry and entry["image_id"] not in chosen_ids
 
 
-def _locate_images(names: list[Path], coco_path: Path) -> list[Path]:
-    """Return the path of each named image, or nothing if no folder near the COCO file holds them.
+def _locate_images(names: list[Path], folders: list[Path], coco_path: Path) -> list[Path]:
+    """Return the path of each named image, or nothing if none of these folders holds them.
 
     COCO does not say which folder its names are relative to, and some tools write another machine's absolute paths.
     So the whole names are tried first, and then their last parts alone.
     """
-    folders = _candidate_folders(coco_path)
     whole_names = [name.relative_to(name.anchor) for name in names]
     base_names = [Path(name.name) for name in names]
     step = len(names) // _MAX_PROBED_IMAGES + 1

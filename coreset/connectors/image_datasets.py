@@ -4,7 +4,7 @@ The annotations may be in the formats of COCO, YOLO, Pascal VOC, LabelMe or Hugg
 """
 
 import os
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,19 +21,22 @@ from coreset.connectors.annotations import (
     all_sidecars,
     check_files_exist,
     classes_from_sidecars,
-    find_sidecars,
+    find_class_folders,
+    find_folder_levels,
+    folder_names_at,
     is_layout_folder,
     list_folder,
-    splits_and_classes_from_folders,
     splits_from_manifests,
 )
 from coreset.connectors.coco import CocoFile, is_coco_file
 from coreset.connectors.image_folder import SPLIT_COLUMN, ImageFolder
 from coreset.connectors.image_metadata import MetadataFile, align_metadata, find_label_column, is_metadata_file
+from coreset.connectors.sidecars import find_sidecars, is_image, is_named_as_mask
+from coreset.connectors.voc import IMAGE_SETS_FOLDER, read_image_sets, voc_root
 from coreset.connectors.yolo import is_yolo_settings, read_yolo
 from coreset.errors import CoresetError, pluralize
 from coreset.io.interop import from_numpy, from_strings
-from coreset.io.paths import IMAGE_SUFFIXES, absolute_path
+from coreset.io.paths import absolute_path
 from coreset.io.table import unique_names
 
 SomeManifest = TypeVar("SomeManifest", bound=Manifest)
@@ -46,20 +49,25 @@ def open_images(folder: Path, files: Sequence[Path]) -> ImageFolder:
     sidecars = find_sidecars(all_images)
     nearby_files = _possible_manifests(root, all_images, sidecars)
 
-    coco_files = [CocoFile(file) for file in nearby_files if is_coco_file(file)]
-    coco_files = _relevant_manifests(coco_files, all_images, root)
+    all_coco_files = [CocoFile(file) for file in nearby_files if is_coco_file(file)]
+    coco_files = _relevant_manifests(all_coco_files, all_images, root)
     metadata_files = [MetadataFile(file) for file in nearby_files if is_metadata_file(file, root)]
     metadata_files = _relevant_manifests(metadata_files, all_images, root)
     manifests = [*coco_files, *metadata_files]
-    sidecars = _add_metadata_sidecars(sidecars, metadata_files)
+    sidecars = _add_named_sidecars(sidecars, [*coco_files, *metadata_files])
 
-    images = _choose_rows(all_images, sidecars, manifests)
+    masks = {*filter(is_image, all_sidecars(sidecars)), *(mask for file in all_coco_files for mask in file.masks)}
+    images = _choose_rows(all_images, masks, set(sidecars) - masks, manifests)
     sidecars = {image: sidecars[image] for image in images if image in sidecars}
     annotations, yolo_classes = read_yolo(images, sidecars, nearby_files)
-    annotations = replace(annotations, manifests=[*manifests, *annotations.manifests])
-    classes = _coco_classes(coco_files) or yolo_classes or classes_from_sidecars(sidecars)
+    image_sets = read_image_sets(nearby_files, images)
+    annotations = replace(annotations, manifests=[*manifests, *annotations.manifests, *image_sets])
+    classes = _merge_classes([_coco_classes(coco_files), yolo_classes, classes_from_sidecars(sidecars)])
 
     table = _build_table(folder, images, annotations, classes)
+    if used_masks := sorted(masks.intersection(table.paths)):
+        count = pluralize(len(used_masks), "mask")
+        table.notes = [*table.notes, f"Found {count}, such as {used_masks[0].name}. A mask is written with its image."]
     if skipped := sorted(set(all_images) - set(table.paths)):
         count = pluralize(len(skipped), "image")
         table.notes = [*table.notes, f"Passed over {count} that the annotations leave out, such as {skipped[0].name}."]
@@ -67,9 +75,11 @@ def open_images(folder: Path, files: Sequence[Path]) -> ImageFolder:
 
 
 def open_listed_images(file: Path) -> ImageFolder | None:
-    """Open the images that a COCO file lists. YOLO's settings are refused, and any other file gives None."""
+    """Open the images that a COCO file or a VOC image set lists. YOLO's settings are refused, and others give None."""
     if is_yolo_settings(file):
         raise CoresetError(f"{file} holds YOLO's settings. Name the data set's folder, or one part's.")
+    if file.is_file() and (root := voc_root(absolute_path(file))):
+        return _open_image_set(file, root)
     if not is_coco_file(file):
         return None
     coco_file = CocoFile(absolute_path(file))
@@ -78,7 +88,19 @@ def open_listed_images(file: Path) -> ImageFolder | None:
     check_files_exist(coco_file.path, coco_file.images)
     images = sorted(set(coco_file.images))
     folder = Path(os.path.commonpath([image.parent for image in images]))
-    table = _build_table(folder, images, Annotations(find_sidecars(images), [coco_file]), _coco_classes([coco_file]))
+    sidecars = _add_named_sidecars(find_sidecars(images), [coco_file])
+    table = _build_table(folder, images, Annotations(sidecars, [coco_file]), _coco_classes([coco_file]))
+    table.name = str(file)
+    return table
+
+
+def _open_image_set(file: Path, root: Path) -> ImageFolder | None:
+    folders = [folder for folder in list_folder(root) if is_layout_folder(folder.name)]
+    images = [image for folder in folders for image in sorted(folder.rglob("*")) if is_image(image)]
+    listed = [image for image_set in read_image_sets([absolute_path(file)], images) for image in image_set.images]
+    if not listed:
+        return None
+    table = open_images(root, sorted(listed))
     table.name = str(file)
     return table
 
@@ -101,6 +123,8 @@ def _possible_manifests(folder: Path, images: Sequence[Path], sidecars: Sidecars
     ]
     for annotation_folder in annotation_folders:
         entries += list_folder(annotation_folder)
+    for image_sets_folder in [entry for entry in entries if entry.name.lower() == IMAGE_SETS_FOLDER]:
+        entries += [file for task in list_folder(image_sets_folder) for file in (task, *list_folder(task))]
     return [entry for entry in entries if entry.is_file()]
 
 
@@ -126,27 +150,41 @@ def _no_images_error(manifest_path: Path) -> CoresetError:
     )
 
 
-def _add_metadata_sidecars(sidecars: SidecarsByImage, metadata_files: Sequence[MetadataFile]) -> SidecarsByImage:
-    """Return the sidecars together with the files that the metadata names beside each image."""
+def _add_named_sidecars(sidecars: SidecarsByImage, manifests: Sequence[CocoFile | MetadataFile]) -> SidecarsByImage:
+    """Return the sidecars together with the files that the manifests name beside each image."""
     combined = dict(sidecars)
-    for metadata in metadata_files:
-        check_files_exist(metadata.path, all_sidecars(metadata.sidecars))
-        for image, files in metadata.sidecars.items():
+    for manifest in manifests:
+        check_files_exist(manifest.path, all_sidecars(manifest.sidecars))
+        for image, files in manifest.sidecars.items():
             if files:
                 combined[image] = combined.get(image, []) + files
     return combined
 
 
-def _choose_rows(images: Sequence[Path], sidecars: SidecarsByImage, manifests: Sequence[Manifest]) -> list[Path]:
-    """Return the images that a data loader would see, which are those listed in the manifests, and never masks.
+def _choose_rows(
+    images: Sequence[Path], masks: set[Path], owners: set[Path], manifests: Sequence[Manifest]
+) -> list[Path]:
+    """Return the images that a data loader would see. The `owners` are those that have sidecars, and are no masks.
 
-    A folder that no annotation mentions, such as an unlabelled split, keeps all its images.
+    In a folder that the manifests mention, those are the images that they list. Elsewhere they are all but the masks,
+    including any whose own image is missing.
     """
     listed = {image for manifest in manifests for image in manifest.images}
-    masks = {file for file in all_sidecars(sidecars) if file.suffix.lower() in IMAGE_SUFFIXES}
-    annotated = listed or (set(sidecars) - masks)
-    mentioned_folders = {file.parent for file in listed | masks}
-    return [image for image in images if image in annotated or image.parent not in mentioned_folders]
+    listed_folders, mask_folders, owner_folders = ({file.parent for file in files} for files in (listed, masks, owners))
+
+    def is_row(image: Path) -> bool:
+        if image.parent in listed_folders:
+            return image in listed
+        if image.parent in mask_folders:
+            return image.parent in owner_folders and image not in masks and not is_named_as_mask(image)
+        return True
+
+    return list(filter(is_row, images))
+
+
+def _merge_classes(sources: Sequence[ClassesByImage]) -> ClassesByImage:
+    """The source that covers the most images comes first, since each may name the classes in its own way."""
+    return dict(ChainMap(*sorted(sources, key=len, reverse=True)))
 
 
 def _coco_classes(coco_files: Sequence[CocoFile]) -> ClassesByImage:
@@ -155,7 +193,7 @@ def _coco_classes(coco_files: Sequence[CocoFile]) -> ClassesByImage:
     for coco_file in coco_files:
         for image, names in coco_file.classes.items():
             classes[image] += names
-    return classes if any(classes.values()) else {}
+    return dict(classes) if any(classes.values()) else {}
 
 
 def _build_table(
@@ -163,7 +201,9 @@ def _build_table(
 ) -> ImageFolder:
     """Make the columns. The label is the classes of an image's objects, or else the metadata's, or else its folder."""
     root = absolute_path(folder)
-    splits, folder_classes = splits_and_classes_from_folders([image.relative_to(root) for image in images])
+    relative_paths = [image.relative_to(root) for image in images]
+    split_depth, class_depth = find_folder_levels(relative_paths)
+    splits, folder_classes = folder_names_at(split_depth, relative_paths), folder_names_at(class_depth, relative_paths)
     if not any(splits):
         splits = splits_from_manifests(images, annotations.manifests)
 
@@ -179,6 +219,8 @@ def _build_table(
     elif any(folder_classes) and not label:
         label = unused_label_name
         columns[label] = from_strings(folder_classes)
+    if class_depth is not None and not classes:
+        annotations = replace(annotations, class_folders=find_class_folders(root, relative_paths, class_depth))
     if any(splits):
         columns[SPLIT_COLUMN] = from_strings(splits)
     return ImageFolder(folder, images, columns, label, annotations)

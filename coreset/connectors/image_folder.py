@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.connectors.annotations import Annotations
+from coreset.connectors.annotations import Annotations, CopiesByRole, DatasetCopy
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
 from coreset.io.atomic import (
@@ -26,7 +26,7 @@ from coreset.io.convert import write_delimited
 from coreset.io.files import InputFile
 from coreset.io.interop import ArrowArray, from_numpy, from_strings
 from coreset.io.paths import absolute_path
-from coreset.io.table import IMAGE_PATHS_KEY, BytesLike, ExtraColumns, FolderTable
+from coreset.io.table import IMAGE_PATHS_KEY, BytesLike, ExtraColumns, FolderTable, PartsByRole
 
 SPLIT_COLUMN = "part"  # This column says which split, such as train or val, an image is in.
 
@@ -111,13 +111,21 @@ class ImageFolder(ArrowTable, FolderTable):
                 return file
         return None
 
-    def write_folder(self, rows: IntArray, folder: Path, link: bool, extra: ExtraColumns, drop: Sequence[str]) -> None:
+    def write_folder(
+        self, rows: IntArray, folder: Path, link: bool, extra: ExtraColumns, drop: Sequence[str], parts: PartsByRole
+    ) -> None:
         images = [self.images[row] for row in rows.tolist()]
+        copies = {role: [self._copy_in(*part) for part in outputs] for role, outputs in parts.items()}
         with atomic_folder(folder, self._folder) as draft:
+            for class_folder in self._annotations.class_folders:
+                make_folder_like(self._prepare_destination(class_folder, draft), class_folder)
             self._copy_files(draft, images, link)
-            self._write_manifests(draft, set(images), drop)
+            self._write_manifests(draft, self._copy_in(folder, rows), copies, drop)
             if extra:
                 self._write_extra_columns(draft, images, extra)
+
+    def _copy_in(self, folder: Path, rows: IntArray) -> DatasetCopy:
+        return DatasetCopy({self.images[row] for row in rows.tolist()}, self._root, absolute_path(folder))
 
     def _copy_files(self, folder: Path, images: Sequence[Path], link: bool) -> None:
         """Copy or link the images, their sidecars and the files that name the classes."""
@@ -130,11 +138,12 @@ class ImageFolder(ArrowTable, FolderTable):
                 with create_file_like(destination, [original]) as file:
                     file.writelines(InputFile(original).raw_blocks())
 
-    def _write_manifests(self, folder: Path, chosen: set[Path], drop: Sequence[str]) -> None:
+    def _write_manifests(self, folder: Path, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> None:
         for manifest in self._annotations.manifests:
-            if not chosen.isdisjoint(manifest.images):
+            if manifest.is_always_written or any(image in own.images for image in manifest.images):
+                content = manifest.render_part(own, parts, drop) if parts else manifest.render_subset(own.images, drop)
                 with create_file_like(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
-                    file.write(manifest.render_subset(chosen, drop))
+                    file.write(content)
 
     def _write_extra_columns(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
         paths = from_strings([image.relative_to(self._root).as_posix() for image in images])

@@ -6,7 +6,7 @@ of the classes are in data.yaml, or in a file such as classes.txt.
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,18 @@ from typing import Any
 from coreset.connectors.annotations import (
     Annotations,
     ClassesByImage,
+    CopiesByRole,
+    DatasetCopy,
     Manifest,
     SidecarsByImage,
+    list_folder,
     parse_path,
     read_bytes,
     read_text,
     split_named_by,
     splits_in_path,
 )
+from coreset.connectors.darknet import DarknetSettings, ImageList, is_darknet_settings, path_endings
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
 from coreset.io.paths import absolute_path
@@ -44,14 +48,17 @@ def read_yolo(
     label_files = _find_label_files(sidecars)
     settings = [YoloSettings(file, images) for file in nearby_files if label_files and is_yolo_settings(file)]
     class_name_files = [file for file in nearby_files if _holds_class_names(file)] if sidecars else []
-    if not settings and not _look_like_labels(label_files.values()):
+    darknet = [DarknetSettings(file, images) for file in nearby_files if label_files and is_darknet_settings(file)]
+    class_name_files += [manifest.names_file for manifest in darknet if manifest.names_file]
+    if not settings and not darknet and not _look_like_labels(label_files.values()):
         return Annotations(sidecars, class_name_files=class_name_files), {}
 
     list_files = [file for file in nearby_files if file.suffix == ".txt" and split_named_by(file.stem)]
     image_lists = {file: ImageList(file, set(images)) for file in list_files}
-    for manifest in settings:
+    all_settings: list[DarknetSettings | YoloSettings] = [*darknet, *settings]
+    for manifest in all_settings:
         image_lists |= manifest.image_lists
-    manifests = [*settings, *(image_list for image_list in image_lists.values() if image_list.images)]
+    manifests = [*all_settings, *(image_list for image_list in image_lists.values() if image_list.images)]
 
     if settings:
         names_by_file = {manifest.path: manifest.class_names for manifest in settings}
@@ -81,7 +88,7 @@ def _look_like_labels(files: Collection[Path]) -> bool:
 
 
 def _holds_class_names(file: Path) -> bool:
-    return file.name.lower() == "classes.txt" or file.suffix == ".names"
+    return file.name.lower() in ("classes.txt", "labelmap.txt", "_darknet.labels") or file.suffix == ".names"
 
 
 def _read_class_names(file: Path) -> ClassNames:
@@ -115,29 +122,6 @@ def _read_class_numbers(label_file: Path) -> list[int]:
                 "which is a class's number and 4 or more coordinates. Mend or remove it."
             )
     return numbers
-
-
-class ImageList(Manifest):
-    """A file such as train.txt, with the path of an image on each line."""
-
-    def __init__(self, path: Path, known_images: Collection[Path]) -> None:
-        self.path = path
-        images = []
-        for line in filter(str.strip, read_text(path).splitlines()):
-            candidates = _path_endings(path.parent, parse_path(line))
-            if image := next((candidate for candidate in candidates if candidate in known_images), None):
-                images.append(image)
-        self.images = images
-
-    def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
-        relative_paths = (image.relative_to(self.path.parent) for image in self.images if image in chosen)
-        return "".join(f"./{path.as_posix()}\n" for path in relative_paths).encode()
-
-
-def _path_endings(folder: Path, path: Path) -> Iterator[Path]:
-    """For a/b/c, yield folder/a/b/c, folder/b/c and folder/c. Paths often come from the machine that made the data."""
-    names = [name for name in path.parts if name not in (path.anchor, "..")]
-    return (folder.joinpath(*names[start:]) for start in range(max(1, len(names))))
 
 
 def is_yolo_settings(file: Path) -> bool:
@@ -178,7 +162,7 @@ class YoloSettings(Manifest):
         declared = absolute_path(folder / parse_path(str(self._settings.get("path") or "")) / entry)
         if declared.exists() and (declared.is_relative_to(folder) or split != "train"):
             return declared
-        for candidate in _path_endings(folder, entry):
+        for candidate in path_endings(folder, entry):
             # Without its split's name, an ending such as "images" could be the folder of another split.
             has_lost_split = splits_in_path(entry) and not splits_in_path(candidate.relative_to(folder))
             if not has_lost_split and candidate.exists():
@@ -197,15 +181,60 @@ class YoloSettings(Manifest):
         }
 
     def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
+        return self._render({split: self._locations_in_subset(split, chosen) for split in self._locations_by_split})
+
+    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> bytes:
+        """The dataset's own held-out images serve where the split has no such part, and failing those its test set."""
+        locations = {
+            split: [str(path) for path in paths]
+            for split, paths in self._locations_by_split.items()
+            if split != "train" and all(map(self._holds_only_other_images, paths))
+        }
+        validation_key = "validation" if "validation" in self._settings and "val" not in self._settings else "val"
+        for role, copies in parts.items():
+            paths = [copy.path_of(location) for copy in copies for location in self._locations_of(copy.images)]
+            relative_paths = [Path(os.path.relpath(path, own.path_of(self.path.parent))).as_posix() for path in paths]
+            locations[validation_key if role == "val" else role] = relative_paths
+        if validation_key not in locations and "test" in locations:  # YOLO does not train without a validation set.
+            locations[validation_key] = locations["test"]
+        return self._render(locations)
+
+    def is_unedited_subset(self, file: Path, chosen: Collection[Path]) -> bool:
+        """The file of a split's part counts as unedited too, wherever it locates the other parts."""
+        if super().is_unedited_subset(file, chosen):
+            return True
+        written = _load_yaml(file)
+        entries = {split: written[split] for split in _SPLIT_KEYS if written.get(split)}
+        locations = {split: entry if isinstance(entry, list) else [entry] for split, entry in entries.items()}
+        return file.read_bytes() == self._render(locations)
+
+    def _render(self, locations_by_split: Mapping[str, list[str]]) -> bytes:
         import yaml
 
         settings = {key: value for key, value in self._settings.items() if key not in _FULL_DATASET_KEYS}
-        for split in self._locations_by_split:
-            locations = self._locations_in_subset(split, chosen)
-            settings[split] = locations if isinstance(settings[split], list) else locations[0]
+        for split in _SPLIT_KEYS:
+            if locations := locations_by_split.get(split):
+                is_list = len(locations) > 1 or isinstance(settings.get(split), list)
+                settings[split] = list(locations) if is_list else locations[0]
+            elif settings.get(split):
+                del settings[split]
         if settings == self._settings:  # The original bytes keep the file's comments and layout.
             return read_bytes(InputFile(self.path))
         return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
+
+    def _holds_only_other_images(self, location: Path) -> bool:
+        is_filled = bool(read_text(location).strip() if location.is_file() else list_folder(location))
+        return is_filled and not self._images_by_location[location]
+
+    def _locations_of(self, images: Collection[Path]) -> list[Path]:
+        """Return the first declared locations that hold these images, or if there are none their folders."""
+        remaining = set(images)
+        found = []
+        for location in (location for locations in self._locations_by_split.values() for location in locations):
+            if not remaining.isdisjoint(self._images_by_location[location]):
+                found.append(location)
+                remaining.difference_update(self._images_by_location[location])
+        return found or sorted({image.parent for image in images})
 
     def _locations_in_subset(self, split: str, chosen: Collection[Path]) -> list[str]:
         """Return the relative locations that hold chosen images. If there are none, point to the full dataset's."""

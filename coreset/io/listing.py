@@ -12,9 +12,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from coreset.errors import CoresetError, pluralize
-from coreset.io.atomic import register_inputs
+from coreset.io.atomic import lasting_name, register_inputs
+from coreset.io.files import InputFile
+from coreset.io.named_splits import DATASET_CARD, Configuration, default_configuration, find_splits
 from coreset.io.paths import (
     DATA_SUFFIXES,
     DELTA_LOG,
@@ -26,20 +29,10 @@ from coreset.io.paths import (
     split_suffix,
 )
 
-HUGGING_FACE_STATE = "state.json"  # `Dataset.save_to_disk` lists its data files in this file.
-
-# The words that name a split in the name of a file or folder, and the split that each one means.
-SPLIT_BY_WORD = {
-    "train": "train",
-    "training": "train",
-    "validation": "validation",
-    "valid": "validation",
-    "val": "validation",
-    "dev": "validation",
-    "test": "test",
-    "testing": "test",
-    "eval": "test",
-}
+_HUGGING_FACE_STATE = "state.json"  # `Dataset.save_to_disk` lists its data files in this file.
+LISTING_FILES = (_HUGGING_FACE_STATE, DATASET_CARD)  # The listing depends on the content of these.
+# `datasets` never takes these for data.
+_SETTINGS_FILES = ("config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 
 # `split` gives its parts such names as shop.train.csv and shop.fold2.test.csv.gz.
 PART_NAME = re.compile(
@@ -60,11 +53,14 @@ LOG_FOLDERS = [pattern.partition("/")[0] for pattern in _LOG_GLOB_BY_FORMAT.valu
 _IGNORED_NAME = re.compile(r"\.|__MACOSX$|_(SUCCESS|temporary|delta_log|(common_)?metadata)$")
 
 
-def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -> tuple[list[Path], list[str]]:
-    """Return the files to read, in order, and notes about those that were skipped.
+class Listing(NamedTuple):
+    files: list[Path]  # These are to be read, in this order.
+    notes: list[str]  # These say what was skipped.
+    other_splits: Sequence[Sequence[Path | str]] = ()  # Each holds the files of one split that is not read.
 
-    The `annotation_files` of images are read in another way, so no note calls them skipped.
-    """
+
+def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -> Listing:
+    """Choose the files to read. The `annotation_files` of images are read in another way, so are not called skipped."""
     named = [match for path in given for match in _resolve_glob(path)]
     listed = [file for path in named for file in (_walk(path, set()) if path.is_dir() else [path])]
 
@@ -74,19 +70,42 @@ def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -
     earlier_outputs |= _earlier_parts([file for file in listed if file not in earlier_outputs])
     candidates = [file for file in listed if file not in earlier_outputs]
 
-    wanted = {*named, *_files_of_main_format(candidates)}
+    is_one_folder = len(given) == 1 and given[0].is_dir()
+    configuration = default_configuration(given[0], candidates) if is_one_folder else None
+    main_files = _files_of_main_format(configuration.files) if configuration else []
+    if not main_files or extension_of(main_files[0]) in IMAGE_SUFFIXES:  # Images have rules of their own.
+        configuration, main_files = None, _files_of_main_format(candidates)
+    wanted = {*named, *main_files}
     files = list(dict.fromkeys(file for file in candidates if file in wanted))
     if not files:
         raise CoresetError(f"{given[0]} holds no data files or images.")
     others = [file for file in candidates if file not in wanted and absolute_path(file) not in annotation_files]
     notes = _note_skipped(sorted(earlier_outputs), "earlier output") + _note_skipped(others, "other file")
     if extension_of(files[0]) in IMAGE_SUFFIXES:
-        return files, notes
+        return Listing(files, notes)
 
     _check_no_transaction_log(files)
+    if not configuration:
+        _check_no_partition_is_skipped(files, others)
     files, temporary_notes = _skip_temporary_files(files, given)
-    files, split_notes = _skip_held_out_splits(files, given)
-    return files, notes + temporary_notes + split_notes
+    if not is_one_folder:
+        return Listing(files, notes + temporary_notes)
+    return _choose_split(configuration or Configuration(given[0], files), files, notes + temporary_notes)
+
+
+def may_be_parquet(file: Path) -> bool:
+    """Hive, Trino and Athena give their files no extension, and Spark sometimes one such as .c000."""
+    return bool(re.fullmatch(r"|\.(parq|snappy|c?\d[\w-]*)", file.suffix))
+
+
+def _format_extension(file: Path) -> str:
+    """Return the extension that tells the file's format, which for Parquet may be missing from its name."""
+    suffix = file.suffix.lower()
+    if suffix in IMAGE_SUFFIXES or suffix == ".txt":  # A dataset of images may have millions of these.
+        return suffix
+    if may_be_parquet(file) and file.is_file() and InputFile(file).signature.startswith(b"PAR1"):
+        return ".parquet"
+    return "" if file.name in _SETTINGS_FILES else extension_of(file)
 
 
 def expand_glob(pattern: Path) -> list[Path]:
@@ -132,7 +151,7 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
 def _hugging_face_files(folder: Path) -> list[Path]:
     """Return the files of the dataset that Hugging Face saved in this folder, if any. Other files there are caches."""
     try:
-        state = json.loads((folder / HUGGING_FACE_STATE).read_bytes())
+        state = json.loads((folder / _HUGGING_FACE_STATE).read_bytes())
         return [folder / Path(entry["filename"]).name for entry in state["_data_files"]]
     except (OSError, ValueError, LookupError, TypeError):
         return []
@@ -152,13 +171,29 @@ def _earlier_parts(files: Sequence[Path]) -> set[Path]:
     for file in files:
         if match := PART_NAME.fullmatch(file.name):
             parts_by_split[file.parent, match["stem"], match["suffix"]].append(file)
-    earlier = set()
+    earlier = _earlier_part_folders(files)
     for (_, stem, suffix), parts in parts_by_split.items():
         if len(parts) > 1 and suffix:
             sources = [file for file in files if _may_be_source(file, stem, extension_of(parts[0]))]
             # A small file beside a published split, such as a list of its classes, cannot have held the split's rows.
             if sources and 2 * sum(map(_size, sources)) >= max(map(_size, parts)):
                 earlier.update(parts)
+    return earlier
+
+
+def _earlier_part_folders(files: Sequence[Path]) -> set[Path]:
+    """Return the files in folders of images such as pets.train and pets.test, if images in pets are listed too."""
+    leaves = {file.parent for file in files if file.suffix.lower() in IMAGE_SUFFIXES}
+    folders = {folder for leaf in leaves for folder in (leaf, *leaf.parents)}
+    parts_by_split = defaultdict(list)
+    for folder in folders:
+        if (match := PART_NAME.fullmatch(folder.name)) and not match["suffix"]:
+            parts_by_split[folder.parent, match["stem"]].append(folder)
+    earlier: set[Path] = set()
+    for (_, stem), parts in parts_by_split.items():
+        other_leaves = [leaf for leaf in leaves if not any(map(leaf.is_relative_to, parts))]
+        if len(parts) > 1 and any(stem in leaf.parts for leaf in other_leaves):
+            earlier.update(file for file in files if any(map(file.is_relative_to, parts)))
     return earlier
 
 
@@ -181,7 +216,7 @@ def _size(file: Path) -> int:
 
 def _files_of_main_format(files: Sequence[Path]) -> list[Path]:
     """Return either the images, or the files of the most preferred tabular format that is present."""
-    extensions = [extension_of(file) for file in files]
+    extensions = [_format_extension(file) for file in files]
     table_suffixes = next((suffixes for suffixes in SUFFIXES_BY_FORMAT if not suffixes.isdisjoint(extensions)), set())
     images = [file for file, extension in zip(files, extensions, strict=True) if extension in IMAGE_SUFFIXES]
     tables = [file for file, extension in zip(files, extensions, strict=True) if extension in table_suffixes]
@@ -213,6 +248,19 @@ def _check_no_transaction_log(files: Sequence[Path]) -> None:
                 )
 
 
+def _check_no_partition_is_skipped(files: Sequence[Path], skipped: Sequence[Path]) -> None:
+    """Refuse a key=value folder whose files are all in another format than the rest, since its rows would be lost."""
+    read_folders = {file.parent for file in files}
+    keys = {folder.name.partition("=")[0] for folder in read_folders if "=" in folder.name}
+    for file in skipped:
+        key, is_partition, _ = file.parent.name.partition("=")
+        if is_partition and key in keys and file.parent not in read_folders and _size(file) and file.name[0] != "_":
+            raise CoresetError(
+                f"{file} is not in the format of {files[0]}, so its partition would be left out. "
+                "Convert it, or name the files to read with a glob."
+            )
+
+
 def _skip_temporary_files(files: list[Path], given: Sequence[Path]) -> tuple[list[Path], list[str]]:
     """Leave out other programs' temporary files, unless they were named or there is nothing else."""
     roots = {root for root in map(_glob_root, given) if root.is_dir()}
@@ -230,37 +278,16 @@ def _is_temporary(file: Path, root: Path) -> bool:
     return is_in_temporary_folder or bool(re.fullmatch(r"_.*\.parquet|cache-[0-9a-f]{16}.*\.arrow", name))
 
 
-def _skip_held_out_splits(files: list[Path], given: Sequence[Path]) -> tuple[list[Path], list[str]]:
-    """If one folder was named and it holds the splits of a dataset, leave out all but the training split."""
-    root = given[0]
-    if len(given) > 1 or not root.is_dir():
-        return files, []
-    held_out = _held_out_files(files, root)
-    if not held_out:
-        return files, []
-    register_inputs(held_out)
-    note = (
-        f"Read the training split, and passed over {pluralize(len(held_out), 'file')} of other splits, "
-        f"such as {min(held_out).relative_to(root)}. {root / '*'} reads them all."
-    )
-    return [file for file in files if file not in held_out], [note]
-
-
-def _held_out_files(files: Sequence[Path], root: Path) -> set[Path]:
-    """Return the files of splits other than training. Several splits of which none is for training are refused."""
-    if (root / "dataset_dict.json").is_file():
-        split_by_file = {file: file.relative_to(root).parts[0] for file in files}
-    else:
-        split_by_file = {file: _split_named_by(file.relative_to(root)) for file in files}
-    splits = sorted(set(split_by_file.values()))
-    if "train" in splits:
-        return {file for file, split in split_by_file.items() if split not in ("train", "")}
-    if len(splits) > 1 and "" not in splits:
-        raise CoresetError(f"{root} holds the splits {', '.join(splits)}. Name the files or the folder of one.")
-    return set()
-
-
-def _split_named_by(path: Path) -> str:
-    """Return the split that a path names last, or "" if it names none. A folder such as split=test names none."""
-    words = re.split(r"[-._ /\d]+", path.as_posix().lower())
-    return next((SPLIT_BY_WORD[word] for word in reversed(words) if word in SPLIT_BY_WORD), "")
+def _choose_split(configuration: Configuration, files: list[Path], notes: list[str]) -> Listing:
+    """If the folder holds the splits of a dataset, leave out all but the training split."""
+    root = configuration.folder
+    name, splits = find_splits(configuration, files)
+    chosen = splits.pop(name)
+    if skipped := set(files).difference(chosen):
+        register_inputs(skipped)
+        note = (
+            f'Read the split "{name}", and passed over {pluralize(len(skipped), "file")} outside it, such as '
+            f"{min(skipped).relative_to(root)}. The glob {root / '**' / f'*{chosen[0].suffix}'} reads them all."
+        )
+        notes = [*notes, note]
+    return Listing(chosen, notes, [[*map(lasting_name, split)] for split in splits.values()])

@@ -10,7 +10,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,7 @@ class Table(ABC):
     row_bytes: int  # This is the approximate size of one row in Arrow's memory.
     paths: Sequence[Path] = ()  # The table is read from these files.
     inputs: Sequence[Path | str] = ()  # The command that opened it reads these files, and no output may replace one.
+    other_splits: Sequence[Sequence[Path | str]] = ()  # Each holds the files of a split of its folder that is not read.
     notes: Sequence[str] = ()  # Each sentence tells the user about something that was skipped.
     index: "pd.Index | None" = None  # A table made from a pandas object keeps its index here.
     label: str | None = None  # The source itself marks this column as the label.
@@ -178,6 +179,16 @@ class Table(ABC):
         raise NotImplementedError
 
 
+class PartOutput(NamedTuple):
+    """One part of a split, and the folder that it is written to."""
+
+    folder: Path
+    rows: IntArray
+
+
+PartsByRole = Mapping[str, Sequence[PartOutput]]  # These are the parts to "train", "val" and "test" on.
+
+
 class FolderTable(Table):
     """A table whose rows are files, such as images. Its own output format is a folder of copies of those files."""
 
@@ -188,8 +199,10 @@ class FolderTable(Table):
         """Refuse a folder that may not or cannot be written."""
 
     @abstractmethod
-    def write_folder(self, rows: IntArray, folder: Path, link: bool, extra: ExtraColumns, drop: Sequence[str]) -> None:
-        """Copy or link the files of these rows into a folder, which appears whole or not at all."""
+    def write_folder(
+        self, rows: IntArray, folder: Path, link: bool, extra: ExtraColumns, drop: Sequence[str], parts: PartsByRole
+    ) -> None:
+        """Copy or link the files of these rows into a folder. In a split, its settings refer to the `parts`."""
 
 
 def check_not_split(table: Table) -> None:

@@ -6,7 +6,7 @@ For any other format they go through `coreset.io.convert`. Images are written as
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 
@@ -17,7 +17,7 @@ from coreset.errors import CoresetError, Option
 from coreset.io.atomic import as_bucket_url, atomic_file, check_writable, is_stream
 from coreset.io.files import compressing
 from coreset.io.paths import AND_THE_REST, as_local, extension_of, is_glob, split_suffix
-from coreset.io.table import ExtraColumns, FolderTable, Table
+from coreset.io.table import ExtraColumns, FolderTable, PartsByRole, Table
 
 _EXTENSION_ALIASES = {".ndjson": ".jsonl"}
 
@@ -30,6 +30,7 @@ class Output:
     force: bool = False  # An existing output may be replaced.
     drop: Sequence[str] = ()  # These columns, named as in the table's schema, are left out.
     link: bool = False  # Images are linked to, instead of copied.
+    parts: PartsByRole = field(default_factory=dict)  # A folder of images that is a part of a split refers to these.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", as_bucket_url(self.path) or as_local(self.path))
@@ -77,7 +78,7 @@ def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns
                 f'{table.name} already has a column "{name}". Choose another name, or ', Option("drop"), " it."
             )
     if isinstance(table, FolderTable) and _names_folder(output):
-        table.write_folder(rows, Path(output.path), output.link, extra, output.drop)
+        table.write_folder(rows, Path(output.path), output.link, extra, output.drop, output.parts)
     else:
         _write_file(table, rows, output, extra)
 

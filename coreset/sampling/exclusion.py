@@ -19,7 +19,7 @@ from coreset.io.table import Table
 from coreset.options import Options
 from coreset.runtime.progress import log
 from coreset.sampling.constraints import Exclusion, RowConstraints
-from coreset.sources import open_table
+from coreset.sources import open_each_split
 
 _KEEP = Option("keep_rows")
 _EXCLUDE = Option("exclude_rows")
@@ -38,7 +38,7 @@ def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     if len(excluded) and finder.finds_leakage:
         exclusions.append(_exclude_duplicates(excluded, finder.clusters.labels, dataset.table.name))
     for benchmark in options.constraints.exclude_like:
-        exclusions.append(_decontaminate(open_table(benchmark), finder))
+        exclusions += [_decontaminate(split, finder) for split in open_each_split(benchmark)]
     _check_kept_rows_stay(kept, exclusions)
     clusters = finder.clusters.labels if options.constraints.unique else None
     return RowConstraints(kept, _rows_of(exclusions), exclusions=tuple(exclusions), duplicate_clusters=clusters)

@@ -5,6 +5,7 @@ not stay, since its rows are now in training. But a name proves nothing, so a fi
 it is such a part. Otherwise the split is refused.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import count
@@ -56,6 +57,19 @@ def plan_outputs(
     if stale and not force:
         raise CoresetError(f"{stale[0]} is a part of an earlier split. Add ", Option("force", True), " to remove it.")
     return paths, stale
+
+
+def assign_roles(name: str, names: Sequence[str]) -> dict[str, list[str]]:
+    """Return the parts that the settings in this part's folder train, validate and test on. A fold is validated on."""
+    folds = [other for other in names if re.fullmatch(r"fold\d+", other)]
+    fold, _, side = name.partition(".")
+    if side:
+        roles = {"train": [f"{fold}.train"], "val": [f"{fold}.test"]}
+    elif name in folds:
+        roles = {"train": [other for other in folds if other != name], "val": [name]}
+    else:
+        roles = {"train": folds or ["train"], "val": ["validation"]}
+    return {role: parts for role, parts in (roles | {"test": ["test"]}).items() if parts[0] in names}
 
 
 def _find_earlier_parts(table: Table, folder: Path | str) -> PathsByPart:

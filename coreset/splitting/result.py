@@ -13,6 +13,7 @@ from coreset.dataset.dataset import Dataset
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.io.atomic import make_output_folder, remove_output, transaction
+from coreset.io.table import FolderTable, PartOutput, PartsByRole
 from coreset.io.write import Output, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Displayable, make_data_frame
@@ -21,7 +22,7 @@ from coreset.report.document import Document, Facts
 from coreset.runtime.context import running
 from coreset.sampling.encoded import BatchEncoder
 from coreset.splitting.balanced import BalancedParts
-from coreset.splitting.outputs import plan_outputs
+from coreset.splitting.outputs import PathsByPart, assign_roles, plan_outputs
 from coreset.splitting.report import part_record, split_document
 from coreset.splitting.temporal import TemporalParts, time_leakage_notes
 
@@ -112,7 +113,8 @@ class Split(Displayable):
         with transaction():
             make_output_folder(folder)
             for name, path in paths.items():
-                write_rows(table, self[name], Output(path, force, self._dataset.drop, link))
+                parts = self._parts_by_role(name, paths) if isinstance(table.original, FolderTable) else {}
+                write_rows(table, self[name], Output(path, force, self._dataset.drop, link, parts))
             for path in stale_parts:
                 remove_output(path)
         return paths
@@ -140,6 +142,12 @@ class Split(Displayable):
     @property
     def _fold_names(self) -> list[str]:
         return [name for name in self.names if name.startswith("fold") and not name.endswith(".train")]
+
+    def _parts_by_role(self, name: str, paths: PathsByPart) -> PartsByRole:
+        return {
+            role: [PartOutput(Path(paths[part]), self[part]) for part in parts]
+            for role, parts in assign_roles(name, self.names).items()
+        }
 
     def _union(self, names: Iterable[str]) -> IntArray:
         is_member = np.zeros(self._dataset.table.row_count, bool)

@@ -102,3 +102,10 @@ def test_a_bucket_keeps_its_inputs_and_loses_its_stale_parts(s3, parquet_file):
     chosen = coreset.select(parquet_file, 5, encoder="pca", exclude_rows="s3://lake/parts/*.test.parquet")
     with pytest.raises(coreset.CoresetError, match="is the input"):
         chosen.write("s3://lake/parts/parcels.test.parquet", force=True)
+
+
+def test_a_bucket_has_its_card_and_its_parquet_without_an_extension_read(s3, parquet_file):
+    s3.put_object(Key="hub/README.md", Body="---\nconfigs:\n- {config_name: x, data_files: 'a/*'}\n---\n")
+    for key in ("a/000000_0", "a/000001_0", "b/000000_0"):
+        s3.upload_file(parquet_file, f"hub/{key}")
+    assert open_table("s3://lake/hub").row_count == 1200

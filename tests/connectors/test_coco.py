@@ -147,3 +147,29 @@ def test_a_split_that_fails_at_its_second_part_leaves_nothing(make_dataset, tmp_
     with refused("No space left"):
         parts.write(tmp_path / "parts")
     assert not (tmp_path / "parts").exists()
+
+
+@pytest.mark.parametrize("named", ["", "val2017", "annotations/panoptic_val2017.json"])
+@pytest.mark.parametrize("mask_name", ["{}.png", "ids{}.png"])
+def test_panoptic_masks_travel_and_give_the_classes(make_dataset, write_subset, read, tmp_path, named, mask_name):
+    name, masks = "annotations/panoptic_val2017.json", "annotations/panoptic_val2017/"
+    annotations = [
+        {
+            "id": row,
+            "image_id": 100 + row,
+            "file_name": mask_name.format(row),
+            "segments_info": [{"category_id": category}],
+        }
+        for row, category in enumerate([7, 9, 7])
+    ]
+    files = dict.fromkeys(masks + annotation["file_name"] for annotation in annotations) | images("val2017/", 3)
+    data = make_dataset(files | {name: json.dumps(coco(3) | {"annotations": annotations})})
+    assert read(data / named)["label"] == [["cat"], ["dog"], ["cat"]]
+    assert write_subset(data / named, "1") == {name, "val2017/1.png", masks + mask_name.format(1)}
+    assert json.loads((tmp_path / "out" / name).read_text())["annotations"] == [annotations[1]]
+
+
+def test_a_file_for_one_split_does_not_hide_the_labels_of_the_others(make_dataset, read):
+    files = images("images/train/", 2) | images("images/val/", 2) | {"annotations/val.json": json.dumps(coco(2))}
+    files |= {f"labels/train/{row}.txt": f"{row} 0.5 0.5 0.2 0.2" for row in range(2)} | {"classes.txt": "cat\ndog"}
+    assert read(make_dataset(files))["label"] == [["cat"], ["dog"], [], ["cat"]]

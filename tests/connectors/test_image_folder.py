@@ -47,3 +47,9 @@ def test_images_keep_their_layout_and_force_replaces_only_an_earlier_output(pets
 def test_the_folder_of_images_is_never_written_to(pets, tmp_path, target):
     with refused("overlaps the input"):
         check_output(pets, Output(tmp_path / target, force=True))
+
+
+def test_parts_beside_the_images_that_they_came_from_are_not_read(make_dataset):
+    names = ["pets/cat/a.png", "pets/cat/b.png", "pets.train/cat/a.png", "pets.test/cat/b.png"]
+    assert open_table(make_dataset(dict.fromkeys(names))).row_count == 2
+    assert open_table(make_dataset(dict.fromkeys(names[2:]), "parts")).splits == ["pets.test", "pets.train"]

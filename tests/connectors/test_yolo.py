@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 
+import coreset
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -162,3 +163,44 @@ def test_select_keeps_the_shares_of_the_annotated_classes_and_of_the_splits(make
     assert has_class[[int(file.stem) for file in labels]].sum(axis=0) == pytest.approx([24, 10, 2], abs=1)
     assert sum(file.parent.name == "val" for file in labels) == pytest.approx(8, abs=1)
     assert cli("compare", "data", "data.coreset", "--encoder", "pca", *PIXELS)[0] == 0
+
+
+def stems_at(folder, key):
+    """The images that Ultralytics would load for a key of the folder's data.yaml."""
+    entry = settings_in(folder).get(key, [])
+    locations = [folder / location for location in (entry if isinstance(entry, list) else [entry])]
+    return sorted(image.stem for location in locations for image in location.rglob("*.png"))
+
+
+@pytest.mark.parametrize("has_val", [False, True])
+def test_the_settings_of_a_split_lead_to_its_own_parts(make_dataset, tmp_path, has_val):
+    files = {"data.yaml": SETTINGS} | ({"images/val/old.png": None} if has_val else {})
+    for row in range(12):
+        files |= {f"images/train/{row:02}.png": None, f"labels/train/{row:02}.txt": f"{row % 2}{BOX}"}
+    data = make_dataset(files) / "images/train"
+    for options in ({"validation": 2}, {"folds": 3}, {}):
+        split = coreset.split(data, 3, embed="pixels", **options)
+        paths = split.write(tmp_path / "parts", force=True)
+        assert set((tmp_path / "parts").iterdir()) == set(paths.values())
+        train, val = next(split.pairs(), (split.train, split.validation))
+        train, val, test = ([f"{row:02}" for row in rows] for rows in (train, val, split.test))
+        found = [stems_at(paths[split.names[0]], key) for key in ("train", "val", "test")]
+        assert found == [train, val or (["old"] if has_val else test), test]
+
+
+@pytest.mark.parametrize(("given", "written"), [("data/", "data/"), ("/home/me/bugs/", "./")])
+def test_darknets_settings_and_lists_lead_to_the_subset(make_dataset, write_subset, read, tmp_path, given, written):
+    def settings(start):
+        return f"classes = 2\ntrain = {start}one.txt\nvalid = {start}two.txt\nnames = {start}obj.names\nbackup = b/\n"
+
+    files = {"obj.data": settings(given), "obj.names": "ant\nbee\n", "two.txt": f"{given}obj/c.png\n"}
+    files["one.txt"] = f"{given}obj/a.png\n{given}obj/b.png\n"
+    for stem in "abc":
+        files |= {f"obj/{stem}.png": None, f"obj/{stem}.txt": f"1{BOX}"}
+    data = make_dataset(files)
+    assert read(data)["part"] == ["train", "train", "val"]
+    assert write_subset(data, "b", "c") == set(files) - {"obj/a.png", "obj/a.txt"}
+    assert (tmp_path / "out/obj.data").read_text() == settings(written)
+    assert (tmp_path / "out/one.txt").read_text() == f"{written}obj/b.png\n"
+    write_subset(data, "a", force=True)
+    assert f"valid = {data / 'two.txt'}" in (tmp_path / "out/obj.data").read_text()
