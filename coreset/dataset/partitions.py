@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 Loader = Callable[[], Partition]  # Returns a partition that was stored earlier.
 
 PARTITION_CELLS = 2_700_000  # The usual size of a partition.
-_MAX_CELLS = 8_000_000
+_MAX_CELLS = 8_000_000  # The partitions of a very wide table may grow to this size.
 _MAX_ROWS = 262_144
 _MIN_ROWS = 256
 _WORKING_BYTES_PER_CELL = 24
@@ -73,7 +73,7 @@ class Partitions(Generic[Partition]):
         cells = max(width, count_cells_per_row(table.schema, columns))
         # Each column has a fixed cost in every partition, so a table of thousands of columns gets larger ones.
         min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
-        self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))
+        self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))  # The rows in each partition but the last.
         self.starts = range(0, table.row_count, self.rows)
         row_bytes = 3 * table.row_bytes + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
         self._working_bytes = min(self.rows, table.row_count) * row_bytes
@@ -140,7 +140,8 @@ class Partitions(Generic[Partition]):
     def _memory_plan(self) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
         """How many partitions may be processed at once, and the function that caches one, if all of them fit.
 
-        This is decided only once, because later passes reuse memory that the first has freed and the process holds.
+        This is decided only once. The process holds on to the memory that the first pass frees, so a later
+        measurement would count as used what the next pass can in fact reuse.
         """
         limit, is_single = self.resources.memory, len(self.starts) == 1
         spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - self._result_bytes
@@ -150,8 +151,8 @@ class Partitions(Generic[Partition]):
                 Option("memory", limit), f" is too little for {self.table.name}. Give it {needed}MB or more."
             )
         cached_bytes, store = self._cache_within(inf if is_single else min(_MAX_CACHED_BYTES, spare / 4))
-        fitting = (spare - cached_bytes) // self._working_bytes
-        return max(1, min(job_count(self.resources.jobs), len(self.starts), fitting)), store
+        affordable_jobs = (spare - cached_bytes) // self._working_bytes
+        return max(1, min(job_count(self.resources.jobs), len(self.starts), affordable_jobs)), store
 
     def _cache_within(self, budget: float) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
         """Return the bytes that caching the partitions takes, and the function that does it, if it fits the budget."""

@@ -1,4 +1,4 @@
-"""The `estimate` command: what a labelled probability sample tells about its dataset, with a confidence interval."""
+"""`estimate`: what a labelled probability sample tells about its dataset, with a confidence interval."""
 
 from dataclasses import replace
 from math import inf, isfinite, nan
@@ -81,8 +81,8 @@ def _estimate_in_domain(
 ) -> Estimate:
     """Estimate for the part of the dataset that the sample's rows in `domain` represent.
 
-    Rows may have been left empty because they were hard to label. So by default the value assumes that they are like
-    the others, but the interval holds whatever they would have shown.
+    Rows may have been left empty because they were hard to label. So by default the point estimate assumes that they
+    are like the others, but the interval allows for any values that they could have.
     """
     estimand = Estimand(options.coverage, options.total, variable.bounds)
     domain = domain & (design.weights > 0)

@@ -69,8 +69,8 @@ def estimate_interval(values: Float64Array, domain: BoolArray, design: SampleDes
     error = _sampling_error(linearised, domain, denominator, design, estimand.level)
     low, high = _interval_ends(value, error, estimand)
 
-    # However steady the drawn rows are, a kind of row that makes up this share of the data is missed altogether as
-    # often as the level allows (the rule of three). So each end allows for that share of extreme values.
+    # The sample may have missed a rare kind of row altogether. The rule of three bounds the share of the data that
+    # such rows can make up, and each end of the interval allows for that share of extreme values.
     row_share = error.row_share if estimand.is_rate else error.weighted_row_share
     unseen_share = -log(1 - estimand.level) * row_share
     low = min(low, value + unseen_share * (extremes[0] - mean))

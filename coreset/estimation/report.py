@@ -5,7 +5,7 @@ from math import floor, inf, isfinite, log10
 from coreset.report.document import Document, Facts, Grid, Page, Section, printable, records_page
 
 WHOLE_DATASET = "(whole)"  # The name of the overall estimate in a table of slices.
-_MAX_SLICES = 40  # The terminal shows this many slices of each estimate.
+_MAX_SHOWN_SLICES = 40  # The terminal shows this many slices of each estimate.
 
 
 def estimates_document(facts: Facts) -> Document:
@@ -16,10 +16,10 @@ def estimates_document(facts: Facts) -> Document:
     for estimate in estimates:
         rows.append(_summary_row(printable(estimate["name"], 24), estimate))
         slices = list(estimate["slices"].items())
-        for level, slice_estimate in slices[:_MAX_SLICES]:
+        for level, slice_estimate in slices[:_MAX_SHOWN_SLICES]:
             rows.append(_summary_row(f"  {printable(level or '(empty)', 22)}", slice_estimate))
-        if len(slices) > _MAX_SLICES:
-            notes.append(f"These are the {_MAX_SLICES} largest of {len(slices):,} slices. --json has them all.")
+        if len(slices) > _MAX_SHOWN_SLICES:
+            notes.append(f"These are the {_MAX_SHOWN_SLICES} largest of {len(slices):,} slices. --json has them all.")
     notes.append(f"Worth is the size of a random sample that would do as well as these {facts['size']:,} rows.")
 
     header = ("", "", _name_interval(estimates[0]), "rows", "worth")

@@ -1,4 +1,4 @@
-"""The result of `estimate`."""
+"""`Estimate`: what `estimate` returns."""
 
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any

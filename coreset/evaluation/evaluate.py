@@ -38,14 +38,14 @@ from coreset.sampling.quotas import QuotaRequest
 from coreset.sampling.strata import count_dataset
 from coreset.sampling.supervised import is_pipeline, raw_inputs
 
+if TYPE_CHECKING:
+    from coreset.keywords import EvaluateKeywords
+
 Subsets = dict[int, list[IntArray]]  # For each size, the rows of every repeat, as positions among the labelled rows.
 
 _DEFAULT_SIZES = (250, 1_000, 4_000)
-_MIN_SIZE = 3
+_MIN_SIZE = 3  # The 3-NN model needs this many rows.
 _CURVE_FACTORS = (0.5, 1, 2, 4)  # The learning curve of random subsets has these multiples of each size.
-
-if TYPE_CHECKING:
-    from coreset.keywords import EvaluateKeywords
 
 
 @document_options(EvaluateOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
@@ -76,8 +76,8 @@ def evaluate(
         row_counts = _resolve_sizes(options.evaluate, holdout)
         evaluator = _build_evaluator(holdout, estimator, options)
         problem = _build_problem(holdout, row_counts[0], options)
-        for_likeness = _coresets(holdout, problem, "likeness", row_counts, repeats)
-        for_training = _coresets(holdout, problem, "training", row_counts, repeats) if training else {}
+        for_likeness = _select_coresets(holdout, problem, "likeness", row_counts, repeats)
+        for_training = _select_coresets(holdout, problem, "training", row_counts, repeats) if training else {}
         at_random = _random_subsets(holdout, row_counts, repeats, rng)
         methods = [for_likeness, for_training, at_random]
         likeness_runs, training_runs, random_runs = _score_all(evaluator, methods, job_count(options.resources.jobs))
@@ -129,7 +129,7 @@ def _build_problem(holdout: Holdout, size: int, options: Options) -> Problem:
     return Problem(data, Options(), RowConstraints(), counts, QuotaRequest(size), (options.search.seed,))
 
 
-def _coresets(holdout: Holdout, problem: Problem, purpose: str, sizes: list[int], repeats: int) -> Subsets:
+def _select_coresets(holdout: Holdout, problem: Problem, purpose: str, sizes: list[int], repeats: int) -> Subsets:
     """Choose from the training rows as `select` would."""
     subsets: Subsets = {size: [] for size in sizes}
     stage, total = f"Choosing for {purpose}", len(sizes) * repeats

@@ -25,7 +25,7 @@ _PREDICTION_METRICS = {
     BALANCED_ACCURACY: metrics.balanced_accuracy_score,
     R2: metrics.r2_score,
 }
-_IMBALANCE = 0.4  # A label is imbalanced if its rarest class has less than this part of an equal share.
+_IMBALANCE = 0.4  # A label is imbalanced if its rarest class is smaller than this times the mean size of a class.
 _BOOSTING_ROUNDS = 60
 _MAX_BOOSTED_TREES = 360
 _MAX_BOOSTED_CLASSES = 30

@@ -20,7 +20,7 @@ from coreset.model.encoder import choose_inputs
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sampling.supervised import label_values
 
-_MAX_ROWS = 100_000
+_MAX_ROWS = 100_000  # An evaluation uses a uniform sample of at most this many rows, and this many cells.
 _MAX_CELLS = 20_000_000
 _MIN_ROWS = 40
 _TEST_SHARE = 0.25

@@ -24,11 +24,11 @@ from coreset.runtime.storage import Cache
 
 # This is part of the cache key. Raise it whenever the same data and options would give another model.
 RECIPE_VERSION = 5
-_AUTOENCODER_ROWS = 16_384
+_AUTOENCODER_ROWS = 16_384  # The size of the sample that a model is fitted on.
 _PCA_ROWS = 6_000  # Principal components settle on far fewer rows than a network.
-_ORIGINAL_MAX_ROWS = 1_000_000
+_ORIGINAL_MAX_ROWS = 1_000_000  # `--preset original` fits on the whole dataset, up to these limits.
 _ORIGINAL_MAX_CELLS = 48_000_000
-_ERROR_BINS = 100
+_ERROR_BINS = 100  # The bins in the histogram of the reconstruction error.
 
 
 def load_or_fit(dataset: Dataset, options: Options, allow_no_columns: bool = False) -> FittedModel:
@@ -79,7 +79,7 @@ def fit_model(table: Table, spec: ColumnSpec, options: ModelOptions, runtime: Em
         sample = TableSample(table, spec.names, _PCA_ROWS if options.encoder == "pca" else _AUTOENCODER_ROWS)
         space = fit_space(sample, spec, runtime)
     rows = space.encode(sample.cells, table, runtime)
-    is_held_out = sample.is_held_out & (not options.original)  # The original recipe trains on every row.
+    is_held_out = sample.is_held_out & (not options.original)  # `--preset original` trains on every row.
     training_rows, held_out_rows = rows.filter(~is_held_out), rows.filter(is_held_out)
 
     inputs = choose_inputs(space, training_rows)

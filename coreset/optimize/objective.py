@@ -5,11 +5,15 @@ Each term makes the subset match something of the reference.
 - The Euclidean distance matches the joint distribution.
 - On an ordered histogram, the difference between two bins' positions makes the energy Cramér's distance.
 - On an unordered histogram, a constant for two different bins makes the energy the squared error of the counts.
-- The squared difference in a long tail matches the column's total, which ranks do not see.
+- The squared difference in a long tail matches the column's total, which ranks do not see. The swap loop
+  calls these terms `moments`.
 
 The Euclidean term favours rows in the midst of their neighbours, which models find easy. So we also match the
 histograms of two measures of hardness: a row's isolation, and its label's disagreement with its neighbours' labels.
 A model's score on the subset then stays close to its score on the dataset.
+
+A candidate's *potential* is the sum of its distances to the reference's rows, each weighted by its mass. No swap
+changes it, so it is computed here.
 """
 
 from collections.abc import Sequence
@@ -23,7 +27,7 @@ from coreset.divergence import count_bins
 from coreset.optimize import tuning
 from coreset.optimize.clustering import bisect_clusters
 from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, pad, scan_pairs
-from coreset.optimize.pool import CandidatePool, Metric, pool_rare_levels
+from coreset.optimize.pool import CandidatePool, Metric, recode_levels
 from coreset.optimize.shards import Shard
 from coreset.optimize.swaps import DistanceTerms, HistogramTerms
 from coreset.runtime.compute import thread_map
@@ -45,11 +49,11 @@ class HistogramTargets:
     target: Float64Array  # The counts to reach: (axes, bins).
     weights: Float64Array  # The largest distance that each axis can add.
     positions: Float64Array | None = None  # If the bins are ordered, their positions from 0 to 1: (axes, bins).
-    is_local: bool = False  # Whether the weights are in units of the distance between neighbours in a shard.
+    in_spacing_units: bool = False  # Whether the weights are in units of the distance between neighbours in a shard.
 
     @classmethod
     def ordered(cls, bins: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
-        """A bin is as wide as the root of its count, so that one frequent value does not take all the weight."""
+        """A bin's width is the square root of its count, so that one frequent value does not take all the weight."""
         widths = np.sqrt(np.maximum(target, 0))
         widths /= np.maximum(widths.sum(1, keepdims=True), 1e-300)
         return cls(bins, target, np.full(len(bins), weight, float), positions=np.cumsum(widths, 1) - widths / 2)
@@ -60,11 +64,11 @@ class HistogramTargets:
 
     @classmethod
     def categorical(cls, levels: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
-        """Return unordered histograms in which each category's rare levels are pooled."""
+        """Return unordered histograms in which each category's rare levels share a bin."""
         codes = np.empty(levels.shape, np.uint16)
         pooled_target = np.empty((len(levels), CODE_COUNT))
         for axis, counts in enumerate(target):
-            level_codes = pool_rare_levels(counts)
+            level_codes = recode_levels(counts)
             codes[axis] = level_codes.take(levels[axis])
             pooled_target[axis] = np.bincount(level_codes, counts, CODE_COUNT)
         return cls.unordered(codes, pooled_target, weight)
@@ -78,7 +82,7 @@ class HistogramTargets:
 
     def for_candidates(self, indices: IntArray, spacing: float) -> "HistogramTargets":
         """Restrict the histograms to a shard's candidates, whose neighbours are `spacing` apart."""
-        histograms = self.reweighted(spacing) if self.is_local else self
+        histograms = self.reweighted(spacing) if self.in_spacing_units else self
         return replace(histograms, bins=self.bins.take(indices, 1))
 
 
@@ -97,17 +101,18 @@ def column_histograms(
 def stratification_histograms(pool: CandidatePool, weight: float) -> HistogramTargets:
     """Return the histograms of the columns that are stratified on, other than the class.
 
-    Quotas alone cannot hold those columns' shares where the strata are tiny.
+    Quotas alone cannot hold those columns' shares where the strata are tiny. With `--target` there are no such
+    histograms, since its rows belong to no stratum.
     """
     has_target_rows = (pool.stratum < 0).any()
-    keys = pool.keys[:0] if has_target_rows else pool.keys[1:]
-    target = count_bins(keys, int(keys.max(initial=0)) + 1, pool.probability + pool.kept)
-    return HistogramTargets.categorical(keys, target, weight / max(1, len(keys)) ** 0.5)
+    levels = pool.stratum_levels[:0] if has_target_rows else pool.stratum_levels[1:]
+    target = count_bins(levels, int(levels.max(initial=0)) + 1, pool.probability + pool.kept)
+    return HistogramTargets.categorical(levels, target, weight / max(1, len(levels)) ** 0.5)
 
 
 def latent_histograms(pool: CandidatePool, target: Float64Array, weight: float) -> HistogramTargets:
     """Return the histograms of the latent axes. They share `weight`, in units of what a swap of neighbours costs."""
-    return replace(HistogramTargets.unordered(pool.latent, target, weight / len(target)), is_local=True)
+    return replace(HistogramTargets.unordered(pool.latent, target, weight / len(target)), in_spacing_units=True)
 
 
 def _hardness_histogram(hardness: Float32Array, mass: Float64Array, weight: float) -> HistogramTargets:
@@ -128,21 +133,21 @@ def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTe
 
     Also return each row's potential: the sum of its terms to the target counts, up to a constant.
     """
-    weights = np.concatenate([group.weights for group in histograms])
+    weights = np.concatenate([histogram.weights for histogram in histograms])
     unit = weights.sum() / max(_MAX_UNITS - len(weights), 1) or 1.0  # Rounding may add a unit on each axis.
     potential = np.zeros(histograms[0].bins.shape[1])
     positions, codes, mismatch_weights = [], [], []
-    for group in histograms:
-        if group.positions is None:
-            units = np.rint(group.weights / unit).astype(np.uint16)
-            codes.append(group.bins.astype(np.uint8))
+    for histogram in histograms:
+        if histogram.positions is None:
+            units = np.rint(histogram.weights / unit).astype(np.uint16)
+            codes.append(histogram.bins.astype(np.uint8))
             mismatch_weights.append(units)
-            bin_potential = group.target * units[:, None] * -unit
+            bin_potential = histogram.target * units[:, None] * -unit
         else:
-            bin_positions = np.rint(group.positions * (group.weights[:, None] / unit))
-            positions.append(_look_up(bin_positions, group.bins).astype(np.uint16))
-            bin_potential = _ordered_potential(group.target, unit * bin_positions)
-        potential += _look_up(bin_potential, group.bins).sum(0)
+            bin_positions = np.rint(histogram.positions * (histogram.weights[:, None] / unit))
+            positions.append(_look_up(bin_positions, histogram.bins).astype(np.uint16))
+            bin_potential = _ordered_potential(histogram.target, unit * bin_positions)
+        potential += _look_up(bin_potential, histogram.bins).sum(0)
     padded_weights = np.concatenate([*mismatch_weights, np.zeros(UNROLL, np.uint16)])
     return HistogramTerms(pad(np.vstack(positions)), pad(np.vstack(codes)), padded_weights, np.float32(unit)), potential
 
@@ -182,7 +187,7 @@ class ShardObjective:
 
         The histograms cover all the pool's rows, and their targets are the counts that this shard should reach.
         """
-        local = [group.for_candidates(self.shard.candidates, self.spacing) for group in histograms]
+        local = [histogram.for_candidates(self.shard.candidates, self.spacing) for histogram in histograms]
         terms, potential = histogram_terms([*local, *self.hardness])
         return DistanceTerms.of(self.cloud, terms, self.tails), self.potential + potential
 

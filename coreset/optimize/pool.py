@@ -32,7 +32,7 @@ class CandidatePool:
     levels: NDArray[np.uint16]  # The level of each categorical feature: (categories, rows).
     bins: BinArray  # The bin in each column's histogram: (axes, rows).
     latent: BinArray  # The bin on each of the encoder's latent axes: (latent axes, rows).
-    keys: NDArray[np.uint16]  # The class, then the level of each further column that is stratified on: (keys, rows).
+    stratum_levels: NDArray[np.uint16]  # The class, then the level of each other stratified column: (columns, rows).
     stratum: IntArray  # Rows are swapped only within a stratum. The rows of a target dataset have -1.
     mass: Float64Array  # The reference distribution, scaled so that it adds up to the subset's size.
     probability: Float64Array  # The inclusion probability. A stratum's probabilities add up to its quota.
@@ -42,6 +42,10 @@ class CandidatePool:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def classes(self) -> NDArray[np.uint16]:
+        return self.stratum_levels[0]
 
     def take(self, indices: IntArray) -> "CandidatePool":
         return CandidatePool(*(getattr(self, field.name).take(indices, -1) for field in fields(self)))
@@ -63,7 +67,7 @@ class Metric:
     scales: Float32Array  # For each numeric column, its coordinate divided by its standard score.
     ordered_axes: list[int]  # The histograms of numbers that are to be matched.
     unordered_axes: list[int]  # The histograms of categories that are to be matched.
-    axis_weights: Float64Array  # Each column has an equal weight, which the axes of a text or image column divide.
+    axis_weights: Float64Array  # All columns weigh the same. The axes of a text or image column share its weight.
     label_category: int | None = None  # The label's index among the categories, if it has classes.
     label_coordinate: int | None = None  # The label's index among the coordinates, if it is a number.
 
@@ -96,11 +100,11 @@ class Metric:
     def cloud(self, pool: CandidatePool, mass: Float64Array) -> PointCloud:
         """Return the pool's rows as points, for a subset that is expected to take `mass` of each row.
 
-        Rare levels are pooled and long-tailed columns are rescaled, so the points of two pools are not comparable.
+        Rare levels share a code and long-tailed columns are rescaled, so the points of two pools are not comparable.
         """
         codes = np.empty(pool.levels.shape, np.uint8)
         for category, levels in enumerate(pool.levels):
-            codes[category] = pool_rare_levels(np.bincount(levels, mass)).take(levels)
+            codes[category] = recode_levels(np.bincount(levels, mass)).take(levels)
         coordinates = np.array(pool.coordinates, order="C")
         for values, scale in zip(coordinates, self.scales, strict=False):
             if np.abs(values).max(initial=0) > OUTLIER_THRESHOLD * _TAIL_START * scale:
@@ -122,8 +126,8 @@ class Metric:
     def tail_excesses(self, coordinates: Float32Array) -> Float32Array:
         """Return how many standard deviations each row lies into each long tail of a column: (1 + tails, rows).
 
-        The first line marks the outliers. Matching their number stops many moderate values from standing in for a
-        few extreme ones.
+        Entry 0 of the first axis marks the outliers. Matching their number stops many moderate values from standing in
+        for a few extreme ones.
         """
         is_outlier = self.outlyingness(coordinates) > OUTLIER_THRESHOLD
         excesses = [is_outlier * 4 * _TAIL_START]
@@ -135,7 +139,7 @@ class Metric:
         return np.array(excesses, np.float32)
 
 
-def pool_rare_levels(expected_counts: Float64Array) -> CodeArray:
+def recode_levels(expected_counts: Float64Array) -> CodeArray:
     """Return a code for each level of a category, given how many rows of each level the subset should have.
 
     Levels that should have less than one row share a code. Otherwise none of them would ever be selected.

@@ -29,7 +29,7 @@ from coreset.optimize.shards import Shard, build_shards
 from coreset.optimize.swaps import swap_descent
 from coreset.runtime.compute import thread_map
 
-Counts = list[Float64Array]  # An array of shape (axes, bins) for each group of histograms.
+Counts = list[Float64Array]  # An array of shape (axes, bins) for each of a visit's `histograms`.
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Visit:
 
     histograms: list[HistogramTargets]
     thresholds: Float64Array  # The acceptance threshold of each sweep over a shard's slots.
-    is_rebalancing: bool = False  # Whether a shard should keep its present counts, apart from making up the deficit.
+    is_rebalancing: bool = False  # Whether a shard starts from its present counts, and not from its reference's.
     is_damped: bool = False  # Whether a shard makes up only its share of the deficit, and not all that it can.
 
     @classmethod
@@ -77,30 +77,30 @@ class _ShardTask:
 def refine(
     pool: CandidatePool,
     metric: Metric,
-    target: FrequencyVectors,
+    reference: FrequencyVectors,
     goal: RefinementGoal,
     rng: np.random.Generator,
     jobs: int,
 ) -> BoolArray:
     """Return a better mask than `pool.selected`, with as many rows in each stratum.
 
-    `target` holds the reference's histograms, scaled to the size of the subset with its kept rows.
+    `reference` holds the histograms to match, scaled to the size of the subset with its kept rows.
     """
     if goal.freeze_latent_below:
-        pool = _freeze_latent_bins(pool, target.latent < goal.freeze_latent_below)
+        pool = _freeze_latent_bins(pool, reference.latent < goal.freeze_latent_below)
     cloud = metric.cloud(pool, pool.mass)
     typical_distance = cloud.typical_distance()
-    columns = column_histograms(pool, metric, target.columns, tuning.COLUMN_WEIGHT * typical_distance)
+    columns = column_histograms(pool, metric, reference.columns, tuning.COLUMN_WEIGHT * typical_distance)
     columns.append(stratification_histograms(pool, typical_distance))
 
     if not goal.match_joint:
         shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), rng)
-        # One shard that made up the whole deficit would take in rows that are nearly twins.
+        # One shard that made up the whole deficit would take in many rows that are nearly equal.
         visit = _Visit.rebalancing(columns, is_damped=True)
         _visit_shards(shards, map(ShardObjective.blank, shards), visit, pool.kept, jobs)
         return _selected_mask(shards, len(pool))
 
-    latent = latent_histograms(pool, target.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
+    latent = latent_histograms(pool, reference.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
     disagreement = label_disagreement(pool, cloud, metric, rng, jobs) if metric.has_label else None
     joint = JointObjective(cloud, typical_distance, metric.tail_excesses(pool.coordinates), disagreement)
     shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), rng)
@@ -110,7 +110,8 @@ def refine(
     upcoming = thread_map(joint.for_shard, shards, jobs, spare=1)
     objectives = _visit_shards(shards, upcoming, _Visit.matching([*columns, latent], size), pool.kept, jobs)
 
-    # A stratum cannot make up for bins that it does not reach, so strata with shards of their own get a second visit.
+    # A stratum cannot make up a deficit in bins that its rows do not reach. So unless the subset is one stratum or one
+    # shard, every shard gets a second visit, with more weight on the latent axes.
     if shards[0].matched_size < size:
         visit = _Visit.rebalancing([*columns, latent.reweighted(tuning.REBALANCING_LATENT_FACTOR)])
         _visit_shards(shards, objectives, visit, pool.kept, jobs)
@@ -143,14 +144,16 @@ def _improve_shard(task: _ShardTask) -> Counts:
     objective, visit = task.objective, task.visit
     shard = objective.shard
     indices, mass = visit.baseline(shard)
-    baseline = [group.count(indices, mass) for group in visit.histograms]
+    baseline = [histogram.count(indices, mass) for histogram in visit.histograms]
     targets = [
-        replace(group, target=counts + deficit)
-        for group, counts, deficit in zip(visit.histograms, baseline, task.deficit, strict=True)
+        replace(histogram, target=counts + deficit)
+        for histogram, counts, deficit in zip(visit.histograms, baseline, task.deficit, strict=True)
     ]
     terms, potential = objective.with_histograms(targets)
     swap_descent(terms, potential, shard.slots, visit.thresholds, objective.spacing)
-    return [group.count(shard.selected) - counts for group, counts in zip(visit.histograms, baseline, strict=True)]
+    return [
+        histogram.count(shard.selected) - counts for histogram, counts in zip(visit.histograms, baseline, strict=True)
+    ]
 
 
 def _initial_deficit(shards: list[Shard], visit: _Visit, kept: BoolArray) -> Counts:
@@ -158,7 +161,7 @@ def _initial_deficit(shards: list[Shard], visit: _Visit, kept: BoolArray) -> Cou
     shard_indices, shard_masses = zip(*map(visit.baseline, shards), strict=True)
     indices = np.concatenate([np.flatnonzero(kept), *shard_indices])
     mass = np.concatenate([np.ones(kept.sum()), *shard_masses])
-    return [group.target - group.count(indices, mass) for group in visit.histograms]
+    return [histogram.target - histogram.count(indices, mass) for histogram in visit.histograms]
 
 
 def _freeze_latent_bins(pool: CandidatePool, is_frozen: BoolArray) -> CandidatePool:

@@ -1,7 +1,8 @@
 """Divide a pool into shards: compact regions that are small enough for the swap loop, each with its own quotas.
 
 A stratum's quota is split among the shards that it reaches. The candidates of one stratum in one shard are called a
-substratum, and a row is only ever swapped for another of its substratum.
+substratum, and a row is only ever swapped for another of its substratum. A shard has one slot for each row that it
+contributes to the subset.
 """
 
 from dataclasses import dataclass
@@ -21,11 +22,11 @@ from coreset.optimize.swaps import Slots
 class Shard:
     """One region of a pool. The swap loop changes its `slots` in place."""
 
-    indices: IntArray  # Its rows in the pool: the candidates by stratum, then the rows that are only reference.
+    indices: IntArray  # Its rows in the pool: the candidates by stratum, then the other rows of the reference.
     mass: Float64Array  # The reference mass of those rows, minus the kept rows. It adds up to the number of slots.
     candidate_mass: Float64Array  # The same reference, as the candidates alone represent it.
     slots: Slots
-    matched_size: int  # How many selected rows are matched jointly: its own, or its stratum's if those are more.
+    matched_size: int  # The number of its slots, or the quota of its first stratum if that is larger.
 
     @property
     def candidates(self) -> IntArray:
@@ -57,7 +58,7 @@ def build_shards(
 
     is_offered = ((candidate_mass > 0) | pool.selected)[substrata.indices]
     is_offered &= substrata.quotas[substrata.labels] > 0
-    reference_only = len(substrata.quotas)  # This label sorts the rows that are no candidates after all the others.
+    reference_only = len(substrata.quotas)  # This label sorts the other rows after all the candidates.
     substratum = np.full(len(pool), reference_only)
     substratum[substrata.indices[is_offered]] = substrata.labels[is_offered]
     is_candidate = substratum < reference_only
@@ -130,8 +131,8 @@ def _allocate_substrata(pool: CandidatePool, shard_labels: IntArray, rng: np.ran
     strata, shards = pool.stratum[first_rows], shard_labels[first_rows]
 
     uncovered_mass = np.maximum(np.bincount(shard_labels, pool.mass - pool.kept), 0)
-    need = uncovered_mass / np.maximum(np.bincount(shard_labels, pool.probability), 1e-9)
-    weights = np.bincount(labels, pool.probability[indices]) * need[shards]
+    uncovered_share = uncovered_mass / np.maximum(np.bincount(shard_labels, pool.probability), 1e-9)
+    weights = np.bincount(labels, pool.probability[indices]) * uncovered_share[shards]
     stratum_quotas = np.bincount(pool.stratum[pool.selected], minlength=pool.stratum.max() + 1)
     shares = allocate_proportionally(weights, strata, stratum_quotas, maximum=np.bincount(labels))
     return _Substrata(indices, labels, systematic_round(shares, strata, rng))
@@ -158,7 +159,7 @@ def _draw_candidates(
 def _split_by_shard(
     pool: CandidatePool, shard_labels: IntArray, substratum: IntArray, is_candidate: BoolArray, rng: np.random.Generator
 ) -> list[IntArray]:
-    """Return each shard's rows by substratum. In each, the selected rows come first, and the order is else random."""
+    """Return each shard's rows by substratum. In each, the selected rows come first, and the rest is random."""
     indices = np.flatnonzero(is_candidate | (pool.mass != pool.kept))
     indices = indices[shuffled_argsort(2 * substratum[indices] + ~pool.selected[indices], rng)]
     indices = indices[stable_argsort(shard_labels[indices])]

@@ -61,13 +61,14 @@ FULL_TAIL_SIZE = 150
 ISOLATION_WEIGHT = 0.8
 
 # The weight of the histogram of label disagreement, as a share of the typical distance between rows.
-# With none, that score on a labelled subset reads 0.6 points too high instead of 0.4.
+# With none, a model's score on a labelled subset of the housing data reads 0.6 points too high instead of 0.4.
 DISAGREEMENT_WEIGHT = 0.5
 
 
 def effort(size: int) -> float:
-    """Return a factor on the pool, the candidates and the sweeps, which gives a small subset the time of 1.5 shards.
+    """Return a factor on the pool, the candidates and the sweeps, which is above 1 for a small subset.
 
-    Without it, a subset of 100 rows has 12% more energy and 29% larger column distances.
+    Such a subset then gets as much work as 1.5 full shards. Without it, a subset of 100 rows has 12% more energy and
+    29% larger column distances.
     """
     return max(1, 1.5 * MAX_SHARD_SIZE / size)

@@ -79,15 +79,15 @@ def truncation_notes(table: Table, model: FittedModel, runtime: EmbeddingRuntime
 
 
 def worst_columns(
-    space: FeatureSpace, target: FrequencyVectors, subset: FrequencyVectors, row_count: int
+    space: FeatureSpace, reference: FrequencyVectors, subset: FrequencyVectors, row_count: int
 ) -> list[Facts]:
-    """Return the matched columns in which a subset is farthest from its target, the farthest first.
+    """Return the matched columns in which a subset is farthest from its reference, the farthest first.
 
     `gap` is the Kolmogorov-Smirnov distance for numbers and the total variation distance for categories. `random` is
     the distance to expect of a random sample of the subset's size, out of `row_count` rows.
     """
-    ks_distances = histogram_distance(target.columns, subset.columns, ordered=True)
-    tv_distances = histogram_distance(target.columns, subset.columns, ordered=False)
+    ks_distances = histogram_distance(reference.columns, subset.columns, ordered=True)
+    tv_distances = histogram_distance(reference.columns, subset.columns, ordered=False)
     is_numeric = [isinstance(axis, NumericAxis) for axis in space.axes]
     distances = [
         float(ks_distances[index] if numeric else tv_distances[index]) for index, numeric in enumerate(is_numeric)
@@ -104,6 +104,6 @@ def worst_columns(
 
     facts = []
     for index in sorted(worst_axis.values(), key=lambda index: -distances[index])[:_MAX_WORST_COLUMNS]:
-        expected = random_sample_distance(target.columns[index], round(subset.rows), row_count, is_numeric[index])
+        expected = random_sample_distance(reference.columns[index], round(subset.rows), row_count, is_numeric[index])
         facts.append({"name": space.axes[index].name, "gap": distances[index], "random": expected})
     return facts

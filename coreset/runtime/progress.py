@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[[str, int, int], None]  # It is called with the stage's name, the rows done and the rows in all.
+# It is called with the stage's name, the work done and the work in all. Most stages count their work in rows.
+Listener = Callable[[str, int, int], None]
 
 log = logging.getLogger("coreset")
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)

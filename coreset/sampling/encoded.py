@@ -22,8 +22,8 @@ from coreset.options import Options
 from coreset.runtime.compute import job_count
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 
-_BYTES_PER_CHOSEN_ROW = 11
-_MAX_SPILL_BYTES = 4 * 10**9
+_BYTES_PER_CHOSEN_ROW = 11  # The memory that is reserved for each row of the result.
+_MAX_SPILL_BYTES = 4 * 10**9  # The limit on the temporary file of coordinates.
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class EncodedPartition:
 
     start: int  # The number of its first row.
     features: EncodedRows
-    latent: BinArray
+    latent: BinArray  # Each row's bin on each latent axis.
     stratum: IntArray  # Each row's stratum, numbered within this partition.
     stratum_levels: IntArray  # Each stratum's level of each stratum column, with shape (columns, strata).
     level_names: list[list[str]]  # The names of those levels, for each column.
-    weights: Float64Array | None
-    groups: HashArray | None
-    confidence: Float64Array | None
+    weights: Float64Array | None  # From `--weights`.
+    groups: HashArray | None  # The hash of each row's `--group`.
+    confidence: Float64Array | None  # From `--certainty`.
     oversampling: Float64Array | None  # The factor that the confidence gives to each row's inclusion probability.
 
     def __len__(self) -> int:
@@ -68,8 +68,8 @@ class BatchEncoder:
         columns = [column.levels(batch) for column in auxiliary.strata] or [(np.zeros(len(batch), np.int64), [""])]
         row_levels = np.array([levels for levels, _ in columns], np.int64)
         stratum = factorize(factorize_jointly(row_levels))[1]
-        one_row_each = np.empty(stratum.max() + 1, np.int64)
-        one_row_each[stratum] = np.arange(len(batch))
+        example_rows = np.empty(stratum.max() + 1, np.int64)
+        example_rows[stratum] = np.arange(len(batch))
         confidence = oversampling = None
         if auxiliary.confidence:
             confidence = auxiliary.confidence.read(batch)
@@ -79,7 +79,7 @@ class BatchEncoder:
             features=features,
             latent=self.model.latent_bins(features),
             stratum=stratum,
-            stratum_levels=row_levels[:, one_row_each],
+            stratum_levels=row_levels[:, example_rows],
             level_names=[names for _, names in columns],
             weights=auxiliary.read_weights(batch, start) if auxiliary.weights else None,
             groups=auxiliary.read_groups(batch, start) if auxiliary.group else None,

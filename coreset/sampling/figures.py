@@ -36,15 +36,15 @@ class SelectionFigures:
     pictures: Sequence[Picture]
 
 
-def load_figures(encoder: BatchEncoder, sample: Sample, worst_names: Sequence[str]) -> SelectionFigures:
+def load_figures(batch_encoder: BatchEncoder, sample: Sample, worst_names: Sequence[str]) -> SelectionFigures:
     """Read what the page needs. `worst_names` are the columns that are matched least well, the worst first."""
-    space, rows = encoder.model.space, sample.chosen.rows
+    space, rows = batch_encoder.model.space, sample.chosen.rows
     return SelectionFigures(
         trial_scores=sample.trials.scores,
         latent_shares=(normalize(sample.trials.reference.latent), normalize(sample.chosen.frequencies.latent)),
         column_histograms=[_worst_histograms(space, sample, name) for name in worst_names[:_MAX_CHARTED_COLUMNS]],
-        projections=_project_rows(encoder, rows),
-        pictures=_load_pictures(encoder, rows),
+        projections=_project_rows(batch_encoder, rows),
+        pictures=_load_pictures(batch_encoder, rows),
     )
 
 
@@ -59,14 +59,16 @@ def _worst_histograms(space: FeatureSpace, sample: Sample, name: str) -> Histogr
     return max(pairs, key=lambda pair: float(histogram_distance(pair.reference_counts, pair.other_counts, True)))
 
 
-def _project_rows(encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]:
+def _project_rows(batch_encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]:
     """Project some of the dataset's rows and some of the chosen ones on their first two principal components."""
-    table = encoder.table
-    count = min(_MAX_MAP_ROWS, max(_MIN_MAP_ROWS, _MAX_MAP_CELLS // count_cells_per_row(table.schema, encoder.columns)))
+    table = batch_encoder.table
+    cells_per_row = count_cells_per_row(table.schema, batch_encoder.columns)
+    count = min(_MAX_MAP_ROWS, max(_MIN_MAP_ROWS, _MAX_MAP_CELLS // cells_per_row))
     shown = stratified_rows(table.row_count, count), chosen[stratified_rows(len(chosen), count // 4)]
     rows = np.union1d(*shown)
     with serial_blas():
-        inputs = encoder.model.encoder.inputs(encoder.encode_features(table.take(rows, encoder.columns)))
+        features = batch_encoder.encode_features(table.take(rows, batch_encoder.columns))
+        inputs = batch_encoder.model.encoder.inputs(features)
         inputs = np.pad(inputs, ((0, 0), (0, 2)))  # With two more columns, there are always two components.
         inputs -= inputs.mean(0)
         _, components = principal_components(inputs)
@@ -74,13 +76,13 @@ def _project_rows(encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]
     return [projected[:, np.searchsorted(rows, subset)] for subset in shown]
 
 
-def _load_pictures(encoder: BatchEncoder, chosen: IntArray) -> list[Picture]:
+def _load_pictures(batch_encoder: BatchEncoder, chosen: IntArray) -> list[Picture]:
     """Load an even spread of the chosen rows' images, from the first column of images."""
-    names = [column.name for column in encoder.model.space.columns if column.kind == "image"]
+    names = [column.name for column in batch_encoder.model.space.columns if column.kind == "image"]
     if not names:
         return []
-    table, rows = encoder.table, chosen[stratified_rows(len(chosen), _MAX_IMAGES)]
-    cells = table.take(rows, [encoder.model.sources[names[0]]]).column(0)
+    table, rows = batch_encoder.table, chosen[stratified_rows(len(chosen), _MAX_IMAGES)]
+    cells = table.take(rows, [batch_encoder.model.sources[names[0]]]).column(0)
     return [
         make_picture(cell if isinstance(cell, str) else f"row {rows[index]}", open_image(cell, table, THUMBNAIL_SIZE))
         for index, cell in non_missing_cells("image", cells).items()

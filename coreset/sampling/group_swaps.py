@@ -19,11 +19,11 @@ from coreset.optimize.pool import Metric
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.strata import DatasetCounts
 
-_ANCHORS = 512
-_COARSE_BINS = 16
-_MAX_AXES = 64
+_ANCHORS = 512  # The rows that `EnergyFeatures` measures distances to.
+_COARSE_BINS = 16  # The bins in each histogram of `HistogramFeatures`.
+_MAX_AXES = 64  # The limit on the number of those histograms.
 _MAX_MOVABLE = 3_072  # Only this many groups take part in the swaps.
-_MAX_MOVABLE_CHOSEN = 1_024
+_MAX_MOVABLE_CHOSEN = 1_024  # At most this many of them are chosen ones.
 _MAX_CLASSES = 64  # The rows of any rarer classes are counted together.
 
 GroupIndex = Callable[[EncodedPartition], IntArray]  # Gives the index of each row's group.
@@ -33,7 +33,7 @@ class RowFeatures(Protocol):
     """Features of rows, such that two sets of rows with equal mean features are alike."""
 
     def sums(self, partition: EncodedPartition, bucket: IntArray, bucket_count: int) -> list[Float64Array]:
-        """Add up the rows' features by bucket. Each block of the result has shape (buckets, features)."""
+        """Add up the features of the rows that share a `bucket`. Each array has shape (buckets, features)."""
 
 
 @dataclass(frozen=True)
@@ -142,10 +142,10 @@ class GroupSwapper:
         feature_sums -= class_counts.sum(1, keepdims=True) * feature_sums.sum(0) / class_counts.sum()
 
         class_quotas = class_counts.sum(0) * size / class_counts.sum()
-        goal = GroupSums(-feature_sums[fixed_in], class_quotas - class_counts[fixed_in])
+        target = GroupSums(-feature_sums[fixed_in], class_quotas - class_counts[fixed_in])
         sums = GroupSums(feature_sums[: len(movable)], class_counts[: len(movable)])
         improved = is_chosen.copy()
-        improved[movable] = improve_groups(self.groups.take(movable), sums, is_chosen[movable], goal)
+        improved[movable] = improve_groups(self.groups.take(movable), sums, is_chosen[movable], target)
         return improved
 
     def _sum_by_bucket(

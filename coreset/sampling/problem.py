@@ -1,6 +1,11 @@
 """`Problem`: the strata, quotas, row constraints and weights that a subset must satisfy, for any purpose.
 
-Strata are counted as the data has them (`strata.py`), and get their quotas after rare ones are pooled (`quotas.py`).
+The strata are numbered in three ways, from the finest to the coarsest:
+
+1. *Counted* strata are the combinations of levels that the data has (`strata.py`).
+2. *Pooled* strata merge the levels whose quota is under one row. They get the quotas (`quotas.py`).
+3. *Search* strata are those within which rows are swapped. They may merge small pooled strata of one class.
+
 A *segment* is the rows of one stratum in one partition. Here each pooled stratum's quota is divided among its segments.
 """
 
@@ -36,7 +41,7 @@ class Stream(IntEnum):
     """Each step draws from a random stream of its own, so that a change to one step leaves the others as they were."""
 
     TRIALS = 0
-    SAMPLING = 1  # Thinning a partition, or drawing a probability sample from it.
+    SAMPLING = 1  # Thinning a partition, or drawing from it a probability sample or the rows to learn from.
     REFINEMENT = 2
     GROUP_TRIALS = 3
     GROUP_SWAPS = 4
@@ -50,11 +55,11 @@ class PartitionQuota:
     seed: Seed
     constraints: RowConstraints  # The rows are numbered from the partition's start.
     density_ratio: DensityRatio | None
-    stratum_levels: BinArray  # The levels of each of the partition's own strata, with shape (columns, strata).
-    stratum_segment: IntArray  # The segment of each of the partition's own strata.
+    stratum_levels: BinArray  # The levels of each counted stratum that the partition has: (columns, strata).
+    stratum_segment: IntArray  # The segment of each of those strata.
     search_stratum: IntArray  # For each segment, the stratum within which its rows are swapped or drawn.
     expected: Float64Array  # Each segment's quota before rounding, without its kept rows.
-    rounded: IntArray
+    rounded: IntArray  # The same after rounding.
 
     def rng(self, stream: Stream) -> np.random.Generator:
         """Return one of the partition's random streams."""
@@ -69,15 +74,17 @@ class PartitionQuota:
         segment = self.stratum_segment[partition.stratum]
         return segment, _inclusion_probabilities(weight * is_free, segment, self.rounded)
 
-    def pool(self, partition: EncodedPartition) -> CandidatePool:
+    def candidate_pool(self, partition: EncodedPartition) -> CandidatePool:
         """Return the partition's rows as candidates, with none selected yet.
 
-        A row's weight is its sampling weight over its inclusion probability, so a kept row stands for itself alone.
+        The probabilities follow the quotas before rounding. A free row's weight is its own weight over its inclusion
+        probability. A kept row stands for itself alone.
         """
         weight, is_free, is_kept = self.status(partition)
         segment = self.stratum_segment[partition.stratum]
         mass = probability = _inclusion_probabilities(weight * is_free, segment, self.expected)
         if len(self.constraints.kept) or len(self.constraints.excluded):
+            # These rows cannot be drawn, but they are still part of the reference.
             mass = _inclusion_probabilities(weight, segment, self.expected + np.bincount(segment, is_kept))
         return CandidatePool(
             rows=np.arange(partition.start, partition.start + len(partition)),
@@ -85,7 +92,7 @@ class PartitionQuota:
             levels=partition.features.levels,
             bins=partition.features.bins,
             latent=partition.latent,
-            keys=self.stratum_levels.take(partition.stratum, 1),
+            stratum_levels=self.stratum_levels.take(partition.stratum, 1),
             stratum=self.search_stratum[segment],
             mass=mass,
             probability=probability,
@@ -176,7 +183,7 @@ def build_problem(
 ) -> Problem:
     """Encode the rows and count the strata in one pass, and state the problem of choosing `size` rows."""
     if options.model.original:
-        dataset = replace(dataset, label=None)  # The original recipe does not stratify by the label.
+        dataset = replace(dataset, label=None)  # `--preset original` does not stratify by the label.
     data = EncodedDataset(dataset, model, options, size)
     _check_has_classes(data, options)
     constraints = constrain(data, constraints, size)
@@ -217,9 +224,11 @@ def _allocate_to_partitions(problem: Problem, quotas: Quotas, rng: np.random.Gen
     stratum_count = len(quotas.rounded)
     # Pooling rare strata merges some of the segments that were counted.
     partition_numbers = np.repeat(np.arange(len(starts)), np.diff(counts.segment_bounds))
-    keys, pooled_segment = factorize(partition_numbers * stratum_count + quotas.pooled_index[counts.segment_stratum])
-    stratum = keys % stratum_count
-    pooled_bounds = np.searchsorted(keys // stratum_count, np.arange(len(starts) + 1))
+    segment_keys, pooled_segment = factorize(
+        partition_numbers * stratum_count + quotas.pooled_index[counts.segment_stratum]
+    )
+    stratum = segment_keys % stratum_count
+    pooled_bounds = np.searchsorted(segment_keys // stratum_count, np.arange(len(starts) + 1))
     expected, rounded = _allocate_to_segments(problem, quotas, pooled_segment, stratum, rng)
     search_stratum = _search_strata(problem, quotas)[stratum]
     levels = counts.strata.levels.astype(np.uint16)
@@ -267,4 +276,4 @@ def _search_strata(problem: Problem, quotas: Quotas) -> IntArray:
         return quotas.rounding_order
     if problem.target:  # The search cannot hold the shares of small strata against a target, which has no strata.
         return np.arange(len(quotas.rounded))
-    return quotas.refinement_strata()
+    return quotas.search_strata()

@@ -31,7 +31,7 @@ class Strata:
         return self.kept + self.free
 
     def merged(self, levels: IntArray) -> tuple["Strata", IntArray]:
-        """Merge the strata that have equal `levels`. Return the result, and each present stratum's index in it."""
+        """Merge the strata that have equal `levels`. Return the result, and each old stratum's index in it."""
         merged_index = factorize_jointly(levels)
         firsts = np.unique(merged_index, return_index=True)[1]
         sums = (np.bincount(merged_index, values) for values in (self.weight, self.free_weight, self.free, self.kept))
@@ -55,16 +55,16 @@ class Quotas:
     """How many rows to choose from each stratum, in addition to its kept rows."""
 
     request: QuotaRequest
-    strata: Strata  # The given strata, with the rare levels of each column pooled.
-    pooled_index: IntArray  # For each of the given strata, its index in `strata`.
+    strata: Strata  # The pooled strata, in which the rare levels of each column are merged.
+    pooled_index: IntArray  # For each counted stratum, its index in `strata`.
     expected: Float64Array  # Each stratum's quota before rounding.
     rounded: IntArray
-    rounding_order: IntArray  # Each stratum's turn in the rounding, in which it makes up for the one before.
-    class_quotas: Float64Array  # The quota of each given class, its kept rows included.
+    rounding_order: IntArray  # Each stratum's position in the systematic rounding.
+    class_quotas: Float64Array  # The quota of each class before pooling, its kept rows included.
     is_disproportionate: bool  # Whether the options changed the proportions of the classes.
 
-    def refinement_strata(self) -> IntArray:
-        """Number the strata so that, within a class, all those with a quota of under one row are the same."""
+    def search_strata(self) -> IntArray:
+        """Return a number for each stratum. Within a class, all those with a quota of under one row share one."""
         has_whole_row = self.expected + self.strata.kept >= 1 - _EPSILON
         own_numbers = np.arange(1, len(has_whole_row) + 1)
         return factorize_jointly(np.array([self.strata.classes, has_whole_row * own_numbers]))
@@ -80,7 +80,7 @@ def allocate_quotas(strata: Strata, request: QuotaRequest, rng: np.random.Genera
 
     levels = np.array([_pool_rare_levels(column, stratum_quotas) for column in strata.levels])
     if request.class_bounds is not None or request.balance:
-        levels[0] = strata.classes
+        levels[0] = strata.classes  # Each class must get its own quota, so none is pooled.
     pooled, pooled_index = strata.merged(levels)
     expected = np.maximum(np.bincount(pooled_index, stratum_quotas) - pooled.kept, 0)
     rounded, rounding_order = _round_by_class(expected, pooled.classes, rng)
@@ -157,7 +157,7 @@ def round_within_groups(quotas: Float64Array, group: IntArray, rng: np.random.Ge
 
 
 def _round_by_class(quotas: Float64Array, classes: IntArray, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
-    """Round without bias, and each class's total to within a row. Also return each stratum's turn.
+    """Round without bias, and each class's total to within a row. Also return each stratum's position.
 
     The seed orders the classes, so their order in the file decides nothing.
     """
@@ -176,7 +176,7 @@ def _round_to_margins(
     fractions = quotas - rounded
     remaining = class_totals - np.bincount(classes, rounded)
     deficits = [np.bincount(column, fractions) for column in further_columns]
-    # A stratum's own priority is positive with a probability equal to its fraction, so small strata get their turn.
+    # A stratum's own priority is positive with a probability equal to its fraction, so small strata get rows too.
     is_open = (fractions > _EPSILON) & (remaining[classes] > 0)
     priority = np.where(is_open, fractions - rng.random(len(quotas)), -np.inf)
     for _ in range(int(remaining.sum())):

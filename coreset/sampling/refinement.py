@@ -1,4 +1,7 @@
-"""Improve the best trial by swapping rows, in as many rounds as the optimiser's memory requires."""
+"""Improve the best trial, by handing the optimiser (`optimize/refine.py`) pools of candidates that fit its memory.
+
+Each pool holds the candidates of some consecutive partitions, and is refined in a *round* of its own.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -18,7 +21,7 @@ from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen,
 from coreset.sampling.trials import Trials, draw_trial
 
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
-_ROWS_PER_ROUND = (40_000, 300_000)  # The bounds on the number of rows that this gives.
+_ROUND_ROW_BOUNDS = (40_000, 300_000)  # The fewest and the most rows that a round has room for.
 
 
 def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) -> ChosenRows:
@@ -32,21 +35,21 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     data, quotas = problem.data, problem.partition_quotas
     space = data.model.space
     values_per_row = max(1, space.dimensions + len(space.axes) // 2)
-    capacity = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROWS_PER_ROUND))
+    round_rows = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
     pool_factor = tuning.POOL_FACTOR * tuning.effort(problem.size)
-    round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / capacity))
+    round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / round_rows))
     # Thinning across partitions gives better candidates, so each partition passes on as many rows as there is room for.
-    partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, capacity / 2 / problem.size)
+    partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, round_rows / 2 / problem.size)
     task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
 
     rounds = []
-    for numbers in np.array_split(np.arange(len(quotas)), round_count):
-        pool = concatenate_pools([next(pools) for _ in numbers])
+    for partition_numbers in np.array_split(np.arange(len(quotas)), round_count):
+        pool = concatenate_pools([next(pools) for _ in partition_numbers])
         if round_count == 1:
             report_progress("Refining")
         if pool.selected.any():
-            rng = quotas[numbers[0]].rng(Stream.REFINEMENT)
+            rng = quotas[partition_numbers[0]].rng(Stream.REFINEMENT)
             pool = thin_pool(pool, data.metric, pool_factor, rng, data.jobs)
             pool, reference = _add_reference(problem, trials, pool, is_only_round=round_count == 1)
             pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, data.jobs))
@@ -66,6 +69,7 @@ def _add_reference(
     reference = trials.reference if is_only_round else model.count(pool.bins, pool.latent, pool.mass)
     reference = reference.scaled(size)
     if pool.kept.any():
+        # Kept rows beyond their region's quota join the reference, so that the new rows need not make up for them.
         surplus = kept_surplus(pool, reference, problem.data.metric)
         pool = replace(pool, mass=pool.mass * (1 - surplus.sum() / size) + surplus)
         reference = reference.scaled(size - surplus.sum()) + model.count(pool.bins, pool.latent, surplus)
@@ -73,7 +77,7 @@ def _add_reference(
 
 
 def _pool_with_trial(trial: int, partition: EncodedPartition, quota: PartitionQuota) -> CandidatePool:
-    pool = quota.pool(partition)
+    pool = quota.candidate_pool(partition)
     pool.selected[draw_trial(partition, quota, trial)] = True
     return pool
 

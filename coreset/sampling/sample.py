@@ -2,7 +2,8 @@
 
 A row's design weight is its sampling weight over its inclusion probability (Horvitz and Thompson, 1952). Kept rows,
 excluded rows and a target leave parts of the population with too little probability, so the weights are then raked to
-the population's histograms (Deming and Stephan, 1940).
+the population's histograms (Deming and Stephan, 1940). `kept_surplus` belongs to refinement, and is here because it
+uses the same margins.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,12 +24,12 @@ from coreset.sampling.trials import Trials
 if TYPE_CHECKING:
     from coreset.estimation.design import SampleDesign
 
-_MAX_AXES = 64
-_MAX_MARGIN_CATEGORIES = 20
+_MAX_AXES = 64  # The weights are raked on at most this many histograms.
+_MAX_MARGIN_CATEGORIES = 20  # The bins of each are merged into at most this many categories.
 _MIN_ROWS_PER_CATEGORY = 20  # Thinner categories would give extreme weights.
-_ITERATIONS = 8
+_ITERATIONS = 8  # Both raking and `kept_surplus` take this many steps toward their fixed point.
 _MIN_WEIGHT = 1e-9  # With it, a kept row of no weight can still stand in where there is no other row.
-_FEW_ROWS_IN_CLASS = 10
+_FEW_ROWS_IN_CLASS = 10  # A class that gets fewer rows gets a note.
 _WEIGHT_TOLERANCE = 1e-9  # Weights that differ by less than this share differ only by rounding.
 NOTABLE_SHARE = 0.02  # An error in a share of the data gets a note if it is larger than this.
 
@@ -88,7 +89,7 @@ class RowRecorder:
         return ChosenRows(
             rows=chosen.rows,
             frequencies=self.model.count(chosen.bins, chosen.latent),
-            class_counts=np.bincount(chosen.keys[0], minlength=self.class_count),
+            class_counts=np.bincount(chosen.classes, minlength=self.class_count),
             design_weights=_broadcast_if_equal(chosen.weight),
             raking_bins=chosen.bins[self.raking_axes],
         )
@@ -156,7 +157,7 @@ def raking_axes(problem: Problem) -> list[int]:
 
 
 def calibrate_weights(problem: Problem, chosen: ChosenRows) -> tuple[Float64Array, float]:
-    """Return weights with a mean of 1, and the largest share of the population that they misplace on any axis."""
+    """Return weights with a mean of 1, and the largest total variation distance that they leave on any margin."""
     rows, design_weights, axes = chosen.rows, chosen.design_weights, raking_axes(problem)
     if not axes:
         return normalize_weights(design_weights), 0.0
@@ -171,15 +172,15 @@ def calibrate_weights(problem: Problem, chosen: ChosenRows) -> tuple[Float64Arra
     return weights, float(max(max(errors) / len(rows), unsupported))
 
 
-def weight_notes(problem: Problem, weights: Float64Array, misplaced: float = 0.0) -> list[str]:
+def weight_notes(problem: Problem, weights: Float64Array, residual_error: float = 0.0) -> list[str]:
     """Say so if a mean over the rows needs their weights, or is biased even with them."""
     notes = []
     if weights.min() != weights.max():
         is_disproportionate = problem.quotas.is_disproportionate
         cause = "The class shares are bent on purpose" if is_disproportionate else "The rows do not count equally"
         notes.append(f"{cause}. --write-weights NAME adds the weights that a mean over them needs.")
-    if misplaced > NOTABLE_SHARE:
-        notes.append(f"No chosen row can stand for {misplaced:.0%} of the data, so even weighted means are off.")
+    if residual_error > NOTABLE_SHARE:
+        notes.append(f"No chosen row can stand for {residual_error:.0%} of the data, so even weighted means are off.")
     return notes
 
 
@@ -217,7 +218,7 @@ def kept_surplus(pool: CandidatePool, reference: FrequencyVectors, metric: Metri
     """Return, for each kept row, the fraction of it that exceeds the quota of its region. Other rows get 0.
 
     New rows must not compensate for this surplus. They could do so only by leaving some region empty, and then no
-    weights would be true.
+    weights could make the subset representative.
     """
     kept = np.flatnonzero(pool.kept)
     allowance = np.full(len(kept), np.inf)

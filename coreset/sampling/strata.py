@@ -26,7 +26,7 @@ DensityRatio = Callable[[EncodedRows], Float64Array]  # Gives a factor for each 
 class DatasetCounts:
     """The totals of the whole dataset, and those of each stratum within each partition.
 
-    A *segment* is the rows of one stratum in one partition. Segments are numbered partition by partition.
+    The latter are the segments, which are numbered partition by partition.
     """
 
     frequencies: FrequencyVectors  # Every row counts once.

@@ -28,11 +28,12 @@ from coreset.sampling.trials import draw_trial
 from coreset.sources import open_table
 from coreset.teacher_student.models import MAX_CLASSES
 
-MAX_SAMPLE_ROWS = 100_000
+MAX_SAMPLE_ROWS = 100_000  # The usual limit on the sample that the teacher and the students learn from.
 _MAX_SAMPLE_VALUES = 25_000_000
 _CANDIDATES_PER_ROW = 4  # However large the subset or a stratum's quota is, the sample leaves this much choice.
 _MIN_ROWS_PER_CLASS = 20
 _PREDICTION_COPIES = 7  # How many arrays of class probabilities the teacher holds at once.
+# The memory that selection for training needs, which is checked against the limit beforehand.
 _BYTES_PER_VALUE = 12
 _BYTES_PER_ROW = 400
 _BYTES_FOR_MODELS = 100_000_000
@@ -153,8 +154,8 @@ def _sample_partition(
     class_probabilities: Float64Array, partition: EncodedPartition, quota: PartitionQuota, pooled_strata: IntArray
 ) -> CandidatePool:
     """The kept rows and one whole trial are always included, so that every quota can be met."""
-    pool = replace(quota.pool(partition), stratum=pooled_strata[partition.stratum])
-    probability = np.maximum(class_probabilities[pool.keys[0]], _CANDIDATES_PER_ROW * pool.probability)
+    pool = replace(quota.candidate_pool(partition), stratum=pooled_strata[partition.stratum])
+    probability = np.maximum(class_probabilities[pool.classes], _CANDIDATES_PER_ROW * pool.probability)
     is_taken = quota.status(partition).is_free & (quota.rng(Stream.SAMPLING).random(len(partition)) < probability)
     is_taken[draw_trial(partition, quota, 0)] = True
     return pool.take(np.flatnonzero(is_taken | pool.kept))

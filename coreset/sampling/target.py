@@ -26,7 +26,7 @@ from coreset.sampling.encoded import BatchEncoder, EncodedDataset, EncodedPartit
 
 _MAX_TARGET_ROWS = 65_536
 _MAX_TARGET_CELLS = 12_000_000
-_ANCHORS = 256
+_ANCHORS = 256  # The density ratio is estimated in at most this many regions.
 _UNIFORM_SHARE = 0.02  # This share of the candidates is drawn without regard to the target.
 
 
@@ -96,7 +96,7 @@ class Target:
             levels=features.levels,
             bins=features.bins,
             latent=self.rows.latent,
-            keys=np.zeros((len(candidates.keys), count), np.uint16),
+            stratum_levels=np.zeros((len(candidates.stratum_levels), count), np.uint16),
             stratum=np.full(count, -1),
             mass=mass,
             probability=np.zeros(count),

@@ -26,13 +26,13 @@ from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.problem import Problem
 from coreset.sampling.sample import Sample, Within
 
-_ROWS_PER_DISTANCE = 3  # A refined subset's largest distance is about this many of its rows.
+_DISTANCE_TIMES_SIZE = 3  # A refined subset's largest distance is about this number divided by its size.
 _CONVERGENCE_RATE = 0.8  # That distance falls as this power of the size. A random sample's falls as the square root.
-_AIM = 0.9  # Each attempt aims at this share of the tolerance.
+_TARGET_SHARE = 0.9  # Each attempt aims at this share of the tolerance.
 _CLOSE_ENOUGH = 0.8  # The search ends when an attempt comes between this share of the tolerance and all of it.
 _MAX_ATTEMPTS = 3  # More are made only if none has met the tolerance.
-_SIMULATIONS = 32
-_SIMULATED_ROWS = 10**8
+_SIMULATIONS = 32  # This many random samples are simulated, to find the size that they would need.
+_SIMULATED_ROWS = 10**8  # The size of each.
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class _Attempt:
 
 def initial_size(options: Options, row_count: int) -> int:
     """Return the size from which the search starts."""
-    return ceil(1 / (_parse_tolerance(options) / _ROWS_PER_DISTANCE + 1 / row_count))
+    return ceil(1 / (_parse_tolerance(options) / _DISTANCE_TIMES_SIZE + 1 / row_count))
 
 
 def smallest_sample_within(problem: Problem, select: Callable[[Problem], Sample]) -> Sample:
-    """Call `select` for several sizes. Each attempt's distance suggests the next size, and all share one count."""
+    """Call `select` for several sizes. Each attempt's distance suggests the next size."""
     tolerance, total = _parse_tolerance(problem.options), problem.data.table.row_count
     kept = len(problem.constraints.kept)
     smallest, largest = max(1, kept), min(total - 1, kept + round(problem.counts.strata.free.sum()))
@@ -74,7 +74,7 @@ def smallest_sample_within(problem: Problem, select: Callable[[Problem], Sample]
             smallest = last.size + 1
         if best and (attempts >= _MAX_ATTEMPTS or best.distance >= _CLOSE_ENOUGH * tolerance):
             break
-        size = _next_size(last, tolerance * _AIM, total)
+        size = _next_size(last, tolerance * _TARGET_SHARE, total)
     if best is None:
         closest = f' {last.size:,} rows leave a gap of {100 * last.distance:.2g}% in "{last.column}".' if last else ""
         option = Option("within", str(problem.options.constraints.within))
@@ -107,9 +107,10 @@ def _measure(problem: Problem, sample: Sample, tolerance: float) -> _Attempt:
     return _Attempt(sample, largest, column, exact)
 
 
-def _next_size(last: _Attempt, aim: float, total: int) -> int:
+def _next_size(last: _Attempt, target_distance: float, total: int) -> int:
     """Distances follow a power of 1/size - 1/total, which vanishes as the subset becomes the whole dataset."""
-    variance_factor = (1 / last.size - 1 / total) * (aim / max(last.distance, 1e-9)) ** (1 / _CONVERGENCE_RATE)
+    ratio = target_distance / max(last.distance, 1e-9)
+    variance_factor = (1 / last.size - 1 / total) * ratio ** (1 / _CONVERGENCE_RATE)
     return ceil(1 / (variance_factor + 1 / total))
 
 

@@ -72,7 +72,7 @@ def _count_trials(
     kept = count_bins(partition.latent.take(quota.constraints.kept, 1), model.bin_count)
     if not needs_reference:
         return drawn + kept, None
-    return drawn + kept, model.count(partition.features.bins, partition.latent, quota.pool(partition).mass)
+    return drawn + kept, model.count(partition.features.bins, partition.latent, quota.candidate_pool(partition).mass)
 
 
 def _sampler_for(partition: EncodedPartition, quota: PartitionQuota) -> "TrialSampler":

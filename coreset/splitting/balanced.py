@@ -2,6 +2,9 @@
 
 The parts are chosen in turn, and the last one is what is left. Only histograms are matched: matching whole rows would
 give each test row a close neighbour in the training set, and scores would be optimistic.
+
+`split_rows` chooses each part as `select` would. `split_groups` and `split_units` keep sets of rows whole, and
+`Groups` stands for either.
 """
 
 from dataclasses import dataclass, replace
@@ -36,8 +39,8 @@ _MAX_MOVED_SHARE = 0.05
 # A unit would sway a score if it has more rows than this, and more than this share of the smallest part.
 _LARGE_UNIT_ROWS = 10
 _LARGE_UNIT_SHARE = 0.1
-_MIN_SINGLE_ROWS_PER_PART = 2
-_NOTABLE_SIZE_ERROR = 0.05
+_MIN_SINGLE_ROWS_PER_PART = 2  # Fewer single rows cannot restore the balance that larger units upset.
+_NOTABLE_SIZE_ERROR = 0.05  # A part whose size is off by more than this share gets a note.
 
 PartLabels = NDArray[np.uint8]  # The index of each row's or each group's part.
 
@@ -46,7 +49,7 @@ PartLabels = NDArray[np.uint8]  # The index of each row's or each group's part.
 class BalancedParts:
     """The part of every row."""
 
-    labels: PartLabels  # They index `frequencies`.
+    labels: PartLabels  # Each row's part, as a position among the keys of `frequencies`.
     frequencies: dict[str, FrequencyVectors]
     total_frequencies: FrequencyVectors
     notes: tuple[str, ...] = ()
@@ -66,7 +69,8 @@ def split_rows(
     total = None
     for number, size in enumerate(list(sizes.values())[:-1]):
         fixed_later = np.sort(np.concatenate(fixed_rows[number + 1 :]))
-        constraints = RowConstraints(fixed_rows[number], fixed_later, ignored=np.flatnonzero(labels < number))
+        in_earlier_parts = np.flatnonzero(labels < number)
+        constraints = RowConstraints(kept=fixed_rows[number], excluded=fixed_later, ignored=in_earlier_parts)
         counts = count_dataset(data, constraints, known_frequencies=total)
         total = counts.frequencies
         bounds = _feasible_class_bounds(counts.strata, size, len(sizes) - number, "train" in sizes)
@@ -102,9 +106,10 @@ def _class_bounds(
     """
     proportional = available * size / available.sum()
     has_one_for_each = available >= part_count
-    spare = np.maximum(available - has_train, 0)
-    one_in_each_part = has_one_for_each * 1.0, np.where(has_one_for_each, available - part_count + 1, spare)
-    one_in_training = 0 * spare, spare
+    not_for_training = np.maximum(available - (1 if has_train else 0), 0)
+    not_for_later_parts = np.where(has_one_for_each, available - part_count + 1, not_for_training)
+    one_in_each_part = has_one_for_each.astype(float), not_for_later_parts
+    one_in_training = np.zeros(len(available)), not_for_training
     for lower, upper in (one_in_each_part, one_in_training):
         moved = np.abs(proportional.clip(lower, upper) - proportional).sum()
         if moved <= max(_MAX_MOVED, _MAX_MOVED_SHARE * size) and lower.sum() <= size <= upper.sum():
@@ -115,12 +120,12 @@ def _class_bounds(
 def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> BalancedParts:
     """Split by the values of the group column."""
     counts = count_dataset(data, RowConstraints())
-    table = list_groups(data, counts, RowConstraints(), count_latent=False)
-    if len(table.groups) < len(sizes):
-        groups = pluralize(len(table.groups), "group")
+    listing = list_groups(data, counts, RowConstraints(), count_latent=False)
+    if len(listing.groups) < len(sizes):
+        groups = pluralize(len(listing.groups), "group")
         raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
-    parts = _split_by_swaps(GroupSwapper(data, counts, table.groups, table.group_index), sizes, seed)
-    return _with_size_note(parts, sizes, table.groups, "groups")
+    parts = _split_by_swaps(GroupSwapper(data, counts, listing.groups, listing.group_index), sizes, seed)
+    return _with_size_note(parts, sizes, listing.groups, "groups")
 
 
 def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed: int) -> BalancedParts:
@@ -149,9 +154,11 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
 
 def _sizes_that_fit(sizes: dict[str, int], fixed_rows: list[IntArray]) -> dict[str, int]:
     """Grow any part that its fixed rows overfill, and shrink the others in proportion."""
-    asked, lower = np.array(list(sizes.values()), float), np.array([max(1, len(rows)) for rows in fixed_rows])
-    ends = allocate_proportionally(asked, np.zeros(len(sizes), np.int64), asked.sum(keepdims=True), lower).cumsum()
-    return dict(zip(sizes, np.diff((ends + 1e-4).astype(int), prepend=0).tolist(), strict=True))
+    asked = np.array(list(sizes.values()), float)
+    minimum = np.array([max(1, len(rows)) for rows in fixed_rows])
+    shares = allocate_proportionally(asked, np.zeros(len(sizes), np.int64), asked.sum(keepdims=True), minimum)
+    ends = (shares.cumsum() + 1e-4).astype(int)  # Rounding the running total keeps the sum of the sizes.
+    return dict(zip(sizes, np.diff(ends, prepend=0).tolist(), strict=True))
 
 
 def _with_size_note(parts: BalancedParts, sizes: dict[str, int], groups: Groups, noun: str) -> BalancedParts:

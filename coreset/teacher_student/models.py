@@ -84,8 +84,8 @@ class Learner:
     estimator: BaseEstimator
     inputs: Callable[[IntArray], object]  # Returns the features of some rows, in the form that the estimator takes.
     max_rows: int | None = None  # It trains on at most this many rows, which bounds its time.
-    is_boosting: bool = False  # A new row moves the predictions of boosted trees in a way of its own.
-    needs_order: bool = False  # Whether `inputs` takes only sorted rows.
+    is_boosting: bool = False  # The influence of a new row is estimated differently for boosted trees.
+    needs_sorted_rows: bool = False  # Whether `inputs` takes only sorted rows.
 
     @property
     def has_probabilities(self) -> bool:
@@ -94,7 +94,7 @@ class Learner:
     def fit_predict(self, task: LearningTask, train: IntArray, test: IntArray, seed: int) -> Float32Array:
         """Train on some of the task's rows, and return the predictions for others."""
         train = np.random.default_rng(seed).permutation(train)[: self.max_rows]
-        if self.needs_order:
+        if self.needs_sorted_rows:
             train.sort()
         targets = task.targets[train]
         if len(np.unique(targets)) < 2 or len(train) < _NEIGHBOUR_COUNT:

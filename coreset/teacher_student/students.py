@@ -3,6 +3,7 @@
 This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020). A
 teacher, trained on all the rows, tells which labels to trust and how low a row's loss can go. In each round a student
 trains on the subset so far, and the subset gains the rows that would bring that student closest to the teacher.
+That is judged on *probes*, which are random rows that represent the dataset. A *pick* is one row that a round adds.
 """
 
 import warnings
@@ -30,7 +31,7 @@ _START_SHARE = 0.1  # The subset starts with this share of typical rows.
 _MIN_START_SIZE = 30  # Fewer rows than this are too few for a student.
 _ELIGIBLE_PER_PICK = 3  # A stratum with too few trusted rows admits others, until it has this many for each pick.
 _SCORED_ROWS = 6_000  # A student scores about this many eligible rows, so a round's time does not grow with the data.
-_PROBE_ROWS = 6_000  # This many random rows represent the dataset when a candidate's influence is estimated.
+_PROBE_ROWS = 6_000  # The number of probes in each round.
 _CANDIDATES_PER_PICK = 20  # The rows whose influence is estimated, for each row that a round adds.
 _MAX_CANDIDATES = 1_000  # The limit on those rows in one round.
 _BOOSTING_STEP = 0.2  # A new row moves the predictions of boosted trees by about this share of its residual.
@@ -133,7 +134,7 @@ def select_by_reducible_loss(
         if task.has_classes:
             _add_one_row_per_class(task, subset, assessment, typical)
         subset.add(typical)
-        # The rare classes have had their share, so they only fill what nothing else can.
+        # The typical rows hold the rare classes' whole share, so more are added only if no other row is left.
         is_eligible = subset.eligible(
             assessment.is_trusted & ~task.is_rare, assessment.is_suspect | task.is_rare, assessment.error_score
         )

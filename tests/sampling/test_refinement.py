@@ -28,7 +28,7 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
     small_partitions, monkeypatch, size, rows_per_round, seed
 ):
     small_partitions(5_000)
-    monkeypatch.setattr("coreset.sampling.refinement._ROWS_PER_ROUND", (rows_per_round, rows_per_round))
+    monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (rows_per_round, rows_per_round))
     monkeypatch.setattr("coreset.optimize.tuning.effort", lambda size: 1)
     table = sorted_table(12_000, seed)
     rows = pick(table, size, seed=seed).indices

@@ -1,6 +1,7 @@
 """`--for evaluation`: a probability sample, from which estimates have confidence intervals.
 
 The rows are divided into compact strata with a total inclusion probability of 1, and one row is drawn from each.
+These design strata subdivide the strata of the quotas. The `evaluate` command is another thing, in `evaluation/`.
 """
 
 from dataclasses import replace
@@ -37,9 +38,9 @@ class _Draws(NamedTuple):
     """How each chosen row was drawn, in the order of the dataset."""
 
     probability: Float64Array
-    stratum: IntArray
+    stratum: IntArray  # Its search stratum.
     partition_start: IntArray
-    turn: IntArray  # Its position in the order of the draws from its partition.
+    draw_number: IntArray  # Its position in the order of the draws from its partition.
 
 
 def select_for_evaluation(problem: Problem) -> Sample:
@@ -77,9 +78,9 @@ def select_for_evaluation(problem: Problem) -> Sample:
 def _draw_partition(
     recorder: RowRecorder, metric: Metric, jobs: int, partition: EncodedPartition, quota: PartitionQuota
 ) -> tuple[ChosenRows, _Draws]:
-    pool = quota.pool(partition)
+    pool = quota.candidate_pool(partition)
     segment, probability = quota.draw_probabilities(partition)
-    by_segment = replace(pool, stratum=segment)
+    by_segment = replace(pool, stratum=segment)  # `probability` follows the rounded quotas, and the pool's does not.
     if partition.confidence is None:
         drawn = spatially_balanced_sample(by_segment, metric, probability, quota.rng(Stream.SAMPLING), jobs)
     else:
@@ -93,10 +94,10 @@ def _draw_partition(
         pool = replace(pool, weight=pool.weight / partition.oversampling)
 
     chosen = np.flatnonzero(pool.selected | pool.kept)
-    turn = np.zeros(len(pool), np.int64)
-    turn[drawn] = np.arange(len(drawn))
+    draw_number = np.zeros(len(pool), np.int64)
+    draw_number[drawn] = np.arange(len(drawn))
     inclusion = np.where(pool.kept | (pool.probability > _CERTAIN), 1, pool.probability)
-    draws = _Draws(inclusion[chosen], pool.stratum[chosen], np.full(len(chosen), partition.start), turn[chosen])
+    draws = _Draws(inclusion[chosen], pool.stratum[chosen], np.full(len(chosen), partition.start), draw_number[chosen])
     return recorder.record(pool), draws
 
 
@@ -115,7 +116,7 @@ def _number_design_strata(draws: _Draws) -> IntArray:
 
     The variance estimator compares such neighbours. Every other run is reversed, so that similar ends meet.
     """
-    order = np.lexsort((draws.turn, draws.partition_start, draws.stratum))
+    order = np.lexsort((draws.draw_number, draws.partition_start, draws.stratum))
     starts = np.union1d(run_starts(draws.stratum[order]), run_starts(draws.partition_start[order]))
     runs = [run[::-1] if number % 2 else run for number, run in enumerate(np.split(order, starts[1:]))]
     return np.argsort(np.concatenate(runs)) + 1

@@ -46,8 +46,8 @@ def _select_rows(problem: Problem) -> Sample:
                 break
     else:
         chosen = collect_best_trial(problem, trials, recorder)
-    weights, misplaced = calibrate_weights(problem, chosen)
-    notes = [*weight_notes(problem, weights, misplaced), *small_class_notes(problem, chosen)]
+    weights, residual_error = calibrate_weights(problem, chosen)
+    notes = [*weight_notes(problem, weights, residual_error), *small_class_notes(problem, chosen)]
     return Sample(chosen, weights, problem.quotas, trials, notes, is_refined)
 
 

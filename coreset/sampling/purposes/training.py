@@ -133,7 +133,7 @@ def _build_task(data: EncodedDataset, pool: CandidatePool) -> tuple[CandidatePoo
 
 
 def _stratum_quotas(problem: Problem, labelled: CandidatePool, unlabelled_count: int) -> StratumQuotas:
-    """Quotas hold only if the user asked for shares. Otherwise the classes that are harder to learn get more rows."""
+    """Quotas hold only if an option asks for them. Otherwise the classes that are harder to learn get more rows."""
     request, rounded = problem.request, problem.quotas.rounded
     size, kept = request.size - unlabelled_count, np.flatnonzero(labelled.kept)
     if not (problem.data.dataset.stratify or request.balance or request.min_per_class):
@@ -147,7 +147,7 @@ def _user_student(problem: Problem, labelled: CandidatePool, task: LearningTask)
     if estimator is None:
         return None
     if is_pipeline(estimator):
-        return UserStudent(estimator, raw_inputs(problem.data.dataset, labelled.rows), needs_order=True)
+        return UserStudent(estimator, raw_inputs(problem.data.dataset, labelled.rows), needs_sorted_rows=True)
     return UserStudent(estimator, task.points.__getitem__)
 
 
