@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow.dataset import FileSystemDataset, ParquetReadOptions
 
 from coreset.errors import CoresetError
+from coreset.io.atomic import register_inputs
 from coreset.io.interop import import_optional
 from coreset.io.paths import summarize_error
 from coreset.io.streams import SpooledTable
@@ -30,6 +31,7 @@ def open_delta(location: Path | str) -> Table:
         table = SpooledTable(chunks, str(location), f"Delta table, version {delta.version()}", paths)
     except (deltalake.exceptions.DeltaError, pa.ArrowException, OSError) as error:
         raise CoresetError(f"Cannot read the Delta table {location}: {summarize_error(error)}.") from error
+    register_inputs(delta.file_uris())  # Those in a bucket are not among the paths.
     table.stem = Path(location).resolve().name
     return table
 

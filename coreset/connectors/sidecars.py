@@ -30,6 +30,8 @@ _MIRROR_NAME = re.compile(
     r"label(?!l?ed)|annot|mask(?!ed)|caption|segment|panoptic|trimap|pixelmap|ground ?truth"
     r"|\b(ann|gt|gtfine|gtcoarse|seg|xml|json)s?\b"
 )
+# A folder of images that has a mirror may go by these words too.
+_IMAGE_FOLDER_WORDS = {*IMAGE_WORDS, "photos", "pictures", "frames", "tiles", "patches", "scans", "rgb"}
 _MASK_WORDS = {"mask", "masks", "segmentation"}
 # These mark a mask only in a lossless format, since a JPEG named bottle_label is a photograph.
 _WEAK_MASK_WORDS = {"seg", "gt", "label", "labels", "annotation", "trimap"}
@@ -87,7 +89,7 @@ def _stem_words(file: Path) -> Words:
 def _mirrors(folder: Path, listing: ListFolder) -> Iterator[Path]:
     """For the folder a/images/b, yield folders such as a/labels/b, a/masks/b and a/annotations/trimaps/b."""
     for mirrored in (folder, *folder.parents):
-        has_role = split_named_by(mirrored.name) or not IMAGE_WORDS.isdisjoint(words_in(mirrored.name))
+        has_role = split_named_by(mirrored.name) or not _IMAGE_FOLDER_WORDS.isdisjoint(words_in(mirrored.name))
         if not has_role or is_mirror_name(mirrored.name):
             continue
         below = folder.relative_to(mirrored)
@@ -104,13 +106,14 @@ def _annotation_folders(parent: Path, listing: ListFolder) -> list[Path]:
 
 def _is_mirror_of(name: str, images_name: str, has_subfolders: bool) -> bool:
     """Return whether annotations in a folder of this name are about those images, and not about another split's."""
-    if not distinctive_words(images_name) <= set(words_in(name)):
+    if not distinctive_words(images_name) - _IMAGE_FOLDER_WORDS <= set(words_in(name)):
         return False
     images_split, split = split_named_by(images_name), split_named_by(name)
     if not images_split or split:
         return images_split in (None, split)
     # Splits often number their images alike, so a folder that names no split needs some other tie to these.
-    is_training_images = images_split == "train" and not IMAGE_WORDS.isdisjoint(words_in(images_name))
+    is_among_classes = images_name.lower() == "train" and words_in(name)[-1] == "mask"  # Both are objects too.
+    is_training_images = images_split == "train" and not is_among_classes
     return name.lower().startswith(images_name.lower()) or is_training_images or has_subfolders
 
 

@@ -30,7 +30,9 @@ def test_masks_travel_and_are_no_rows(make_dataset, write_subset, read):
         ("images/tile{}.jpg", "masks/tile{}_mask.png"),
         ("images/train/img_{}.jpg", "masks/train/mask_{}.png"),
         ("train_images/{}.png", "train_masks/{}.png"),
-        ("train/{}.png", "trainannot/{}.png"),
+        ("val/{}.png", "valannot/{}.png"),
+        ("train/{}.jpg", "masks/{}.png"),
+        ("tiles/{}.tif", "masks/{}-gt.tif"),
         ("images/{}_training.tif", "gt/{}_manual1.gif"),
         ("images/cat_{}.jpg", "annotations/trimaps/cat_{}.png"),
         (
