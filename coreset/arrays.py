@@ -28,6 +28,11 @@ def run_starts(group: NDArray[Any]) -> IntArray:
     return np.flatnonzero(np.concatenate([np.ones(min(1, len(group)), bool), group[1:] != group[:-1]]))
 
 
+def positions_within(lengths: IntArray) -> IntArray:
+    """Number the items of consecutive runs that have these lengths, from 0 in each run."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+
+
 def stable_argsort(keys: IntArray) -> IntArray:
     """NumPy sorts short integers by radix, in linear time, so longer ones are sorted 16 bits at a time."""
     most = int(keys.max(initial=0))

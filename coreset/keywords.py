@@ -75,6 +75,7 @@ class SelectKeywords(
     balance: bool
     keep_rows: Any
     exclude_rows: Any
+    key: Any
     exclude_like: Any
     group: Any
     weights: Any

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from coreset.arrays import Float64Array, HashArray, splitmix64
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, factorize_levels, hash_cells
+from coreset.features.cell_values import MISSING, factorize_levels
 from coreset.features.columns import Column
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import infer_column
+from coreset.features.type_inference import holds_long_codes, infer_column
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers, parse_numbers
 
@@ -95,13 +95,13 @@ class AuxiliaryColumns:
 
     strata: tuple[StratumColumn, ...] = ()  # The levels of the first one are the classes.
     weights: Column | None = None
-    group: Column | None = None
+    group: str | None = None
     confidence: ConfidenceColumns | None = None
 
     @property
     def names(self) -> list[str]:
         names = [stratum.column.name for stratum in self.strata]
-        names += [column.name for column in (self.weights, self.group) if column]
+        names += [name for name in (self.weights and self.weights.name, self.group) if name]
         return [*names, *self.confidence.formats] if self.confidence else names
 
     def read_weights(self, batch: pa.Table, start: int) -> Float64Array:
@@ -124,8 +124,9 @@ class AuxiliaryColumns:
 
         A row with an empty cell is a group of its own. A word such as "null" may be a name, so its rows are one group.
         """
-        assert self.group is not None
-        hashes = hash_cells(batch[self.group.name], self.group.format, self.group.case_sensitive, keep_markers=True)
+        from coreset.dataset.hashing import hash_groups
+
+        hashes = hash_groups(batch[self.group])
         row_hashes = splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64))
         return np.where(hashes == 0, row_hashes, hashes)
 
@@ -133,15 +134,17 @@ class AuxiliaryColumns:
 def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryColumns:
     """Find how to read the dataset's auxiliary columns. The label gives classes, unless it is a number to predict."""
     label = label_in_model(dataset, space)
-    names = [None if label else dataset.label, *dataset.stratify, dataset.weights, dataset.group]
+    names = [None if label else dataset.label, *dataset.stratify, dataset.weights]
+    for name in filter(None, [*names, dataset.group]):
+        if pa.types.is_nested(dataset.table.schema.field(name).type) and name != dataset.label:
+            raise CoresetError(f'Column "{name}" holds lists, so it cannot give strata, weights or groups.')
     names_to_infer = list(dict.fromkeys(name for name in names if name))
     if names_to_infer:
         auxiliary = _infer_from_sample(dataset, label, names_to_infer)
     else:
         auxiliary = AuxiliaryColumns((StratumColumn(label),) if label and label.kind == "category" else ())
-    if dataset.certainty:
-        return replace(auxiliary, confidence=ConfidenceColumns.fit(dataset.table, dataset.certainty))
-    return auxiliary
+    confidence = ConfidenceColumns.fit(dataset.table, dataset.certainty) if dataset.certainty else None
+    return replace(auxiliary, group=dataset.group, confidence=confidence)
 
 
 def label_in_model(dataset: Dataset, space: FeatureSpace) -> Column | None:
@@ -161,9 +164,6 @@ def _infer_from_sample(dataset: Dataset, label: Column | None, names: list[str])
     sample = TableSample(dataset.table, names)
     spec = replace(dataset.model_spec, label=dataset.label, forced=frozenset(names))
     columns: dict[str | None, Column] = {name: infer_column(sample, name, spec) for name in names}
-    for name in names:
-        if pa.types.is_nested(sample.cells[name].type):
-            raise CoresetError(f'Column "{name}" holds lists, so it cannot give strata, weights or groups.')
     label = label or columns.get(dataset.label)
     strata = [StratumColumn(label)] if label and has_classes(label) else []
     further_names = [name for name in dataset.stratify if not strata or name != dataset.label]
@@ -171,12 +171,12 @@ def _infer_from_sample(dataset: Dataset, label: Column | None, names: list[str])
     weights = columns.get(dataset.weights)
     if weights and weights.format.value_type == "text":
         weights = replace(weights, format=ValueFormat("number"))
-    return AuxiliaryColumns(tuple(strata), weights, columns.get(dataset.group))
+    return AuxiliaryColumns(tuple(strata), weights)
 
 
 def _stratum_column(sample: TableSample, column: Column) -> StratumColumn:
     """Numbers with many distinct values are stratified by quantiles, and any other column by its values."""
-    if has_classes(column):
+    if has_classes(column) or holds_long_codes(sample, column):
         return StratumColumn(column)
     values = sample.numbers(column.name, column.format)
     values = values[np.isfinite(values)]

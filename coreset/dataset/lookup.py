@@ -1,72 +1,263 @@
-"""Find the rows of a table that `--keep-rows` or `--exclude-rows` refers to: by number, by mask or by content."""
+"""Find the rows that `--keep-rows` or `--exclude-rows` refers to: by number, by mask, by content or by key."""
 
 import re
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.arrays import BoolArray, HashArray, IntArray, no_rows, splitmix64
+from coreset.arrays import BoolArray, HashArray, IntArray, no_rows
 from coreset.dataset.dataset import check_index_order
-from coreset.dataset.hashing import RowHasher, holds_image_paths
-from coreset.dataset.partitions import Partitions, as_read
+from coreset.dataset.hashing import hash_cells
+from coreset.dataset.matching import EqualRows, RowMatcher
+from coreset.dataset.resaved import is_missing_cell
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.alignment import align_column
-from coreset.features.cell_values import hash_cells, is_case_sensitive
-from coreset.features.columns import Column, match_names
-from coreset.features.table_sample import TableSample
+from coreset.features.columns import match_names
 from coreset.io.interop import is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.progress import log
 from coreset.sources import open_table
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _TABLE_ATTRIBUTES = ("columns", "column_names", "tocsr", "schema")  # A table has one, and a list of numbers has none.
 _MIN_COLUMNS_FOR_EDITS = 3
-_STAGE = "Finding rows"
+_KEY = Option("key")
+
+
+class EarlierRows(NamedTuple):
+    """The rows of an earlier selection, with the positions that they had in its data."""
+
+    table: Table
+    positions: IntArray
+    labels: "pd.Index | None"  # If that data came from pandas, these are from its index.
 
 
 class FoundRows(NamedTuple):
     """The result of a lookup."""
 
     rows: IntArray  # Sorted positions in the table.
-    subset: Table | None  # The rows that were looked up by content, or None if numbers or a mask were given.
+    subset: Table | None  # The rows that were looked up, or None if numbers or a mask were given.
     unmatched: IntArray  # The positions in `subset` of the rows that were not found.
 
 
-def find_rows(
-    given: object,
-    table: Table,
-    option: Option,
-    taken: IntArray,
-    resources: ResourceOptions,
-    allow_edits: bool = False,
-) -> FoundRows:
-    """Find the rows that are given as row numbers, a mask, a file of either, a `Selection` or an earlier subset.
+@dataclass(frozen=True)
+class RowLookup:
+    """Finds the rows of a table that one option refers to."""
 
-    Among equal rows, those that are not in `taken` are preferred. With `allow_edits`, a row of a subset is also found
-    if one of its cells has been changed since.
-    """
-    numbers = _read_row_numbers(Path(given)) if isinstance(given, str | Path) else _as_row_numbers(given, table)
-    if numbers is None:
-        return _find_subset(open_table(given), table, taken, resources, allow_edits)
-    if _is_mask(numbers):
-        if len(numbers) != table.row_count:
-            rows = pluralize(table.row_count, "row")
-            raise CoresetError(
-                option, f" is a mask of {len(numbers):,} values for {rows}. Give one a row, and no header."
-            )
-        check_index_order("mask", given, table.index)
-        numbers = np.flatnonzero(numbers)
-    outside = numbers[(numbers < 0) | (numbers >= table.row_count)]
-    if len(outside):
-        raise CoresetError(
-            option, f" names row {outside[0]}, and those of {table.name} are 0 to {table.row_count - 1}."
+    table: Table
+    option: Option
+    resources: ResourceOptions
+    key: tuple[str, ...] = ()  # With these columns, a row is identified by them alone.
+    excludes: bool = False  # To exclude too many rows is safer than too few, so edited rows and shared keys match too.
+    taken: IntArray = field(default_factory=no_rows)  # Among equal rows, those that are not in here are preferred.
+
+    def find(self, given: object) -> FoundRows:
+        """Find the rows that are given as row numbers, a mask, a file of either, `EarlierRows` or an earlier subset."""
+        if isinstance(given, EarlierRows):
+            return self._find_by_key(given.table) if self.key else self._find_earlier(given)
+        if self.key and is_instance_of(given, "pandas", "Series") and getattr(given, "name", None) in self.key:
+            return self._find_by_key(open_table(given))
+        numbers = (
+            _read_row_numbers(Path(given)) if isinstance(given, str | Path) else _as_row_numbers(given, self.table)
         )
-    return FoundRows(np.unique(numbers), None, no_rows())
+        if numbers is not None:
+            return FoundRows(self._check_numbers(numbers, given), None, no_rows())
+        subset = open_table(given)
+        return self._find_by_key(subset) if self.key else self._find_by_content(subset)
+
+    def _check_numbers(self, numbers: IntArray, given: object) -> IntArray:
+        """Return the sorted rows that a mask or a list of row numbers names."""
+        table, option = self.table, self.option
+        if _is_mask(numbers):
+            if len(numbers) != table.row_count:
+                rows = pluralize(table.row_count, "row")
+                raise CoresetError(
+                    option, f" is a mask of {len(numbers):,} values for {rows}. Give one a row, and no header."
+                )
+            check_index_order("mask", given, table.index)
+            return np.flatnonzero(numbers)
+        if self.key and len(numbers) and not is_instance_of(given, "pandas", "Index"):
+            raise CoresetError(
+                option,
+                " holds bare numbers, which could be row numbers or values of ",
+                _KEY,
+                f'. Give keys in a table with the column "{self.key[0]}", or row numbers as a mask.',
+            )
+        outside = numbers[(numbers < 0) | (numbers >= table.row_count)]
+        if len(outside):
+            raise CoresetError(
+                option, f" names row {outside[0]}, and those of {table.name} are 0 to {table.row_count - 1}."
+            )
+        return np.unique(numbers)
+
+    def _matcher(self, subset: Table, names: Mapping[str, str]) -> RowMatcher:
+        return RowMatcher(self.table, subset, names, self.resources)
+
+    def _find_by_key(self, subset: Table) -> FoundRows:
+        """Find the rows that have the subset's keys. A key that is listed twice counts once."""
+        names = match_names(self.key, subset.schema.names)
+        if absent := [name for name in self.key if name not in names]:
+            raise CoresetError(f'{subset.name} has no column "{absent[0]}", which ', _KEY, " needs to find its rows.")
+        _check_keys_are_filled(subset, list(names.values()))
+        equal = self._matcher(subset, names).find_equal()
+        self._check_unambiguous(np.flatnonzero(equal.is_ambiguous), subset)
+        sources = equal.sources
+        counts = np.bincount(sources, minlength=1)
+        if counts.max() > 1 and not self.excludes:
+            first, second = equal.rows[sources == counts.argmax()][:2]
+            raise CoresetError(
+                _KEY,
+                f" must tell rows apart, but rows {first} and {second} of {self.table.name} have the same key. "
+                "Name more columns, as in ",
+                Option("key", f"{self.key[0]},COLUMN"),
+                ".",
+            )
+        distinct = np.sort(np.unique(equal.sought_hashes, return_index=True)[1])
+        return FoundRows(equal.rows, subset, distinct[~equal.is_found[distinct]])
+
+    def _find_earlier(self, earlier: EarlierRows) -> FoundRows:
+        """Find a selection's rows where they were, which tells them from equal rows, or else by their content."""
+        subset, names = earlier.table, _shared_columns(self.table, earlier.table)
+        for positions in self._former_places(earlier) if names else ():
+            unchanged = self._unchanged_columns(subset, positions, names)
+            found = FoundRows(np.sort(positions), subset, no_rows())
+            if len(unchanged) == len(names):
+                return found
+            # A column such as a model's score may be computed afresh. The others suffice if they fit no further rows.
+            if len(unchanged) > len(names) / 2 and len(self._matcher(subset, unchanged).find_equal().rows) == len(
+                positions
+            ):
+                return found
+        return self._find_by_content(subset, is_earlier=True)
+
+    def _former_places(self, earlier: EarlierRows) -> Iterator[IntArray]:
+        """Yield the positions that a selection's labels now have, and then those that its rows had, if they exist."""
+        index = self.table.index
+        if earlier.labels is not None and index is not None and earlier.labels.is_unique and index.is_unique:
+            positions = np.asarray(index.get_indexer(earlier.labels), np.int64)
+            if positions.min() >= 0 and not np.array_equal(positions, earlier.positions):
+                yield positions
+        if earlier.positions[-1] < self.table.row_count:
+            yield earlier.positions
+
+    def _unchanged_columns(self, subset: Table, positions: IntArray, names: Mapping[str, str]) -> dict[str, str]:
+        """Return the columns in which each row of the subset has the same cell as the row at its position."""
+        hasher, subset_hasher = self._matcher(subset, names).hashers
+        order = np.argsort(positions)
+        cells = self.table.take(positions[order], list(names))
+        subset_cells = take_rows(subset.take(np.arange(subset.row_count), list(names.values())), order)
+        return {
+            name: other
+            for name, other in names.items()
+            if np.array_equal(hasher.hash_column(cells, name), subset_hasher.hash_column(subset_cells, other))
+        }
+
+    def _find_by_content(self, subset: Table, is_earlier: bool = False) -> FoundRows:
+        """Find rows by the columns that both tables have. Those that are left are sought without a filled-in column."""
+        found = FoundRows(no_rows(), subset, np.arange(subset.row_count))
+        names = _shared_columns(self.table, subset)
+        if not names:
+            return found
+        matcher = self._matcher(subset, names)
+        equal = matcher.find_equal()
+        found = self._assign(found, equal, matcher)
+        if len(found.unmatched) and 0 < len(steady := _steady_columns(matcher, is_earlier)) < len(names):
+            matcher = self._matcher(subset, steady)
+            equal = matcher.find_equal()
+            found = self._assign(found, equal, matcher)
+        self._check_unambiguous(found.unmatched[equal.is_ambiguous[found.unmatched]], subset)
+        if self.excludes and len(found.unmatched) and len(matcher.names) >= _MIN_COLUMNS_FOR_EDITS:
+            edited_rows, is_found = matcher.find_edited(found.unmatched)
+            found = FoundRows(np.union1d(found.rows, edited_rows), subset, found.unmatched[~is_found])
+        return found
+
+    def _assign(self, found: FoundRows, equal: EqualRows, matcher: RowMatcher) -> FoundRows:
+        """Give each unmatched row one of the rows that equal it. A row that is sought twice takes two.
+
+        If only some columns were compared, any of the rows that fit may be the one meant, so all are excluded. That
+        would be wrong for columns such as a label, which do not even tell the sought rows apart.
+        """
+        sought_hashes = equal.sought_hashes[found.unmatched]
+        is_free = np.isin(equal.hashes, sought_hashes) & ~np.isin(equal.rows, found.rows)
+        order = np.flatnonzero(is_free)[np.argsort(np.isin(equal.rows[is_free], self.taken), kind="stable")]
+        rows, hashes = equal.rows[order], equal.hashes[order]
+        is_assigned = _has_partner(hashes, sought_hashes)
+        is_partial = len(matcher.names) < len(self.table.schema)
+        if is_partial and self.excludes and 2 * len(np.unique(equal.sought_hashes)) > len(equal.sought_hashes):
+            is_assigned[:] = True
+        elif is_partial and not is_assigned.all():
+            count = pluralize(len(np.unique(hashes[~is_assigned])), "row")
+            message = "%s of %s fit several rows on the shared columns. The first are taken."
+            log.warning(message, count, matcher.sought.name)
+        unmatched = found.unmatched[~_has_partner(sought_hashes, hashes)]
+        return FoundRows(np.union1d(found.rows, rows[is_assigned]), found.subset, unmatched)
+
+    def _check_unambiguous(self, ambiguous: IntArray, subset: Table) -> None:
+        if len(ambiguous):
+            raise CoresetError(
+                f"Row {ambiguous[0]} of {subset.name} has lost digits or leading zeros, and now fits several rows of "
+                f"{self.table.name}. Give ",
+                self.option,
+                " the file as it was first written, or name an intact column with ",
+                _KEY,
+                ".",
+            )
+
+
+def _has_partner(hashes: HashArray, other_hashes: HashArray) -> BoolArray:
+    """Pair equal hashes of two arrays one to one and in order, and return which of the first array are paired."""
+    order = np.argsort(hashes, kind="stable")
+    hashes, other_hashes = hashes[order], np.sort(other_hashes)
+    partner_counts = np.searchsorted(other_hashes, hashes, "right") - np.searchsorted(other_hashes, hashes)
+    is_paired = np.empty(len(hashes), bool)
+    is_paired[order] = np.arange(len(hashes)) - np.searchsorted(hashes, hashes) < partner_counts
+    return is_paired
+
+
+def _shared_columns(table: Table, subset: Table) -> dict[str, str]:
+    """Pair the columns that both tables have. A list that was written to CSV is text there, and is left out."""
+    return {
+        name: other
+        for name, other in match_names(table.schema.names, subset.schema.names).items()
+        if pa.types.is_nested(table.schema.field(name).type) == pa.types.is_nested(subset.schema.field(other).type)
+    }
+
+
+def _steady_columns(matcher: RowMatcher, is_earlier: bool) -> dict[str, str]:
+    """Leave out the columns that were filled in since: in the subset, or if it is an earlier selection, in the data."""
+    sample, subset_sample = matcher.samples
+    steady = {}
+    for name, other in matcher.names.items():
+        is_missing, is_missing_in_subset = (
+            is_missing_cell(sample.cells[name]),
+            is_missing_cell(subset_sample.cells[other]),
+        )
+        if not _was_filled_in(is_missing, is_missing_in_subset) and not (is_earlier and is_missing_in_subset.all()):
+            steady[name] = other
+    return steady
+
+
+def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) -> bool:
+    """Whether a column, such as a label, is often empty in the table and clearly less often in the subset."""
+    table_share, noise = missing_in_table.mean(), 1 / len(missing_in_subset) ** 0.5
+    return bool(missing_in_table.all() or (table_share > 0.3 and missing_in_subset.mean() < table_share - noise))
+
+
+def _check_keys_are_filled(subset: Table, names: list[str]) -> None:
+    for number, batch in enumerate(subset.batches(subset.batch_size, 0, names)):
+        is_empty = np.all([hash_cells(cells) == 0 for cells in batch.columns], axis=0)
+        if is_empty.any():
+            row = number * subset.batch_size + int(is_empty.argmax())
+            raise CoresetError(
+                f"Row {row} of {subset.name} has no value for ", _KEY, ". Fill it in, or remove the row."
+            )
 
 
 def _is_mask(numbers: IntArray) -> bool:
@@ -97,8 +288,6 @@ def _as_row_numbers(given: Any, table: Table) -> IntArray | None:
         return np.asarray(table.index.get_indexer(given), np.int64)
     if any(hasattr(given, name) for name in _TABLE_ATTRIBUTES):
         return None
-    if hasattr(given, "new_indices"):  # It is a Selection.
-        given = given.indices
     values = np.asarray(list(given) if isinstance(given, set) else given)
     if values.ndim != 1:
         return None
@@ -111,152 +300,3 @@ def _are_booleans(values: NDArray[Any]) -> bool:
     if values.dtype == object:  # Objects such as pandas' NA cannot be compared with a number.
         return all(isinstance(value, int | float | np.bool_ | np.number) and value in (0, 1) for value in values)
     return values.dtype.kind in "bf" and bool(((values == 0) | (values == 1)).all())
-
-
-class _LookupSide(NamedTuple):
-    """One side of a lookup by content. The two sides' hashers give equal hashes for equal rows."""
-
-    table: Table
-    hasher: RowHasher
-
-    def partitions(self, resources: ResourceOptions) -> Partitions[pa.Table]:
-        return Partitions(self.table, list(self.hasher.columns), as_read, resources)
-
-
-def _find_subset(
-    subset: Table, table: Table, taken: IntArray, resources: ResourceOptions, allow_edits: bool
-) -> FoundRows:
-    searched, sought = _pair_columns(table, subset)
-    if not searched.hasher.columns:
-        return FoundRows(no_rows(), subset, np.arange(subset.row_count))
-    rows, unmatched = _find_equal_rows(searched, sought, taken, resources)
-    if allow_edits and len(unmatched) and len(searched.hasher.columns) >= _MIN_COLUMNS_FOR_EDITS:
-        edited_rows, is_found = _find_edited_rows(searched, sought, unmatched, resources)
-        rows, unmatched = np.union1d(rows, edited_rows), unmatched[~is_found]
-    return FoundRows(rows, subset, unmatched)
-
-
-def _pair_columns(table: Table, subset: Table) -> tuple[_LookupSide, _LookupSide]:
-    """Choose the columns that both tables have and that can identify a row."""
-    pairs = match_names(table.schema.names, subset.schema.names)
-    table_sample, subset_sample = TableSample(table, list(pairs)), TableSample(subset, list(pairs.values()))
-    table_columns, subset_columns = {}, {}
-    for name, subset_name in pairs.items():
-        cells, subset_cells = table_sample.cells[name], subset_sample.cells[subset_name]
-        if pa.types.is_nested(cells.type) != pa.types.is_nested(subset_cells.type):
-            continue  # A list that was written to CSV is text there.
-        column = _identifying_column(table_sample, name)
-        subset_column = align_column(column, subset_sample, subset_name) or column
-        if not _was_filled_in(_is_missing(cells, column), _is_missing(subset_cells, subset_column)):
-            table_columns[name], subset_columns[subset_name] = column, subset_column
-    have_images = any(
-        holds_image_paths(table, name) and holds_image_paths(subset, pairs[name]) for name in table_columns
-    )
-    table_hasher = RowHasher(table_columns, is_lenient=True, image_folder=table if have_images else None)
-    subset_hasher = RowHasher(subset_columns, is_lenient=True, image_folder=subset if have_images else None)
-    return _LookupSide(table, table_hasher), _LookupSide(subset, subset_hasher)
-
-
-def _identifying_column(sample: TableSample, name: str) -> Column:
-    if pa.types.is_nested(sample.cells[name].type):
-        return Column(name, "category")
-    value_format = sample.infer_format(name)
-    case_sensitive = value_format.value_type == "text" and is_case_sensitive(sample.counts(name, value_format))
-    return Column(name, "category", value_format, case_sensitive=case_sensitive)
-
-
-def _is_missing(cells: pa.ChunkedArray, column: Column) -> BoolArray:
-    return np.asarray(hash_cells(cells, column.format, column.case_sensitive, lossy=True) == 0)
-
-
-def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) -> bool:
-    """Whether a column, such as a label, is often empty in the table and clearly less often in the subset."""
-    table_share, noise = missing_in_table.mean(), 1 / len(missing_in_subset) ** 0.5
-    return bool(missing_in_table.all() or (table_share > 0.3 and missing_in_subset.mean() < table_share - noise))
-
-
-def _find_equal_rows(
-    searched: _LookupSide, sought: _LookupSide, taken: IntArray, resources: ResourceOptions
-) -> tuple[IntArray, IntArray]:
-    """Return the matching rows of the searched table, and the sought rows that have no match.
-
-    A row that is sought twice takes two matches. Text is slow to hash, so rows are first filtered by a hash of their
-    other columns.
-    """
-    is_fast = [column.format.value_type != "text" for column in searched.hasher.columns.values()]
-    hashed = sought.partitions(resources).map(_STAGE, partial(_fast_and_full_hashes, sought.hasher, is_fast))
-    fast_hashes, full_hashes = map(np.concatenate, zip(*hashed, strict=True))
-    hashes, sought_ids, counts = np.unique(full_hashes, return_inverse=True, return_counts=True)
-
-    task = partial(_match_batch, searched.hasher, is_fast, np.unique(fast_hashes), hashes, counts + len(taken) + 1)
-    partitions = searched.partitions(resources)
-    rows, ids = map(np.concatenate, zip(*partitions.map(_STAGE, task, partitions.starts), strict=True))
-    ambiguous = int((np.bincount(ids, minlength=len(counts)) > counts).sum())
-    if ambiguous and len(searched.hasher.columns) < len(searched.table.schema):
-        message = "%s of %s fit several rows on the shared columns. The first are taken."
-        log.warning(message, pluralize(ambiguous, "row"), sought.table.name)
-
-    order = np.lexsort((rows, np.isin(rows, taken), ids))
-    rows, ids = _first_per_id(rows[order], ids[order], counts)
-    order = np.argsort(sought_ids, kind="stable")
-    matched, _ = _first_per_id(order, sought_ids[order], np.bincount(ids, minlength=len(counts)))
-    return np.sort(rows), np.delete(np.arange(len(sought_ids)), matched)
-
-
-def _fast_and_full_hashes(hasher: RowHasher, is_fast: list[bool], batch: pa.Table) -> tuple[HashArray, HashArray]:
-    return hasher.select_columns(is_fast).hash_rows(batch), hasher.hash_rows(batch)
-
-
-def _match_batch(
-    hasher: RowHasher,
-    is_fast: list[bool],
-    fast_hashes: HashArray,
-    hashes: HashArray,
-    limits: IntArray,
-    batch: pa.Table,
-    start: int,
-) -> tuple[IntArray, IntArray]:
-    """Return the first rows that have each of `hashes`, up to its limit, and the index of each row's hash."""
-    candidates, _ = _search_sorted(fast_hashes, hasher.select_columns(is_fast).hash_rows(batch))
-    matches, ids = _search_sorted(hashes, hasher.hash_rows(take_rows(batch, candidates)))
-    order = np.argsort(ids, kind="stable")
-    return _first_per_id(start + candidates[matches[order]], ids[order], limits)
-
-
-def _search_sorted(sorted_hashes: HashArray, hashes: HashArray) -> tuple[IntArray, IntArray]:
-    """Return the flat positions of the hashes that are among the sorted ones, and the index of each there."""
-    ids = np.minimum(np.searchsorted(sorted_hashes, hashes.ravel()), len(sorted_hashes) - 1)
-    positions = np.flatnonzero(sorted_hashes[ids] == hashes.ravel())
-    return positions, ids[positions]
-
-
-def _first_per_id(rows: IntArray, sorted_ids: IntArray, limits: IntArray) -> tuple[IntArray, IntArray]:
-    is_early = np.arange(len(rows)) - np.searchsorted(sorted_ids, sorted_ids) < limits[sorted_ids]
-    return rows[is_early], sorted_ids[is_early]
-
-
-def _find_edited_rows(
-    searched: _LookupSide, sought: _LookupSide, unmatched: IntArray, resources: ResourceOptions
-) -> tuple[IntArray, BoolArray]:
-    """Return the rows that differ from an unmatched one in a single cell, and which unmatched rows have such a row.
-
-    Where several rows fit, the other columns do not tell which is meant, and none is returned.
-    """
-    keys = _leave_one_out_hashes(sought.hasher, sought.table.take(unmatched, list(sought.hasher.columns)))
-    partitions = searched.partitions(resources)
-    matches = partitions.map(_STAGE, partial(_match_edited, searched.hasher, np.unique(keys)), partitions.starts)
-    rows, hashes = map(np.concatenate, zip(*matches, strict=True))
-    hashes, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
-    return np.unique(rows[firsts[counts == 1]]), np.asarray(np.isin(keys, hashes[counts == 1]).any(0))
-
-
-def _match_edited(hasher: RowHasher, keys: HashArray, batch: pa.Table, start: int) -> tuple[IntArray, HashArray]:
-    positions, ids = _search_sorted(keys, _leave_one_out_hashes(hasher, batch))
-    return start + positions % len(batch), keys[ids]
-
-
-def _leave_one_out_hashes(hasher: RowHasher, batch: pa.Table) -> HashArray:
-    """Hash each row once for every column, without that column. The shape is (columns, rows)."""
-    salts = splitmix64(np.arange(1, len(hasher.columns) + 1, dtype=np.uint64))[:, None]
-    cell_hashes = splitmix64(np.array([hasher.hash_column(batch, name) for name in hasher.columns]) + salts)
-    return np.asarray(cell_hashes.sum(0) - cell_hashes)

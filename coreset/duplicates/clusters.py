@@ -60,7 +60,7 @@ def _first_equal_rows(content: TableContent, resources: ResourceOptions) -> IntA
     """Return the first row that equals each row. With no column to compare, no two rows are equal."""
     if not content.matched:
         return np.arange(content.table.row_count)
-    hasher = RowHasher({column.name: column for column in content.tracked})
+    hasher = RowHasher([column.name for column in content.tracked])
     hashes = hash_plain_rows(content.table, hasher, resources)
     _, first_rows, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return first_rows[inverse]

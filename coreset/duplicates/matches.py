@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from coreset.arrays import Float64Array, HashArray, IntArray
-from coreset.dataset.hashing import RowHasher
+from coreset.arrays import Float64Array, IntArray
+from coreset.dataset.matching import find_equal_rows
 from coreset.duplicates.columns import (
     EMBEDDINGS,
     ROWS,
@@ -22,7 +22,7 @@ from coreset.duplicates.columns import (
     mean_word_count,
     vector_width,
 )
-from coreset.duplicates.hashing import SignatureHasher, TextHasher, VectorHasher, hash_plain_rows, map_batches
+from coreset.duplicates.hashing import SignatureHasher, TextHasher, VectorHasher, map_batches
 from coreset.duplicates.lsh import INDEX_BYTES, LshIndex
 from coreset.duplicates.signatures import Signatures
 from coreset.errors import CoresetError, Option
@@ -87,10 +87,9 @@ class _TablePair:
         The result lists rows of the first table, or with `query_other` rows of the other.
         """
         if self.content.basis == ROWS:
-            hasher, other_hasher = self._row_hashers()
-            hashes = hash_plain_rows(self.content.table, hasher, resources)
-            other_hashes = hash_plain_rows(self.other_content.table, other_hasher, resources)
-            return _match_equal(other_hashes, hashes) if query_other else _match_equal(hashes, other_hashes)
+            equal = find_equal_rows(self.content.table, self.other_content.table, self._plain_names(), resources)
+            rows = np.flatnonzero(equal.is_found) if query_other else equal.rows
+            return Matches(rows, equal.first_matches if query_other else equal.sources, np.ones(len(rows)), ROWS)
 
         basis, signature_hasher, other_signature_hasher = self._signature_hashers()
         queries = _HashedTable(self.content.table, signature_hasher)
@@ -162,19 +161,18 @@ class _TablePair:
         other_models = {pairs[name]: models for name, models in hasher.models_by_column.items()}
         return hasher, replace(hasher, models_by_column=other_models, table=self.other_content.table)
 
-    def _row_hashers(self) -> tuple[RowHasher, RowHasher]:
-        """Pair the plain columns. The other table may lack the label, and may have been through a spreadsheet."""
-        columns, other_columns = {}, {}
+    def _plain_names(self) -> dict[str, str]:
+        """Pair the plain columns. The other table may lack the label."""
+        names = {}
         for column in self.content.matched:
             other_name = self.other_name_of.get(column.name)
-            if other_name and (other_column := align_column(column, self.other_content.sample, other_name)):
-                columns[column.name] = column
-                other_columns[other_name] = other_column
+            if other_name and align_column(column, self.other_content.sample, other_name):
+                names[column.name] = other_name
             elif column.name != self.criteria.column_spec.label:
                 raise self._incomparable(f'has no column like "{column.name}"')
-        if not columns:
+        if not names:
             raise self._incomparable("has no column like those")
-        return RowHasher(columns, is_lenient=True), RowHasher(other_columns, is_lenient=True)
+        return names
 
     def _incomparable(self, problem: str) -> IncomparableError:
         return IncomparableError(
@@ -192,13 +190,6 @@ def _holds_words(content: TableContent, name: str) -> bool:
     if pa.types.is_nested(arrow_type) or is_binary(arrow_type):
         return False
     return content.sample.infer_format(name).value_type == "text"
-
-
-def _match_equal(query_hashes: HashArray, indexed_hashes: HashArray) -> Matches:
-    distinct, first_rows = np.unique(indexed_hashes, return_index=True)
-    positions = np.searchsorted(distinct, query_hashes).clip(max=len(distinct) - 1)
-    rows = np.flatnonzero(distinct[positions] == query_hashes)
-    return Matches(rows, first_rows[positions[rows]], np.ones(len(rows)), ROWS)
 
 
 def _match_similar(

@@ -1,30 +1,26 @@
-"""Normalise and hash cells, so that one value is recognised however it is written.
+"""Normalise cells, so that one level of a category or one class of a label is recognised however it is written.
 
-For example, " Cat" and "cat" are one level of a category, and "1.0" and "1" are one class. This is how the levels of
-categories, the classes of a label and the ids of groups are told apart.
+For example, " Cat" and "cat" are one level, and "1.0" and "1" are one class. Groups, keys and equal rows are told apart
+by their stored values instead.
 """
 
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from hashlib import blake2b
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from coreset.arrays import HashArray, splitmix64
-from coreset.io.interop import ArrowArray, combine_chunks, to_floats, view_values
-from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, identity_format, parse_numbers
+from coreset.io.interop import ArrowArray, combine_chunks, view_values
+from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, parse_numbers
 
 MISSING = ""  # Every missing value is normalised to this.
+MAX_EXACT_INTEGER = 2**53  # From here on, different integers may be equal as floats.
 
 # A country, a blood group or a grade may be written like these, so they are levels of their own, and not missing.
 _AMBIGUOUS_MARKERS = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", "."}
 _CERTAIN_MARKERS = {marker for marker in MISSING_MARKERS if marker not in _AMBIGUOUS_MARKERS and "*" not in marker}
-_MAX_EXACT_INTEGER = 2**53  # From here on, different integers may be equal as floats.
 _MAX_CODE_LENGTH = 2  # Letter case may carry meaning only in values as short as this.
 
 
@@ -32,13 +28,11 @@ def is_binary(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def factorize_values(
-    cells: ArrowArray, value_format: ValueFormat, keep_markers: bool = False
-) -> tuple[NDArray[np.int32], list[str]]:
+def factorize_values(cells: ArrowArray, value_format: ValueFormat) -> tuple[NDArray[np.int32], list[str]]:
     """Return each cell's code, and the normalised value for each code, in order of first appearance.
 
     Each distinct cell has its own code, so two codes may have the same normalised value. Markers such as "null" become
-    `MISSING`, unless `keep_markers` is set.
+    `MISSING`.
     """
     cells = combine_chunks(cells)
     if pa.types.is_dictionary(cells.type):
@@ -48,7 +42,7 @@ def factorize_values(
     if isinstance(cells, pa.ExtensionArray):
         cells = cells.storage
     encoded = cells.dictionary_encode(null_encoding="encode")
-    return view_values(encoded.indices, np.int32), _normalize_values(encoded.dictionary, value_format, keep_markers)
+    return view_values(encoded.indices, np.int32), _normalize_values(encoded.dictionary, value_format)
 
 
 def factorize_levels(
@@ -92,10 +86,9 @@ def is_case_sensitive(counts: Counter[str]) -> bool:
     return minority_rows > majority_rows / 3
 
 
-def _normalize_values(distinct: pa.Array, value_format: ValueFormat, keep_markers: bool) -> list[str]:
+def _normalize_values(distinct: pa.Array, value_format: ValueFormat) -> list[str]:
     values = [_normalize_string(cell) for cell in distinct.to_pylist()]
-    if not keep_markers:
-        values = [MISSING if value.casefold() in _CERTAIN_MARKERS else value for value in values]
+    values = [MISSING if value.casefold() in _CERTAIN_MARKERS else value for value in values]
     if value_format.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
         return values
     numbers = parse_numbers(distinct, value_format).tolist()
@@ -114,53 +107,6 @@ def _normalize_number(number: float, written: str, value_format: ValueFormat) ->
         return MISSING if written.casefold() in MISSING_MARKERS else written
     if value_format.value_type == "boolean":
         return "true" if number else "false"
-    if abs(number) >= _MAX_EXACT_INTEGER:
+    if abs(number) >= MAX_EXACT_INTEGER:
         return written
     return repr(number + 0.0).removesuffix(".0")  # Adding 0.0 turns -0.0 into 0.0.
-
-
-def hash_cells(
-    cells: ArrowArray, value_format: ValueFormat, case_sensitive: bool, lossy: bool = False, keep_markers: bool = False
-) -> HashArray:
-    """Hash each cell, so that equal values have equal hashes in any file format. A missing value hashes to 0.
-
-    With `lossy`, the hash ignores what a spreadsheet or pandas loses when it saves a file again: digits beyond single
-    precision, leading zeros, and markers such as NA. For `keep_markers`, see `factorize_values`.
-    """
-    if pa.types.is_nested(cells.type):
-        return _hash_bytes(map(_nested_cell_bytes, combine_chunks(cells)))
-    value_format = identity_format(value_format)
-    if value_format.value_type != "text":
-        numbers = parse_numbers(cells, value_format) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
-        if not (np.abs(numbers) >= _MAX_EXACT_INTEGER).any():
-            return _hash_numbers(numbers, lossy)
-    codes, values = factorize_values(cells, value_format, keep_markers)
-    if lossy:
-        values = [_as_resaved(value) for value in values]
-    return _hash_bytes(fold_case(value, case_sensitive).encode() for value in values)[codes]
-
-
-def _hash_numbers(numbers: NDArray[np.float64], lossy: bool) -> HashArray:
-    if lossy:
-        numbers = np.where(numbers == np.floor(numbers), numbers, numbers.astype(np.float32))
-    hashes = splitmix64(numbers.view(np.uint64) + np.uint64(1))  # Without the 1, zero would hash like a missing value.
-    return np.where(np.isnan(numbers), np.uint64(0), hashes)
-
-
-def _as_resaved(value: str) -> str:
-    """Return a value as it would be after a spreadsheet or pandas has read and written it."""
-    if integer := re.fullmatch(r"\+?0*(\d+)(?:\.0)?", value):
-        return integer[1]
-    return MISSING if value.casefold() in MISSING_MARKERS else value
-
-
-def _nested_cell_bytes(cell: pa.Scalar) -> bytes:
-    items = getattr(cell, "values", None)
-    if isinstance(items, pa.FloatingPointArray):
-        return to_floats(items).astype(np.float32).tobytes()
-    return repr(cell.as_py()).encode() if cell.is_valid else b""
-
-
-def _hash_bytes(contents: Iterable[bytes]) -> HashArray:
-    digests = (blake2b(content, digest_size=8).digest() if content else bytes(8) for content in contents)
-    return np.frombuffer(b"".join(digests), np.uint64)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from coreset.arrays import Float64Array
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, fold_case, is_binary, is_case_sensitive
+from coreset.features.cell_values import MAX_EXACT_INTEGER, MISSING, fold_case, is_binary, is_case_sensitive
 from coreset.features.columns import Column, ColumnSpec, scalar_formats
 from coreset.features.date_parts import find_date_parts, name_as_words
 from coreset.features.table_sample import TableSample
@@ -28,6 +28,7 @@ _IMAGE_PATH = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
 _MIN_ROWS_FOR_ID = 20  # In fewer rows, the values of any column may all differ.
 _MAX_KEY_LEVELS = 200  # A column that is named like an id and has more values is a foreign key, not a category.
 _MAX_ARBITRARY_CLASSES = 20  # A numeric label with more values holds classes only if it numbers them consecutively.
+_MIN_ROWS_PER_CLASS = 5  # Numbers that recur less often, on average, are taken for measurements.
 _PROBED_STRINGS = 200  # About this many distinct strings show whether a column holds text or the paths of images.
 _PROBED_BINARY_CELLS = 16
 
@@ -129,6 +130,10 @@ def _infer_scalar_column(sample: TableSample, name: str, declared: str | None, i
         kind = "date" if declared == "date" else value_format.value_type  # A declared date may be in Unix time.
         numbers = sample.numbers(name, value_format)
         column = _infer_from_numbers(Column(name, kind, value_format), numbers, sample.table.row_count)
+        cells = sample.cells[name]
+        if column.reason == "constant" and pa.types.is_integer(cells.type) and len(cells.unique()) > 1:
+            # The integers are so long that they are all equal as floats.
+            column = _infer_from_strings(Column(name, "category", value_format), sample.counts(name, value_format))
         is_forced = is_forced or bool(declared)
     if is_forced and column.reason == "id":
         return replace(column, kind="number" if value_format.value_type == "number" else "category", reason="")
@@ -247,13 +252,23 @@ def _count_words(text: str) -> float:
 
 def _as_label(sample: TableSample, column: Column) -> Column:
     """Make a label a category if it holds classes, and refuse one that can be neither classes nor numbers."""
-    if column.kind == "number" and _are_classes(sample.numbers(column.name, column.format)):
+    if column.kind == "number" and (
+        _are_classes(sample.numbers(column.name, column.format)) or holds_long_codes(sample, column)
+    ):
         return replace(column, kind="category", is_sequential=False)
     holds_lists = column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type)
     if holds_lists or column.kind in ("vector", "image"):
         contents = "lists" if holds_lists else f"{column.kind}s"
         raise CoresetError(f'Column "{column.name}" holds {contents}, so it cannot be the ', Option("label"), ".")
     return replace(column, kind="category") if column.kind == "text" else column
+
+
+def holds_long_codes(sample: TableSample, column: Column) -> bool:
+    """Return whether a column's numbers are repeated integers that are too long for a float, and so measure nothing."""
+    cells = sample.cells[column.name]
+    if not pa.types.is_integer(cells.type) or len(cells) < _MIN_ROWS_PER_CLASS * len(cells.unique()):
+        return False
+    return bool((np.abs(sample.numbers(column.name, column.format)) >= MAX_EXACT_INTEGER).any())
 
 
 def _are_classes(values: Float64Array) -> bool:
@@ -263,7 +278,7 @@ def _are_classes(values: Float64Array) -> bool:
     """
     distinct = np.unique(values[~np.isnan(values)])
     are_integers = bool((distinct == np.floor(distinct)).all())
-    are_repeated = len(values) >= 5 * len(distinct)
+    are_repeated = len(values) >= _MIN_ROWS_PER_CLASS * len(distinct)
     if len(distinct) <= _MAX_ARBITRARY_CLASSES:
         return are_integers or are_repeated
     are_consecutive = distinct[0] in (0, 1) and len(distinct) >= 0.97 * distinct[-1]

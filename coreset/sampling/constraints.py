@@ -38,8 +38,9 @@ class RowConstraints:
     excluded: IntArray = field(default_factory=no_rows)  # They are never chosen, but the subset still represents them.
     ignored: IntArray = field(default_factory=no_rows)  # They are treated as if the dataset did not have them.
     exclusions: tuple[Exclusion, ...] = ()  # Why the excluded rows are excluded.
+    departed: int = 0  # So many rows were to be kept, but their keys are no longer in the dataset.
     duplicate_clusters: IntArray | None = None  # With `--unique`, each row's cluster, until representatives are chosen.
-    representatives: IntArray | None = None  # The one row of each duplicate cluster that may be chosen.
+    representatives: IntArray | None = None  # With `--unique`, the one row of each cluster that may be chosen.
     cluster_weights: Float64Array | None = None  # For each representative, the weight of its whole cluster.
 
     def by_partition(self, starts: range) -> Iterator["RowConstraints"]:

@@ -3,22 +3,24 @@
 Excluding a row also excludes its near-duplicates, and `--exclude-like` decontaminates the data of a benchmark's items.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from coreset.arrays import IntArray, no_rows
 from coreset.dataset.dataset import Dataset
-from coreset.dataset.lookup import FoundRows, find_rows
+from coreset.dataset.lookup import FoundRows, RowLookup
 from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.columns import match_names
+from coreset.features.columns import find_columns, match_names
 from coreset.io.table import Table
 from coreset.options import Options
 from coreset.runtime.progress import log
 from coreset.sampling.constraints import Exclusion, RowConstraints
+from coreset.sampling.selection import Selection, earlier_rows
 from coreset.sources import open_each_split
 
 _KEEP = Option("keep_rows")
@@ -28,8 +30,10 @@ _EXCLUDE = Option("exclude_rows")
 def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     """Return the kept and excluded rows and, under `--unique`, each row's duplicate cluster."""
     finder = DuplicateFinder(dataset, options)
-    kept = _find_kept_rows(dataset.table.original, options)
-    exclusions = _find_named_exclusions(finder, options, kept)
+    table, given = dataset.table.original, options.constraints
+    lookup = RowLookup(table, _KEEP, options.resources, find_columns(table, given.key))
+    kept, departed = _find_kept_rows(lookup, given.keep_rows)
+    exclusions = _find_named_exclusions(replace(lookup, option=_EXCLUDE, excludes=True, taken=kept), finder)
     excluded = _rows_of(exclusions)
     in_both = np.intersect1d(kept, excluded)
     if len(in_both):
@@ -41,40 +45,58 @@ def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
         exclusions += [_decontaminate(split, finder) for split in open_each_split(benchmark)]
     _check_kept_rows_stay(kept, exclusions)
     clusters = finder.clusters.labels if options.constraints.unique else None
-    return RowConstraints(kept, _rows_of(exclusions), exclusions=tuple(exclusions), duplicate_clusters=clusters)
+    return RowConstraints(
+        kept, _rows_of(exclusions), exclusions=tuple(exclusions), departed=departed, duplicate_clusters=clusters
+    )
 
 
 def _rows_of(exclusions: list[Exclusion]) -> IntArray:
     return np.unique(np.concatenate([no_rows(), *(exclusion.rows for exclusion in exclusions)]))
 
 
-def _find_kept_rows(table: Table, options: Options) -> IntArray:
-    kept = no_rows()
-    for given in options.constraints.keep_rows:
-        found = find_rows(given, table, _KEEP, no_rows(), options.resources)
-        if len(found.unmatched):
+def _find(lookup: RowLookup, given: object) -> FoundRows:
+    return lookup.find(earlier_rows(given) if isinstance(given, Selection) else given)
+
+
+def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntArray, int]:
+    """Return the kept rows, and how many others have left the data, which only a key can show."""
+    kept, departed = no_rows(), 0
+    for given in sources:
+        found = _find(lookup, given)
+        if len(found.unmatched) and not lookup.key:
             raise CoresetError(
-                f"{_describe_unmatched(found, table)}. Remove any edited column, or give ", _KEEP, " the row numbers."
+                f"{_describe_unmatched(found, lookup.table)}. Name a column that identifies rows with ",
+                Option("key"),
+                ", or give ",
+                _KEEP,
+                f" {_row_numbers(given)}.",
             )
-        kept = np.union1d(kept, found.rows)
-    return kept
+        kept, departed = np.union1d(kept, found.rows), departed + len(found.unmatched)
+    return kept, departed
 
 
-def _find_named_exclusions(finder: DuplicateFinder, options: Options, kept: IntArray) -> list[Exclusion]:
+def _find_named_exclusions(lookup: RowLookup, finder: DuplicateFinder) -> list[Exclusion]:
     """Find the rows that each `--exclude-rows` names, and the near-duplicates of any that are given by content."""
-    table, taken, exclusions = finder.dataset.table.original, kept, []
-    for given in options.constraints.exclude_rows:
-        found = find_rows(given, table, _EXCLUDE, taken, options.resources, allow_edits=True)
-        taken = np.union1d(taken, found.rows)
+    exclusions = []
+    for given in finder.options.constraints.exclude_rows:
+        found = _find(lookup, given)
+        lookup = replace(lookup, taken=np.union1d(lookup.taken, found.rows))
         exclusions.append(Exclusion("excluded", found.subset.name if found.subset else "row numbers", found.rows))
-        if found.subset is None:
+        # The duplicates of rows that are in the data are found among its clusters.
+        if found.subset is None or (not len(found.unmatched) and (lookup.key or isinstance(given, Selection))):
             continue
         matches = _match_near_duplicates(found.subset, finder)
         if matches:
             exclusions.append(Exclusion("copy", found.subset.name, matches.rows, matches.sources, matches.similarity))
+        elif lookup.key:
+            log.warning("%s, so there was no need to exclude them.", _describe_unmatched(found, lookup.table))
         else:
-            _check_few_unmatched(found, found.subset, table)
+            _check_few_unmatched(found, given, lookup.table)
     return exclusions
+
+
+def _row_numbers(given: object) -> str:
+    return "the selection's indices" if isinstance(given, Selection) else "the row numbers"
 
 
 def _match_near_duplicates(subset: Table, finder: DuplicateFinder) -> Matches | None:
@@ -93,19 +115,20 @@ def _match_near_duplicates(subset: Table, finder: DuplicateFinder) -> Matches | 
     return matches if len(matches.rows) or shares_columns else None
 
 
-def _check_few_unmatched(found: FoundRows, subset: Table, table: Table) -> None:
+def _check_few_unmatched(found: FoundRows, given: object, table: Table) -> None:
     """Rows that were not found may be in the table in another format, so they are allowed only if they are few."""
-    if 2 * len(found.unmatched) > subset.row_count:
+    if found.subset and 2 * len(found.unmatched) > found.subset.row_count:
         raise CoresetError(
             f"{_describe_unmatched(found, table)}, so ",
             _EXCLUDE,
-            " cannot keep them out. Remove any edited column, or give the row numbers. "
-            "For rows that need not be there, use ",
+            " cannot keep them out. Name a column that identifies rows with ",
+            Option("key"),
+            f", or give {_row_numbers(given)}. For rows that need not be there, use ",
             Option("exclude_like"),
             ".",
         )
     if len(found.unmatched):
-        message = "%s, and has none that differs in only one cell. --exclude-rows passes over them."
+        message = "%s, and has none that differs in only one cell. --exclude-rows skips them."
         log.warning(message, _describe_unmatched(found, table))
 
 

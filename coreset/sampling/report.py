@@ -49,6 +49,8 @@ def selection_document(
     headline = f"Chose {facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}."
     if facts["kept"]:
         headline += f" {facts['kept']:,} were kept, and {facts['size'] - facts['kept']:,} are new."
+    if facts["departed"]:
+        headline += f" Dropped {pluralize(facts['departed'], 'kept row')} that the data no longer has."
     written = [str(facts[key]) for key in _OUTPUT_KEYS if facts.get(key) not in (None, "-")]
     summary = [
         Section("Columns", describe_columns(facts["columns"])),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.errors import CoresetError, Option
 from coreset.io.atomic import register_inputs
+from coreset.io.table import Table
 from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.options import (
     ColumnOptions,
@@ -74,7 +75,8 @@ def select(
         problem = build_problem(dataset, model, row_count, constraints, options, purpose.constrain)
         cache_frequencies(model, problem.counts.frequencies)
         sample = purpose.select(problem)
-        return build_selection(problem, sample)
+        # The command line and `evaluate` pass an open table, and never look for these rows in other data.
+        return build_selection(problem, sample, take_snapshot=not isinstance(data, Table))
 
 
 def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Options) -> int:
@@ -90,7 +92,7 @@ def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Opt
 def _resolve_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     """Find the kept, excluded and duplicate rows. This comes before training, so that a wrong file costs no time."""
     given = options.constraints
-    if not (given.keep_rows or given.exclude_rows or given.exclude_like or given.unique):
+    if not (given.keep_rows or given.exclude_rows or given.key or given.exclude_like or given.unique):
         return RowConstraints()
     from coreset.sampling.exclusion import find_row_constraints
 
@@ -112,7 +114,7 @@ def _check_combination(options: Options, has_size: bool) -> None:
     if options.search.student is not None and purpose.value != "training":
         raise CoresetError("A student needs ", Option("purpose", "training"), " and a label.")
     if constraints.group is not None:
-        allowed = ("group", "keep_rows", "exclude_rows", "exclude_like")
+        allowed = ("group", "keep_rows", "exclude_rows", "key", "exclude_like")
         conflicts = [option for option in constraints.given() if option.keyword not in allowed]
         if purpose.value == "evaluation":
             conflicts.append(purpose)

@@ -15,6 +15,8 @@ from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset, check_index_order
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import atomic_file, check_writable
+from coreset.io.derived import InMemorySubset
+from coreset.io.table import Table
 from coreset.io.write import Output, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Reportable, make_data_frame
@@ -27,10 +29,12 @@ from coreset.sampling.purposes import load_purpose
 from coreset.sampling.report import selection_document
 from coreset.sampling.sample import Sample, Within
 from coreset.sampling.strata import DatasetCounts
+from coreset.sources import open_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from coreset.dataset.lookup import EarlierRows
     from coreset.estimation.design import SampleDesign
     from coreset.estimation.result import Estimate
     from coreset.sampling.figures import SelectionFigures
@@ -43,6 +47,7 @@ NO_SUSPECTED_ERRORS = (
     ".",
 )
 _LINES_PER_WRITE = 1 << 16
+_MAX_SNAPSHOT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,7 @@ class Selection(Reportable):
     _counts: DatasetCounts
     _sample: Sample
     _inputs: Sequence[Path | str]
+    _snapshot: Table | None = None
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -189,6 +195,7 @@ class Selection(Reportable):
             "within": asdict(self.within) if self.within else None,
             "lots": None,  # A probability sample puts its inclusion probabilities here.
             "kept": len(self._constraints.kept),
+            "departed": self._constraints.departed,
             "removed": exclusion_facts(self._constraints.exclusions),
             "cached": self.cached,
             "refined": self.refined,
@@ -279,14 +286,40 @@ class Selection(Reportable):
         return [*notes, *truncation_notes(table, model, self._encoder.runtime), *unit_notes(model.space.columns)]
 
 
-def build_selection(problem: Problem, sample: Sample) -> Selection:
-    """Build the result. It keeps no reference to the problem, whose encoded partitions may be large."""
+def earlier_rows(selection: Selection) -> "EarlierRows":
+    """Return a selection's rows as they were when it was made, so that they can be found in other data."""
+    from coreset.dataset.lookup import EarlierRows
+
+    source = selection._dataset.table.original
+    if selection._snapshot:
+        table = selection._snapshot
+    elif source.paths or source.spooled:
+        try:
+            table = InMemorySubset(source, selection.indices)
+        except CoresetError as error:
+            raise CoresetError(
+                f"The earlier selection was too large to hold, and {source.name} no longer has its rows. "
+                "Write a large selection before its data changes, and pass that file instead."
+            ) from error
+    else:
+        table = open_table(selection.rows)
+    table.name = "the earlier selection"
+    return EarlierRows(table, selection.indices, None if source.index is None else source.index[selection.indices])
+
+
+def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = False) -> Selection:
+    """Build the result. It keeps no reference to the problem, whose encoded partitions may be large.
+
+    With `take_snapshot`, it keeps a copy of the rows if they are few, to recognise them after their source has changed.
+    """
     data, trials, latent_counts = problem.data, sample.trials, sample.chosen.frequencies.latent
     divergence = Divergences(
         median_trial=median(trials.scores.tolist()),
         best_trial=float(trials.scores.min()),
         coreset=float(trials.scorer(latent_counts)),
     )
+    source, rows = data.table.original, sample.chosen.rows
+    take_snapshot &= not source.spooled and len(rows) * source.row_bytes <= _MAX_SNAPSHOT_BYTES
     selection = Selection(
         indices=sample.chosen.rows,
         purpose=problem.options.search.purpose,
@@ -302,8 +335,8 @@ def build_selection(problem: Problem, sample: Sample) -> Selection:
         _counts=problem.counts,
         _sample=sample,
         _inputs=data.table.inputs,
+        _snapshot=InMemorySubset(source, rows) if take_snapshot else None,
     )
-    source = data.table.original
     if not source.paths and not source.spooled:
         _ = selection.rows  # Rows in memory are copied now, since the caller may go on to change their data.
     return selection

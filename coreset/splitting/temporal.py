@@ -1,6 +1,7 @@
 """Split by time, so that every row of a later part comes after every row of the earlier parts."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -8,17 +9,21 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows, rows_in_range
 from coreset.dataset.dataset import resolve_column
+from coreset.dataset.hashing import has_nanoseconds, is_text, plain_array, read_nanoseconds
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import is_unix_time
 from coreset.io.dates import TIME_OF_DAY
+from coreset.io.interop import view_values
+from coreset.io.numbers import match_regex
 from coreset.io.table import Table
-from coreset.io.value_formats import parse_numbers
+from coreset.io.value_formats import ValueFormat, parse_numbers
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.strata import count_dataset
@@ -40,14 +45,19 @@ class TimeColumn:
     name: str
     description: str  # What messages call it.
     is_date: bool
-    values: Float64Array
+    values: Float64Array  # They are counted from `origin`.
+    origin: int = 0  # It is not 0 only if floats that count from 0 would merge different instants.
 
     @classmethod
     def read(cls, table: Table, given: object) -> "TimeColumn":
         """Read the column that a name or a position refers to, or take an array of times."""
         table, name = resolve_column(table.original, "time", given)
         description = f'"{name}"' if table is table.original else "the times"
-        value_format = TableSample(table, [name]).infer_format(name)
+        sample = TableSample(table, [name])
+        value_format = sample.infer_format(name)
+        cells = plain_array(sample.cells[name])
+        if _are_long_integers(cells):  # In a text file, nanoseconds since 1970 look like ids.
+            value_format = ValueFormat("number")
         if value_format.value_type not in ("date", "number") or value_format.date_order == TIME_OF_DAY:
             raise CoresetError(_TIME, f" takes dates or numbers, and {description} holds neither.")
         batches = table.batches(table.batch_size, 0, [name])
@@ -59,7 +69,11 @@ class TimeColumn:
                 f" needs a time in every row, and {description} has none in {pluralize(len(missing), 'row')}, "
                 f"such as row {missing[0]}. Fill them in or remove them.",
             )
-        return cls(name, description, value_format.value_type == "date", values)
+        origin = 0
+        if has_nanoseconds(cells) or _are_long_integers(cells):
+            with suppress(pa.ArrowInvalid):  # If some cell has another form, the nearest floats have to do.
+                values, origin = _read_from_origin(table, name, value_format, values)
+        return cls(name, description, value_format.value_type == "date", values, origin)
 
     def parse_gap(self, gap: object) -> float:
         """Convert `--gap` to the unit of the values. It has a unit exactly if they are dates, unless it is 0."""
@@ -76,8 +90,29 @@ class TimeColumn:
 
     def format(self, value: float) -> str | float:
         if self.is_date:
-            return str(np.datetime64(round(value), "s")).removesuffix("T00:00:00")
-        return int(value) if value.is_integer() else value
+            return str(np.datetime64(self.origin + round(value), "s")).removesuffix("T00:00:00")
+        return self.origin + int(value) if value.is_integer() else value
+
+
+def _are_long_integers(cells: pa.Array) -> bool:
+    """Whether these are integers, of which some have more digits than a float keeps."""
+    if not (pa.types.is_integer(cells.type) or is_text(cells.type)):
+        return False
+    texts = cells.cast(pa.large_string())
+    return bool(match_regex(texts, r"^-?\d+$").all() and match_regex(texts, r"\d{16}").any())
+
+
+def _read_from_origin(
+    table: Table, name: str, value_format: ValueFormat, rounded: Float64Array
+) -> tuple[Float64Array, int]:
+    """Return the times as counted from an origin near them, which keeps their last digits, and that origin."""
+    batches = [plain_array(batch[name]) for batch in table.batches(table.batch_size, 0, [name])]
+    if value_format.value_type == "number":
+        wholes = np.concatenate([view_values(cells.cast(pa.int64()), np.int64) for cells in batches])
+        return (wholes - wholes.min()).view(np.uint64).astype(np.float64), int(wholes.min())
+    fractions = np.concatenate([read_nanoseconds(cells) for cells in batches]) / 1e9
+    wholes = np.rint(rounded - fractions)
+    return wholes - wholes.min() + fractions, int(wholes.min())
 
 
 @dataclass(frozen=True)

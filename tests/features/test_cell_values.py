@@ -1,12 +1,7 @@
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from coreset.features.cell_values import hash_cells
-from coreset.io.value_formats import ValueFormat
 from tests.helpers import pick
 
 
@@ -24,12 +19,3 @@ from tests.helpers import pick
 def test_variants_of_one_class_merge_and_real_classes_do_not(cells, classes):
     table = pd.DataFrame({"x": np.random.default_rng(0).random(200), "y": cells})
     assert {entry["name"] for entry in pick(table, 20, label="y").to_dict()["classes"]} == classes
-
-
-@given(st.lists(st.none() | st.integers(-(10**15), 10**15), min_size=1))
-def test_integers_hash_alike_as_numbers_and_as_text_and_only_if_they_are_equal(values):
-    as_text = pa.array([None if value is None else f" {value}.0" for value in values], pa.string())
-    hashes = hash_cells(pa.array(values, pa.int64()), ValueFormat("number"), case_sensitive=False)
-    assert hashes.tolist() == hash_cells(as_text, ValueFormat("number"), case_sensitive=False).tolist()
-    assert len(set(hashes.tolist())) == len(set(values))
-    assert (hashes == 0).tolist() == [value is None for value in values]
