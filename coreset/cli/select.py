@@ -91,14 +91,10 @@ def select(
     prepare_to_train(data or (), options)
     from coreset.io.write import Output, check_output, default_output
     from coreset.report.terminal import showing_progress
+    from coreset.sampling.purposes import check_own_option
 
-    if write_design and options["purpose"] != "evaluation":
-        raise CoresetError(
-            Option("write_design", True),
-            " needs rows that are drawn by lot. Add ",
-            Option("purpose", "evaluation"),
-            ".",
-        )
+    if write_design:
+        check_own_option(options["purpose"], Option("write_design", True))
     for keyword in ROW_FILE_OPTIONS:
         options[keyword] = [Path(name) for name in options[keyword] or ()]
 
@@ -155,9 +151,11 @@ def select(
 
 def _check_has_teacher(table: "Table", options: Keywords) -> None:
     """Refuse to write suspected label errors unless a teacher model will look for them."""
+    from coreset.sampling.purposes import load_purpose
     from coreset.sampling.selection import NO_SUSPECTED_ERRORS
 
-    if options["purpose"] != "training" or not (options["label"] or table.label):
+    has_teacher = "write_doubtful" in load_purpose(options["purpose"]).own_options
+    if not has_teacher or not (options["label"] or table.label):
         raise CoresetError(*NO_SUSPECTED_ERRORS)
 
 

@@ -25,7 +25,7 @@ from coreset.options import (
 from coreset.runtime.context import running
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.problem import build_problem
-from coreset.sampling.purposes import load_purpose
+from coreset.sampling.purposes import check_purpose_options, load_purpose
 from coreset.sampling.selection import Selection, build_selection
 
 if TYPE_CHECKING:
@@ -103,21 +103,11 @@ def _resolve_constraints(dataset: Dataset, options: Options) -> RowConstraints:
 
 def _check_combination(options: Options, has_size: bool) -> None:
     """Refuse options that do not work together."""
-    constraints, purpose = options.constraints, Option("purpose", options.search.purpose)
-    if constraints.certainty and purpose.value != "evaluation":
-        raise CoresetError(
-            Option("certainty"),
-            " sets the chances of rows that are drawn by lot. Add ",
-            Option("purpose", "evaluation"),
-            ".",
-        )
-    if options.search.student is not None and purpose.value != "training":
-        raise CoresetError("A student needs ", Option("purpose", "training"), " and a label.")
+    check_purpose_options(options)
+    constraints = options.constraints
     if constraints.group is not None:
         allowed = ("group", "keep_rows", "exclude_rows", "key", "exclude_like")
         conflicts = [option for option in constraints.given() if option.keyword not in allowed]
-        if purpose.value == "evaluation":
-            conflicts.append(purpose)
         if conflicts:
             allowed_parts = Option("label"), ", ", Option("keep_rows"), " and the exclusions"
             raise CoresetError(Option("group"), " combines with ", *allowed_parts, ", but not with ", conflicts[0], ".")
@@ -126,8 +116,6 @@ def _check_combination(options: Options, has_size: bool) -> None:
         conflicts = [option for option in constraints.given() if option.keyword in forbidden]
         if has_size:
             conflicts.append(Option("size"))
-        if purpose.value != "likeness":
-            conflicts.append(purpose)
         if conflicts:
             explanation = " finds the size at which rows look like the parent. Leave out it or "
             raise CoresetError(Option("within"), explanation, conflicts[0], ".")

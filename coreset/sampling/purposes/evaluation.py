@@ -192,4 +192,9 @@ def _format_probability(probability: float) -> str:
     return f"1 in {1 / probability:,.1f}".removesuffix(".0")
 
 
-PURPOSE = Purpose(select_for_evaluation, _report)
+PURPOSE = Purpose(
+    select_for_evaluation,
+    _report,
+    own_options=("certainty", "write_design"),
+    refuses={"group": "draws single rows"},
+)

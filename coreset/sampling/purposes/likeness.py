@@ -84,4 +84,4 @@ def _describe_tolerance(within: Facts) -> str:
     )
 
 
-PURPOSE = Purpose(select_for_likeness, _report)
+PURPOSE = Purpose(select_for_likeness, _report, own_options=("within",))

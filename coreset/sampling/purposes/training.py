@@ -188,4 +188,10 @@ def _report(facts: Facts) -> PurposeReport:
     return PurposeReport(_NOT_REPRESENTATIVE, summary, [set_aside], shows_histograms=False)
 
 
-PURPOSE = Purpose(select_for_training, _report, check=_check_options, constrain=_ignore_unlabelled_rows)
+PURPOSE = Purpose(
+    select_for_training,
+    _report,
+    own_options=("student", "write_doubtful"),
+    check=_check_options,
+    constrain=_ignore_unlabelled_rows,
+)
