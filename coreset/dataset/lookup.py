@@ -64,9 +64,10 @@ class RowLookup:
             return self._find_by_key(given.table) if self.key else self._find_earlier(given)
         if self.key and is_instance_of(given, "pandas", "Series") and getattr(given, "name", None) in self.key:
             return self._find_by_key(open_table(given))
-        numbers = (
-            _read_row_numbers(Path(given)) if isinstance(given, str | Path) else _as_row_numbers(given, self.table)
-        )
+        if isinstance(given, str | Path):
+            numbers = _read_row_numbers(Path(given))
+        else:
+            numbers = _as_row_numbers(given, self.table)
         if numbers is not None:
             return FoundRows(self._check_numbers(numbers, given), None, no_rows())
         subset = open_table(given)
@@ -131,10 +132,10 @@ class RowLookup:
             if len(unchanged) == len(names):
                 return found
             # A column such as a model's score may be computed afresh. The others suffice if they fit no further rows.
-            if len(unchanged) > len(names) / 2 and len(self._matcher(subset, unchanged).find_equal().rows) == len(
-                positions
-            ):
-                return found
+            if len(unchanged) > len(names) / 2:
+                fitting_rows = self._matcher(subset, unchanged).find_equal().rows
+                if len(fitting_rows) == len(positions):
+                    return found
         return self._find_by_content(subset, is_earlier=True)
 
     def _former_places(self, earlier: EarlierRows) -> Iterator[IntArray]:
@@ -235,10 +236,8 @@ def _steady_columns(matcher: RowMatcher, is_earlier: bool) -> dict[str, str]:
     sample, subset_sample = matcher.samples
     steady = {}
     for name, other in matcher.names.items():
-        is_missing, is_missing_in_subset = (
-            is_missing_cell(sample.cells[name]),
-            is_missing_cell(subset_sample.cells[other]),
-        )
+        is_missing = is_missing_cell(sample.cells[name])
+        is_missing_in_subset = is_missing_cell(subset_sample.cells[other])
         if not _was_filled_in(is_missing, is_missing_in_subset) and not (is_earlier and is_missing_in_subset.all()):
             steady[name] = other
     return steady

@@ -73,9 +73,9 @@ def test_no_group_is_in_two_parts(save, kind, seed, file_format):
     parts = coreset.split(table, 0.3, group="value", cache=False)
     with small_batches():
         from_file = coreset.split(save(table, file_format), 0.3, group="value", cache=False)
-    for split in (parts, from_file):
-        assert not set(table["value"][split.train]) & set(table["value"][split.test])
-        assert len(split.test) == 180
+    assert not set(table["value"][parts.train]) & set(table["value"][parts.test])
+    assert len(parts.test) == 180
+    assert from_file.test.tolist() == parts.test.tolist()
 
 
 @for_each_kind
