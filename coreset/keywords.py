@@ -97,6 +97,8 @@ class FitKeywords(_ReadKeywords, _ColumnKeywords, _ModelKeywords, _ResourceKeywo
     label: Any
     encoder: str
     cache: bool
+    time: Any
+    period: str | None
 
 
 class CompareKeywords(FitKeywords, _ScoringKeywords, _DuplicateKeywords, total=False):

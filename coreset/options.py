@@ -17,6 +17,7 @@ COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignore
 PURPOSES = ("likeness", "evaluation", "training")
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
+PERIODS = ("hour", "day", "week", "month", "none")
 DAY_FIRST = "day-first"
 MONTH_FIRST = "month-first"
 DEFAULT_SIMILARITY = 0.8  # Two rows that are at least this similar are near-duplicates.
@@ -307,6 +308,15 @@ class DriftOptions(OptionGroup):
 
 
 @dataclass(frozen=True)
+class HistoryOptions(OptionGroup):
+    """How the reference data is cut into periods, from which a comparison learns what is normal."""
+
+    title = "History"
+    time: Any = _option(None, "The column that dates each row. By default, the only date column.", "COLUMN")
+    period: str | None = _option(None, "How long one load is. By default, as long as Q.", choices=PERIODS)
+
+
+@dataclass(frozen=True)
 class SplitOptions(OptionGroup):
     """The parts of a split."""
 
@@ -375,6 +385,7 @@ class Options:
     duplicates: DuplicateOptions = DuplicateOptions()
     resources: ResourceOptions = ResourceOptions()
     drift: DriftOptions = DriftOptions()
+    history: HistoryOptions = HistoryOptions()
     split: SplitOptions = SplitOptions()
     estimate: EstimateOptions = EstimateOptions()
     evaluate: EvaluateOptions = EvaluateOptions()

@@ -12,6 +12,7 @@ from coreset.options import (
     ColumnOptions,
     DriftOptions,
     DuplicateOptions,
+    HistoryOptions,
     ModelOptions,
     ReadOptions,
     ResourceOptions,
@@ -24,6 +25,7 @@ _EXIT_TOO_FEW_ROWS = 3
 
 @add_flags(
     DriftOptions,
+    HistoryOptions,
     ColumnOptions,
     DuplicateOptions,
     ModelOptions,

@@ -7,10 +7,10 @@ import typer
 import coreset
 from coreset.cli.files import check_outputs, open_data, prepare_to_train, print_report
 from coreset.cli.flags import AsJson, Data, Force, add_flags
-from coreset.options import ColumnOptions, ModelOptions, ReadOptions, ResourceOptions
+from coreset.options import ColumnOptions, HistoryOptions, ModelOptions, ReadOptions, ResourceOptions
 
 
-@add_flags(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+@add_flags(HistoryOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 def fit(
     data: Data,
     output: Annotated[

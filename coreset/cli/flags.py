@@ -30,7 +30,7 @@ Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also wri
 _COMMON_OPTIONS = {
     *("label", "purpose", "stratify", "group", "trials", "seed"),
     *("test", "validation", "folds", "time"),
-    *("sizes", "tolerance", "by", "total", "minus"),
+    *("sizes", "tolerance", "period", "by", "total", "minus"),
 }
 
 

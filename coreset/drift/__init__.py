@@ -1,6 +1,10 @@
 """Drift detection: `fit` summarises the reference data (P), and `compare` tests the current data (Q) against it.
 
 `profiling` counts both datasets' histograms, and `significance` tests whether they differ. `quality` adds data-quality
-checks, with the help of `sketches`, `periods` and `text`. `findings` gives each column and learnt axis a status, and
+checks, with the help of `sketches`, `continuing` and `text`. `findings` gives each column and learnt axis a status, and
 `result` reaches the verdict.
+
+A reference that spans many periods is a history, which then decides the verdict. `timeline` cuts data into periods,
+`figures` and `relations` say what describes one, and `measuring` and `period_samples` compute that. `history` does so
+for the reference, `normal` learns each figure's normal range, and `monitoring` holds the current data to those ranges.
 """

@@ -1,6 +1,6 @@
 """`compare`: how far the current data differs from the reference data, whether that matters, and where."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -10,23 +10,29 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import pyarrow as pa
 
 from coreset.dataset.dataset import Dataset, open_dataset
+from coreset.drift.continuing import find_continuing_columns
 from coreset.drift.findings import (
     BROKEN,
     DETECTABLE,
     LARGE,
+    NOT_JUDGED,
     AxisTests,
     ColumnFinding,
     Thresholds,
+    apply_alarms,
+    excuse_distances,
     judge_columns,
     judge_learnt_axes,
 )
-from coreset.drift.fit import is_model, open_reference
-from coreset.drift.periods import find_continuing_columns
+from coreset.drift.fit import is_model, open_reference, stored_history
+from coreset.drift.history import HistoryLearner, count_time_columns
+from coreset.drift.monitoring import Monitor, check_relations
 from coreset.drift.profiling import HistogramCounter
-from coreset.drift.quality import run_quality_checks
+from coreset.drift.quality import check_id_formats, run_quality_checks
 from coreset.drift.result import Comparison, Comparisons, build_comparison
 from coreset.drift.sketches import count_values, sketched_names, values_by_unnamed_bin
 from coreset.drift.text import PhraseFinding, find_changed_phrases
+from coreset.drift.verdict import Findings
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import find_duplicates_in
 from coreset.errors import CoresetError, Option
@@ -43,6 +49,7 @@ from coreset.options import (
     ColumnOptions,
     DriftOptions,
     DuplicateOptions,
+    HistoryOptions,
     ModelOptions,
     Options,
     ReadOptions,
@@ -60,7 +67,16 @@ from coreset.sources import open_table, read_options_for_each
 if TYPE_CHECKING:
     from coreset.keywords import CompareKeywords
 
-OPTIONS = (ColumnOptions, ModelOptions, ScoringOptions, DriftOptions, DuplicateOptions, ReadOptions, ResourceOptions)
+OPTIONS = (
+    ColumnOptions,
+    ModelOptions,
+    ScoringOptions,
+    DriftOptions,
+    HistoryOptions,
+    DuplicateOptions,
+    ReadOptions,
+    ResourceOptions,
+)
 
 
 @overload
@@ -74,6 +90,9 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of
     `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
     of two frequency vectors. `features`, and a `label` that is not a column, take a list of one array for each dataset.
+
+    If `p` has one date column and spans many periods as long as `q`, then `q` has drifted only if it differs by more
+    than those periods did. `time` and `period` ask for that, and `period="none"` for two-sample tests instead.
     """
     options = parse_options(keywords, *OPTIONS)
     tolerances = parse_tolerances(options.drift)  # A wrong value is refused before it has cost any training.
@@ -90,16 +109,25 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
             # A model's columns are fixed, so the ones to leave out are compared, and their findings are dropped.
             ignore = [*options.columns.ignore, *options.columns.drop]
             thresholds = resolve_thresholds(reference, options.drift.alpha, tolerances, ignore)
-            finder = None
+            finder = learner = None
+            history = stored_history(reference, options.history)
         else:
             thresholds = resolve_thresholds(reference, options.drift.alpha, tolerances)
             finder = DuplicateFinder(dataset, reference_options, columns=reference.space.columns)
-        comparisons = [_compare_table(reference, finder, table, thresholds, options) for table in tables]
+            learner = HistoryLearner(reference, dataset.table, options)
+            history = learner.outline()
+        monitor = Monitor(reference, history, learner, thresholds, options.resources) if history else None
+        comparisons = [_compare_table(reference, finder, monitor, table, thresholds, options) for table in tables]
     return Comparisons(comparisons) if more else comparisons[0]
 
 
 def _compare_table(
-    reference: FittedModel, finder: DuplicateFinder | None, table: Table, thresholds: Thresholds, options: Options
+    reference: FittedModel,
+    finder: DuplicateFinder | None,
+    monitor: Monitor | None,
+    table: Table,
+    thresholds: Thresholds,
+    options: Options,
 ) -> Comparison:
     """Compare one table with the reference. `finder` holds the reference's rows, unless only its model was given."""
     profile = reference.profiled
@@ -119,10 +147,22 @@ def _compare_table(
     space = _space_with_date_parts(alignment, profile, sample)
     continuing = find_continuing_columns(space, profile.histograms, histograms)
     readable = {name: source for name, source in sources.items() if name not in alignment.retyped}
-    checks = run_quality_checks(space, profile, histograms, sample, readable, continuing)
+    period_check = monitor.check(model, table, readable, runtime) if monitor else None
+    if period_check:
+        checks = check_id_formats(space, profile, histograms, sample, readable)
+    else:
+        checks = run_quality_checks(space, profile, histograms, sample, readable, continuing)
     tests = AxisTests(reference, histograms, alignment, thresholds, _unnamed_values(space, sample, readable))
     columns = judge_columns(tests, checks, continuing)
     learnt = judge_learnt_axes(tests, columns)
+    alarms = []
+    if period_check:
+        columns, learnt = excuse_distances(columns, learnt)
+        alarms = period_check.alarms
+        notes += period_check.notes
+    elif any(axis.status == NOT_JUDGED for axis in learnt):
+        # The learnt axes would have seen a broken relation, had a column not been allowed to move them.
+        alarms = check_relations(model, sample, readable, thresholds)
     columns = [column for column in columns if column.name not in thresholds.ignored]
 
     # Add what only the reference's own rows can show.
@@ -132,7 +172,20 @@ def _compare_table(
         notes += duplicate_notes
         phrases = _find_phrases(finder.dataset, table, alignment, columns)
         columns = [_explain_by_phrase(column, phrases) for column in columns]
-    return build_comparison(table, tests, options.scoring, columns, learnt, phrases, duplicates, notes)
+    columns = apply_alarms(tests, columns, alarms)
+    if not period_check and not options.history.period and any(column.status == LARGE for column in columns):
+        notes += _suggest_history(reference, monitor, continuing)
+    findings = Findings(columns, learnt, alarms, period_check, phrases, duplicates, notes)
+    return build_comparison(table, tests, options.scoring, findings)
+
+
+def _suggest_history(reference: FittedModel, monitor: Monitor | None, continuing: Collection[str]) -> list[str]:
+    """Point to the history's options, if the current data is of another period and yet was judged as a sample."""
+    if monitor and monitor.history.time in continuing:
+        return ["Q is of a later or an earlier time. To judge it by how P's own periods varied, give the period."]
+    if continuing and count_time_columns(reference.space) > 1:
+        return ["P has several date columns. To judge Q by how P's own periods varied, name one as the time."]
+    return []
 
 
 def _align_columns(reference: FittedModel, sample: TableSample) -> Alignment:

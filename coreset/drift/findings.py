@@ -21,11 +21,12 @@ RETYPED = "retyped"  # It holds another type of value there.
 LARGE = "large"  # The distance is significant, and reaches the tolerance.
 BROKEN = "broken"  # A data-quality check failed.
 DETECTABLE = "detectable"  # The distance is significant, but within the tolerance.
+USUAL = "usual"  # The distance is significant, but the periods of the history differed as much.
 ALIKE = "alike"  # The distance is not significant.
 CONTINUES = "continues"  # The column is a date or a counter that has moved on to another period.
 NOT_JUDGED = "not judged"  # The learnt axis depends on a column that was allowed to change.
 DRIFTING = (LOST, RETYPED, LARGE, BROKEN)
-_WORST_FIRST = (*DRIFTING, DETECTABLE, ALIKE, CONTINUES, NOT_JUDGED)
+_WORST_FIRST = (*DRIFTING, DETECTABLE, USUAL, ALIKE, CONTINUES, NOT_JUDGED)
 
 # These are the outcomes of a whole comparison.
 DRIFT = "drift"
@@ -53,7 +54,7 @@ class ColumnFinding(Record):
 
     name: str
     kind: str
-    status: str  # It is "lost", "retyped", "large", "broken", "detectable", "alike" or "continues".
+    status: str  # It is "lost", "retyped", "large", "broken", "detectable", "usual", "alike" or "continues".
     gap: float  # This is the distance between the column's distributions, from 0 to 1.
     p_value: float | None  # It is None for a column that could not be read.
     change: str  # This describes the difference in words.
@@ -68,6 +69,32 @@ class AxisFinding(Record):
     gap: float  # This is the distance between the distributions, from 0 to 1.
     p_value: float
     drivers: list[str]  # These columns explain most of a latent axis.
+
+
+@dataclass(frozen=True)
+class Alarm(Record):
+    """A figure that lies outside its normal range."""
+
+    column: str  # It is empty for a figure of whole rows.
+    figure: str
+    value: float
+    low: float
+    high: float
+    message: str  # This says what was seen and what is normal.
+    is_load: bool  # Whether it concerns how the data was loaded, as opposed to its distribution.
+
+    def __str__(self) -> str:
+        return f'"{self.column[:40]}" has {self.message}' if self.column else self.message
+
+
+@dataclass(frozen=True)
+class PeriodFinding(Record):
+    """The outcome for one period of the current data."""
+
+    period: str  # This is its start, such as "2024-03-01".
+    rows: int
+    outcome: str
+    alarms: list[Alarm]  # The likeliest cause comes first.
 
 
 @dataclass(frozen=True)
@@ -238,6 +265,29 @@ def _combine(by_distance: ColumnFinding, broken: ColumnFinding) -> ColumnFinding
         return replace(by_distance, change=broken.change) if by_distance.kind == "text" else by_distance
     p_value = min(finding.p_value for finding in (by_distance, broken) if finding.p_value is not None)
     return replace(broken, gap=max(by_distance.gap, broken.gap), p_value=p_value)
+
+
+def excuse_distances(
+    columns: list[ColumnFinding], learnt: list[AxisFinding]
+) -> tuple[list[ColumnFinding], list[AxisFinding]]:
+    """Withdraw the findings that rest on two-sample tests, because a history decides what is normal instead."""
+    columns = [replace(column, status=USUAL) if column.status in (LARGE, DETECTABLE) else column for column in columns]
+    return columns, [axis if axis.status == ALIKE else replace(axis, status=NOT_JUDGED) for axis in learnt]
+
+
+def apply_alarms(tests: AxisTests, columns: list[ColumnFinding], alarms: list[Alarm]) -> list[ColumnFinding]:
+    """Let the first alarm on each column describe it. Columns of one status are in the order of their alarms."""
+    findings = {column.name: column for column in columns}
+    alarmed: dict[str, ColumnFinding] = {}
+    for alarm in alarms:
+        name = alarm.column
+        if name and name not in alarmed:
+            before = findings.get(name) or ColumnFinding(name, tests.space.by_name[name].kind, ALIKE, 0.0, 1.0, "")
+            alarmed[name] = replace(before, status=BROKEN if alarm.is_load else LARGE, change=alarm.message)
+    others = [column for column in columns if column.name not in alarmed]
+    unreadable = [column for column in others if column.status in (LOST, RETYPED)]
+    others = sorted(others[len(unreadable) :], key=lambda column: _severity_rank(column.status, column.gap))
+    return [*unreadable, *alarmed.values(), *others]
 
 
 def judge_learnt_axes(tests: AxisTests, columns: list[ColumnFinding]) -> list[AxisFinding]:

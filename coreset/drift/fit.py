@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from coreset.dataset.dataset import Dataset, open_dataset
+from coreset.drift.history import NO_PERIOD, HistoryLearner, learn_relations
 from coreset.drift.profiling import build_profile
 from coreset.errors import CoresetError, Option
 from coreset.features.space import UnparsedValues
@@ -12,9 +13,11 @@ from coreset.io.atomic import register_inputs
 from coreset.io.paths import display_name
 from coreset.model.fitted import FittedModel
 from coreset.model.fitting import cache_model, load_or_fit
+from coreset.model.profile import History
 from coreset.model.store import is_model_file
 from coreset.options import (
     ColumnOptions,
+    HistoryOptions,
     ModelOptions,
     Options,
     ReadOptions,
@@ -28,18 +31,25 @@ from coreset.runtime.context import embedding_runtime, running
 if TYPE_CHECKING:
     from coreset.keywords import FitKeywords
 
+OPTIONS = (HistoryOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
 
-@document_options(ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+
+@document_options(*OPTIONS)
 def fit(data: Any, **keywords: Unpack["FitKeywords"]) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 
     The result stands in for the data in `compare`, lends its encoder to `select(model=...)`, and has `save(path)`.
+    If the data has one date column and spans many periods, the model also learns how those periods differ.
     """
-    options = parse_options(keywords, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+    options = parse_options(keywords, *OPTIONS)
     if is_model(data):
         raise CoresetError(f"{data} is a model already. Name the data to fit.")
     with running(options.resources):
-        return _fit_with_profile(open_dataset(data, options), options)
+        dataset = open_dataset(data, options)
+        model = _fit_with_profile(dataset, options)
+        learner = HistoryLearner(model, dataset.table, options)
+        history = learner.outline()
+        return replace(model, profile=replace(model.profiled, history=history and learner.measure(history)))
 
 
 def is_model(data: object) -> bool:
@@ -63,7 +73,7 @@ def _fit_with_profile(dataset: Dataset, options: Options) -> FittedModel:
     unparsed = UnparsedValues()
     if not (model.profile and model.profile.sketches):
         profile, unparsed = build_profile(model, table, runtime, options.resources)
-        model = replace(model, profile=profile)
+        model = replace(model, profile=replace(profile, relations=learn_relations(model.space, table)))
         cache_model(model)
     notes = [*table.notes, *unparsed_notes(unparsed), *unit_notes(model.space.columns)]
     notes += truncation_notes(table, model, runtime)
@@ -85,6 +95,28 @@ def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedMode
         if model.settings.get("given", {}).get(option.as_flag()) != value:
             raise CoresetError(option, f" shapes a model, and {model} was fitted otherwise. Give it to coreset fit.")
     return model
+
+
+def stored_history(model: FittedModel, options: HistoryOptions) -> History | None:
+    """Return as much of a model's history as the options ask for, and refuse what it did not learn."""
+    history = model.profiled.history
+    if options.period == NO_PERIOD:
+        return None
+    if not options.given():
+        return history
+    if history is None:
+        raise CoresetError(options.given()[0], f" needs a history, and {model} has none. Give it to coreset fit.")
+    time = options.time
+    if isinstance(time, int) and -len(model.space.columns) <= time < len(model.space.columns):
+        time = model.space.columns[time].name
+    if time is not None and str(time).strip().casefold() != history.time.strip().casefold():
+        raise CoresetError(Option("time"), f' is "{history.time}" in {model}. Give another to coreset fit.')
+    series = [series for series in history.series if options.period in (None, series.period)]
+    if not series:
+        raise CoresetError(
+            Option("period", options.period), f" is not one that {model} learnt. Give it to coreset fit."
+        )
+    return replace(history, series=series, is_requested=True)
 
 
 def _shaping_options(columns: ColumnOptions, model: ModelOptions) -> dict[Option, str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.divergence import normalize
-from coreset.drift.periods import plausible_time_range
+from coreset.drift.continuing import plausible_time_range
 from coreset.drift.significance import excess_p_value
 from coreset.drift.sketches import (
     column_axis_indices,
@@ -131,6 +131,15 @@ def run_quality_checks(
         checks += checker.run(continues=name in continuing)
         checks_by_column[name] = checks
     return checks_by_column
+
+
+def check_id_formats(
+    space: FeatureSpace, profile: Profile, current: Histograms, sample: TableSample, sources: Mapping[str, str]
+) -> dict[str, list[QualityCheck]]:
+    """Run only the checks for ids of a format that the reference never had, which hold however its periods vary."""
+    ids = {name: source for name, source in sources.items() if space.by_name[name].reason == "id"}
+    checks = run_quality_checks(space, profile, current, sample, ids, continuing=())
+    return {name: [check for check in checks[name] if not check.lower.count] for name in checks}
 
 
 def _check_growth(subject: str, reference: Proportion, current: Proportion, candidate_count: int = 1) -> QualityCheck:

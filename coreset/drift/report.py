@@ -9,12 +9,14 @@ import numpy as np
 from coreset.arrays import Float64Array
 from coreset.divergence import normalize
 from coreset.drift.findings import ALIKE, CONTINUES, DRIFT, DRIFTING, LOST, PASS, RETYPED, TOO_FEW_ROWS
+from coreset.drift.period_report import list_alarms, period_grid, period_records
 from coreset.duplicates.columns import ROWS
 from coreset.errors import pluralize
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.report.columns import describe_columns
 from coreset.report.document import (
+    BandChart,
     Bar,
     Document,
     Facts,
@@ -36,6 +38,8 @@ _MAX_NAME_LENGTH = 26  # A dataset's name in the table of several comparisons.
 _MIN_COLUMN_CHARTS = 4  # The page charts this many columns even if none differs.
 _MAX_COLUMN_CHARTS = 12
 _MAX_PAGE_COLUMNS = 1_000  # The page's table of all columns has this many rows.
+_MAX_PAGE_ALARMS = 20
+_OUTCOME_WORDS = {DRIFT: "Drift", TOO_FEW_ROWS: "Too few rows", PASS: "Passed"}
 _LEGEND = ("P", "Q")
 _OUTCOME_PHRASES = {DRIFT: "drifted", TOO_FEW_ROWS: "had too few rows to tell", PASS: "passed"}
 _BASELINE_NAMES = {"separate": "random new rows", "subset": "random rows of P"}
@@ -49,20 +53,26 @@ class ComparisonFigures:
     error_axis: NumericAxis  # The bins of the encoder's reconstruction error.
     error_counts: tuple[Float64Array, Float64Array]
     cluster_counts: tuple[Float64Array, Float64Array]
+    timelines: list[BandChart]  # There are none without a history.
 
 
 def comparison_document(facts: Facts, load_figures: Callable[[], ComparisonFigures]) -> Document:
     """Build the report from `Comparison.to_dict()`. `load_figures` is called only if the page is needed."""
     summary = [
         Section("Data", [f"P: {_describe_dataset(facts['p'])}", f"Q: {_describe_dataset(facts['q'])}"]),
+        Section("Alarms", list_alarms(facts)),
         Section("Divergence", grid=_divergence_grid(facts)),
-        Section("Axes", grid=_axis_grid(facts)),
-        Section("Columns", grid=_worst_column_grid(facts)),
+        *([] if facts["periods"] else _sample_sections(facts)),
         Section("Phrases", _describe_phrases(facts["phrases"])),
         Section("Copies", _describe_duplicates(facts)),
         Section("Note", _collect_notes(facts)),
+        Section("", grid=period_grid(facts)),
     ]
     return Document(facts, facts["verdict"], summary, lambda: [_build_page(facts, load_figures())], _footer(facts))
+
+
+def _sample_sections(facts: Facts) -> list[Section]:
+    return [Section("Axes", grid=_axis_grid(facts)), Section("Columns", grid=_worst_column_grid(facts))]
 
 
 def _footer(facts: Facts) -> str:
@@ -161,7 +171,7 @@ def _describe_duplicates(facts: Facts) -> list[str]:
 def _collect_notes(facts: Facts) -> list[str]:
     """Name the columns that were not compared in the usual way, and add the comparison's own notes."""
     columns = facts["columns"]
-    sequential = [column["name"] for column in columns if column["status"] == CONTINUES]
+    sequential = [column["name"] for column in columns if column["status"] == CONTINUES and not facts["periods"]]
     unread = [column["name"] for column in columns if column["p_value"] is None and column["kind"] != "ignored"]
     ignored = [f"{column['name']} ({column['reason']})" for column in facts["not_compared"]]
     names_by_remark = {
@@ -178,6 +188,9 @@ def _build_page(facts: Facts, figures: ComparisonFigures) -> Page:
     datasets = f"P is {_describe_dataset(facts['p'])}. Q is {_describe_dataset(facts['q'])}."
     sections = [
         Section("Data", [datasets, *_describe_duplicates(facts), *_collect_notes(facts)]),
+        Section("Alarms", list_alarms(facts, _MAX_PAGE_ALARMS)),
+        Section("Over time", charts=figures.timelines),
+        Section("Periods", grid=period_grid(facts)),
         Section("Phrases that grew and shrank", grid=_phrase_grid(facts["phrases"])),
         Section("The columns that differ most", charts=_column_charts(facts["columns"], figures)),
         _latent_section(facts),
@@ -193,7 +206,7 @@ def _build_page(facts: Facts, figures: ComparisonFigures) -> Page:
 def _tone(facts: Facts) -> Tone:
     if not facts["passed"]:
         return "bad"
-    return "fair" if facts.get("detectable") else "good"
+    return "fair" if facts.get("detectable") and not facts["periods"] else "good"
 
 
 def _phrase_grid(phrases: list[Facts]) -> Grid:
@@ -267,6 +280,11 @@ def _all_column_section(facts: Facts) -> Section:
         f"below p = {facts['alpha']:g}, and large if it also reaches {facts['tolerance']:g}, or the column's own "
         "tolerance. A column is broken if a sort of value that one side all but lacks is common on the other."
     ]
+    if facts["periods"]:
+        paragraphs = [
+            "A gap is the distance of Q from the whole of P, from 0 to 1. The status comes from P's history: a column "
+            "is broken or large if one of its figures left its normal range, and usual if it differs within those."
+        ]
     if len(columns) > _MAX_PAGE_COLUMNS:
         paragraphs.append(f"{len(columns) - _MAX_PAGE_COLUMNS:,} more are in --json.")
     rows = []
@@ -284,7 +302,9 @@ def _format_p_value(column: Facts) -> str:
     return "< 1e-10" if p_value < 1e-10 else f"{p_value:.2g}"
 
 
-def overview_document(facts: Facts, documents: Sequence[Document]) -> Document:
+def overview_document(
+    facts: Facts, documents: Sequence[Document], load_timelines: Callable[[], list[BandChart]]
+) -> Document:
     """Build the report on several comparisons with one P, from `Comparisons.to_dict()` and each one's own report."""
     comparisons = facts["comparisons"]
     reference = comparisons[0]["p"]
@@ -306,8 +326,11 @@ def overview_document(facts: Facts, documents: Sequence[Document]) -> Document:
 
     def build_pages() -> list[Page]:
         title = f"{len(comparisons):,} data sets against {reference['name']}"
-        overview = Page(title, headline, [Section("Data sets", grid=grid)], _tone(facts))
-        return [overview, *(page for document in documents for page in document.build_pages())]
+        sections = [Section("Over time", charts=load_timelines()), Section("Data sets", grid=grid)]
+        # The charts over time say all that there is to say of a period that passed.
+        shown = [document for document in documents if not (document.facts["periods"] and document.facts["passed"])]
+        pages = [page for document in shown for page in document.build_pages()]
+        return [Page(title, headline, sections, _tone(facts)), *pages]
 
     return Document(facts, headline, summary, build_pages, _footer(facts))
 
@@ -315,7 +338,11 @@ def overview_document(facts: Facts, documents: Sequence[Document]) -> Document:
 def _count_outcomes(comparisons: list[Facts]) -> str:
     counts = Counter(comparison["outcome"] for comparison in comparisons)
     outcomes = [f"{counts[outcome]:,} {phrase}" for outcome, phrase in _OUTCOME_PHRASES.items() if counts[outcome]]
-    text = f"Of {len(comparisons):,} data sets, {', '.join(outcomes)}."
+    worst = next(word for outcome, word in _OUTCOME_WORDS.items() if counts[outcome])
+    rules = dict.fromkeys(
+        "by how P's periods varied" if each["periods"] else "as random samples" for each in comparisons
+    )
+    text = f"{worst}: of {len(comparisons):,} data sets, {', '.join(outcomes)}. Judged {', or '.join(rules)}."
     not_judged = list(dict.fromkeys(name for comparison in comparisons for name in comparison["not_judged"]))
     if not_judged:
         text += f" Not judged: {abbreviate_list(not_judged)}."
@@ -323,9 +350,10 @@ def _count_outcomes(comparisons: list[Facts]) -> str:
 
 
 def overview_records(facts: Facts) -> list[Facts]:
-    """Return a table's row for each of several comparisons."""
-    return [
-        {
+    """Return a table's row for each of several comparisons, or for each period of one that has several."""
+    records = []
+    for comparison in facts["comparisons"]:
+        record = {
             "name": comparison["q"]["name"],
             "rows": comparison["q"]["rows"],
             "outcome": comparison["outcome"],
@@ -334,19 +362,27 @@ def overview_records(facts: Facts) -> list[Facts]:
             "verdict": comparison["verdict"],
             "drifting": [column["name"] for column in comparison["columns"] if column["status"] in DRIFTING],
         }
-        for comparison in facts["comparisons"]
-    ]
+        periods = period_records(comparison["periods"])
+        if len(periods) > 1:
+            records += [record | period for period in periods]
+        else:
+            records.append(record | {key: period[key] for period in periods for key in ("period", "alarms")})
+    return records
 
 
 def _overview_grid(facts: Facts) -> Grid:
+    records = overview_records(facts)
+    has_periods = any("period" in record for record in records)
     rows = []
-    for record in overview_records(facts):
+    for record in records:
         where = ""
-        if record["outcome"] == DRIFT:
+        if record.get("alarms"):
+            where = record["alarms"][0]
+        elif record["outcome"] == DRIFT:
             where = abbreviate_list([printable(name, 18) for name in record["drifting"]]) or "the rows as a whole"
-        name = _shorten_path(record["name"])
-        rows.append((name, f"{record['rows']:,}", record["outcome"], f"{record['divergence']:.6f}", where))
-    return Grid(rows, ("Q", "Rows", "Outcome", "Divergence", "Where"), right_aligned=[1, 3])
+        detail = record.get("period", "") if has_periods else f"{record['divergence']:.6f}"
+        rows.append((_shorten_path(record["name"]), f"{record['rows']:,}", record["outcome"], detail, where))
+    return Grid(rows, ("Q", "Rows", "Outcome", "Period" if has_periods else "Divergence", "Where"), [1, 3])
 
 
 def _shorten_path(name: str) -> str:
@@ -356,11 +392,19 @@ def _shorten_path(name: str) -> str:
     return "..." + name[3 - _MAX_NAME_LENGTH :]
 
 
+def _describe_history(history: Facts | None) -> list[str]:
+    if history is None:
+        return []
+    counts = ", ".join(pluralize(count, period) for period, count in history["periods"].items())
+    return [f"{counts}, by {quote_level(history['time'])}"]
+
+
 def model_document(facts: Facts) -> Document:
     """Build the report from `FittedModel.to_dict()`, with the model's file as `output`."""
     summary = [
         Section("Columns", describe_columns(facts["columns"])),
         Section("Encoder", [f"{facts['encoder']}, {facts['latent_dim']} latent axes of {facts['bins']} bins"]),
+        Section("History", _describe_history(facts["history"])),
         Section("Note", facts["notes"]),
         Section("Wrote", [facts["output"]]),
     ]

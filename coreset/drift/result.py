@@ -1,6 +1,5 @@
-"""The result of `compare`, and its verdict: the outcome, and a sentence that explains it."""
+"""The result of `compare`, for one dataset and for several."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,40 +9,30 @@ from typing import TYPE_CHECKING
 from coreset.arrays import Float64Array
 from coreset.divergence import DivergenceScorer, normalize
 from coreset.drift.findings import (
-    BROKEN,
     CLUSTER_AXIS,
     CONTINUES,
     DRIFT,
-    DRIFTING,
     ERROR_AXIS,
-    LARGE,
-    LOST,
-    NOT_JUDGED,
     PASS,
-    RETYPED,
-    TOO_FEW_ROWS,
+    Alarm,
     AxisFinding,
     AxisTests,
     ColumnFinding,
-    Thresholds,
+    PeriodFinding,
 )
+from coreset.drift.monitoring import PeriodCheck
+from coreset.drift.period_report import period_records, timeline_charts
 from coreset.drift.report import ComparisonFigures, comparison_document, overview_document, overview_records
 from coreset.drift.significance import random_divergences
 from coreset.drift.text import PhraseFinding
-from coreset.errors import pluralize
+from coreset.drift.verdict import Findings, describe_not_judged, judge_periods, judge_samples
 from coreset.io.table import Table
 from coreset.options import ModelOptions, ScoringOptions
 from coreset.report import Reportable, make_data_frame
-from coreset.report.document import Document, Facts
+from coreset.report.document import BandChart, Document, Facts
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_GROSS_DISTANCE = 0.3  # If the rows could not show even this distance to be significant, they are too few to pass.
-_HINT_P_VALUE = 0.05  # The verdict calls a p-value between alpha and this a hint.
-_MAX_NAMED_DRIFTING = 3  # The verdict names this many columns of each status.
-_MAX_NAMED_NOT_JUDGED = 8
-_MAX_NAME_LENGTH = 40
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,12 +44,20 @@ class Comparison(Reportable):
     outcome: str
     """One of "drift", "too few rows" and "pass"."""
     drift: bool
-    """Whether a distance is both significant and large, or a column is lost, retyped or broken."""
+    """Whether a figure is outside its normal range, a distance is significant and large, or a column is broken."""
     passed: bool
     """Whether there is no drift and there were enough rows to tell. This is what an automatic check should ask."""
     enough_rows: bool
+    rule: str
+    """What decided the outcome: P's "history", or tests that take P and Q for two random "samples"."""
+    period: str | None
+    """The length of the history's periods, such as "day"."""
+    periods: list[PeriodFinding]
+    """The outcome for each of Q's periods. It is empty without a history."""
+    alarms: list[Alarm]
+    """The figures that lie outside their normal ranges, in all periods."""
     p_value: float
-    """The p-value of the whole comparison, adjusted for all the columns and learnt axes."""
+    """The p-value of the two-sample tests, adjusted for all the columns and learnt axes. A history overrules it."""
     not_judged: list[str]
     """The columns that had no part in the outcome."""
     columns: list[ColumnFinding]
@@ -82,6 +79,7 @@ class Comparison(Reportable):
     _scorer: DivergenceScorer
     _current_name: str
     _notes: Sequence[str]
+    _period_check: PeriodCheck | None
     _inputs: Sequence[Path | str] = ()
 
     def __repr__(self) -> str:
@@ -96,7 +94,9 @@ class Comparison(Reportable):
         return random_divergences(self._scorer, training_counts[:, : reference.bin_count], self._tests.current.rows)
 
     def to_frame(self) -> "DataFrame":
-        """Return `columns` as a pandas table."""
+        """Return a pandas table with a row for each of Q's periods if it has several, and otherwise for each column."""
+        if len(self.periods) > 1:
+            return make_data_frame(period_records(self.to_dict()["periods"]))
         return make_data_frame(self.columns)
 
     def to_dict(self) -> Facts:
@@ -111,6 +111,10 @@ class Comparison(Reportable):
             "drift": self.drift,
             "passed": self.passed,
             "enough_rows": self.enough_rows,
+            "rule": self.rule,
+            "period": self.period,
+            "periods": [dict(period) | {"alarms": list(map(dict, period.alarms))} for period in self.periods],
+            "alarms": [dict(alarm) for alarm in self.alarms],
             "detectable": self.p_value < thresholds.alpha,
             "p_value": self.p_value,
             "tolerance": thresholds.tolerance,
@@ -134,7 +138,7 @@ class Comparison(Reportable):
 
     def _not_compared(self) -> list[dict[str, str]]:
         """List P's columns that have no finding, each with the reason."""
-        compared = {column.name for column in self.columns}
+        compared = {column.name for column in self.columns} | (self._tests.space.by_name.keys() - self.not_judged)
         return [
             {"name": column.name, "kind": "ignored", "reason": "by request" if column.is_tracked else column.reason}
             for column in self._tests.space.columns
@@ -147,7 +151,11 @@ class Comparison(Reportable):
     def _load_figures(self) -> ComparisonFigures:
         tests = self._tests
         return ComparisonFigures(
-            tests.column_histograms, tests.reference.error_axis, tests.counts(ERROR_AXIS), tests.counts(CLUSTER_AXIS)
+            tests.column_histograms,
+            tests.reference.error_axis,
+            tests.counts(ERROR_AXIS),
+            tests.counts(CLUSTER_AXIS),
+            _chart_periods([self]),
         )
 
 
@@ -167,7 +175,7 @@ class Comparisons(list[Comparison], Reportable):
         return all(comparison.passed for comparison in self)
 
     def to_frame(self) -> "DataFrame":
-        """Return a pandas table with a row for each Q."""
+        """Return a pandas table with a row for each Q, or for each period of a Q that has several."""
         return make_data_frame(overview_records(self.to_dict()))
 
     def to_dict(self) -> Facts:
@@ -176,32 +184,26 @@ class Comparisons(list[Comparison], Reportable):
         return {"drift": self.drift, "passed": self.passed, "comparisons": comparisons}
 
     def to_document(self, **outputs: object) -> Document:
-        return overview_document(self.to_dict() | outputs, [comparison.to_document() for comparison in self])
+        documents = [comparison.to_document() for comparison in self]
+        return overview_document(self.to_dict() | outputs, documents, lambda: _chart_periods(self))
+
+
+def _chart_periods(comparisons: Iterable[Comparison]) -> list[BandChart]:
+    return timeline_charts([each._period_check for each in comparisons if each._period_check])
 
 
 def build_comparison(
     current_table: Table,
     tests: AxisTests,
     scoring: ScoringOptions,
-    columns: list[ColumnFinding],
-    learnt: list[AxisFinding],
-    phrases: list[PhraseFinding],
-    duplicates: Facts | None,
-    notes: Sequence[str],
+    findings: Findings,
 ) -> Comparison:
     """Reach the verdict on the findings, and measure the divergence on the latent axes."""
-    reference, current = tests.reference, tests.current
-    findings: list[ColumnFinding | AxisFinding] = [*columns, *learnt]
-    p_value = min(finding.p_value for finding in findings if finding.p_value is not None)
-    enough_rows = _has_enough_rows(reference.rows, current.rows, tests.thresholds.alpha)
-    if any(finding.status in DRIFTING for finding in findings):
-        outcome, verdict = DRIFT, _describe_drift(columns, learnt, p_value)
-    elif not enough_rows:
-        outcome, verdict = TOO_FEW_ROWS, _describe_too_few_rows(reference.rows, current.rows)
-    else:
-        outcome, verdict = PASS, _describe_pass(tests.thresholds, p_value)
-
-    judged = {column.name for column in columns if column.status != CONTINUES}
+    reference, current, check = tests.reference, tests.current, findings.period_check
+    outcome, verdict, enough_rows = judge_periods(check, findings) if check else judge_samples(tests, findings)
+    judged = {column.name for column in findings.columns if column.status != CONTINUES}
+    if check:
+        judged |= {figure.column for figure in check.norms.figures} - tests.thresholds.ignored
     not_judged = [name for name in tests.space.by_name if name not in judged]
     not_judged += tests.alignment.extra
 
@@ -210,17 +212,21 @@ def build_comparison(
     current_counts = current.counts[latent_bins]
     scorer = DivergenceScorer(reference_counts, scoring.under(ModelOptions(preset=reference.settings["preset"])))
     return Comparison(
-        verdict=verdict + _describe_not_judged(not_judged, learnt),
+        verdict=verdict + describe_not_judged(not_judged, findings),
         outcome=outcome,
         drift=outcome == DRIFT,
         passed=outcome == PASS,
         enough_rows=enough_rows,
-        p_value=p_value,
+        rule="history" if check else "samples",
+        period=check.norms.period.name if check else None,
+        periods=check.periods if check else [],
+        alarms=findings.alarms,
+        p_value=findings.p_value,
         not_judged=not_judged,
-        columns=columns,
-        learnt=learnt,
-        phrases=phrases,
-        copies=duplicates,
+        columns=findings.columns,
+        learnt=findings.learnt,
+        phrases=findings.phrases,
+        copies=findings.duplicates,
         p_frequencies=normalize(reference_counts),
         q_frequencies=normalize(current_counts),
         per_axis=scorer.per_axis(current_counts),
@@ -228,82 +234,7 @@ def build_comparison(
         _tests=tests,
         _scorer=scorer,
         _current_name=current_table.name,
-        _notes=notes,
+        _notes=findings.notes,
+        _period_check=check,
         _inputs=current_table.inputs,
     )
-
-
-def _has_enough_rows(reference_rows: int, current_rows: int, alpha: float) -> bool:
-    """Tell whether a gross distance in one column would be significant, by the Kolmogorov-Smirnov tail bound."""
-    effective_rows = reference_rows * current_rows / (reference_rows + current_rows)
-    return 2 * math.exp(-2 * effective_rows * _GROSS_DISTANCE**2) < alpha
-
-
-def _describe_drift(columns: list[ColumnFinding], learnt: list[AxisFinding], p_value: float) -> str:
-    by_status = {status: [column for column in columns if column.status == status] for status in DRIFTING}
-    reasons = []
-    if lost := by_status[LOST]:
-        reasons.append(f"Q lacks {_list_columns(lost)}")
-    if retyped := by_status[RETYPED]:
-        reasons.append(f"Q holds another kind of value in {_list_columns(retyped)}")
-    if large := by_status[LARGE]:
-        distance = f"{large[0].gap:.2f}" if len(large) == 1 else f"up to {large[0].gap:.2f}"
-        reasons.append(f"the gap is large in {_list_columns(large)} ({distance}, {_format_p_value(p_value)})")
-    if broken := by_status[BROKEN]:
-        worst = broken[0]
-        if len(broken) == 1:
-            reasons.append(f"{_list_columns(broken)} is broken ({worst.change})")
-        else:
-            reasons.append(f"{_list_columns(broken)} are broken (in {_quote(worst.name)}, {worst.change})")
-    if not reasons:
-        axis = max((axis for axis in learnt if axis.status == LARGE), key=lambda axis: axis.gap)
-        evidence = f"{axis.name}: gap {axis.gap:.2f}, {_format_p_value(p_value)}"
-        reasons.append(f"no single column's gap is large, but the rows as a whole differ ({evidence})")
-    return f"Drift: {'; '.join(reasons)}."
-
-
-def _describe_too_few_rows(reference_rows: int, current_rows: int) -> str:
-    rows = f"{pluralize(current_rows, 'row')} in Q and {reference_rows:,} in P"
-    return f"Too few rows to tell: with {rows}, even a gap of {_GROSS_DISTANCE} could be chance."
-
-
-def _describe_pass(thresholds: Thresholds, p_value: float) -> str:
-    evidence = _format_p_value(p_value)
-    if p_value < thresholds.alpha:
-        limit = "its tolerance" if thresholds.column_tolerances else f"{thresholds.tolerance:g}"
-        return f"Detectable but small: the data differ ({evidence}), yet no sure gap reaches {limit}."
-    if p_value < _HINT_P_VALUE:
-        return f"No sure difference: {evidence} is a hint, and detectable means below {thresholds.alpha:g}."
-    return f"No detectable difference ({evidence})."
-
-
-def _describe_not_judged(names: list[str], learnt: list[AxisFinding]) -> str:
-    items = _quote_first(names, _MAX_NAMED_NOT_JUDGED)
-    if any(axis.status == NOT_JUDGED for axis in learnt):
-        items.append("the rows as a whole")
-    return f" Not judged: {_join_with_and(items)}." if items else ""
-
-
-def _format_p_value(p_value: float) -> str:
-    return "p < 1e-10" if p_value < 1e-10 else f"p = {p_value:.2g}"
-
-
-def _list_columns(columns: list[ColumnFinding]) -> str:
-    return _join_with_and(_quote_first([column.name for column in columns], _MAX_NAMED_DRIFTING))
-
-
-def _quote_first(names: list[str], count: int) -> list[str]:
-    """Quote the first few names, and add an item that counts the rest."""
-    items = [_quote(name) for name in names[:count]]
-    if len(names) > count:
-        items.append(f"{len(names) - count:,} more")
-    return items
-
-
-def _quote(name: str) -> str:
-    return f'"{name[:_MAX_NAME_LENGTH]}"'
-
-
-def _join_with_and(items: list[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import Float64Array, IntArray
-from coreset.drift.periods import plausible_time_range
+from coreset.drift.continuing import plausible_time_range
 from coreset.drift.text import count_novelty, count_terms, sample_terms
 from coreset.features.categorical import CategoricalAxis
 from coreset.features.cell_values import MISSING, fold_case

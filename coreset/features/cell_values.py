@@ -20,7 +20,7 @@ MAX_EXACT_INTEGER = 2**53  # From here on, different integers may be equal as fl
 
 # A country, a blood group or a grade may be written like these, so they are levels of their own, and not missing.
 _AMBIGUOUS_MARKERS = {"na", "none", "nil", "nan", "nat", "missing", "-", "--", "---", "."}
-_CERTAIN_MARKERS = {marker for marker in MISSING_MARKERS if marker not in _AMBIGUOUS_MARKERS and "*" not in marker}
+CERTAIN_MARKERS = {marker for marker in MISSING_MARKERS if marker not in _AMBIGUOUS_MARKERS and "*" not in marker}
 _MAX_CODE_LENGTH = 2  # Letter case may carry meaning only in values as short as this.
 
 
@@ -88,7 +88,7 @@ def is_case_sensitive(counts: Counter[str]) -> bool:
 
 def _normalize_values(distinct: pa.Array, value_format: ValueFormat) -> list[str]:
     values = [_normalize_string(cell) for cell in distinct.to_pylist()]
-    values = [MISSING if value.casefold() in _CERTAIN_MARKERS else value for value in values]
+    values = [MISSING if value.casefold() in CERTAIN_MARKERS else value for value in values]
     if value_format.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
         return values
     numbers = parse_numbers(distinct, value_format).tolist()

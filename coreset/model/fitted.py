@@ -64,6 +64,7 @@ class FittedModel:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the facts that `--json` prints."""
+        history = self.profiled.history
         return {
             "data": self.name,
             "rows": self.rows,
@@ -73,6 +74,7 @@ class FittedModel:
             "latent_dim": self.latent_dim,
             "bins": self.bin_count,
             "columns": column_facts(self.space.columns),
+            "history": history and {"time": history.time, "periods": history.period_counts},
             "notes": list(self.notes),
         }
 

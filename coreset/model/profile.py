@@ -47,6 +47,46 @@ class ColumnSketch:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A summary statistic that is measured in every period, such as one column's share of missing values."""
+
+    kind: str  # This is a key of `coreset.drift.figures.KINDS`.
+    column: str = ""  # It is empty for a figure of whole rows.
+    other_column: str = ""  # A relation is between two columns.
+    position: int = 0  # This is the number of a level, of a quarter of the day, or of an embedded column's axis.
+    value: float = 1.0  # This is the scale of a numeric column, an outlier fence, or a relation's strength.
+    spread: float = 1.0  # This is the standard deviation of the values that the figure averages.
+
+
+@dataclass(frozen=True)
+class PeriodSeries:
+    """The figures of the reference's periods of one length."""
+
+    period: str  # It is "hour", "day", "week" or "month".
+    indices: IntArray  # The periods are numbered from 1970 on. Those without rows are left out.
+    values: Float64Array | None = None  # The shape is (figures, periods). It is None until they have been measured.
+
+
+@dataclass(frozen=True)
+class History:
+    """How the reference varied from one period to the next."""
+
+    time: str  # This column says to which period a row belongs.
+    seconds_per_unit: float  # It is less than 1 for Unix time in milliseconds or finer.
+    first: float  # This and the next two are in seconds.
+    last: float
+    resolution: float  # This is the usual step between times, such as a day for dates. It is 0 for fine ones.
+    undated_share: float
+    is_requested: bool  # Whether an option asked for it, so that data of any length is judged by period.
+    series: list[PeriodSeries]  # There is one for each length of period that the data allows, the shortest first.
+    figures: list[Figure]
+
+    @property
+    def period_counts(self) -> dict[str, int]:
+        return {series.period: len(series.indices) for series in self.series}
+
+
+@dataclass(frozen=True)
 class Profile:
     """Everything that a comparison needs to know about the reference data."""
 
@@ -56,3 +96,5 @@ class Profile:
     training_counts: Float64Array  # These count the encoder's training rows alone, on the learnt axes.
     influence: Float32Array  # The share of each latent axis's variance that each axis of the feature space explains.
     sketches: list[ColumnSketch] | None = None  # Model files of the first release have none.
+    relations: list[Figure] | None = None  # The pairs of columns that are most closely related. Format 3 added them.
+    history: History | None = None  # Only a reference with a time column and enough periods has one.

@@ -25,7 +25,7 @@ from coreset.sources import local_file
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".safetensors"
 NOT_STORED = {"stored": False}  # A dataclass field with this metadata is left out of files.
 _METADATA_KEY = "coreset"
@@ -41,6 +41,9 @@ _CLASSES = {
     "Profile": "coreset.model.profile:Profile",
     "Survey": "coreset.model.profile:Histograms",
     "Sketch": "coreset.model.profile:ColumnSketch",
+    "Figure": "coreset.model.profile:Figure",
+    "PeriodSeries": "coreset.model.profile:PeriodSeries",
+    "History": "coreset.model.profile:History",
     "Encoder": "coreset.model.encoder:Encoder",
     "Inputs": "coreset.model.encoder:EncoderInputs",
     "Space": "coreset.features.space:FeatureSpace",

@@ -14,20 +14,34 @@ from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 from numpy.typing import NDArray
 
-from coreset.report.document import Chart, HistogramChart, Line, LineChart, OverlayChart, ScatterChart, printable
+from coreset.report.document import (
+    Band,
+    BandChart,
+    Chart,
+    HistogramChart,
+    Line,
+    LineChart,
+    OverlayChart,
+    ScatterChart,
+    printable,
+)
 
 _LegendHandle = Artist | BarContainer
 
 _REFERENCE_COLOUR = "#9fb0c3"
 _OTHER_COLOUR = "#d9480f"
+_BAND_COLOUR = "#dcebf7"
 _LINE_COLOURS = [_OTHER_COLOUR, "#52606d", "#1c7ed6", "#2f855a", "#9c36b5", "#b7791f", "#0c8599"]
 _SMALL_SIZE = (3.2, 2.1)  # The width and height in inches of an overlay, of which a page has many.
 _LARGE_SIZE = (4.8, 3.1)  # The width and height in inches of any other chart.
+_WIDE_SIZE = (4.8, 2.3)  # The width and height in inches of a chart over time.
+_MAX_LINEAR_RATIO = 30  # Positive values over time that differ by more than this factor get a logarithmic axis.
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "coreset",  # A fixed salt gives equal charts equal bytes.
@@ -49,7 +63,7 @@ _NOT_FOR_INLINE_SVG = re.compile(
 
 def render_svg(chart: Chart) -> str:
     """Return the chart as an `<svg>` element."""
-    width, height = _SMALL_SIZE if isinstance(chart, OverlayChart) else _LARGE_SIZE
+    width, height = {OverlayChart: _SMALL_SIZE, BandChart: _WIDE_SIZE}.get(type(chart), _LARGE_SIZE)
     content = StringIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         # Missing glyphs do not matter, since the browser draws the text with its own fonts.
@@ -57,7 +71,7 @@ def render_svg(chart: Chart) -> str:
         figure = Figure((width, height), layout="constrained")
         handles = _draw(figure.add_subplot(), chart)
         names = [printable(name, 30) for name in chart.legend]
-        column_count = 4 if len(names) > 4 else 2
+        column_count = 4 if len(names) > 4 or isinstance(chart, BandChart) else 2
         figure.legend(
             handles,  # type: ignore[arg-type]  # matplotlib's types omit BarContainer, which it documents here.
             names,
@@ -84,6 +98,8 @@ def _draw(axes: Axes, chart: Chart) -> Sequence[_LegendHandle]:
             return _draw_scatter(axes, chart)
         case LineChart():
             return _draw_lines(axes, chart)
+        case BandChart():
+            return _draw_bands(axes, chart)
 
 
 def _draw_overlay(axes: Axes, chart: OverlayChart) -> Sequence[_LegendHandle]:
@@ -122,6 +138,35 @@ def _draw_scatter(axes: Axes, chart: ScatterChart) -> Sequence[_LegendHandle]:
         x, y = np.asarray(points)
         handles.append(axes.scatter(x, y, size, colour, linewidths=0, rasterized=True))
     return handles
+
+
+def _draw_bands(axes: Axes, chart: BandChart) -> Sequence[_LegendHandle]:
+    reference_line, _, _ = _draw_band(axes, chart.reference, "#7b8794")
+    other_line, band, times = _draw_band(axes, chart.other, "#1c5d99")
+    is_marked = np.asarray(chart.is_marked)
+    values = np.asarray(chart.other.values)
+    marks = axes.scatter(times[is_marked], values[is_marked], 28, _OTHER_COLOUR, zorder=3)
+
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    known = np.append(chart.reference.values, values)
+    known = known[np.isfinite(known)]
+    if chart.is_share:
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    elif len(known) and known.max() > _MAX_LINEAR_RATIO * known.min() > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set(major_formatter=lambda value, _: f"{value:,.10g}", minor_locator=NullLocator())
+    return [reference_line, other_line, band, marks]
+
+
+def _draw_band(axes: Axes, band: Band, colour: str) -> tuple[Artist, Artist, NDArray[np.datetime64]]:
+    """Return the line, the range, and the middle of each period."""
+    starts, ends = np.asarray(band.starts), np.asarray(band.ends)
+    edges = np.column_stack([starts, ends]).ravel()
+    area = axes.fill_between(edges, np.repeat(band.low, 2), np.repeat(band.high, 2), color=_BAND_COLOUR, linewidth=1)
+    times = starts + (ends - starts) / 2
+    (line,) = axes.plot(times, band.values, ".-", color=colour, linewidth=0.8, markersize=3)
+    return line, area, times
 
 
 def _draw_lines(axes: Axes, chart: LineChart) -> Sequence[_LegendHandle]:

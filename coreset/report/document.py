@@ -100,7 +100,31 @@ class LineChart:
         return [line.name for line in self.lines]
 
 
-Chart = OverlayChart | HistogramChart | ScatterChart | LineChart
+@dataclass(frozen=True)
+class Band:
+    """A value and its normal range in each of some periods. The starts and the ends are NumPy's dates and times."""
+
+    starts: "ArrayLike"
+    ends: "ArrayLike"
+    values: "ArrayLike"
+    low: "ArrayLike"
+    high: "ArrayLike"
+
+
+@dataclass(frozen=True)
+class BandChart:
+    """A figure over time, in a reference and in another dataset, of whose values some are marked."""
+
+    title: str
+    reference: Band
+    other: Band
+    is_marked: "ArrayLike"
+    legend: Sequence[str]  # The names of the reference, the other dataset, the range and the marks.
+    is_share: bool = False
+    caption: str = ""
+
+
+Chart = OverlayChart | HistogramChart | ScatterChart | LineChart | BandChart
 
 
 @dataclass(frozen=True)

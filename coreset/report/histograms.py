@@ -19,6 +19,7 @@ _MAX_BARS = 12  # The bins of a column's chart are merged into this many bars.
 _MAX_LATENT_CHARTS = 32  # Of more latent axes, only the most divergent get a chart.
 _MAX_NEW_LEVELS_NAMED = 3
 _TAIL_SHARE = 0.01  # The evenly spaced bars need not span this share of the rows at each end.
+_MAX_REST_SHARE = 0.5
 _MIN_SHARE_CHANGE = 1e-9  # A smaller change is rounding error.
 _MISSING_LABEL = "(missing)"
 
@@ -71,12 +72,15 @@ class HistogramPair:
         """Return labels and shares for the levels that are common or changed most, and for all the rest together."""
         shares = self.shares
         names = self._name_bins(axis)
+        if not axis.levels:
+            names = self._name_shared_bins() | names
         notability = shares.max(0) + 4 * np.ptp(shares, axis=0)
         shown = sorted(names, key=lambda index: -notability[index])[: _MAX_BARS - 1]
         shown.sort(key=lambda index: tuple(-shares[:, index]))
         labels = [names[index] for index in shown]
         rest = np.delete(shares, shown, axis=1).sum(1)
-        if rest.any():
+        # Among very many levels, a bar for the rest would leave the others too low to see.
+        if rest.any() and rest.min() <= _MAX_REST_SHARE:
             return [*labels, "(other)"], np.column_stack([shares[:, shown], rest])
         return labels, shares[:, shown]
 
@@ -87,6 +91,11 @@ class HistogramPair:
             if len(levels) == 1 and not self.reference_counts[index]:
                 names[index] = levels[0]
         return {index: name or _MISSING_LABEL for index, name in names.items()}
+
+    def _name_shared_bins(self) -> dict[int, str]:
+        """Name each bin that rare levels share after the other dataset's commonest level in it, if that is known."""
+        names = {index: f"group {index + 1}" for index in np.flatnonzero(self.shares.any(0)).tolist()}
+        return names | {index: f"{levels[0][:9] or _MISSING_LABEL} etc." for index, levels in self.other_levels.items()}
 
     def describe_change(self, means: tuple[float, float]) -> str:
         """Say how the other dataset differs from the reference. `means` are their means, if the axis has numbers."""

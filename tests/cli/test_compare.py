@@ -82,7 +82,7 @@ def test_json_has_what_python_gives_and_a_list_for_several(capsys):
 def test_several_data_sets_give_one_table_with_a_row_each(capsys):
     compare("p.csv same.csv older.parquet few.csv")
     title, *_, same, older, few = capsys.readouterr().out.splitlines()
-    assert title.startswith("Of 3 data sets, 1 drifted, 1 had too few rows to tell, 1 passed.")
+    assert title.startswith("Drift: of 3 data sets, 1 drifted, 1 had too few rows to tell, 1 passed.")
     assert same.split()[:3] == ["same.csv", "400", "pass"]
     assert older.split()[2::2] == ["drift", "age"]
     assert "too few rows" in few

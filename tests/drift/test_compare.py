@@ -158,7 +158,7 @@ def test_a_significant_distance_is_drift_only_above_the_tolerance(seed):
     small, strict = (coreset.compare(reference, current, tolerance=limit, **QUICK) for limit in (0.1, 0.02))
     assert small.columns[0]["gap"] == pytest.approx(2 * stats.norm.cdf(0.05) - 1, abs=0.008)
     assert (small.drift, strict.drift) == (False, True)
-    assert small.verdict.startswith("Detectable but small")
+    assert small.verdict.startswith("Passed: the datasets differ slightly")
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def test_a_slight_move_past_the_references_range_passes(model, february):
 @pytest.mark.parametrize("dropped", [[], ["left"]])
 def test_the_parts_of_a_date_move_on_with_it(start, days, dropped, seed):
     before, after = trips(1_000, seed).drop(columns=dropped), trips(500, seed + 1, start, days).drop(columns=dropped)
-    result = coreset.compare(before, after, **QUICK)
+    result = coreset.compare(before, after, period="none", **QUICK)
     assert result.passed
     moved = "year" if start > "2025" else "month"
     assert moved in result.not_judged

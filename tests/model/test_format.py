@@ -14,6 +14,7 @@ import coreset
 from coreset.model import store
 
 OPTIONS = {"embed": "pixels", "label": "outcome", "layers": [8], "steps": 50, "kinds": {"note": "text"}}
+HISTORY_OPTIONS = {"period": "month"}  # These were added for format 3.
 
 
 def fitted_table():
@@ -58,7 +59,7 @@ def stored_layouts(packed):
     return set()
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def version(request):
     return request.param
 
@@ -74,7 +75,7 @@ def test_the_file_is_of_its_format(model_file, version):
 
 def test_a_new_file_has_the_tags_and_field_names_of_its_format(tmp_path):
     """Otherwise an earlier release that reads this format could not open it."""
-    coreset.fit(fitted_table(), **OPTIONS).save(tmp_path / "new")
+    coreset.fit(fitted_table(), **OPTIONS, **HISTORY_OPTIONS).save(tmp_path / "new")
     header = read_header(tmp_path / "new")
     released = read_header(Path(__file__).with_name(f"format-{header['version']}.safetensors"))
     assert stored_layouts(header["model"]) == stored_layouts(released["model"])

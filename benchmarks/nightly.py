@@ -1,0 +1,122 @@
+"""Run `compare` as a nightly job on sound and damaged loads, beside Evidently's default drift report.
+
+    python -m benchmarks.nightly --data FOLDER [--evidently PYTHON] [alarms] [year]
+
+The first half of a feed is the history. Every later load is checked as it is, and 12 of them with each type of damage.
+Evidently pins other versions of our dependencies, so PYTHON is the interpreter of an environment that has it.
+"""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+
+import coreset
+from benchmarks import data, feeds
+
+DAMAGED_LOADS = 12
+
+# This reads the history and the loads from a folder, and prints which columns drifted in each and the CPU seconds.
+EVIDENTLY = """
+import json, sys, time, warnings
+from pathlib import Path
+import pandas as pd
+from evidently import Report
+from evidently.presets import DataDriftPreset
+
+warnings.simplefilter("ignore")
+def read(path):
+    table = pd.read_parquet(path)
+    return table.astype({name: object for name in table.select_dtypes("string")})
+history = read(Path(sys.argv[1], "history"))
+for path in sorted(Path(sys.argv[1]).glob("*.parquet")):
+    load = read(path)
+    start = time.process_time()
+    drifted = Report([DataDriftPreset()]).run(load, history).dict()["metrics"][0]["value"]
+    print(json.dumps([drifted["share"], time.process_time() - start]), flush=True)
+"""
+
+
+def list_feeds(folder):
+    found = {"retail": feeds.retail(folder), "bike": feeds.bike(folder)} if folder else {}
+    return found | {
+        "seasons": feeds.deliveries(1, season=0.5, growth=0, storms=0),
+        "growth": feeds.deliveries(2, season=0, growth=1.2, storms=0),
+        "storms": feeds.deliveries(3, season=0, growth=0, storms=0.05),
+        "all three": feeds.deliveries(4),
+    }
+
+
+def run_coreset(history, loads):
+    """Return whether each load raised an alarm, and the median CPU seconds. No option is given."""
+    model = coreset.fit(history)
+    alarms, seconds = [], []
+    for load in loads:
+        start = process_time()
+        alarms.append(not coreset.compare(model, load).passed)
+        seconds.append(process_time() - start)
+    return {"coreset": (np.array(alarms), np.median(seconds))}
+
+
+def run_evidently(python, history, loads):
+    """Evidently calls a dataset drifted if half of its columns are. A stricter gate would take any column."""
+    with tempfile.TemporaryDirectory() as folder:
+        history.to_parquet(Path(folder, "history"))
+        for number, load in enumerate(loads):
+            load.to_parquet(Path(folder, f"{number:05}.parquet"))
+        output = subprocess.run([python, "-c", EVIDENTLY, folder], stdout=subprocess.PIPE, text=True, check=True).stdout
+    shares, seconds = np.array([json.loads(line) for line in output.splitlines()]).T
+    return {"Evidently": (shares >= 0.5, np.median(seconds)), "Evidently, any column": (shares > 0, np.median(seconds))}
+
+
+def alarms(name, feed, arguments):
+    """Damage counts as caught only if the load passed without it, or if the tool passed no load at all."""
+    history, sound = feed.halves()
+    sound = sound[:: arguments.every]
+    tried = np.linspace(0, len(sound) - 1, min(arguments.damaged, len(sound)), endpoint=False).astype(int)
+    damaged = [feed.damage(sound[index]) for index in tried]
+    loads = [*sound, *(load for by_type in damaged for load in by_type.values())]
+    results = run_coreset(history, loads)
+    if arguments.evidently:
+        results |= run_evidently(arguments.evidently, history, loads)
+    for tool, (is_alarm, seconds) in results.items():
+        is_caught = is_alarm[len(sound) :].reshape(len(tried), -1)
+        on_passed = is_caught[~is_alarm[tried]]
+        rates = on_passed.mean(axis=0) if len(on_passed) else None
+        yield {
+            "feed": name,
+            "tool": tool,
+            "false alarms": f"{is_alarm[: len(sound)].sum()} of {len(sound)}",
+            "alarms on damage": f"{is_caught.sum()} of {is_caught.size}",
+            "where the sound load passed": f"{on_passed.sum()} of {on_passed.size}",
+            "worst type": "" if rates is None else f"{list(damaged[0])[rates.argmin()]}, {rates.min():.0%}",
+            "CPU seconds a load": float(seconds),
+        }
+
+
+def year(name, feed, arguments):
+    """Time the whole feed as one Q, judged as one sample and judged period by period."""
+    model = coreset.fit(feed.halves()[0], period=feed.period)
+    seconds = {"none": [], feed.period: []}
+    for period in [*seconds] * 3:
+        start = process_time()
+        coreset.compare(model, feed.table, period=period)
+        seconds[period].append(process_time() - start)
+    whole, by_period = map(min, seconds.values())
+    yield {"feed": name, "rows": len(feed.table), "whole": whole, "by period": by_period, "ratio": by_period / whole}
+
+
+if __name__ == "__main__":
+    parts, parser = {part.__name__: part for part in (alarms, year)}, data.parser(__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--feeds", nargs="+", help="the feeds to run on; all by default")
+    parser.add_argument("--evidently", metavar="PYTHON", help="an interpreter that has Evidently")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="check only every Nth load")
+    parser.add_argument("--damaged", type=int, default=DAMAGED_LOADS, metavar="N", help="damage this many loads")
+    given = parser.parse_args()
+    chosen = {name: feed for name, feed in list_feeds(given.data).items() if not given.feeds or name in given.feeds}
+    for part in given.parts or parts:
+        data.print_table([row for name, feed in chosen.items() for row in parts[part](name, feed, given)])
