@@ -9,11 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import Tags
 
 from coreset.arrays import IntArray
+from coreset.io.memory import is_indicator_matrix, to_dense
+from coreset.options import ConstraintOptions
 from coreset.sampling.select import select
 from coreset.sources import open_table
 from coreset.splitting.split import split
@@ -61,7 +64,7 @@ class CoresetSampler(BaseEstimator):
         keywords.update(further_keywords or {})
         if isinstance(self.size, Integral):
             keywords["size"] = min(int(self.size), table.row_count)
-        selection = select(table, label=_drop_index(y), **keywords)
+        selection = select(table, **_with_target(keywords, y))
 
         self.sample_indices_ = selection.indices
         self.sample_weights_ = selection.weights
@@ -96,16 +99,28 @@ class CoresetKFold(BaseCrossValidator):
     def split(
         self, X: Any, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Iterator[tuple[IntArray, IntArray]]:
-        """Yield the indices to train on and to test on for each fold. A `y` of several columns is not used."""
-        label = None if y is None or np.ndim(y) > 1 else y
-        keywords: dict[str, Any] = {
-            "label": _drop_index(label),
-            "group": _drop_index(groups),
-            "seed": self.seed,
-            "cache": False,
-        }
+        """Yield the indices to train on and to test on for each fold.
+
+        Each label of a multi-label `y`, and each column of a multi-output one, has the same shares in every fold.
+        """
+        keywords: dict[str, Any] = {"group": _drop_index(groups), "seed": self.seed, "cache": False}
         keywords.update(self.options or {})
+        if "label" not in keywords:
+            keywords = _with_target(keywords, y)
         yield from split(X, folds=self.n_splits, **keywords).pairs()
+
+
+def _with_target(keywords: dict[str, Any], y: Any) -> dict[str, Any]:
+    """Add `y` as the label. Of several outputs, the first is the label and the others are stratified on."""
+    target = _drop_index(y)
+    is_multi_output = isinstance(target, np.ndarray) and target.ndim == 2 and not is_indicator_matrix(target)
+    if not is_multi_output:
+        return keywords | {"label": target}
+    label, *other_outputs = target.T
+    if keywords.get("time") is not None:  # The dates settle each row's fold, so no shares can be kept.
+        other_outputs = []
+    given = ConstraintOptions(keywords.get("stratify", ())).stratify
+    return keywords | {"label": label, "stratify": [*given, *other_outputs]}
 
 
 def _take_labels(labels: Any, indices: IntArray) -> Any:
@@ -114,11 +129,18 @@ def _take_labels(labels: Any, indices: IntArray) -> Any:
         return [labels[index] for index in indices]
     if hasattr(labels, "iloc"):
         return labels.iloc[indices]
+    if issparse(labels):
+        return labels.tocsr()[indices]
     if hasattr(labels, "shape"):
         return labels[indices]
     return np.asarray(labels)[indices]
 
 
-def _drop_index(values: ArrayLike | None) -> np.ndarray | None:
+def _drop_index(values: Any) -> Any:
     """Return a plain array, since scikit-learn matches rows by position and ignores a pandas index."""
-    return None if values is None else np.asarray(values)
+    if values is None:
+        return None
+    try:
+        return to_dense(values)
+    except ValueError:  # These are lists of tags, of unequal lengths.
+        return values

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs Postgres unless it is there: from conda-forge into the folder given, or from Debian.
+# Installs Postgres, with pgvector where that is packaged, unless it is there: from conda-forge into the folder given, or from Debian.
 set -eu
 
 if command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; then
@@ -10,8 +10,12 @@ conda=$(command -v micromamba || command -v conda || true)
 if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends postgresql >/dev/null
+    pgvector="postgresql-$(ls /usr/lib/postgresql | tail -1)-pgvector"
+    if apt-cache show "$pgvector" >/dev/null 2>&1; then
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$pgvector" >/dev/null
+    fi
 elif [ -n "$conda" ]; then
-    "$conda" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge postgresql
+    "$conda" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge postgresql pgvector
 else
     echo "The tests need Postgres. Install it, as with: sudo apt-get install postgresql" >&2
     exit 1

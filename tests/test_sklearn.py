@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 from imblearn.pipeline import make_pipeline
+from scipy.sparse import coo_array
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -49,3 +51,25 @@ def test_the_sampler_passes_scikit_learn_s_checks():
     sampler = CoresetSampler(10, encoder="pca", trials=2, cache=False)
     results = check_estimator(sampler, expected_failed_checks=exceptions, on_skip=None)
     assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(exceptions)
+
+
+@pytest.mark.parametrize(("seed", "container"), enumerate([np.asarray, pd.DataFrame, coo_array, np.ndarray.tolist]))
+def test_every_label_of_a_multi_label_target_is_spread_over_the_folds(seed, container):
+    flags = (np.random.default_rng(seed).random((1_200, 8)) < np.geomspace(0.4, 0.01, 8)).astype(int)
+    counts = [flags[test].sum(axis=0) for _, test in CoresetKFold(4, seed=seed).split(X, container(flags))]
+    assert np.ptp(counts, axis=0).max() <= 5  # Random folds differ by about 20 in the commonest label.
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_every_output_of_a_target_is_stratified(outputs):
+    target = np.random.default_rng(outputs).choice(3, (1_200, outputs), p=[0.6, 0.3, 0.1])
+    counts = [np.eye(3)[target[test]].sum(axis=0) for _, test in CoresetKFold(4).split(X, target)]
+    assert np.ptp(counts, axis=0).max() <= 4
+
+
+def test_the_sampler_takes_a_multi_label_target():
+    flags = np.random.default_rng(0).random((1_200, 3)) < [0.5, 0.2, 0.05]
+    sampler = CoresetSampler(100, encoder="pca", trials=20)
+    _, chosen = sampler.fit_resample(X, coo_array(flags))
+    np.testing.assert_array_equal(chosen.toarray(), flags[sampler.sample_indices_])
+    np.testing.assert_allclose(chosen.toarray().mean(axis=0), flags.mean(axis=0), atol=0.025)

@@ -18,6 +18,7 @@ import typer
 from coreset import __version__
 from coreset.cli.flags import StrictCommand
 from coreset.errors import CoresetError
+from coreset.io.paths import hide_secrets
 from coreset.model.training_process import allow_training_process
 from coreset.report.document import printable
 from coreset.runtime.storage import recording_inputs
@@ -51,7 +52,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         finally:
             print(end="", flush=True)  # A closed pipe must show here, and not as Python exits.
     except BaseException as error:
-        return _handle_failure(error)
+        return _handle_failure(error, arguments)
     return 0
 
 
@@ -75,7 +76,7 @@ def _show_version_or_help(
         raise typer.Exit
 
 
-def _handle_failure(error: BaseException) -> int:
+def _handle_failure(error: BaseException, arguments: Sequence[str]) -> int:
     """Tell the user why the command stopped, if there is anything to tell, and return the exit status."""
     match error:
         case typer.Exit():
@@ -83,7 +84,7 @@ def _handle_failure(error: BaseException) -> int:
         case KeyboardInterrupt() | typer.Abort():
             return _print_error("Interrupted.", _EXIT_INTERRUPTED)
         case CoresetError():
-            return _print_error(error.with_flags)
+            return _print_error(hide_secrets(error.with_flags, arguments))
         case BrokenPipeError():
             # The reader, such as `head`, has all that it wants. Python's last flush must not fail again.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -94,9 +95,10 @@ def _handle_failure(error: BaseException) -> int:
         case MemoryError():
             return _print_error("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
         case OSError():
-            return _print_error(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+            message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+            return _print_error(hide_secrets(message, arguments))
         case typer.TyperException():
-            return _print_error(error.format_message())
+            return _print_error(hide_secrets(error.format_message(), arguments))
         case Exception():
             traceback.print_exception(error)
             return _print_error("This is a bug in coreset. Please report it with the lines above.")

@@ -4,7 +4,6 @@ The store's listing is first recreated as empty local files. The rules for a loc
 rows, and only those are downloaded.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from pyarrow import fs
 from coreset.errors import CoresetError
 from coreset.io.listing import LISTING_FILES, LOG_FOLDERS, list_files, may_be_parquet
 from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, extension_of, scheme_of
-from coreset.io.remote import connect_to_store, relative_copy_path
+from coreset.io.remote import connect_to_store, fixed_prefix, is_object, list_folder, object_stamp, relative_copy_path
 from coreset.runtime.storage import TemporaryCopy, restoring_names
 
 _BLOCK_BYTES = 8 << 20  # Each request fetches this much of an object.
@@ -24,11 +23,7 @@ _BLOCK_BYTES = 8 << 20  # Each request fetches this much of an object.
 def has_delta_log(url: str) -> bool:
     """Return whether the URL is the folder of a Delta table."""
     with connect_to_store(url, "read") as (store, path):
-        return _is_folder(store, path) and _is_folder(store, f"{path}/{DELTA_LOG}")
-
-
-def _is_folder(store: fs.FileSystem, path: str) -> bool:
-    return bool(store.get_file_info(path).type == fs.FileType.Directory)
+        return not is_object(store, path) and bool(list_folder(store, f"{path}/{DELTA_LOG}"))
 
 
 def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
@@ -37,7 +32,7 @@ def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
     # With this name, messages show the local path <copy>/bucket/key as s3://bucket/key.
     copy = TemporaryCopy(name=f"{scheme}:/", file_name=scheme)
     paths = [copy.folder.path / relative_copy_path(url) for url in urls]
-    with connect_to_store(urls[0], "read") as (store, _), restoring_names([copy]):
+    with connect_to_store(urls[0], "read", *urls[1:]) as (store, _), restoring_names([copy]):
         for url, path in zip(urls, paths, strict=True):
             _create_placeholders(store, url, path, copy)
         _download_for_listing(store, copy)
@@ -63,7 +58,7 @@ def _download_for_listing(store: fs.FileSystem, copy: TemporaryCopy) -> None:
 def _create_placeholders(store: fs.FileSystem, url: str, local_path: Path, copy: TemporaryCopy) -> None:
     """Create an empty local file for each object that the URL may stand for."""
     path = local_path.relative_to(copy.path).as_posix()
-    keys = [path] if store.get_file_info(path).is_file else _list_with_logs(store, path)
+    keys = [path] if is_object(store, path) else _list_with_logs(store, path)
     if not keys:
         raise CoresetError(f"Cannot read {url}: there is no such file or folder.")
     for key in keys:
@@ -76,7 +71,7 @@ def _create_placeholders(store: fs.FileSystem, url: str, local_path: Path, copy:
 
 def _list_with_logs(store: fs.FileSystem, path: str) -> list[str]:
     """List the objects below a folder or the fixed start of a glob, and those of any transaction log above it."""
-    folder = PurePosixPath(re.sub(r"/?[^/]*[*?\[].*", "", path))
+    folder = PurePosixPath(fixed_prefix(path))
     keys = _list_objects(store, folder, recursive=True)
     if not keys:
         return []
@@ -88,15 +83,14 @@ def _list_with_logs(store: fs.FileSystem, path: str) -> list[str]:
 
 
 def _list_objects(store: fs.FileSystem, folder: PurePosixPath, recursive: bool) -> list[str]:
-    entries = store.get_file_info(fs.FileSelector(str(folder), allow_not_found=True, recursive=recursive))
-    return [entry.path for entry in entries if entry.is_file]
+    return [entry.path for entry in list_folder(store, str(folder), recursive) if entry.is_file]
 
 
 def _download_object(store: fs.FileSystem, file: Path, copy: TemporaryCopy) -> None:
     """Fill one placeholder with its object's content."""
     key = file.relative_to(copy.path).as_posix()
-    before = store.get_file_info(key)
-    with store.open_input_file(key) as stream:
+    before = object_stamp(store, key)
+    with store.open_input_stream(key, compression=None) as stream:
         copy.write(file, iter(partial(stream.read, _BLOCK_BYTES), b""))
-    if file.stat().st_size != before.size or store.get_file_info(key).mtime != before.mtime:
+    if not before or file.stat().st_size != before.size or object_stamp(store, key) != before:
         raise CoresetError(f"{file} changed or broke off while it was being read. Try again.")

@@ -1,5 +1,6 @@
 """Reading the current version of a Delta table, through the deltalake library."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,8 @@ from pyarrow.dataset import FileSystemDataset, ParquetReadOptions
 from coreset.errors import CoresetError
 from coreset.io.atomic import register_inputs
 from coreset.io.interop import import_optional
-from coreset.io.paths import summarize_error
+from coreset.io.paths import DELTA_LOG, scheme_of
+from coreset.io.remote import endpoint_of, reads_anonymously, s3_region, summarize_store_error
 from coreset.io.streams import SpooledTable
 from coreset.io.table import Table
 
@@ -19,21 +21,46 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _BATCH_ROWS = 8192  # Each data file is read this many rows at a time.
+# These are deltalake's names for two settings of each store.
+_ENDPOINT_OPTIONS = {"s3": "aws_endpoint_url", "gs": "google_base_url", "az": "azure_storage_endpoint"}
+_ANONYMOUS_OPTIONS = {"s3": "aws_skip_signature", "gs": "google_skip_signature", "az": "azure_skip_signature"}
 
 
 def open_delta(location: Path | str) -> Table:
     """Read the table in a local folder, or at the URL of a folder in a bucket."""
     deltalake = import_optional("deltalake", "delta", f"the Delta table {location}")
     try:
-        delta = deltalake.DeltaTable(location)
+        delta = deltalake.DeltaTable(location, storage_options=_storage_options(location))
         paths = [Path(uri) for uri in delta.file_uris()] if isinstance(location, Path) else []
         chunks = (pa.Table.from_batches([batch]) for batch in _read_batches(delta))
         table = SpooledTable(chunks, str(location), f"Delta table, version {delta.version()}", paths)
     except (deltalake.exceptions.DeltaError, pa.ArrowException, OSError) as error:
-        raise CoresetError(f"Cannot read the Delta table {location}: {summarize_error(error)}.") from error
+        cause = summarize_store_error(_with_causes(error), str(location))
+        raise CoresetError(f"Cannot read the Delta table {location}: {cause}.") from None
     register_inputs(delta.file_uris())  # Those in a bucket are not among the paths.
     table.stem = Path(location).resolve().name
     return table
+
+
+def _storage_options(location: Path | str) -> dict[str, str]:
+    """Return the settings with which deltalake reaches the same server as pyarrow does, with the same credentials."""
+    if isinstance(location, Path):
+        return {}
+    scheme = scheme_of(location)
+    options = {}
+    if endpoint := endpoint_of(scheme):
+        options[_ENDPOINT_OPTIONS[scheme]] = endpoint
+        options["allow_http"] = str(not endpoint.startswith("https://")).lower()
+    if scheme == "s3" and (region := s3_region(location)):
+        options["aws_region"] = region
+    if reads_anonymously(f"{location.rstrip('/')}/{DELTA_LOG}"):
+        options[_ANONYMOUS_OPTIONS[scheme]] = "true"
+    return options
+
+
+def _with_causes(error: Exception) -> Exception:
+    """Put deltalake's message on one line. Its first, such as "Generic S3 error", is followed by coloured causes."""
+    return Exception(re.sub(r"\s*↳\s*", ": ", re.sub(r"\x1b\[[\d;]*m", "", str(error))))
 
 
 def _read_batches(delta: "DeltaTable") -> Iterator[pa.RecordBatch]:

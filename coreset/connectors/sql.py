@@ -4,17 +4,22 @@ Every database is opened read-only, and every value arrives exactly: one that Ar
 """
 
 import marshal
+import re
+import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from glob import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from coreset.errors import CoresetError, Option, did_you_mean
+from coreset.errors import CoresetError, Option, did_you_mean, pluralize
 from coreset.io.files import InputFile
 from coreset.io.interop import import_optional
+from coreset.io.locks import copy_keeping_locks, is_working_file
 from coreset.io.paths import summarize_error
 from coreset.io.streams import SpooledTable
 from coreset.io.table import Table
@@ -22,8 +27,6 @@ from coreset.options import ReadOptions
 from coreset.runtime.storage import TemporaryFolder
 
 if TYPE_CHECKING:
-    import sqlite3
-
     from duckdb import DuckDBPyRelation
     from duckdb.sqltypes import DuckDBPyType
 
@@ -31,6 +34,13 @@ QualifiedName = tuple[str, ...]  # This is the name of the schema, if the databa
 
 _MAX_LISTED_TABLES = 20  # An error message names at most this many tables.
 _FETCH_ROWS = 2048  # This many rows are fetched at a time.
+
+# The lexical units of SQL. A semicolon or a comment marker within quotes is only text.
+_SQL_TOKEN = re.compile(
+    r"""(?P<filler> [\s;] | --[^\n]* | /\*.*?\*/ )
+    | [eE]'(?:\\.|''|[^'\\])*' | '[^']*' | "[^"]*" | `[^`]*` | (?P<tag>\$\w*\$).*?(?P=tag) | \w[\w$]* | .""",
+    re.VERBOSE | re.DOTALL,
+)
 
 _SQLITE_TABLES = (
     r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
@@ -52,6 +62,13 @@ class Statement(NamedTuple):
     stem: str  # Outputs are named after this.
 
 
+class NeedsTextError(Exception):
+    """The column at this position has a value that only text can hold, so the statement must be run again."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
 class DatabaseTable(SpooledTable):
     """The result of a statement. It runs only once, since a query has no stable order and a table may change."""
 
@@ -68,7 +85,7 @@ class DatabaseTable(SpooledTable):
 def choose_statement(database: str, reading: ReadOptions, list_tables: Callable[[], list[QualifiedName]]) -> Statement:
     """Return the user's query, or else a SELECT of the table that they named, or of the database's only table."""
     if reading.query:
-        return Statement(reading.query[0], f"the query on {database}", "query")
+        return Statement(_trim_query(reading.query[0]), f"the query on {database}", "query")
     tables = sorted(list_tables())
     if not tables:
         raise CoresetError(f"{database} has no tables.")
@@ -87,6 +104,14 @@ def choose_statement(database: str, reading: ReadOptions, list_tables: Callable[
     [table] = candidates
     quoted_name = ".".join(map(_quote_identifier, table))
     return Statement(f"SELECT * FROM {quoted_name}", f"{table[-1]} in {database}", table[-1])
+
+
+def _trim_query(sql: str) -> str:
+    """Remove the semicolons and comments at the end of a query, so that it can be used as a subquery."""
+    ends = [token.end() for token in _SQL_TOKEN.finditer(sql) if not token["filler"]]
+    if not ends:
+        raise CoresetError(Option("query"), " holds no statement. Give one, such as SELECT * FROM orders.")
+    return sql[: ends[-1]]
 
 
 def _quote_identifier(name: str) -> str:
@@ -109,26 +134,102 @@ def _display_names(tables: list[QualifiedName]) -> list[str]:
     return [table[-1] if has_one_schema else ".".join(table) for table in tables]
 
 
+def _check_is_main_file(source: InputFile) -> None:
+    if is_working_file(source.path):
+        raise CoresetError(f"{source.name} is a database's working file. Name the database beside it.")
+
+
 def open_sqlite(source: InputFile, reading: ReadOptions) -> Table:
     """Read a table or a query from a SQLite file."""
-    import sqlite3
-
+    _check_is_main_file(source)
     try:
-        with source.on_disk() as path, closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+        with source.on_disk() as path, _connect_to_sqlite(path.resolve(), source.name) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # Otherwise a query could write to another file.
             statement = choose_statement(source.name, reading, lambda: connection.execute(_SQLITE_TABLES).fetchall())
             # An index that covers every column would return the table's rows in its own order.
-            cursor = connection.execute(statement.sql if reading.query else f"{statement.sql} NOT INDEXED")
-            return DatabaseTable(_sqlite_chunks(cursor), statement, "SQLite", source.paths)
-    except sqlite3.Error as error:
+            sql = statement.sql if reading.query else f"{statement.sql} NOT INDEXED"
+            try:
+                return DatabaseTable(_sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
+            except sqlite3.OperationalError as error:
+                if "decode" not in str(error):
+                    raise
+            # Decoding each cell in Python is slow, so it is done only for a table that needs it.
+            decoder = connection.text_factory = _FallbackDecoder(reading.encoding or "cp1252")
+            table = DatabaseTable(_sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
+            table.notes = [f"Read {pluralize(decoder.count, 'cell')} with invalid UTF-8 as {decoder.encoding}."]
+            return table
+    except (sqlite3.Error, UnicodeError) as error:
         raise CoresetError(f"Cannot read {source.name}: {summarize_error(error)}.") from error
+
+
+@contextmanager
+def _connect_to_sqlite(path: Path, name: str) -> Iterator[sqlite3.Connection]:
+    """Provide a read-only connection, even to a database in WAL mode whose folder cannot be written to.
+
+    There SQLite cannot create the file that holds its locks. That the file is missing shows that no one else is
+    connected, so we read without locks, and check afterwards that nothing has been written meanwhile.
+    """
+    uri = f"{path.as_uri()}?mode=ro"
+    with closing(sqlite3.connect(uri, uri=True)) as connection:
+        if _can_lock(connection):
+            yield connection
+            return
+    log = Path(f"{path}-wal")
+    with _checking_unchanged(name, path, log):
+        # An immutable connection would miss the rows in the log. In exclusive mode, its index is kept in memory.
+        uri += "&vfs=unix-none" if log.exists() else "&immutable=1"
+        with closing(sqlite3.connect(uri, uri=True)) as connection:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            yield connection
+
+
+def _can_lock(connection: sqlite3.Connection) -> bool:
+    try:
+        connection.execute("PRAGMA schema_version").fetchall()
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode not in (sqlite3.SQLITE_READONLY_DIRECTORY, sqlite3.SQLITE_CANTOPEN):
+            raise
+        return False
+    return True
+
+
+@contextmanager
+def _checking_unchanged(name: str, *files: Path) -> Iterator[None]:
+    """Refuse what was read from a database without a lock, if any of its files changed meanwhile."""
+
+    def stamps() -> list[tuple[int, int]]:
+        statuses = [file.stat() for file in files if file.exists()]
+        return [(status.st_size, status.st_mtime_ns) for status in statuses]
+
+    before = stamps()
+    yield
+    if stamps() != before:
+        raise CoresetError(f"{name} changed while it was being read. Try again.")
+
+
+class _FallbackDecoder:
+    """Decodes SQLite's text, which is whatever bytes were stored. It counts the cells that are not UTF-8."""
+
+    def __init__(self, encoding: str) -> None:
+        self.encoding = encoding
+        self.count = 0
+
+    def __call__(self, content: bytes) -> str:
+        try:
+            return content.decode()
+        except UnicodeDecodeError:
+            self.count += 1
+        try:
+            return content.decode(self.encoding, "backslashreplace")
+        except LookupError:
+            raise CoresetError(Option("encoding", self.encoding), " is unknown. Give one such as cp1252.") from None
 
 
 class _LargeInteger:
     """The marker, in a set of types, for an integer that a float64 would round."""
 
 
-def _sqlite_chunks(cursor: "sqlite3.Cursor") -> Iterator[pa.Table]:
+def _sqlite_chunks(cursor: sqlite3.Cursor) -> Iterator[pa.Table]:
     """Yield a query's rows with one type for each column.
 
     In SQLite every value has its own type. So the rows wait in a temporary file until the last one has been seen.
@@ -170,27 +271,68 @@ def _sqlite_to_arrow(values: Sequence[object], column_types: set[type]) -> pa.Ar
 
 def open_duckdb(source: InputFile, reading: ReadOptions) -> Table:
     """Read a table or a query from a DuckDB file."""
+    _check_is_main_file(source)
     duckdb = import_optional("duckdb", "sql", source.name)
     spill_folder = TemporaryFolder()  # A large join or sort spills to disk here.
     config = _DUCKDB_SETTINGS | {"temp_directory": str(spill_folder.path)}
     try:
-        with source.on_disk() as path, duckdb.connect(path, read_only=True, config=config) as connection:
+        with _unused_duckdb_file(source) as path, duckdb.connect(path, read_only=True, config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             statement = choose_statement(source.name, reading, lambda: connection.execute(_DUCKDB_TABLES).fetchall())
             # A read-only connection would still let COPY write other files.
             statement_types = [parsed.type for parsed in connection.extract_statements(statement.sql)]
             if statement_types != [duckdb.StatementType.SELECT]:
                 raise CoresetError(Option("query"), f" takes one SELECT statement, since {source.name} is only read.")
-            return DatabaseTable(_duckdb_chunks(connection.sql(statement.sql)), statement, "DuckDB", source.paths)
+            relation = connection.sql(statement.sql)
+            casts = [_duckdb_cast(sql_type) for sql_type in relation.types]
+            while True:
+                try:
+                    return DatabaseTable(_duckdb_chunks(relation, casts), statement, "DuckDB", source.paths)
+                except NeedsTextError as error:
+                    casts[error.position] = "::VARCHAR"
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise CoresetError(f"Cannot read {source.name}: {summarize_error(error)}.") from error
 
 
-def _duckdb_chunks(relation: "DuckDBPyRelation") -> Iterator[pa.Table]:
+@contextmanager
+def _unused_duckdb_file(source: InputFile) -> Iterator[Path]:
+    """Provide the database's file, or a copy of it and its write-ahead log if the calling process has it open.
+
+    DuckDB refuses a second connection whose settings differ from the caller's. If the caller has attached the file,
+    even the attempt releases their lock.
+    """
+    if not source.database_header:
+        with source.on_disk() as path:
+            yield path
+        return
+    original = source.path.resolve()
+    folder = TemporaryFolder()
+    with _checking_unchanged(source.name, original):
+        copy_keeping_locks([original, *original.parent.glob(f"{escape(original.name)}.wal*")], folder.path)
+    yield folder.path / original.name
+
+
+def _duckdb_chunks(relation: "DuckDBPyRelation", casts: Sequence[str]) -> Iterator[pa.Table]:
     # The columns are selected by position, because their names may repeat.
-    expressions = [f"#{position}{_duckdb_cast(sql_type)}" for position, sql_type in enumerate(relation.types, 1)]
+    expressions = [f"#{position}{cast}" for position, cast in enumerate(casts, 1)]
     for batch in relation.project(", ".join(expressions)).to_arrow_reader(_FETCH_ROWS):
+        for position, column in enumerate(batch.columns):
+            if _has_infinite_date(column):
+                raise NeedsTextError(position)
         yield pa.Table.from_arrays(batch.columns, relation.columns)
+
+
+def _has_infinite_date(values: pa.Array) -> bool:
+    """Arrow has no infinite dates. DuckDB exports them as the largest integer of their type, or as its negative."""
+    if pa.types.is_struct(values.type):
+        return any(map(_has_infinite_date, values.flatten()))
+    if pa.types.is_nested(values.type):
+        return _has_infinite_date(values.values)
+    if not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+        return False
+    bits = values.type.bit_width
+    integers = values.view(pa.int32() if bits == 32 else pa.int64())
+    return bool(pc.max(pc.abs(integers)).as_py() == 2 ** (bits - 1) - 1)
 
 
 def _duckdb_cast(sql_type: "DuckDBPyType") -> str:

@@ -1,9 +1,11 @@
 """Downloading one file from a web server, through urllib3. A download that is not complete is an error."""
 
 import base64
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.message import Message
+from http import HTTPStatus
 from http.client import HTTPException
 from itertools import chain
 from urllib.parse import quote, unquote, urlsplit
@@ -20,8 +22,21 @@ from coreset.runtime.storage import TemporaryCopy, copy_blocks
 _BLOCK_BYTES = 1 << 20  # The body is read this much at a time.
 _TIMEOUT_SECONDS = 60  # A server that is silent for this long has failed.
 _URL_PUNCTUATION = "%/:?#[]@!$&'()*+,;="  # These stay as they are when a URL's spaces and accents are escaped.
-# Redirects are followed, and urllib3 sends the login to no other server. A request that fails is not repeated.
-_RETRY_POLICY = urllib3.Retry(total=None, connect=False, read=False, other=0, redirect=10, raise_on_redirect=False)
+# Redirects are followed, and urllib3 sends the login to no other server. A server that says it is busy is asked again,
+# after the time that it names or else after a growing pause. A request that fails in any other way is not repeated.
+_RETRY_POLICY = urllib3.Retry(
+    total=None,
+    connect=False,
+    read=False,
+    other=0,
+    redirect=10,
+    status=4,
+    status_forcelist=(429, 502, 503, 504),
+    backoff_factor=0.5,
+    retry_after_max=_TIMEOUT_SECONDS,
+    raise_on_redirect=False,
+    raise_on_status=False,
+)
 
 
 def download_file(url: str) -> TemporaryCopy:
@@ -78,11 +93,20 @@ def _get(url: str, name: str) -> Iterator[urllib3.BaseHTTPResponse]:
         try:
             if not 200 <= response.status < 300:
                 raise CoresetError(f"Cannot read {name}: the server answered {response.status} {response.reason}.")
-            if "Content-Range" in response.headers:
+            if _is_partial(response):
                 raise _incomplete_error(name)
             yield response
         finally:
             response.close()
+
+
+def _is_partial(response: urllib3.BaseHTTPResponse) -> bool:
+    """Return whether the response holds only a part of the file. Some servers state a range even for all of it."""
+    stated = re.fullmatch(r"bytes[ =](\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", "").strip())
+    if not stated:
+        return response.status == HTTPStatus.PARTIAL_CONTENT
+    first, last, total = map(int, stated.groups())
+    return first > 0 or last + 1 < total or response.length_remaining not in (None, total)
 
 
 def _connection_pool(url: str) -> urllib3.PoolManager:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from coreset.errors import CoresetError, Option
 from coreset.features.columns import ColumnSpec, find_columns, match_names, resolve_column_spec
 from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
-from coreset.io.interop import is_instance_of
+from coreset.io.interop import is_instance_of, is_map_style_dataset
 from coreset.io.table import Table, unique_names
-from coreset.options import Options
+from coreset.options import ColumnOptions, Options
 from coreset.sources import open_table, with_vectors
 
 if TYPE_CHECKING:
@@ -53,6 +53,8 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
     share of each. Without it, or beside a target, which would lack those columns, the lists are matched as text.
     """
     columns, constraints = options.columns, options.constraints
+    if columns.features is not None and is_map_style_dataset(data):
+        data, columns = _open_beside_features(data, options)
     original = open_table(data, options.reading)
     resolver = _ColumnResolver(original)
     label = resolver.resolve_optional("label", original.label if columns.label is None else columns.label)
@@ -83,6 +85,20 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
     if expand_tags and target is None:
         return _with_tag_columns(dataset, label)
     return replace(dataset, label=None, column_spec=replace(spec, label=None))
+
+
+def _open_beside_features(dataset: Any, options: Options) -> tuple[Table, ColumnOptions]:
+    """Open a torch dataset that comes with features. Its items are loaded only for a label or a column by name."""
+    from coreset.io.torch_datasets import POSITION_COLUMN, load_items, open_without_loading
+
+    columns, constraints = options.columns, options.constraints
+    table = open_without_loading(dataset)
+    roles = [columns.label, constraints.weights, constraints.group, options.split.time]
+    given = [role for role in roles if role is not None] + [*constraints.stratify, *constraints.certainty]
+    names_a_column = columns.columns or columns.ignore or columns.drop or columns.kinds
+    if columns.label is None or names_a_column or any(_is_name(value, table) for value in given):
+        table = load_items(dataset, skip_ragged=True)
+    return table, columns if table.has_item_columns else replace(columns, ignore=(POSITION_COLUMN,))
 
 
 def resolve_column(table: Table, role: str, given: object) -> tuple[Table, str]:

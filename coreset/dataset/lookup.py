@@ -17,6 +17,7 @@ from coreset.dataset.matching import EqualRows, RowMatcher
 from coreset.dataset.resaved import is_missing_cell
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.columns import match_names
+from coreset.io.files import database_header
 from coreset.io.interop import is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
@@ -266,7 +267,7 @@ def _is_mask(numbers: IntArray) -> bool:
 
 def _read_row_numbers(path: Path) -> IntArray | None:
     """Return the numbers in a file, or None unless every line is a whole number."""
-    if not path.is_file():
+    if not path.is_file() or database_header(path):
         return None
     with path.open("rb") as file:
         head = file.read(4_096).removeprefix(b"\xef\xbb\xbf")

@@ -23,6 +23,7 @@ from coreset.io.interop import (
     list_lengths,
     to_floats,
     to_mask,
+    to_numpy,
     view_values,
 )
 from coreset.io.table import BytesLike, ColumnNames, NativeRows, Table, select_columns, unique_names
@@ -139,7 +140,6 @@ def with_column(table: Table, name: str, values: object) -> Table:
 
 def with_matrix(table: Table, name: str, matrix: object) -> Table:
     """Append one vector for each row, from an opened file, an array, a tensor or a sparse matrix."""
-    from coreset.io.memory import to_numpy
     from coreset.io.numpy import ArrayTable, NumpyFile
     from coreset.io.sparse import SparseTable
 

@@ -21,6 +21,7 @@ from coreset.runtime.storage import copy_blocks, find_enclosing_copy, restore_na
 BLOCK_BYTES = 2 << 20  # Files are read this much at a time.
 MAX_CACHED_BYTES = 64 << 20  # Content up to this size is decompressed once and then kept in memory.
 
+_MIN_PAGE_BYTES = 512  # The size of a SQLite or DuckDB file is a multiple of this.
 _COMPRESSION_BY_SIGNATURE = {
     b"\x1f\x8b": ".gz",
     b"\x28\xb5\x2f\xfd": ".zst",
@@ -51,7 +52,8 @@ class FileStamp(NamedTuple):
 class InputFile:
     """One input file, which gives the same bytes on every pass or else raises an error.
 
-    An input that cannot be read twice, such as standard input or a named pipe, is kept in memory.
+    An input that cannot be read twice, such as standard input or a named pipe, is kept in memory. Of a database that
+    only its engine may open, nothing but the header can be read.
     """
 
     def __init__(self, path: Path | str, max_cached_bytes: int = MAX_CACHED_BYTES) -> None:
@@ -73,6 +75,7 @@ class InputFile:
             elif not self.path.is_file():
                 self._piped = self.path.read_bytes()
             self.stamp = self._current_stamp()
+            self.database_header = database_header(self.path) if self.paths else None
         with self.open_raw() as file:
             self.signature = file.read(16)  # These first bytes identify most binary formats.
         self.compression = _detect_compression(self.signature)
@@ -100,6 +103,8 @@ class InputFile:
 
     def check_unchanged(self) -> None:
         """Refuse to go on if the file was changed or removed since it was opened."""
+        if self.database_header:  # Its engine gives a consistent view of it, even while others write.
+            return
         is_removed = bool(self.paths) and not self.path.exists()
         if is_removed or self._current_stamp() != self.stamp:
             raise CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
@@ -121,7 +126,8 @@ class InputFile:
     def open_raw(self) -> Iterator[IO[bytes]]:
         """Open the file as it is, without decompressing it."""
         self.check_unchanged()
-        with self.reading_errors(), self.path.open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
+        content = self.database_header or self._piped
+        with self.reading_errors(), self.path.open("rb") if content is None else io.BytesIO(content) as file:
             yield file
         self.check_unchanged()
 
@@ -205,6 +211,23 @@ class InputFile:
             case _:
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 return archive.open(self.members()[0])
+
+
+def database_header(path: Path) -> bytes | None:
+    """Return the header of a database whose locks we would release by opening it, and None for any other file."""
+    if path.stat().st_size % _MIN_PAGE_BYTES and ".wal" not in path.name:  # DuckDB's log may have any size.
+        return None
+    from coreset.io.locks import protected_header
+
+    return protected_header(path)
+
+
+def read_start(path: Path, size: int) -> bytes:
+    """Return up to `size` of a regular file's first bytes. Unlike `open`, this is safe for a database in use."""
+    if header := database_header(path):
+        return header[:size]
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def _detect_compression(start: bytes) -> str:

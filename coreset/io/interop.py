@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,12 @@ def is_instance_of(data: object, module: str, *class_names: str) -> bool:
     return isinstance(data, tuple(getattr(sys.modules[module], name) for name in class_names))
 
 
+def is_map_style_dataset(data: object) -> bool:
+    """Return whether this is a torch dataset whose items are fetched by position."""
+    module = "torch.utils.data"
+    return is_instance_of(data, module, "Dataset") and not is_instance_of(data, module, "IterableDataset")
+
+
 def import_optional(module: str, extra: str, data_name: str) -> ModuleType:
     """Import a library that only some data needs, or tell the user which of our extras installs it."""
     try:
@@ -35,6 +41,16 @@ def import_optional(module: str, extra: str, data_name: str) -> ModuleType:
         raise CoresetError(
             f'Reading {data_name} needs {library}. In the project\'s folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def to_numpy(data: Any) -> np.ndarray:
+    """Convert an array-like or a torch tensor. A memory map stays one."""
+    if not is_instance_of(data, "torch", "Tensor"):
+        return data if isinstance(data, np.memmap) else np.asarray(data)
+    tensor = data.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy has no bfloat16 or float8.
+        tensor = tensor.float()
+    return tensor.numpy()
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:

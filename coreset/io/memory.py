@@ -13,9 +13,18 @@ import pyarrow as pa
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
-from coreset.io.interop import ArrowArray, from_numpy, from_objects, from_strings, is_instance_of
+from coreset.io.interop import (
+    ArrowArray,
+    from_numpy,
+    from_objects,
+    from_strings,
+    is_instance_of,
+    is_map_style_dataset,
+    to_numpy,
+)
 from coreset.io.numpy import ArrayTable
 from coreset.io.table import ExtraColumns, NativeRows, Table, unique_names
+from coreset.io.torch_datasets import load_items
 
 if TYPE_CHECKING:
     import datasets
@@ -43,10 +52,8 @@ def open_in_memory(data: Any) -> Table | None:
         return SparseTable(data)
     if is_instance_of(data, "datasets", "Dataset"):
         return _open_hugging_face(data)
-    if is_instance_of(data, "torch.utils.data", "IterableDataset"):
-        return None
     if is_instance_of(data, "torch.utils.data", "Dataset"):
-        return TorchDatasetTable(data)
+        return load_items(data) if is_map_style_dataset(data) else None
     if isinstance(data, list | tuple):
         is_stream_of_frames = bool(data) and all(map(is_frame, data))
         return None if is_stream_of_frames else _open_list(data)
@@ -176,16 +183,6 @@ def _from_object_array(array: np.ndarray) -> pa.Table:
     return pa.table({str(position): from_objects(column) for position, column in enumerate(columns)})
 
 
-def to_numpy(data: Any) -> np.ndarray:
-    """Convert an array-like or a torch tensor. A memory map stays one."""
-    if not is_instance_of(data, "torch", "Tensor"):
-        return data if isinstance(data, np.memmap) else np.asarray(data)
-    tensor = data.detach().cpu()
-    if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy has no bfloat16 or float8.
-        tensor = tensor.float()
-    return tensor.numpy()
-
-
 def _open_array(data: "np.ndarray | torch.Tensor") -> Table:
     if np.ma.is_masked(data):
         raise CoresetError("The array has masked values. Make them NaN with array.filled(numpy.nan).")
@@ -215,49 +212,6 @@ class TensorTable(ArrayTable):
         return chosen[:, [name not in drop for name in self.schema.names]] if drop else chosen
 
 
-class TorchDatasetTable(ArrayTable):
-    """A map-style torch dataset whose items are x, (x, y) or dicts.
-
-    Each item is fetched once and kept, because random transforms would give different values on every pass.
-    """
-
-    name = "the data set"
-    format = "torch data set"
-    suffix = ".npz"
-
-    def __init__(self, dataset: "torch.utils.data.Dataset | Sequence[object]") -> None:
-        if not hasattr(dataset, "__len__") or not len(dataset):
-            raise CoresetError("A torch data set needs a length, some items, and access to them by position.")
-        first_item = _item_arrays(dataset[0])
-        arrays = {name: np.empty((len(dataset), *value.shape), value.dtype) for name, value in first_item.items()}
-        for row in range(len(dataset)):
-            for name, value in _item_arrays(dataset[row]).items():
-                if name not in arrays or value.shape != arrays[name].shape[1:]:
-                    raise CoresetError(f"Item {row} of the data set differs in shape from item 0. Resize them alike.")
-                arrays[name] = arrays[name].astype(np.result_type(arrays[name], value), copy=False)
-                arrays[name][row] = value
-        super().__init__(arrays)
-        self._dataset = dataset
-        self.label = "y" if "y" in self.schema.names else None
-
-    def subset(self, rows: IntArray, drop: Sequence[str] = ()) -> NativeRows:
-        from torch.utils.data import Subset
-
-        return Subset(self._dataset, rows.tolist())
-
-
-def _item_arrays(item: object) -> dict[str, np.ndarray]:
-    """Return the parts of a torch dataset's item by name. A part with one element becomes a scalar."""
-    if isinstance(item, dict):
-        parts = item
-    elif isinstance(item, tuple | list):
-        parts = dict(zip(("x", "y"), item, strict=False))
-    else:
-        parts = {"x": item}
-    arrays = {str(name): to_numpy(value) for name, value in parts.items()}
-    return {name: array.reshape(()) if array.size == 1 else array for name, array in arrays.items()}
-
-
 def as_column(name: str, values: Any) -> ArrowArray:
     """Convert one value for each row, such as labels or weights, from any container. Messages call them `name`."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -271,10 +225,22 @@ def as_column(name: str, values: Any) -> ArrowArray:
             return from_objects(values)
         if _are_tag_collections(values):
             return from_objects([None if tags is None else list(tags) for tags in values])
-    array = to_numpy(values)
+    array = to_dense(values)
+    if is_indicator_matrix(array):
+        return from_numpy(array.astype(bool))
     if array.ndim == 0 or array.size != len(array):
         raise CoresetError(f"The {name} needs one value for each row, but its shape is {array.shape}.")
     return from_numpy(np.ravel(array))
+
+
+def to_dense(values: Any) -> np.ndarray:
+    """Convert an array-like, a tensor or a sparse matrix."""
+    return values.toarray() if is_instance_of(values, "scipy.sparse", "sparray", "spmatrix") else to_numpy(values)
+
+
+def is_indicator_matrix(array: np.ndarray) -> bool:
+    """Return whether this is scikit-learn's form of a multi-label target: a column of 0 and 1 for each label."""
+    return array.ndim == 2 and array.shape[1] > 1 and bool(((array == 0) | (array == 1)).all())
 
 
 def _are_tag_collections(values: Sequence[Any]) -> bool:

@@ -6,6 +6,7 @@ Passwords and tokens must never reach a message, so URLs are shown through `disp
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -118,6 +119,24 @@ def display_name(name: Path | str) -> str:
         return split_login(url)[1]
     _, without_login = split_login(_PASSWORD_PARAMETER.sub("***", url))
     return without_login.partition("?")[0]
+
+
+def hide_secrets(message: str, names: Iterable[str]) -> str:
+    """Remove from a message whatever `display_name` would remove from these names, wherever it quotes them."""
+    for name in names:
+        secrets = []
+        if start := _URL_START.search(name):  # An argument may have a flag in front, as in --target=URL.
+            url = as_url(name[start.start() :]) or ""
+            login, bare_url = split_login(url)
+            query = "" if scheme_of(url) in STORE_SCHEMES else bare_url.partition("?")[2]
+            secrets = [f"{login}@" if login else "", f"?{query}" if query else ""]
+        for secret in filter(None, secrets):
+            # The name may have been quoted by `repr`, or have lost repeated slashes as a `Path`.
+            for spelling in (secret, repr(secret)[1:-1], re.sub("/+", "/", secret)):
+                message = message.replace(spelling, "")
+        for password in _PASSWORD_PARAMETER.findall(name):
+            message = message.replace(f"={password}", "=***")
+    return message
 
 
 def summarize_error(error: BaseException, url: str = "") -> str:

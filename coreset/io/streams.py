@@ -16,9 +16,10 @@ from coreset.errors import CoresetError
 from coreset.io.arrow import RowGroupFile, RowGroupMetadata
 from coreset.io.files import InputFile
 from coreset.io.interop import ArrowArray, cast_table, from_objects, is_instance_of
-from coreset.io.memory import PandasTable, TorchDatasetTable, from_records, is_frame
+from coreset.io.memory import PandasTable, from_records, is_frame
 from coreset.io.paths import summarize_error
 from coreset.io.table import ColumnNames, NativeRows, Table, coalesce, unique_names
+from coreset.io.torch_datasets import load_items
 from coreset.runtime.storage import copy_blocks
 
 _ROW_GROUP_BYTES = 4 << 20  # The temporary file is written in row groups of about this size.
@@ -160,7 +161,7 @@ def _open_iterable(data: Iterable[object]) -> Table:
     if is_frame(first):
         return StreamTable(_check_same_columns(map(_frame_to_arrow, items)), "frames", _converter_like(first))
     if is_instance_of(data, "torch.utils.data", "IterableDataset") and not _is_record_without_tensors(first):
-        return TorchDatasetTable(list(items))
+        return load_items(list(items))
     if not isinstance(first, dict):
         raise CoresetError(f"An iterator must give frames or dicts, not a {type(first).__name__}. Make it a list.")
     return StreamTable(_records_to_chunks(items), "records", pa.Table.to_pylist)

@@ -20,6 +20,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from coreset.errors import CoresetError
+from coreset.io.files import database_header, read_start
 from coreset.sources import local_file
 
 if TYPE_CHECKING:
@@ -92,11 +93,10 @@ def to_bytes(model: "DataclassInstance") -> bytes:
 def is_model_file(path: Path) -> bool:
     """Return whether a path means a model file. The extension decides for a file that is damaged or absent."""
     with suppress(OSError, ValueError):
-        if path.is_file():  # A pipe must not be touched, since it can be read only once.
-            with path.open("rb") as file:
-                # A safetensors file starts with its header's length in 8 bytes, followed by JSON.
-                if file.read(10)[4:] == b'\0\0\0\0{"':
-                    return True
+        # A safetensors file starts with its header's length in 8 bytes, followed by JSON.
+        # A pipe must not be touched, since it can be read only once.
+        if path.is_file() and read_start(path, 10)[4:] == b'\0\0\0\0{"':
+            return True
     return path.suffix.lower() == SUFFIX
 
 
@@ -109,6 +109,8 @@ def load_model_fields(path: Path) -> dict[str, Any]:
 def _load_local(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
+    if database_header(path):
+        raise CoresetError(f"{path} is a database, and not a model file. Make one with: coreset fit {path}")
     is_newer = False
     with suppress(SafetensorError, OSError, ValueError, KeyError, TypeError):
         with safe_open(path, "numpy") as file:

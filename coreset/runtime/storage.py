@@ -5,6 +5,7 @@ results that one run needs more than once. The register of the files that a comm
 """
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -18,7 +19,7 @@ from threading import Lock
 
 from platformdirs import user_cache_path
 
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.runtime.progress import log
 
 MAX_CACHE_BYTES = 2 * 10**9  # Beyond this size, the cache loses its least recently used entries.
@@ -71,6 +72,11 @@ class Cache:
     _has_warned = False
 
     def __init__(self, folder: Path | str | None = None):
+        if re.match(r"[\w+]{2,}:/", str(folder or os.environ.get("CORESET_CACHE_DIR"))):
+            # The URL is not quoted, since it may hold a password.
+            raise CoresetError(
+                "The cache must be a local folder, and not a URL. Name one with ", Option("cache_dir"), "."
+            )
         self._folder = Path(folder or os.environ.get("CORESET_CACHE_DIR") or user_cache_path("coreset")).expanduser()
 
     @property

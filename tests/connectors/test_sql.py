@@ -2,20 +2,26 @@
 
 import gc
 import gzip
+import os
+import shutil
 import sqlite3
 import sys
+import tempfile
 import traceback
-from contextlib import closing
-from datetime import UTC, datetime
+from contextlib import closing, contextmanager
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 import coreset
+from coreset.connectors.sql import choose_statement
 from coreset.errors import CoresetError
 from coreset.options import ReadOptions
 from coreset.sources import open_table, read_options_for_each
@@ -288,3 +294,132 @@ def test_compare_takes_a_table_for_each_database_and_none_for_a_file(cli, write)
     options = ["--table", "january", "--encoder", "pca", "--fail-on-drift"]
     assert cli("compare", "shop.db", same, *options)[0] == 0
     assert cli("compare", "shop.db", "shop.db", *options, "--table", "february")[0] == 1
+
+
+def test_a_query_may_end_in_semicolons_and_comments(database, select_error):
+    for ending in (";;", "; -- that's all", " /* a; */ ;\n/* b */ ; \n", " -- no semicolon"):
+        assert database.read(query=f"SELECT '; -- it''s' AS \"a;\"{ending}").to_pydict() == {"a;": ["; -- it's"]}
+    assert "holds no statement" in select_error(database.location, "--query", "; -- nothing")
+
+
+SQL_TEXT = st.lists(st.sampled_from([";", "--", "/*", "*/", "'", '"', "\\", "$$", "\n", "e"])).map("".join)
+
+
+@given(SQL_TEXT, st.lists(st.sampled_from([";", " ", "\n", "-- it's; \n", '/* "; */'])).map("".join))
+def test_trimming_a_query_changes_none_of_its_text(text, ending):
+    quoted = text.replace("'", "''")
+    statement = choose_statement("db", ReadOptions(query=f"SELECT '{quoted}'{ending}"), list)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        assert connection.execute(f"SELECT * FROM ({statement.sql})").fetchall() == [(text,)]
+
+
+@only("postgres")
+def test_an_array_keeps_the_type_of_its_elements_unless_that_would_alter_one(database):
+    cells = {
+        "ARRAY[1.5, NULL]::numeric(4, 2)[]": [1.5, None],
+        "ARRAY[0.30000000000000004, 2]": [0.1 + 0.2, 2.0],
+        "ARRAY['2024-02-29'::date]": [date(2024, 2, 29)],
+        "ARRAY['2024-02-29 10:00+01'::timestamptz]": [datetime(2024, 2, 29, 9, tzinfo=UTC)],
+        "ARRAY['10.0.0.0/8'::cidr]": ["10.0.0.0/8"],
+        "ARRAY[3.5::money]": ["3.50"],
+        "ARRAY['calm'::mood]": ["calm"],
+        "ARRAY['infinity'::date]": "{infinity}",
+        "ARRAY[0.12345678901234567890123]": "{0.12345678901234567890123}",
+        "ARRAY[1e400]": f"{{{10**400}}}",
+    }
+    columns = ", ".join(f"{cell} AS c{position}" for position, cell in enumerate(cells))
+    database.run(f"CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE t AS SELECT {columns}")
+    assert list(database.read().to_pylist()[0].values()) == list(cells.values())
+
+
+def kinds_of(database):
+    return [column["kind"] for column in coreset.inspect(database.location).to_dict()["columns"]]
+
+
+@only("postgres")
+def test_arrays_of_numerics_are_matched_as_vectors(database, cli):
+    columns = "ARRAY[n, 0.5] AS a, ARRAY[n, n / 8.0]::numeric(6, 3)[] AS b, ARRAY['2024-01-01'::date + n % 3] AS c"
+    database.run(f"CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 60) n")
+    assert kinds_of(database)[:2] == ["vector", "vector"]
+    assert cli("select", database.location, "--size", 5, "--encoder", "pca", "--trials", 2)[0] == 0
+
+
+@only("postgres")
+def test_pgvector_columns_are_vectors(database):
+    if not database.read(query="SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'")[0][0].as_py():
+        pytest.skip("This Postgres has no pgvector. conda-forge and Debian 13 package it.")
+    columns = "v::other.vector AS a, v::other.halfvec AS b, v::other.vector::other.sparsevec AS c"
+    database.run(
+        f"""CREATE SCHEMA other; CREATE EXTENSION vector SCHEMA other;
+        CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 60) n, LATERAL (SELECT ARRAY[n, 0, 0.5] AS v) x"""
+    )
+    assert kinds_of(database) == ["vector"] * 3
+    assert list(database.read().to_pylist()[1].values()) == [[2, 0, 0.5]] * 3
+    assert database.read(query="SELECT '{7:1}/30000'::other.sparsevec AS a").to_pydict() == {"a": ["{7:1}/30000"]}
+
+
+@only("postgres")
+def test_a_partition_is_found_by_name_but_is_not_a_second_table(database):
+    database.run(
+        """CREATE TABLE t (n INT) PARTITION BY LIST (n); CREATE TABLE ones PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (1), (2)"""
+    )
+    assert database.read().to_pydict() == {"n": [1, 2]}
+    assert database.read(table="rest").to_pydict() == {"n": [2]}
+
+
+@only("duckdb")
+def test_infinite_dates_come_as_text_however_late(database, cli, monkeypatch):
+    monkeypatch.setattr("coreset.connectors.sql._FETCH_ROWS", 8)
+    columns = "v::DATE a, v::TIMESTAMP b, v::TIMESTAMPTZ c, v::TIMESTAMP_NS d, [{'e': v::DATE}] e, DATE '2024-01-01' f"
+    values = "SELECT CASE n WHEN 38 THEN '-infinity' WHEN 39 THEN 'infinity' ELSE 1990 + n || '-01-01' END v"
+    database.run(f"CREATE TABLE t AS SELECT {columns} FROM ({values} FROM range(40) r(n))")
+    last_row = list(database.read().to_pylist()[-1].values())
+    assert last_row == [*["infinity"] * 4, "[{'e': infinity}]", date(2024, 1, 1)]
+    assert cli("inspect", database.location)[0] == 0
+
+
+@only("duckdb")
+@pytest.mark.parametrize("settings", [{}, {"read_only": True}, {"config": {"threads": 1}}])
+def test_duckdb_is_read_while_the_caller_is_connected(database, settings):
+    database.run("CREATE TABLE t AS SELECT 1 AS n")
+    with pytest.importorskip("duckdb").connect(database.location, **settings) as connection:
+        if "read_only" not in settings:
+            connection.execute("INSERT INTO t VALUES (2); BEGIN; INSERT INTO t VALUES (3)")
+        committed = [n for [n] in connection.cursor().execute("SELECT n FROM t").fetchall()]
+        assert database.read(query='SELECT n FROM "shop #1".main.t').to_pydict() == {"n": committed}
+
+
+@contextmanager
+def read_only(folder):
+    """Take away the right to write. Root has it regardless, so it becomes another user for a while."""
+    user = os.geteuid()
+    folder.chmod(0o555)
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o700)
+
+
+@pytest.mark.parametrize("has_log", [False, True])
+def test_sqlite_in_wal_mode_is_read_in_a_read_only_folder(tmp_path, read, has_log):
+    with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 1 AS n")
+        if not has_log:
+            connection.close()
+        for name in ["shop.db", "shop.db-wal"][: 1 + has_log]:
+            shutil.copy(tmp_path / name, folder)
+        read(tmp_path / "shop.db")  # This imports the modules, which the other user may not be able to read.
+        with read_only(Path(folder)):
+            assert read(Path(folder, "shop.db")) == {"n": [1]}
+
+
+@only("sqlite")
+def test_a_cell_that_is_not_utf_8_is_decoded_by_itself(database, select_error):
+    database.run("CREATE TABLE t (word); INSERT INTO t VALUES ('thé'), (CAST(x'636166e8' AS TEXT))")
+    assert database.read().to_pydict() == {"word": ["thé", "cafè"]}
+    assert database.read(encoding="cp1250").to_pydict() == {"word": ["thé", "cafč"]}
+    assert open_table(database.location).notes == ["Read 1 cell with invalid UTF-8 as cp1252."]
+    assert "--encoding" in select_error(database.location, "--encoding", "nonsense")

@@ -115,3 +115,42 @@ def test_a_closed_port_is_refused_with_the_systems_reason(web):
         not_listening.bind(("127.0.0.1", 0))
         with refused(r"data\.csv: \[Errno \d+\] Connection refused\.$"):
             open_table(f"http://127.0.0.1:{not_listening.getsockname()[1]}/data.csv?token=hunter2")
+
+
+@pytest.mark.parametrize("status", [b"200 OK", b"206 Partial Content"])
+def test_a_range_is_refused_only_if_it_is_not_the_whole_file(web, status):
+    for path, body in (("/whole", CSV), ("/part", TRUNCATED_CSV)):
+        headers = (f"Content-Length: {len(body)}", f"Content-Range: bytes 0-{len(body) - 1}/{len(CSV)}")
+        web.responses[path] = [response(body, *headers).replace(b"200 OK", status)]
+    assert open_table(f"{web.url}/whole").row_count == 50
+    with refused("broke off"):
+        open_table(f"{web.url}/part")
+
+
+def test_a_busy_server_is_asked_again_when_it_says_but_not_for_ever(web, select_error, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", pauses.append)
+    unavailable = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"
+    too_many = b"HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nRetry-After: %d\r\n\r\n"
+    web.responses["/"] = [too_many % 7, too_many % 86_400, unavailable, complete_response(CSV)]
+    assert open_table(web.url).row_count == 50
+    assert pauses[:2] == [7, 60]
+    web.responses["/?token=hunter2"] = [unavailable]
+    assert select_error(f"{web.url}/?token=hunter2").endswith("/: the server answered 503 Service Unavailable.\n")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["cache", "{}"], ["cache", "list", "{}"], ["cache", "--cache-dir={}"], ["{}"], ["select", "--seed", "{}"]],
+)
+def test_a_url_in_the_wrong_place_is_refused_without_its_secrets(cli, arguments, tmp_path):
+    for url in (
+        "postgresql://me:hunter2'\\@127.0.0.1/shop",
+        "http://127.0.0.1/a?sig=hunter2",
+        "host=a password=hunter2",
+    ):
+        if "://" in url or "--cache-dir={}" not in arguments:
+            status, printed, error = cli(*(argument.format(url) for argument in arguments))
+            assert status == 2
+            assert "hunter2" not in printed + error
+    assert not list(tmp_path.iterdir())
