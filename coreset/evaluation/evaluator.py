@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,8 @@ ACCURACY = "accuracy"
 BALANCED_ACCURACY = "balanced accuracy"
 AVERAGE_PRECISION = "average precision"
 R2 = "R²"
-_PREDICTION_METRICS = {
-    ACCURACY: metrics.accuracy_score,
-    BALANCED_ACCURACY: metrics.balanced_accuracy_score,
-    R2: metrics.r2_score,
-}
+_PREDICTION_METRICS = {ACCURACY: metrics.accuracy_score, BALANCED_ACCURACY: metrics.balanced_accuracy_score}
+_MIN_PROBABILITY = 1e-4  # Log loss clips here, since forests and nearest neighbours give probabilities of exactly 0.
 _IMBALANCE = 0.4  # A label is imbalanced if its rarest class is smaller than this times the mean size of a class.
 _BOOSTING_ROUNDS = 60
 _MAX_BOOSTED_TREES = 360
@@ -64,6 +61,14 @@ def quick_boosting(labels: NDArray[Any], has_classes: bool) -> dict[str, BaseEst
     return {"boosting": boosting(max_iter=rounds, learning_rate=min(0.3, 6 / rounds), **settings)}
 
 
+class SubsetScores(NamedTuple):
+    """How the models did after training on one subset. Each array has a value for each model."""
+
+    scores: Float64Array  # By the main metric.
+    seconds: float  # The time to train them all.
+    metrics: dict[str, Float64Array]  # By the other metrics.
+
+
 @dataclass(frozen=True)
 class Evaluator:
     """Some estimators, and the test rows to score them on."""
@@ -74,8 +79,8 @@ class Evaluator:
     test: IntArray
     metric: str
 
-    def fit_and_score(self, train: IntArray) -> tuple[Float64Array, float]:
-        """Return each model's score on the test rows, and the seconds that training them all took."""
+    def fit_and_score(self, train: IntArray) -> SubsetScores:
+        """Train each model on these rows, and score it on the test rows."""
         with threadpool_limits(1, "openmp"):  # Each thread has its own limit, and our threads already fill the cores.
             rows, labels, test_rows = self.inputs(train), self.labels[train], self.inputs(self.test)
             has_one_class = self.metric != R2 and len(np.unique(labels)) < 2
@@ -83,20 +88,53 @@ class Evaluator:
             start = perf_counter()
             fitted = [model.fit(rows, labels) for model in models]
             seconds = perf_counter() - start
-            return np.array([self._score(model, test_rows) for model in fitted]), seconds
+            measure = self._measure_regressor if self.metric == R2 else self._measure_classifier
+            measured = [measure(model, test_rows) for model in fitted]
+        by_name = {name: np.array([values[name] for values in measured]) for name in measured[0]}
+        return SubsetScores(by_name.pop("score"), seconds, by_name)
 
-    def _score(self, model: BaseEstimator, test_rows: object) -> float:
-        labels = self.labels[self.test]
-        if self.metric != AVERAGE_PRECISION:
-            return float(_PREDICTION_METRICS[self.metric](labels, model.predict(test_rows)))
-        rare_class = int(np.argmin(np.bincount(self.labels)))
-        return float(metrics.average_precision_score(labels == rare_class, _class_scores(model, test_rows, rare_class)))
+    def _measure_regressor(self, model: BaseEstimator, test_rows: object) -> dict[str, float]:
+        """The bias is the mean error, in standard deviations of the label."""
+        labels, predictions = self.labels[self.test], np.ravel(model.predict(test_rows))
+        return {
+            "score": metrics.r2_score(labels, predictions),
+            "rmse": metrics.root_mean_squared_error(labels, predictions),
+            "bias": (predictions - labels).mean() / self.labels.std(),
+        }
+
+    def _measure_classifier(self, model: BaseEstimator, test_rows: object) -> dict[str, float]:
+        """The bias is the relative error in the predicted rate of the rarest class. NaN marks what is not defined.
+
+        For more than two classes, the AUC is the mean over the classes of one against the rest.
+        """
+        labels, class_count = self.labels[self.test], int(self.labels.max()) + 1
+        class_scores = _class_scores(model, test_rows, class_count)
+        present, counts = np.unique(labels, return_counts=True)
+        rarest = present[counts.argmin()]
+        if self.metric == AVERAGE_PRECISION:
+            positive = np.bincount(self.labels).argmin()
+            score = metrics.average_precision_score(labels == positive, class_scores[:, positive])
+        else:
+            score = _PREDICTION_METRICS[self.metric](labels, model.predict(test_rows))
+        if hasattr(model, "predict_proba"):
+            log_loss = -np.log(np.maximum(class_scores[np.arange(len(labels)), labels], _MIN_PROBABILITY)).mean()
+            predicted_count = class_scores[:, rarest].sum()
+        else:
+            log_loss = np.nan
+            predicted_count = (model.predict(test_rows) == rarest).sum()
+        areas = [metrics.roc_auc_score(labels == code, class_scores[:, code]) for code in present if len(present) > 1]
+        auc = float(np.mean(areas)) if areas else np.nan
+        return {"score": score, "log_loss": log_loss, "auc": auc, "bias": predicted_count / counts.min() - 1}
 
 
-def _class_scores(model: BaseEstimator, rows: object, positive_class: int) -> NDArray[Any]:
-    """Return the best ranking of the rows for one of two classes that the model offers."""
+def _class_scores(model: BaseEstimator, rows: object, class_count: int) -> Float64Array:
+    """Return the best ranking of the rows for each class that the model offers: (rows, classes)."""
     if hasattr(model, "predict_proba"):
-        return np.asarray(model.predict_proba(rows) @ (model.classes_ == positive_class))
-    if hasattr(model, "decision_function"):
-        return np.asarray(model.decision_function(rows) * (1 if positive_class else -1))
-    return np.asarray(model.predict(rows) == positive_class)
+        values = np.asarray(model.predict_proba(rows))
+    elif hasattr(model, "decision_function") and class_count == 2:
+        values = np.outer(model.decision_function(rows), [-1, 1])
+    else:
+        return (np.asarray(model.predict(rows)).reshape(-1, 1) == np.arange(class_count)).astype(float)
+    scores = np.zeros((len(values), class_count))
+    scores[:, model.classes_] = values
+    return scores

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 from coreset.report.document import Document, Facts, Grid, Line, LineChart, Page, Section
 
 # Each entry of the facts' `sizes` has the results of a purpose's coresets under this key.
 _PURPOSE_KEYS = {"likeness": "coreset", "training": "training"}
+_METRIC_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "bias": "bias"}
+_CLASS_BIAS = "A bias of +0.1 means that the model predicts a rate 10% too high for the rarest class."
+_NUMBER_BIAS = "Bias is the mean prediction less the true mean, in standard deviations of the label."
 
 # How coresets of one size compare with random subsets.
 BETTER = "better"
@@ -20,6 +24,7 @@ def evaluation_document(facts: Facts) -> Document:
         Section("Method", [_describe_method(facts)]),
         Section("Scores", grid=_score_grid(facts)),
         Section("Worth", grid=_effective_size_grid(facts)),
+        _model_section(facts),
         Section("Verdict", [facts["verdict"]]),
         Section("Note", facts["notes"]),
         Section("Wrote", [facts["report"]] if facts.get("report") else []),
@@ -31,7 +36,7 @@ def _build_pages(facts: Facts) -> list[Page]:
     sections = [
         Section("Scores", [_describe_method(facts), *facts["notes"]], _score_grid(facts), [_learning_curves(facts)]),
         Section("Worth", grid=_effective_size_grid(facts)),
-        Section("Each model", grid=_model_grid(facts)),
+        _model_section(facts),
     ]
     outcomes = [results[key]["outcome"] for results in facts["sizes"] for key in _purpose_keys(facts).values()]
     return [Page(_title(facts), facts["verdict"], sections, tone="good" if BETTER in outcomes else "fair")]
@@ -88,15 +93,23 @@ def _format_effective_size(result: Facts) -> str:
     return SAME if result["outcome"] == SAME else f"{result['worth']:,}"
 
 
-def _model_grid(facts: Facts) -> Grid:
-    """Tabulate each model's own score at each size."""
-    keys = _subset_keys(facts)
+def _model_section(facts: Facts) -> Section:
+    """Tabulate each model's own scores, with a row for each size and type of subset."""
+    metric_keys = list(facts["everything"]["metrics"][facts["models"][0]])
     rows = []
-    for model in facts["models"]:
-        for results in facts["sizes"]:
-            scores = [f"{results[key]['per_model'][model]:.3f}" for key in keys.values()]
-            rows.append([model, f"{results['size']:,}", *scores])
-    return _right_aligned_grid(rows, ["model", "rows", *keys])
+    for model, results, (subset, key) in product(facts["models"], facts["sizes"], _subset_keys(facts).items()):
+        metrics = results[key]["metrics"][model]
+        cells = [_format_metric(name, metrics[name]) for name in metric_keys]
+        rows.append([model, f"{results['size']:,}", subset, f"{results[key]['per_model'][model]:.3f}", *cells])
+    header = ["model", "rows", "subset", "score", *(_METRIC_NAMES[name] for name in metric_keys)]
+    explanation = _NUMBER_BIAS if "rmse" in metric_keys else _CLASS_BIAS
+    return Section("Each model", [explanation], Grid(rows, header, right_aligned=[1, *range(3, len(header))]))
+
+
+def _format_metric(name: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    return format(value, {"bias": "+.3f", "rmse": ",.5g"}.get(name, ".3f"))
 
 
 def _right_aligned_grid(rows: Sequence[Sequence[str]], header: Sequence[str]) -> Grid:
@@ -137,6 +150,12 @@ def describe_outcomes(purpose: str, outcomes: dict[int, str]) -> str:
     if worse:
         clauses.append(f"at {worse} it is worse")
     return "; ".join(clauses) + "."
+
+
+def describe_losses(purpose: str, losses: dict[str, list[int]]) -> str:
+    """Name the models that score worse than on random rows, and the sizes at which they do."""
+    models = [f"{model} at {', '.join(f'{size:,}' for size in sizes)} rows" for model, sizes in losses.items()]
+    return f"With --for {purpose}, these models score worse than on random rows: {'; '.join(models)}."
 
 
 def _list_sizes(outcomes: dict[int, str], wanted: str) -> str:

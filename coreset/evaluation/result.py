@@ -1,7 +1,8 @@
 """`Evaluation`: what `evaluate` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from coreset.arrays import Float64Array, IntArray
-from coreset.evaluation.report import BETTER, SAME, WORSE, describe_outcomes, evaluation_document
+from coreset.evaluation.evaluator import SubsetScores
+from coreset.evaluation.report import BETTER, SAME, WORSE, describe_losses, describe_outcomes, evaluation_document
 from coreset.io.table import Table
 from coreset.report import Reportable, make_data_frame
 from coreset.report.document import Document, Facts
@@ -24,11 +26,18 @@ class Runs:
 
     scores: Float64Array  # The shape is (subsets, models).
     seconds: float  # The mean time to train all the models on one subset.
+    # In the same shape as `scores`: `log_loss`, `auc` and `bias` for classes, or `rmse` and `bias` for a number.
+    metrics: dict[str, Float64Array] = field(default_factory=dict)
 
     @classmethod
-    def from_results(cls, results: list[tuple[Float64Array, float]]) -> "Runs":
-        scores, seconds = zip(*results, strict=True)
-        return cls(np.array(scores), float(np.mean(seconds)))
+    def from_results(cls, results: list[SubsetScores]) -> "Runs":
+        scores, seconds, metrics = zip(*results, strict=True)
+        by_name = {name: np.array([values[name] for values in metrics]) for name in metrics[0]}
+        return cls(np.array(scores), float(np.mean(seconds)), by_name)
+
+    def of_model(self, index: int) -> "Runs":
+        """Return the main scores of one model."""
+        return Runs(self.scores[:, [index]], self.seconds)
 
     @property
     def score(self) -> float:
@@ -86,15 +95,19 @@ class Evaluation(Reportable):
 
     @property
     def verdict(self) -> str:
-        """A sentence for each purpose that says at which sizes it beats random rows."""
+        """For each purpose, the sizes at which it beats random rows, and any model that does worse than on those."""
+        purposes = {"likeness": self.coresets, "training": self.trainings}
         outcomes = {
             purpose: {size: runs.compare_with(self.randoms[size]) for size, runs in by_size.items()}
-            for purpose, by_size in (("likeness", self.coresets), ("training", self.trainings))
+            for purpose, by_size in purposes.items()
             if by_size
         }
         sentences = [describe_outcomes(purpose, by_size) for purpose, by_size in outcomes.items()]
         if not any(BETTER in by_size.values() for by_size in outcomes.values()):
             sentences.insert(0, "On this data a coreset does not help.")
+        for purpose, by_size in purposes.items():
+            if len(self.models) > 1 and (losses := self._losing_sizes(by_size)):
+                sentences.append(describe_losses(purpose, losses))
         return " ".join(sentences)
 
     def to_dict(self) -> Facts:
@@ -118,10 +131,15 @@ class Evaluation(Reportable):
         }
 
     def to_frame(self) -> "DataFrame":
-        """Return a row for each method and size, with its mean score, its spread and each model's score."""
+        """Return a row for each method and size, with its mean score, its spread and each model's scores."""
         methods = {"likeness": self.coresets, "training": self.trainings, "random": self.randoms}
         return make_data_frame(
             {"subset": method, "size": size, "score": runs.score, "spread": runs.spread, **self._model_scores(runs)}
+            | {
+                f"{model} {name}": value
+                for model, metrics in self._model_metrics(runs).items()
+                for name, value in metrics.items()
+            }
             for method, by_size in methods.items()
             for size, runs in by_size.items()
         )
@@ -146,8 +164,29 @@ class Evaluation(Reportable):
         return {**self._run_facts(runs), "worth": round(self._effective_size(runs)), "outcome": outcome}
 
     def _run_facts(self, runs: Runs) -> dict[str, Any]:
-        per_model = self._model_scores(runs)
-        return {"score": runs.score, "spread": runs.spread, "seconds": runs.seconds, "per_model": per_model}
+        return {
+            "score": runs.score,
+            "spread": runs.spread,
+            "seconds": runs.seconds,
+            "per_model": self._model_scores(runs),
+            "metrics": self._model_metrics(runs),
+        }
+
+    def _model_metrics(self, runs: Runs) -> dict[str, dict[str, float | None]]:
+        """Return each model's mean of each further metric, or None where that is not defined."""
+        means = {name: values.mean(0) for name, values in runs.metrics.items()}
+        return {
+            model: {name: None if np.isnan(values[index]) else float(values[index]) for name, values in means.items()}
+            for index, model in enumerate(self.models)
+        }
+
+    def _losing_sizes(self, coresets: dict[int, Runs]) -> dict[str, list[int]]:
+        """Return the models that score worse than on random rows, each with the sizes at which it does."""
+        losses: dict[str, list[int]] = {}
+        for (index, model), (size, runs) in product(enumerate(self.models), coresets.items()):
+            if runs.of_model(index).compare_with(self.randoms[size].of_model(index)) == WORSE:
+                losses.setdefault(model, []).append(size)
+        return losses
 
     def _model_scores(self, runs: Runs) -> dict[str, float]:
         return dict(zip(self.models, runs.scores.mean(0).tolist(), strict=True))

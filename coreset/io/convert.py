@@ -19,7 +19,7 @@ import pyarrow as pa
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option
 from coreset.io.files import UnclosableWriter
-from coreset.io.interop import combine_chunks
+from coreset.io.interop import combine_chunks, take_rows
 from coreset.io.nested import flatten
 from coreset.io.numpy import write_npy_chunks, write_npz_member
 from coreset.io.table import ExtraColumns, Table, coalesce
@@ -41,9 +41,14 @@ _EXCEL_TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time
 def convert_rows(
     table: Table, rows: IntArray, file: IO[bytes], extension: str, drop: Sequence[str], extra: ExtraColumns
 ) -> None:
-    """Write the rows with these sorted numbers in the format that the extension names."""
+    """Write distinct rows in the format that the extension names. Rows that are not sorted are held in memory."""
+    order = np.argsort(rows)
+    sorted_extra = {name: values[order] for name, values in extra.items()}
     try:
-        WRITERS[extension](table.export_chunks(rows, drop, extra, typed=extension not in _UNTYPED_EXTENSIONS), file)
+        chunks = table.export_chunks(rows[order], drop, sorted_extra, typed=extension not in _UNTYPED_EXTENSIONS)
+        if (np.diff(rows) < 0).any():
+            chunks = iter([take_rows(pa.concat_tables(chunks, promote_options="default"), np.argsort(order))])
+        WRITERS[extension](chunks, file)
     except (pa.ArrowException, OverflowError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error

@@ -277,6 +277,18 @@ class IndexedTable(Table):
         file.write(self.text.byte_order_mark + self.text.to_file_encoding(preamble))
         self.copy_rows(rows, file, drop, extra)
 
+    def copy_in_order(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
+        """Like `copy_to`, for distinct rows in any order. All their lines are held in memory."""
+        self.copy_to(rows[:0], file, drop, extra)
+        if not len(rows):
+            return
+        sorted_rows = np.sort(rows)
+        lines = [line for block in self.read_lines(sorted_rows) for line in block]
+        if not line_ending(lines[-1]):  # The file's last line may not stay the last.
+            lines[-1] += line_ending(lines[0]) or b"\n"
+        ordered = [lines[position] for position in np.searchsorted(sorted_rows, rows)]
+        file.write(self.text.to_file_encoding(b"".join(self.edit_lines(ordered, drop, extra))))
+
     def copy_rows(
         self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns, end: bytes = b""
     ) -> None:

@@ -20,6 +20,8 @@ from coreset.io.paths import AND_THE_REST, as_local, extension_of, is_glob, spli
 from coreset.io.table import ExtraColumns, FolderTable, PartsByRole, Table
 
 _EXTENSION_ALIASES = {".ndjson": ".jsonl"}
+# These formats hold named columns of any type.
+_TABULAR_EXTENSIONS = ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".arrow", ".feather", ".xlsx"
 
 
 @dataclass(frozen=True)
@@ -72,25 +74,50 @@ def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns
     table = table.original
     rows = np.asarray(rows, np.int64)
     extra = {name: np.asarray(values) for name, values in extra.items()}
-    for name in extra:
-        if name in table.schema.names and name not in output.drop:
-            raise CoresetError(
-                f'{table.name} already has a column "{name}". Choose another name, or ', Option("drop"), " it."
-            )
+    _check_new_columns(table, extra, output)
     if isinstance(table, FolderTable) and _names_folder(output):
         table.write_folder(rows, Path(output.path), output.link, extra, output.drop, output.parts)
     else:
         _write_file(table, rows, output, extra)
 
 
-def _write_file(table: Table, rows: IntArray, output: Output, extra: ExtraColumns) -> None:
+def write_ranked_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns) -> None:
+    """Write a few distinct rows in the given order, with the `extra` columns appended.
+
+    A folder has no order. A format that is not tabular, such as a matrix, gets just the rows in the table's order.
+    """
+    check_output(table, output)
+    original = table.original
+    if isinstance(original, FolderTable) and _names_folder(output):
+        order = np.argsort(rows)
+        write_rows(table, rows[order], output, {name: values[order] for name, values in extra.items()})
+    elif _choose_format(original, output)[0] in _TABULAR_EXTENSIONS:
+        _check_new_columns(original, extra, output)
+        _write_file(original, rows, output, extra, is_sorted=False)
+    else:
+        write_rows(table, np.sort(rows), output)
+
+
+def _check_new_columns(table: Table, extra: ExtraColumns, output: Output) -> None:
+    for name in extra:
+        if name in table.schema.names and name not in output.drop:
+            raise CoresetError(
+                f'{table.name} already has a column "{name}". Choose another name, or ', Option("drop"), " it."
+            )
+
+
+def _write_file(table: Table, rows: IntArray, output: Output, extra: ExtraColumns, is_sorted: bool = True) -> None:
+    from coreset.io.text_files import IndexedTable
+
     extension, compression = _choose_format(table, output)
     is_list_of_paths = isinstance(table, FolderTable) and extension == ".txt"
     drop = table.schema.names[1:] if is_list_of_paths else output.drop
     member_name = split_suffix(str(output.path))[0] + extension
     with atomic_file(output.path, table.inputs) as file, compressing(file, compression, member_name) as stream:
-        if _can_copy_as(table, extension):
+        if _can_copy_as(table, extension) and is_sorted:
             table.copy_to(rows, stream, drop, extra)
+        elif _can_copy_as(table, extension) and isinstance(table, IndexedTable):
+            table.copy_in_order(rows, stream, drop, extra)
         else:
             from coreset.io.convert import convert_rows
 

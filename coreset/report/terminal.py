@@ -119,12 +119,11 @@ class _ProgressBar:
         self._start_time = monotonic()
 
     def update(self, stage: str, done: int, total: int) -> None:
-        """Show the rate and the time left. A stage reports that nothing is done when it starts."""
+        """Show the share done and the time left, since stages count different things. Each starts with none done."""
         if not done:
             self._progress.remove_task(self._task)
             self._start_stage(stage, total)
             return
         rate = done / max(monotonic() - self._start_time, 1e-6)
-        unit = "steps" if stage == "Training" else "rows"
-        pace = f"{rate:,.0f} {unit}/s, {(total - done) / rate:,.0f} s left"
+        pace = f"{done / total:.0%}, {(total - done) / rate:,.0f} s left" if total else ""
         self._progress.update(self._task, description=stage, completed=done, total=total, pace=pace)

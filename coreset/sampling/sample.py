@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, BoolArray, Float64Array, IntArray
 from coreset.divergence import FrequencyVectors
@@ -69,7 +70,7 @@ class Sample:
     within: Within | None = None  # How the size was found from a tolerance.
     design: "SampleDesign | None" = None  # The inclusion probabilities, if it is a probability sample.
     design_error: CoresetError | None = None  # Why no confidence interval from that design would hold, if none would.
-    suspected_errors: IntArray | None = None  # Rows with suspected label errors, the most suspect first.
+    suspected_errors: Mapping[str, NDArray[Any]] | None = None  # The columns of `Selection.label_errors`.
 
 
 @dataclass(frozen=True)

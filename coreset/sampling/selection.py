@@ -17,7 +17,7 @@ from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.derived import InMemorySubset
 from coreset.io.table import Table
-from coreset.io.write import Output, write_rows
+from coreset.io.write import Output, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Reportable, make_data_frame
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes, worst_columns
@@ -125,9 +125,14 @@ class Selection(Reportable):
     @property
     def doubtful(self) -> NDArray[np.int64]:
         """The positions of the rows that were set aside as suspected label errors, the most suspect first."""
+        return self.label_errors["row"]
+
+    @property
+    def label_errors(self) -> dict[str, NDArray[Any]]:
+        """The `doubtful` rows, as the columns `row`, `label_error_score` and `suggested_label`."""
         if self._sample.suspected_errors is None:
             raise CoresetError(*NO_SUSPECTED_ERRORS)
-        return self._sample.suspected_errors
+        return dict(self._sample.suspected_errors)
 
     def estimate(self, values: ArrayLike, **options: Any) -> "Estimate":
         """Estimate the dataset's mean or rate, with a confidence interval, from a value for each of `indices`.
@@ -178,8 +183,12 @@ class Selection(Reportable):
         write_rows(self._dataset.table, extra_columns["removed_row"], output, extra_columns)
 
     def write_doubtful(self, path: Path | str, *, force: bool = False, link: bool = False) -> None:
-        """Write the `doubtful` rows as `write` would, in the order of the dataset."""
-        write_rows(self._dataset.table, np.sort(self.doubtful), Output(path, force, self._dataset.drop, link), {})
+        """Write the `doubtful` rows, the most suspect first, each with its score and the suggested label."""
+        table, columns = self._dataset.table, self.label_errors
+        rows = columns.pop("row")
+        # A file of corrected labels may still have these columns from an earlier run.
+        drop = [*self._dataset.drop, *(name for name in columns if name in table.original.schema.names)]
+        write_ranked_rows(table, rows, Output(path, force, drop, link), columns)
 
     def to_dict(self) -> Facts:
         """Return the facts that `--json` prints."""

@@ -63,6 +63,14 @@ class LearningTask:
             return np.eye(self.output_count, dtype=np.float32)[targets]
         return targets.astype(np.float32).reshape(-1, 1)
 
+    def as_labels(self, predictions: Float32Array) -> Float64Array:
+        """Return the label that each prediction favours. It is NaN for the rare classes, which are not told apart."""
+        if not self.has_classes:
+            return self.offset + self.scale * predictions[:, 0].astype(np.float64)
+        target_labels = np.full(self.output_count, np.nan)
+        target_labels[self.targets[~self.is_rare]] = self.labels[~self.is_rare]
+        return target_labels[predictions.argmax(axis=1)]
+
     def loss(self, predictions: Float32Array, rows: IntArray) -> Float32Array:
         """Return each row's loss: the probability given to the wrong classes, or the absolute error."""
         if self.has_classes:

@@ -18,7 +18,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from coreset.arrays import BoolArray, Float32Array, IntArray
+from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
 from coreset.runtime.progress import report_progress
 from coreset.teacher_student.models import Learner, LearningTask, UserStudent, student_models
 from coreset.teacher_student.teacher import LabelAssessment, assess_labels
@@ -55,6 +55,8 @@ class TrainingRows:
 
     rows: IntArray  # The subset in ascending order, with the kept rows.
     suspected_errors: IntArray  # The rows left out whose labels are probably wrong, the most suspect first.
+    error_scores: Float32Array  # For each of those rows, how far its label is from the teacher's prediction.
+    suggested_labels: Float64Array  # For each of those rows, the teacher's prediction.
 
 
 class GrowingSubset:
@@ -141,7 +143,9 @@ def select_by_reducible_loss(
         rounds = _Rounds(task, assessment.predictions, is_eligible, subset, rng)
         rounds.run([student] if student else student_models(task))
     suspects = np.flatnonzero(assessment.is_suspect & ~subset.is_selected)
-    return TrainingRows(subset.rows, suspects[np.argsort(-assessment.error_score[suspects], kind="stable")])
+    suspects = suspects[np.argsort(-assessment.error_score[suspects], kind="stable")]
+    suggested_labels = task.as_labels(assessment.predictions[suspects])
+    return TrainingRows(subset.rows, suspects, assessment.error_score[suspects], suggested_labels)
 
 
 def _typical_rows(
@@ -186,10 +190,12 @@ class _Rounds:
         """Fill the subset."""
         subset = self.subset
         turns = cycle(students)
-        for rounds_left in range(min(_ROUNDS, subset.remaining.sum()), 0, -1):
-            counts = subset.round_quotas(rounds_left, self.rng)
+        round_count = min(_ROUNDS, int(subset.remaining.sum()))
+        for done in range(round_count):
+            report_progress("Choosing rows to learn from", done, round_count)
+            counts = subset.round_quotas(round_count - done, self.rng)
             subset.add(self._next_rows(next(turns), counts))
-            report_progress("Choosing rows to learn from", len(subset.rows), int(subset.quotas.sum()))
+        report_progress("Choosing rows to learn from", round_count, round_count)
 
     def _next_rows(self, student: Learner, counts: IntArray) -> IntArray:
         """Train the student on the subset, and return the `counts[stratum]` rows of each stratum that help it most."""

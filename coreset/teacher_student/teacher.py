@@ -51,6 +51,7 @@ def _predict_out_of_fold(task: LearningTask, rng: np.random.Generator, jobs: int
             return models[model].fit_predict(task, np.setdiff1d(order, folds[fold]), folds[fold], seed)
 
     predictions = np.empty((len(models), len(order), task.output_count), np.float32)
+    report_progress("Training the teacher", 0, len(runs))
     for index, fold_predictions in enumerate(thread_map(predict_fold, runs, jobs)):
         model, fold = runs[index]
         predictions[model, folds[fold]] = fold_predictions

@@ -84,7 +84,9 @@ def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
     assert facts["verdict"] in (tmp_path / "page.html").read_text()
     assert "boosting" in facts["models"]
     assert f"{facts['sizes'][0]['training']['score']:.3f} ± " in (tmp_path / "page.html").read_text()
-    assert f"{facts['sizes'][0]['coreset']['score']:.3f}" in cli(*arguments, "--no-training")[1]
+    summary, likeness = cli(*arguments, "--no-training")[1], facts["sizes"][0]["coreset"]
+    assert f"{likeness['score']:.3f}" in summary
+    assert f"{likeness['metrics']['linear']['log_loss']:.3f}" in summary
 
 
 def test_the_callers_warning_filters_are_left_as_they_were():

@@ -2,20 +2,24 @@
 
 from dataclasses import replace
 from functools import partial
+from math import floor, log10
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from coreset.arrays import BoolArray, IntArray
+from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option, pluralize
+from coreset.features.cell_values import factorize_levels
 from coreset.io.derived import MultiLabelTable
 from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool
 from coreset.optimize.refine import RefinementGoal, refine
 from coreset.options import Options
-from coreset.report.document import Facts, Section
+from coreset.report.document import Facts, Grid, Section
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.problem import Problem, Stream
@@ -35,6 +39,7 @@ from coreset.sampling.trials import run_trials
 from coreset.teacher_student.models import LearningTask, UserStudent
 from coreset.teacher_student.students import StratumQuotas, select_by_reducible_loss
 
+_MAX_CLASSES_SHOWN = 10
 _TRAINING = Option("purpose", "training")
 _NOT_REPRESENTATIVE = (
     "The rows are those that models learn most from. They are not meant to look like the parent, and no weights make "
@@ -54,7 +59,7 @@ def select_for_training(problem: Problem) -> Sample:
         return replace(typical, notes=[_NO_LABEL, *typical.notes])
     trials = run_trials(problem)
     pool = draw_learning_sample(problem)
-    labelled, task = _build_task(data, pool)
+    labelled, task, class_names = _build_task(data, pool)
     rng = problem.rng(Stream.TRAINING)
     result = select_by_reducible_loss(
         task,
@@ -70,10 +75,34 @@ def select_for_training(problem: Problem) -> Sample:
         "judged": len(labelled),
         "sampled": bool(len(pool) < problem.counts.strata.capacity.sum()),
         "set_aside": len(result.suspected_errors),
+        "set_aside_by_class": _count_by_class(task, result.suspected_errors, class_names),
         "unlabelled": len(problem.constraints.ignored),
     }
-    suspected_errors = labelled.rows[result.suspected_errors]
+    suspected_errors = {
+        "row": labelled.rows[result.suspected_errors],
+        "label_error_score": result.error_scores.astype(np.float64).round(4),
+        "suggested_label": _format_labels(task, result.suggested_labels, class_names),
+    }
     return Sample(chosen, None, problem.quotas, trials, facts={"teacher": facts}, suspected_errors=suspected_errors)
+
+
+def _count_by_class(task: LearningTask, suspects: IntArray, class_names: list[str]) -> list[Facts]:
+    """Count the suspected errors of each class that has any. The class that lost the largest share comes first."""
+    if not task.has_classes:
+        return []
+    classes = task.labels.astype(np.int64)
+    totals, counts = np.bincount(classes), np.bincount(classes[suspects])
+    affected = sorted(np.flatnonzero(counts), key=lambda code: -counts[code] / totals[code])
+    return [
+        {"name": class_names[code], "judged": int(totals[code]), "set_aside": int(counts[code])} for code in affected
+    ]
+
+
+def _format_labels(task: LearningTask, labels: Float64Array, class_names: list[str]) -> NDArray[Any]:
+    """Return the names of the classes, or the numbers rounded to a thousandth of their standard deviation."""
+    if task.has_classes:
+        return np.array(["" if np.isnan(code) else class_names[int(code)] for code in labels], object)
+    return labels.round(3 - floor(log10(task.scale)))
 
 
 def _check_options(dataset: Dataset, options: Options) -> None:
@@ -121,15 +150,20 @@ def _ignore_unlabelled_rows(data: EncodedDataset, constraints: RowConstraints, s
     return replace(constraints, ignored=unlabelled)
 
 
-def _build_task(data: EncodedDataset, pool: CandidatePool) -> tuple[CandidatePool, LearningTask]:
-    """Return the pool's labelled rows, and the task of predicting their labels. Only kept rows can lack a label."""
+def _build_task(data: EncodedDataset, pool: CandidatePool) -> tuple[CandidatePool, LearningTask, list[str]]:
+    """Return the pool's labelled rows, the task of predicting their labels, and the names of any classes.
+
+    Only kept rows can lack a label.
+    """
     label = label_column(data)
-    values = label_values(data.table.take(pool.rows, [label.name])[label.name], label)
+    cells = data.table.take(pool.rows, [label.name])[label.name]
+    values = label_values(cells, label)
+    class_names = factorize_levels(cells, label.format, label.case_sensitive)[1] if has_classes(label) else []
     positions = np.flatnonzero(~np.isnan(values))
     if len(np.unique(values[positions])) < 2:
         raise CoresetError(_TRAINING, f' needs two values of the label to tell apart, and "{label.name}" has fewer.')
     labelled = pool if len(positions) == len(pool) else pool.take(positions)
-    return labelled, LearningTask.of(input_matrix(data, labelled), values[positions], has_classes(label))
+    return labelled, LearningTask.of(input_matrix(data, labelled), values[positions], has_classes(label)), class_names
 
 
 def _stratum_quotas(problem: Problem, labelled: CandidatePool, unlabelled_count: int) -> StratumQuotas:
@@ -183,7 +217,19 @@ def _report(facts: Facts) -> PurposeReport:
         lines[0] += " --write-doubtful FILE writes them."
     if teacher["unlabelled"]:
         lines.append(f"{pluralize(teacher['unlabelled'], 'row')} with no label.")
-    set_aside = Section("Set aside", lines)
+    classes = teacher["set_aside_by_class"]
+    if len(classes) > _MAX_CLASSES_SHOWN:
+        lines.append(f"Of {len(classes):,} classes with such rows, these lost the largest share.")
+    rows = [
+        [
+            counts["name"],
+            f"{counts['set_aside']:,}",
+            f"{counts['judged']:,}",
+            f"{counts['set_aside'] / counts['judged']:.1%}",
+        ]
+        for counts in classes[:_MAX_CLASSES_SHOWN]
+    ]
+    set_aside = Section("Set aside", lines, Grid(rows, ["class", "set aside", "of", "share"], right_aligned=[1, 2, 3]))
     summary = [Section("Training", [_NOT_REPRESENTATIVE]), set_aside]
     return PurposeReport(_NOT_REPRESENTATIVE, summary, [set_aside], shows_histograms=False)
 

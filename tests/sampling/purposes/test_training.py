@@ -1,6 +1,7 @@
 """Subsets for training: what they teach, the label errors that they set aside, and what is refused."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,7 @@ def test_an_outlying_label_is_set_aside_and_unlabelled_rows_are_never_chosen(see
     table.loc[300:, "price"] = np.nan
     selection = select_for_training(table, 60, "price", student=LinearRegression(), keep_rows=[599], seed=seed)
     assert selection.doubtful[0] == 7
+    assert selection.label_errors["suggested_label"][0] == pytest.approx(table["price"][7] - 50, abs=5)
     assert selection.indices[selection.indices >= 300].tolist() == [599]
     assert len(selection) == 60
     assert selection.to_dict()["teacher"]["unlabelled"] == 299
@@ -127,6 +129,39 @@ def test_label_errors_are_found_in_text_and_in_embeddings(modality, seed):
         data = rng.normal(topic[:, None], size=(300, 64))
     labels = np.where(np.arange(300) < 5, 1 - topic, topic)
     assert sorted(select_for_training(data, 40, labels, seed=seed).doubtful[:5]) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", ["errors.csv", "errors.jsonl", "errors.parquet"])
+def test_label_errors_are_counted_by_class_and_written_in_order_with_the_right_label(tmp_path, name):
+    table, truth = ring(400, wrong=20)[::-1].reset_index(drop=True), ring(400)["side"].to_numpy()[::-1]
+    (tmp_path / "ring.csv").write_text(table.to_csv(sep=";", index=False).rstrip())
+    selection = select_for_training(tmp_path / "ring.csv", 40, "side")
+    selection.write_doubtful(tmp_path / name)
+    readers = {".csv": partial(pd.read_csv, sep=";"), ".jsonl": partial(pd.read_json, lines=True)}
+    written = readers.get((tmp_path / name).suffix, pd.read_parquet)(tmp_path / name)
+
+    pd.testing.assert_frame_equal(written[table.columns], table.iloc[selection.doubtful].reset_index(drop=True))
+    assert written["label_error_score"].is_monotonic_decreasing
+    assert written["suggested_label"][:10].tolist() == truth[selection.doubtful[:10]].tolist()
+    by_class = selection.to_dict()["teacher"]["set_aside_by_class"]
+    assert {counts["name"]: counts["set_aside"] for counts in by_class} == written["side"].value_counts().to_dict()
+    assert {counts["name"]: counts["judged"] for counts in by_class} == table["side"].value_counts().to_dict()
+
+
+def test_a_matrix_of_label_errors_has_only_the_rows(tmp_path):
+    table = ring(400, wrong=20)
+    points = table[["x", "y"]].to_numpy()
+    selection = select_for_training(points, 40, table["side"])
+    selection.write_doubtful(tmp_path / "errors.npy")
+    assert np.array_equal(np.load(tmp_path / "errors.npy"), points[np.sort(selection.doubtful)])
+
+
+def test_no_label_errors_give_a_file_with_only_the_header(tmp_path):
+    pd.DataFrame({"x": np.r_[np.arange(50), np.arange(50) + 500] / 7, "y": ["a"] * 50 + ["b"] * 50}).to_csv(
+        tmp_path / "clean.csv", index=False
+    )
+    select_for_training(tmp_path / "clean.csv", 20, "y").write_doubtful(tmp_path / "errors.csv")
+    assert (tmp_path / "errors.csv").read_text().split() == ["x,y,label_error_score,suggested_label"]
 
 
 def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
