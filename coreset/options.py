@@ -14,7 +14,8 @@ from typing import Any, ClassVar, TypeVar
 from coreset.errors import CoresetError, Message, Option, did_you_mean, format_with_keywords
 
 COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignored")
-PURPOSES = ("likeness", "evaluation", "training")
+PURPOSES = ("likeness", "evaluation", "training", "coverage")
+UNTRAINED_PURPOSES = ("coverage",)  # Their rows do not depend on the latent axes, so they train no autoencoder.
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
 PERIODS = ("hour", "day", "week", "month", "none")
@@ -407,6 +408,8 @@ def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Op
     if options.model.original:
         search = replace(options.search, refine=False)  # The original recipe does not refine.
         options = replace(options, search=search, scoring=options.scoring.under(options.model))
+    elif options.search.purpose in UNTRAINED_PURPOSES:
+        options = replace(options, model=replace(options.model, encoder="pca"))
     return options
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coreset.model.training_process import expect_training
-from coreset.options import ReadOptions
+from coreset.options import UNTRAINED_PURPOSES, ReadOptions
 from coreset.report.document import Document
 from coreset.runtime.storage import Cache, current_inputs
 
@@ -55,7 +55,7 @@ def prepare_to_train(data: Sequence[str], options: Keywords) -> None:
 
     Call this before any heavy import. A cached model is newer than its data, so the files' dates often show a miss.
     """
-    if options["encoder"] == "pca" or options.get("model"):
+    if options["encoder"] == "pca" or options.get("model") or options.get("purpose") in UNTRAINED_PURPOSES:
         return
     entries = Cache(options["cache_dir"]).entries() if options["cache"] else []
     modification_times = [Path(name).stat().st_mtime for name in filter(os.path.isfile, data)]

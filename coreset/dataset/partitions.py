@@ -87,6 +87,23 @@ class Partitions(Generic[Partition]):
         """How many cores a task may use itself. Several partitions fill the cores on their own."""
         return job_count(self.resources.jobs) if len(self.starts) == 1 else 1
 
+    @property
+    def jobs(self) -> int:
+        """How many partitions may be processed at once."""
+        return self._memory_plan[0]
+
+    @property
+    def spare_bytes(self) -> int:
+        """How much memory a caller may fill with the results of a pass. It is half of what the pass leaves."""
+        return (spare_bytes(self.resources.memory) - self.jobs * self._working_bytes) // 2
+
+    def with_columns(self, columns: Sequence[str]) -> "Partitions[pa.Table]":
+        """Return the same partitions as they are read, uncached, for a task that needs the cells themselves."""
+        other = Partitions(self.table, list(dict.fromkeys(columns)), as_read, self.resources)
+        other.rows, other.starts, other._working_bytes = self.rows, self.starts, self._working_bytes
+        other._memory_plan = self.jobs, None
+        return other
+
     def map(self, stage: str, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
         """Yield `task(partition, ...)` for each partition in order, as the built-in `map` would.
 

@@ -61,13 +61,14 @@ class Sample:
     """What a purpose returns: row numbers and weights, with the evidence that the result reports."""
 
     chosen: ChosenRows
-    weights: Float64Array | None  # They have a mean of 1. They are None if no weights make the rows representative.
+    weights: Float64Array | None  # They are None if no weights make the rows representative.
     quotas: Quotas
     trials: Trials
     notes: Sequence[str] = ()
     is_refined: bool = False
     facts: Mapping[str, Any] = field(default_factory=dict)  # The purpose's own entries in the result's JSON.
     within: Within | None = None  # How the size was found from a tolerance.
+    radius: float | None = None  # The covering radius, if the rows were chosen to make it small.
     design: "SampleDesign | None" = None  # The inclusion probabilities, if it is a probability sample.
     design_error: CoresetError | None = None  # Why no confidence interval from that design would hold, if none would.
     suspected_errors: Mapping[str, NDArray[Any]] | None = None  # The columns of `Selection.label_errors`.

@@ -72,6 +72,7 @@ class Selection(Reportable):
         cached: Whether the model was reused.
         refined: Whether swaps improved on the best trial.
         within: With `within=`, the tolerance, the largest distance, and the size of a random sample that would meet it.
+        radius: For coverage, the largest distance from a row to its nearest chosen row.
     """
 
     indices: NDArray[np.int64]
@@ -82,6 +83,7 @@ class Selection(Reportable):
     cached: bool
     refined: bool
     within: Within | None
+    radius: float | None
     _dataset: Dataset
     _encoder: BatchEncoder
     _constraints: RowConstraints
@@ -97,6 +99,8 @@ class Selection(Reportable):
         detail = f"divergence {self.divergence.coreset:.2g}, median trial {self.divergence.median_trial:.2g}"
         if self._sample.suspected_errors is not None:
             detail = f"for {self.purpose}, {len(self.doubtful):,} set aside"
+        if self.radius is not None:
+            detail = f"for {self.purpose}, radius {self.radius:.3g}"
         return f"Selection({len(self):,} of {self._dataset.table.row_count:,} rows, {detail})"
 
     @cached_property
@@ -113,7 +117,8 @@ class Selection(Reportable):
     def weights(self) -> NDArray[np.float64]:
         """Weights with a mean of 1, under which a mean over the rows estimates the dataset's, or the target's.
 
-        Rows that were chosen for training estimate nothing, and have a weight of 1 each.
+        Rows that were chosen for training estimate nothing, and have a weight of 1 each. For coverage, a weight is the
+        number of rows that a row is nearest to.
         """
         return np.ones(len(self)) if self._sample.weights is None else np.array(self._sample.weights)
 
@@ -215,6 +220,7 @@ class Selection(Reportable):
             "label": self._label_facts(),
             "classes": self._class_facts(),
             "teacher": None,  # Selection for training puts its suspected label errors here.
+            "coverage": None,  # Selection for coverage puts its radius here.
             "bent": sample.quotas.is_disproportionate,
             "columns": column_facts(space.columns),
             "worst_columns": worst_columns(space, sample.trials.reference, sample.chosen.frequencies, table.row_count),
@@ -338,6 +344,7 @@ def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = Fals
         cached=data.model.cached,
         refined=sample.is_refined,
         within=sample.within,
+        radius=sample.radius,
         _dataset=data.dataset,
         _encoder=data.encoder,
         _constraints=problem.constraints,
