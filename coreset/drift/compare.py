@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-import pyarrow as pa
-
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.continuing import find_continuing_columns
 from coreset.drift.findings import (
@@ -24,7 +22,7 @@ from coreset.drift.findings import (
     judge_columns,
     judge_learnt_axes,
 )
-from coreset.drift.fit import is_model, open_reference, stored_history
+from coreset.drift.fit import find_model_columns, is_model, open_reference, stored_history
 from coreset.drift.history import HistoryLearner, count_time_columns
 from coreset.drift.monitoring import Monitor, check_relations
 from coreset.drift.profiling import HistogramCounter
@@ -37,7 +35,7 @@ from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import find_duplicates_in
 from coreset.errors import CoresetError, Option
 from coreset.features.alignment import ALIGNMENT_SAMPLE_ROWS, Alignment, align_sample
-from coreset.features.columns import find_columns, match_names, scalar_formats
+from coreset.features.columns import match_names, scalar_formats
 from coreset.features.date_parts import find_date_parts
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
@@ -62,7 +60,7 @@ from coreset.report.columns import truncation_notes, unparsed_notes
 from coreset.report.document import Facts
 from coreset.report.histograms import describe_share_change, quote_level
 from coreset.runtime.context import embedding_runtime, running
-from coreset.sources import open_table, read_options_for_each
+from coreset.sources import read_options_for_each
 
 if TYPE_CHECKING:
     from coreset.keywords import CompareKeywords
@@ -286,20 +284,11 @@ def resolve_thresholds(
     column_tolerances: dict[str, float] = {}
     for given, tolerance in tolerances.items():
         if given is not None:
-            column_tolerances |= dict.fromkeys(_find_reference_columns(reference, [given]), tolerance)
-    ignored = frozenset(_find_reference_columns(reference, ignore))
+            column_tolerances |= dict.fromkeys(find_model_columns(reference, [given]), tolerance)
+    ignored = frozenset(find_model_columns(reference, ignore))
     if ignored.issuperset(reference.space.names):
         raise CoresetError(Option("ignore"), f" leaves no column of {reference} to compare.")
     return Thresholds(alpha, tolerances[None], column_tolerances, ignored)
-
-
-def _find_reference_columns(reference: FittedModel, given: Sequence[str | int]) -> Sequence[str]:
-    if not given:
-        return ()
-    # The reference's rows may not be available, so a table of its column names stands in for it.
-    header = open_table(pa.table(dict.fromkeys(reference.space.by_name, pa.nulls(1))))
-    header.name = reference.name
-    return find_columns(header, given)
 
 
 def _options_for_each(options: Options, reference: object, currents: list[object]) -> tuple[Options, list[Options]]:

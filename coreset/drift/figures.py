@@ -14,7 +14,6 @@ from coreset.features.columns import EMBEDDED_KINDS, Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.io.dates import TIME_OF_DAY
 from coreset.model.profile import Figure
 from coreset.report.histograms import format_percent, format_value, quote_level
 
@@ -99,15 +98,15 @@ def choose_figures(space: FeatureSpace, sample: TableSample, time: str, seconds:
         figures.append(Figure("missing", name))
         if column.format.value_type == "text" and column.kind not in ("image", "vector"):
             figures += [Figure(kind, name) for kind in ("lower", "upper", "padded")]
-        if is_key(column, axis):
+        if _is_key(column, axis):
             figures += [Figure("distinct", name), Figure("repeats", name)]
         if column.kind in EMBEDDED_KINDS:
             positions = [index for index, summary in enumerate(space.axes) if summary.name == name]
             figures += [Figure("content", name, position=index, spread=_RANK_SPREAD) for index in positions]
-        elif column.format.value_type == "date" and column.format.date_order != TIME_OF_DAY:
+        elif isinstance(axis, NumericAxis) and holds_dates(column, axis):
             days = (sample.numbers(name, column.format) - seconds) / DAY_SECONDS
             figures.append(Figure("lag", name, time, 0, *_fit_scale(days)))
-        elif column.date_part or column.is_sequential:
+        elif column.date_part or (column.is_sequential and column.kind == "number"):
             continue  # Its values move on with the calendar.
         elif isinstance(axis, NumericAxis):
             figures += _numeric_figures(column, axis, sample.numbers(name, column.format))
@@ -118,7 +117,12 @@ def choose_figures(space: FeatureSpace, sample: TableSample, time: str, seconds:
     return figures
 
 
-def is_key(column: Column, axis: NumericAxis | CategoricalAxis | None) -> bool:
+def holds_dates(column: Column, axis: NumericAxis) -> bool:
+    """Tell whether a column holds dates. Times of day have the same type, and all lie within the first day of 1970."""
+    return column.format.value_type == "date" and not 0 <= axis.centre < DAY_SECONDS
+
+
+def _is_key(column: Column, axis: NumericAxis | CategoricalAxis | None) -> bool:
     """Tell whether a column identifies things: an id, a counter, or a category of many levels."""
     if isinstance(axis, CategoricalAxis):
         return not 0 < len(axis.levels) < _MIN_KEY_LEVELS
@@ -200,7 +204,8 @@ class FigureNamer:
 
     def describe(self, figure: Figure, value: float) -> str:
         """Say what was seen, such as "12% missing values"."""
-        return KINDS[figure.kind].phrase.format(value=self.format(figure, value), **self._details(figure))
+        text = KINDS[figure.kind].phrase.format(value=self.format(figure, value), **self._details(figure))
+        return text.removesuffix("s") if figure.kind in ("rows", "distinct") and value == 1 else text
 
     def format(self, figure: Figure, value: float) -> str:
         scale = KINDS[figure.kind].scale

@@ -1,13 +1,17 @@
 """`fit`: learn all that a comparison needs of a dataset, without keeping its rows."""
 
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
+
+import pyarrow as pa
 
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.history import NO_PERIOD, HistoryLearner, learn_relations
 from coreset.drift.profiling import build_profile
 from coreset.errors import CoresetError, Option
+from coreset.features.columns import find_columns
 from coreset.features.space import UnparsedValues
 from coreset.io.atomic import register_inputs
 from coreset.io.paths import display_name
@@ -27,6 +31,7 @@ from coreset.options import (
 )
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes
 from coreset.runtime.context import embedding_runtime, running
+from coreset.sources import open_table
 
 if TYPE_CHECKING:
     from coreset.keywords import FitKeywords
@@ -106,10 +111,7 @@ def stored_history(model: FittedModel, options: HistoryOptions) -> History | Non
         return history
     if history is None:
         raise CoresetError(options.given()[0], f" needs a history, and {model} has none. Give it to coreset fit.")
-    time = options.time
-    if isinstance(time, int) and -len(model.space.columns) <= time < len(model.space.columns):
-        time = model.space.columns[time].name
-    if time is not None and str(time).strip().casefold() != history.time.strip().casefold():
+    if options.time is not None and history.time not in find_model_columns(model, [options.time]):
         raise CoresetError(Option("time"), f' is "{history.time}" in {model}. Give another to coreset fit.')
     series = [series for series in history.series if options.period in (None, series.period)]
     if not series:
@@ -117,6 +119,16 @@ def stored_history(model: FittedModel, options: HistoryOptions) -> History | Non
             Option("period", options.period), f" is not one that {model} learnt. Give it to coreset fit."
         )
     return replace(history, series=series, is_requested=True)
+
+
+def find_model_columns(reference: FittedModel, given: Sequence[str | int]) -> Sequence[str]:
+    """Return the reference's own names for the columns that an option means."""
+    if not given:
+        return ()
+    # The reference's rows may not be available, so a table of its column names stands in for it.
+    header = open_table(pa.table(dict.fromkeys(reference.space.by_name, pa.nulls(1))))
+    header.name = reference.name
+    return find_columns(header, given)
 
 
 def _shaping_options(columns: ColumnOptions, model: ModelOptions) -> dict[Option, str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coreset.drift.figures import choose_figures
+from coreset.drift.figures import choose_figures, holds_dates
 from coreset.drift.measuring import FigureMeter, Grouping, relation_values
 from coreset.drift.normal import MIN_PERIODS
 from coreset.drift.relations import find_relations
@@ -17,7 +17,6 @@ from coreset.features.columns import Column
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample, training_rows
 from coreset.features.type_inference import is_unix_time
-from coreset.io.dates import TIME_OF_DAY
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.model.profile import Figure, History, PeriodSeries
@@ -25,7 +24,7 @@ from coreset.options import Options
 from coreset.runtime.context import embedding_runtime
 
 NO_PERIOD = "none"
-MANY_PERIODS = 10  # Unless an option asks for it, a history needs this many periods,
+_MANY_PERIODS = 10  # Unless an option asks for it, a history needs this many periods,
 _MIN_USUAL_ROWS = 20  # of which most have this many rows.
 _MAX_PERIODS = 1_100  # Only the latest periods are kept. These are three years of days, or six weeks of hours.
 _UNIX_UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # These are the seconds in each usual unit of Unix time.
@@ -159,13 +158,13 @@ def count_time_columns(space: FeatureSpace) -> int:
 
 def _seconds_per_unit(space: FeatureSpace, column: Column) -> float | None:
     """Return the seconds in one unit of a column of dates or of Unix time, and None for any other column."""
-    if column.format.value_type == "date":
-        return (
-            1.0 if column.is_tracked and column.reason != "empty" and column.format.date_order != TIME_OF_DAY else None
-        )
-    if column.kind != "date" and not column.is_sequential:
+    is_candidate = column.is_sequential or "date" in (column.kind, column.format.value_type)
+    axis = next((axis for axis in space.numbers if axis.name == column.name), None) if is_candidate else None
+    if axis is None:
         return None
-    centre = next((axis.centre for axis in space.numbers if axis.name == column.name), 0.0)
+    if column.format.value_type == "date":
+        return 1.0 if holds_dates(column, axis) else None
+    centre = axis.centre
     if column.kind != "date" and not is_unix_time(column.name, centre, centre):
         return None
     return next((unit for unit in _UNIX_UNITS if abs(centre) * unit < _MAX_UNIX_SECONDS), None)
@@ -175,6 +174,6 @@ def _whole_periods(timeline: Timeline, period: PeriodLength, is_requested: bool,
     """Return the latest whole periods of one length, or None if they cannot serve as a history."""
     indices, rows, is_partial = timeline.count_periods(period)
     indices, rows = indices[~is_partial][-_MAX_PERIODS:], rows[~is_partial][-_MAX_PERIODS:]
-    if len(indices) < (MIN_PERIODS if is_requested else MANY_PERIODS) or np.median(np.diff(indices)) > 1:
+    if len(indices) < (MIN_PERIODS if is_requested else _MANY_PERIODS) or np.median(np.diff(indices)) > 1:
         return None
     return Grouping(period, indices, rows) if is_named or np.median(rows) >= _MIN_USUAL_ROWS else None

@@ -17,7 +17,7 @@ from coreset.drift.figures import (
     to_scale,
 )
 from coreset.drift.findings import DRIFT, PASS, TOO_FEW_ROWS, Alarm, PeriodFinding, Thresholds
-from coreset.drift.history import MANY_PERIODS, HistoryLearner
+from coreset.drift.history import HistoryLearner
 from coreset.drift.measuring import FigureMeter, Grouping, relation_values
 from coreset.drift.normal import Decomposition, decompose
 from coreset.drift.period_samples import MIN_PERIOD_ROWS
@@ -36,6 +36,7 @@ from coreset.runtime.context import EmbeddingRuntime
 _STANDARD_ERRORS = 4  # A change that sampling could explain never raises an alarm.
 _SHARE_PER_DEVIATION = 0.6  # Moving values by a standard deviation changes a share by about this, on its scale.
 _MIN_FILLED_SHARE = 0.55  # Data that spans less of a week or a month is cut into shorter periods.
+_MIN_LENGTH_RATIO = 4  # By default, longer data is cut into periods only if the history is this many times as long.
 _MIN_DAYS_BEFORE = 90  # A date may lie this long before the history, or as long as the history is.
 _MIN_DAYS_AFTER = 730  # It may lie this long after it, or three times as long as the history is.
 _STRAY_PERIOD_SHARE = 0.02  # The first and last periods are stray rows, if they have less than this of the usual rows.
@@ -257,7 +258,7 @@ class Monitor:
             if is_filled and timeline.fits_in(period, history.resolution):
                 return period
         shorter = [period for period in usable if period.seconds <= extent]
-        if not history.is_requested and (not shorter or MANY_PERIODS * extent > history.last - history.first):
+        if not history.is_requested and (not shorter or _MIN_LENGTH_RATIO * extent > history.last - history.first):
             return None
         return PERIODS["day"] if PERIODS["day"] in shorter else (shorter or usable)[0]
 

@@ -213,6 +213,20 @@ def test_a_text_column_and_a_second_date_are_judged_by_their_history(history, da
     assert [{alarm.column for alarm in result.alarms} for result in results] == [set(), {"note"}, {"due"}]
 
 
+def test_a_column_of_times_of_day_is_no_second_date(history, days):
+    tables = (table.assign(clock=table.sent.dt.time) for table in (history, days[0]))
+    assert coreset.compare(*tables, **QUICK).verdict.startswith("Passed: every figure")
+
+
+def test_a_column_of_very_many_levels_is_charted_as_several_bars():
+    rng = np.random.default_rng(0)
+    tables = (pd.DataFrame({"article": [f"{name} {code}" for code in rng.integers(300, size=1_500)]}) for name in "AB")
+    page = coreset.compare(*tables, **QUICK).to_document().build_pages()[0]
+    chart = next(section.charts[0] for section in page.sections if section.charts)
+    assert len(chart.labels) > 10
+    assert "(other)" not in chart.labels
+
+
 def test_the_model_keeps_nothing_but_the_count_of_a_tiny_period(history):
     lone_row = history[-1:].assign(sent=history.sent[0] - pd.Timedelta(days=1))
     table = pd.concat([lone_row.assign(sent=lone_row.sent - pd.Timedelta(days=1)), lone_row, history])
