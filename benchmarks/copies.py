@@ -23,6 +23,7 @@ import coreset
 from benchmarks.data import load, parser, print_table
 from coreset.duplicates.clusters import find_clusters
 from coreset.duplicates.columns import DuplicateCriteria, infer_content
+from coreset.duplicates.linkage import link_duplicates
 from coreset.features.columns import resolve_column_spec
 from coreset.options import DEFAULT_SIMILARITY, ColumnOptions, ResourceOptions
 from coreset.runtime.context import EmbeddingRuntime
@@ -84,6 +85,13 @@ def by_coreset(path, threshold, arguments):
     return find_clusters(content, criteria, ResourceOptions(1, arguments.memory)).labels
 
 
+def by_coreset_for_split(path, threshold, arguments):
+    table = open_table(path)
+    criteria = criteria_for(table, threshold)
+    content = infer_content(table, criteria.column_spec)
+    return link_duplicates(content, criteria, ResourceOptions(1, arguments.memory), table.row_count * 4 // 5).labels
+
+
 def by_datasketch(path, threshold, _):
     """The same runs of three letters. A candidate counts if the signatures agree as far as the threshold."""
     from datasketch import MinHash, MinHashLSH
@@ -115,6 +123,7 @@ def by_semhash(path, threshold, arguments):
 
 TOOLS = {
     "coreset": (by_coreset, [DEFAULT_SIMILARITY]),
+    "coreset-split": (by_coreset_for_split, [DEFAULT_SIMILARITY]),
     "datasketch": (by_datasketch, [0.7, 0.65, 0.6]),
     "semhash": (by_semhash, [0.9, 0.8]),
 }

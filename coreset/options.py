@@ -231,7 +231,7 @@ class ConstraintOptions(OptionGroup):
     keep_rows: Any = _option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
     exclude_rows: Any = _option((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
     key: Any = _option((), "Find kept and excluded rows by this column alone.", "COLUMN", many=True)
-    exclude_like: Any = _option((), "Keep out whatever resembles a row of this file.", "FILE", many=True)
+    exclude_like: Any = _option((), "Keep out the rows that contain an item of this benchmark.", "FILE", many=True)
     group: Any = _option(None, "Rows with the same value go in or stay out together.", "COLUMN")
     weights: Any = _option(None, "How many times each row counts.", "COLUMN")
     unique: bool = _option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")

@@ -1,5 +1,11 @@
 """Exact duplicates and near-duplicates, within one table or between two.
 
-`finder` is what the commands use. `columns` decides which columns are compared, `hashing` turns a table's rows into
-hashes or `signatures`, and `lsh` finds the similar signatures. `clusters` and `matches` build the results from these.
+`finder` is what the commands use. Three questions have a rule each, because their mistakes have opposite costs:
+
+- `linkage` finds the rows that a split keeps together. A missed pair would leak.
+- `clusters` finds the rows of which `--unique` takes one. A false pair would lose data.
+- `matches` and `decontamination` find a benchmark's items, by `containment`. A missed item would be trained on.
+
+`columns` decides which columns are compared. `hashing` and `images` turn them into `signatures`, and `lsh` finds the
+similar ones. `letters` normalises texts for all of them.
 """

@@ -1,23 +1,42 @@
-"""Group the rows of one table into clusters of exact duplicates and near-duplicates."""
+"""Cluster the rows of one table that are duplicates as a whole, so that one of them can stand for all.
 
-from dataclasses import dataclass
+A false pair would lose data. So every text, image and embedding must be near, and operators, signs and labels equal.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from coreset.arrays import IntArray
+from coreset.arrays import HashArray, IntArray, splitmix64
 from coreset.dataset.hashing import RowHasher
-from coreset.duplicates.columns import ROWS, DuplicateCriteria, TableContent
-from coreset.duplicates.hashing import SignatureHasher, fit_hasher, hash_plain_rows, map_batches
+from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, DuplicateCriteria, TableContent, count_words
+from coreset.duplicates.hashing import (
+    TextHasher,
+    VectorHasher,
+    check_signature_memory,
+    hash_plain_rows,
+    hash_values,
+    map_batches,
+)
+from coreset.duplicates.images import list_images
 from coreset.duplicates.lsh import cluster_signatures
-from coreset.duplicates.signatures import SIGNATURE_BYTES, Signatures
+from coreset.duplicates.signatures import Signatures
 from coreset.errors import pluralize
-from coreset.io.table import Table
+from coreset.features.chat import ASSISTANT
+from coreset.features.date_parts import name_as_words
+from coreset.features.text import extract_texts
+from coreset.io.interop import from_numpy, view_values
 from coreset.options import ResourceOptions
-from coreset.runtime.compute import check_memory, job_count, spare_bytes
+from coreset.runtime.compute import job_count, spare_bytes
 
-_LINKING_BYTES_PER_ROW = 80  # Clustering takes this much beside a row's signature.
-_SORTING_BYTES_PER_ROW = 56  # Each thread takes this much more.
+_SORTING_BYTES_PER_ROW = 56  # Each thread takes this much.
+_LABEL_NAME = re.compile(r"(^| )(label|class|target|category|intent|sentiment|answer|y)s?$")
+_MAX_LABEL_WORDS = 3  # An assistant's answer of no more words than this is the chat's label.
+_MAX_LISTED_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class DuplicateClusters:
     basis: str  # It is "images", "texts", "embeddings", or "rows" for equal rows.
     columns: list[str]  # These are the columns that were compared.
     oversized_rows: int  # This many distinct rows formed oversized clusters, and were held to a stricter threshold.
+    unlinked_rows: int = 0  # This many distinct rows share a value that was too common to link them.
 
     @property
     def sizes(self) -> IntArray:
@@ -39,40 +59,108 @@ class DuplicateClusters:
         return len(self.labels) - len(self.sizes)
 
 
-def find_clusters(content: TableContent, criteria: DuplicateCriteria, resources: ResourceOptions) -> DuplicateClusters:
-    """Cluster a table's rows on the most reliable basis that it allows."""
-    table = content.table
+def find_clusters(
+    content: TableContent, criteria: DuplicateCriteria, resources: ResourceOptions, class_names: Collection[str] = ()
+) -> DuplicateClusters:
+    """Cluster a table's rows. Rows that differ in their label, or in a column of `class_names`, stay apart."""
     if content.basis == ROWS:
-        first_rows = _first_equal_rows(content, resources)
-        oversized_rows = 0
-    else:
-        signatures = _hash_table(table, fit_hasher(content, criteria), resources)
-        jobs_in_memory = spare_bytes(resources.memory) // (_SORTING_BYTES_PER_ROW * table.row_count) - 1
-        jobs = max(1, min(job_count(resources.jobs), jobs_in_memory))
-        first_rows, oversized_rows = cluster_signatures(signatures, criteria.min_similarity, jobs)
+        first_rows = first_equal_rows(content, resources, class_names)
+        return DuplicateClusters(number_clusters(first_rows), ROWS, content.names_by_basis[ROWS], 0)
 
-    is_first = first_rows == np.arange(table.row_count)
-    labels = (np.cumsum(is_first) - 1)[first_rows]
-    return DuplicateClusters(labels, content.basis, content.names_by_basis[content.basis], oversized_rows)
+    table, hasher = content.table, _WholeRowHasher.fit(content, criteria, class_names)
+    names = [name for part in hasher.parts for name in part.names]
+    check_signature_memory(table.row_count * len(names), resources)
+    signatures = Signatures.empty(table.row_count, len(names))
+    for start, batch_signatures in map_batches(hasher, table, hasher, resources, signatures.slots.nbytes):
+        signatures.put(start + np.arange(batch_signatures.row_count), batch_signatures)
+    first_rows, oversized_rows = cluster_within_memory(signatures, criteria.min_similarity, resources)
+    return DuplicateClusters(number_clusters(first_rows), content.basis, names, oversized_rows)
 
 
-def _first_equal_rows(content: TableContent, resources: ResourceOptions) -> IntArray:
+def cluster_within_memory(
+    signatures: Signatures, min_similarity: float, resources: ResourceOptions
+) -> tuple[IntArray, int]:
+    """Run `cluster_signatures` in as many threads as there is memory for."""
+    jobs_in_memory = spare_bytes(resources.memory) // (_SORTING_BYTES_PER_ROW * max(1, signatures.row_count)) - 1
+    return cluster_signatures(signatures, min_similarity, max(1, min(job_count(resources.jobs), jobs_in_memory)))
+
+
+def number_clusters(first_rows: IntArray) -> IntArray:
+    """Number the clusters from 0, given the first row of each row's cluster."""
+    is_first = first_rows == np.arange(len(first_rows))
+    return (np.cumsum(is_first) - 1)[first_rows]
+
+
+def first_equal_rows(content: TableContent, resources: ResourceOptions, class_names: Collection[str] = ()) -> IntArray:
     """Return the first row that equals each row. With no column to compare, no two rows are equal."""
     if not content.matched:
         return np.arange(content.table.row_count)
-    hasher = RowHasher([column.name for column in content.tracked])
+    hasher = RowHasher(list(dict.fromkeys([*(column.name for column in content.tracked), *class_names])))
     hashes = hash_plain_rows(content.table, hasher, resources)
     _, first_rows, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return first_rows[inverse]
 
 
-def _hash_table(table: Table, hasher: SignatureHasher, resources: ResourceOptions) -> Signatures:
-    signature_bytes = table.row_count * SIGNATURE_BYTES * len(hasher.names)
-    check_memory(signature_bytes + table.row_count * _LINKING_BYTES_PER_ROW, resources.memory, "Finding copies")
-    signatures = Signatures.empty(table.row_count, len(hasher.names))
-    for start, (batch_signatures, rows) in map_batches(hasher, table, hasher, resources, signature_bytes):
-        signatures.put(start + rows, batch_signatures)
-    return signatures
+@dataclass(frozen=True)
+class _WholeRowHasher:
+    """Computes a signature for each text, image and embedding column, and a key of what must be equal."""
+
+    parts: list[TextHasher | VectorHasher]
+    label_names: list[str]
+    chat_names: list[str]  # Only the requests of these chats are compared, and their short answers are labels.
+    attachments: list[str]
+
+    @classmethod
+    def fit(cls, content: TableContent, criteria: DuplicateCriteria, class_names: Collection[str]) -> "_WholeRowHasher":
+        cells, names_by_basis = content.sample.cells, content.names_by_basis
+        parts: list[TextHasher | VectorHasher] = []
+        chat_names = []
+        if vector_names := [*names_by_basis.get(IMAGES, []), *names_by_basis.get(EMBEDDINGS, [])]:
+            parts.append(VectorHasher.fit(content, vector_names, criteria))
+        if text_names := names_by_basis.get(TEXTS, []):
+            hasher = replace(TextHasher.fit(cells.select(text_names), criteria.roles), is_strict=True)
+            parts.append(hasher)
+            if not criteria.roles:
+                chat_names = [name for name, roles in hasher.roles_by_column.items() if roles]
+
+        plain_names = [column.name for column in content.matched if column.name not in (*vector_names, *text_names)]
+        label_names = [name for name in plain_names if _LABEL_NAME.search(name_as_words(name))]
+        return cls(parts, sorted({*class_names, *label_names}), chat_names, content.attachments)
+
+    @property
+    def names(self) -> list[str]:
+        compared = [name for part in self.parts for name in part.names]
+        return list(dict.fromkeys([*compared, *self.label_names, *self.attachments]))
+
+    @property
+    def embedding_width(self) -> int:
+        return sum(part.embedding_width for part in self.parts)
+
+    def __call__(self, batch: pa.Table) -> Signatures:
+        signatures = Signatures.concatenate([part(batch)[0] for part in self.parts], axis=1)
+        keys = np.zeros(len(batch), np.uint64)
+        for name in self.label_names:
+            keys = splitmix64(keys + _hash_texts(extract_texts(batch[name])))
+        for name in self.chat_names:
+            keys = splitmix64(keys + _hash_short_answers(extract_texts(batch[name], [ASSISTANT])))
+        references, rows = list_images(batch.select(self.attachments))
+        np.add.at(keys, rows, hash_values(references))
+        signatures.keys[:] += keys.astype(np.uint32)[:, None]
+        return signatures
+
+
+def _hash_texts(texts: pa.LargeStringArray) -> HashArray:
+    encoded = texts.dictionary_encode()
+    hashes = hash_values(text.strip() for text in encoded.dictionary.to_pylist())
+    return hashes[view_values(encoded.indices, np.int32)]
+
+
+def _hash_short_answers(answers: pa.LargeStringArray) -> HashArray:
+    word_counts = count_words(answers)
+    is_short = (word_counts > 0) & (word_counts <= _MAX_LABEL_WORDS)
+    hashes = np.zeros(len(answers), np.uint64)
+    hashes[is_short] = _hash_texts(answers.filter(from_numpy(is_short)))
+    return hashes
 
 
 def cluster_facts(clusters: DuplicateClusters) -> dict[str, Any]:
@@ -85,18 +173,32 @@ def cluster_facts(clusters: DuplicateClusters) -> dict[str, Any]:
         "families": int((sizes > 1).sum()),
         "largest": int(sizes.max()),
         "crowded": clusters.oversized_rows,
+        "unlinked": clusters.unlinked_rows,
     }
 
 
 def cluster_lines(facts: dict[str, Any]) -> list[str]:
     """Put the figures of `cluster_facts` into sentences."""
-    if not facts["rows"]:
-        return [f"No {facts['by']} are copies of one another."]
-    relation = "equal to" if facts["by"] == ROWS else "exact or near copies of"
-    clusters = f"{facts['families']:,} {'family' if facts['families'] == 1 else 'families'}"
-    lines = [
-        f"{facts['rows']:,} of the {facts['by']} are {relation} others, in {clusters} of up to {facts['largest']:,}."
-    ]
+    columns, basis = facts["columns"], facts["by"]
+    if not columns:
+        return ["Copies were not looked for, as no column is matched."]
+    if facts["rows"]:
+        relation = "equal to" if basis == ROWS else "exact or near copies of"
+        clusters = f"{facts['families']:,} {'family' if facts['families'] == 1 else 'families'}"
+        lines = [
+            f"{facts['rows']:,} of the {basis} are {relation} others, in {clusters} of up to {facts['largest']:,}."
+        ]
+    elif basis == ROWS:
+        lines = ["No two rows are equal."]
+    else:
+        quoted = ", ".join(f'"{name}"' for name in columns)
+        compared = quoted if len(columns) <= _MAX_LISTED_COLUMNS else pluralize(len(columns), "column")
+        lines = [f"No {basis} are copies of one another, comparing {compared}."]
     if facts["crowded"]:
         lines.append(f"{pluralize(facts['crowded'], 'row')} were so much alike that their copies had to be nearer.")
+    if facts["unlinked"]:
+        lines.append(
+            f"{facts['unlinked']:,} rows share a text or an image that is too common to keep in one part, "
+            "and differ otherwise."
+        )
     return lines

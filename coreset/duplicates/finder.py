@@ -7,7 +7,18 @@ from typing import TypeVar
 
 from coreset.dataset.dataset import Dataset
 from coreset.duplicates.clusters import DuplicateClusters, find_clusters
-from coreset.duplicates.columns import EMBEDDINGS, IMAGES, ROWS, TEXTS, DuplicateCriteria, TableContent, infer_content
+from coreset.duplicates.columns import (
+    EMBEDDINGS,
+    IMAGES,
+    ROWS,
+    TEXTS,
+    DuplicateCriteria,
+    TableContent,
+    find_numbered_columns,
+    infer_content,
+)
+from coreset.duplicates.linkage import link_duplicates
+from coreset.duplicates.lsh import MIN_OVERSIZED_ROWS, OVERSIZED_SHARE
 from coreset.errors import CoresetError, Option
 from coreset.features.columns import Column
 from coreset.io.table import Table
@@ -19,6 +30,7 @@ Count = TypeVar("Count")
 # By default, duplicates are counted for a report only up to these sizes, at which it takes a few seconds at most.
 _MAX_CHEAP_ROWS = {IMAGES: 20_000, TEXTS: 250_000, EMBEDDINGS: 100_000}
 _MAX_CHEAP_CELLS = 2_000_000
+_MAX_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,25 @@ class DuplicateFinder:
 
     @cached_property
     def clusters(self) -> DuplicateClusters:
-        return find_clusters(self.content, self.criteria, self.resources)
+        """The rows that are duplicates as a whole, of which `--unique` takes one."""
+        return find_clusters(self.content, self.criteria, self.resources, self._class_names())
+
+    def link_for_split(self, max_cluster_rows: int) -> DuplicateClusters | None:
+        """Return the rows that a split must keep together, or None if it may place each row on its own."""
+        is_unique = self.options.constraints.unique
+        if self.is_off or self._is_numeric or self.content.linked_basis == ROWS:
+            return self.clusters if is_unique else None
+        return link_duplicates(self.content, self.criteria, self.resources, max_cluster_rows, is_unique)
+
+    def link_for_exclusion(self) -> DuplicateClusters | None:
+        """Return the rows that must stay out together. A short text, such as a product's title, excludes no others."""
+        if self.is_off:
+            return None
+        content = replace(self.content, short_texts=[])
+        if content.linked_basis == ROWS:
+            return None
+        max_cluster_rows = max(MIN_OVERSIZED_ROWS, round(OVERSIZED_SHARE * content.table.row_count))
+        return link_duplicates(content, self.criteria, self.resources, max_cluster_rows)
 
     @property
     def finds_leakage(self) -> bool:
@@ -90,9 +120,21 @@ class DuplicateFinder:
             return row_count * len(self.criteria.column_spec.names) <= _MAX_CHEAP_CELLS
         return row_count <= _MAX_CHEAP_ROWS[self._basis]
 
+    def _class_names(self) -> list[str]:
+        """Return the label and the columns to stratify by, except those that are cut into ranges."""
+        dataset, sample = self.dataset, self.content.sample
+        binned = {column.name for column in self.content.matched if column.kind in ("number", "date")}
+        strata = [
+            name for name in dataset.stratify if name not in binned or len(sample.cells[name].unique()) <= _MAX_CLASSES
+        ]
+        return [dataset.label, *strata] if dataset.label else strata
+
     @property
     def _basis(self) -> str:
+        return ROWS if self._is_numeric else self.content.basis
+
+    @property
+    def _is_numeric(self) -> bool:
+        """Whether the columns are known to hold nothing but measurements, so that no sample is needed."""
         has_words = any(column.format.value_type == "text" for column in self.columns if column.kind != "ignored")
-        if self.columns and not has_words:
-            return ROWS
-        return self.content.basis
+        return bool(self.columns) and not has_words and not find_numbered_columns(self.columns)

@@ -4,20 +4,25 @@ Texts, images and embeddings become signatures, by hashers that are fitted on a 
 if they are equal, so each becomes a single hash.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.arrays import HashArray, IntArray
+from coreset.arrays import Float32Array, HashArray, IntArray, run_starts
 from coreset.dataset.hashing import RowHasher
 from coreset.dataset.partitions import Partitions, as_read
-from coreset.duplicates.columns import TEXTS, DuplicateCriteria, TableContent, count_words
-from coreset.duplicates.signatures import SLOTS, RandomGrid, Signatures, minhash_texts
+from coreset.duplicates.columns import DuplicateCriteria, TableContent, count_words
+from coreset.duplicates.images import PhotoHasher
+from coreset.duplicates.letters import remove_numbering
+from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, RandomGrid, Signatures, hash_operators, minhash_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, remove_boilerplate
+from coreset.features.chat import USER, holds_chats, is_turn_list
+from coreset.features.columns import Column
 from coreset.features.embedder import Embedder, fit_embedder
 from coreset.features.pretrained_files import choose_models
 from coreset.features.text import (
@@ -26,25 +31,35 @@ from coreset.features.text import (
     extract_texts,
     fill_empty,
     has_text,
-    is_chat,
     join_lines,
     list_items,
 )
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings
 from coreset.io.table import Table
-from coreset.io.value_formats import MISSING_MARKERS
+from coreset.io.value_formats import MISSING_MARKERS, parse_numbers
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import check_memory
 from coreset.runtime.context import EmbeddingRuntime
 
 Result = TypeVar("Result")
 
-_TEMPLATE_SHARE = 0.05  # A passage that this share of the distinct texts have in common is part of a template.
+TEMPLATE_SHARE = 0.05  # A passage that this share of the distinct texts have in common is part of a template.
 _MAX_STOCK_REQUESTS = 20  # If the users of many chats say no more than this many things, the content lies elsewhere.
 _MIN_TURN_WORDS = 4  # Shorter turns, such as "Yes please", occur in unrelated chats.
 _MAX_FILL_IN_LETTERS = 30  # With no more letters than this outside its template, a text is told apart by its numbers.
+_LINKING_BYTES_PER_SIGNATURE = 80  # Clustering takes this much beside the signature itself.
 _EXACT_BYTES_PER_ROW = 64  # This covers the hashes of plain rows, and sorting them.
 _MISSING_TEXTS = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
+
+
+class BatchReader(Protocol):
+    """What is known in advance of a task on batches: its columns, and how many numbers it makes of each row."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def embedding_width(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -54,12 +69,23 @@ class TextHasher:
     roles_by_column: Mapping[str, tuple[str, ...]]  # In a column of chats, only these roles count. Empty means all.
     boilerplate: Boilerplate
     by_segments: bool = False  # If true, each column and each turn also gets a signature of its own.
+    is_strict: bool = False  # If true, accents, operators and signs count.
+    is_linking: bool = False  # If true, numbering does not count, and each chat's first request gets a signature too.
+    chat_names: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, sample: pa.Table, roles: tuple[str, ...]) -> "TextHasher":
         roles_by_column = {name: roles or _identifying_roles(sample[name]) for name in sample.schema.names}
         texts = join_lines(_column_texts(sample, roles_by_column))
-        return cls(roles_by_column, find_boilerplate(texts, _TEMPLATE_SHARE))
+        return cls(roles_by_column, find_boilerplate(texts, TEMPLATE_SHARE))
+
+    @classmethod
+    def fit_for_linking(cls, sample: pa.Table, roles: tuple[str, ...]) -> "TextHasher":
+        hasher = cls.fit(sample, roles)
+        chat_names = tuple(
+            name for name, roles in hasher.roles_by_column.items() if roles and holds_chats(sample[name])
+        )
+        return replace(hasher, is_linking=True, chat_names=chat_names)
 
     @property
     def names(self) -> list[str]:
@@ -69,12 +95,27 @@ class TextHasher:
     def embedding_width(self) -> int:
         return 0
 
+    @property
+    def signature_count(self) -> int:
+        """The number of signatures for each row."""
+        return len(self.names) + len(self.chat_names)
+
+    def read_texts(self, batch: pa.Table) -> list[pa.LargeStringArray]:
+        """Return the texts that get the signatures of a batch."""
+        column_texts = _column_texts(batch, self.roles_by_column)
+        if not self.is_linking:
+            return column_texts
+        openings = [_first_of_several_turns(batch[name], self.roles_by_column[name]) for name in self.chat_names]
+        return [remove_numbering(texts) for texts in (*column_texts, *openings)]
+
+    def hash_texts(self, column_texts: list[pa.LargeStringArray]) -> Signatures:
+        return Signatures.concatenate([self._minhash(texts) for texts in column_texts], axis=1)
+
     def __call__(self, batch: pa.Table) -> tuple[Signatures, IntArray]:
         """Return the signatures, and the row of the batch that each one is from."""
-        column_texts = _column_texts(batch, self.roles_by_column)
+        column_texts = self.read_texts(batch)
         if not self.by_segments:
-            signatures = [self._minhash(texts) for texts in column_texts]
-            return Signatures.concatenate(signatures, axis=1), np.arange(len(batch))
+            return self.hash_texts(column_texts), np.arange(len(batch))
         segments = self._segments(batch, column_texts)
         texts = pa.concat_arrays([segment.texts for segment in segments])
         return self._minhash(texts), np.concatenate([segment.rows for segment in segments])
@@ -84,21 +125,24 @@ class TextHasher:
         rows = np.arange(len(batch))
         parts = [TextSegments(texts, rows) for texts in column_texts] if len(column_texts) > 1 else []
         for name, roles in self.roles_by_column.items():
-            if _is_list(batch[name]):
+            if _is_list(batch[name]) or holds_chats(batch[name]):
                 parts.append(_long_turns(batch[name], roles))
         parts = [part.filter(has_text(remove_boilerplate(part.texts, self.boilerplate))) for part in parts]
         return [TextSegments(join_lines(column_texts), rows), *parts]
 
     def _minhash(self, texts: pa.LargeStringArray) -> Signatures:
         """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers."""
-        signatures = minhash_texts(remove_boilerplate(texts, self.boilerplate))
+        signatures = minhash_texts(remove_boilerplate(texts, self.boilerplate), self.is_strict)
         if len(self.boilerplate):
             lengths = signatures.lengths[:, 0]
             has_digits = signatures.digit_hashes[:, 0] != 0
             needs_template = (lengths == 0) | ((lengths <= _MAX_FILL_IN_LETTERS) & has_digits)
-            with_template = minhash_texts(texts.filter(from_numpy(needs_template)))
-            signatures.slots[needs_template] = with_template.slots
-            signatures.digit_hashes[needs_template] = with_template.digit_hashes
+            with_template = minhash_texts(texts.filter(from_numpy(needs_template)), self.is_strict)
+            # However long the template is, the text counts as short, so that its numbers must agree.
+            lengths = np.minimum(with_template.lengths, _MAX_FILL_IN_LETTERS)
+            signatures.put(np.flatnonzero(needs_template), with_template._replace(lengths=lengths))
+        if self.is_strict:
+            signatures.keys[:, 0] = hash_operators(texts)  # Those within boilerplate count too.
         return signatures
 
 
@@ -142,21 +186,52 @@ class VectorHasher:
         return Signatures.concatenate(signatures, axis=1), np.arange(len(batch))
 
 
-SignatureHasher = TextHasher | VectorHasher
+@dataclass(frozen=True)
+class NumberedColumnsHasher:
+    """Computes signatures of an embedding that is stored as one column for each of its numbers."""
+
+    columns: Mapping[str, Column]  # The keys are the table's own names for them.
+    grid: RandomGrid
+
+    @classmethod
+    def fit(cls, content: TableContent) -> "NumberedColumnsHasher":
+        columns = {column.name: column for column in content.numbered_columns}
+        return cls(columns, RandomGrid.fit(_stack_numbers(content.sample.cells, columns)))
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
+    def embedding_width(self) -> int:
+        return len(self.columns)
+
+    def __call__(self, batch: pa.Table) -> tuple[Signatures, IntArray]:
+        """Return the signatures, and the row of the batch that each one is from."""
+        return self.grid.hash_vectors(_stack_numbers(batch, self.columns)), np.arange(len(batch))
 
 
-def fit_hasher(content: TableContent, criteria: DuplicateCriteria) -> SignatureHasher:
-    """Fit a hasher for the table's texts, images or embeddings, whichever is its most reliable basis."""
-    names = content.names_by_basis[content.basis]
-    if content.basis == TEXTS:
-        return TextHasher.fit(content.sample.cells.select(names), criteria.roles)
-    return VectorHasher.fit(content, names, criteria)
+def _stack_numbers(batch: pa.Table, columns: Mapping[str, Column]) -> Float32Array:
+    numbers = np.column_stack([parse_numbers(batch[name], column.format) for name, column in columns.items()])
+    return np.where(np.abs(numbers) < np.finfo(np.float32).max, numbers, 0).astype(np.float32)
+
+
+SignatureHasher = TextHasher | VectorHasher | NumberedColumnsHasher | PhotoHasher
+
+
+def check_signature_memory(signature_count: int, resources: ResourceOptions) -> None:
+    check_memory(signature_count * (SIGNATURE_BYTES + _LINKING_BYTES_PER_SIGNATURE), resources.memory, "Finding copies")
+
+
+def hash_values(values: Iterable[str | bytes]) -> HashArray:
+    contents = (value if isinstance(value, bytes) else value.encode() for value in values)
+    return np.frombuffer(b"".join(blake2b(content, digest_size=8).digest() for content in contents), np.uint64)
 
 
 def map_batches(
     task: Callable[[pa.Table], Result],
     table: Table,
-    hasher: SignatureHasher,
+    hasher: BatchReader,
     resources: ResourceOptions,
     result_bytes: int = 0,
 ) -> Iterator[tuple[int, Result]]:
@@ -179,23 +254,42 @@ def _identifying_roles(cells: ArrowArray) -> tuple[str, ...]:
     A chat is identified by what its user asks, whatever the system prompt and the answers, unless all users ask the
     same few things.
     """
-    if not is_chat(cells.type):
+    if not holds_chats(cells):
         return ()
-    request_count = len(extract_texts(cells, ["user"]).unique())
-    chat_count = len(extract_texts(cells).unique())
-    return ("user",) if request_count > min(_MAX_STOCK_REQUESTS, chat_count / 2) else ()
+    request_count = len(extract_texts(cells, [USER]).unique())
+    chat_count = len(_whole_texts(cells).unique())
+    return (USER,) if request_count > min(_MAX_STOCK_REQUESTS, chat_count / 2) else ()
 
 
 def _column_texts(batch: pa.Table, roles_by_column: Mapping[str, tuple[str, ...]]) -> list[pa.LargeStringArray]:
     """Return each column's texts. A mark such as N/A becomes empty, and a chat without the roles is taken whole."""
     column_texts = []
     for name, roles in roles_by_column.items():
-        texts = extract_texts(batch[name], roles)
+        texts = extract_texts(batch[name], roles) if roles else _whole_texts(batch[name])
         if roles and not has_text(texts).all():
-            texts = fill_empty(texts, extract_texts(batch[name]))
-        is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING_TEXTS)
-        column_texts.append(extract_texts(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts)))
+            texts = fill_empty(texts, _whole_texts(batch[name]))
+        column_texts.append(blank_missing(texts))
     return column_texts
+
+
+def _whole_texts(cells: ArrowArray) -> pa.LargeStringArray:
+    """Return each cell's text. That of a list of turns is what they say, without their images or their tool calls."""
+    return chat_turns(cells).join_by_row(len(cells)) if is_turn_list(cells.type) else extract_texts(cells)
+
+
+def blank_missing(texts: pa.LargeStringArray) -> pa.LargeStringArray:
+    """Replace each mark of a missing value, such as N/A, with an empty text."""
+    is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING_TEXTS)
+    return extract_texts(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts))
+
+
+def _first_of_several_turns(chats: ArrowArray, roles: tuple[str, ...]) -> pa.LargeStringArray:
+    """Return the first request of each chat that has several, which the chats that branch from it have too."""
+    turns = chat_turns(chats, roles)
+    is_opening = np.zeros(len(turns.rows), bool)
+    is_opening[run_starts(turns.rows)] = True
+    has_several = np.bincount(turns.rows)[turns.rows] > 1
+    return turns.filter(is_opening & has_several).join_by_row(len(chats))
 
 
 def _is_list(cells: ArrowArray) -> bool:
@@ -204,5 +298,5 @@ def _is_list(cells: ArrowArray) -> bool:
 
 def _long_turns(cells: ArrowArray, roles: tuple[str, ...]) -> TextSegments:
     """Return those turns of chats, or items of lists, that are long enough to identify their rows."""
-    turns = chat_turns(cells, roles) if is_chat(cells.type) else list_items(combine_chunks(cells))
+    turns = chat_turns(cells, roles) if holds_chats(cells) else list_items(combine_chunks(cells))
     return turns.filter(count_words(turns.texts) >= _MIN_TURN_WORDS)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, splitmix64
-from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, Signatures, mix_bits, similarity
+from coreset.duplicates.letters import mix_bits
+from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, Signatures, similarity
 from coreset.runtime.compute import kernel, thread_map
 from coreset.runtime.progress import report_progress
 
@@ -20,8 +21,8 @@ INDEX_BYTES = 3 * SIGNATURE_BYTES + 16 * _ROUNDS_PER_COLUMN  # Each signature ta
 _WINDOW = 8  # A row is compared with this many rows on each side of it.
 _BUCKET_SLOTS = 3  # The upper half of a sort key hashes this many slots. Only rows that agree in it are compared.
 _ORDER_SLOTS = 10  # The lower half has three bits of each of this many more, which puts the nearest rows side by side.
-_MIN_OVERSIZED_ROWS = 100  # A cluster of up to this many distinct rows is never oversized.
-_OVERSIZED_SHARE = 0.05  # Nor is a cluster of up to this share of all distinct rows.
+MIN_OVERSIZED_ROWS = 100  # A cluster of up to this many distinct rows is never oversized.
+OVERSIZED_SHARE = 0.05  # Nor is a cluster of up to this share of all distinct rows.
 _MAX_ATTEMPTS = 3  # A cluster that is still oversized after these keeps only its equal rows together.
 
 
@@ -46,7 +47,7 @@ def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int)
     Return the first row of each row's cluster, and the number of distinct rows that were in oversized clusters.
     """
     first_equal, rows = _find_equal_signatures(signatures)
-    max_size = max(_MIN_OVERSIZED_ROWS, _OVERSIZED_SHARE * len(rows))
+    max_size = max(MIN_OVERSIZED_ROWS, OVERSIZED_SHARE * len(rows))
     first_rows = np.arange(signatures.row_count)
     oversized_count = 0
     for _ in range(_MAX_ATTEMPTS):
@@ -77,12 +78,12 @@ def _link_rows(
         # Taking one distance at a time bounds the graph, and its memory, to one edge for each row.
         for distance in range(1, _WINDOW + 1):
             positions = np.flatnonzero(is_linked[distance - 1])
-            first_rows = _merge_clusters(first_rows, ordered_rows[positions], ordered_rows[positions - distance])
+            first_rows = merge_clusters(first_rows, ordered_rows[positions], ordered_rows[positions - distance])
         report_progress("Finding copies", signatures.row_count * done // len(rounds), signatures.row_count)
     return first_rows
 
 
-def _merge_clusters(first_rows: IntArray, rows: IntArray, linked_rows: IntArray) -> IntArray:
+def merge_clusters(first_rows: IntArray, rows: IntArray, linked_rows: IntArray) -> IntArray:
     """Return each row's first row once the clusters of the linked pairs are merged into connected components."""
     edges = np.array([first_rows[rows], first_rows[linked_rows]])
     edges = edges[:, edges[0] != edges[1]]
@@ -132,6 +133,7 @@ def _find_equal_signatures(signatures: Signatures) -> tuple[IntArray, IntArray]:
     """
     hashes = np.zeros(signatures.row_count, np.uint64)
     for column in range(signatures.column_count):
+        hashes += splitmix64(signatures.keys[:, column].astype(np.uint64))
         slot_words = signatures.slots[:, column].view(np.uint64).T
         for words in (signatures.digit_hashes[:, column], *slot_words):
             hashes = splitmix64(hashes + words + np.uint64(1))
@@ -165,6 +167,7 @@ def _fill_sort_keys(
 ) -> None:
     for row in range(len(keys)):
         bucket = np.uint64(signatures.digit_hashes[row, column] if uses_digits else 0)
+        bucket += np.uint64(signatures.keys[row, column]) << np.uint64(32)
         order_bits = 0
         slots_read = 0
         for slot in slot_order:

@@ -1,8 +1,9 @@
 """Find the rows of one table that duplicate rows of another, for decontamination and to count data leakage.
 
-One table's signatures go into an LSH index, and the other table is streamed past it, so only the first is in memory.
+One table goes into an index, and the other is streamed past it, so only the first is in memory.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.matching import find_equal_rows
 from coreset.duplicates.columns import (
     EMBEDDINGS,
+    IMAGES,
     ROWS,
     TEXTS,
     DuplicateCriteria,
@@ -22,7 +24,15 @@ from coreset.duplicates.columns import (
     mean_word_count,
     vector_width,
 )
-from coreset.duplicates.hashing import SignatureHasher, TextHasher, VectorHasher, map_batches
+from coreset.duplicates.decontamination import read_items, search_items
+from coreset.duplicates.hashing import (
+    NumberedColumnsHasher,
+    SignatureHasher,
+    TextHasher,
+    VectorHasher,
+    map_batches,
+)
+from coreset.duplicates.images import PhotoHasher
 from coreset.duplicates.lsh import INDEX_BYTES, LshIndex
 from coreset.duplicates.signatures import Signatures
 from coreset.errors import CoresetError, Option
@@ -56,12 +66,48 @@ class _HashedTable(NamedTuple):
 def find_contaminated(
     table: Table, benchmark: Table, criteria: DuplicateCriteria, resources: ResourceOptions
 ) -> Matches:
-    """Find the table's rows in which any text column or turn resembles any of the benchmark's, whatever their names."""
-    return _TablePair(table, benchmark, criteria, by_segments=True).match(resources)
+    """Find the table's rows that contain a text of the benchmark, or have one of its images, embeddings or rows."""
+    pair = _TablePair(table, benchmark, criteria)
+    content, found = pair.content, []
+    if content.linked_basis == ROWS or (content.basis == ROWS and pair.has_same_columns):
+        found.append(pair.match(resources))
+    for basis, hasher, other_hasher in pair.media_hashers():
+        queries, indexed = _HashedTable(table, hasher), _HashedTable(benchmark, other_hasher)
+        found.append(_match_similar(queries, indexed, basis, criteria.min_similarity, resources))
+    if TEXTS in content.names_by_basis or content.short_texts:
+        has_images = content.basis == pair.other_content.basis == IMAGES
+        items = read_items(benchmark, content, criteria.roles, resources.memory, has_images)
+        if len(items.rows):
+            rows, sources, similarity = search_items(content, items, criteria.roles, criteria.min_similarity, resources)
+            found.append(Matches(rows, sources, similarity, TEXTS))
+        elif not found:
+            raise IncomparableError(
+                f"{benchmark.name} has no texts like those of {table.name}, so ",
+                Option("exclude_like"),
+                " would keep nothing out. Give it a table with a column of questions or chats.",
+            )
+    if not found:
+        raise pair.incomparable(f"has no {content.linked_basis} like those")
+    return _best_matches(found)
+
+
+def _best_matches(found: list[Matches]) -> Matches:
+    """Join the results of several searches. A row that more than one found keeps its most similar source."""
+    rows = np.concatenate([matches.rows for matches in found])
+    sources = np.concatenate([matches.sources for matches in found])
+    similarity = np.concatenate([matches.similarity for matches in found])
+    best = _best_of_each_row(rows, similarity)
+    return Matches(rows[best], sources[best], similarity[best], found[0].basis)
+
+
+def _best_of_each_row(rows: IntArray, similarity: Float64Array) -> IntArray:
+    """Return the index of each distinct row's highest similarity, in the order of the rows."""
+    best_first = np.argsort(-similarity, kind="stable")
+    return best_first[np.unique(rows[best_first], return_index=True)[1]]
 
 
 def find_duplicates_of(table: Table, other: Table, criteria: DuplicateCriteria, resources: ResourceOptions) -> Matches:
-    """Find the table's rows that are duplicates of the other's, by the rule that holds within a cluster."""
+    """Find the table's rows that are duplicates of the other's, in every text column or every image column."""
     return _TablePair(table, other, criteria).match(resources)
 
 
@@ -73,9 +119,8 @@ def find_duplicates_in(table: Table, other: Table, criteria: DuplicateCriteria, 
 class _TablePair:
     """Pairs up the columns of two tables, so that their rows are hashed in the same way."""
 
-    def __init__(self, table: Table, other: Table, criteria: DuplicateCriteria, by_segments: bool = False):
+    def __init__(self, table: Table, other: Table, criteria: DuplicateCriteria):
         self.criteria = criteria
-        self.by_segments = by_segments
         self.content = infer_content(table, criteria.column_spec, criteria.roles)
         every_column = ColumnSpec(tuple(other.schema.names), frozenset(), {}, None, None)
         self.other_content = infer_content(other, every_column)
@@ -98,6 +143,26 @@ class _TablePair:
             queries, indexed = indexed, queries
         return _match_similar(queries, indexed, basis, self.criteria.min_similarity, resources)
 
+    @property
+    def has_same_columns(self) -> bool:
+        """Whether the other table has all the matched columns, apart from the label."""
+        return set(self.content.names_by_basis[ROWS]) - {self.criteria.column_spec.label} <= set(self.other_name_of)
+
+    def media_hashers(self) -> Iterator[tuple[str, SignatureHasher, SignatureHasher]]:
+        """Yield each way in which the tables' images or embeddings can be compared, with a hasher for each table."""
+        content, other = self.content, self.other_content
+        for basis in (IMAGES, EMBEDDINGS):
+            if basis in content.names_by_basis and (hashers := self._vector_hashers(basis)):
+                yield basis, *hashers
+        if content.image_names and other.image_names:
+            cells = content.sample.cells.select(content.image_names)
+            photos = PhotoHasher.fit(cells, content.table, self.criteria.runtime.jobs)
+            yield IMAGES, photos, replace(photos, names=other.image_names, table=other.table)
+        if content.numbered_columns and all(column.name in self.other_name_of for column in content.numbered_columns):
+            numbered = NumberedColumnsHasher.fit(content)
+            other_columns = {self.other_name_of[name]: column for name, column in numbered.columns.items()}
+            yield EMBEDDINGS, numbered, replace(numbered, columns=other_columns)
+
     def _signature_hashers(self) -> tuple[str, SignatureHasher, SignatureHasher]:
         """Return the first basis that both tables allow, and a hasher for each table."""
         for basis in self.content.names_by_basis:
@@ -106,12 +171,12 @@ class _TablePair:
             hashers = self._text_hashers() if basis == TEXTS else self._vector_hashers(basis)
             if hashers:
                 return basis, hashers[0], hashers[1]
-        raise self._incomparable(f"has no {self.content.basis} like those")
+        raise self.incomparable(f"has no {self.content.basis} like those")
 
     def _text_hashers(self) -> tuple[TextHasher, TextHasher] | None:
         """Compare the texts column by column if both tables have the same columns, and otherwise by segments."""
         names = self.content.names_by_basis[TEXTS]
-        by_segments = self.by_segments or any(name not in self.other_name_of for name in names)
+        by_segments = any(name not in self.other_name_of for name in names)
         other_names = self._other_text_names() if by_segments else [self.other_name_of[name] for name in names]
         if not other_names:
             return None
@@ -169,12 +234,12 @@ class _TablePair:
             if other_name and align_column(column, self.other_content.sample, other_name):
                 names[column.name] = other_name
             elif column.name != self.criteria.column_spec.label:
-                raise self._incomparable(f'has no column like "{column.name}"')
+                raise self.incomparable(f'has no column like "{column.name}"')
         if not names:
-            raise self._incomparable("has no column like those")
+            raise self.incomparable("has no column like those")
         return names
 
-    def _incomparable(self, problem: str) -> IncomparableError:
+    def incomparable(self, problem: str) -> IncomparableError:
         return IncomparableError(
             f"{self.other_content.table.name} {problem} of {self.content.table.name}, so their rows cannot be "
             "compared. Name the columns that both have with ",
@@ -229,7 +294,5 @@ def _match_batch(
     signatures, rows = hasher(batch)
     nearest = index.nearest(signatures)
     matched = np.flatnonzero(nearest.similarity >= min_similarity)
-    best_first = matched[np.argsort(-nearest.similarity[matched], kind="stable")]
-    _, first_of_each_row = np.unique(rows[best_first], return_index=True)
-    best = best_first[first_of_each_row]
+    best = matched[_best_of_each_row(rows[matched], nearest.similarity[matched])]
     return rows[best], nearest.rows[best], nearest.similarity[best]

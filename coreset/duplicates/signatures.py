@@ -14,19 +14,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, HashArray, IntArray
+from coreset.duplicates.letters import (
+    IS_LETTER_BYTE,
+    SYMBOL_MARK,
+    ByteArray,
+    is_digit,
+    mix_bits,
+    normalize_texts,
+    utf8_buffers,
+)
 from coreset.runtime.compute import kernel
 
-ByteArray = NDArray[np.uint8]
-
 SLOTS = 128  # A signature has this many slots, each of one byte.
-SIGNATURE_BYTES = SLOTS + 8  # The digit hash and the length take four bytes each.
+SIGNATURE_BYTES = SLOTS + 12  # The digit hash, the length and the key take four bytes each.
 
 _SEEN_BITS = 16  # This many bits of a trigram's hash index the table of trigrams that a text has had.
 _TRIGRAM_ONLY_LETTERS = 200  # After this many letters, a repeated trigram is replaced by a longer shingle.
 _NO_HASH = np.uint64(2**64 - 1)
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-_NON_ASCII_PUNCTUATION = r"[^\x00-\x7f\pL\pN\pM\pS]"
-_IS_LETTER_BYTE = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
+_IS_OPERATOR_BYTE = np.array([chr(byte) in "+*/^%<=>&|~$" for byte in range(128)])
 
 _SHORT_TEXT_SLOTS = 32  # With fewer filled slots, two swapped letters would take a text's similarity below 0.8.
 _LONG_TEXT_LETTERS = 500  # Texts of this length may differ in their numbers and still be near-duplicates.
@@ -41,11 +46,12 @@ class Signatures(NamedTuple):
     slots: ByteArray  # The shape is (rows, columns, SLOTS). An empty slot holds 0.
     digit_hashes: NDArray[np.uint32]  # Each is a hash of the numbers in a text. The shape is (rows, columns).
     lengths: NDArray[np.uint32]  # Each counts the letters and digits in a text. The shape is (rows, columns).
+    keys: NDArray[np.uint32]  # Each is a hash of what must agree exactly, such as operators and the label.
 
     @classmethod
     def empty(cls, row_count: int, column_count: int = 1) -> "Signatures":
         shape = (row_count, column_count)
-        return cls(np.zeros((*shape, SLOTS), np.uint8), np.zeros(shape, np.uint32), np.zeros(shape, np.uint32))
+        return cls(np.zeros((*shape, SLOTS), np.uint8), *(np.zeros(shape, np.uint32) for _ in range(3)))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Signatures"], axis: int) -> "Signatures":
@@ -63,29 +69,30 @@ class Signatures(NamedTuple):
         return int(self.slots.shape[1])
 
     def take(self, rows: IntArray) -> "Signatures":
-        return Signatures(self.slots[rows], self.digit_hashes[rows], self.lengths[rows])
+        return Signatures(self.slots[rows], self.digit_hashes[rows], self.lengths[rows], self.keys[rows])
 
     def put(self, rows: IntArray, values: "Signatures") -> None:
         self.slots[rows] = values.slots
         self.digit_hashes[rows] = values.digit_hashes
         self.lengths[rows] = values.lengths
+        self.keys[rows] = values.keys
+
+    def stacked(self) -> "Signatures":
+        """Return a view with one column, in which each row's columns follow one another."""
+        others = (array.reshape(-1, 1) for array in (self.digit_hashes, self.lengths, self.keys))
+        return Signatures(self.slots.reshape(-1, 1, SLOTS), *others)
 
     def has_content(self) -> BoolArray:
         """Mark the rows with anything in any column. The others are duplicates of nothing."""
         return np.asarray(self.slots.view(np.uint64).any(axis=(1, 2)))
 
 
-def minhash_texts(texts: pa.LargeStringArray) -> Signatures:
+def minhash_texts(texts: pa.LargeStringArray, keep_accents: bool = False) -> Signatures:
     """Compute MinHash signatures of character trigrams, by one permutation hashing (Li, Owen and Zhang, 2012).
 
-    Letter case, spacing and punctuation are ignored.
+    Letter case, spacing, punctuation and operators are ignored.
     """
-    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
-        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _NON_ASCII_PUNCTUATION, " ")
-    _, offset_buffer, text_buffer = pc.utf8_lower(texts).buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).copy()
-    utf8 = np.frombuffer(bytearray(text_buffer), np.uint8)
-
+    utf8, offsets = utf8_buffers(pc.utf8_lower(normalize_texts(texts, keep_accents)))
     signatures = Signatures.empty(len(texts))
     min_hashes = np.empty(SLOTS, np.uint64)
     last_seen_in = np.full(1 << _SEEN_BITS, -1)
@@ -95,7 +102,11 @@ def minhash_texts(texts: pa.LargeStringArray) -> Signatures:
 
 @kernel
 def _minhash_each(
-    utf8: ByteArray, offsets: IntArray, min_hashes: HashArray, last_seen_in: IntArray, signatures: Signatures
+    utf8: ByteArray,
+    offsets: IntArray,
+    min_hashes: HashArray,
+    last_seen_in: IntArray,
+    signatures: Signatures,
 ) -> None:
     """Fill in each text's signature. A slot keeps one nonzero byte of its smallest hash."""
     for row in range(len(offsets) - 1):
@@ -119,7 +130,7 @@ def _find_min_hashes(text: ByteArray, row: int, last_seen_in: IntArray, min_hash
     letter_count = 0
     character = 0
     for position in range(len(text)):
-        if not _IS_LETTER_BYTE[text[position]]:
+        if not IS_LETTER_BYTE[text[position]]:
             continue
         character = character * 67 + text[position]
         if position + 1 < len(text) and text[position + 1] >> 6 == 2:  # More bytes of this character follow.
@@ -150,19 +161,58 @@ def _hash_digits(text: ByteArray) -> np.uint64:
     digit_hash = np.uint64(0)
     follows_digit = False
     for byte in text:
-        is_digit = ord("0") <= byte <= ord("9")
-        if is_digit:
+        if is_digit(byte):
             digit_hash = mix_bits(digit_hash + np.uint64(2 * byte + follows_digit))
-        follows_digit = is_digit
+        follows_digit = is_digit(byte)
     return digit_hash
 
 
+def hash_operators(texts: pa.LargeStringArray) -> NDArray[np.uint32]:
+    """Hash each text's sequence of operators, signs and other symbols."""
+    hashes = np.zeros(len(texts), np.uint32)
+    _fill_operator_hashes(*utf8_buffers(normalize_texts(texts)), hashes)
+    return hashes
+
+
 @kernel
-def mix_bits(value: np.uint64) -> np.uint64:
-    """Hash an integer, so that every bit of the result depends on all of its bits."""
-    value = (value ^ value >> np.uint64(32)) * _GOLDEN_RATIO
-    value = (value ^ value >> np.uint64(29)) * _GOLDEN_RATIO
-    return value ^ value >> np.uint64(32)
+def _fill_operator_hashes(utf8: ByteArray, offsets: IntArray, hashes: NDArray[np.uint32]) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = _hash_operators(utf8[offsets[row] : offsets[row + 1]])
+
+
+@kernel
+def _hash_operators(text: ByteArray) -> np.uint64:
+    operator_hash = np.uint64(0)
+    is_in_symbol = False
+    for position, byte in enumerate(text):
+        if byte > 127:
+            is_in_symbol = text[position - 1] == SYMBOL_MARK or (is_in_symbol and byte >> 6 == 2)
+            is_operator = is_in_symbol
+        else:
+            is_operator = not IS_LETTER_BYTE[byte] and byte != ord(" ") and _is_operator(text, position)
+        if is_operator:
+            operator_hash = mix_bits(operator_hash + np.uint64(byte))
+    return operator_hash
+
+
+@kernel
+def _is_operator(text: ByteArray, position: int) -> bool:
+    """Tell an operator from punctuation. A hyphen, a bracket or an exclamation mark is judged by its neighbours."""
+    byte = text[position]
+    before = text[position - 1] if position else ord(" ")
+    after = text[position + 1] if position + 1 < len(text) else ord(" ")
+    if byte == ord("-"):
+        if IS_LETTER_BYTE[before] and not is_digit(before):
+            return False
+        is_before_number = after == ord(" ") and position + 2 < len(text) and is_digit(text[position + 2])
+        return bool(IS_LETTER_BYTE[after] or after == ord("(") or after == ord(".") or is_before_number)
+    if byte == ord("!"):
+        return bool(after == ord("=") or (IS_LETTER_BYTE[after] and not IS_LETTER_BYTE[before] and before != byte))
+    if byte == ord("("):
+        return is_digit(after)
+    if byte == ord(")"):
+        return is_digit(before)
+    return bool(_IS_OPERATOR_BYTE[byte])
 
 
 @dataclass(frozen=True)
@@ -208,10 +258,12 @@ def _neighbour_distance(sample: Float32Array) -> float:
 def similarity(left: Signatures, left_row: int, right: Signatures, right_row: int) -> float:
     """Return the similarity of two rows, from 0 to 1, in the column in which they differ most.
 
-    Short texts that hold different numbers have a similarity of 0.
+    Rows with different keys, and short texts that hold different numbers, have a similarity of 0.
     """
     lowest = 1.0
     for column in range(left.slots.shape[1]):
+        if left.keys[left_row, column] != right.keys[right_row, column]:
+            return 0.0
         is_short = min(left.lengths[left_row, column], right.lengths[right_row, column]) < _LONG_TEXT_LETTERS
         if is_short and left.digit_hashes[left_row, column] != right.digit_hashes[right_row, column]:
             return 0.0

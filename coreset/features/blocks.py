@@ -79,9 +79,9 @@ def fit_embedded_blocks(
 
     With no `variance`, as in the "original" preset, dense vectors are scaled to [0, 1] instead of being projected.
     """
+    from coreset.features.chat import check_roles
     from coreset.features.embedder import fit_embedder
     from coreset.features.pretrained_files import choose_models
-    from coreset.features.text import check_roles
 
     embedded = [column for column in columns if column.kind in EMBEDDED_KINDS]
     models = choose_models(spec.embed, {column.kind for column in embedded})

@@ -1,9 +1,6 @@
-"""Extract the text from a column's cells, however they are nested, including the turns of chats.
+"""Extract the text from a column's cells, however they are nested, including the turns of chats."""
 
-A chat is a list of turns, each of which has a role and a content.
-"""
-
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, IntArray
-from coreset.errors import CoresetError, Option
 from coreset.features.cell_values import is_binary
+from coreset.features.chat import CONTENT_FIELDS, is_turn_list, read_turns
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, list_lengths, to_mask
 
 SPACELESS_SCRIPTS = "\u0e00-\ud7ff"  # For regular expressions: the scripts without spaces, such as Thai and Chinese.
 
 _TEXT_TYPE = pa.large_string()
 _EMPTY, _NEWLINE = from_strings(["", "\n"]).cast(_TEXT_TYPE)
-_ROLE_FIELDS = ("role", "from", "speaker")
-_CONTENT_FIELDS = ("content", "value", "text")
 _MARKUP_FIELDS = frozenset({"role", "from", "type"})  # Beside a content, these say the same in every chat.
-_ROLE_ALIASES = {"human": "user", "gpt": "assistant"}  # ShareGPT's format uses these names.
 
 
 class TextSegments(NamedTuple):
@@ -30,6 +24,13 @@ class TextSegments(NamedTuple):
 
     texts: pa.LargeStringArray
     rows: IntArray  # The row that each piece belongs to.
+
+    @classmethod
+    def merge(cls, parts: Sequence["TextSegments"]) -> "TextSegments":
+        """Return the pieces of all the parts, in the order of the rows."""
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")
+        return cls(pa.concat_arrays([part.texts for part in parts]).take(from_numpy(order)), rows[order])
 
     def filter(self, mask: BoolArray) -> "TextSegments":
         """Return the pieces for which the mask is true."""
@@ -49,7 +50,7 @@ def extract_texts(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStr
     """
     cells = combine_chunks(cells)
     arrow_type = cells.type
-    if roles and is_chat(arrow_type):
+    if roles:
         return chat_turns(cells, roles).join_by_row(len(cells))
     if pa.types.is_dictionary(arrow_type):
         return extract_texts(cells.dictionary_decode())
@@ -65,7 +66,7 @@ def extract_texts(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStr
 
 
 def _extract_from_structs(structs: pa.StructArray) -> pa.LargeStringArray:
-    has_content = _first_field(structs.type, _CONTENT_FIELDS) is not None
+    has_content = any(name in structs.type.names for name in CONTENT_FIELDS)
     lines = [
         extract_texts(values)
         for field, values in zip(structs.type, structs.flatten(), strict=True)
@@ -98,54 +99,32 @@ def join_lines(columns: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:
     return pc.binary_join_element_wise(*columns, _NEWLINE)
 
 
-def is_chat(arrow_type: pa.DataType) -> bool:
-    """Return whether this type is a list of turns."""
-    turn_type = getattr(arrow_type, "value_type", pa.null())
-    if not pa.types.is_struct(turn_type):
-        return False
-    return _first_field(turn_type, _ROLE_FIELDS) is not None and _first_field(turn_type, _CONTENT_FIELDS) is not None
+def chat_turns(cells: ArrowArray, roles: Collection[str] = ()) -> TextSegments:
+    """Return the text of each turn by these roles, or of every turn if no role is given.
+
+    A cell that is no chat counts as one turn, whatever the roles.
+    """
+    turns = read_turns(cells)
+    segments = TextSegments(turns.texts, turns.rows)
+    if roles:
+        segments = segments.filter(turns.is_by(roles))
+    is_other = np.bincount(turns.rows, minlength=len(cells)) == 0
+    if is_turn_list(cells.type) or not is_other.any():
+        return segments
+    others = TextSegments(extract_texts(cells), np.arange(len(cells)))
+    if is_other.all():
+        return others
+    return TextSegments.merge([segments, others.filter(is_other)])
 
 
-def chat_turns(chats: ArrowArray, roles: Collection[str] = ()) -> TextSegments:
-    """Return the content of each turn by these roles, or of every turn if no role is given."""
-    chats = combine_chunks(chats)
-    turns = TextSegments(_extract_turn_field(chats, _CONTENT_FIELDS), _item_rows(chats))
-    if not roles:
-        return turns
-    speakers = _extract_turn_field(chats, _ROLE_FIELDS)
-    wanted = set(map(_normalize_role, roles))
-    matching = [role for role in speakers.unique().to_pylist() if _normalize_role(role) in wanted]
-    return turns.filter(to_mask(pc.is_in(speakers, from_strings(matching).cast(_TEXT_TYPE))))
-
-
-def check_roles(roles: Collection[str], columns: Iterable[ArrowArray]) -> None:
-    """Raise an error unless each role that the user names has a turn in one of these columns."""
-    if not roles:
-        return
-    chat_columns = [combine_chunks(cells) for cells in columns if is_chat(cells.type)]
-    if not chat_columns:
-        raise CoresetError(
-            Option("roles"), " needs a column of chats, and none is matched. Leave out ", Option("roles"), "."
-        )
-    speakers = set()
-    for chats in chat_columns:
-        speakers.update(_extract_turn_field(chats, _ROLE_FIELDS).unique().to_pylist())
-    speakers.discard("")
-    if unknown := set(map(_normalize_role, roles)) - set(map(_normalize_role, speakers)):
-        examples = ", ".join(sorted(speakers)[:10])
-        raise CoresetError(f'No turn has the role "{min(unknown)}". ', Option("roles"), f" takes {examples}.")
-
-
-def _extract_turn_field(chats: pa.Array, names: Iterable[str]) -> pa.LargeStringArray:
-    """Return, for every turn of every chat, the text of the first of these fields that the turns have."""
-    turns = chats.flatten()
-    return extract_texts(pc.struct_field(turns, _first_field(turns.type, names)))
-
-
-def _first_field(struct_type: pa.StructType, names: Iterable[str]) -> str | None:
-    return next((name for name in names if name in struct_type.names), None)
-
-
-def _normalize_role(role: str) -> str:
-    role = role.strip().casefold()
-    return _ROLE_ALIASES.get(role, role)
+def nested_values(name: str, cells: ArrowArray) -> Iterator[tuple[str, pa.Array, IntArray]]:
+    """Yield the name, the values and the values' rows of each innermost field. A list of turns is not opened."""
+    pending = [(name, combine_chunks(cells), np.arange(len(cells)))]
+    while pending:
+        name, values, rows = pending.pop(0)
+        if pa.types.is_struct(values.type):
+            pending += [(field, inner, rows) for field, inner in zip(values.type.names, values.flatten(), strict=True)]
+        elif pa.types.is_nested(values.type) and not is_turn_list(values.type) and not pa.types.is_map(values.type):
+            pending.append((name, values.flatten(), rows[_item_rows(values)]))
+        else:
+            yield name, values, rows

@@ -39,8 +39,8 @@ def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     if len(in_both):
         shared = pluralize(len(in_both), "row")
         raise CoresetError(_KEEP, " and ", _EXCLUDE, f" share {shared}, such as row {in_both[0]}.")
-    if len(excluded) and finder.finds_leakage:
-        exclusions.append(_exclude_duplicates(excluded, finder.clusters.labels, dataset.table.name))
+    if len(excluded) and (linked := finder.link_for_exclusion()):
+        exclusions.append(_exclude_duplicates(excluded, linked.labels, dataset.table.name))
     for benchmark in options.constraints.exclude_like:
         exclusions += [_decontaminate(split, finder) for split in open_each_split(benchmark)]
     _check_kept_rows_stay(kept, exclusions)

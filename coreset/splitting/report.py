@@ -36,7 +36,7 @@ def _describe_duplicates(facts: Facts | None) -> list[str]:
     if facts["twins_in_train"]:
         leaked = pluralize(facts["twins_in_train"], "held-out row")
         lines.append(f"Training has a twin of {leaked}. If twins are one observation, --unique keeps them together.")
-    elif facts["rows"]:
+    elif facts["rows"] and not facts["unlinked"]:
         lines.append("No held-out row has a copy in training.")
     return lines
 

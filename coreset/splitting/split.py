@@ -58,7 +58,7 @@ def split(
 ) -> Split:
     """Split `data` into train and `test` (20% by default), and a `validation` part or `folds` if asked for.
 
-    Near-duplicates of a text or an image stay on one side, and with `unique` so do equal rows. Only the columns'
+    Rows that share any text or image stay on one side, and with `unique` so do equal rows. Only the columns'
     histograms and the classes are balanced. Matching whole rows would give each test row a close neighbour in training,
     and scores would be optimistic. With `time` nothing is balanced: the test rows are the latest.
     """
@@ -80,7 +80,7 @@ def split(
         model = load_or_fit(dataset, options, allow_no_columns=True)
         encoded = EncodedDataset(dataset, model, options, subset_size=max(list(sizes.values())[:-1]))
         finder = replace(finder, columns=model.space.columns)
-        clusters = finder.clusters if unique or finder.finds_leakage else None
+        clusters = finder.link_for_split(max_cluster_rows=max(sizes.values()))
         parts: BalancedParts | TemporalParts
         if times:
             parts = split_by_time(encoded, times, periods, find_units(encoded, clusters), sizes)

@@ -8,6 +8,7 @@ from PIL import Image
 
 from coreset.options import ResourceOptions
 from tests.duplicates.making import chat, clusters_of, sentences, with_copies
+from tests.helpers import pick
 from tests.refusals import refused
 
 SEEDS = range(3)
@@ -19,9 +20,9 @@ def labels_of(texts, **options):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_perturbed_texts_join_their_originals_whatever_their_label_and_id(seed):
+def test_perturbed_texts_join_their_originals_whatever_their_id_and_source(seed):
     texts, truth = with_copies(sentences(600, seed=seed), 400)
-    table = pa.table({"id": range(1_000), "text": texts, "label": np.arange(1_000) % 7, "score": np.sin(range(1_000))})
+    table = pa.table({"id": range(1_000), "text": texts, "source": np.arange(1_000) % 7, "score": np.sin(range(1_000))})
     clusters = clusters_of(table)
     assert (clusters.basis, clusters.columns, clusters.duplicate_count) == ("texts", ["text"], 400)
     assert clusters.labels.tolist() == truth.tolist()
@@ -108,7 +109,7 @@ def test_a_few_questions_that_each_occur_often_are_still_texts():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_short_texts_count_when_they_are_all_there_is_or_are_called_text(seed):
     texts, truth = with_copies(sentences(300, words=4, seed=seed), 100)
-    table = pa.table({"query": texts, "intent": np.arange(400) % 3})
+    table = pa.table({"query": texts, "intent": truth % 3})
     assert clusters_of(table).basis == "rows"
     assert (
         clusters_of(table, label="intent").duplicate_count
@@ -172,10 +173,10 @@ def picture(seed, side=32, image_format="PNG"):
     return content.getvalue()
 
 
-def test_an_image_that_was_resized_and_saved_again_is_a_duplicate_whatever_its_caption():
+def test_an_image_that_was_resized_and_saved_again_is_a_duplicate_unless_its_caption_differs():
     images = [*map(picture, range(60)), *(picture(seed, 80, "JPEG") for seed in range(20))]
-    clusters = clusters_of(pa.table({"image": images, "caption": sentences(80)}), embed="pixels")
-    assert (clusters.basis, clusters.labels.tolist()) == ("images", [*range(60), *range(20)])
+    clusters = clusters_of(pa.table({"image": images, "caption": sentences(70) + sentences(20)[10:]}), embed="pixels")
+    assert (clusters.basis, clusters.labels.tolist()) == ("images", [*range(70), *range(10, 20)])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -191,3 +192,44 @@ def test_clusters_depend_on_neither_jobs_nor_partitions_nor_the_order_of_rows(sm
 def test_too_little_memory_is_refused():
     with refused("--memory"):
         labels_of(sentences(100), resources=ResourceOptions(memory="20MB"))
+
+
+@pytest.mark.parametrize(
+    "variants",
+    [
+        ["17 + 4", "17 - 4", "17 * 4", "17 / 4", "17 × 4", "17 ÷ 4", "17 ^ 4"],
+        ["at 5", "at -5", "at +5", "at 5%", "at £5", "at €5"],
+        ["x < y", "x <= y", "x > y", "x == y", "x != y", "x ≤ y"],
+        ["(2 + 3) * 4", "2 + 3 * 4", "2 + (3 * 4)"],
+        ["😀", "😡"],
+    ],
+)
+@pytest.mark.parametrize("words", [6, 200])
+def test_texts_that_differ_in_an_operator_or_a_sign_stay_apart(variants, words):
+    texts = [f"{text} {variant} then" for text in sentences(60, words) for variant in variants]
+    assert labels_of([*texts, *map(str.upper, texts)]) == list(range(len(texts))) * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("mood", {"label": "mood"}), ("mood", {"stratify": "mood"}), ("label", {})]
+)
+def test_unique_loses_no_class(name, options):
+    texts = [f"{text} is {word}good" for text in sentences(50) for word in ("", "not ")]
+    table = pd.DataFrame({"text": texts * 2, name: ["glad", "sad"] * 100})
+    assert sorted(pick(table, 100, unique=True, **options).rows["text"]) == sorted(texts)
+
+
+def test_a_chats_short_answer_is_its_label():
+    chats = [
+        chat(f"{text} is {word}good", answer)
+        for text in sentences(50)
+        for word, answer in (("", "Yes"), ("not ", "No"))
+    ]
+    assert clusters_of(pa.table({"messages": chats * 2})).labels.tolist() == list(range(100)) * 2
+
+
+def test_one_question_about_different_images_is_no_duplicate():
+    table = pa.table(
+        {"messages": [chat(text) for text in sentences(50) * 3], "images": [[f"{row % 100}.png"] for row in range(150)]}
+    )
+    assert clusters_of(table).labels.tolist() == [*range(100), *range(50)]

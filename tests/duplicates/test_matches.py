@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 from coreset.duplicates.matches import find_contaminated, find_duplicates_in, find_duplicates_of
 from tests.duplicates.making import chat, matches_of, sentences, with_copies
@@ -52,9 +53,10 @@ def test_a_duplicate_needs_every_column_and_contamination_only_one():
     assert pairs(matches_of(find_duplicates_in, table, other)) == [(row, 10 + row) for row in range(10)]
 
 
-def test_empty_texts_match_nothing():
-    table, other = pa.table({"text": [*QUESTIONS, "", None]}), pa.table({"text": ["", None, "N/A"]})
-    assert pairs(matches_of(find_contaminated, table, other)) == []
+@pytest.mark.parametrize("benchmark", [{"text": ["", None, "N/A"]}, {"id": ["q1", "q2"], "answer": ["A", "B"]}])
+def test_a_benchmark_without_items_is_refused(benchmark):
+    with refused("--exclude-like would keep nothing out"):
+        matches_of(find_contaminated, pa.table({"text": QUESTIONS}), pa.table(benchmark))
 
 
 def test_embeddings_are_matched_under_another_name():

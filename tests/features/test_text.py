@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 import coreset
-from coreset.features.text import chat_turns, check_roles, extract_texts
+from coreset.features.chat import check_roles
+from coreset.features.text import chat_turns, extract_texts
 from tests.duplicates.making import chat, sentences
 from tests.helpers import pick
 from tests.refusals import refused
