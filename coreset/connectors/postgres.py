@@ -118,7 +118,7 @@ def _plan_array_fetch(element_type: str) -> ColumnFetch:
 
 def _plan_scalar_fetch(sql_type: str) -> ColumnFetch:
     if sql_type in _DATE_TYPES:
-        return ColumnFetch(needs_text="NOT isfinite({})")
+        return ColumnFetch(needs_text="{} NOT BETWEEN '0001-01-01' AND '9999-12-31 23:59:59.999999'")
     if sql_type == "time":
         return ColumnFetch(needs_text="{} = '24:00'")
     if sql_type == "money":

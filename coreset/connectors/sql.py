@@ -34,6 +34,8 @@ QualifiedName = tuple[str, ...]  # This is the name of the schema, if the databa
 
 _MAX_LISTED_TABLES = 20  # An error message names at most this many tables.
 _FETCH_ROWS = 2048  # This many rows are fetched at a time.
+_PYTHON_DAYS = range(-719_162, 2_932_897)  # These are the days of the years 1 to 9999, counted from 1970.
+_UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 # The lexical units of SQL. A semicolon or a comment marker within quotes is only text.
 _SQL_TOKEN = re.compile(
@@ -317,22 +319,24 @@ def _duckdb_chunks(relation: "DuckDBPyRelation", casts: Sequence[str]) -> Iterat
     expressions = [f"#{position}{cast}" for position, cast in enumerate(casts, 1)]
     for batch in relation.project(", ".join(expressions)).to_arrow_reader(_FETCH_ROWS):
         for position, column in enumerate(batch.columns):
-            if _has_infinite_date(column):
+            if _has_extreme_date(column):
                 raise NeedsTextError(position)
         yield pa.Table.from_arrays(batch.columns, relation.columns)
 
 
-def _has_infinite_date(values: pa.Array) -> bool:
-    """Arrow has no infinite dates. DuckDB exports them as the largest integer of their type, or as its negative."""
+def _has_extreme_date(values: pa.Array) -> bool:
+    """Return whether a date, at any depth, is infinite or outside the years 1 to 9999 that Python can hold."""
     if pa.types.is_struct(values.type):
-        return any(map(_has_infinite_date, values.flatten()))
+        return any(map(_has_extreme_date, values.flatten()))
     if pa.types.is_nested(values.type):
-        return _has_infinite_date(values.values)
-    if not (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
+        return _has_extreme_date(values.values)
+    is_date = pa.types.is_date32(values.type)
+    if not (is_date or pa.types.is_timestamp(values.type)) or values.null_count == len(values):
         return False
-    bits = values.type.bit_width
-    integers = values.view(pa.int32() if bits == 32 else pa.int64())
-    return bool(pc.max(pc.abs(integers)).as_py() == 2 ** (bits - 1) - 1)
+    extremes = pc.min_max(values.view(pa.int32() if is_date else pa.int64())).as_py().values()
+    units_per_day = 1 if is_date else 86_400 * _UNITS_PER_SECOND[values.type.unit]
+    # DuckDB exports infinity as the largest integer, which in nanoseconds would be a day in 2262.
+    return any(abs(value) == 2**63 - 1 or value // units_per_day not in _PYTHON_DAYS for value in extremes)
 
 
 def _duckdb_cast(sql_type: "DuckDBPyType") -> str:

@@ -1,7 +1,7 @@
 """What the name of an input or output tells: its format, whether it is a glob or a URL, and which parts are secret.
 
 Passwords and tokens must never reach a message, so URLs are shown through `display_name` and libraries' errors through
-`summarize_error`.
+`summarize_error`. The command line also passes every error through `hide_secrets`.
 """
 
 import os

@@ -368,6 +368,18 @@ def test_a_partition_is_found_by_name_but_is_not_a_second_table(database):
     assert database.read(table="rest").to_pydict() == {"n": [2]}
 
 
+@typed
+def test_a_date_outside_python_s_years_comes_as_text(database):
+    cells = {
+        "'10000-01-01'::date": "10000-01-01",
+        "'10000-01-01'::timestamp": "10000-01-01 00:00:00",
+        "'0001-01-01'::date": date.min,
+        "'9999-12-31'::date": date.max,
+        "'9999-12-31 23:59:59.999999'::timestamp": datetime.max,
+    }
+    assert list(database.read(query=f"SELECT {', '.join(cells)}").to_pylist()[0].values()) == list(cells.values())
+
+
 @only("duckdb")
 def test_infinite_dates_come_as_text_however_late(database, cli, monkeypatch):
     monkeypatch.setattr("coreset.connectors.sql._FETCH_ROWS", 8)
