@@ -1,5 +1,6 @@
 """`inspect`: how a dataset will be read, and the report on it."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts, cluster_lines
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.errors import pluralize
+from coreset.errors import Option, pluralize
 from coreset.features.cell_values import MISSING
 from coreset.features.columns import Column
 from coreset.features.pretrained_files import PIXELS
@@ -63,6 +64,7 @@ class Inspection(Displayable):
     columns: list[ColumnFacts]
     notes: list[str]
     copies: Facts | None  # The counts of duplicates, or None if they were not looked for.
+    plan: dict[str, str | int]  # What was guessed about the file, as the keywords that would say the same.
 
     def __repr__(self) -> str:
         parts = [f"{self.data}, {pluralize(self.rows, 'row')}", *describe_columns(self.columns), *self.notes]
@@ -86,8 +88,10 @@ class Inspection(Displayable):
         grid = _column_grid(listed)
         duplicates = Section("Copies", cluster_lines(self.copies) if self.copies else [])
         title = f"{self.data}: {self.rows:,} rows, {len(self.columns):,} columns"
-        summary = [Section("Format", [self.format]), duplicates, Section("Note", notes), Section("", grid=grid)]
-        page = Page(title, f"Format: {self.format}.", [Section("Columns", notes, grid), duplicates])
+        flags = " ".join(f"{Option(key).as_flag()} {shlex.quote(str(value))}" for key, value in self.plan.items())
+        plan = Section("Read as", [flags] if flags else [])
+        summary = [Section("Format", [self.format]), plan, duplicates, Section("Note", notes), Section("", grid=grid)]
+        page = Page(title, f"Format: {self.format}.", [Section("Columns", notes, grid), plan, duplicates])
         return Document(self.to_dict() | outputs, title, summary, lambda: [page])
 
 
@@ -114,11 +118,16 @@ def inspect(data: Any, **keywords: Unpack["InspectKeywords"]) -> Inspection:
     for column in columns:
         if column.kind in ("number", "date"):
             unparsed |= find_unparsed(sample.cells[column.name], column)
-    notes = [*table.notes, *unparsed_notes(unparsed), *unit_notes(columns)]
+    sample_size = len(sample.rows) if len(sample.rows) < table.row_count else None
+    notes = [*table.notes, *unparsed_notes(unparsed, sample_size), *unit_notes(columns)]
     column_facts = [_inspect_column(sample, column) for column in columns]
     clusters, duplicate_notes = _find_duplicates(dataset, columns, options.duplicates)
     duplicates = cluster_facts(clusters) if clusters else None
-    return Inspection(table.name, table.format, table.row_count, column_facts, notes + duplicate_notes, duplicates)
+    conventions = {"decimal": table.decimal, "dates": table.dates}
+    plan = {**table.read_plan, **{keyword: value for keyword, value in conventions.items() if value}}
+    return Inspection(
+        table.name, table.format, table.row_count, column_facts, notes + duplicate_notes, duplicates, plan
+    )
 
 
 def _inspect_column(sample: TableSample, column: Column) -> ColumnFacts:

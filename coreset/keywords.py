@@ -15,6 +15,8 @@ class _ReadKeywords(TypedDict, total=False):
     encoding: str | None
     header: bool | None
     skip: int | None
+    header_lines: int | None
+    footer: int | None
     decimal: str | None
     dates: str | None
     quote: str | None

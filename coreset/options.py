@@ -120,10 +120,12 @@ class ReadOptions(OptionGroup):
     encoding: str | None = _option(None, "The text's encoding, such as cp1252.")
     header: bool | None = _option(None, "Whether the first row holds the names.")
     skip: int | None = _option(None, "Lines above the table.", "N", minimum=0)
+    header_lines: int | None = _option(None, "Lines of the header: the names, then units and the like.", "N", minimum=0)
+    footer: int | None = _option(None, "Lines below the table, not counting blank ones.", "N", minimum=0)
     decimal: str | None = _option(None, 'The decimal mark: "." or ",".', "X")
     dates: str | None = _option(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
     quote: str | None = _option(None, "The quoting character, or none.", "X")
-    sheet: str | None = _option(None, "A workbook's sheet: its name, or a number from 1.")
+    sheet: str | None = _option(None, "A workbook's sheet, by name or number from 1, or a JSON object's key.")
     table: Sequence[str] = _option((), "A database's table or view. 'compare' takes one for each.", many=True)
     query: Sequence[str] = _option((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
 
@@ -132,6 +134,9 @@ class ReadOptions(OptionGroup):
         if self.table and self.query:
             advice = " both say which rows to read. Give only one of them."
             raise CoresetError(Option("table"), " and ", Option("query"), advice)
+        if None not in (self.header, self.header_lines) and self.header != bool(self.header_lines):
+            given = Option("header", self.header), " contradicts ", Option("header_lines", self.header_lines)
+            raise CoresetError(*given, ". Give only one of them.")
         if self.decimal not in (None, ".", ","):
             raise CoresetError(Option("decimal"), f' takes "." or ",", not "{self.decimal}".')
 

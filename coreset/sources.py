@@ -415,22 +415,16 @@ def _check_may_be_text(source: InputFile, start: bytes) -> None:
 
 
 def _open_text(source: InputFile, reading: ReadOptions) -> Table:
-    """Open a JSON array, JSON Lines, or else delimited or plain text."""
+    """Open JSON, or else delimited or plain text."""
     from coreset.io.text_files import TextFile
 
     text = TextFile(source, reading.encoding)
     start = next(text.blocks(), b"").lstrip()
     has_json_name = extension_of(source.inner_name) in (".json", ".jsonl", ".ndjson")
-    starts_array_of_objects = re.match(rb"\[\s*\{", start)
-    starts_multiline_document = re.match(rb"\[|\{\s*[\r\n]", start)
-    if starts_array_of_objects or (has_json_name and starts_multiline_document):
-        from coreset.io.json import JsonArrayTable
+    if has_json_name or re.match(rb"\[\s*\{", start) or (re.match(rb'\{\s*"', start) and not reading.separator):
+        from coreset.io.json import open_json
 
-        return JsonArrayTable(text)
-    if has_json_name or (re.match(rb'\{\s*"', start) and not reading.separator):
-        from coreset.io.json import JsonLinesTable
-
-        return JsonLinesTable(text)
+        return open_json(text, reading.sheet)
     from coreset.io.csv import open_delimited_text
 
     return open_delimited_text(text, reading)

@@ -116,6 +116,10 @@ class _ColumnResolver:
         self.table = original
 
     def resolve(self, role: str, given: Any) -> str:
+        index = self.original.index
+        is_index_level = isinstance(given, str) and index is not None and given in index.names
+        if index is not None and is_index_level and given not in self.original.schema.names:
+            given = index.get_level_values(given)
         if _is_name(given, self.original):
             return self.original.find_column(int(given) if hasattr(given, "__index__") else str(given))
         if _is_list_of_names(given, self.original):

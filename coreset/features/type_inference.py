@@ -116,7 +116,7 @@ def _mark_date_parts(columns: list[Column], sample: TableSample, spec: ColumnSpe
 
 def _infer_scalar_column(sample: TableSample, name: str, declared: str | None, is_forced: bool) -> Column:
     """Infer the type of a column of numbers, dates, booleans or strings. A forced column is never taken for an id."""
-    value_format = _choose_format(sample, name, declared)
+    value_format = choose_format(sample, name, declared)
     if not declared and pa.types.is_dictionary(sample.cells[name].type) and value_format.value_type == "number":
         # The categorical dtype declares the numbers to be codes.
         return _infer_scalar_column(sample, name, "category", is_forced)
@@ -140,9 +140,14 @@ def _infer_scalar_column(sample: TableSample, name: str, declared: str | None, i
     return column
 
 
-def _choose_format(sample: TableSample, name: str, declared: str | None) -> ValueFormat:
+def choose_format(sample: TableSample, name: str, declared: str | None) -> ValueFormat:
     """Return the column's format. A declared type overrides guesses about the values, such as a sentinel."""
-    inferred = sample.infer_format(name)
+    try:
+        inferred = sample.infer_format(name)
+    except CoresetError:
+        if declared != "category":
+            raise
+        return ValueFormat("text")  # Categories are told apart as they are written, whatever they could stand for.
     if declared == "category":
         return identity_format(inferred)
     if declared != "number":

@@ -1,9 +1,10 @@
-"""Read and copy delimited text: CSV, TSV, columns aligned by spaces, and ARFF.
+"""Read and copy delimited text: CSV, TSV and columns aligned by spaces.
 
 `coreset.io.read_plan` decides how a file is to be read, and `CsvTable` does it. Arrow parses the rows, and leaves every
 cell as a string, since types are inferred later from a sample of the whole table.
 """
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -15,12 +16,12 @@ from pyarrow import csv as arrow_csv
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.io.layout import TAIL_ROWS, Row, describe_footnotes, find_start_of_footnotes, is_comment
-from coreset.io.read_plan import PlainTextPlan, ReadPlan, plan_reading
+from coreset.io.extra_rows import TAIL_ROWS, describe_legend, find_legend, find_totals, is_comment
+from coreset.io.layout import Row
+from coreset.io.read_plan import PlainTextPlan, ReadPlan, plan_reading, read_first_lines
 from coreset.io.records import Records, line_ending, may_have_padding, strip_line_ending
 from coreset.io.table import ColumnNames, ExtraColumns, unique_names
 from coreset.io.text_files import IndexedTable, PlainTextTable, TextFile
-from coreset.io.totals import find_totals
 from coreset.options import ReadOptions
 
 _FORMAT_NAMES = {
@@ -31,20 +32,26 @@ _FORMAT_NAMES = {
     b" ": "space-separated",
     b"": "one-column",
 }
-_MAX_TAIL_CELLS = 60_000  # Fewer of a wide table's last rows are searched for footnotes and totals.
+_MAX_TAIL_CELLS = 60_000  # Fewer of a wide table's last rows are searched for totals.
 _UNUSED_SEPARATOR = b"\x1f"  # Arrow's parser needs a separator even for a file of one column.
 
 
 def open_delimited_text(text: TextFile, options: ReadOptions) -> IndexedTable:
     """Open a text file as the table that it holds, or as a column of its lines if it is prose."""
-    plan = plan_reading(text, options)
+    skipped, lines = read_first_lines(text, options.skip or 0)
+    if re.search(rb"@(?i:relation)", lines):
+        from coreset.io.arff import open_arff
+
+        if table := open_arff(text, skipped, lines):
+            return table
+    plan = plan_reading(text, skipped, lines, options)
     if isinstance(plan, PlainTextPlan):
         return PlainTextTable(text, plan.titles)
-    return ArffTable(text, plan) if plan.is_arff else CsvTable(text, plan)
+    return CsvTable(text, plan)
 
 
 class CsvTable(IndexedTable):
-    """A table of delimited text. Blank lines, comments, repeated headers, totals and footnotes are skipped."""
+    """A table of delimited text. Blank lines, comments, repeated headers, totals and a legend are skipped."""
 
     untyped = True
 
@@ -69,14 +76,26 @@ class CsvTable(IndexedTable):
         if len(totals):
             self._skip_totals(totals)
         self._drop_empty_columns(plan.first_rows)
+        self.read_plan = self._describe_plan()
 
     @property
     def line_format(self) -> tuple[Hashable, ...]:
         return *super().line_format, *self._names
 
+    def _describe_plan(self) -> dict[str, str | int]:
+        characters = {b"\t": "tab", b" ": "space", b"": "none"}
+        plan: dict[str, str | int] = {"encoding": self.text.encoding}
+        plan["separator"] = characters.get(self.dialect.separator) or self.dialect.separator.decode()
+        if not self.dialect.escape:  # No option names the escape character, and naming the quote would turn it off.
+            plan["quote"] = self.dialect.quote.decode() or "none"
+        plan["skip"] = len(self._plan.titles.splitlines())
+        plan["header_lines"] = self._plan.layout.first_data_row - self._plan.layout.top_row
+        plan["footer"] = sum(map(any, self._legend))
+        return plan
+
     def _describe_skipped(self) -> list[str]:
-        notes = [f"Passed over {pluralize(count, noun)}." for noun, count in self._skipped_counts.items()]
-        return notes + describe_footnotes(self._footnotes)
+        notes = [f"Skipped {pluralize(count, noun)}." for noun, count in self._skipped_counts.items()]
+        return notes + describe_legend(self._legend)
 
     def _skip_totals(self, rows: IntArray) -> None:
         lines = [strip_line_ending(line) for block in self.read_lines(rows) for line in block]
@@ -101,7 +120,7 @@ class CsvTable(IndexedTable):
     def build_index(self) -> None:
         self._skipped_counts = Counter[str]()
         self._last_rows: list[Row] = []
-        self._footnotes: list[Row] = []
+        self._legend: list[Row] = []
         super().build_index()
 
     def find_rows(self, records: Records) -> IntArray:
@@ -110,10 +129,14 @@ class CsvTable(IndexedTable):
     def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
         self._check_quotes(records, offset)
         skipped = self._find_skipped(records)
-        self._skipped_counts.update(skipped.values())
         rows = np.delete(np.arange(len(records)), list(skipped))
+        stop = len(records)
         if is_last and len(rows):
-            rows = self._cut_off_footnotes(records, rows)
+            stop = self._find_end_of_data(records, skipped, int(rows[-1]))
+            rows = rows[rows < stop]
+            tail = rows[-min(TAIL_ROWS, 3 + _MAX_TAIL_CELLS // self._width) :]
+            self._last_rows = [records.cells(index, self.text.codec) for index in tail.tolist()]
+        self._skipped_counts.update(noun for index, noun in skipped.items() if index < stop or not self._legend)
         if len(rows) < len(records) or not records.all_have_width(self._width):
             self._check_widths(records, rows, offset)
         return rows
@@ -133,23 +156,24 @@ class CsvTable(IndexedTable):
         return skipped
 
     def _find_comments(self, records: Records) -> list[int]:
-        layout = self._plan.layout
-        candidates = records.find_starting_with(b"#")
-        if len(candidates) and not layout.starts_with_values:
+        body = self._plan.layout.body
+        candidates = records.find_starting_with(self._plan.comment_marks)
+        if len(candidates) and not body.starts_with_values:
             # In a column of colours or hashtags every row is a candidate, and counting cells rules them out quickly.
-            candidates = candidates[records.count_cells()[candidates] != self._width]
-        return [index for index in candidates.tolist() if is_comment(records.cells(index, self.text.codec), layout)]
+            is_spaced = np.array([records[index][1:2] == b" " for index in candidates.tolist()])
+            candidates = candidates[is_spaced | (records.count_cells()[candidates] != self._width)]
+        return [index for index in candidates.tolist() if is_comment(records.cells(index, self.text.codec), body)]
 
-    def _cut_off_footnotes(self, records: Records, rows: IntArray) -> IntArray:
-        """Return the last block's rows without its footnotes. Keep those for the notes, and the last rows of data."""
-        stop = int(rows[-1]) + 1
-        start = max(0, stop - min(TAIL_ROWS, 3 + _MAX_TAIL_CELLS // self._width))
-        tail: list[Row] = [records.cells(index, self.text.codec) for index in range(start, stop)]
-        first_footnote = find_start_of_footnotes(tail, self._width)
-        rows = rows[rows < start + first_footnote]
-        self._footnotes = tail[first_footnote:]
-        self._last_rows = [tail[index - start] for index in rows[rows >= start]]
-        return rows
+    def _find_end_of_data(self, records: Records, skipped: dict[int, str], last_row: int) -> int:
+        """Return the index of the last block's record at which the legend starts, and keep the legend for the notes."""
+        # Lines that are skipped anyway, such as comments, count as blank ones.
+        rows_from_end = (
+            [""] if at in skipped else records.cells(at, self.text.codec) for at in range(last_row, -1, -1)
+        )
+        self._legend = find_legend(rows_from_end, self._plan.layout.body, self._plan.footer)
+        if self._plan.footer and sum(map(any, self._legend)) < self._plan.footer:
+            raise CoresetError(Option("footer", self._plan.footer), f" is more lines than can be cut off {self.name}.")
+        return last_row + 1 - len(self._legend)
 
     def _check_quotes(self, records: Records, offset: int) -> None:
         quote_offset = records.find_unclosed_quote()
@@ -167,12 +191,14 @@ class CsvTable(IndexedTable):
             line = self.text.locate(offset + int(records.starts[misfits[0]]))
             fault = f"{line} has {pluralize(cell_counts[misfits[0]], 'cell')} where the table has {self._width:,}."
             raise CoresetError(
-                f"{fault} Mend the line, or set ",
+                f"{fault} Fix the line, or set ",
                 Option("separator"),
                 ", ",
                 Option("quote"),
-                " or ",
+                ", ",
                 Option("skip"),
+                " or ",
+                Option("footer"),
                 ".",
             )
 
@@ -250,19 +276,3 @@ class CsvTable(IndexedTable):
         quote = self.dialect.quote or b'"'
         needs_quotes = any(special in cell for special in (self._output_separator, quote, b"\n", b"\r"))
         return quote + cell.replace(quote, quote * 2) + quote if needs_quotes else cell
-
-
-class ArffTable(CsvTable):
-    """A file in Weka's ARFF format, in which comments start with "%" and declarations take the place of a header."""
-
-    def __init__(self, text: TextFile, plan: ReadPlan) -> None:
-        super().__init__(text, plan)
-        self.format = f"ARFF, {text.encoding}"
-
-    def _find_comments(self, records: Records) -> list[int]:
-        return records.find_starting_with(b"%").tolist()
-
-    def format_preamble(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
-        if drop or added:
-            raise CoresetError(f"The columns of {self.name} cannot be changed in ARFF. Write a .csv file with -o.")
-        return self.preamble

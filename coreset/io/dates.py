@@ -6,6 +6,7 @@ thing that has to be known is whether 01/02/2024 starts with the day or the mont
 """
 
 import re
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,10 @@ from coreset.io.numbers import match_regex
 from coreset.options import DAY_FIRST, MONTH_FIRST
 
 TIME_OF_DAY = "time"  # This takes the place of a date order for a column that has times without dates.
+FIRST_YEAR = 1969  # Unless a column shows otherwise, a year of two digits lies in the hundred years from this one.
 
 _SECONDS_PER_DAY = 86_400
+_SPREADSHEET_DAY_OF_1970 = 25_569
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
 
@@ -31,18 +34,23 @@ _DATE_FIELD = rf"(?:\d{{1,4}}|{_MONTH})"
 _GAP = r"(?:(?:st|nd|rd|th)?[-/., ]+)"
 _SEPARATED_DATE = rf"{_DATE_FIELD}(?:{_GAP}{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
 _SAS_DATE = rf"\d\d?(?:{_MONTH})\d\d(?:\d\d)?"  # 01JAN2024
+_FULL_YEAR = r"(?:1[6-9]|2[01])\d\d"  # With no day beside it, only 1600 to 2199 is taken for a year.
+_PART_OF_YEAR = r"(?:q[1-4]|[1-4]q|[hs][12]|[mw]\d\d)"  # A quarter, a half, a month or an ISO week.
+_PERIOD = rf"{_FULL_YEAR}[-/ ]?{_PART_OF_YEAR}|(?:q[1-4]|[1-4]q|h[12])[-/ ]?{_FULL_YEAR}"  # 2024-Q1, Q1 2024, 2024M03
 _CLOCK = (
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<am_pm>[ap]\.?m\.?)? ?(?:z|utc|gmt)?(?P<utc_offset>[-+]\d\d(?::?\d\d)?)?"
 )
-_DATE = re.compile(rf"^(?:{_WEEKDAY})?(?P<date>{_SEPARATED_DATE}|{_SAS_DATE})(?:(?:t|:|,? +){_CLOCK})?$", re.IGNORECASE)
+_DATE = re.compile(
+    rf"^(?:{_WEEKDAY})?(?P<date>{_SEPARATED_DATE}|{_SAS_DATE}|{_PERIOD})(?:(?:t|:|,? +){_CLOCK})?$", re.IGNORECASE
+)
 _TIME = re.compile(rf"^{_CLOCK}$", re.IGNORECASE)
 _DURATION = re.compile(
     r"^(?:(?P<days>-?\d+) days?,? ?)?(?:\+?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?))?$"
 )
 
 _YEAR = r"(\d{4}|\d\d)"
-_LIKELY_YEAR = r"((?:1[6-9]|2[01])\d\d)"  # With no day beside it, only 1600 to 2199 is taken for a year.
+_LIKELY_YEAR = f"({_FULL_YEAR})"
 _MONTH_NUMBER = r"(\d\d?)"
 _DAY = r"(\d\d?)"
 _MARK = r"(?:st|nd|rd|th)?[-/.]+"  # Numbers that are separated by spaces or commas are a list, and not a date.
@@ -60,6 +68,10 @@ _AMBIGUOUS_DATE_LAYOUTS = {
     DAY_FIRST: (f"{_DAY}{_MARK}{_MONTH_NUMBER}{_MARK}{_YEAR}", r"\3|\2|\1"),
     MONTH_FIRST: (f"{_MONTH_NUMBER}{_MARK}{_DAY}{_MARK}{_YEAR}", r"\3|\1|\2"),
 }
+
+_MONTHS_PER_PERIOD = {"h": 6, "s": 6, "q": 3, "m": 1}
+_MIN_ORDERED_DATES = 8  # Fewer different dates may be in order by chance.
+_MAX_YEARS_PER_STEP = 20  # Dates that are in order follow one another more closely than this.
 
 # A compact date is a number such as 20240114, or 202401 for a month.
 _MIN_COMPACT_DATE = 1900_01_01  # Numbers outside this range are not inferred to be dates.
@@ -86,13 +98,13 @@ def looks_like_date(cell: str) -> bool:
     return bool(_DATE.match(cell) or _TIME.match(cell))
 
 
-def parse_dates(cells: pa.Array, date_order: str) -> Float64Array:
+def parse_dates(cells: pa.Array, date_order: str, first_year: int = FIRST_YEAR) -> Float64Array:
     """Parse strings as dates with optional times. `date_order` is DAY_FIRST, MONTH_FIRST or TIME_OF_DAY."""
     if date_order == TIME_OF_DAY:
         return map_distinct(cells, lambda distinct: _clock_to_seconds(_extract_fields(distinct, _TIME)))
     if (seconds := try_parse_iso(cells)) is not None:
         return seconds
-    return map_distinct(cells, lambda distinct: _parse_any_format(distinct, date_order))
+    return map_distinct(cells, lambda distinct: _parse_any_format(distinct, date_order, first_year))
 
 
 def try_parse_iso(cells: pa.Array) -> Float64Array | None:
@@ -106,9 +118,9 @@ def try_parse_iso(cells: pa.Array) -> Float64Array | None:
     return None
 
 
-def _parse_any_format(cells: pa.Array, date_order: str) -> Float64Array:
+def _parse_any_format(cells: pa.Array, date_order: str, first_year: int) -> Float64Array:
     fields = _extract_fields(cells, _DATE)
-    midnight = map_distinct(fields["date"], lambda distinct: _date_to_seconds(distinct, date_order))
+    midnight = map_distinct(fields["date"], lambda distinct: _date_to_seconds(distinct, date_order, first_year))
     return midnight + _clock_to_seconds(fields)
 
 
@@ -119,19 +131,64 @@ def _extract_fields(cells: pa.Array, pattern: re.Pattern[str]) -> dict[str, pa.A
     return {field.name: column for field, column in zip(groups.type, groups.flatten(), strict=True)}
 
 
-def _date_to_seconds(dates: pa.Array, date_order: str) -> Float64Array:
+def _date_to_seconds(dates: pa.Array, date_order: str, first_year: int) -> Float64Array:
     """Rewrite dates in every layout as "year|month|day", and have Arrow parse that."""
     is_version_number = match_regex(dates, r"^[-/.\d]{1,7}$") & match_regex(dates, r"\.")  # 1.2.10, but not 01.02.10
+    if match_regex(dates, f"^(?:{_PERIOD})$").any():
+        dates = pa.array([_rewrite_period(text) if text else text for text in dates.to_pylist()], pa.string())
     for pattern, rewritten in (*_DATE_LAYOUTS, _AMBIGUOUS_DATE_LAYOUTS[date_order]):
         dates = pc.replace_substring_regex(dates, f"^{pattern}$", rewritten)
     if match_regex(dates, "[a-z]").any():
         for number, name in enumerate(_MONTH_ABBREVIATIONS, 1):  # strptime's own month names depend on the locale.
             dates = pc.replace_substring_regex(dates, f"{name}[a-z]*", str(number))
-    # A year of two digits lies between 1969 and 2068.
-    timestamps = pc.coalesce(*(pc.strptime(dates, f"{year}|%m|%d", "s", error_is_null=True) for year in ("%y", "%Y")))
+    last_century = "|".join(f"{year:02}" for year in range(first_year % 100, 100))
+    dates = pc.replace_substring_regex(dates, rf"^({last_century})\|", r"19\1|")
+    dates = pc.replace_substring_regex(dates, r"^(\d\d)\|", r"20\1|")
+    timestamps = pc.strptime(dates, "%Y|%m|%d", "s", error_is_null=True)
     # Some versions of Arrow accept 31 February, and return a day in March.
     has_overflowed = match_regex(dates, r"\|(29|30|31)$") & (to_floats(pc.day(timestamps)) < 29)
     return np.where(has_overflowed | is_version_number, np.nan, temporal_to_seconds(timestamps))
+
+
+def _rewrite_period(text: str) -> str:
+    """Rewrite a period such as "2024-q3" as its first day, "2024|7|1". Any other text is returned as it is."""
+    year = re.search(rf"^{_FULL_YEAR}|{_FULL_YEAR}$", text)
+    if not year or not re.fullmatch(_PERIOD, text):
+        return text
+    part = text.replace(year[0], "", 1)
+    letter, number = re.sub("[^a-z]", "", part), int(re.sub(r"\D", "", part))
+    if letter != "w":
+        return f"{year[0]}|{(number - 1) * _MONTHS_PER_PERIOD[letter] + 1}|1"
+    try:
+        return f"{date.fromisocalendar(int(year[0]), number, 1):%Y|%m|%d}"
+    except ValueError:
+        return ""
+
+
+def infer_first_year(cells: pa.Array, seconds: Float64Array) -> int | None:
+    """Return the first of the hundred years that a column's two-digit years lie in, or None if they need more.
+
+    `seconds` are its dates as parsed by default, in the file's order. Two digits form a circle, which is cut where the
+    file's order needs it, or else in the widest gap between the years. The default stays if it gives the same order.
+    """
+    is_short = ~match_regex(cells, r"(?:^|[^-+\d]|\d-)(?:1[6-9]|2[01])\d\d") & ~np.isnan(seconds)
+    if not is_short.any():
+        return FIRST_YEAR
+    months = seconds[is_short].astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    years = (1970 + months / 12) % 100
+    distinct = np.unique(years.astype(np.int64))
+    widest = int(np.diff(distinct, append=distinct[0] + 100).argmax())
+    first, last = int(distinct[(widest + 1) % len(distinct)]), int(distinct[widest])
+    for ordered in (years, years[::-1]):
+        steps = np.diff(ordered) % 100
+        if np.count_nonzero(steps) >= _MIN_ORDERED_DATES and steps.max() < _MAX_YEARS_PER_STEP:
+            if round(ordered[0] % 1 + steps.sum(), 6) >= 100:
+                return None
+            first, last = int(ordered[0]), int(ordered[-1])
+    span = (last - first) % 100
+    if (first - FIRST_YEAR) % 100 + span < 100 and not 50 <= first < FIRST_YEAR % 100:
+        return FIRST_YEAR
+    return 1900 + max(0, first - (99 - span) // 2)  # The margin is for rare years that the sample lacks.
 
 
 def _clock_to_seconds(fields: dict[str, pa.Array]) -> Float64Array:
@@ -185,6 +242,19 @@ def parse_compact_dates(values: Float64Array) -> Float64Array:
     is_day_of_month = days.astype("datetime64[M]") == months
     is_valid = (digits == values) & (month >= 1) & (month <= 12) & is_day_of_month
     return np.where(is_valid, days.astype(np.int64) * float(_SECONDS_PER_DAY), np.nan)
+
+
+def numbers_to_seconds(values: Float64Array) -> Float64Array:
+    """Convert numbers that are declared dates. Their size tells years, a spreadsheet's days and Unix time apart."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low >= 1000 and high < 3000:
+        return parse_compact_dates(np.floor(values) * 10_000 + 101) + values % 1 * 365 * _SECONDS_PER_DAY
+    if low >= 10_000 and high < 80_000:
+        return (values - _SPREADSHEET_DAY_OF_1970) * _SECONDS_PER_DAY
+    if not np.isnan(compact := parse_compact_dates(values)).any():
+        return compact
+    ticks = next((ticks for ticks in _TICKS_PER_SECOND.values() if max(high, -low) < 1e11 * ticks), 1e9)
+    return values / ticks
 
 
 def _append_first_day(values: Float64Array) -> Float64Array:

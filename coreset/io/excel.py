@@ -19,23 +19,21 @@ from coreset.arrays import IntArray
 from coreset.errors import CoresetError, did_you_mean, pluralize
 from coreset.io.arrow import ArrowTable
 from coreset.io.convert import write_sheet
+from coreset.io.extra_rows import (
+    TAIL_ROWS,
+    check_one_table,
+    describe_layout,
+    describe_legend,
+    find_legend,
+    find_repeatable_rows,
+    find_totals,
+    is_comment,
+)
 from coreset.io.files import InputFile
 from coreset.io.interop import from_strings
-from coreset.io.layout import (
-    TAIL_ROWS,
-    Layout,
-    Row,
-    describe_footnotes,
-    describe_layout,
-    find_layout,
-    find_repeatable_rows,
-    find_start_of_footnotes,
-    is_comment,
-    quote_row,
-)
+from coreset.io.layout import Body, Row, find_layout, quote_row
 from coreset.io.table import ExtraColumns, unique_names
-from coreset.io.totals import find_totals
-from coreset.io.value_formats import infer_conventions
+from coreset.io.value_formats import infer_conventions, looks_like_value
 from coreset.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -45,7 +43,7 @@ Grid = list[list[object]]  # A sheet's rows of cells. An empty cell is an empty 
 CellRange = tuple[tuple[int, int], tuple[int, int]]  # The first and the last (row, column) of a range.
 
 _PREVIEW_ROWS = 200  # The layout is found from this many rows.
-_MAX_COVER_ROWS = 12  # A sheet this short is taken for a cover page, if there is a longer one.
+_VALUE_WEIGHT = 10  # In choosing a sheet, a number or a date counts as this many cells of words.
 # This matches the XML of a cell that has a formula, and either no value or the value that is filled in for %s.
 _FORMULA_CELL = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:</c>|<v ?/>|<v>%s</v>)'
 
@@ -75,17 +73,21 @@ class WorkbookTable(ArrowTable):
         # The layout's row numbers count from `start`.
         start = _find_first_filled_row(sheet, options.skip or 0, self.name)
         preview = [_row_to_text(row) for row in sheet.grid[start : start + _PREVIEW_ROWS]]
-        layout = find_layout(preview, options.header, skip_titles=options.skip is None)
+        body = Body(preview, len(preview[0]))
+        layout = find_layout(self.name, preview, body, options, (), start)
+        check_one_table(self.name, preview, layout, options)
         first_data_row = start + layout.first_data_row
         self._preamble = sheet.grid[:first_data_row]
         self._header_row = None if layout.header_row is None else start + layout.header_row
-        header = [""] * layout.width if layout.header_row is None else preview[layout.header_row]
+        header = [""] * body.width if layout.header_row is None else preview[layout.header_row]
         self._names = unique_names(header)  # Unlike the schema, these include any empty columns.
 
         _check_formulas_have_values(source, sheet.name, first_data_row)
         _fill_merged_cells(sheet, first_data_row)
         repeatable_rows = [sheet.grid[start + index] for index in find_repeatable_rows(preview, layout)]
-        self._rows, skipped_notes = _find_data_rows(sheet.grid[first_data_row:], layout, repeatable_rows)
+        self._rows, legend, skipped_notes = _find_data_rows(
+            sheet.grid[first_data_row:], body, repeatable_rows, options.footer
+        )
         self._load_columns(header)
         total_notes = self._drop_totals(header)
 
@@ -93,7 +95,13 @@ class WorkbookTable(ArrowTable):
         if sheet.other_names and options.sheet is None:
             others = quote_row([", ".join(sheet.other_names)])
             notes.append(f'Read sheet "{sheet.name}" and not {others} (--sheet chooses).')
-        self.notes = notes + skipped_notes + total_notes
+        self.notes = notes + describe_legend(legend) + skipped_notes + total_notes
+        self.read_plan = {
+            "sheet": sheet.name,
+            "skip": start + layout.top_row,
+            "header_lines": layout.first_data_row - layout.top_row,
+            "footer": sum(map(any, legend)),
+        }
 
     def __reduce__(self) -> tuple[type["WorkbookTable"], tuple[InputFile, ReadOptions]]:
         """Have a worker read the file again, so that the cells are not pickled."""
@@ -159,27 +167,26 @@ def _fill_merged_cells(sheet: _Sheet, first_data_row: int) -> None:
             row[left : left + 1] = sheet.grid[top][left : left + 1]  # A merged range may lie outside the grid.
 
 
-def _find_data_rows(grid: Grid, layout: Layout, repeatable_rows: Grid) -> tuple[Grid, list[str]]:
-    """Return the rows that are not footnotes, comments, repeated headers or blank, and notes on those that are."""
+def _find_data_rows(
+    grid: Grid, body: Body, repeatable_rows: Grid, footer: int | None
+) -> tuple[Grid, list[Row], list[str]]:
+    """Return the rows of data, the legend below them, and a note on any blank rows, comments or repeated headers."""
     stop = len(grid)
     while stop and _is_blank(grid[stop - 1]):
         stop -= 1
-    tail = [_row_to_text(row) for row in grid[max(0, stop - TAIL_ROWS) : stop]]
-    footnotes = tail[find_start_of_footnotes(tail, layout.width) :]
-    body = grid[: stop - len(footnotes)]
-    rows = [row for row in body if not (_is_blank(row) or row in repeatable_rows or _is_comment(row, layout))]
-    notes = describe_footnotes(footnotes)
-    if len(rows) < len(body):
-        notes.append(f"Passed over {pluralize(len(body) - len(rows), 'empty, comment or repeated header row')}.")
-    return rows, notes
+    legend = find_legend(map(_row_to_text, reversed(grid[:stop])), body, footer)
+    above = grid[: stop - len(legend)]
+    rows = [row for row in above if not (_is_blank(row) or row in repeatable_rows or _is_comment(row, body))]
+    skipped = pluralize(len(above) - len(rows), "empty, comment or repeated header row")
+    return rows, legend, [f"Skipped {skipped}."] if len(rows) < len(above) else []
 
 
 def _is_blank(cells: Iterable[object]) -> bool:
     return not any(str(cell).strip() for cell in cells)
 
 
-def _is_comment(row: list[object], layout: Layout) -> bool:
-    return str(row[0]).startswith("#") and is_comment(_row_to_text(row), layout)
+def _is_comment(row: list[object], body: Body) -> bool:
+    return str(row[0]).startswith("#") and is_comment(_row_to_text(row), body)
 
 
 # Converting the cells
@@ -216,7 +223,7 @@ def _to_arrow(cells: Sequence[object]) -> pa.Array:
 
 
 def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
-    """Read the sheet with this name or number. By default, read the first visible one that is not a cover page."""
+    """Read the sheet with this name or number. By default, read the visible one that holds the data."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     is_open_document = _has_member(source, "content.xml")
@@ -228,8 +235,8 @@ def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
             candidates = visible or names
         else:
             candidates = [_find_sheet_name(names, str(wanted), source.name)]
-        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=not is_open_document) for name in candidates)
-        sheet = _choose_data_sheet(sheets)
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=not is_open_document) for name in candidates]
+        sheet = _choose_data_sheet(sheets) if len(sheets) > 1 else sheets[0]
         merged_ranges = _read_ods_merged_ranges(source, sheet.name) if is_open_document else sheet.merged_cell_ranges
         other_names = [name for name in names if name != sheet.name]
         grid = cast(Grid, sheet.to_python(skip_empty_area=False))
@@ -249,14 +256,16 @@ def _find_sheet_name(names: list[str], wanted: str, file_name: str) -> str:
     return known[wanted.casefold()]
 
 
-def _choose_data_sheet(sheets: Iterable["CalamineSheet"]) -> "CalamineSheet":
-    """Return the first sheet that is larger than a cover page, or the longest if none is."""
-    small_sheets = []
-    for sheet in sheets:
-        if sheet.width > 1 and sheet.height > _MAX_COVER_ROWS:
-            return sheet
-        small_sheets.append(sheet)
-    return max(small_sheets, key=lambda sheet: sheet.height)
+def _choose_data_sheet(sheets: Sequence["CalamineSheet"]) -> "CalamineSheet":
+    """Return the first sheet with at least half as much data as any other. Covers and legends hold mostly words."""
+    amounts = [_estimate_amount_of_data(sheet) for sheet in sheets]
+    return next(sheet for sheet, amount in zip(sheets, amounts, strict=True) if 2 * amount >= max(amounts))
+
+
+def _estimate_amount_of_data(sheet: "CalamineSheet") -> float:
+    rows = [_row_to_text(row) for row in sheet.to_python(nrows=_PREVIEW_ROWS)] if sheet.height else []
+    amount = sum(_VALUE_WEIGHT if looks_like_value(cell) else 1 for row in rows for cell in row if cell)
+    return amount * sheet.height / max(1, len(rows))
 
 
 def _check_formulas_have_values(source: InputFile, sheet_name: str, first_data_row: int) -> None:

@@ -1,12 +1,14 @@
-"""Read and copy JSON Lines, and JSON files that hold one array of objects.
+"""Read and copy JSON Lines, and JSON files that are one document with a table in it.
 
 JSON has no schema, so one is inferred from all the rows. A field whose values have no type in common becomes text, and
 nested objects are flattened into columns such as "user.age".
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -16,12 +18,13 @@ from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable, Flattening
 from coreset.io.convert import as_json, write_json_array
+from coreset.io.json_layouts import JsonObject, find_rows
+from coreset.io.layout import quote_row
 from coreset.io.nested import leaf_fields
+from coreset.io.paths import extension_of
 from coreset.io.records import Records, line_ending
-from coreset.io.table import MAX_NESTING, ColumnNames, ExtraColumns, check_width
+from coreset.io.table import MAX_NESTING, ColumnNames, ExtraColumns, Table, check_width
 from coreset.io.text_files import MAX_PARSED_CELLS, IndexedTable, TextFile
-
-JsonObject = dict[str, object]
 
 _INFERENCE_ROWS = 1000  # These first rows give a schema, against which Arrow checks the rest much faster than we could.
 _MAX_ARROW_BRACKETS = 1000  # Arrow's parser recurses without limit, so a line with more brackets is left to Python's.
@@ -38,6 +41,22 @@ _SCALAR_TYPES = {
     frozenset({float}): pa.float64(),
     frozenset({int, float}): pa.float64(),
 }
+
+
+def open_json(text: TextFile, key: str | None) -> Table:
+    """Open JSON Lines, or one document. A single line is a document, unless the file is named as JSON Lines."""
+    blocks = text.blocks()
+    start = next(blocks, b"").lstrip()
+    if re.match(rb"\[|\{[^\r\n]*+(?<=[{\[,:])[\r\n]|\{\s*[\r\n]", start):
+        return JsonDocumentTable(text, key)
+    if extension_of(text.source.inner_name) in (".jsonl", ".ndjson"):
+        return JsonLinesTable(text)
+    last_byte = b""
+    for block in chain([start], blocks):
+        if re.search(rb"[\r\n]\s*+\S", last_byte + block):
+            return JsonLinesTable(text)
+        last_byte = block[-1:]
+    return JsonDocumentTable(text, key)
 
 
 class JsonLinesTable(IndexedTable):
@@ -112,28 +131,41 @@ class JsonLinesTable(IndexedTable):
         ]
 
 
-class JsonArrayTable(ArrowTable):
-    """A file that is one array of objects. It has no lines to stream by, so it is read whole."""
+class JsonDocumentTable(ArrowTable):
+    """A file that is one JSON document. It has no lines to stream by, so it is read whole."""
 
     format = "JSON"
 
-    def __init__(self, text: TextFile) -> None:
+    def __init__(self, text: TextFile, key: str | None) -> None:
         self.name = text.name
         self.paths = text.source.paths
         self.suffix = f".json{text.source.compression}"
-        self._objects = _load_array(text)
+        self._document = _load_document(text)
+        self._rows, other_keys = find_rows(self._document, self.name, key)
         inference = _TypeInference()
-        for row in self._objects:
+        for row in self._rows.objects:
             inference.update(row, self.name)
-        super().__init__(_to_arrow(self._objects, inference.to_schema(self.name)))
+        check_width(self.name, len(inference.fields))
+        super().__init__(_to_arrow(self._rows.objects, inference.to_schema(self.name)))
         self.notes = _describe_maps(inference)
+        self.read_plan = {"encoding": text.encoding}
+        if self._rows.layout != "records":
+            self.format = f'JSON, layout "{self._rows.layout}"'
+        if self._rows.path:
+            self.read_plan = {**self.read_plan, "sheet": self._rows.key}
+            others = f", and not {quote_row([', '.join(other_keys)])} (--sheet chooses)" if other_keys else ""
+            self.notes = [f'Read the table under "{self._rows.key}"{others}.', *self.notes]
 
     def can_copy(self) -> bool:
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        objects = _edit_objects([self._objects[row] for row in rows], drop, extra)
-        write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
+        objects = _edit_objects([self._rows.objects[row] for row in rows], drop, extra)
+        if isinstance(self._document, list):
+            write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
+        else:
+            document = self._rows.rebuild(self._document, rows.tolist(), objects)
+            file.write(as_json(document).encode(errors="backslashreplace") + b"\n")
 
 
 class _TypeInference:
@@ -222,15 +254,12 @@ def _describe_error(error: Exception) -> str:
     return f"is nested deeper than the limit of {MAX_NESTING} levels"
 
 
-def _load_array(text: TextFile) -> list[JsonObject]:
+def _load_document(text: TextFile) -> object:
     try:
-        objects = json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
+        return json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
     except (json.JSONDecodeError, RecursionError) as error:
         line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
         raise CoresetError(f"Line {line:,} of {text.name} {_describe_error(error)}.") from error
-    if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):
-        raise CoresetError(f"{text.name} is neither an array of JSON objects nor one object a line.")
-    return objects
 
 
 def _parse_with_arrow(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:

@@ -1,93 +1,395 @@
 """Find the table among the lines of a text file or the rows of a sheet.
 
-Reports and exports surround their data with titles, metadata, rows of units, comments and footnotes, and some have no
-header. The rules here tell these apart by looking at the first and last rows only. They rest on one distinction: a
-"value" is a cell that looks like a number, a date or a boolean, and a header is a row of words above values.
+The table's *body* is the longest run of rows with one width and steady cell types. It shows what a row of data looks
+like, and every other line is judged against it. The header is the nearest line of names above the data, with any units
+below it. Where a line could be a header or a row, and nothing settles which, the file is refused.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from itertools import pairwise
 
-from coreset.errors import pluralize
-from coreset.io.value_formats import is_missing, looks_like_value
+from coreset.errors import CoresetError, Option
+from coreset.io.value_formats import cell_type, is_missing, looks_like_value
+from coreset.options import ReadOptions
 
 Row = Sequence[str]  # A row's cells, as trimmed text.
 
-TAIL_ROWS = 60  # This many of the last rows are searched for footnotes and totals.
+COMMENT_MARK = re.compile(r"#|[%!;*]+(?= |$)|[%!;*]{2}|/[/*]|--(?= )")
 
-_MAX_METADATA_ROWS = 30  # A header is looked for this far down, below rows that are as full as the table's.
 _MAX_HEADER_ROWS = 5  # A header may go on with units, or with further levels of names.
-_SAMPLE_ROWS = 30  # A row is compared with this many rows below it.
-_SAMPLE_COLUMNS = 32  # A wide table is judged by this many columns at each end.
-_MARKUP = re.compile(r':?[-=]{3,}:?|\{".*\}')
-_YEAR_OR_DATE = re.compile(r"(1[89]|2[01])\d\d([-/]\d\d?){0,2}")
-_FOOTNOTE_LABEL = re.compile(r"(sources?|notes?)\b.*\s", re.IGNORECASE)
+_MAX_METADATA_ROWS = 30  # Metadata that has the body's cell types is looked for this far down.
+_MAX_WORD_METADATA = 12  # Beside a table of words, more rows of words than this are data too.
+_SAMPLE_COLUMNS = 16  # A wide table is judged by this many columns at each end.
+_VALUE_TYPES = ("number", "date", "boolean")
+_MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
+    r"|[KCFth]|USD|EUR|GBP"
+    r"|(?i:deg\w*|pp[mbt]|percent|pct|rpm|mph|lbs?|oz|ft|mi|ha|sec|min|hrs?|yrs?|utc"
+    r"|[ymdhs]{2,4}(?:[-/:. ][ymdhs]{2,4})+"
+    r"|(?:second|minute|hour|day|year|met(?:er|re)|gram|thousand|million)s)"
+)
+
+
+class RowType(Enum):
+    """What a row seems to be, judged by the body."""
+
+    NAMES = auto()  # It has words above values.
+    DATA = auto()  # It is like the rows of the body.
+    UNSURE = auto()  # It has words above other words.
+
+
+class _BodyColumn:
+    """What the cells of one column of the body have in common."""
+
+    def __init__(self, cells: Iterable[str], types: Iterable[str]) -> None:
+        self.counts = Counter(cells)
+        self.types = Counter(types)
+        self.has_gaps = bool(self.types.pop("missing", 0))
+        value_type = max(_VALUE_TYPES, key=self.types.__getitem__)
+        self.value_type = value_type if 2 * self.types[value_type] > self.types.total() else None
+
+    @cached_property
+    def patterns(self) -> Counter[str]:
+        return Counter(map(_mask_digits, self.counts.elements()))
+
+    @cached_property
+    def sentence_share(self) -> float:
+        return sum(count for cell, count in self.counts.items() if is_sentence(cell)) / self.counts.total()
+
+    def is_like(self, cell: str, own_copies: int) -> bool:
+        """Test whether a word recurs in the column, or differs only in its digits from most of it."""
+        pattern = _mask_digits(cell)
+        shares_pattern = "0" in pattern and 2 * self.patterns[pattern] > self.counts.total() + own_copies
+        return self.counts[cell] > own_copies or shares_pattern
+
+    def is_unlike(self, cell: str, own_copies: int) -> bool:
+        """Test whether a cell is a word above values, or a new word above categories, codes or sentences."""
+        if is_missing(cell) or self.is_like(cell, own_copies):
+            return False
+        if self.value_type:
+            return cell_type(cell) != self.value_type
+        size = self.counts.total()
+        is_category = 4 * (len(self.counts) - own_copies - ("" in self.counts)) <= size
+        is_code = sum(count for pattern, count in self.patterns.items() if "0" in pattern) > 0.75 * size
+        lacks_digits = "0" not in _mask_digits(cell)
+        return is_category or (is_code and lacks_digits) or (self.sentence_share > 0.9 and len(cell.split()) < 3)
+
+
+class Body:
+    """The longest run of rows with one width and steady cell types, and the rows that follow it without a break."""
+
+    def __init__(self, rows: Sequence[Row], width: int) -> None:
+        self.width = width
+        positions = sorted({*range(width)[:_SAMPLE_COLUMNS], *range(width)[-_SAMPLE_COLUMNS:]})
+        fitting = [index for index, row in enumerate(rows) if len(row) == width and any(row)]
+        fitting = [index for index in fitting if not _is_remark(rows[index])] or fitting
+        types = {index: [cell_type(rows[index][position]) for position in positions] for index in fitting}
+        run = _find_longest_run(rows, types)
+        self.start = run[0] if run else 0
+        sampled = _extend_run(rows, run, types)
+        self._rows = Counter(tuple(rows[index]) for index in sampled)
+        self._sample = [rows[index] for index in sampled[-_MAX_METADATA_ROWS:]]
+        self.columns = {
+            position: _BodyColumn((rows[index][position] for index in sampled), (types[i][place] for i in sampled))
+            for place, position in enumerate(positions if sampled else [])
+        }
+        filled = {position: len(sampled) - column.counts[""] for position, column in self.columns.items()}
+        dense = [position for position, count in filled.items() if 2 * count >= len(sampled)]
+        self._used = dense if len(dense) > 1 else [position for position, count in filled.items() if count] or [0]
+
+    @property
+    def starts_with_values(self) -> bool:
+        return bool(self.columns and self.columns[0].value_type)
+
+    def starts_with(self, pattern: re.Pattern[str]) -> bool:
+        """Test whether a pattern matches several cells of the first column, and so is usual there."""
+        cells = self.columns[0].counts.elements() if self.columns and not self.starts_with_values else ()
+        return sum(bool(pattern.match(cell)) for cell in cells) > 2
+
+    def is_full(self, row: Row) -> bool:
+        """Test whether a row fills half the columns that the body does, and the last of them, as a header must."""
+        last = self._used[-1]
+        if len(row) <= last or any(row[self.width :]) or not row[last]:
+            return False
+        return 2 * sum(bool(row[position]) for position in self._used) >= len(self._used)
+
+    def classify(self, row: Row) -> RowType:
+        """Judge a row by its cells above columns of values: they are words in a header, and values in a row of data."""
+        pairs, copies = self._pair(row), self._count_copies(row)
+        values = [cell for cell, column in pairs if cell_type(cell) == column.value_type]
+        if values and self._are_column_labels(row):
+            return RowType.NAMES
+        words = [(cell, column) for cell, column in pairs if cell_type(cell) != column.value_type]
+        for_data = len(values) + sum(column.is_like(cell, copies) for cell, column in words)
+        for_names = sum(bool(column.value_type) and column.is_unlike(cell, copies) for cell, column in words)
+        if self.width == 1 and is_sentence(row[0]) and self.columns[0].sentence_share > 0.5:
+            return RowType.DATA
+        if for_data == for_names:
+            return RowType.UNSURE
+        return RowType.DATA if for_data > for_names else RowType.NAMES
+
+    def count_odd_cells(self, row: Row) -> int:
+        """Count the cells that are unlike their columns. One may be a slip in a row of data, but hardly two."""
+        copies = self._count_copies(row)
+        return sum(column.is_unlike(cell, copies) for cell, column in self._pair(row))
+
+    def count_odd_gaps(self, row: Row) -> int:
+        """Count the cells that are missing above a column in which no other is."""
+        return sum(is_missing(row[at]) and not column.has_gaps for at, column in self.columns.items() if at < len(row))
+
+    def is_typical(self, row: Row) -> bool:
+        """Test whether a row is surely data, and not metadata that happens to have a number in the right place."""
+        if len(row) != self.width or self.count_odd_cells(row) or self.classify(row) == RowType.NAMES:
+            return False
+        pairs = [(cell, column) for cell, column in self._pair(row) if column.value_type]
+        return self.width > 2 or all(column.patterns[_mask_digits(cell)] for cell, column in pairs)
+
+    def has_stray_words(self) -> bool:
+        return any(column.value_type and column.types["word"] for column in self.columns.values())
+
+    def is_annotation(self, row: Row) -> bool:
+        """Test whether a row has a unit, a dash or nothing above each column of values, or only markup."""
+        if _is_markup(row):
+            return self.width > 1 and self._rows[tuple(row)] <= 1
+        if len(row) != self.width:
+            return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) > len(row)
+        cells = [cell for cell, column in self._pair(row) if column.value_type and cell != "1"]
+        return bool(cells) and all(map(_UNIT.fullmatch, cells)) and self.classify(row) != RowType.DATA
+
+    def _pair(self, row: Row) -> list[tuple[str, _BodyColumn]]:
+        """Return the cells that are not missing, each with its column."""
+        return [(row[at], column) for at, column in self.columns.items() if at < len(row) and not is_missing(row[at])]
+
+    def _count_copies(self, row: Row) -> int:
+        """Count the body's rows that are this one. Among varied rows, an equal one is likely a repeated header."""
+        copies = self._rows[tuple(row)]
+        return copies if len(self._rows) > 4 else min(1, copies)
+
+    def _are_column_labels(self, row: Row) -> bool:
+        """Test whether a row's numbers name the columns: they are years or steps in order, and those below are not."""
+        positions = [at for at, column in self.columns.items() if at < len(row) and column.value_type == "number"]
+        positions = [position for position in positions if cell_type(row[position]) == "number"]
+        others = [[other[position] for position in positions] for other in self._sample if other is not row]
+        labels = [row[position] for position in positions]
+        if not others or not _is_strictly_monotonic(labels):
+            return False
+        if _are_years(labels):
+            return 2 * sum(map(_are_years, others)) < len(others)
+        counts_from = ["0"] if len(positions) == len(row) else ["0", "1"]
+        if labels[0] in counts_from and labels == [str(int(labels[0]) + at - positions[0]) for at in positions]:
+            # pandas numbers unnamed columns, and leaves the name of its index empty.
+            return not row[0] or all("." in cell or is_missing(cell) for other in others for cell in other)
+        return len(labels) >= 10 and not any(map(_is_strictly_monotonic, others))
+
+
+def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[int]:
+    """Return the indices of the longest run of rows with no blank one and no change of type. Values count for more."""
+    best, run, run_types = (0, list[int]()), list[int](), list[str]()
+    for index, row_types in types.items():
+        if not run or not any(rows[index - 1]):
+            run, run_types = [], row_types
+        elif row_types != run_types:
+            pairs = list(zip(row_types, run_types, strict=True))
+            if any(new != old and "missing" not in (new, old) for new, old in pairs):
+                run, run_types = [], row_types
+            else:
+                run_types = [old if new == "missing" else new for new, old in pairs]
+        run.append(index)
+        score = len(run) * (2 + 3 * any(kind in _VALUE_TYPES for kind in run_types))
+        if score > best[0]:
+            best = score, run
+    return best[1]
+
+
+def _extend_run(rows: Sequence[Row], run: list[int], types: dict[int, list[str]]) -> list[int]:
+    """Extend a run down to its last value before a blank line. If it is only a part of the data, return every row."""
+    if not run:
+        return []
+    stop = next((index for index in range(run[-1], len(rows)) if not any(rows[index])), len(rows))
+    with_values = [index for index in types if run[0] <= index < stop and set(types[index]).intersection(_VALUE_TYPES)]
+    last = max([run[-1], *with_values])
+    extended = [index for index in types if run[0] <= index <= last]
+    is_too_short = 4 * len(extended) < len(types) or (len(extended) == 1 and len(types) > 2)
+    is_part = is_too_short or (not with_values and len(types) - len(extended) > _MAX_WORD_METADATA)
+    return list(types) if is_part else extended
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a table starts among the first rows of a file, and how wide it is."""
+    """Where a table starts among the first rows of a file, and what its rows look like."""
 
     header_row: int | None  # None if the table has no header.
     first_data_row: int
-    width: int
-    starts_with_values: bool  # Whether the first column holds values. If so, a "#" there is likely to mark a comment.
+    body: Body
 
     @property
     def top_row(self) -> int:
         return self.first_data_row if self.header_row is None else self.header_row
 
 
-class RowType(Enum):
-    """What a row seems to be, judged by the rows below it."""
+def find_layout(
+    name: str, rows: Sequence[Row], body: Body, options: ReadOptions, phrases: Container[int], skipped: int
+) -> Layout:
+    """Find a table's layout from its first rows, which are not all blank. Each option takes the place of a guess.
 
-    HEADER = auto()  # It has words above values.
-    DATA = auto()  # It is like the rows below it.
-    UNSURE = auto()  # It has words above other words.
-
-
-def find_layout(rows: Sequence[Row], has_header: bool | None, skip_titles: bool) -> Layout:
-    """Find a table's layout from its first rows, which are not all blank. If `has_header` is None, it is guessed."""
-    width = most_common_width(rows)
-    first_filled = next(index for index, row in enumerate(rows) if any(row))
-    top = _find_top_row(rows, width, has_header) if skip_titles else first_filled
-    below = _rows_below(rows, top, width)
-    starts_with_values = holds_values([row[0] for row in below if not row[0].startswith("#")])
-    if has_header:
-        return Layout(top, top + 1, width, starts_with_values)
-    if has_header is None and (len(rows[top]) != width or classify_row(rows[top], below) != RowType.DATA):
-        return Layout(top, _find_end_of_header(rows, top, width), width, starts_with_values)
-    return Layout(None, top, width, starts_with_values)
+    `phrases` are the indices of the rows whose separators could be the punctuation of a title. `skipped` lines lie
+    above the rows.
+    """
+    lines = _FirstLines(name, rows, body, phrases, skipped)
+    top = lines.find_top() if options.skip is None else lines.filled[0]
+    if options.header_lines is not None:
+        return Layout(top if options.header_lines else None, min(len(rows), top + options.header_lines), body)
+    if options.header:
+        return Layout(top, top + 1, body)
+    if options.header is None and (len(rows[top]) != body.width or body.classify(rows[top]) != RowType.DATA):
+        return Layout(top, lines.find_end_of_header(top), body)
+    return Layout(None, top, body)
 
 
-def most_common_width(rows: Sequence[Row]) -> int:
-    """Return the usual number of cells in a row. Titles have one cell, so any greater width that recurs comes first."""
-    filled = [row for row in rows if any(row)]
-    uncommented = [row for row in filled if not row[0].startswith("#")]
-    counts = Counter(map(len, uncommented or filled))
-    recurring = [width for width, count in counts.items() if width > 1 and count > 1]
-    return max(recurring or counts, key=lambda width: (counts[width], width), default=1)
+@dataclass(frozen=True)
+class _FirstLines:
+    """The search for the header among the lines at the start of a file."""
 
+    name: str
+    rows: Sequence[Row]
+    body: Body
+    phrases: Container[int]
+    skipped: int
 
-def describe_layout(rows: Sequence[Row], layout: Layout) -> list[str]:
-    """Return notes for the user on the rows above the data that were skipped, and on a missing header."""
-    notes = []
-    if titles := [row for row in rows[: layout.top_row] if any(row)]:
-        notes.append(f"Passed over {pluralize(len(titles), 'line')} above the table, from {quote_row(titles[0])}.")
-    if layout.header_row is None:
-        notes.append("The first row is data, not names, so the columns are numbered from 0 (--header overrides).")
-    else:
-        for row in rows[layout.header_row + 1 : layout.first_data_row]:
-            notes.append(f"Took {quote_row(row)} for part of the header (--header makes it a row).")
-    return notes
+    @cached_property
+    def filled(self) -> list[int]:
+        return [index for index, row in enumerate(self.rows) if any(row)]
 
+    def find_top(self) -> int:
+        """Return the index of the header, or of the first row of data if there is no header."""
+        searched = self.filled[: sum(index < self.body.start for index in self.filled) + _MAX_METADATA_ROWS]
+        full = [index for index in searched if self.body.is_full(self.rows[index]) and not self._is_title(index)]
+        top, doubtful = (full or self.filled)[0], None
+        for index in full[1:]:
+            verdict = self._is_header_below_metadata(top, index)
+            if verdict:
+                top, doubtful = index, None
+            elif verdict is None:
+                doubtful = index
+        if doubtful:
+            raise self._two_headers_error(top, doubtful)
+        row_type = self.body.classify(self.rows[top])
+        if row_type == RowType.NAMES or (row_type == RowType.UNSURE and self.body.count_odd_cells(self.rows[top])):
+            return top
+        # This line is no sure header, so the emptier ones above it may belong to the table.
+        for index in reversed([index for index in self.filled if index < top]):
+            if self._is_title(index):
+                break
+            if row_type == RowType.UNSURE and len(self.rows[index]) == self.body.width:
+                raise self._two_headers_error(index, top)
+            top = index
+            if self.body.classify(self.rows[top]) == RowType.NAMES:
+                break
+        return top
 
-def describe_footnotes(footnotes: Sequence[Row]) -> list[str]:
-    return [f"Passed over a note below the data: {quote_row(footnotes[0])}."] if footnotes else []
+    def _is_header_below_metadata(self, top: int, index: int) -> bool | None:
+        """Test whether a line is the header, and those from `top` to it are metadata. None means that it may be."""
+        body, row = self.body, self.rows[index]
+        row_type = body.classify(row)
+        if row_type == RowType.DATA or _is_markup(row) or row in self.rows[top:index]:
+            return False
+        first, *between = [self.rows[other] for other in self.filled if top <= other < index]
+        between = [other for other in between if not COMMENT_MARK.match(other[0]) or body.is_typical(other)]
+        has_data_begun = 2 * sum(map(body.is_typical, between)) > len(between)
+        has_names = row_type == RowType.NAMES
+        odd_cells = body.count_odd_cells(row)
+        is_below_prose = top in self.phrases and index not in self.phrases and any(" " in cell for cell in first)
+        may_be_names = (odd_cells > 0 or is_below_prose) and not any(map(looks_like_value, row))
+        if has_data_begun or not (has_names or may_be_names):
+            return False
+
+        follows_break = not any(self.rows[index - 1]) or (len(between) > 1 and self._is_title(index - 1))
+        is_set_apart = follows_break and any(map(any, self.rows[index + 1 : index + 2]))
+        is_marked = bool(COMMENT_MARK.match(first[0])) or first[0].endswith(":")
+        is_fuller = _count_filled(row) > max(map(_count_filled, (first, *between)))
+        has_values_between = any(looks_like_value(cell) for other in between for cell in other)
+        may_continue_header = body.classify(first) != RowType.DATA and not (has_values_between or is_set_apart)
+        if may_continue_header and (body.is_annotation(row) or _are_questions(row)):
+            return False
+        if not has_names and (body.width == 1 or not self._may_be_metadata(top)):
+            return False
+        if is_set_apart or is_marked or (is_fuller and has_names and all(row)):
+            return True
+        if not self._may_be_metadata(top):
+            return has_names and odd_cells > 1 and not may_continue_header
+        is_above_units = any(any(below) and body.is_annotation(below) for below in self.rows[index + 1 : index + 2])
+        if is_above_units or (has_names and odd_cells > 1):
+            return True
+        if has_names:
+            return None if odd_cells and not body.has_stray_words() else False
+        return None if odd_cells > 1 or between or any(map(looks_like_value, first)) else False
+
+    def _may_be_metadata(self, index: int) -> bool:
+        """Test whether a line could be a key and its value, or a title with punctuation, however well it fits."""
+        row = self.rows[index]
+        return index in self.phrases or not any(row[2:]) or self.body.classify(row) == RowType.DATA
+
+    def _is_title(self, index: int) -> bool:
+        """Test whether a line is a title or a comment, which can be neither the header nor a row."""
+        row, width = self.rows[index], self.body.width
+        following = self.rows[index + 1] if index + 1 < len(self.rows) else row
+        fits = len(row) == width
+        if mark := COMMENT_MARK.match(row[0]):
+            # Programs also put a mark before the names, as in "# x,y", and colours start with one.
+            text = [row[0][mark.end() :].strip(), *row[1:]]
+            is_prose = not text[0] or any(re.search(r"[^\W\d] [^\W\d]", cell) for cell in text)
+            is_marked = mark[0] != "#" or row[0][1:2] in " #"
+            is_remark = is_marked and (not all(row) or (is_prose and (index in self.phrases or width == 1)))
+            is_commented_out = looks_like_value(text[0]) and not following[0].startswith(mark[0])
+            is_above_words = is_marked and text[0] != "" and self.body.classify(row) == RowType.UNSURE
+            return not fits or is_remark or is_commented_out or is_above_words
+        is_one_cell = not any(row[1:]) and not looks_like_value(row[0])
+        if fits and is_one_cell and self.body.classify(row) != RowType.DATA:
+            return width > 2 or (width == 2 and (" " in row[0] or not any(following)))
+        if index in self.phrases and row[-1].endswith((".", ":")) and not fits:
+            return True
+        return not fits and not self.body.is_full(row) and (is_one_cell or not any(following))
+
+    def find_end_of_header(self, top: int) -> int:
+        """Return the index of the first row of data, below a header that may span several rows."""
+        body, end = self.body, top + 1
+        for index, row in enumerate(self.rows[top + 1 : top + 1 + _MAX_HEADER_ROWS], top + 1):
+            if index == end and any(row) and self._continues_header(top, index):
+                end += 1
+            elif any(map(looks_like_value, row)) or not any(row):
+                return end
+            elif _is_markup(row) and _count_filled(row) > 1 and body.is_annotation(row) and len(row[-1]) > 2:
+                return index + 1  # Markup closes the header, so any rows of words above it belong to the header too.
+        return end if end <= top + _MAX_HEADER_ROWS else top + 1  # So many rows of words are data.
+
+    def _continues_header(self, top: int, index: int) -> bool:
+        """Test whether a row holds units or more names."""
+        body, row = self.body, self.rows[index]
+        if body.is_annotation(row):
+            return True
+        if len(row) != body.width:
+            return index in self.phrases and body.starts_with_values and not any(map(looks_like_value, row))
+        # Below several levels of column names, pandas gives the index's name a row of its own.
+        if index > top + 1 and not any(cell and name for cell, name in zip(row, self.rows[top], strict=False)):
+            return not any(map(looks_like_value, row))
+        if body.classify(row) != RowType.NAMES or (row[0] and any(map(looks_like_value, row))):
+            return False
+        return body.count_odd_cells(row) + body.count_odd_gaps(row) >= 2 or _are_questions(row) or not row[0]
+
+    def _two_headers_error(self, upper: int, lower: int) -> CoresetError:
+        return CoresetError(
+            f"The header of {self.name} may be {quote_row(self.rows[upper])} or {quote_row(self.rows[lower])}. Pass ",
+            Option("skip", self.skipped + upper),
+            " or ",
+            Option("skip", self.skipped + lower),
+            ".",
+        )
 
 
 def quote_row(row: Row) -> str:
@@ -96,269 +398,42 @@ def quote_row(row: Row) -> str:
     return f'"{text}"' if len(text) <= 40 else f'"{text[:37]}..."'
 
 
-# Where the table starts
+def is_sentence(cell: str) -> bool:
+    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
 
 
-def _find_top_row(rows: Sequence[Row], width: int, has_header: bool | None) -> int:
-    """Return the index of the header, or of the first row of data if there is no header."""
-    filled = [index for index, row in enumerate(rows) if any(row)]
-    uncommented = [index for index in filled if not rows[index][0].startswith("#")] or filled
-
-    # Start at the first row that is more than half full, and move down if that row begins a block of metadata.
-    max_filled = min(width, max(_count_filled(rows[index]) for index in uncommented))
-    top = next(index for index in uncommented if 2 * _count_filled(rows[index]) > max_filled)
-    for index in uncommented[:_MAX_METADATA_ROWS]:
-        if index > top and _is_header_below_metadata(rows, top, index, width):
-            return index
-
-    row_type = RowType.DATA if has_header is False else classify_row(rows[top], _rows_below(rows, top, width))
-    if row_type == RowType.HEADER:
-        return top
-    # The emptier rows above may still belong to the table, so move up as far as the first title.
-    for index in reversed([index for index in filled if index < top]):
-        if _is_title(rows, index, width, is_above_words=row_type == RowType.UNSURE):
-            break
-        top = index
-    return top
+def _is_remark(row: Row) -> bool:
+    """Test whether a row is a phrase that is padded with empty cells, or has a comment mark and a space."""
+    is_padded = len(row) > 1 and not any(row[1:]) and not looks_like_value(row[0])
+    mark = COMMENT_MARK.match(row[0])
+    return is_padded or bool(mark and row[0][mark.end() : mark.end() + 1] in (" ", "#"))
 
 
-def _is_header_below_metadata(rows: Sequence[Row], top: int, index: int, width: int) -> bool:
-    """Test whether the row at `index` is a header, and those from `top` to it are such as "Exported,2024-01-31"."""
-    row = rows[index]
-    if len(row) != width or row == rows[top]:
-        return False
-    follows_blank = not any(rows[index - 1])
-    is_fuller = _count_filled(row) > max(map(_count_filled, rows[top:index]))
-    if not (follows_blank or is_fuller or len(rows[top]) != width):
-        return False
-    below = _rows_below(rows, index, width)
-    if not _names_every_value_column(row, below):
-        starts_full_rows = index > top + 1 and all(other[-1] for other in below)
-        return is_fuller and (follows_blank or starts_full_rows) and classify_row(row, below) == RowType.UNSURE
-    # If the top row names the values between the two, then this is a row of data with a word in place of a value.
-    between = _rows_below(rows[:index], top, width)
-    return is_fuller or len(between) < 2 or not _names_every_value_column(rows[top], between)
-
-
-def _is_title(rows: Sequence[Row], index: int, width: int, is_above_words: bool) -> bool:
-    """Test whether a row, which lies above one that is not surely the header, is no part of the table."""
-    row, following = rows[index], rows[index + 1]
-    if row[0].startswith("#"):
-        has_phrase = any(len(cell.lstrip("# ").split()) > 2 for cell in row)
-        is_remark = row[0].startswith(("# ", "##")) and (is_above_words or not all(row) or has_phrase)
-        is_commented_out = looks_like_value(row[0][1:]) and not following[0].startswith("#")
-        return len(row) != width or is_remark or is_commented_out
-    is_one_phrase = not any(row[1:]) and not looks_like_value(row[0])
-    precedes_blank = not any(following)
-    if len(row) != width:
-        return is_one_phrase or precedes_blank
-    return is_one_phrase and (is_above_words or precedes_blank)
-
-
-def _find_end_of_header(rows: Sequence[Row], top: int, width: int) -> int:
-    """Return the index of the first row of data, below a header that may span several rows."""
-    end = top + 1
-    for index, row in enumerate(rows[top + 1 : top + _MAX_HEADER_ROWS], top + 1):
-        if len(row) != width or any(map(looks_like_value, row)):
-            break
-        below = _rows_below(rows, index, width)
-        # Below several levels of column names, pandas gives the index's name a row of its own.
-        overlaps_names = any(cell and name for cell, name in zip(row, rows[top], strict=False))
-        fills_unnamed = index > top + 1 and any(row) and not overlaps_names
-        if index == end and (fills_unnamed or _continues_header(row, below)):
-            end += 1
-        elif _is_markup(row) and not any(map(_is_markup, below)):
-            return index + 1  # Markup closes the header, so any rows of words above it belong to the header too.
-    return end
-
-
-def _continues_header(row: Row, below: Sequence[Row]) -> bool:
-    """Test whether a row holds units or more names. One odd cell may be a slip in a row of data, so it takes two."""
-    if len(below) < 3 or not _names_every_value_column(row, below):
-        return False
-    return sum(_is_unlike_column(cell, column) for cell, column in _pair_with_columns(row, below)) >= 2
-
-
-def _is_unlike_column(cell: str, column: Sequence[str]) -> bool:
-    """Test whether a cell is missing above a full column, or is a word above values or above a few categories."""
-    if is_missing(cell):
-        return not any(map(is_missing, column[2:]))  # The next two rows may belong to the header too.
-    return holds_values(column) or 4 * len(set(column)) <= len(column)
+def _are_questions(row: Row) -> bool:
+    return 2 * sum(cell.endswith("?") and " " in cell for cell in row) >= len(row)
 
 
 def _is_markup(row: Row) -> bool:
-    """Test whether each of several cells is a line of dashes, or a JSON object such as surveys put below the names."""
-    cells = [cell for cell in row if cell]
-    return len(cells) > 1 and all(map(_MARKUP.fullmatch, cells))
-
-
-def _rows_below(rows: Sequence[Row], index: int, width: int) -> list[Row]:
-    """Return the rows below an index that could be data."""
-    return [row for row in rows[index + 1 :] if len(row) == width and any(row) and not row[0].startswith("# ")]
+    """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
+    return all(_MARKUP.fullmatch(cell) for cell in row if cell)
 
 
 def _count_filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
-# Whether a row is a header or data
-
-
-def classify_row(row: Row, below: Sequence[Row]) -> RowType:
-    """Judge a row by its cells above columns of values: they are words in a header, and values in a row of data."""
-    cells = _cells_above_values(row, below) if below else [cell for cell in row if looks_like_value(cell)]
-    if not cells:
-        is_like_below = _recurs_below(row, below) or _resembles_below(row, below)
-        return RowType.DATA if is_like_below else RowType.UNSURE
-    values = [cell for cell in cells if looks_like_value(cell)]
-    word_count = len(cells) - len(values)
-    if word_count > len(values) or (word_count == len(values) and not _recurs_below(row, below)):
-        return RowType.HEADER
-    if _are_axis_labels(values, row, below) or _numbers_the_columns(row, below):
-        return RowType.HEADER
-    return RowType.DATA
-
-
-def holds_values(column: Sequence[str]) -> bool:
-    """Test whether most of a column's first cells, other than missing ones, are values."""
-    present = [cell for cell in column[:_SAMPLE_ROWS] if not is_missing(cell)]
-    return 2 * sum(map(looks_like_value, present)) > len(present)
-
-
-def is_sentence(cell: str) -> bool:
-    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
-
-
-def _are_mostly_sentences(rows: Sequence[Row]) -> bool:
-    return 2 * sum(len(row) == 1 and is_sentence(row[0]) for row in rows) > len(rows)
-
-
-def _pair_with_columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]]:
-    """Return the cells at both ends of a row, each with the column below it."""
-    if not below:
-        return []
-    positions = range(min(len(row), len(below[0])))
-    sampled = sorted({*positions[:_SAMPLE_COLUMNS], *positions[-_SAMPLE_COLUMNS:]})
-    return [(row[position], [other[position] for other in below]) for position in sampled]
-
-
-def _cells_above_values(row: Row, below: Sequence[Row]) -> list[str]:
-    return [cell for cell, column in _pair_with_columns(row, below) if not is_missing(cell) and holds_values(column)]
-
-
-def _names_every_value_column(row: Row, below: Sequence[Row]) -> bool:
-    cells = _cells_above_values(row, below)
-    return bool(cells) and not any(map(looks_like_value, cells)) and not _recurs_below(row, below)
-
-
-def _recurs_below(row: Row, below: Sequence[Row]) -> bool:
-    """Test whether one of a row's cells comes again in its column, as a category does and a name does not."""
-    if len(set(map(tuple, below))) > 3:
-        # Among varied rows, an equal row is more likely a repeated header than a duplicate.
-        below = [other for other in below if other != row]
-    pairs = _pair_with_columns(row, below[:_SAMPLE_ROWS])
-    return any(not is_missing(cell) and cell in column for cell, column in pairs)
-
-
-def _resembles_below(row: Row, below: Sequence[Row]) -> bool:
-    """Test whether a cell differs only in its digits from most of its column, or is one sentence among others."""
-    for cell, column in _pair_with_columns(row, below[:_SAMPLE_ROWS]):
-        if re.search(r"\d", cell):
-            patterns = [_mask_digits(other) for other in column]
-            if 2 * patterns.count(_mask_digits(cell)) > len(column):
-                return True
-    return _are_mostly_sentences([row]) and _are_mostly_sentences(below)
-
-
 def _mask_digits(cell: str) -> str:
     return re.sub(r"[-+]?\d+", "0", cell)
 
 
-def _numbers_the_columns(row: Row, below: Sequence[Row]) -> bool:
-    """Test whether a row is 0, 1, 2 and so on, as pandas names unnamed columns, above rows that look different."""
-    positions = [position for position, cell in enumerate(row) if cell.isdecimal()]
-    if len(positions) < max(2, len(row) - 2):
-        return False
-    counts_from_one = row[positions[0]] == "1" and len(positions) < len(row)
-    if any(row[position] != str(number) for number, position in enumerate(positions, int(counts_from_one))):
-        return False
-    if not row[0]:
-        return True  # This is the unnamed column of a pandas index.
-    cells_below = (other[position] for other in below[:_SAMPLE_ROWS] for position in positions if position < len(other))
-    return all("." in cell or is_missing(cell) for cell in cells_below)
-
-
-def _are_axis_labels(values: Sequence[str], row: Row, below: Sequence[Row]) -> bool:
-    """Test whether a row's values name the columns: they are years, or many steps in order, and those below are not."""
-    if not below or not _is_strictly_monotonic(values):
-        return False
-    positions = [row.index(value) for value in values]
-    values_below = [[other[position] for position in positions] for other in below[:_SAMPLE_ROWS]]
-    if _are_years(values):
-        return 2 * sum(map(_are_years, values_below)) < len(values_below)
-    return len(values) >= 10 and not any(map(_is_strictly_monotonic, values_below))
-
-
 def _are_years(cells: Sequence[str]) -> bool:
-    return any(cells) and all(_YEAR_OR_DATE.fullmatch(cell) for cell in cells if cell)
+    return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
 
 
 def _is_strictly_monotonic(cells: Sequence[str]) -> bool:
-    """Test whether the cells only rise or only fall, as numbers if they all are numbers and otherwise as text."""
+    """Test whether the cells are numbers that only rise or only fall."""
     try:
-        rises = [after > before for before, after in pairwise(map(float, cells))]
+        rises = {after > before for before, after in pairwise(float(cell.replace(",", ".")) for cell in cells)}
     except ValueError:
-        rises = [after > before for before, after in pairwise(cells)]
-    return len(set(cells)) == len(cells) and len(set(rises)) == 1
-
-
-# Rows among and below the data that are not data
-
-
-def is_comment(row: Row, layout: Layout) -> bool:
-    """Test whether a row is a comment. A "#" also starts colours, tags and "#N/A", so it is not enough by itself."""
-    if not row[0].startswith("#"):
         return False
-    if len(row) != layout.width:
-        return True
-    if not layout.starts_with_values:
-        return False
-    is_remark = not row[0][1:2].isalnum() and not any(map(looks_like_value, row))
-    is_commented_out = looks_like_value(row[0].lstrip("# "))
-    return is_remark or is_commented_out
-
-
-def find_repeatable_rows(rows: Sequence[Row], layout: Layout) -> range:
-    """Return the indices of the rows above the data that are skipped if they come again, as in concatenated files.
-
-    There are none if the header could also be a row of data: in a list of words, or if its names are values.
-    """
-    if layout.header_row is None:
-        return range(0)
-    is_one_text_column = layout.width == 1 and not layout.starts_with_values
-    is_word_list = is_one_text_column and not _are_mostly_sentences(rows[layout.first_data_row :])
-    names_are_values = all(looks_like_value(name) for name in rows[layout.header_row] if name)
-    return range(0) if is_word_list or names_are_values else range(layout.first_data_row)
-
-
-def find_start_of_footnotes(tail: Sequence[Row], width: int) -> int:
-    """Return the index at which footnotes start among a table's last rows, or the number of rows if there are none.
-
-    Footnotes are rows of text that do not fit the table, and that start with "Source" or "Note" or after a blank row.
-    """
-    start = len(tail)
-    if width <= 1:
-        return start
-    for index in reversed(range(len(tail))):
-        row = tail[index]
-        if not any(row) or (row[0].startswith("#") and len(row) != width):
-            continue
-        is_labelled = bool(_FOOTNOTE_LABEL.match(row[0]))
-        is_one_cell = not any(row[1:])
-        is_misfit = len(row) != width and (is_labelled or not any(map(looks_like_value, row)))
-        if looks_like_value(row[0]) or not (is_one_cell or is_misfit):
-            break
-        follows_blank = index > 0 and not any(tail[index - 1])
-        if is_labelled or follows_blank:
-            start = index
-    return start
+    return len(set(cells)) == len(cells) and len(rises) == 1

@@ -1,11 +1,10 @@
-"""Parse numbers as people write them: "1.234,5", "$3.50", "(12)", "7%", "12.5 kg" or "3k".
+"""Parse numbers as people write them: "1.234,5", "$3.50", "(12)" or "7%".
 
 Each parser takes an Arrow array of strings and returns float64, with NaN for every cell that it cannot parse. Arrow's
 own cast is tried first, and regular expressions run only on the cells that it refuses.
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -13,27 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, Float64Array
-from coreset.io.interop import from_numpy, map_distinct, map_strings, to_floats, to_mask, view_values
+from coreset.io.interop import from_numpy, map_distinct, to_floats, to_mask, view_values
 
-MIN_DISTINCT_AMOUNTS = 20  # A column of numbers with suffixes is a category unless it has this many distinct amounts.
-
-_MAX_DISTINCT_SUFFIXES = 8  # With more, the letters are part of a code.
 _MIN_SENTINEL_COUNT = 3  # A number must occur this often to be taken for a marker of missing values.
 _MIN_OTHER_VALUES = 5  # It takes this many distinct values to show that a sentinel lies far from them.
 _TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
 
 _PLAIN_NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
-_CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
+CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
 _NINES = re.compile(r"-?99+\.(0|9+)")
 _SWAP_COMMAS_AND_POINTS = bytes.maketrans(b",.", b".,")
 
 # A suffix is a unit, a magnitude such as "k", an accountant's "Dr" or "Cr", or a statistician's flag such as "(p)".
 SUFFIXED_NUMBER = re.compile(
-    r"^\s*[<>≤≥~]?=?(?P<amount>[^A-Za-z]*\d) ?(?P<suffix>[A-Za-z°µ²³/*†]{1,4}|[(\[]\w[)\]]|)\s*$"
+    r"^\s*[<>≤≥~]?=?(?P<amount>[^A-Za-z]*\d) ?"
+    r"(?P<suffix>[A-Za-z°µ²³/*†]{1,4}|(?i:thousand|lakhs|crores?|(?:m|b|tr)illion)|[(\[]\w[)\]]|)\s*$"
 )
-_SUFFIX_FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Cr": -1.0, "CR": -1.0, "cr": -1.0}
-_METRIC_PREFIXES = {"µ": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
-_METRIC_UNIT = re.compile(f"(?P<prefix>{'|'.join(_METRIC_PREFIXES)})(?P<base>g|m|s|l|L|B|W|Wh|Hz|V)")
 
 
 def _formatted_number_pattern(decimal: str, thousands: str) -> str:
@@ -42,8 +36,8 @@ def _formatted_number_pattern(decimal: str, thousands: str) -> str:
     western_groups = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
     indian_groups = rf"[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
     amount = rf"(?:(?:{western_groups}|{indian_groups}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
-    signed = rf"[-+]? ?(?:{_CURRENCY} ?)?[-+]?{amount} ?(?:%|{_CURRENCY})?"
-    return rf"^(?:{signed}-?|(?:{_CURRENCY} ?)?\({signed}\))$"
+    signed = rf"[-+]? ?(?:{CURRENCY} ?)?[-+]?{amount} ?(?:%|{CURRENCY})?"
+    return rf"^(?:{signed}-?|(?:{CURRENCY} ?)?\({signed}\))$"
 
 
 def _unambiguous_decimal_pattern(decimal: str, thousands: str) -> str:
@@ -196,54 +190,3 @@ def _recurs_far_from_others(extreme: float, values: Float64Array) -> bool:
     if extreme > 0:
         return bool(extreme - highest > 10 * (highest - lowest))  # It must lie farther off, as 999 may be a price.
     return bool(lowest >= 0 or lowest - extreme > 3 * (highest - lowest))
-
-
-# Numbers with a suffix
-
-
-def parse_suffixed_numbers(cells: pa.Array, decimal: str, unit: str) -> Float64Array:
-    """Parse numbers of which some have a suffix. Those in a metric multiple of `unit` are converted to it."""
-    amounts, suffixes = _split_suffixes(cells)
-    factors = map_strings(suffixes, lambda suffix: _suffix_factor(suffix, unit))
-    suffixed_values = parse_number_strings(amounts, decimal) * factors
-    plain_values = parse_number_strings(cells, decimal)
-    return np.where(np.isnan(plain_values), suffixed_values, plain_values)
-
-
-def _suffix_factor(suffix: str, unit: str) -> float:
-    """Return what a suffix multiplies its number by. A flag, or a unit that cannot be converted, changes nothing."""
-    given, wanted = _METRIC_UNIT.fullmatch(suffix), _METRIC_UNIT.fullmatch(unit)
-    if given and wanted and given["base"] == wanted["base"]:
-        return _METRIC_PREFIXES[given["prefix"]] / _METRIC_PREFIXES[wanted["prefix"]]
-    return _SUFFIX_FACTORS.get(suffix, 1.0)
-
-
-def find_metric_unit(cells: pa.Array) -> str:
-    """Return the most common metric unit among the suffixes, or an empty string. "B" is billions, and not bytes."""
-    _, suffixes = _split_suffixes(cells)
-    for suffix, _ in Counter(suffixes.drop_null().to_pylist()).most_common():
-        if _METRIC_UNIT.fullmatch(suffix) and suffix not in _SUFFIX_FACTORS:
-            return suffix
-    return ""
-
-
-def strip_suffixes(cells: pa.Array) -> pa.Array:
-    """Return the amount of each cell that has one, and the other cells as they are."""
-    amounts, _ = _split_suffixes(cells)
-    return pc.coalesce(amounts, cells)
-
-
-def are_measurements(cells: pa.Array, values: Float64Array) -> bool:
-    """Test whether there are many amounts and few suffixes. Seats such as 12A and plans such as 4 GB are categories."""
-    amounts, suffixes = _split_suffixes(cells.filter(from_numpy(~np.isnan(values))))
-    distinct_count = len(amounts.unique())
-    if distinct_count < MIN_DISTINCT_AMOUNTS or len(suffixes.unique()) > _MAX_DISTINCT_SUFFIXES:
-        return False
-    has_fractions = bool(match_regex(amounts, r"[.,]\d").any())
-    return has_fractions or distinct_count > min(len(amounts) / 2, 500)
-
-
-def _split_suffixes(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Return the amounts and the suffixes. Both are null for a cell of any other form."""
-    amounts, suffixes = pc.extract_regex(cells, SUFFIXED_NUMBER.pattern).flatten()
-    return amounts, suffixes

@@ -2,45 +2,41 @@
 
 `plan_reading` makes every guess once: the dialect, whether the lines are a table or prose, where the header lies and
 what the columns are called. The result is a `ReadPlan`, which `coreset.io.csv` carries out. Besides CSV and its
-relatives, this covers columns that are aligned by spaces, and Weka's ARFF, which is CSV below a list of declarations.
+relatives, this covers columns that are aligned by spaces.
 """
 
 import codecs
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import dropwhile, islice
 
+import numpy as np
+
+from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option
-from coreset.io.layout import (
-    Layout,
-    Row,
-    RowType,
-    classify_row,
-    describe_layout,
-    find_layout,
-    find_repeatable_rows,
-    holds_values,
-    is_sentence,
-    most_common_width,
-)
+from coreset.io.extra_rows import check_one_table, describe_layout, find_repeatable_rows, has_total_label
+from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, find_layout, is_sentence
 from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Records, line_ending, strip_line_ending
 from coreset.io.table import MAX_RECORD_BYTES, check_width
 from coreset.io.text_files import TextFile
-from coreset.io.totals import has_total_label
-from coreset.io.value_formats import infer_conventions, looks_like_value
+from coreset.io.value_formats import cell_type, infer_conventions, looks_like_value
 from coreset.options import ReadOptions
 
 _PREVIEW_BYTES = 256 << 10  # The guesses are made from about this much of the file.
 _MIN_PREVIEW_LINES = 12  # More is read if the lines are so long that there are no more than these.
 _MAX_PREVIEW_LINES = 5000  # This leaves room for long runs of comments above the table.
-_MAX_PREVIEW_ROWS = 200  # Blank lines and comments do not count as rows.
+_MAX_PREVIEW_ROWS = 200  # Only the lines that have the table's width, and more than a key and a value, count as rows.
 _MAX_PREVIEW_CELLS = 60_000  # The preview of a wide table ends here, once it has the minimum number of rows.
 _MIN_PREVIEW_ROWS = 8
+_MIN_RUN_BELOW_PROSE = 20  # A run of this many lines is a table, however many others lie above it.
 _DIALECT_SAMPLE_LINES = 40  # Detecting the dialect is slow, so it gets a smaller sample.
 _DIALECT_SAMPLE_BYTES = 32_000
 
 _SEPARATORS = "\t;|,"  # These are the separators that can be detected.
+_COMMENT_BYTES = b"#%!;*/-"  # Every comment mark starts with one of these.
 # This finds a cell that starts with a single quote, or a double quote after a backslash.
 _UNUSUAL_QUOTING = re.compile(rf"(?:^|[{_SEPARATORS}]) *'|\\\"", re.MULTILINE)
 _CHARACTER_NAMES = {
@@ -55,11 +51,6 @@ _CHARACTER_NAMES = {
 }
 _EXCEL_SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[\r\n]+')
 _LIBSVM_LINE = re.compile(rb"[-+]?[\d.]+(?: +(?:qid|\d+):[-+.\de]+)+ *(?:#.*)?")
-_ARFF_COMMENTS = rb"(?:\s*+%[^\r\n]*+)*+"
-_ARFF_DECLARATIONS = re.compile(
-    _ARFF_COMMENTS + rb"\s*@relation\b.*?[\r\n][ \t]*@data\b" + _ARFF_COMMENTS + rb"\s*", re.IGNORECASE | re.DOTALL
-)
-_ARFF_ATTRIBUTE = re.compile(r"""^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -76,8 +67,9 @@ class ReadPlan:
     date_order: str | None  # Whether dates start with the day or the month, if the first rows show it.
     skipped_lines: dict[bytes, str]  # Lines that are skipped wherever they stand, each with what the notes call it.
     notes: list[str]  # What the user is told about these guesses.
+    comment_marks: bytes  # A line that starts with one of these bytes may be a comment.
+    footer: int | None  # The number of lines below the table, if the user gave it.
     has_row_names: bool = False  # Whether each row starts with a cell for which the header has none, as R writes it.
-    is_arff: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,42 +80,96 @@ class PlainTextPlan:
 
 
 class _Preview:
-    """The first rows of a file, as one dialect splits them."""
+    """The first lines of a file, as one dialect splits them. Only their widths are found until more is asked for."""
 
     def __init__(self, data: bytes, dialect: Dialect, codec: str) -> None:
         self.dialect = dialect
         self.codec = codec
         self.records = Records(data, dialect)
-        self.rows: list[Row] = []
-        self.filled_rows: list[Row] = []  # These are the rows that are neither blank nor comments.
-        cell_count = 0
+        lines = np.delete(np.arange(len(self.records)), self.records.find_blank())
+        marked = self.records.find_starting_with(_COMMENT_BYTES.replace(dialect.separator, b"")).tolist()
+        uncommented = np.setdiff1d(
+            lines, [at for at in marked if COMMENT_MARK.match(self.records[at][:9].decode("latin-1"))]
+        )
+        self.lines = uncommented if 10 * len(uncommented) > len(lines) or len(uncommented) > 2 else lines
+        widths = self.records.count_cells()[self.lines]
+
+        # Titles have one cell, so any greater width that recurs comes first.
+        counts = np.bincount(widths, minlength=2)
+        is_candidate = (counts > 1) & (np.arange(len(counts)) > 1)
+        scores = counts * is_candidate if is_candidate.any() else counts
+        self.width = max(1, len(scores) - 1 - int(scores[::-1].argmax())) if len(widths) else 1
+        self.fitting = np.flatnonzero(widths == self.width)  # These are positions within `lines`.
+
+    @cached_property
+    def longest_run(self) -> IntArray:
+        """The longest run of lines that have the table's width, as positions within `lines`."""
+        return max(np.split(self.fitting, np.flatnonzero(np.diff(self.fitting) > 1) + 1), key=len)
+
+    @property
+    def first_table_line(self) -> int:
+        return int(self.lines[self.longest_run[0]])
+
+    @property
+    def splits_evenly(self) -> bool:
+        """Whether the lines have one width above 1: a long run that is not outweighed, or nine in ten of them."""
+        if self.width == 1 or len(self.fitting) < 2:
+            return False
+        run = self.longest_run
+        is_last = len(run) > max(_MIN_RUN_BELOW_PROSE, len(self.lines) - run[-1])
+        if is_last or len(run) > max(_MIN_PREVIEW_ROWS, len(self.lines) // 3):
+            return True
+        span = len(self.lines) - int(self.fitting[0])
+        return span > max(1, len(self.lines) // 3) and span - len(self.fitting) <= (span + 6) // 10
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        rows: list[Row] = []
+        wanted = max(_MIN_PREVIEW_ROWS, min(_MAX_PREVIEW_ROWS, _MAX_PREVIEW_CELLS // self.width))
         for index in range(len(self.records)):
-            row = self.records.cells(index, codec)
-            self.rows.append(row)
-            cell_count += len(row)
-            is_comment = row[0] == "#" or row[0].startswith(("# ", "##"))
-            if any(row) and not is_comment:
-                self.filled_rows.append(row)
-            if len(self.filled_rows) >= (_MAX_PREVIEW_ROWS if cell_count < _MAX_PREVIEW_CELLS else _MIN_PREVIEW_ROWS):
+            rows.append(row := self.records.cells(index, self.codec))
+            wanted -= len(row) == self.width and (any(row[2:]) or self.width < 3) and not row[0].startswith("# ")
+            if not wanted:
                 break
-        self.width = most_common_width(self.rows)
-        self.full_width_rows = [row for row in self.filled_rows if len(row) == self.width]
+        return rows
+
+    @cached_property
+    def table_rows(self) -> list[Row]:
+        """The first rows that have the table's width."""
+        indices = self.lines[self.fitting]
+        return [self.rows[index] for index in indices[indices < len(self.rows)]]
+
+    @cached_property
+    def body(self) -> Body:
+        return Body(self.rows, self.width)
+
+    @property
+    def value_columns(self) -> list[int]:
+        return [position for position, column in self.body.columns.items() if column.value_type]
+
+    def find_phrases(self) -> Container[int]:
+        """Return the lines in which each separator could be punctuation, unless the rows are written like that too."""
+        separator = self.dialect.separator
+        if self.dialect.is_space_separated:
+            return range(len(self.rows))
+        lines = (self.records[index] for index in range(len(self.rows)))
+        phrases = {
+            index for index, line in enumerate(lines) if 0 < line.count(separator) == line.count(separator + b" ")
+        }
+        return phrases if separator and 2 * len(phrases) < len(self.rows) + _MIN_PREVIEW_ROWS else ()
 
     def join_records(self, start: int, stop: int) -> bytes:
         return b"".join(self.records[index] for index in range(start, stop))
 
 
-def plan_reading(text: TextFile, options: ReadOptions) -> ReadPlan | PlainTextPlan:
-    """Decide how to read a text file. Each option that the user gave takes the place of a guess."""
-    skipped, lines = _read_first_lines(text, options.skip or 0)
+def plan_reading(text: TextFile, skipped: bytes, lines: bytes, options: ReadOptions) -> ReadPlan | PlainTextPlan:
+    """Decide how to read a text file from its `lines` below those `skipped`. Each option replaces a guess."""
     if options.separator is None and _is_libsvm(lines):
         raise CoresetError(
             f"{text.name} is a libsvm file, whose features are not read. Save it with scipy.sparse.save_npz, or pass ",
             Option("separator", "none"),
             " to take its lines as text.",
         )
-    if declarations := _ARFF_DECLARATIONS.match(lines):
-        return _plan_arff(text, skipped + declarations[0], lines[declarations.end() :])
     if declared := _EXCEL_SEPARATOR_LINE.match(lines):
         skipped += declared[0]
         lines = lines[declared.end() :]
@@ -134,8 +180,11 @@ def plan_reading(text: TextFile, options: ReadOptions) -> ReadPlan | PlainTextPl
     preview = _Preview(lines, _detect_dialect(lines, text.codec, options, extension), text.codec)
     if options.separator is None and not _is_delimited(preview, may_be_prose):
         quote = b'"' if options.quote is None else preview.dialect.quote
-        preview = _Preview(lines, Dialect(b" ", quote), text.codec)
-        if not _is_aligned(preview):
+        aligned = _Preview(lines, Dialect(b" ", quote), text.codec)
+        has_bare_comma = preview.dialect.separator == b"," and len(preview.records.raw_cells(preview.lines[0])) > 1
+        if _is_aligned(aligned):
+            preview = aligned
+        elif may_be_prose or not has_bare_comma:  # A single column would have its commas quoted.
             preview = _Preview(lines, Dialect(b"", quote), text.codec)
     if not any(map(any, preview.rows)):
         if options.skip:
@@ -146,7 +195,7 @@ def plan_reading(text: TextFile, options: ReadOptions) -> ReadPlan | PlainTextPl
     return _plan_table(text.name, skipped, preview, options)
 
 
-def _read_first_lines(text: TextFile, skip: int) -> tuple[bytes, bytes]:
+def read_first_lines(text: TextFile, skip: int) -> tuple[bytes, bytes]:
     """Return the first `skip` lines, and enough whole lines after them to make the guesses from."""
     data = b""
     lines: list[bytes] = []
@@ -187,6 +236,9 @@ def _detect_dialect(data: bytes, codec: str, options: ReadOptions, extension: st
         separators = ["\t"]
     else:
         separators = [separator for separator in _SEPARATORS if separator in sample] or [","]
+        if tables := _find_best_tables(data, codec):
+            separators = [table.dialect.separator.decode() for table in tables]
+            sample = _sample_for_dialect(data[tables[0].records.starts[tables[0].first_table_line] :], codec)
 
     # Quoting is standard unless the sample suggests otherwise, since a file's first quote may lie far below the sample.
     separator, quote, escape = separators[0], '"', ""
@@ -205,6 +257,26 @@ def _detect_dialect(data: bytes, codec: str, options: ReadOptions, extension: st
     if options.quote is not None:
         quote, escape = _parse_character("quote", options.quote), ""
     return Dialect(separator.encode(), quote.encode(), escape.encode())
+
+
+def _find_best_tables(data: bytes, codec: str) -> list[_Preview]:
+    """Return the lines as split by each separator that is worth offering to CleverCSV, or nothing if all are.
+
+    CleverCSV favours many columns, so it would split "A,NR,Y15;0.5;7.1" at the commas. Of the separators that split
+    most lines evenly, the best also split the header, and leave the most text in columns of values.
+    """
+    dialects = [Dialect(separator.encode(), b'"') for separator in _SEPARATORS if separator.encode() in data]
+    tables = [table for dialect in dialects if (table := _Preview(data, dialect, codec)).splits_evenly]
+    most_lines = max((len(table.fitting) for table in tables), default=0)
+    tables = [table for table in tables if 4 * len(table.fitting) >= 3 * most_lines]
+    if len(tables) < 2:
+        return tables
+    scores = [(-table.first_table_line, _count_value_characters(table)) for table in tables]
+    return [table for table, score in zip(tables, scores, strict=True) if score == max(scores)]
+
+
+def _count_value_characters(preview: _Preview) -> int:
+    return sum(len(row[position]) for row in preview.table_rows for position in preview.value_columns)
 
 
 def _sample_for_dialect(data: bytes, codec: str) -> str:
@@ -228,74 +300,58 @@ def _parse_character(keyword: str, value: str) -> str:
 
 def _is_delimited(preview: _Preview, may_be_prose: bool) -> bool:
     """Test whether the dialect's separator lies between cells, and not inside the cells of a single column."""
-    rows = preview.filled_rows
-    if not rows:
+    if not len(preview.lines):
         return True
     if may_be_prose or _starts_with_one_name(preview):
-        return _splits_evenly(preview) and not _is_prose(preview) and not _is_one_value_per_line(preview)
-    if preview.dialect.separator == b"," and len(rows[0]) > 1:
-        return True  # A single column would have its commas quoted.
-    is_mostly_split = 2 * sum(len(row) > 1 for row in rows) > len(rows)
-    return is_mostly_split and (_splits_evenly(preview) or not _is_prose(preview))
+        return preview.splits_evenly and not _is_prose(preview) and not _is_one_value_per_line(preview)
+    is_split = preview.records.count_cells()[preview.lines] > 1
+    return preview.splits_evenly or (2 * is_split.sum() > len(is_split) and not _is_prose(preview))
 
 
 def _is_aligned(preview: _Preview) -> bool:
     """Test whether spaces split the lines into columns. Sentences have spaces too, so it takes columns of values."""
-    if not _splits_evenly(preview) or _starts_with_one_name(preview) or _is_one_value_per_line(preview):
+    if not preview.splits_evenly or _is_one_value_per_line(preview) or not preview.value_columns:
         return False
-    is_value_column = _mark_value_columns(preview)
-    value_columns, columns = sum(is_value_column), len(is_value_column)
-    has_header = value_columns > 0 and not any(map(looks_like_value, preview.full_width_rows[0]))
-    return has_header or 2 * value_columns >= columns or (value_columns >= 2 and 3 * value_columns >= columns)
+    first_rows = preview.rows[: preview.body.start + 1]
+    if any(len(row) == preview.width and preview.body.classify(row) == RowType.NAMES for row in first_rows):
+        return True
+    value_count, column_count = len(preview.value_columns), len(preview.body.columns)
+    is_mostly_values = 2 * value_count >= column_count or (value_count >= 2 and 3 * value_count >= column_count)
+    return is_mostly_values and not _starts_with_one_name(preview)
 
 
 def _starts_with_one_name(preview: _Preview) -> bool:
     """Test whether the first line could name a single column. One cell above a blank line is a title instead."""
-    first = preview.filled_rows[0]
-    following = preview.rows.index(first) + 1
-    precedes_blank = following < len(preview.rows) and not preview.records[following].strip()
-    return len(first) == 1 and not precedes_blank
-
-
-def _splits_evenly(preview: _Preview) -> bool:
-    """Test whether, after a few titles, about nine lines in ten have the same number of cells, and more than one."""
-    if preview.width == 1 or not preview.full_width_rows:
-        return False
-    title_count = preview.filled_rows.index(preview.full_width_rows[0])
-    row_count = len(preview.filled_rows) - title_count
-    misfit_count = row_count - len(preview.full_width_rows)
-    return row_count > max(1, len(preview.filled_rows) // 3) and misfit_count <= (row_count + 6) // 10
+    first = int(preview.lines[0])
+    precedes_blank = first + 1 < len(preview.records) and not preview.records[first + 1].strip()
+    return len(preview.records.raw_cells(first)) == 1 and not precedes_blank
 
 
 def _is_prose(preview: _Preview) -> bool:
     """Test whether the separator is only punctuation. It never is if it splits off a column of values."""
-    if any(_mark_value_columns(preview)):
+    if preview.value_columns or not preview.table_rows:
         return False
-    data, separator = preview.records.data, preview.dialect.separator
+    separator = preview.dialect.separator
+    data = b"".join(preview.records.take(preview.lines[preview.fitting]))
     if separator in b",;" and data.count(separator) == data.count(separator + b" "):
         return True  # A space follows every one, as in a sentence.
-    first, *below = preview.full_width_rows
-    has_header = not any(map(is_sentence, first)) and classify_row(first, below) != RowType.DATA
-    is_mostly_full_width = 2 * len(preview.full_width_rows) > len(preview.filled_rows)
-    return _starts_with_one_name(preview) and not (has_header and is_mostly_full_width)
+    first = preview.records.cells(preview.first_table_line, preview.codec)
+    has_header = not any(map(is_sentence, first)) and preview.body.classify(first) != RowType.DATA
+    return _starts_with_one_name(preview) and not (has_header and 2 * len(preview.fitting) > len(preview.lines))
 
 
 def _is_one_value_per_line(preview: _Preview) -> bool:
     """Test whether the separator splits single values: a date and its time, an amount and its currency, or 1,5."""
-    rows = preview.full_width_rows
+    rows = preview.table_rows
     if preview.dialect.is_space_separated:
-        if all(cell.isdecimal() for cell in rows[-1]):
-            return False  # "12 345" is more likely two numbers than one.
+        are_numbers = not rows or all(cell_type(cell) == "number" for cell in rows[-1])
+        if are_numbers and (not rows or "".join(rows[-1]).isdecimal() or cell_type(" ".join(rows[-1])) != "number"):
+            return False  # "12 345" is more likely two numbers than one, and "1.5 1990" is no date.
         rows = rows[1:]  # The first may be a name of several words.
     elif not _starts_with_one_name(preview):
         return False
     separator = preview.dialect.separator.decode()
     return all(looks_like_value(separator.join(row)) for row in rows)
-
-
-def _mark_value_columns(preview: _Preview) -> list[bool]:
-    columns = zip(*preview.full_width_rows[-20:], strict=True)
-    return [holds_values(cells) for cells in islice(columns, 100)]
 
 
 # The header and the names of the columns
@@ -304,14 +360,17 @@ def _mark_value_columns(preview: _Preview) -> list[bool]:
 def _plan_table(name: str, skipped: bytes, preview: _Preview, options: ReadOptions) -> ReadPlan:
     """Plan the reading of a table whose dialect is known. `skipped` holds the lines above the preview."""
     check_width(name, max(map(len, preview.rows)))
-    layout = find_layout(preview.rows, options.header, skip_titles=options.skip is None)
-    first_rows = [row for row in preview.rows[layout.first_data_row :] if len(row) == layout.width and any(row)]
+    layout = find_layout(name, preview.rows, preview.body, options, preview.find_phrases(), len(skipped.splitlines()))
+    check_one_table(name, preview.rows, layout, options)
+    titles = skipped + preview.join_records(0, layout.top_row)
+    marks = (COMMENT_MARK.match(line) for line in titles.decode(preview.codec, "replace").splitlines())
+    first_rows = [row for row in preview.rows[layout.first_data_row :] if len(row) == preview.width and any(row)]
     names, has_row_names = _find_names(preview, layout, first_rows)
     decimal, date_order = infer_conventions(first_rows, "." if preview.dialect.separator == b"," else None)
     return ReadPlan(
         dialect=preview.dialect,
         layout=layout,
-        titles=skipped + preview.join_records(0, layout.top_row),
+        titles=titles,
         header=preview.join_records(layout.top_row, layout.first_data_row),
         names=names,
         first_rows=first_rows,
@@ -319,19 +378,10 @@ def _plan_table(name: str, skipped: bytes, preview: _Preview, options: ReadOptio
         date_order=date_order,
         skipped_lines=_find_skipped_lines(preview, layout, len(names)),
         notes=describe_layout(preview.rows, layout),
+        comment_marks=b"#" + bytes({ord(mark[0][0]) for mark in marks if mark} - {*b"-#", *preview.dialect.separator}),
+        footer=options.footer,
         has_row_names=has_row_names,
     )
-
-
-def _plan_arff(text: TextFile, declarations: bytes, lines: bytes) -> ReadPlan:
-    """Plan the reading of an ARFF file, whose rows are CSV without a header and whose declarations name the columns."""
-    if not lines or lines.startswith(b"{"):
-        raise CoresetError(f"{text.name} is an ARFF file with sparse rows, or none. Export the rows to CSV.")
-    names = ["".join(groups) for groups in _ARFF_ATTRIBUTE.findall(text.decode(declarations))]
-    options = ReadOptions(separator=",", header=False, skip=0)
-    preview = _Preview(lines, _detect_dialect(lines, text.codec, options, ""), text.codec)
-    plan = _plan_table(text.name, declarations, preview, options)
-    return replace(plan, names=names, notes=[], is_arff=True)
 
 
 def _find_names(preview: _Preview, layout: Layout, first_rows: list[Row]) -> tuple[list[str], bool]:
@@ -340,7 +390,7 @@ def _find_names(preview: _Preview, layout: Layout, first_rows: list[Row]) -> tup
     The header, or else the rows, may end in a needless separator. If their widths differ for another reason, the names
     are returned as they are, and the scan of the file refuses the first row that does not fit them.
     """
-    width = layout.width
+    width = preview.width
     if layout.header_row is None:
         return [""] * width, False
     header = preview.rows[layout.header_row]

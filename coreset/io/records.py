@@ -107,9 +107,9 @@ class Records:
         candidates = candidates[np.isin(signatures, [256 * len(line) + line[-1] for line in lines])]
         return [index for index in candidates.tolist() if strip_line_ending(self[index]) in lines]
 
-    def find_starting_with(self, character: bytes) -> IntArray:
-        """Return the indices of the records whose first byte is this character."""
-        return np.flatnonzero(self._bytes[self.starts] == ord(character))
+    def find_starting_with(self, characters: bytes) -> IntArray:
+        """Return the indices of the records whose first byte is one of these."""
+        return np.flatnonzero(_is_any_of(self._bytes[self.starts], characters))
 
     def find_blank(self) -> IntArray:
         """Return the indices of the records that hold no value.

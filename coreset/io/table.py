@@ -52,6 +52,7 @@ class Table(ABC):
     inputs: Sequence[Path | str] = ()  # The command that opened it reads these files, and no output may replace one.
     other_splits: Sequence[Sequence[Path | str]] = ()  # Each holds the files of a split of its folder that is not read.
     notes: Sequence[str] = ()  # Each sentence tells the user about something that was skipped.
+    read_plan: Mapping[str, str | int] = {}  # What was guessed about a file, as the options that would say the same.
     index: "pd.Index | None" = None  # A table made from a pandas object keeps its index here.
     label: str | None = None  # The source itself marks this column as the label.
     decimal: str | None = None  # This decimal mark is assumed where a column's values are ambiguous.

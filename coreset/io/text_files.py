@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -28,19 +29,25 @@ from coreset.io.table import MAX_RECORD_BYTES, ColumnNames, ExtraColumns, Table,
 
 MAX_PARSED_CELLS = 4_000_000  # This many cells at most are parsed at once.
 
-_MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold any footnotes below the data.
+_MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold any legend below the data.
 _BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column, so wide tables get larger blocks.
 _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
 _PARSER_THREADS = 2
 
 _ENCODING_SAMPLE_BYTES = 128 << 10  # The sample is drawn from this much text after the first byte that is not ASCII.
+_CONTEXT_CELLS = 30
+_CONTEXT_BYTES = 80
 # UTF-16 and UTF-32 pad ASCII characters with zero bytes. Such text counts as not ASCII, and is never split.
 _NON_ASCII = re.compile(rb"[\x80-\xff]|\0.?\0")
+# A lone sign such as £ or ° is no evidence of a language, and the detector would take it for a letter.
+_NON_ASCII_WORD = re.compile(
+    rb"[\x80-\xff](?:[\x80-\xff]|[A-Za-z]{2})|[A-Za-z](?:[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z])"
+)
 _BETWEEN_WORDS = re.compile(rb'(?<!\0)[\d,;"\t\r\n]+(?!\0)')
 # If it may choose among all encodings, the detector takes a few Western accents for letters of another alphabet.
 _DETECTED_ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "mac-roman", "cp1251", "cp932", "gb18030", "cp949"),
+    *("cp1252", "mac-roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949"),
 )
 _BYTE_ORDER_MARKS = {
     "utf-8": codecs.BOM_UTF8,
@@ -120,21 +127,22 @@ class TextFile:
 
 def _detect_encoding(source: InputFile) -> str:
     sample = _sample_non_ascii_cells(source)
-    if not sample:
+    if sample is None:
         return "utf-8"  # ASCII is valid UTF-8, so there is nothing to detect.
     import chardet
 
-    encoding = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS)["encoding"]
+    encoding = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, empty_input_encoding="cp1252")["encoding"]
     if encoding is None:
         fault = f"{source.name} is neither text nor a known format."
         raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
     return encoding
 
 
-def _sample_non_ascii_cells(source: InputFile) -> bytes:
-    """Return the first cells that are not plain ASCII, each once, however far down the file they are.
+def _sample_non_ascii_cells(source: InputFile) -> bytes | None:
+    """Return the first cells that are not plain ASCII, each once, however far down they are. None if all are.
 
-    Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them.
+    Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them. It knows
+    languages by their pairs of letters, so the cells are joined as running text, after a few plain ones for context.
     """
     blocks = source.blocks()
     for block in blocks:
@@ -144,8 +152,12 @@ def _sample_non_ascii_cells(source: InputFile) -> bytes:
             start = first.start() // _ENCODING_SAMPLE_BYTES * _ENCODING_SAMPLE_BYTES
             window = (block + next(blocks, b""))[start : first.start() + _ENCODING_SAMPLE_BYTES]
             cells = dict.fromkeys(_BETWEEN_WORDS.split(window))
-            return b"\n".join(cell for cell in cells if _NON_ASCII.search(cell))
-    return b""
+            if b"\0" in window or window.startswith(tuple(_BYTE_ORDER_MARKS.values())):
+                return b"\n".join(cell for cell in cells if _NON_ASCII.search(cell))
+            words = [cell for cell in cells if _NON_ASCII_WORD.search(cell)]
+            context = b" ".join(cell for cell in islice(cells, _CONTEXT_CELLS) if cell.isascii())
+            return b" ".join([context[:_CONTEXT_BYTES], *words, b""]) if words else b""
+    return None
 
 
 def _normalize_encoding(encoding: str, start: bytes) -> str:
@@ -190,6 +202,7 @@ class IndexedTable(Table):
         self.paths = text.source.paths
         extension = split_suffix(text.source.inner_name)[1] or self.suffix
         self.suffix = extension + text.source.compression
+        self.read_plan = {"encoding": text.encoding}
         self._blocks: list[_RowBlock] = []
 
     @abstractmethod

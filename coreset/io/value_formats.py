@@ -23,7 +23,7 @@ from coreset.options import DAY_FIRST, MONTH_FIRST
 # These cells stand for a missing value, in any letter case. The asterisks and the last group come from spreadsheets.
 MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "?"}
-    | {"-", "--", "---", "–", "—", ".", "..", "...", *("*" * count for count in range(1, 9))}
+    | {"-", "--", "---", "–", "—", ":", ".", "..", "...", *("*" * count for count in range(1, 9))}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
@@ -48,8 +48,9 @@ class ValueFormat:
     decimal: str = "."
     date_order: str = DAY_FIRST  # DAY_FIRST, MONTH_FIRST, or TIME_OF_DAY for times without dates.
     notation: str = ""  # SUFFIXED, DURATION, COMPACT_DATE, or empty for ordinary numbers and dates.
-    unit: str = ""  # The metric unit to which suffixed numbers are converted.
+    unit: str = ""  # The metric unit to which suffixed numbers are converted, or "scale" if the suffixes multiply.
     sentinel: float | None = None  # A number such as -9999 that stands for a missing value.
+    first_year: int = dates.FIRST_YEAR  # A year of two digits lies in the hundred years from this one.
 
 
 _TEXT = ValueFormat("text")
@@ -67,10 +68,22 @@ def is_missing(cell: str) -> bool:
     return cell.strip().casefold() in MISSING_MARKERS
 
 
-def looks_like_value(cell: str) -> bool:
-    """Test whether one trimmed cell could be a number, a date or a boolean."""
+def cell_type(cell: str) -> str:
+    """Return what one trimmed cell looks like: "missing", "number", "date", "boolean" or "word"."""
+    if cell.replace(".", "", 1).isdecimal():
+        return "number"
+    if is_missing(cell):
+        return "missing"
     cell = _normalize(cell)
-    return bool(numbers.NUMBER.match(cell)) or dates.looks_like_date(cell) or cell.casefold() in _BOOLEANS
+    if numbers.NUMBER.match(cell):
+        return "number"
+    if dates.looks_like_date(cell):
+        return "date"
+    return "boolean" if cell.casefold() in _BOOLEANS else "word"
+
+
+def looks_like_value(cell: str) -> bool:
+    return cell_type(cell) not in ("missing", "word")
 
 
 def _normalize(cell: str) -> str:
@@ -112,11 +125,13 @@ def _parse_array(cells: pa.Array, value_format: ValueFormat) -> Float64Array:
         return dates.temporal_to_seconds(cells) if pa.types.is_temporal(cells.type) else to_floats(cells)
     cells = _to_strings(cells)
     if value_format.notation == SUFFIXED:
-        return numbers.parse_suffixed_numbers(cells, value_format.decimal, value_format.unit)
+        from coreset.io.suffixes import parse_suffixed_numbers
+
+        return parse_suffixed_numbers(cells, value_format.decimal, value_format.unit)
     if value_format.notation == DURATION:
         return dates.parse_durations(cells)
     if value_format.value_type == "date" and value_format.notation != COMPACT_DATE:
-        return dates.parse_dates(cells, value_format.date_order)
+        return dates.parse_dates(cells, value_format.date_order, value_format.first_year)
     if value_format.value_type == "boolean":
         return _parse_words(cells, _BOOLEANS)
     return numbers.parse_number_strings(cells, value_format.decimal)
@@ -241,7 +256,10 @@ def _is_mostly_parsed(cells: pa.Array, values: Float64Array) -> bool:
     # A few distinct words among many distinct values, such as "refused" and "unknown", mark missing values.
     distinct_count = len(np.unique(parsed))
     max_distinct_words = min(max(3, distinct_count / 10), 30)
-    return len(unparsed) < len(parsed) and distinct_count >= 20 and len(unparsed.unique()) <= max_distinct_words
+    words = unparsed.unique().to_pylist() if len(unparsed.unique()) <= max_distinct_words else []
+    # A short table has fewer values to show, so they must mostly differ, and its markers must have no digits.
+    are_varied = distinct_count >= max(8, len(parsed) / 2) and not any(re.search(r"\d", word) for word in words)
+    return bool(words) and len(unparsed) < len(parsed) and (distinct_count >= 20 or are_varied)
 
 
 def _infer_number_format(cells: pa.Array, probe: list[str], name: str, default_decimal: str | None) -> ValueFormat:
@@ -264,15 +282,16 @@ def _format_of_numbers(values: Float64Array, name: str, decimal: str = ".") -> V
 
 def _infer_suffixed_format(cells: pa.Array, name: str, default_decimal: str | None) -> ValueFormat | None:
     """Return the format of a column of measurements such as "12.5 kg", or None if it is not one."""
-    if len(cells.unique()) < numbers.MIN_DISTINCT_AMOUNTS:
-        return None  # This rules out most categories without parsing them.
-    amounts = numbers.strip_suffixes(cells)
+    from coreset.io import suffixes
+
+    amounts = suffixes.strip_suffixes(cells)
+    if not suffixes.are_measurements(cells):
+        return None
     decimal, values = _infer_decimal(amounts, _probe(amounts), name, default_decimal)
-    if not _is_mostly_parsed(amounts, values) or not numbers.are_measurements(cells, values):
+    if not _is_mostly_parsed(amounts, values) or numbers.are_identifiers(amounts, values):
         return None
-    if numbers.are_identifiers(amounts, values):
-        return None
-    return ValueFormat("number", decimal, notation=SUFFIXED, unit=numbers.find_metric_unit(cells))
+    unit = suffixes.infer_unit(cells, values)
+    return None if unit is None else ValueFormat("number", decimal, notation=SUFFIXED, unit=unit)
 
 
 def _infer_decimal(cells: pa.Array, probe: list[str], name: str, default: str | None) -> tuple[str, Float64Array]:
@@ -319,7 +338,16 @@ def _infer_date_format(cells: pa.Array, name: str, default_order: str | None) ->
             Option("dates", MONTH_FIRST),
             ".",
         )
-    return ValueFormat("date", date_order=date_order)
+    if date_order == TIME_OF_DAY:
+        return ValueFormat("date", date_order=date_order)
+    first_year = dates.infer_first_year(cells, values[date_order])
+    if first_year is None:
+        raise CoresetError(
+            f'The two-digit years of column "{name}" span more than a century. Write them in full, or pass ',
+            Option("kinds", f"{name}=category"),
+            ".",
+        )
+    return ValueFormat("date", date_order=date_order, first_year=first_year)
 
 
 def _find_ambiguous_cell(cells: pa.Array, values: Float64Array, other_values: Float64Array) -> str | None:

@@ -36,10 +36,11 @@ def describe_columns(columns: Sequence[Facts]) -> list[str]:
     return lines
 
 
-def unparsed_notes(unparsed: UnparsedValues) -> list[str]:
-    """Return a note for each column of numbers or dates in which some values could not be parsed."""
+def unparsed_notes(unparsed: UnparsedValues, sample_size: int | None = None) -> list[str]:
+    """Return a note for each column in which some values could not be parsed. The counts may be those of a sample."""
+    scope = f" in a sample of {sample_size:,} rows" if sample_size else ""
     notes = [
-        f'"{name}" has {pluralize(count, "stray word")}, such as "{example[:40]}", read as missing.'
+        f'"{name}" has {pluralize(count, "stray word")}{scope}, such as "{example[:40]}", read as missing.'
         for name, (count, example) in unparsed.items()
     ]
     if len(notes) <= _MAX_COLUMNS_NOTED:

@@ -97,7 +97,7 @@ def _read_times(dataset: Dataset, options: Options) -> TimeColumn | None:
         raise CoresetError(
             Option("time"), " settles each row's part, so no shares can be kept. Leave out ", Option("stratify"), "."
         )
-    return TimeColumn.read(dataset.table, options.split.time)
+    return TimeColumn.read(dataset.table, options.split.time, dataset.column_spec.kinds)
 
 
 def _split_balanced(

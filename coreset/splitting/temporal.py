@@ -1,6 +1,7 @@
 """Split by time, so that every row of a later part comes after every row of the earlier parts."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -18,8 +19,8 @@ from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
-from coreset.features.type_inference import is_unix_time
-from coreset.io.dates import TIME_OF_DAY
+from coreset.features.type_inference import choose_format, is_unix_time
+from coreset.io.dates import TIME_OF_DAY, numbers_to_seconds
 from coreset.io.interop import view_values
 from coreset.io.numbers import match_regex
 from coreset.io.table import Table
@@ -49,12 +50,13 @@ class TimeColumn:
     origin: int = 0  # It is not 0 only if floats that count from 0 would merge different instants.
 
     @classmethod
-    def read(cls, table: Table, given: object) -> "TimeColumn":
-        """Read the column that a name or a position refers to, or take an array of times."""
+    def read(cls, table: Table, given: object, kinds: Mapping[str, str]) -> "TimeColumn":
+        """Read the column that a name or a position refers to, or take an array. `kinds` are the declared types."""
         table, name = resolve_column(table.original, "time", given)
         description = f'"{name}"' if table is table.original else "the times"
         sample = TableSample(table, [name])
-        value_format = sample.infer_format(name)
+        declared = kinds.get(name) if kinds.get(name) in ("date", "number") else None
+        value_format = choose_format(sample, name, declared)
         cells = plain_array(sample.cells[name])
         if _are_long_integers(cells):  # In a text file, nanoseconds since 1970 look like ids.
             value_format = ValueFormat("number")
@@ -69,6 +71,8 @@ class TimeColumn:
                 f" needs a time in every row, and {description} has none in {pluralize(len(missing), 'row')}, "
                 f"such as row {missing[0]}. Fill them in or remove them.",
             )
+        if declared == "date" and value_format.value_type == "number":
+            return cls(name, description, True, numbers_to_seconds(values))
         origin = 0
         if has_nanoseconds(cells) or _are_long_integers(cells):
             with suppress(pa.ArrowInvalid):  # If some cell has another form, the nearest floats have to do.

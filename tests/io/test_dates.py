@@ -37,3 +37,8 @@ def test_a_month_is_its_first_day(cell):
 @pytest.mark.parametrize("cell", ["31/02/2024", "29/02/2023", "31 April 2024", "00/01/2024", "1/13/2024", "1/2/024"])
 def test_an_impossible_date_is_not_parsed(cell):
     assert np.isnan(parse_dates(pa.array([cell]), DAY_FIRST)[0])
+
+
+@pytest.mark.parametrize("cell", ["2024-Q3", "2024Q3", "Q3 2024", "3Q2024", "2024-H2", "2024M07", "2024-W27"])
+def test_a_period_is_its_first_day(cell):
+    assert parse_dates(pa.array([cell]), DAY_FIRST)[0] == datetime(2024, 7, 1, tzinfo=UTC).timestamp()

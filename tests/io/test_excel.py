@@ -68,3 +68,15 @@ def test_formulas_are_read_by_their_values_and_refused_without(tmp_path, read):
     for path in (tmp_path / "zero.xlsx", save(tmp_path / "empty.xlsx", [["n", "twice"], [3, "=2*A2"]])):
         with refused(r"Cell B2 .* formula that was never calculated"):
             open_table(path)
+
+
+def test_the_sheet_of_figures_is_preferred_to_a_longer_one_of_words(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Dimension", "Label"], *(["Area", f"Region {index}"] for index in range(40))]:
+        book.active.append(row)
+    book.create_sheet("Empty")
+    figures = book.create_sheet("Figures")
+    for row in [["Year", "North", "South"], *([2000 + index, index / 4, index / 8] for index in range(15))]:
+        figures.append(row)
+    book.save(path := tmp_path / "rates.xlsx")
+    assert open_table(path).schema.names == ["Year", "North", "South"]

@@ -3,9 +3,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from coreset.io.write import Output, write_rows
+from coreset.options import ReadOptions
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -73,3 +75,40 @@ def test_rows_that_leave_out_most_keys_are_parsed_a_few_at_a_time(write, monkeyp
     chunks = list(table.read_chunks(600, 0, None))
     assert max(map(len, chunks)) <= 100
     assert [cell for chunk in chunks for cell in chunk["k7"].drop_null().to_pylist()] == list(range(7, 600, 100))
+
+
+FRAME = pd.DataFrame({"depot": ["north", "south"] * 6, "weight": np.arange(12) + 0.5, "count": np.arange(12)})
+
+
+@pytest.mark.parametrize("indent", [0, 1])
+@pytest.mark.parametrize("orient", ["split", "columns", "index", "table"])
+@pytest.mark.parametrize("frame", [FRAME, FRAME[["weight", "count"]]], ids=["mixed", "numbers"])
+def test_each_layout_of_pandas_is_read_and_written_back(write, read, tmp_path, frame, orient, indent):
+    path = write(frame.to_json(orient=orient, indent=indent), "data.json")
+    assert read(path).items() >= frame.to_dict("list").items()
+    write_rows(open_table(path), np.array([1, 4]), Output(tmp_path / "out.json"))
+    pd.testing.assert_frame_equal(pd.read_json(tmp_path / "out.json", orient=orient), frame.iloc[[1, 4]])
+
+
+@pytest.mark.parametrize("orient", ["records", "list"])
+def test_a_table_is_found_under_a_key_and_written_back_there(write, read, tmp_path, orient):
+    path = write(
+        json.dumps({"links": [{"next": None}], "result": {"ok": True, "rows": FRAME.to_dict(orient)}}), "a.json"
+    )
+    assert read(path) == FRAME.to_dict("list")
+    write_rows(open_table(path), np.array([1, 4]), Output(tmp_path / "out.json"))
+    assert json.loads((tmp_path / "out.json").read_text())["result"]["rows"] == FRAME.iloc[[1, 4]].to_dict(orient)
+
+
+def test_one_object_is_a_row_only_in_json_lines(write):
+    with refused("one JSON object, with no array"):
+        open_table(write('{"a": 1, "b": 2}\n', "data.json"))
+    assert open_table(write('{"chat": [{"role": "user"}, {"role": "bot"}]}\n', "data.jsonl")).row_count == 1
+
+
+def test_an_object_with_two_tables_is_refused_until_one_is_named(write):
+    records = FRAME.to_dict("records")
+    path = write(json.dumps({"train": records, "test": records[:2]}), "data.json")
+    with refused("several tables.*--sheet train"):
+        open_table(path)
+    assert open_table(path, ReadOptions(sheet="test")).row_count == 2

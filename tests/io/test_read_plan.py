@@ -65,15 +65,10 @@ def test_prose_is_a_row_a_line(write, read, lines):
 
 @pytest.mark.parametrize("name", ["data.tsv", "data.txt", "data.csv"])
 @pytest.mark.parametrize("separator", "\t;|")
-def test_commas_in_every_row_do_not_hide_a_declared_separator(write, name, separator):
-    rows = [
-        ["freq,unit,age,geo", "2021 ", "2022 "],
-        *([f"A,NR,Y15,R{index}", f"{index}.5 ", "7.1 "] for index in range(40)),
-    ]
-    # The commas split these lines just as evenly, so it takes the extension or the option to settle it.
-    is_named_by_extension = (name, separator) == ("data.tsv", "\t")
-    options = ReadOptions(separator=None if is_named_by_extension else separator)
-    table = open_table(write("".join(separator.join(row) + "\n" for row in rows), name), options)
+def test_commas_in_every_row_do_not_hide_the_separator(write, name, separator):
+    rows = [["freq,unit,age,geo", "2021 ", "2022 "]]
+    rows += [[f"A,NR,Y15,R{index}", f"{index}.5 ", "7.1 "] for index in range(40)]
+    table = open_table(write("".join(separator.join(row) + "\n" for row in rows), name))
     assert (table.schema.names, table.row_count) == (["freq,unit,age,geo", "2021", "2022"], 40)
 
 
@@ -104,3 +99,66 @@ def test_the_quoting_is_detected(write, read, line, cell):
 def test_a_quote_that_first_appears_far_down_is_still_a_quote(write, read):
     text = "n;price;name\n" + "1;2,5;Ann\n" * 300 + '2;3,5;"Lee; Ann"\n'
     assert read(write(text))["name"][-1] == "Lee; Ann"
+
+
+ROWS = "".join(f"{('north', 'south', 'east')[index % 3]},{index}.5,{7 * index}\n" for index in range(40))
+HEADER = "depot,weight,distance\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```csv\n{HEADER}{ROWS}```\n",
+        f"Sales, by region, final\n{HEADER}{ROWS}",
+        f"Source,Lat,Lon\nNSRDB,51.2,0.3\n{HEADER}{ROWS}",
+        f"// made by us\n{HEADER}// a remark\n{ROWS}(40 rows)\n",
+        f"{HEADER}-,,-\n{ROWS}",
+        f"{HEADER}[-],[kg],[km]\n\n{ROWS}",
+        f"{HEADER}{ROWS}\n" + "a line of a long legend,,\n" * 90,
+        "key: some value\n" * 400 + HEADER + ROWS,
+    ],
+    ids=range(8),
+)
+def test_the_table_is_found_whatever_surrounds_it(write, read, text):
+    assert read(write(text)) == read(write(HEADER + ROWS, "clean.csv"))
+
+
+@pytest.mark.parametrize("row", ["east,withheld,withheld\n", "east,,\n", "far far east,,\n"])
+def test_sorted_rows_without_values_are_neither_metadata_nor_a_legend(write, row):
+    assert open_table(write(HEADER + row * 30 + ROWS + row * 30)).row_count == 100
+
+
+def test_a_remark_with_as_many_words_as_columns_is_no_header(write):
+    table = open_table(write("# Monthly means.\n#  mean days\n" + "".join(f"1990 {n} 3.{n}\n" for n in range(20))))
+    assert (table.schema.names, table.row_count) == (["0", "1", "2"], 20)
+
+
+def test_dates_above_numbers_are_names(write):
+    table = open_table(write("lat,1/22/20,1/23/20\n" + "".join(f"{n}.5,0,{n}\n" for n in range(20))))
+    assert (table.schema.names, table.row_count) == (["lat", "1/22/20", "1/23/20"], 20)
+
+
+def test_a_line_that_may_be_the_header_or_a_row_is_refused_until_skip_settles_it(write):
+    path = write("name,score\nAnn,absent\n" + "".join(f"{letter * 3},{ord(letter)}\n" for letter in "bcdefghijk"))
+    with refused('may be "name score" or "Ann absent". Pass --skip 0 or --skip 1'):
+        open_table(path)
+    assert [open_table(path, ReadOptions(skip=skip)).row_count for skip in (0, 1)] == [11, 10]
+
+
+def test_a_second_table_is_refused(write):
+    with refused('second table, from "place height depth"'):
+        open_table(write(f"{HEADER}{ROWS}\nplace,height,depth\n{ROWS}"))
+
+
+def test_the_header_and_the_footer_have_as_many_lines_as_the_options_say(write):
+    path = write(f"{HEADER},kg,km\n{ROWS}\nSource: us,,\n")
+    counts = [(1, 0), (2, 1), (3, 3)]
+    assert [open_table(path, ReadOptions(header_lines=h, footer=f)).row_count for h, f in counts] == [42, 40, 37]
+    with refused("--footer 99 is more lines"):
+        open_table(path, ReadOptions(footer=99))
+
+
+def test_inspect_prints_the_plan_as_flags(write, cli):
+    status, output, _ = cli("inspect", write(f"Parcels\n{HEADER},kg,km\n{ROWS}Source: us\n"))
+    assert status == 0
+    assert "--skip 1 --header-lines 2 --footer 1" in " ".join(output.split())

@@ -41,3 +41,18 @@ def test_standard_input_is_read_and_standard_output_written(monkeypatch, capsysb
 def test_a_wide_encoding_is_detected_even_if_the_text_is_all_ascii(write, read, encoding):
     text = "n,place\n" + "1,Paris\n" * 20
     assert read(write(text.encode(encoding))) == {"n": ["1"] * 20, "place": ["Paris"] * 20}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cells"),
+    [
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Lublin"]),
+        ("cp1250", ["Plzeň", "Děčín", "Třebíč", "Brno"]),
+        ("cp1250", ["Győr", "Pécs", "Kőszeg"]),
+        ("cp1253", ["Αθήνα", "Θεσσαλονίκη", "Πάτρα"]),
+        *(("cp1252", [cell]) for cell in ["£12", "12 €", "25°C", "µg/m³"]),
+    ],
+)
+def test_windows_code_pages_are_told_apart(write, read, encoding, cells):
+    text = "number,name\n" + "".join(f"{index},{cell}\n" for index, cell in enumerate(cells * 9))
+    assert read(write(text.encode(encoding)))["name"] == cells * 9

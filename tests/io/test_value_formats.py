@@ -168,3 +168,45 @@ def test_typed_columns_are_read_as_numbers(column, expected):
 
 def test_a_column_of_nulls_has_no_numbers():
     assert np.isnan(parse_numbers(pa.nulls(2), infer_format(pa.nulls(2), "x"))).all()
+
+
+@pytest.mark.parametrize(
+    ("forms", "factors"),
+    [
+        (["{}m", "{}k"], [1e6, 1e3]),
+        (["{}m", "{}b"], [1e6, 1e9]),
+        (["${}m"], [1e6]),
+        (["{} Cr", "{} L"], [1e7, 1e5]),
+        (["{} crore", "{} Million"], [1e7, 1e6]),
+        (["{} m", "{} m", "{} km"], [1, 1, 1e3]),
+    ],
+)
+def test_a_suffix_means_what_the_others_in_its_column_show(forms, factors):
+    cells = [form.format(amount) for form, amount in zip(np.resize(forms, 100), AMOUNTS, strict=True)]
+    np.testing.assert_allclose(values(cells), AMOUNTS * np.resize(factors, 100))
+
+
+@pytest.mark.parametrize("forms", [["{} Cr"], ["{} kg", "{} lb"], ["{}k", "{}x"], ["{} h", "{} min"]])
+def test_suffixes_that_cannot_be_told_or_converted_are_not_read(forms):
+    cells = [form.format(amount) for form, amount in zip(np.resize(forms, 100), AMOUNTS, strict=True)]
+    assert infer_format(pa.array(cells), "x").value_type == "text"
+
+
+@pytest.mark.parametrize("marker", [":", "x", "[c]"])
+def test_a_short_column_stays_numbers_beside_its_marker_of_missing_values(marker):
+    np.testing.assert_array_equal(values([marker] * 6 + [*map(str, AMOUNTS[:15])]), [NAN] * 6 + [*AMOUNTS[:15]])
+
+
+@pytest.mark.parametrize("first_year", [1925, 1960, 1995])
+@pytest.mark.parametrize("step", [1, -1, 7])
+def test_two_digit_years_keep_their_order_across_a_century(first_year, step):
+    months = [datetime(first_year + index // 12, index % 12 + 1, 1, tzinfo=UTC) for index in range(600)]
+    months = [months[index * step % 600] for index in range(1, 600)]
+    np.testing.assert_array_equal(
+        values([f"{month:%b-%y}" for month in months]), [month.timestamp() for month in months]
+    )
+
+
+def test_two_digit_years_that_span_more_than_a_century_are_refused():
+    with refused("more than a century"):
+        values([f"Jan-{year % 100:02}" for year in range(1900, 2020)])

@@ -1,26 +1,35 @@
-"""Find the rows of totals and subtotals that a report puts among its data.
+"""Find the rows among and below a table's data that are not data: comments, repeated headers, a legend and totals.
 
-A label is not evidence enough, since a company may be called Total and a total may be called "Gesamt". So a row is only
-taken for a total if its numbers are the sums of other rows.
+A label is not evidence enough of a total, since a company may be called Total and a total may be called "Gesamt". So a
+row is only taken for one if its numbers are the sums of other rows.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
-from coreset.errors import pluralize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.interop import combine_chunks, from_strings
-from coreset.io.layout import TAIL_ROWS, Row, holds_values
+from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, quote_row
 from coreset.io.numbers import match_regex
 from coreset.io.table import Table
-from coreset.io.value_formats import ValueFormat, parse_numbers
+from coreset.io.value_formats import ValueFormat, looks_like_value, parse_numbers
+from coreset.options import ReadOptions
 
+TAIL_ROWS = 60  # A first or last row is compared with this many neighbours, to see whether it may be a total.
+
+_MAX_LEGEND_ROWS = 1000
+_LEGEND_LABEL = re.compile(
+    r"(?i:sources?|notes?|legend|key)\b.*\s|\w[\w ]*:( |$)|\S+ = |[(\[]\w[)\]] |\*+\w|[©†]|\W{3,}$|\(.* .*\)$"
+)
+_PHRASE = re.compile(r"\S+ ")
 _TOTAL_LABEL = r"(?i)^\W*(sub-?)?totals?\b|\b((sub-?)?totals?|sum)\W*$"
 _MAX_LABEL_LENGTH = 80  # A longer cell is text that happens to hold the word.
 _MAX_NUMBER_LENGTH = 40  # Cells are cut to this length before they are parsed.
@@ -41,6 +50,125 @@ class _ColumnSums:
     sums_above: Float64Array  # The sums of the other rows above each, with shape (candidates, columns).
     sums: Float64Array  # The sums of all the other rows, with shape (columns,).
     term_counts: IntArray  # The number of nonzero cells in each column.
+
+
+def is_comment(row: Row, body: Body) -> bool:
+    """Test whether a row that starts with a comment mark is one. A "#" also starts colours, tags and "#N/A"."""
+    if len(row) != body.width:
+        return True
+    is_commented_out = body.starts_with_values and looks_like_value(row[0][1:].lstrip(row[0][0] + " "))
+    is_remark = not row[0][1:2].isalnum() and not any(map(looks_like_value, row))
+    is_padded = body.width > 2 and row[0][1:2] == " " and not any(row[1:])
+    return is_commented_out or is_padded or (is_remark and body.starts_with_values)
+
+
+def find_repeatable_rows(rows: Sequence[Row], layout: Layout) -> range:
+    """Return the indices of the rows above the data that are skipped if they come again, as in concatenated files.
+
+    There are none if the header could also be a row of data: in a list of words, or if its names are values.
+    """
+    body = layout.body
+    if layout.header_row is None or not body.columns:
+        return range(0)
+    is_word_list = body.width == 1 and not body.starts_with_values and body.columns[0].sentence_share <= 0.5
+    names_are_values = all(looks_like_value(name) for name in rows[layout.header_row] if name)
+    return range(0) if is_word_list or names_are_values else range(layout.first_data_row)
+
+
+def check_one_table(name: str, rows: Sequence[Row], layout: Layout, options: ReadOptions) -> None:
+    """Refuse a file in which other names follow a blank line or a title, since they start another table."""
+    if options.header is not None or options.header_lines is not None:
+        return
+    body, header = layout.body, rows[layout.top_row : layout.first_data_row]
+    data = rows[layout.first_data_row :]
+    for previous, row, following in zip(data, data[1:], data[2:], strict=False):
+        if any(previous[1:]) or body.width == 1 or not body.is_full(row) or row in header or len(set(row)) < len(row):
+            continue
+        has_names = body.classify(row) == RowType.NAMES and body.count_odd_cells(row) > 1
+        if has_names and body.is_full(following) and body.classify(following) == RowType.DATA:
+            raise CoresetError(
+                f"{name} has a second table, from {quote_row(row)}. Save each table by itself, or pass ",
+                Option("header", True),
+                " to read that line as a row.",
+            )
+
+
+def find_legend(rows_from_end: Iterable[Row], body: Body, footer: int | None) -> list[Row]:
+    """Return the lines below the data, given a file's rows from the last one up. `footer` is their number, if known.
+
+    A legend lies below the last row that is surely data, and starts with a line that is surely not.
+    """
+    tail: list[Row] = []
+    filled_count = 0
+    for row in rows_from_end:
+        tail.append(row)
+        if filled_count == footer or (footer is None and (len(tail) > _MAX_LEGEND_ROWS or _is_data(row, body))):
+            break
+        filled_count += any(row)
+    else:
+        if footer is not None:
+            return tail[::-1]
+    tail.reverse()
+    first_cells = Counter(row[0] for row in tail)
+    for index, (previous, row) in enumerate(pairwise(tail), 1):
+        is_category = first_cells[row[0]] > 1 and (any(previous) or row[0] == tail[0][0])
+        if footer is not None or (not is_category and _starts_legend(row, previous, body)):
+            return tail[index:]
+    return []
+
+
+def _is_data(row: Row, body: Body) -> bool:
+    """Test whether a row is data, or else is so like it that it must be refused and not skipped."""
+    value_count = sum(map(looks_like_value, row))
+    if len(row) != body.width:
+        return 2 * value_count > len(row) + 1
+    if body.width == 1 or (body.starts_with_values and looks_like_value(row[0])):
+        return bool(value_count) or not body.starts_with_values
+    if 2 * sum(map(bool, row)) <= body.width or (_is_marked(row, body) and not value_count):
+        return False
+    return not any(column.value_type for column in body.columns.values()) or body.classify(row) == RowType.DATA
+
+
+def _starts_legend(row: Row, previous: Row, body: Body) -> bool:
+    """Test whether a line that is not surely data is set apart from the rows, marked as a note, or a phrase."""
+    fits = len(row) == body.width
+    if not any(row) or looks_like_value(row[0]) or (fits and body.classify(row) == RowType.DATA):
+        return False
+    if _is_marked(row, body):
+        return not (fits and any(map(looks_like_value, row)))
+    is_prose = " " in row[0] and not body.starts_with(_PHRASE)
+    if fits and any(row[1:]):
+        # Such a row is data with a stray word, unless it has more odd cells, or explains a flag of one letter.
+        is_odd = is_prose or body.count_odd_cells(row) > 1 or len(row[0]) < 2 < len(row[1])
+        return not any(previous) and is_odd and not any(map(looks_like_value, row))
+    is_phrase = len(" ".join(row).split()) > 2 and body.width > 1 and not body.starts_with(_PHRASE)
+    return is_phrase or (not any(previous) and (body.width > 1 or is_prose))
+
+
+def _is_marked(row: Row, body: Body) -> bool:
+    line = " ".join(row).strip()
+    has_mark = any(mark.match(line) and not body.starts_with(mark) for mark in (_LEGEND_LABEL, COMMENT_MARK))
+    return has_mark and not line.startswith("#")  # Those are comments, which have rules of their own.
+
+
+def describe_layout(rows: Sequence[Row], layout: Layout) -> list[str]:
+    """Return notes for the user on the rows above the data that were skipped, and on a missing header."""
+    notes = []
+    if titles := [row for row in rows[: layout.top_row] if any(row)]:
+        notes.append(f"Skipped {pluralize(len(titles), 'line')} above the table, from {quote_row(titles[0])}.")
+    if layout.header_row is None:
+        notes.append("The first row is data, not names, so the columns are numbered from 0 (--header overrides).")
+    else:
+        for row in rows[layout.header_row + 1 : layout.first_data_row]:
+            notes.append(f"Took {quote_row(row)} for part of the header (--header makes it a row).")
+    return notes
+
+
+def describe_legend(legend: Sequence[Row]) -> list[str]:
+    lines = [row for row in legend if any(row)]
+    if not lines:
+        return []
+    return [f"Skipped {pluralize(len(lines), 'line')} below the table, from {quote_row(lines[0])}."]
 
 
 def has_total_label(row: Row) -> bool:
@@ -66,7 +194,7 @@ def find_totals(table: Table, head: Sequence[Row], tail: Sequence[Row]) -> tuple
         totals = _find_subtotals(column_sums, min_columns=1 if is_labelled else 2)
         totals |= {index for index, row in suspects.items() if _is_grand_total(row, column_sums, number_format)}
 
-    notes = [f"Passed over {pluralize(len(totals), 'total row')}."] if totals else []
+    notes = [f"Skipped {pluralize(len(totals), 'total row')}."] if totals else []
     kept = set(column_sums.candidates) - totals
     if is_labelled and kept and column_sums.candidate_values.any():
         notes.append(f'Kept {pluralize(len(kept), "row")} with the word "total", since the sums do not bear it out.')
@@ -103,7 +231,11 @@ def _parse_rows(rows: Sequence[Row], number_format: ValueFormat) -> Float64Array
 def _find_label_columns(rows: Sequence[Row]) -> list[int]:
     """Return the positions of the columns that hold words."""
     columns = islice(zip(*rows, strict=True), _MAX_COLUMNS)
-    return [position for position, cells in enumerate(columns) if any(cells) and not holds_values(cells)]
+    return [
+        position
+        for position, cells in enumerate(columns)
+        if any(cells) and 2 * sum(map(looks_like_value, cells)) <= sum(map(bool, cells))
+    ]
 
 
 def _have_total_label(batch: pa.Table) -> BoolArray:
