@@ -97,8 +97,18 @@ class ContainmentIndex:
     def __init__(self, items: pa.LargeStringArray, min_similarity: float):
         letters = extract_letters(items)
         self._min_similarity = min_similarity
-        self._items = _trim_shared_wording(letters)
-        self._seeds = _choose_seeds(self._items)
+        cores = _trim_shared_wording(letters)
+        # Beside its own shared wording, a short core would look like a part of another question. So the whole item is
+        # sought too, from the same seeds.
+        core_lengths = cores.stops - cores.starts
+        whole = np.flatnonzero(core_lengths < np.minimum(np.diff(letters.offsets), _MIN_UNAMBIGUOUS_LETTERS.max()))
+        self._sources = np.concatenate([np.arange(len(items)), whole])
+        self._items = cores._replace(
+            starts=np.concatenate([cores.starts, letters.offsets[whole]]),
+            stops=np.concatenate([cores.stops, letters.offsets[whole + 1]]),
+            own_letters=cores.own_letters[self._sources],
+        )
+        self._seeds = _choose_seeds(cores, self._sources)
 
     def search(self, texts: pa.LargeStringArray) -> Occurrences:
         """Return where items occur. Which of these count is for `confirm` to say, once all texts have been searched."""
@@ -122,7 +132,7 @@ class ContainmentIndex:
             items_in_context = np.bincount(np.unique(codes * item_count + found.items) // item_count)[codes]
             is_template = (contexts == 0) | (items_in_context >= min_items[is_within_clause])
             is_confirmed &= is_template | (lengths >= _MIN_UNAMBIGUOUS_LETTERS[is_within_clause])
-        return found.take(np.flatnonzero(is_confirmed))
+        return found._replace(items=self._sources[found.items]).take(np.flatnonzero(is_confirmed))
 
 
 def _trim_shared_wording(letters: Letters) -> _Items:
@@ -178,15 +188,21 @@ def _mark_shared_wording(items: _Items, breaks: ByteArray, counts: ByteArray, mi
             items.starts[item], items.stops[item] = core_start, core_stop
 
 
-def _choose_seeds(items: _Items) -> _Seeds:
-    """Cut each item into equal pieces, and index the rarest seed of each. One edit then cannot spoil them all."""
+def _choose_seeds(items: _Items, sources: IntArray) -> _Seeds:
+    """Cut each item into equal pieces, and index the rarest seed of each. One edit then cannot spoil them all.
+
+    Each entry of the index gets the seeds of the item that `sources` names for it.
+    """
     lengths = items.stops - items.starts
     seed_counts = np.clip(lengths // _LETTERS_PER_SEED + 1, 1 + (lengths >= 2 * _SEED_LETTERS), _MAX_SEEDS)
     seed_counts[lengths == 0] = 0
-    seed_items = np.repeat(np.arange(len(lengths)), seed_counts)
-    keys, positions = np.zeros(len(seed_items), np.uint64), np.zeros(len(seed_items), np.int64)
+    keys, positions = np.zeros(seed_counts.sum(), np.uint64), np.zeros(seed_counts.sum(), np.int64)
     _fill_seeds(items, seed_counts, _count_runs(items, _SEED_LETTERS), keys, positions)
 
+    counts = seed_counts[sources]
+    seed_items = np.repeat(np.arange(len(sources)), counts)
+    seeds = np.arange(len(seed_items)) + (np.cumsum(seed_counts)[sources] - np.cumsum(counts))[seed_items]
+    keys, positions = keys[seeds], positions[seeds]
     table = build_hash_table(keys)
     slots = find_slots(table, keys)
     order = np.argsort(slots, kind="stable")
@@ -264,13 +280,13 @@ def _record(
 
 
 @kernel_step
-def _hash_context(texts: Letters, row: int, edge: int, direction: int, may_be_shifted: bool) -> np.uint64:
+def _hash_context(texts: Letters, row: int, edge: int, direction: int, has_edits: bool) -> np.uint64:
     """Hash the letters beyond an item's edge, as far as the field goes. Return 0 for none, or a mere greeting.
 
-    The lowest bit is set if the edge lies within a clause.
+    Beside an item that needed edits, even a greeting counts. The lowest bit is set if the edge lies within a clause.
     """
     position = min(max(edge, texts.offsets[row]), texts.offsets[row + 1])
-    if may_be_shifted:  # A typo may have added or lost a letter.
+    if has_edits:  # A typo may have added or lost a letter.
         for nearby in range(max(edge - 1, texts.offsets[row]), min(edge + 1, texts.offsets[row + 1]) + 1):
             position = nearby if texts.breaks[nearby] > texts.breaks[position] else position
     is_own_clause = texts.breaks[position] >= CLAUSE_BREAK
@@ -280,7 +296,7 @@ def _hash_context(texts: Letters, row: int, edge: int, direction: int, may_be_sh
         if not is_digit(code):  # A template may number its items.
             context, length = extend_hash(context, code), length + 1
         position += direction
-    if length <= (_MAX_GREETING_LETTERS if is_own_clause else 0):
+    if length <= (_MAX_GREETING_LETTERS if is_own_clause and not has_edits else 0):
         return np.uint64(0)
     return context << np.uint64(1) | np.uint64(not is_own_clause)
 
@@ -313,6 +329,8 @@ def _edit_similarity(
                     cost = previous[band + 1] + _EDIT_COSTS[codes[index - 1]]
                 elif texts.breaks[stop] >= WORD_BREAK:
                     cost = 0
+                else:
+                    cost = current[band - 1] + _EDIT_COSTS[texts.codes[stop - 1]]  # A letter precedes the first word.
             if text_start < stop <= text_stop and index:
                 code, other = codes[index - 1], texts.codes[stop - 1]
                 change = 0 if code == other else max(_EDIT_COSTS[code], _EDIT_COSTS[other])

@@ -48,6 +48,11 @@ def test_wording_that_items_share_neither_finds_a_row_nor_hides_one(own_words):
     assert removed(pool, benchmark) == [*range(10), *range(30, 40)]
 
 
+def test_a_short_item_is_found_beside_the_wording_that_it_shares():
+    items = [f"{text} It is the first time that I have tried it." for text in sentences(6, 4)]
+    assert removed([items[0], f"x{items[1]}", *sentences(30, seed=1)], items) == [0, 1]
+
+
 def test_a_problem_with_other_numbers_or_operators_is_another_problem():
     pool = [f"Q{left}. What is {left} {sign} 4?" for left in range(100, 200) for sign in "+-*"]
     assert removed([*pool, "What is 1104 + 4?"], ["7) What is 110+4?", "what is 111 * 4"]) == [30, 35]
