@@ -3,7 +3,7 @@
     python -m benchmarks.nightly --data FOLDER [--evidently PYTHON] [alarms] [year]
 
 The first half of a feed is the history. Every later load is checked as it is, and 12 of them with each type of damage.
-Evidently pins other versions of our dependencies, so PYTHON is the interpreter of an environment that has it.
+Evidently needs pandas 2, so PYTHON is the interpreter of an environment of its own. It is slow: see --every.
 """
 
 import json
