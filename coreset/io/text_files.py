@@ -142,7 +142,7 @@ def _sample_non_ascii_cells(source: InputFile) -> bytes | None:
     """Return the first cells that are not plain ASCII, each once, however far down they are. None if all are.
 
     Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them. It knows
-    languages by their pairs of letters, so the cells are joined as running text, after a few plain ones for context.
+    languages by their pairs of letters, so a few plain cells go first, for context.
     """
     blocks = source.blocks()
     for block in blocks:
@@ -156,7 +156,7 @@ def _sample_non_ascii_cells(source: InputFile) -> bytes | None:
                 return b"\n".join(cell for cell in cells if _NON_ASCII.search(cell))
             words = [cell for cell in cells if _NON_ASCII_WORD.search(cell)]
             context = b" ".join(cell for cell in islice(cells, _CONTEXT_CELLS) if cell.isascii())
-            return b" ".join([context[:_CONTEXT_BYTES], *words, b""]) if words else b""
+            return b"\n".join([context[:_CONTEXT_BYTES], *words, b""]) if words else b""
     return None
 
 
