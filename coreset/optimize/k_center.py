@@ -10,9 +10,11 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray, no_rows, rows_in_range
+from coreset.io.interop import view_values
 from coreset.runtime.compute import kernel, kernel_step, thread_map
 
 Result = TypeVar("Result")
@@ -24,6 +26,7 @@ _MIN_CANDIDATES = 2_048
 _MAX_CANDIDATES = 32_768
 _TILE_CENTRES = 256  # One matrix product takes this many centres,
 _TILE_PAIRS = 1 << 17  # and as many rows as make this many pairs.
+_DUPLICATE_WINDOW = 16_384
 _NOT_FREE = np.float32(-1)
 
 
@@ -46,11 +49,23 @@ class PointBlock(NamedTuple):
     nearest: NDArray[np.int32]  # That centre's position in the order of choosing.
 
 
-def make_block(points: Points, weights: Float64Array, is_free: BoolArray, is_duplicate: BoolArray) -> PointBlock:
+def make_block(points: Points, weights: Float64Array, is_free: BoolArray) -> PointBlock:
     """Start the traversal of some rows. Duplicates are chosen last, so that they do not crowd out other candidates."""
-    max_priority = np.select([~is_free, is_duplicate], [_NOT_FREE, 0], np.inf).astype(np.float32)
+    max_priority = np.select([~is_free, _find_duplicates(points, is_free)], [_NOT_FREE, 0], np.inf).astype(np.float32)
     distances = np.full(len(weights), np.inf, np.float32)
     return PointBlock(*points, weights, max_priority, distances, np.zeros(len(weights), np.int32))
+
+
+def _find_duplicates(points: Points, is_free: BoolArray) -> BoolArray:
+    """Mark the free rows that repeat an earlier free row. To save memory, only rows close together are compared."""
+    is_duplicate, free = np.zeros(len(is_free), bool), np.flatnonzero(is_free)
+    for first in range(0, len(free), _DUPLICATE_WINDOW):
+        rows = free[first : first + _DUPLICATE_WINDOW]
+        words = np.hstack([points.coordinates[rows].view(np.uint32), points.levels[rows]])
+        keys = pa.Array.from_buffers(pa.binary(words[0].nbytes), len(rows), [None, pa.py_buffer(words.tobytes())])
+        codes = view_values(keys.dictionary_encode().indices, np.int32)  # They rise in order of first appearance.
+        is_duplicate[rows] = np.diff(np.maximum.accumulate(codes), prepend=-1) == 0
+    return is_duplicate
 
 
 class FarthestFirstTraversal:

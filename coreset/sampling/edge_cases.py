@@ -53,29 +53,30 @@ class PartitionCases:
 def find_cases(batch: ParsedBatch, space: FeatureSpace, status: RowStatus, start: int) -> PartitionCases:
     """Find the edge cases of the partition that begins at row `start`."""
     is_usable = status.is_free | status.is_kept
-    codes = np.zeros((len(batch.cells), batch.row_count), np.uint32)
-    values: list[tuple[str, Sequence[Value]]] = []
-    code_count = 0
-    for column_codes, (name, cells) in zip(codes, batch.cells.items(), strict=True):
-        found: ColumnCases
+    columns: dict[str, ColumnCases] = {}
+    is_holder = np.zeros(batch.row_count, bool)
+    for name, cells in batch.cells.items():
         if name in batch.numbers:
-            found = _numeric_cases(batch.numbers[name], cells, space.by_name[name].format, is_usable)
+            columns[name] = _numeric_cases(batch.numbers[name], cells, space.by_name[name].format, is_usable)
         elif name in batch.levels:
-            found = batch.levels[name][0] + 1, batch.levels[name][1]
+            level_codes, levels = batch.levels[name]
+            columns[name] = level_codes + 1, levels
         else:
-            found = _missing_cases(cells)
-        positions = np.flatnonzero(found[0])
-        column_codes[positions] = found[0][positions].astype(np.uint32) + code_count
-        values.append((name, found[1]))
-        code_count += len(found[1])
-    holders = np.flatnonzero(codes.any(0) & status.is_free)
-    holder_codes = np.ascontiguousarray(codes.T[holders], np.min_scalar_type(code_count))
-    return PartitionCases(
-        values,
-        free_counts=np.bincount(holder_codes.ravel(), minlength=code_count + 1),
-        is_kept=np.bincount(codes[:, status.is_kept].ravel(), minlength=code_count + 1) > 0,
-        holders=CaseHolders(start + holders, holder_codes),
-    )
+            columns[name] = _missing_cases(cells)
+        is_holder |= columns[name][0] > 0
+
+    holders, kept = np.flatnonzero(is_holder & status.is_free), np.flatnonzero(status.is_kept)
+    code_count = 1 + sum(len(values) for _, values in columns.values())
+    codes = np.empty((len(holders), len(columns)), np.min_scalar_type(code_count))
+    free_counts, is_kept, first_code = np.zeros(code_count, np.int64), np.zeros(code_count, bool), 1
+    for column_codes, (positions, values) in zip(codes.T, columns.values(), strict=True):
+        value_codes = np.append(0, first_code + np.arange(len(values)))
+        column_codes[:] = value_codes[positions[holders]]
+        free_counts[value_codes] = np.bincount(positions[holders], minlength=len(value_codes))
+        is_kept[value_codes[positions[kept]]] = True
+        first_code += len(values)
+    named_values = [(name, values) for name, (_, values) in columns.items()]
+    return PartitionCases(named_values, free_counts, is_kept, CaseHolders(start + holders, codes))
 
 
 def _numeric_cases(

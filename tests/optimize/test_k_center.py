@@ -25,7 +25,7 @@ def test_every_centre_is_the_farthest_free_row(seed, dimensions, categories, blo
     is_free = rng.random(150) < 0.9
     starts = range(0, 150, block_rows)
     blocks = [
-        make_block(Points(coordinates[rows], levels[rows]), np.ones(150)[rows], is_free[rows], np.False_)
+        make_block(Points(coordinates[rows], levels[rows]), np.ones(150)[rows], is_free[rows])
         for rows in (slice(start, start + block_rows) for start in starts)
     ]
     with patch.object(k_center, "_MAX_CANDIDATES", candidates), patch.object(k_center, "_TILE_CENTRES", 7):

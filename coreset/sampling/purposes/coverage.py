@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from coreset.arrays import BoolArray, IntArray, rows_in_range
+from coreset.arrays import IntArray, rows_in_range
 from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.points import PointSpace, hash_levels, parse_batch
-from coreset.io.interop import view_values
 from coreset.io.table import Table
 from coreset.optimize.k_center import FarthestFirstTraversal, PointBlock, Points, make_block
 from coreset.report.document import Facts, Section, abbreviate_list, printable
@@ -74,7 +73,7 @@ class _PartitionReader:
         status = constraints.status(len(cells), weights)
         batch = parse_batch(cells, space, self.sources)
         points = Points(self.point_space.coordinates(batch, self.table, self.runtime), hash_levels(batch))
-        block = make_block(points, status.weight, status.is_free, _repeats_earlier_row(points, status.is_free))
+        block = make_block(points, status.weight, status.is_free)
         return block, find_cases(batch, space, status, start)
 
 
@@ -91,19 +90,8 @@ def _read_dataset(problem: Problem) -> tuple[EdgeCases, FarthestFirstTraversal]:
     for block, cases in partitions.map("Reading", reader, partitions.starts, constraints):
         loaders.append(store.keep(block))
         edge_cases.add(cases, store.keep(cases.holders))
+        del block, cases  # They must not take memory while the next partition is read.
     return edge_cases, FarthestFirstTraversal(loaders, partitions.starts, partitions.jobs)
-
-
-def _repeats_earlier_row(points: Points, is_free: BoolArray) -> BoolArray:
-    """Mark the free rows that are the same point as an earlier free row."""
-    words = np.hstack([points.coordinates.view(np.uint32), points.levels])
-    words = np.ascontiguousarray(words if is_free.all() else words[is_free])
-    is_repeat = np.zeros(len(is_free), bool)
-    if words.size:
-        keys = pa.Array.from_buffers(pa.binary(words[0].nbytes), len(words), [None, pa.py_buffer(words)])
-        codes = view_values(keys.dictionary_encode().indices, np.int32)  # They rise in order of first appearance.
-        is_repeat[is_free] = np.diff(np.maximum.accumulate(codes), prepend=-1) == 0
-    return is_repeat
 
 
 def _cover_edge_cases(problem: Problem, edge_cases: EdgeCases) -> tuple[IntArray, list[str]]:
