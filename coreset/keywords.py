@@ -84,6 +84,8 @@ class SelectKeywords(
     unique: bool
     target: Any
     certainty: Any
+    labels: Any
+    probabilities: Any
     within: Any
 
 

@@ -14,8 +14,8 @@ from typing import Any, ClassVar, TypeVar
 from coreset.errors import CoresetError, Message, Option, did_you_mean, format_with_keywords
 
 COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignored")
-PURPOSES = ("likeness", "evaluation", "training", "coverage")
-UNTRAINED_PURPOSES = ("coverage",)  # Their rows do not depend on the latent axes, so they train no autoencoder.
+PURPOSES = ("likeness", "evaluation", "training", "coverage", "labelling")
+UNTRAINED_PURPOSES = ("coverage", "labelling")  # Their rows ignore the latent axes, so they train no autoencoder.
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
 PERIODS = ("hour", "day", "week", "month", "none")
@@ -222,7 +222,7 @@ class SearchOptions(OptionGroup):
     refine: bool = _option(True, "Improve the best trial by swapping rows.")
     purpose: str = _option("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES)
     model: Any = _option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
-    student: Any = _option(None, "For training, your own scikit-learn estimator to teach.", python_only=True)
+    student: Any = _option(None, "For training or labelling, your own scikit-learn estimator.", python_only=True)
 
 
 @dataclass(frozen=True)
@@ -242,6 +242,8 @@ class ConstraintOptions(OptionGroup):
     unique: bool = _option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
     target: Any = _option(None, "Choose rows that look like this data set instead.", "FILE")
     certainty: Any = _option((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
+    labels: Any = _option((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
+    probabilities: Any = _option(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
     within: Any = _option(
         None, ("In place of ", Option("size"), ": the largest gap that any column may have, such as 1%."), "GAP"
     )
@@ -252,7 +254,7 @@ class ConstraintOptions(OptionGroup):
             self._set("stratify", (self.stratify,))
         if _holds_row_values(self.certainty):
             self._set("certainty", (self.certainty,))
-        for name in ("keep_rows", "exclude_rows", "exclude_like"):
+        for name in ("keep_rows", "exclude_rows", "exclude_like", "labels"):
             self._set(name, _as_sources(getattr(self, name)))
         super().__post_init__()
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Keywords = dict[str, Any]  # The values of a command's flags, under the names that the Python API gives them.
 
-ROW_FILE_OPTIONS = ("keep_rows", "exclude_rows", "exclude_like")  # Each of these options names several files.
+ROW_FILE_OPTIONS = ("keep_rows", "exclude_rows", "exclude_like", "labels")  # Each of these options names several files.
 _FILE_OPTIONS = ("target", "features", "model")  # Each of these options names one file.
 
 

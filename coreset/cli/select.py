@@ -36,7 +36,7 @@ _EXAMPLE_PATH = Path("example.csv")
 # argument, and it must not get made-up rows.
 _OPTIONS_THAT_NEED_DATA = (
     *("label", "columns", "ignore", "drop", "kinds", "features"),
-    *("stratify", "group", "weights", "target", "certainty", "key"),
+    *("stratify", "group", "weights", "target", "certainty", "probabilities", "key"),
     *ROW_FILE_OPTIONS,
 )
 

@@ -14,6 +14,8 @@ from coreset.sources import open_table, with_vectors
 if TYPE_CHECKING:
     import pandas as pd
 
+    from coreset.dataset.labels import KnownLabels, Probabilities
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -32,6 +34,8 @@ class Dataset:
     certainty: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()  # These columns are left out of every output.
     target: Table | None = None  # Another table, whose distribution the subset should match instead.
+    known_labels: "KnownLabels | None" = None  # In place of `label`, for a pool in which few rows have one.
+    probabilities: "Probabilities | None" = None  # The predictions of the user's own model.
 
     @property
     def model_spec(self) -> ColumnSpec:

@@ -1,4 +1,4 @@
-"""Find the rows that `--keep-rows` or `--exclude-rows` refers to: by number, by mask, by content or by key."""
+"""Find the rows that an option such as `--keep-rows` refers to: by number, by mask, by content or by key."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -46,6 +46,7 @@ class FoundRows(NamedTuple):
     rows: IntArray  # Sorted positions in the table.
     subset: Table | None  # The rows that were looked up, or None if numbers or a mask were given.
     unmatched: IntArray  # The positions in `subset` of the rows that were not found.
+    sources: IntArray = no_rows()  # Unless the lookup excludes, the position in `subset` of each of `rows`.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class RowLookup:
     key: tuple[str, ...] = ()  # With these columns, a row is identified by them alone.
     excludes: bool = False  # To exclude too many rows is safer than too few, so edited rows and shared keys match too.
     taken: IntArray = field(default_factory=no_rows)  # Among equal rows, those that are not in here are preferred.
+    ignored: tuple[str, ...] = ()  # These columns of the table are not compared.
 
     def find(self, given: object) -> FoundRows:
         """Find the rows that are given as row numbers, a mask, a file of either, `EarlierRows` or an earlier subset."""
@@ -71,7 +73,10 @@ class RowLookup:
             numbers = _as_row_numbers(given, self.table)
         if numbers is not None:
             return FoundRows(self._check_numbers(numbers, given), None, no_rows())
-        subset = open_table(given)
+        return self.find_table(open_table(given))
+
+    def find_table(self, subset: Table) -> FoundRows:
+        """Find the rows of an open table, by their key or else by their content."""
         return self._find_by_key(subset) if self.key else self._find_by_content(subset)
 
     def _check_numbers(self, numbers: IntArray, given: object) -> IntArray:
@@ -122,7 +127,7 @@ class RowLookup:
                 ".",
             )
         distinct = np.sort(np.unique(equal.sought_hashes, return_index=True)[1])
-        return FoundRows(equal.rows, subset, distinct[~equal.is_found[distinct]])
+        return FoundRows(equal.rows, subset, distinct[~equal.is_found[distinct]], sources)
 
     def _find_earlier(self, earlier: EarlierRows) -> FoundRows:
         """Find a selection's rows where they were, which tells them from equal rows, or else by their content."""
@@ -164,7 +169,7 @@ class RowLookup:
     def _find_by_content(self, subset: Table, is_earlier: bool = False) -> FoundRows:
         """Find rows by the columns that both tables have. Those that are left are sought without a filled-in column."""
         found = FoundRows(no_rows(), subset, np.arange(subset.row_count))
-        names = _shared_columns(self.table, subset)
+        names = {name: other for name, other in _shared_columns(self.table, subset).items() if name not in self.ignored}
         if not names:
             return found
         matcher = self._matcher(subset, names)
@@ -190,16 +195,20 @@ class RowLookup:
         is_free = np.isin(equal.hashes, sought_hashes) & ~np.isin(equal.rows, found.rows)
         order = np.flatnonzero(is_free)[np.argsort(np.isin(equal.rows[is_free], self.taken), kind="stable")]
         rows, hashes = equal.rows[order], equal.hashes[order]
-        is_assigned = _has_partner(hashes, sought_hashes)
-        is_partial = len(matcher.names) < len(self.table.schema)
+        partners = _find_partners(hashes, sought_hashes)
+        is_assigned = partners >= 0
+        is_partial = len(matcher.names) < len(self.table.schema) - len(self.ignored)
         if is_partial and self.excludes and 2 * len(np.unique(equal.sought_hashes)) > len(equal.sought_hashes):
             is_assigned[:] = True
         elif is_partial and not is_assigned.all():
             count = pluralize(len(np.unique(hashes[~is_assigned])), "row")
             message = "%s of %s fit several rows on the shared columns. The first are taken."
             log.warning(message, count, matcher.sought.name)
-        unmatched = found.unmatched[~_has_partner(sought_hashes, hashes)]
-        return FoundRows(np.union1d(found.rows, rows[is_assigned]), found.subset, unmatched)
+        unmatched = np.delete(found.unmatched, partners[partners >= 0])
+        all_rows = np.concatenate([found.rows, rows[is_assigned]])
+        sources = np.concatenate([found.sources, found.unmatched[partners[is_assigned]]])
+        order = np.argsort(all_rows)
+        return FoundRows(all_rows[order], found.subset, unmatched, sources[order])
 
     def _check_unambiguous(self, ambiguous: IntArray, subset: Table) -> None:
         if len(ambiguous):
@@ -213,14 +222,15 @@ class RowLookup:
             )
 
 
-def _has_partner(hashes: HashArray, other_hashes: HashArray) -> BoolArray:
-    """Pair equal hashes of two arrays one to one and in order, and return which of the first array are paired."""
-    order = np.argsort(hashes, kind="stable")
-    hashes, other_hashes = hashes[order], np.sort(other_hashes)
-    partner_counts = np.searchsorted(other_hashes, hashes, "right") - np.searchsorted(other_hashes, hashes)
-    is_paired = np.empty(len(hashes), bool)
-    is_paired[order] = np.arange(len(hashes)) - np.searchsorted(hashes, hashes) < partner_counts
-    return is_paired
+def _find_partners(hashes: HashArray, other_hashes: HashArray) -> IntArray:
+    """Pair equal hashes of two arrays one to one and in order. Return each one's position in the other array, or -1."""
+    order, other_order = np.argsort(hashes, kind="stable"), np.argsort(other_hashes, kind="stable")
+    hashes, other_hashes = hashes[order], other_hashes[other_order]
+    positions = np.searchsorted(other_hashes, hashes) + np.arange(len(hashes)) - np.searchsorted(hashes, hashes)
+    is_paired = positions < np.searchsorted(other_hashes, hashes, "right")
+    partners = np.full(len(hashes), -1)
+    partners[order[is_paired]] = other_order[positions[is_paired]]
+    return partners
 
 
 def _shared_columns(table: Table, subset: Table) -> dict[str, str]:

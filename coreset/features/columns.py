@@ -52,7 +52,7 @@ def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None,
 
     `unmatched` names columns with another use, such as weights. They are matched only if the user lists them.
     """
-    kinds = {table.find_column(name): kind for name, kind in _parse_declared_kinds(options)}
+    kinds = {table.find_column(name): kind for name, kind in parse_declared_kinds(options)}
     ignored = set(find_columns(table, (*options.ignore, *options.drop)))
     ignored |= {name for name, kind in kinds.items() if kind == "ignored"}
     forced = set(find_columns(table, options.columns))
@@ -70,7 +70,7 @@ def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None,
     )
 
 
-def _parse_declared_kinds(options: ColumnOptions) -> list[tuple[str | int, str]]:
+def parse_declared_kinds(options: ColumnOptions) -> list[tuple[str | int, str]]:
     """Return (column, kind) pairs from a mapping or from strings of the form COLUMN=KIND."""
     pairs: list[tuple[str | int, str]] = []
     if isinstance(options.kinds, Mapping):

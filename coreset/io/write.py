@@ -68,6 +68,13 @@ def check_output(table: Table, output: Output) -> None:
         raise CoresetError(Option("drop"), " leaves no column to write.")
 
 
+def is_tabular(table: Table, output: Output) -> bool:
+    """Return whether the output is one file that can hold more named columns, of any type."""
+    if isinstance(table.original, FolderTable) and _names_folder(output):
+        return False
+    return _choose_format(table.original, output)[0] in _TABULAR_EXTENSIONS
+
+
 def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
     """Write the rows with these sorted numbers, with the `extra` columns appended, whole or not at all."""
     check_output(table, output)

@@ -46,6 +46,7 @@ class Stream(IntEnum):
     GROUP_TRIALS = 3
     GROUP_SWAPS = 4
     TRAINING = 5
+    LABELLING = 6
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class Sample:
     design: "SampleDesign | None" = None  # The inclusion probabilities, if it is a probability sample.
     design_error: CoresetError | None = None  # Why no confidence interval from that design would hold, if none would.
     suspected_errors: Mapping[str, NDArray[Any]] | None = None  # The columns of `Selection.label_errors`.
+    blank_columns: Sequence[str] = ()  # A tabular output gets these empty columns, for the user to fill in.
 
 
 @dataclass(frozen=True)

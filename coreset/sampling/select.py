@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from coreset.dataset.dataset import Dataset, open_dataset
+from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
 from coreset.io.atomic import register_inputs
 from coreset.io.table import Table
@@ -67,11 +67,15 @@ def select(
     _check_combination(options, has_size=size is not None)
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):
-        dataset = open_dataset(data, options, expand_tags=True)
+        dataset = purpose.open(data, options)
         purpose.check(dataset, options)
         row_count = _resolve_size(size, dataset, options)
         constraints = _resolve_constraints(dataset, options)
-        model = load_or_fit(dataset, options, allow_no_columns=row_count == dataset.table.row_count)
+        if purpose.only_new:
+            row_count += len(constraints.kept)
+        model = load_or_fit(
+            dataset, purpose.model_options(dataset, options), allow_no_columns=row_count == dataset.table.row_count
+        )
         problem = build_problem(dataset, model, row_count, constraints, options, purpose.constrain)
         cache_frequencies(model, problem.counts.frequencies)
         sample = purpose.select(problem)

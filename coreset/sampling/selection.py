@@ -17,7 +17,7 @@ from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.derived import InMemorySubset
 from coreset.io.table import Table
-from coreset.io.write import Output, write_ranked_rows, write_rows
+from coreset.io.write import Output, is_tabular, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Reportable, make_data_frame
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes, worst_columns
@@ -97,6 +97,8 @@ class Selection(Reportable):
 
     def __repr__(self) -> str:
         detail = f"divergence {self.divergence.coreset:.2g}, median trial {self.divergence.median_trial:.2g}"
+        if self._sample.weights is None:
+            detail = f"for {self.purpose}"
         if self._sample.suspected_errors is not None:
             detail = f"for {self.purpose}, {len(self.doubtful):,} set aside"
         if self.radius is not None:
@@ -164,6 +166,8 @@ class Selection(Reportable):
     ) -> None:
         """Write the chosen rows as the dataset has them, in the format that the extension names."""
         dataset = self._dataset
+        output = Output(path, force, dataset.drop, link)
+        only_new |= load_purpose(self.purpose).only_new
         is_written = self._is_new if only_new else slice(None)
         extra_columns = {}
         if write_weights:
@@ -171,11 +175,14 @@ class Selection(Reportable):
             extra_columns[write_weights] = self.weights[is_written]
         if write_design or dataset.certainty:
             extra_columns |= self._design_columns(only_new)
-        write_rows(dataset.table, self.indices[is_written], Output(path, force, dataset.drop, link), extra_columns)
+        rows = self.indices[is_written]
+        if self._sample.blank_columns and is_tabular(dataset.table, output):
+            extra_columns |= dict.fromkeys(self._sample.blank_columns, np.full(len(rows), ""))
+        write_rows(dataset.table, rows, output, extra_columns)
 
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
         """Write the numbers of the chosen rows, counted from 0, one on each line."""
-        rows = self.new_indices if only_new else self.indices
+        rows = self.new_indices if only_new or load_purpose(self.purpose).only_new else self.indices
         check_writable(path, force, self._inputs)
         with atomic_file(path, self._inputs) as file:
             for start in range(0, len(rows), _LINES_PER_WRITE):

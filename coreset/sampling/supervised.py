@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.dataset.auxiliary import has_classes, label_in_model
@@ -26,7 +27,7 @@ from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.trials import draw_trial
 from coreset.sources import open_table
-from coreset.teacher_student.models import MAX_CLASSES
+from coreset.teacher_student.models import MAX_CLASSES, UserStudent
 
 MAX_SAMPLE_ROWS = 100_000  # The usual limit on the sample that the teacher and the students learn from.
 _MAX_SAMPLE_VALUES = 25_000_000
@@ -65,6 +66,18 @@ def find_unlabelled_rows(data: EncodedDataset) -> IntArray:
         check_memory(needed, data.resources.memory, Option("purpose", "training"))
         report_progress("Reading the label", start + len(batch), data.table.row_count)
     return np.concatenate(pieces)
+
+
+def check_is_estimator(student: object) -> None:
+    if isinstance(student, type) or not hasattr(student, "__sklearn_tags__"):
+        raise CoresetError(f"student takes a scikit-learn estimator, such as SVC(), not {student!r}.")
+
+
+def wrap_student(estimator: BaseEstimator, dataset: Dataset, rows: IntArray, points: Float32Array) -> UserStudent:
+    """Pair the user's estimator with its inputs: the encoded `points` of some rows, or their own columns."""
+    if is_pipeline(estimator):
+        return UserStudent(estimator, raw_inputs(dataset, rows), needs_sorted_rows=True)
+    return UserStudent(estimator, points.__getitem__)
 
 
 def is_pipeline(estimator: object) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 
-from coreset.dataset.dataset import Dataset
+from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.errors import CoresetError, Option
 from coreset.options import PURPOSES, Options, SearchOptions
 from coreset.report.document import Facts
@@ -13,7 +14,7 @@ from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import Sample
 
 # These options mean nothing to most purposes, so a purpose takes one only if it lists it among its `own_options`.
-_SPECIAL_OPTIONS = ("certainty", "within", "student")
+_SPECIAL_OPTIONS = ("certainty", "within", "student", "labels", "probabilities")
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,20 @@ class Purpose:
     own_options: tuple[str, ...] = ()
     # For the keyword of each ordinary option that it refuses, the reason, as in "chooses single rows".
     refuses: Mapping[str, str] = field(default_factory=dict)
+    # Opens the data, and finds the columns that the options name.
+    open: Callable[[object, Options], Dataset] = partial(open_dataset, expand_tags=True)
     # Refuses, before any work is done, whatever else it cannot be combined with.
     check: Callable[[Dataset, Options], None] = lambda dataset, options: None
+    # Returns the options under which the model is fitted.
+    model_options: Callable[[Dataset, Options], Options] = lambda dataset, options: options
     # Adds the purpose's own constraints on rows, before the strata are counted.
     constrain: Constrain = lambda data, given, size: given
+    # Whether the size counts only the rows that are not kept, and only those are written.
+    only_new: bool = False
+
+    def find_refused(self, options: Options) -> Option | None:
+        """Return the first of the given options that this purpose refuses."""
+        return next((option for option in _given_options(options) if option.keyword in self.refuses), None)
 
 
 def load_purpose(name: str) -> Purpose:
@@ -42,12 +53,13 @@ def load_purpose(name: str) -> Purpose:
 def check_purpose_options(options: Options) -> None:
     """Refuse the options that the chosen purpose does not take."""
     name = options.search.purpose
-    refused = load_purpose(name).refuses
-    for option in (*options.constraints.given(), *options.search.given(), *options.model.given()):
+    purpose = load_purpose(name)
+    for option in _given_options(options):
         if option.keyword in _SPECIAL_OPTIONS:
             check_own_option(name, option)
-        if reason := refused.get(option.keyword):
-            raise CoresetError(Option("purpose", name), f" {reason}, so it does not combine with ", option, ".")
+    if refused := purpose.find_refused(options):
+        reason = purpose.refuses[refused.keyword]
+        raise CoresetError(Option("purpose", name), f" {reason}, so it does not combine with ", refused, ".")
 
 
 def check_own_option(name: str, option: Option) -> None:
@@ -58,3 +70,7 @@ def check_own_option(name: str, option: Option) -> None:
     choices = [part for taker in takers for part in (" or ", taker)][1:]
     fix = "Add " if name == SearchOptions.purpose else "Use "
     raise CoresetError(option, " does not combine with ", Option("purpose", name), f". {fix}", *choices, ".")
+
+
+def _given_options(options: Options) -> list[Option]:
+    return [*options.constraints.given(), *options.search.given(), *options.model.given()]

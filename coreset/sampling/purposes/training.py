@@ -23,17 +23,17 @@ from coreset.report.document import Facts, Grid, Section
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.problem import Problem, Stream
-from coreset.sampling.purposes import Purpose, likeness
+from coreset.sampling.purposes import Purpose, labelling, likeness
 from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import RowRecorder, Sample
 from coreset.sampling.supervised import (
+    check_is_estimator,
     draw_learning_sample,
     find_unlabelled_rows,
     input_matrix,
-    is_pipeline,
     label_column,
     label_values,
-    raw_inputs,
+    wrap_student,
 )
 from coreset.sampling.trials import run_trials
 from coreset.teacher_student.models import LearningTask, UserStudent
@@ -55,7 +55,9 @@ def select_for_training(problem: Problem) -> Sample:
     """
     data = problem.data
     if data.dataset.label is None:
-        typical = likeness.PURPOSE.select(problem)
+        # The first batch for labelling has no quotas, groups or weights, so with those the rows are merely typical.
+        purpose = likeness if labelling.PURPOSE.find_refused(problem.options) else labelling
+        typical = purpose.PURPOSE.select(problem)
         return replace(typical, notes=[_NO_LABEL, *typical.notes])
     trials = run_trials(problem)
     pool = draw_learning_sample(problem)
@@ -105,6 +107,13 @@ def _format_labels(task: LearningTask, labels: Float64Array, class_names: list[s
     return labels.round(3 - floor(log10(task.scale)))
 
 
+def _model_options(dataset: Dataset, options: Options) -> Options:
+    """With no label the rows are the first batch for labelling, which needs no autoencoder."""
+    if dataset.label is not None or labelling.PURPOSE.find_refused(options):
+        return options
+    return replace(options, model=replace(options.model, encoder="pca"))
+
+
 def _check_options(dataset: Dataset, options: Options) -> None:
     if options.search.student is not None:
         _check_student(dataset, options.search.student)
@@ -129,8 +138,7 @@ def _check_options(dataset: Dataset, options: Options) -> None:
 def _check_student(dataset: Dataset, student: object) -> None:
     if dataset.label is None:
         raise CoresetError("A student needs ", _TRAINING, " and a label.")
-    if isinstance(student, type) or not hasattr(student, "__sklearn_tags__"):
-        raise CoresetError(f"student takes a scikit-learn estimator, such as SVC(), not {student!r}.")
+    check_is_estimator(student)
 
 
 def _ignore_unlabelled_rows(data: EncodedDataset, constraints: RowConstraints, size: int) -> RowConstraints:
@@ -178,11 +186,7 @@ def _stratum_quotas(problem: Problem, labelled: CandidatePool, unlabelled_count:
 
 def _user_student(problem: Problem, labelled: CandidatePool, task: LearningTask) -> UserStudent | None:
     estimator = problem.options.search.student
-    if estimator is None:
-        return None
-    if is_pipeline(estimator):
-        return UserStudent(estimator, raw_inputs(problem.data.dataset, labelled.rows), needs_sorted_rows=True)
-    return UserStudent(estimator, task.points.__getitem__)
+    return None if estimator is None else wrap_student(estimator, problem.data.dataset, labelled.rows, task.points)
 
 
 def _typical_rows(
@@ -210,7 +214,7 @@ def _report(facts: Facts) -> PurposeReport:
     """Report the suspected label errors. These rows differ on purpose, so a divergence would read as a failure."""
     teacher = facts["teacher"]
     if not teacher:
-        return likeness.PURPOSE.report(facts)
+        return (labelling if "labelling" in facts else likeness).PURPOSE.report(facts)
     judged = f"a sample of {teacher['judged']:,}" if teacher["sampled"] else f"{teacher['judged']:,}"
     lines = [f"{pluralize(teacher['set_aside'], 'row')} of {judged}, whose labels are wrong or hard to predict."]
     if teacher["set_aside"]:
@@ -239,5 +243,6 @@ PURPOSE = Purpose(
     _report,
     own_options=("student", "write_doubtful"),
     check=_check_options,
+    model_options=_model_options,
     constrain=_ignore_unlabelled_rows,
 )

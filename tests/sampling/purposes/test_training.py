@@ -164,9 +164,11 @@ def test_no_label_errors_give_a_file_with_only_the_header(tmp_path):
     assert (tmp_path / "errors.csv").read_text().split() == ["x,y,label_error_score,suggested_label"]
 
 
-def test_with_no_label_the_rows_are_typical_and_a_note_says_so():
+def test_with_no_label_the_rows_are_the_first_batch_for_labelling_and_a_note_says_so():
     selection = pick(ring(), 50, purpose="training")
-    assert np.array_equal(selection.indices, pick(ring(), 50).indices)
+    assert np.array_equal(selection.indices, pick(ring(), 50, purpose="labelling").indices)
+    stratified = pick(ring(), 50, purpose="training", stratify="side")
+    assert np.array_equal(stratified.indices, pick(ring(), 50, stratify="side").indices)
     assert "--label" in selection.to_dict()["notes"][0]
     with refused("Give --for training and --label"):
         selection.doubtful  # noqa: B018

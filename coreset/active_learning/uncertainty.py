@@ -1,0 +1,186 @@
+"""Train a model on the labels so far, and find how uncertain it is of each row and which columns bear on the label."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+from sklearn import ensemble, linear_model
+from threadpoolctl import threadpool_limits
+
+from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
+from coreset.teacher_student.models import MAX_CLASSES, Learner, LearningTask, UserStudent
+
+MAX_LABELS = 5_000  # The models learn from at most this many labels, which bounds their time.
+NOTABLE_CHANGE = 0.25  # A predicted number has changed if it moves by more than this many standard deviations.
+_MIN_LABELS = 6
+_FOLDS = 3
+_TREES = 100
+_TREES_PER_FOLD = 20
+_BLEND_SHARPNESS = 30  # A model's share of the blend falls by exp(-_BLEND_SHARPNESS * its cross-validated error).
+_MIN_BLEND_SHARE = 0.05
+_COMMITTEE_SIZE = 8
+_LINEAR_PENALTY = 1 / 75  # The L2 penalty of the linear models, for inputs with a total variance of 1.
+_MIN_COLUMN_WEIGHT = 0.01
+_MIN_RELEVANCE = 0.3  # The models leave out a column whose weight is below this share of the largest.
+_MAX_COMPARED_ROWS = 4_000  # The change in the predictions is measured on this many rows.
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the labels so far say about where more are needed."""
+
+    priority: Float64Array  # How much each row's label is wanted, which is above 0 and at most 1.
+    column_weights: Float32Array  # How much each column should count in the squared distance between two rows.
+    predictions: Float32Array  # The shape is (rows, classes), or (rows, 1) for a number.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The rows, the labels of some of them, and the model that learns from those."""
+
+    points: Float32Array  # The shape is (rows, columns).
+    labelled: IntArray  # The sorted positions of the labelled rows.
+    labels: Float64Array  # Their numbers, or the numbers of their classes.
+    has_classes: bool
+    seed: int
+    student: UserStudent | None = None  # The user's own model, in place of ours.
+
+    def assess(self, probabilities: Float64Array | None = None) -> Assessment | None:
+        """Return None if no model can be trained yet. Given `probabilities` take the place of a model's."""
+        can_learn = self._can_learn_from(self._train)
+        if probabilities is None and not can_learn:
+            return None
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            weights = self._column_weights if can_learn else np.ones(self.points.shape[1], np.float32)
+            if probabilities is not None:
+                return Assessment(_margin_priority(probabilities), weights, probabilities.astype(np.float32))
+            rows = np.arange(len(self.points))
+            predictions = self._predict(self._train, rows)
+            if self.has_classes and (not self.student or self.student.has_probabilities):
+                return Assessment(_margin_priority(predictions), weights, predictions)
+            votes = self._committee_predictions(rows)
+        priority = _margin_priority(votes.mean(0)) if self.has_classes else _variance_priority(votes[:, :, 0].var(0))
+        return Assessment(priority, weights, predictions)
+
+    def measure_change(self, assessment: Assessment, is_latest: BoolArray) -> float | None:
+        """Return the share of predictions that differ without the masked labels, or None if too few others are left."""
+        earlier = np.setdiff1d(self._train, self.labelled[is_latest])
+        if not self._can_learn_from(earlier):
+            return None
+        rows = np.sort(np.random.default_rng(self.seed).permutation(len(self.points))[:_MAX_COMPARED_ROWS])
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            before, after = self._predict(earlier, rows), assessment.predictions[rows]
+        if self.has_classes:
+            return float(np.mean(before.argmax(1) != after.argmax(1)))
+        return float(np.mean(np.abs(before - after) > NOTABLE_CHANGE))
+
+    @cached_property
+    def _train(self) -> IntArray:
+        """The labelled rows that the models learn from. Of very many classes, only the commonest are learnt."""
+        if not self.has_classes:
+            return self.labelled
+        _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        return self.labelled[np.isin(classes, np.argsort(-counts, kind="stable")[:MAX_CLASSES])]
+
+    @cached_property
+    def _task(self) -> LearningTask:
+        """Every class is kept apart, however few rows it has yet. The targets of the unlabelled rows are never read."""
+        known = self.labels[np.isin(self.labelled, self._train)]
+        task = LearningTask.of(self.points, known, self.has_classes)
+        if self.has_classes:
+            classes, codes = np.unique(known, return_inverse=True)
+            task = replace(task, targets=codes, output_count=len(classes))
+        labels, targets = np.zeros(len(self.points)), np.zeros(len(self.points), task.targets.dtype)
+        labels[self._train], targets[self._train] = known, task.targets
+        return replace(task, labels=labels, targets=targets, is_rare=np.zeros(len(self.points), bool))
+
+    def _can_learn_from(self, rows: IntArray) -> bool:
+        return len(rows) >= _MIN_LABELS and bool(np.ptp(self._task.targets[rows]) > 0)
+
+    def _predict(self, train: IntArray, rows: IntArray) -> Float32Array:
+        blended = (share * learner.fit_predict(self._task, train, rows, self.seed) for learner, share in self._blend)
+        return np.asarray(sum(blended), np.float32)
+
+    @cached_property
+    def _blend(self) -> list[tuple[Learner, float]]:
+        """The user's model, or else a linear model and a forest, with shares from cross-validation."""
+        if self.student:
+            self.student.check_suits(self._task)
+            return [(self.student, 1.0)]
+        inputs = self._relevant_points.__getitem__
+        penalty = _LINEAR_PENALTY * (float(self._relevant_points.var(0).sum()) or 1)
+        if self.has_classes:
+            linear = Learner(linear_model.LogisticRegression(C=1 / penalty, max_iter=60), inputs)
+        else:
+            linear = Learner(linear_model.Ridge(penalty), inputs)
+        small_forest, forest = (Learner(self._forest(count), inputs) for count in (_TREES_PER_FOLD, _TREES))
+        shares = softmax([-_BLEND_SHARPNESS * self._cross_validate(learner) for learner in (linear, small_forest)])
+        if shares.min() < _MIN_BLEND_SHARE:
+            shares = shares.round()
+        return [(learner, float(share)) for learner, share in zip((linear, forest), shares, strict=True) if share]
+
+    def _forest(self, tree_count: int) -> ensemble.ExtraTreesClassifier | ensemble.ExtraTreesRegressor:
+        if self.has_classes:
+            return ensemble.ExtraTreesClassifier(tree_count, max_leaf_nodes=1_000, random_state=self.seed)
+        max_features = min(0.4, 20 / self.points.shape[1])
+        return ensemble.ExtraTreesRegressor(tree_count // 2, max_features=max_features, random_state=self.seed)
+
+    def _cross_validate(self, learner: Learner) -> float:
+        """Return the share of wrong classes, or the mean absolute error in standard deviations."""
+        task, errors = self._task, []
+        for fold in np.array_split(np.random.default_rng(self.seed).permutation(self._train), _FOLDS):
+            predictions = learner.fit_predict(task, np.setdiff1d(self._train, fold), fold, self.seed)
+            errors.append(
+                predictions.argmax(1) != task.targets[fold] if self.has_classes else task.loss(predictions, fold)
+            )
+        return float(np.concatenate(errors).mean())
+
+    def _committee_predictions(self, rows: IntArray) -> Float32Array:
+        """Train the student or a forest on random halves of the labels: query by bagging (Abe and Mamitsuka, 1998).
+
+        The shape is (members, rows, outputs).
+        """
+        learner = self.student or Learner(self._forest(_TREES_PER_FOLD), self._relevant_points.__getitem__)
+        member = replace(learner, max_rows=(len(self._train) + 1) // 2)
+        seeds = np.random.default_rng(self.seed).integers(2**31, size=_COMMITTEE_SIZE).tolist()
+        return np.array([member.fit_predict(self._task, self._train, rows, seed) for seed in seeds])
+
+    @cached_property
+    def _relevant_points(self) -> Float32Array:
+        """The columns that our own models learn from. Many irrelevant ones would drown the others."""
+        weights = self._column_weights
+        return np.ascontiguousarray(self.points[:, weights >= _MIN_RELEVANCE * weights.max()])
+
+    @cached_property
+    def _column_weights(self) -> Float32Array:
+        """Weigh each column by how far a forest prefers it to a shuffled copy (Kursa and Rudnicki, 2010).
+
+        The excess is near 0 for a column that does not bear on the label, and approaches 1 for one that does.
+        """
+        points = self.points[self._train]
+        shuffled = np.random.default_rng(self.seed).permutation(points)
+        forest = self._forest(_TREES // 2).fit(np.hstack([points, shuffled]), self._task.targets[self._train])
+        importances, shuffled_importances = forest.feature_importances_.reshape(2, -1)
+        smoothing = 0.2 * shuffled_importances.mean() + 1e-12  # The importances of rare levels are mostly chance.
+        excess = 1 - (shuffled_importances + smoothing) / (importances + smoothing)
+        excess = excess.clip(0)
+        # Where most columns matter, as in an embedding, their differences are mostly chance, and the median evens them.
+        return np.asarray(excess + 2 * np.median(excess) + _MIN_COLUMN_WEIGHT, np.float32)
+
+
+def _margin_priority(probabilities: Float32Array | Float64Array) -> Float64Array:
+    """Favour the rows whose two likeliest classes are closest.
+
+    With many classes there are many boundaries to find, so the priority falls less steeply, for more variety.
+    """
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T.astype(np.float64)
+    steepness = 6 + 14 / probabilities.shape[1]
+    return np.asarray(np.exp(-steepness * (first - second)))
+
+
+def _variance_priority(variances: Float32Array) -> Float64Array:
+    """Favour the rows on which a committee differs most. The cap keeps a few outliers from taking the whole batch."""
+    cap = float(np.quantile(variances, 0.99))
+    return np.clip(variances.astype(np.float64) / cap, 1e-6, 1) if cap else np.ones(len(variances))
