@@ -434,34 +434,6 @@ def document_options(*groups: type[OptionGroup]) -> Callable[[_Function], _Funct
     return decorate
 
 
-def parse_size(size: int | float | str, total: int, name: str, keyword: str = "size") -> int:
-    """Turn a count such as 1000, or a share such as 5% or 0.05, into a number of the `total` rows of table `name`."""
-    if not isinstance(size, str) and getattr(size, "ndim", hasattr(size, "__len__")):
-        cause = f" takes a count or a share, not a {type(size).__name__}. Give labels as "
-        raise CoresetError(Option(keyword), cause, Option("label"), ".")
-    text = str(size).strip().replace("_", "")
-    # A comma separates thousands in "1,000", but is a decimal mark in "0,050" and "1,5".
-    first, *thousands = text.split(",")
-    is_grouped = all(len(digits) == 3 for digits in thousands) and not text.startswith("0,")
-    digits = "".join([first, *thousands])
-    count = int(digits) if is_grouped and digits.isdigit() else _count_from_share(text, total, keyword)
-    if count < 1:
-        raise CoresetError(Option(keyword, str(size)), " is no rows. Ask for 1 or more.")
-    if count > total:
-        raise CoresetError(Option(keyword, str(size)), f" is more than the {total:,} rows of {name}.")
-    return count
-
-
-def _count_from_share(text: str, total: int, keyword: str) -> int:
-    share = parse_share(text)
-    if share > 1 and share.is_integer() and not text.endswith("%"):
-        return int(share)  # This is a count written as a float, such as 1e3.
-    if not 0 < share <= 1:
-        rule = " takes a count such as 1000, or a share up to 100% such as 5% or 0.05"
-        raise CoresetError(Option(keyword), f'{rule}, not "{text}".')
-    return max(1, round(share * total))
-
-
 def parse_share(given: float | str) -> float:
     """Return a share such as 5% or 0.05 as a fraction, or NaN if it is not a number."""
     text = str(given).strip()

@@ -415,7 +415,7 @@ def _check_may_be_text(source: InputFile, start: bytes) -> None:
 
 
 def _open_text(source: InputFile, reading: ReadOptions) -> Table:
-    """Open JSON, or else delimited or plain text."""
+    """Open JSON or ARFF, or else delimited or plain text."""
     from coreset.io.text_files import TextFile
 
     text = TextFile(source, reading.encoding)
@@ -425,6 +425,11 @@ def _open_text(source: InputFile, reading: ReadOptions) -> Table:
         from coreset.io.json import open_json
 
         return open_json(text, reading.sheet)
+    if re.search(rb"@(?i:relation)", start):
+        from coreset.io.arff import open_arff
+
+        if table := open_arff(text, reading):
+            return table
     from coreset.io.csv import open_delimited_text
 
     return open_delimited_text(text, reading)

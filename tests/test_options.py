@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from coreset.errors import Option
-from coreset.options import ConstraintOptions, ModelOptions, ScoringOptions, SearchOptions, parse_options, parse_size
+from coreset.options import ConstraintOptions, ModelOptions, ScoringOptions, SearchOptions, parse_options
+from coreset.sampling.quotas import parse_size
 from tests.refusals import refused
 
 

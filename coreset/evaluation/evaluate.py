@@ -25,7 +25,6 @@ from coreset.options import (
     SearchOptions,
     document_options,
     parse_options,
-    parse_size,
 )
 from coreset.runtime.compute import job_count, thread_map
 from coreset.runtime.context import embedding_runtime, running
@@ -34,7 +33,7 @@ from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.problem import Problem
 from coreset.sampling.purposes import load_purpose
-from coreset.sampling.quotas import QuotaRequest
+from coreset.sampling.quotas import QuotaRequest, parse_size
 from coreset.sampling.strata import count_dataset
 from coreset.sampling.supervised import is_pipeline, raw_inputs
 

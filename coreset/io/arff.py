@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from coreset.errors import CoresetError
 from coreset.io.csv import CsvTable
-from coreset.io.read_plan import ReadPlan, plan_reading
+from coreset.io.read_plan import ReadPlan, plan_reading, read_first_lines
 from coreset.io.records import Records
 from coreset.io.text_files import TextFile
 from coreset.options import ReadOptions
@@ -18,8 +18,9 @@ _DECLARATIONS = re.compile(
 _ATTRIBUTE = re.compile(r"""^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))""", re.IGNORECASE | re.MULTILINE)
 
 
-def open_arff(text: TextFile, skipped: bytes, lines: bytes) -> "ArffTable | None":
-    """Open a file if its first `lines`, below those `skipped`, are declarations. Otherwise return None."""
+def open_arff(text: TextFile, options: ReadOptions) -> "ArffTable | None":
+    """Open a file if its first lines are ARFF's declarations. Otherwise return None."""
+    skipped, lines = read_first_lines(text, options.skip or 0)
     declarations = _DECLARATIONS.match(lines)
     if not declarations:
         return None

@@ -4,7 +4,6 @@
 cell as a string, since types are inferred later from a sample of the whole table.
 """
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -39,11 +38,6 @@ _UNUSED_SEPARATOR = b"\x1f"  # Arrow's parser needs a separator even for a file 
 def open_delimited_text(text: TextFile, options: ReadOptions) -> IndexedTable:
     """Open a text file as the table that it holds, or as a column of its lines if it is prose."""
     skipped, lines = read_first_lines(text, options.skip or 0)
-    if re.search(rb"@(?i:relation)", lines):
-        from coreset.io.arff import open_arff
-
-        if table := open_arff(text, skipped, lines):
-            return table
     plan = plan_reading(text, skipped, lines, options)
     if isinstance(plan, PlainTextPlan):
         return PlainTextTable(text, plan.titles)

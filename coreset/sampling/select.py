@@ -20,12 +20,12 @@ from coreset.options import (
     SearchOptions,
     document_options,
     parse_options,
-    parse_size,
 )
 from coreset.runtime.context import running
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.problem import build_problem
 from coreset.sampling.purposes import check_purpose_options, load_purpose
+from coreset.sampling.quotas import parse_size
 from coreset.sampling.selection import Selection, build_selection
 
 if TYPE_CHECKING:

@@ -21,11 +21,11 @@ from coreset.options import (
     SplitOptions,
     document_options,
     parse_options,
-    parse_size,
 )
 from coreset.runtime.compute import check_memory
 from coreset.runtime.context import running
 from coreset.sampling.encoded import EncodedDataset
+from coreset.sampling.quotas import parse_size
 from coreset.splitting.balanced import BalancedParts, split_groups, split_rows, split_units
 from coreset.splitting.result import Split
 from coreset.splitting.temporal import TemporalParts, TimeColumn, period_names, plan_periods, split_by_time
