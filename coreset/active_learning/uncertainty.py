@@ -23,7 +23,8 @@ _MIN_BLEND_SHARE = 0.05
 _COMMITTEE_SIZE = 8
 _LINEAR_PENALTY = 1 / 75  # The L2 penalty of the linear models, for inputs with a total variance of 1.
 _MIN_COLUMN_WEIGHT = 0.01
-_MIN_RELEVANCE = 0.3  # The models leave out a column whose weight is below this share of the largest.
+_MIN_RELEVANCE = 0.3  # A column is weak if its weight is below this share of the largest.
+_MIN_DROWNING_COLUMNS = 20
 _MAX_COMPARED_ROWS = 4_000  # The change in the predictions is measured on this many rows.
 
 
@@ -149,9 +150,11 @@ class Predictor:
 
     @cached_property
     def _relevant_points(self) -> Float32Array:
-        """The columns that our own models learn from. Many irrelevant ones would drown the others."""
-        weights = self._column_weights
-        return np.ascontiguousarray(self.points[:, weights >= _MIN_RELEVANCE * weights.max()])
+        """The columns that our own models learn from. Weak ones are left out only if they would drown the others."""
+        is_relevant = self._column_weights >= _MIN_RELEVANCE * self._column_weights.max()
+        if int((~is_relevant).sum()) < max(_MIN_DROWNING_COLUMNS, int(is_relevant.sum())):
+            return self.points
+        return np.ascontiguousarray(self.points[:, is_relevant])
 
     @cached_property
     def _column_weights(self) -> Float32Array:
