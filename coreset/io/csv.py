@@ -48,11 +48,12 @@ class CsvTable(IndexedTable):
     """A table of delimited text. Blank lines, comments, repeated headers, totals and a legend are skipped."""
 
     untyped = True
+    _last_rows: list[Row]  # The last rows of data, among which totals are looked for.
 
     def __init__(self, text: TextFile, plan: ReadPlan) -> None:
         self.suffix = ".tsv" if plan.dialect.separator == b"\t" else ".csv"  # The file's own extension comes first.
         super().__init__(text)
-        self._plan = replace(plan, first_rows=[])  # A table is pickled for each worker, so it must stay small.
+        self._plan = replace(plan, first_rows=[])
         self.dialect = plan.dialect
         self.format = f"{_FORMAT_NAMES.get(plan.dialect.separator, 'delimited')} text, {text.encoding}"
         self.preamble = plan.titles + plan.header
@@ -71,6 +72,9 @@ class CsvTable(IndexedTable):
             self._skip_totals(totals)
         self._drop_empty_columns(plan.first_rows)
         self.read_plan = self._describe_plan()
+        # A table is pickled for each worker, so it must stay small.
+        self._last_rows = []
+        plan.layout.body.discard_cells()
 
     @property
     def line_format(self) -> tuple[Hashable, ...]:
@@ -113,7 +117,7 @@ class CsvTable(IndexedTable):
 
     def build_index(self) -> None:
         self._skipped_counts = Counter[str]()
-        self._last_rows: list[Row] = []
+        self._last_rows = []
         self._legend: list[Row] = []
         super().build_index()
 

@@ -107,6 +107,11 @@ class Body:
     def starts_with_values(self) -> bool:
         return bool(self.columns and self.columns[0].value_type)
 
+    def discard_cells(self) -> None:
+        """Forget the sampled cells once the table has been found. The width and the columns' types remain."""
+        self._rows, self._sample = Counter(), []
+        self.columns = {at: _BodyColumn((), column.types.elements()) for at, column in self.columns.items()}
+
     def starts_with(self, pattern: re.Pattern[str]) -> bool:
         """Test whether a pattern matches several cells of the first column, and so is usual there."""
         cells = self.columns[0].counts.elements() if self.columns and not self.starts_with_values else ()
@@ -190,7 +195,7 @@ class Body:
 
 def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[int]:
     """Return the indices of the longest run of rows with no blank one and no change of type. Values count for more."""
-    best, run, run_types = (0, list[int]()), list[int](), list[str]()
+    best, run, run_types = ((0, 0), list[int]()), list[int](), list[str]()
     for index, row_types in types.items():
         if not run or not any(rows[index - 1]):
             run, run_types = [], row_types
@@ -201,7 +206,8 @@ def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[
             else:
                 run_types = [old if new == "missing" else new for new, old in pairs]
         run.append(index)
-        score = len(run) * (2 + 3 * any(kind in _VALUE_TYPES for kind in run_types))
+        value_count = sum(kind in _VALUE_TYPES for kind in run_types)
+        score = len(run) * (5 if value_count else 2), value_count  # Of two lone rows, the data has more values.
         if score > best[0]:
             best = score, run
     return best[1]

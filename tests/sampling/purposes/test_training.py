@@ -186,7 +186,7 @@ def test_with_no_label_the_rows_are_the_first_batch_for_labelling_and_a_note_say
         ({"label": ["a", "b"] * 10 + [None] * 180}, "20 have a value"),
         ({"columns": ["side"]}, "no column to predict"),
         ({"student": "forest"}, "scikit-learn estimator"),
-        ({"student": SVC(), "purpose": "likeness"}, "needs --for training"),
+        ({"student": SVC(), "purpose": "likeness"}, "Add --for training"),
     ],
 )
 def test_what_training_cannot_do_is_refused_by_its_cause(options, cause):
