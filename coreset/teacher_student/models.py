@@ -20,7 +20,6 @@ Labels = IntArray | Float64Array
 
 MAX_CLASSES = 200  # Only this many classes are learnt, since the predictions have a column for each.
 _MIN_CLASS_SIZE = 5  # A class with fewer rows is not learnt.
-_MIN_PROBABILITY = 1e-6  # Log loss clips probabilities here.
 _NEIGHBOUR_COUNT = 3  # The k of the k-nearest-neighbours student.
 
 
@@ -77,12 +76,6 @@ class LearningTask:
         if self.has_classes:
             return 1 - predictions[np.arange(len(rows)), self.targets[rows]]
         return np.abs(predictions[:, 0] - self.targets[rows])
-
-    def proper_loss(self, predictions: Float32Array, rows: IntArray) -> Float32Array:
-        """Return each row's log loss or squared error. Unlike `loss`, these punish overconfidence and bias."""
-        if self.has_classes:
-            return -np.log(np.maximum(predictions[np.arange(len(rows)), self.targets[rows]], _MIN_PROBABILITY))
-        return self.loss(predictions, rows) ** 2
 
 
 def _clip_outliers(values: Float64Array) -> Float64Array:
@@ -166,20 +159,6 @@ def student_models(task: LearningTask) -> list[Learner]:
         return [kernel_machine, forest, Learner(_linear(task), inputs), network]
     boosting = Learner(_boosting(task, tree_count=35), inputs, is_boosting=True)
     return [boosting, kernel_machine, boosting, network, boosting, forest, Learner(_nearest_neighbours(task), inputs)]
-
-
-def reference_linear(task: LearningTask) -> Learner:
-    """Return a linear model with the usual settings, which the subset must not harm."""
-    return Learner(
-        linear_model.LogisticRegression() if task.has_classes else linear_model.Ridge(), task.points.__getitem__
-    )
-
-
-def reference_boosting(task: LearningTask) -> Learner | None:
-    """Return boosted trees that the subset must not harm, unless they are too slow. As usual, they have no penalty."""
-    if not _suits_boosting(task):
-        return None
-    return Learner(_boosting(task, tree_count=60).set_params(l2_regularization=0), task.points.__getitem__)
 
 
 def _seeded_clone(estimator: BaseEstimator, seed: int) -> BaseEstimator:

@@ -20,7 +20,6 @@ from threadpoolctl import threadpool_limits
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
 from coreset.runtime.progress import report_progress
-from coreset.teacher_student.calibration import SwapRules, calibrate_subset
 from coreset.teacher_student.models import Learner, LearningTask, UserStudent, student_models
 from coreset.teacher_student.teacher import LabelAssessment, assess_labels
 
@@ -122,15 +121,10 @@ def select_by_reducible_loss(
     sample_typical: TypicalSampler,
     *,
     student: UserStudent | None = None,
-    calibrate: bool = True,
     seed: int = 0,
     jobs: int = 1,
 ) -> TrainingRows:
-    """Select the rows that models learn most from. A `student` takes the place of the built-in ones.
-
-    With `calibrate`, some rows are then swapped so that no ordinary model is harmed. That is skipped for a `student`,
-    since the rows are then meant for that model alone.
-    """
+    """Select the rows that models learn most from. A `student` takes the place of the built-in ones."""
     if student:
         student.check_suits(task)
     rng = np.random.default_rng(seed)
@@ -148,28 +142,10 @@ def select_by_reducible_loss(
         )
         rounds = _Rounds(task, assessment.predictions, is_eligible, subset, rng)
         rounds.run([student] if student else student_models(task))
-        rows = subset.rows
-        if calibrate and not student:
-            rows = calibrate_subset(task, assessment, rows, _swap_rules(task, subset, assessment, quotas.kept), rng)
-    suspects = np.setdiff1d(np.flatnonzero(assessment.is_suspect), rows)
+    suspects = np.flatnonzero(assessment.is_suspect & ~subset.is_selected)
     suspects = suspects[np.argsort(-assessment.error_score[suspects], kind="stable")]
     suggested_labels = task.as_labels(assessment.predictions[suspects])
-    return TrainingRows(rows, suspects, assessment.error_score[suspects], suggested_labels)
-
-
-def _swap_rules(
-    task: LearningTask, subset: GrowingSubset, assessment: LabelAssessment, kept: IntArray | None
-) -> SwapRules:
-    """Swaps must leave the kept rows, the rare classes and a row of every other class.
-
-    They never add a suspect number, since one wild label can ruin a regression.
-    """
-    is_fixed = (task.is_rare if task.has_classes else assessment.is_suspect).copy()
-    if kept is not None:
-        is_fixed[kept] = True
-    if task.has_classes:
-        is_fixed[subset.rows[np.unique(task.targets[subset.rows], return_index=True)[1]]] = True
-    return SwapRules(subset.strata, is_fixed)
+    return TrainingRows(subset.rows, suspects, assessment.error_score[suspects], suggested_labels)
 
 
 def _typical_rows(

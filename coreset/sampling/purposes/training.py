@@ -68,7 +68,6 @@ def select_for_training(problem: Problem) -> Sample:
         _stratum_quotas(problem, labelled, unlabelled_count=len(pool) - len(labelled)),
         partial(_typical_rows, problem, labelled, rng),
         student=_user_student(problem, labelled, task),
-        calibrate=not problem.quotas.is_disproportionate,  # Balanced classes are meant to change the predicted rates.
         seed=int(rng.integers(2**31)),
         jobs=data.jobs,
     )
