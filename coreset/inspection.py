@@ -11,21 +11,14 @@ from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.duplicates.clusters import DuplicateClusters, cluster_facts, cluster_lines
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import Option, pluralize
-from coreset.features.cell_values import MISSING
+from coreset.features.categorical import MISSING
 from coreset.features.columns import Column
 from coreset.features.pretrained_files import PIXELS
 from coreset.features.space import UnparsedValues, find_unparsed
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import infer_columns
-from coreset.options import (
-    ColumnOptions,
-    DuplicateOptions,
-    Options,
-    ReadOptions,
-    ResourceOptions,
-    document_options,
-    parse_options,
-)
+from coreset.option_spec import document_options
+from coreset.options import ColumnOptions, DuplicateOptions, Options, ReadOptions, ResourceOptions, parse_options
 from coreset.report import Displayable, Record, make_data_frame
 from coreset.report.columns import describe_columns, unit_notes, unparsed_notes
 from coreset.report.document import Document, Facts, Grid, Page, Section, printable

@@ -4,14 +4,14 @@ The API takes the options as keywords and checks them with `parse_options`. cli/
 fields, and keywords.py repeats their names and types for type checkers.
 """
 
-import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
-from coreset.errors import CoresetError, Message, Option, did_you_mean, format_with_keywords
+from coreset.errors import CoresetError, Option, did_you_mean
+from coreset.option_spec import OptionGroup, declare
 
 COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignored")
 PURPOSES = ("likeness", "evaluation", "training", "coverage", "labelling")
@@ -27,107 +27,24 @@ DEFAULT_TOLERANCE = 0.1  # A column has drifted if its distance is at least this
 _SYNONYMS = {"n": "size", "frac": "size", "random_state": "seed", "n_jobs": "jobs"}
 _SYNONYMS |= {"y": "label", "groups": "group", "test_size": "test", "n_splits": "folds"}
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
-
-
-@dataclass(frozen=True)
-class OptionSpec:
-    """An option's help, and the rules that its value must follow."""
-
-    help: str | Message
-    metavar: str = "NAME"  # What the command line's help calls the value.
-    choices: Sequence[str] = ()
-    minimum: float | None = None  # Makes the option a number, and a whole number if the minimum is an int.
-    maximum: float | None = None
-    many: bool = False  # The option takes one value or several, and holds a tuple.
-    python_only: bool = False
-
-    @property
-    def description(self) -> Message:
-        """The help, followed by the choices if there are any."""
-        parts = (self.help,) if isinstance(self.help, str) else self.help
-        return (*parts, f" One of: {', '.join(self.choices)}.") if self.choices else parts
-
-    def check(self, option: Option, value: Any) -> None:
-        """Refuse a value that is not one of the choices, or not a number in the range."""
-        if self.choices and value not in self.choices:
-            raise CoresetError(option, f' takes {", ".join(self.choices)}, not "{value}".')
-        if self.minimum is None:
-            return
-        is_whole = isinstance(self.minimum, int)
-        if not hasattr(value, "__index__" if is_whole else "__float__"):
-            raise CoresetError(option, f" takes a {'whole ' if is_whole else ''}number, not {value!r}.")
-        if self.maximum is None and not self.minimum <= value:
-            raise CoresetError(option, f" must be {self.minimum} or more, not {value}.")
-        if self.maximum is not None and not self.minimum <= value <= self.maximum:
-            raise CoresetError(option, f" must be from {self.minimum} to {self.maximum:,}, not {value}.")
-
-
-def _option(default: object, *spec: Any, **rules: Any) -> Any:
-    """Declare a field of an option group. The arguments after the default are those of `OptionSpec`."""
-    return field(default=default, metadata={"spec": OptionSpec(*spec, **rules)})
-
-
-def spec_of(option_field: Field[object]) -> OptionSpec:
-    return option_field.metadata["spec"]
-
-
-@dataclass(frozen=True)
-class OptionGroup:
-    """Related options, each checked against its rules. A field typed `Any` takes a name, an array or a table."""
-
-    title: ClassVar[str]  # The heading of these options in the command line's help.
-
-    def __post_init__(self) -> None:
-        for item in fields(self):
-            value = getattr(self, item.name)
-            is_unset = value is None and item.default is None
-            if spec_of(item).many:
-                self._set(item.name, _as_collection(value))
-            elif not is_unset and not callable(value):
-                spec_of(item).check(Option(item.name), value)
-
-    def _set(self, name: str, value: object) -> None:
-        """Put a field in its normal form while the frozen group is being built."""
-        object.__setattr__(self, name, value)
-
-    def has(self, item: Field[Any]) -> bool:
-        """Return whether an option differs from its default. Its value may be an array, which `!=` cannot test."""
-        value = getattr(self, item.name)
-        if isinstance(value, tuple):
-            return len(value) > 0
-        return value != item.default if isinstance(value, str | int | float) else value is not item.default
-
-    def given(self) -> list[Option]:
-        """Return the options that differ from their defaults, in the order of the fields, as parts for an error."""
-        return [Option(item.name) for item in fields(self) if self.has(item)]
-
-
-def _as_collection(value: Any) -> tuple[object, ...] | Mapping[object, object]:
-    if isinstance(value, str | int | float):
-        return (value,)
-    if isinstance(value, Mapping):
-        return value
-    return () if value is None else tuple(value)
-
 
 @dataclass(frozen=True)
 class ReadOptions(OptionGroup):
     """Overrides for how a file is read. Whatever is None is detected from the file."""
 
     title = "Reading"
-    separator: str | None = _option(None, "One character, tab, space (runs of them) or none (a line is a cell).", "X")
-    encoding: str | None = _option(None, "The text's encoding, such as cp1252.")
-    header: bool | None = _option(None, "Whether the first row holds the names.")
-    skip: int | None = _option(None, "Lines above the table.", "N", minimum=0)
-    header_lines: int | None = _option(None, "Lines of the header: the names, then units and the like.", "N", minimum=0)
-    footer: int | None = _option(None, "Lines below the table, not counting blank ones.", "N", minimum=0)
-    decimal: str | None = _option(None, 'The decimal mark: "." or ",".', "X")
-    dates: str | None = _option(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
-    quote: str | None = _option(None, "The quoting character, or none.", "X")
-    sheet: str | None = _option(None, "A workbook's sheet, by name or number from 1, or a JSON object's key.")
-    table: Sequence[str] = _option((), "A database's table or view. 'compare' takes one for each.", many=True)
-    query: Sequence[str] = _option((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
+    separator: str | None = declare(None, "One character, tab, space (runs of them) or none (a line is a cell).", "X")
+    encoding: str | None = declare(None, "The text's encoding, such as cp1252.")
+    header: bool | None = declare(None, "Whether the first row holds the names.")
+    skip: int | None = declare(None, "Lines above the table.", "N", minimum=0)
+    header_lines: int | None = declare(None, "Lines of the header: the names, then units and the like.", "N", minimum=0)
+    footer: int | None = declare(None, "Lines below the table, not counting blank ones.", "N", minimum=0)
+    decimal: str | None = declare(None, 'The decimal mark: "." or ",".', "X")
+    dates: str | None = declare(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
+    quote: str | None = declare(None, "The quoting character, or none.", "X")
+    sheet: str | None = declare(None, "A workbook's sheet, by name or number from 1, or a JSON object's key.")
+    table: Sequence[str] = declare((), "A database's table or view. 'compare' takes one for each.", many=True)
+    query: Sequence[str] = declare((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -155,14 +72,14 @@ class ColumnOptions(OptionGroup):
     """Which columns are matched, and as what types."""
 
     title = "Columns"
-    label: Any = _option(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
-    columns: Sequence[str | int] = _option((), "Match only these.", "A,B", many=True)
-    ignore: Sequence[str | int] = _option((), "Not matched, still written.", "COLUMN", many=True)
-    drop: Sequence[str | int] = _option((), "Neither matched nor written.", "COLUMN", many=True)
-    kinds: Any = _option((), f"Read a column as {', '.join(COLUMN_TYPES)}.", "COLUMN=KIND", many=True)
-    features: Any = _option(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
-    embed: str | None = _option(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
-    roles: Sequence[str] = _option((), "Match only what these say in a chat.", "user,assistant", many=True)
+    label: Any = declare(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
+    columns: Sequence[str | int] = declare((), "Match only these.", "A,B", many=True)
+    ignore: Sequence[str | int] = declare((), "Not matched, still written.", "COLUMN", many=True)
+    drop: Sequence[str | int] = declare((), "Neither matched nor written.", "COLUMN", many=True)
+    kinds: Any = declare((), f"Read a column as {', '.join(COLUMN_TYPES)}.", "COLUMN=KIND", many=True)
+    features: Any = declare(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
+    embed: str | None = declare(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
+    roles: Sequence[str] = declare((), "Match only what these say in a chat.", "user,assistant", many=True)
 
 
 @dataclass(frozen=True)
@@ -170,17 +87,17 @@ class ModelOptions(OptionGroup):
     """What shapes the encoder and its latent axes."""
 
     title = "Model"
-    encoder: str = _option("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
-    preset: str | None = _option(None, "The published recipe, exactly.", choices=("original",))
-    latent_dim: int = _option(4, "How many latent axes.", "N", minimum=1, maximum=256)
-    bins: int = _option(10, "Bins on each latent axis.", "N", minimum=2, maximum=256)
-    layers: Sequence[int] = _option((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
-    steps: int | None = _option(None, "Training steps, 100 unless told.", "N", minimum=1)
-    epochs: int | None = _option(
+    encoder: str = declare("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
+    preset: str | None = declare(None, "The published recipe, exactly.", choices=("original",))
+    latent_dim: int = declare(4, "How many latent axes.", "N", minimum=1, maximum=256)
+    bins: int = declare(10, "Bins on each latent axis.", "N", minimum=2, maximum=256)
+    layers: Sequence[int] = declare((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
+    steps: int | None = declare(None, "Training steps, 100 unless told.", "N", minimum=1)
+    epochs: int | None = declare(
         None, ("Passes over the training rows, in place of ", Option("steps"), "."), "N", minimum=1
     )
-    batch_size: int | None = _option(None, "Rows in a training step, 128 unless told.", "N", minimum=1)
-    device: str = _option("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
+    batch_size: int | None = declare(None, "Rows in a training step, 128 unless told.", "N", minimum=1)
+    device: str = declare("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -203,9 +120,9 @@ class ScoringOptions(OptionGroup):
     """How the divergence between two sets of frequency vectors is computed."""
 
     title = "Scoring"
-    measure: str | Callable[..., float] = _option("kl", "How two frequency vectors are compared.", choices=MEASURES)
-    combine: str = _option("mean", "How the latent axes' values become one.", choices=COMBINES)
-    smoothing: float | None = _option(None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", minimum=0.0)
+    measure: str | Callable[..., float] = declare("kl", "How two frequency vectors are compared.", choices=MEASURES)
+    combine: str = declare("mean", "How the latent axes' values become one.", choices=COMBINES)
+    smoothing: float | None = declare(None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", minimum=0.0)
 
     def under(self, model: ModelOptions) -> "ScoringOptions":
         """Return these options under the model's preset: by default, the original recipe does not smooth."""
@@ -217,12 +134,12 @@ class SearchOptions(OptionGroup):
     """How the rows are chosen."""
 
     title = "Search"
-    trials: int = _option(200, "How many random subsets are scored.", "N", minimum=1, maximum=1_000_000)
-    seed: int = _option(0, "The same seed gives the same rows.", "N", minimum=0)
-    refine: bool = _option(True, "Improve the best trial by swapping rows.")
-    purpose: str = _option("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES)
-    model: Any = _option(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
-    student: Any = _option(None, "For training or labelling, your own scikit-learn estimator.", python_only=True)
+    trials: int = declare(200, "How many random subsets are scored.", "N", minimum=1, maximum=1_000_000)
+    seed: int = declare(0, "The same seed gives the same rows.", "N", minimum=0)
+    refine: bool = declare(True, "Improve the best trial by swapping rows.")
+    purpose: str = declare("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES)
+    model: Any = declare(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+    student: Any = declare(None, "For training or labelling, your own scikit-learn estimator.", python_only=True)
 
 
 @dataclass(frozen=True)
@@ -230,21 +147,21 @@ class ConstraintOptions(OptionGroup):
     """What the subset must obey, and what it must match."""
 
     title = "Constraints"
-    stratify: Any = _option((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
-    min_per_class: int | None = _option(None, "At least this many rows of every class.", "N", minimum=1)
-    balance: bool = _option(False, "The same number of rows for every class, as far as each has them.")
-    keep_rows: Any = _option((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
-    exclude_rows: Any = _option((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
-    key: Any = _option((), "Find kept and excluded rows by this column alone.", "COLUMN", many=True)
-    exclude_like: Any = _option((), "Keep out the rows that contain an item of this benchmark.", "FILE", many=True)
-    group: Any = _option(None, "Rows with the same value go in or stay out together.", "COLUMN")
-    weights: Any = _option(None, "How many times each row counts.", "COLUMN")
-    unique: bool = _option(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
-    target: Any = _option(None, "Choose rows that look like this data set instead.", "FILE")
-    certainty: Any = _option((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
-    labels: Any = _option((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
-    probabilities: Any = _option(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
-    within: Any = _option(
+    stratify: Any = declare((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
+    min_per_class: int | None = declare(None, "At least this many rows of every class.", "N", minimum=1)
+    balance: bool = declare(False, "The same number of rows for every class, as far as each has them.")
+    keep_rows: Any = declare((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
+    exclude_rows: Any = declare((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
+    key: Any = declare((), "Find kept and excluded rows by this column alone.", "COLUMN", many=True)
+    exclude_like: Any = declare((), "Keep out the rows that contain an item of this benchmark.", "FILE", many=True)
+    group: Any = declare(None, "Rows with the same value go in or stay out together.", "COLUMN")
+    weights: Any = declare(None, "How many times each row counts.", "COLUMN")
+    unique: bool = declare(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
+    target: Any = declare(None, "Choose rows that look like this data set instead.", "FILE")
+    certainty: Any = declare((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
+    labels: Any = declare((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
+    probabilities: Any = declare(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
+    within: Any = declare(
         None, ("In place of ", Option("size"), ": the largest gap that any column may have, such as 1%."), "GAP"
     )
 
@@ -283,8 +200,8 @@ class DuplicateOptions(OptionGroup):
     """Whether duplicates are looked for, and how similar they must be."""
 
     title = "Copies"
-    find_copies: bool | None = _option(None, "Look for copies even in large data, or not at all.")
-    near: float = _option(
+    find_copies: bool | None = declare(None, "Look for copies even in large data, or not at all.")
+    near: float = declare(
         DEFAULT_SIMILARITY, "The least similarity of a copy, from 0.5 to 1.", "X", minimum=0.5, maximum=1.0
     )
 
@@ -294,12 +211,12 @@ class ResourceOptions(OptionGroup):
     """What a run may use. None of it changes the rows."""
 
     title = "Resources"
-    jobs: int | None = _option(None, "How many cores to use, all unless told.", "N", minimum=-1024)
-    memory: str | int | None = _option(None, "The most that the process may take, such as 2GB.", "SIZE")
-    scheduler: str | None = _option(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
-    cache: bool = _option(True, "Keep and reuse the trained model.")
-    cache_dir: Path | str | None = _option(None, "The cache's folder.", "FOLDER")
-    progress: Callable[[str, int, int], None] | None = _option(
+    jobs: int | None = declare(None, "How many cores to use, all unless told.", "N", minimum=-1024)
+    memory: str | int | None = declare(None, "The most that the process may take, such as 2GB.", "SIZE")
+    scheduler: str | None = declare(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
+    cache: bool = declare(True, "Keep and reuse the trained model.")
+    cache_dir: Path | str | None = declare(None, "The cache's folder.", "FOLDER")
+    progress: Callable[[str, int, int], None] | None = declare(
         None, "Is called with the stage, the rows done and their total.", python_only=True
     )
 
@@ -309,10 +226,10 @@ class DriftOptions(OptionGroup):
     """When a difference between two datasets matters."""
 
     title = "Judging"
-    tolerance: Any = _option(
+    tolerance: Any = declare(
         (), f"The least gap that is large, {DEFAULT_TOLERANCE} unless told. Repeatable.", "[COLUMN=]X", many=True
     )
-    alpha: float = _option(0.001, "The p-value below which a gap is detectable.", "X", minimum=0.0, maximum=1.0)
+    alpha: float = declare(0.001, "The p-value below which a gap is detectable.", "X", minimum=0.0, maximum=1.0)
 
 
 @dataclass(frozen=True)
@@ -320,8 +237,8 @@ class HistoryOptions(OptionGroup):
     """How the reference data is cut into periods, from which a comparison learns what is normal."""
 
     title = "History"
-    time: Any = _option(None, "The column that dates each row. By default, the only date column.", "COLUMN")
-    period: str | None = _option(None, "How long one load is. By default, as long as Q.", choices=PERIODS)
+    time: Any = declare(None, "The column that dates each row. By default, the only date column.", "COLUMN")
+    period: str | None = declare(None, "How long one load is. By default, as long as Q.", choices=PERIODS)
 
 
 @dataclass(frozen=True)
@@ -329,13 +246,13 @@ class SplitOptions(OptionGroup):
     """The parts of a split."""
 
     title = "Splitting"
-    test: int | float | str | None = _option(
+    test: int | float | str | None = declare(
         None, ("A count or a share: 20% unless told, none with ", Option("folds"), "."), "N"
     )
-    validation: int | float | str | None = _option(None, "A count or a share for a third part.", "N")
-    folds: int | None = _option(None, "Part the rest into this many folds.", "K", minimum=2, maximum=250)
-    time: Any = _option(None, "Test on later rows than are trained on. Folds then roll.", "COLUMN")
-    gap: Any = _option(
+    validation: int | float | str | None = declare(None, "A count or a share for a third part.", "N")
+    folds: int | None = declare(None, "Part the rest into this many folds.", "K", minimum=2, maximum=250)
+    time: Any = declare(None, "Test on later rows than are trained on. Folds then roll.", "COLUMN")
+    gap: Any = declare(
         None, ("With ", Option("time"), ", leave out this long before each later part, such as 7d."), "SPAN"
     )
 
@@ -351,11 +268,11 @@ class EstimateOptions(OptionGroup):
     """What is estimated from a sample."""
 
     title = "Estimating"
-    by: Any = _option(None, "Also estimate for each value of this column.", "COLUMN")
-    total: bool = _option(False, "The sum over the whole parent, in place of the mean.")
-    minus: Any = _option(None, "Subtract this column, row by row: the difference between two models.", "COLUMN")
-    level: float | str = _option("95%", "How often such an interval holds the truth.", "SHARE")
-    skip_empty: bool = _option(False, "Estimate only for rows that have a value, such as those a question applies to.")
+    by: Any = declare(None, "Also estimate for each value of this column.", "COLUMN")
+    total: bool = declare(False, "The sum over the whole parent, in place of the mean.")
+    minus: Any = declare(None, "Subtract this column, row by row: the difference between two models.", "COLUMN")
+    level: float | str = declare("95%", "How often such an interval holds the truth.", "SHARE")
+    skip_empty: bool = declare(False, "Estimate only for rows that have a value, such as those a question applies to.")
 
     @property
     def coverage(self) -> float:
@@ -373,9 +290,9 @@ class EvaluateOptions(OptionGroup):
     """Which subsets an evaluation tries."""
 
     title = "Evaluating"
-    sizes: Sequence[int | float | str] = _option((), "Counts or shares to try.", "250,1000,4000", many=True)
-    repeats: int = _option(3, "Subsets of each kind and size.", "N", minimum=2, maximum=1_000)
-    training: bool = _option(
+    sizes: Sequence[int | float | str] = declare((), "Counts or shares to try.", "250,1000,4000", many=True)
+    repeats: int = declare(3, "Subsets of each kind and size.", "N", minimum=2, maximum=1_000)
+    training: bool = declare(
         True, ("Also try coresets ", Option("purpose", "training"), ", which take most of the time.")
     )
 
@@ -418,20 +335,6 @@ def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Op
     elif options.search.purpose in UNTRAINED_PURPOSES:
         options = replace(options, model=replace(options.model, encoder="pca"))
     return options
-
-
-def document_options(*groups: type[OptionGroup]) -> Callable[[_Function], _Function]:
-    """Add a line for each option of the groups to a function's docstring, so that `help()` lists its keywords."""
-    lines = ["", "Options:"]
-    for item in (item for group in groups for item in fields(group)):
-        default = "" if item.default in (None, ()) else f" (default {item.default!r})"
-        lines.append(f"    {item.name}{default}: {format_with_keywords(spec_of(item).description)}")
-
-    def decorate(function: _Function) -> _Function:
-        function.__doc__ = "\n".join([inspect.getdoc(function) or "", *lines])
-        return function
-
-    return decorate
 
 
 def parse_share(given: float | str) -> float:

@@ -15,7 +15,8 @@ import typer
 import coreset
 from coreset import keywords
 from coreset.cli import build_app
-from coreset.options import Options, spec_of
+from coreset.option_spec import spec_of
+from coreset.options import Options
 
 FUNCTIONS = ["select", "split", "compare", "fit", "inspect", "evaluate", "estimate"]
 OPTIONS = {option.name: option for group in fields(Options) for option in fields(group.type)}

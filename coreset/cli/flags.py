@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from coreset.errors import CoresetError, Option, format_with_flags
-from coreset.options import OptionGroup, spec_of
+from coreset.option_spec import OptionGroup, spec_of
 
 Command = Callable[..., None]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coreset.arrays import Float64Array, HashArray, splitmix64
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, factorize_levels
+from coreset.features.categorical import MISSING, factorize_levels
 from coreset.features.columns import Column
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, positions_within, splitmix64
-from coreset.features.cell_values import MAX_EXACT_INTEGER
+from coreset.features.categorical import MAX_EXACT_INTEGER
 from coreset.io.dates import parse_dates
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, list_lengths, to_floats, to_mask, view_values
 from coreset.io.numbers import match_regex

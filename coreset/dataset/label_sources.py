@@ -18,7 +18,7 @@ from coreset.dataset.dataset import Dataset, check_index_order, open_dataset, re
 from coreset.dataset.labels import NO_LABELS, KnownLabels, Probabilities
 from coreset.dataset.lookup import RowLookup
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.cell_values import MISSING, factorize_levels, factorize_values, is_case_sensitive
+from coreset.features.categorical import MISSING, factorize_levels, factorize_values, is_case_sensitive
 from coreset.features.columns import find_columns, match_names, parse_declared_kinds
 from coreset.io.interop import from_strings
 from coreset.io.table import Table

@@ -22,7 +22,7 @@ from coreset.dataset.hashing import (
     is_text,
     plain_array,
 )
-from coreset.features.cell_values import MAX_EXACT_INTEGER, is_binary
+from coreset.features.categorical import MAX_EXACT_INTEGER, is_binary
 from coreset.features.table_sample import TableSample
 from coreset.io.interop import ArrowArray, from_numpy, from_strings, to_floats, to_mask, view_values
 from coreset.io.numbers import match_regex

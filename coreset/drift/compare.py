@@ -42,6 +42,7 @@ from coreset.features.table_sample import TableSample
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.model.profile import Profile
+from coreset.option_spec import document_options
 from coreset.options import (
     DEFAULT_TOLERANCE,
     ColumnOptions,
@@ -53,7 +54,6 @@ from coreset.options import (
     ReadOptions,
     ResourceOptions,
     ScoringOptions,
-    document_options,
     parse_options,
 )
 from coreset.report.columns import truncation_notes, unparsed_notes

@@ -8,8 +8,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.drift.timeline import DAY_SECONDS
-from coreset.features.categorical import CategoricalAxis
-from coreset.features.cell_values import MISSING
+from coreset.features.categorical import MISSING, CategoricalAxis
 from coreset.features.columns import EMBEDDED_KINDS, Column
 from coreset.features.numeric import NumericAxis
 from coreset.features.space import FeatureSpace

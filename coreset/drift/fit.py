@@ -19,6 +19,7 @@ from coreset.model.fitted import FittedModel
 from coreset.model.fitting import cache_model, load_or_fit
 from coreset.model.profile import History
 from coreset.model.store import is_model_file
+from coreset.option_spec import document_options
 from coreset.options import (
     ColumnOptions,
     HistoryOptions,
@@ -26,7 +27,6 @@ from coreset.options import (
     Options,
     ReadOptions,
     ResourceOptions,
-    document_options,
     parse_options,
 )
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes

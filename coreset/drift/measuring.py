@@ -19,7 +19,7 @@ from coreset.dataset.partitions import Partitions
 from coreset.drift.period_samples import ABSENT, MIN_PERIOD_ROWS, Features, PeriodRows, PeriodSamples
 from coreset.drift.timeline import DAY_SECONDS, Clock, PeriodLength
 from coreset.errors import CoresetError
-from coreset.features.cell_values import CERTAIN_MARKERS, factorize_values, is_binary
+from coreset.features.categorical import CERTAIN_MARKERS, factorize_values, is_binary
 from coreset.features.space import FeatureSpace
 from coreset.io.interop import ArrowArray, combine_chunks, from_strings, take_rows, to_floats, to_mask, view_values
 from coreset.io.table import Table

@@ -24,8 +24,7 @@ from coreset.drift.sketches import (
     without_levels,
 )
 from coreset.drift.text import Terms, count_novelty, find_new_terms, quote_commonest_terms, sample_terms
-from coreset.features.categorical import CategoricalAxis
-from coreset.features.cell_values import MISSING
+from coreset.features.categorical import MISSING, CategoricalAxis
 from coreset.features.columns import Column
 from coreset.features.date_parts import is_calendar_word
 from coreset.features.numeric import NumericAxis

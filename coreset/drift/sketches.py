@@ -14,8 +14,7 @@ import pyarrow as pa
 from coreset.arrays import Float64Array, IntArray
 from coreset.drift.continuing import plausible_time_range
 from coreset.drift.text import count_novelty, count_terms, sample_terms
-from coreset.features.categorical import CategoricalAxis
-from coreset.features.cell_values import MISSING, fold_case
+from coreset.features.categorical import MISSING, CategoricalAxis, fold_case
 from coreset.features.columns import EMBEDDED_KINDS, Column
 from coreset.features.embedder import non_missing_cells
 from coreset.features.numeric import NumericAxis

@@ -10,7 +10,7 @@ import pyarrow as pa
 from coreset.arrays import Float32Array, IntArray
 from coreset.duplicates.signatures import RandomGrid, Signatures
 from coreset.errors import CoresetError
-from coreset.features.cell_values import is_binary
+from coreset.features.categorical import is_binary
 from coreset.features.chat import holds_chats, read_turns
 from coreset.features.image import ImageCell, is_image, open_image
 from coreset.features.table_sample import stratified_rows

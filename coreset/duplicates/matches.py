@@ -37,7 +37,7 @@ from coreset.duplicates.lsh import INDEX_BYTES, LshIndex
 from coreset.duplicates.signatures import Signatures
 from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align_column
-from coreset.features.cell_values import is_binary
+from coreset.features.categorical import is_binary
 from coreset.features.columns import ColumnSpec, match_names
 from coreset.io.table import Table
 from coreset.options import ResourceOptions

@@ -14,7 +14,8 @@ from coreset.estimation.result import Estimate
 from coreset.estimation.variables import StudyVariable, find_slices, parse_variable, read_cells, read_variable
 from coreset.io.interop import ArrowArray
 from coreset.io.memory import as_column
-from coreset.options import EstimateOptions, ReadOptions, document_options, parse_options
+from coreset.option_spec import document_options
+from coreset.options import EstimateOptions, ReadOptions, parse_options
 from coreset.sources import open_table
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, Option, did_you_mean
-from coreset.features.cell_values import factorize_levels, factorize_values, is_case_sensitive
+from coreset.features.categorical import factorize_levels, factorize_values, is_case_sensitive
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import (

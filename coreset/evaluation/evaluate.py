@@ -15,6 +15,7 @@ from coreset.evaluation.evaluator import Evaluator, choose_metric, quick_boostin
 from coreset.evaluation.holdout import Holdout, hold_out
 from coreset.evaluation.result import Evaluation, Runs
 from coreset.model.fitting import cache_frequencies, load_or_fit
+from coreset.option_spec import document_options
 from coreset.options import (
     ColumnOptions,
     EvaluateOptions,
@@ -23,7 +24,6 @@ from coreset.options import (
     ReadOptions,
     ResourceOptions,
     SearchOptions,
-    document_options,
     parse_options,
 )
 from coreset.runtime.compute import job_count, thread_map

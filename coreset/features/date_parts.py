@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreset.arrays import Float64Array
-from coreset.features.cell_values import MISSING
+from coreset.features.categorical import MISSING
 from coreset.features.table_sample import TableSample
 from coreset.io.value_formats import ValueFormat
 

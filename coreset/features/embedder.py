@@ -14,7 +14,7 @@ import pyarrow as pa
 from coreset.arrays import Float32Array
 from coreset.errors import CoresetError, Option
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, remove_boilerplate
-from coreset.features.cell_values import is_binary
+from coreset.features.categorical import is_binary
 from coreset.features.embeddings import content_hashes, count_truncated, embed_cells
 from coreset.features.ngrams import fit_idf, tfidf_matrix
 from coreset.features.pretrained_files import PretrainedModel, find_model

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, Float64Array
-from coreset.features.cell_values import factorize_levels, fold_case
+from coreset.features.categorical import factorize_levels, fold_case
 from coreset.features.numeric import fit_numeric_axis
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample

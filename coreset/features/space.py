@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BinArray, BoolArray, Float32Array, Float64Array
-from coreset.features.categorical import CategoricalAxis, fit_categorical_axis, one_hot_variance
-from coreset.features.cell_values import factorize_values
+from coreset.features.categorical import CategoricalAxis, factorize_values, fit_categorical_axis, one_hot_variance
 from coreset.features.columns import EMBEDDED_KINDS, Column, ColumnSpec
 from coreset.features.numeric import COARSE_BINS, FINE_BINS, NumericAxis, finite_range, fit_numeric_axis, limit_bins
 from coreset.features.table_sample import TableSample

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
-from coreset.features.cell_values import factorize_values
+from coreset.features.categorical import factorize_values
 from coreset.io.interop import take_rows
 from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, IntArray
-from coreset.features.cell_values import is_binary
+from coreset.features.categorical import is_binary
 from coreset.features.chat import CONTENT_FIELDS, is_turn_list, read_turns
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, list_lengths, to_mask
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from coreset.arrays import Float64Array
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MAX_EXACT_INTEGER, MISSING, fold_case, is_binary, is_case_sensitive
+from coreset.features.categorical import MAX_EXACT_INTEGER, MISSING, fold_case, is_binary, is_case_sensitive
 from coreset.features.columns import Column, ColumnSpec, scalar_formats
 from coreset.features.date_parts import find_date_parts, name_as_words
 from coreset.features.table_sample import TableSample

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
 from coreset.errors import Option
-from coreset.features.cell_values import MISSING
+from coreset.features.categorical import MISSING
 from coreset.features.points import ParsedBatch
 from coreset.features.space import FeatureSpace
 from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, to_mask

@@ -8,6 +8,7 @@ from coreset.errors import CoresetError, Option
 from coreset.io.atomic import register_inputs
 from coreset.io.table import Table
 from coreset.model.fitting import cache_frequencies, load_or_fit
+from coreset.option_spec import document_options
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -18,7 +19,6 @@ from coreset.options import (
     ResourceOptions,
     ScoringOptions,
     SearchOptions,
-    document_options,
     parse_options,
 )
 from coreset.runtime.context import running

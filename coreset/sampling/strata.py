@@ -10,7 +10,7 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import fold_case
+from coreset.features.categorical import fold_case
 from coreset.features.space import EncodedRows, UnparsedValues, add_unparsed
 from coreset.model.fitted import FittedModel
 from coreset.sampling.constraints import RowConstraints, RowStatus

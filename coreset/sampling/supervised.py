@@ -12,7 +12,7 @@ from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.dataset.auxiliary import has_classes, label_in_model
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import MISSING, factorize_levels
+from coreset.features.categorical import MISSING, factorize_levels
 from coreset.features.columns import Column
 from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample

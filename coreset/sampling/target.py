@@ -14,7 +14,7 @@ from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence import FrequencyVectors, normalize
 from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align, align_column
-from coreset.features.cell_values import fold_case
+from coreset.features.categorical import fold_case
 from coreset.features.columns import match_names
 from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample, stratified_rows

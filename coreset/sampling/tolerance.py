@@ -15,7 +15,7 @@ from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.divergence import histogram_distance, normalize
 from coreset.errors import CoresetError, Option
-from coreset.features.cell_values import factorize_levels, fold_case
+from coreset.features.categorical import factorize_levels, fold_case
 from coreset.features.columns import Column
 from coreset.features.numeric import NumericAxis
 from coreset.io.interop import ArrowArray

@@ -9,6 +9,7 @@ from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError, Option
 from coreset.io.table import Table, check_not_split
 from coreset.model.fitting import cache_frequencies, load_or_fit
+from coreset.option_spec import document_options
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -19,7 +20,6 @@ from coreset.options import (
     ResourceOptions,
     SearchOptions,
     SplitOptions,
-    document_options,
     parse_options,
 )
 from coreset.runtime.compute import check_memory

@@ -12,7 +12,7 @@ from coreset.dataset.auxiliary import StratumColumn
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.columns import ROWS
 from coreset.errors import Option
-from coreset.features.cell_values import fold_case
+from coreset.features.categorical import fold_case
 from coreset.optimize.groups import Groups
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 

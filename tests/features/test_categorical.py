@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
+import pytest
 
 import coreset
-from tests.helpers import mixed_table
+from tests.helpers import mixed_table, pick
 
 
 def test_no_frequent_customer_is_named_in_a_model(tmp_path):
@@ -14,3 +16,19 @@ def test_no_frequent_customer_is_named_in_a_model(tmp_path):
     path = tmp_path / "model"
     coreset.fit(mixed_table(3_000).assign(**people), encoder="pca").save(path)
     assert [word in path.read_bytes() for word in (b"Person0", b"shop.example", b"green")] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["a", "A", "b", "B"] * 50, {"a", "A", "b", "B"}),
+        (["cat"] * 90 + ["CAT", " Cat\u00a0"] * 5 + ["dog"] * 100, {"cat", "dog"}),
+        (["M"] * 98 + ["m"] * 2 + ["F"] * 100, {"M", "F"}),
+        (["NA", "", "US", "?"] * 50, {"NA", "", "US"}),
+        (["caf\u00e9", "cafe\u0301", "tea", "ｔｅａ"] * 50, {"café", "tea"}),
+        (["1", "1.0", "2", " 2"] * 50, {"1", "2"}),
+    ],
+)
+def test_variants_of_one_class_merge_and_real_classes_do_not(cells, classes):
+    table = pd.DataFrame({"x": np.random.default_rng(0).random(200), "y": cells})
+    assert {entry["name"] for entry in pick(table, 20, label="y").to_dict()["classes"]} == classes

@@ -12,7 +12,7 @@ from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.features.cell_values import factorize_levels
+from coreset.features.categorical import factorize_levels
 from coreset.io.derived import MultiLabelTable
 from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
