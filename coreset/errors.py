@@ -94,6 +94,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"There is {', '.join(listed)}."
 
 
+def first_line(error: Exception) -> str:
+    """Return the start of a library's error message, to quote in one of ours."""
+    line = str(error).strip().partition("\n")[0]
+    return (line[:160] or type(error).__name__).rstrip(". ")
+
+
 def pluralize(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

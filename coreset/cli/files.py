@@ -39,6 +39,7 @@ def open_data(data: Sequence[str], options: Keywords) -> tuple["Table", Keywords
     The API could open it too, but this lets a command check its outputs before the work starts.
     """
     from coreset.io.atomic import register_inputs
+    from coreset.runtime.compute import limited
     from coreset.sources import open_table
 
     # The API registers these files too, but only once the work has started.
@@ -47,7 +48,8 @@ def open_data(data: Sequence[str], options: Keywords) -> tuple["Table", Keywords
     remaining = dict(options)
     reading = ReadOptions(**{field.name: remaining.pop(field.name) for field in fields(ReadOptions)})
     source = data[0] if len(data) == 1 else [_Location(name) for name in data]
-    return open_table(source, reading), remaining
+    with limited(options.get("jobs"), options.get("memory")):
+        return open_table(source, reading), remaining
 
 
 def prepare_to_train(data: Sequence[str], options: Keywords) -> None:

@@ -23,10 +23,11 @@ from coreset.io.atomic import (
     writing_errors,
 )
 from coreset.io.convert import write_delimited
-from coreset.io.files import InputFile
+from coreset.io.files import FILES_PER_HASHING_TASK, InputFile, hash_file
 from coreset.io.interop import ArrowArray, from_numpy, from_strings
 from coreset.io.paths import absolute_path
 from coreset.io.table import IMAGE_PATHS_KEY, BytesLike, ExtraColumns, FolderTable, PartsByRole
+from coreset.runtime.compute import current_limits, job_count, thread_map
 
 SPLIT_COLUMN = "part"  # This column says which split, such as train or val, an image is in.
 
@@ -68,10 +69,16 @@ class ImageFolder(ArrowTable, FolderTable):
 
     def fingerprint_parts(self) -> Iterator[BytesLike]:
         """The images' paths count relative to the folder, so that moving it keeps the fingerprint."""
-        for image in self.images:
-            source = InputFile(image)
-            yield repr((str(image.relative_to(self._folder)), source.stamp.size)).encode()
-            yield from source.raw_blocks()
+
+        def hash_images(start: int) -> bytes:
+            images = self.images[start : start + FILES_PER_HASHING_TASK]
+            try:
+                return b"".join(os.fsencode(image.relative_to(self._folder)) + hash_file(image) for image in images)
+            except OSError as error:
+                raise CoresetError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+        starts = range(0, len(self.images), FILES_PER_HASHING_TASK)
+        yield from thread_map(hash_images, starts, job_count(current_limits().jobs))
         if len(self.schema) > 1:
             yield from ArrowTable(self.data.drop_columns("path")).fingerprint_parts()
 

@@ -109,7 +109,7 @@ def fit_embedder(
     present = non_missing_cells(kind, cells)
     if not present:
         raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try ', Option("ignore"), ".")
-    image_digest = _digest_image_files(kind, name, sample.table)  # A missing file stops the run before any embedding.
+    image_digest = _digest_image_files(kind, name, sample.table, runtime.jobs)  # A missing file stops the run here.
     width = embed_cells(model, list(present.values()), sample.table, runtime).shape[1]
     return replace(embedder, width=width, model=model.name, model_digest=model.digest, image_digest=image_digest)
 
@@ -121,7 +121,7 @@ def non_missing_cells(kind: str, cells: ArrowArray) -> dict[int, str | bytes]:
     return {row: value for row, value in enumerate(values) if value and (holds_bytes or not is_missing(value))}
 
 
-def _digest_image_files(kind: str, name: str, table: Table) -> str:
+def _digest_image_files(kind: str, name: str, table: Table, jobs: int = 1) -> str:
     """Hash the files that a column of image paths points to. For other columns, return an empty string.
 
     The table's fingerprint already covers images that are stored in its cells, and those of an image folder.
@@ -132,5 +132,5 @@ def _digest_image_files(kind: str, name: str, table: Table) -> str:
     digest = sha256()
     for batch in table.batches(table.batch_size, 0, [name]):
         paths = list(non_missing_cells(kind, batch[name]).values())
-        digest.update(content_hashes(kind, paths, table).tobytes())
+        digest.update(content_hashes(kind, paths, table, jobs).tobytes())
     return digest.hexdigest()

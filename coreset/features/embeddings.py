@@ -16,10 +16,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from coreset.arrays import BoolArray, Float32Array, HashArray, IntArray
-from coreset.features.image import image_bytes
+from coreset.features.image import image_digest
 from coreset.features.pretrained_files import PretrainedModel
 from coreset.features.pretrained_networks import Cell, EmbeddedBatch, Float16Array, run_model
+from coreset.io.files import FILES_PER_HASHING_TASK
 from coreset.io.table import Table
+from coreset.runtime.compute import thread_map
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import report_progress
 from coreset.runtime.storage import Cache
@@ -46,21 +48,27 @@ def count_truncated(model: PretrainedModel, texts: Sequence[Cell], table: Table,
     return int(np.count_nonzero(is_truncated))
 
 
-def content_hashes(kind: str, cells: Sequence[Cell], table: Table) -> HashArray:
+def content_hashes(kind: str, cells: Sequence[Cell], table: Table, jobs: int = 1) -> HashArray:
     """Hash each text or image. An image's hash depends on its bytes, and not on its path."""
-    contents = (str(cell).encode() if kind == "text" else image_bytes(cell, table) for cell in cells)
-    return np.frombuffer(b"".join(sha256(content).digest()[:8] for content in contents), np.uint64)
+
+    def hash_images(start: int) -> bytes:
+        return b"".join(image_digest(cell, table)[:8] for cell in cells[start : start + FILES_PER_HASHING_TASK])
+
+    if kind == "text":
+        return np.frombuffer(b"".join(sha256(str(cell).encode()).digest()[:8] for cell in cells), np.uint64)
+    starts = range(0, len(cells), FILES_PER_HASHING_TASK)
+    return np.frombuffer(b"".join(thread_map(hash_images, starts, jobs)), np.uint64)
 
 
 def _load_or_compute(
     model: PretrainedModel, cells: Sequence[Cell], table: Table, runtime: EmbeddingRuntime
 ) -> Float16Array:
     """Return the vector of each cell, in the form that `run_model` gives and the cache holds."""
-    hashes = content_hashes(model.kind, cells, table)
+    hashes = content_hashes(model.kind, cells, table, runtime.jobs)
     keys, first_cells, key_indices = np.unique(hashes, return_index=True, return_inverse=True)
     prefix = "embeddings-" + sha256(repr((_CACHE_VERSION, model.digest, runtime.device)).encode()).hexdigest()[:16]
     with _embedding_lock:
-        caches: list[Cache] = [runtime.temporary_cache, runtime.cache] if runtime.cache else [runtime.temporary_cache]
+        caches = [cache for cache in (runtime.shared.temporary_cache, runtime.cache) if cache]
         is_missing = np.ones(len(keys), bool)
         batches = [batch for cache in caches for batch in _read_cached(cache, prefix, keys, is_missing)]
         missing = np.flatnonzero(is_missing)

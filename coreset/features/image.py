@@ -1,6 +1,9 @@
 """Read and decode the image in a cell, which holds either a path or the bytes of a file."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from coreset.arrays import Float64Array
 from coreset.errors import CoresetError, Option
+from coreset.io.files import hash_file
 from coreset.io.table import Table
 
 if TYPE_CHECKING:
@@ -35,7 +39,9 @@ def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "I
         image = Image.open(io.BytesIO(content), formats=formats)
         if min_side:
             image.draft(None, (min_side, min_side))
-        return _to_rgb(ImageOps.exif_transpose(image))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
     except Exception as error:  # Each decoder raises its own errors for a damaged file.
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).partition("\n")[0]
         name = _resolve_path(cell, table) if isinstance(cell, str) else f"A cell of {len(cell):,} bytes in {table.name}"
@@ -64,10 +70,26 @@ def image_bytes(cell: ImageCell, table: Table) -> bytes:
     """Return the bytes of the image's file."""
     if isinstance(cell, bytes):
         return cell
+    with _image_file(cell, table) as path:
+        return path.read_bytes()
+
+
+def image_digest(cell: ImageCell, table: Table) -> bytes:
+    """Return the SHA-256 hash of the image's file."""
+    if isinstance(cell, bytes):
+        return sha256(cell).digest()
+    with _image_file(cell, table) as path:
+        return hash_file(path)
+
+
+@contextmanager
+def _image_file(cell: str, table: Table) -> Iterator[Path]:
+    """Provide the path of an image's file, and turn a failure to read it into one line."""
     path = _resolve_path(cell, table)
     try:
         if path.is_file():
-            return path.read_bytes()
+            yield path
+            return
         cause = "there is no such file"
     except OSError as error:
         cause = str(error.strerror)
@@ -101,7 +123,7 @@ def _to_rgb(image: "Image") -> "Image":
         image = Image.fromarray(np.rint(shades * 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _scale_to_unit_range(values: Float64Array, white: float) -> Float64Array:

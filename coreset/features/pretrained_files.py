@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, first_line
+from coreset.io.files import hash_file
 from coreset.runtime.progress import log, report_progress
 
 PIXELS = "pixels"  # This name stands for a thumbnail's pixels, in place of a model's embedding.
@@ -85,7 +85,7 @@ def find_model(name: str, kinds: Collection[str]) -> PretrainedModel:
         kind = _detect_kind(name, folder)
         _check_kind(name, kind, kinds)
         _check_safe(name, folder)
-        return PretrainedModel(name, kind, folder, _hash_files(_stat_hashed_files(folder)))
+        return PretrainedModel(name, kind, folder, _hash_model(folder))
     except (OSError, LookupError, AttributeError, TypeError) as error:  # The JSON may have any structure.
         raise CoresetError(f"{name} is damaged: {first_line(error)}. Fetch the model again.") from error
 
@@ -102,12 +102,6 @@ def missing_library_error(kind: str, cause: str = "is not installed") -> Coreset
     return CoresetError(
         f"{kind.title()} models need {library}, which {cause}. Run: pip install {library}, or ", *alternative, "."
     )
-
-
-def first_line(error: Exception) -> str:
-    """Return the start of a library's error message, to quote in one of ours."""
-    line = str(error).strip().partition("\n")[0]
-    return (line[:160] or type(error).__name__).rstrip(". ")
 
 
 @contextmanager
@@ -225,19 +219,9 @@ def _read_json(path: Path) -> Any:
         raise CoresetError(f"{path} is damaged: {first_line(error)}. Fetch the model again.") from error
 
 
-def _stat_hashed_files(folder: Path) -> tuple[tuple[Path, int, int], ...]:
-    """Return the path, size and modification time of each file that identifies the model."""
+def _hash_model(folder: Path) -> str:
+    """Hash the content of the files that identify the model."""
     files: set[Path] = set()
     for pattern in _HASHED_PATTERNS:
         files.update(folder.glob(pattern), folder.glob(f"[0-9]*/{pattern}"))
-    return tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files))
-
-
-@lru_cache(8)
-def _hash_files(stats: tuple[tuple[Path, int, int], ...]) -> str:
-    """Hash the files' content. The sizes and times are passed so that a changed file is hashed again."""
-    digest = sha256()
-    for path, _, _ in stats:
-        with path.open("rb") as file:
-            digest.update(file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+    return sha256(b"".join(map(hash_file, sorted(files)))).hexdigest()

@@ -1,36 +1,40 @@
-"""Run a pretrained model, so that a cell's embedding depends neither on the other cells nor on the number of cores.
+"""Run a pretrained model on the CPU or on a GPU.
 
-Rounding depends on a batch's shape and on the threads that share it. So a batch holds cells of one length, is padded
-to a size that depends on that length alone, and runs on one thread. The cores work on several batches at once.
+Rounding depends on a batch's shape and on the threads that share it. So on the CPU a batch holds cells of one length,
+is padded to a size that depends on that length alone, and runs on one thread, while the cores work on several batches.
+A cell's embedding then depends neither on the other cells nor on the number of cores. A GPU gets large batches of cells
+of similar length, and the cores prepare the next ones.
 """
 
+import warnings
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from threading import Lock
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, IntArray
-from coreset.errors import CoresetError, Option, pluralize
+from coreset.errors import CoresetError, Option, first_line, pluralize
 from coreset.features.image import open_image
 from coreset.features.pretrained_files import (
     PIXELS,
     PretrainedModel,
-    first_line,
     hidden_progress_bars,
     missing_library_error,
     module_folders,
 )
 from coreset.io.table import Table
-from coreset.runtime.compute import one_thread, thread_map, torch_device
+from coreset.runtime.compute import gpu_error, one_thread, thread_map, torch_device
 from coreset.runtime.context import EmbeddingRuntime
+from coreset.runtime.progress import log
 
 if TYPE_CHECKING:
     import torch
@@ -38,16 +42,19 @@ if TYPE_CHECKING:
 
 Cell = str | bytes  # A text, the path of an image, or the bytes of an image.
 Float16Array = NDArray[np.float16]
+_Features = dict[str, Any]  # The tensors and settings that sentence-transformers makes of some texts.
 
 _THUMBNAIL_SIDE = 16  # In pixels.
 _THUMBNAILS_PER_BATCH = 64
-_CPU_BATCH_TOKENS = 256
-_GPU_BATCH_TOKENS = 4_096
-_TOKENS_PER_IMAGE = 64  # An image counts as this many tokens towards a batch's size.
+_CPU_BATCH_TOKENS = 256  # Larger batches are hardly faster on one core, and need more padding.
+_CPU_BATCH_IMAGES = 4
+_GPU_BATCH_TOKENS = 32_768
+_GPU_BATCH_IMAGES = 128
+_GPU_BATCH_DIVISORS = (1, 8, 64)  # A GPU that runs out of memory is tried again with batches so many times smaller.
 _MAX_TOKENS = 8_192  # No more of a text is read, whatever the model allows.
 _MAX_CHARACTERS_PER_TOKEN = 16  # Texts are cut by this estimate first, so that tokenising a book is quick.
-_MAX_SPECIAL_TOKENS = 4  # A tokenizer adds at most this many tokens to a text.
-_TEXTS_PER_TOKENIZER_CALL = 256
+_USUAL_BYTES_PER_TOKEN = 4
+_MIN_TOKENS_PER_TEXT = 32  # A shorter text counts as this long, which bounds the number of texts in a batch.
 
 
 class EmbeddedBatch(NamedTuple):
@@ -62,25 +69,39 @@ def run_model(
     if model.name == PIXELS:
         yield from _embed_thumbnails(cells, table, runtime.jobs)
         return
-    network = _load_network(model, runtime.device)
+    failures = runtime.shared.gpu_failures
+    is_pending = np.ones(len(cells), bool)
+    while is_pending.any():
+        device = torch_device("cpu" if len(failures) >= len(_GPU_BATCH_DIVISORS) else runtime.device)
+        divisor = 1 if device.type == "cpu" else _GPU_BATCH_DIVISORS[len(failures)]
+        pending = np.flatnonzero(is_pending)
+        pending_cells = [cells[index] for index in pending.tolist()]
+        try:
+            network = _load_network(model, device)
+            for indices, vectors in network.embed(pending_cells, table, runtime.jobs, divisor):
+                is_pending[pending[indices]] = False
+                yield EmbeddedBatch(pending[indices], vectors)
+        except Exception as error:  # Some of torch's errors for a GPU have no base class but this one.
+            if device.type == "cpu" or isinstance(error, CoresetError):
+                raise
+            _record_gpu_failure(error, model, device, runtime)
 
-    def embed_batch(batch: tuple[IntArray, int]) -> EmbeddedBatch:
-        indices, padded_size = batch
-        padded = [cells[index] for index in np.resize(indices, padded_size).tolist()]
-        return EmbeddedBatch(indices, network.embed(padded, table)[: len(indices)])
 
-    with one_thread():
-        batches = _batch_by_length(network.count_tokens(cells), network.batch_tokens)
-        yield from thread_map(embed_batch, batches, runtime.jobs)
-
-
-def _batch_by_length(lengths: IntArray, batch_tokens: int) -> Iterator[tuple[IntArray, int]]:
-    """Yield the indices of each batch, and the size that it must be padded to."""
-    for length in np.unique(lengths).tolist():
-        indices = np.flatnonzero(lengths == length)
-        size = max(1, batch_tokens // max(1, length))
-        for start in range(0, len(indices), size):
-            yield indices[start : start + size], size
+def _record_gpu_failure(
+    error: Exception, model: PretrainedModel, device: "torch.device", runtime: EmbeddingRuntime
+) -> None:
+    """Move on to smaller batches if those may help, and otherwise to the CPU, unless the user named the device."""
+    failures = runtime.shared.gpu_failures
+    is_full = "out of memory" in str(error)  # Only CUDA's allocator has a class for this, and Apple's has not.
+    attempts_left = len(_GPU_BATCH_DIVISORS) - len(failures)
+    if is_full and attempts_left > 1:
+        failures.append(first_line(error))
+        return
+    _load_network.cache_clear()  # This frees the GPU's memory.
+    if runtime.device != "auto":
+        raise gpu_error(device, model.name, error) from error
+    failures += [first_line(error)] * attempts_left
+    log.warning("%s runs on the CPU, because the %s device failed: %s.", model.name, device.type, failures[-1])
 
 
 def _embed_thumbnails(cells: Sequence[Cell], table: Table, jobs: int) -> Iterator[EmbeddedBatch]:
@@ -98,87 +119,118 @@ def _embed_thumbnails(cells: Sequence[Cell], table: Table, jobs: int) -> Iterato
 class _Network(ABC):
     """A loaded model. Several threads may call it at once."""
 
-    def __init__(self, device: "torch.device") -> None:
-        is_cpu = device.type == "cpu"
-        self.device = device
-        self.batch_tokens = _CPU_BATCH_TOKENS if is_cpu else _GPU_BATCH_TOKENS
-        self._device_lock = nullcontext() if is_cpu else Lock()  # Threads take turns on a GPU.
+    model: "torch.nn.Module"
 
-    def embed(self, cells: Sequence[Cell], table: Table) -> Float16Array:
+    def __init__(self, device: "torch.device") -> None:
+        self.device = device
+        self.is_on_cpu = device.type == "cpu"
+        self._device_lock = nullcontext() if self.is_on_cpu else Lock()  # Threads take turns on a GPU.
+
+    @abstractmethod
+    def embed(self, cells: Sequence[Cell], table: Table, jobs: int, divisor: int) -> Iterator[EmbeddedBatch]:
+        """Yield the embeddings of all the cells. On a GPU, the usual batch size is divided by `divisor`."""
+
+    @abstractmethod
+    def forward(self, inputs: Any) -> "torch.Tensor":
+        """Move the inputs to the device, and return the model's embeddings, with shape (cells, width)."""
+
+    def run(self, inputs: object) -> Float16Array:
         """Return embeddings with the norm 1, since these models are trained for cosine similarity."""
         import torch
 
         torch.set_num_threads(1)  # Some of torch's libraries keep this setting for each thread.
-        inputs = self.preprocess(cells, table)
         with self._device_lock, torch.inference_mode():
             embeddings = torch.nn.functional.normalize(self.forward(inputs).float())
             return embeddings.nan_to_num().half().cpu().numpy()
 
-    @abstractmethod
-    def count_tokens(self, cells: Sequence[Cell]) -> IntArray:
-        """Return each cell's length, by which batches are formed."""
 
-    @abstractmethod
-    def preprocess(self, cells: Sequence[Cell], table: Table) -> "dict[str, torch.Tensor]":
-        """Return the model's inputs, on the CPU."""
-
-    @abstractmethod
-    def forward(self, inputs: "dict[str, torch.Tensor]") -> "torch.Tensor":
-        """Return the model's embeddings, with shape (cells, width)."""
+class _TokenizedBatch(NamedTuple):
+    indices: IntArray  # The positions of the texts among all texts. The features may have more rows, as padding.
+    features: _Features
 
 
 class _TextNetwork(_Network):
     """A sentence-transformers model."""
+
+    model: "SentenceTransformer"
 
     def __init__(self, sentence_transformers: ModuleType, folder: Path, device: "torch.device") -> None:
         super().__init__(device)
         with _quiet_transformers():
             self.model = sentence_transformers.SentenceTransformer(
                 str(folder),
-                device=str(device),
+                device="cpu",
                 local_files_only=True,
                 trust_remote_code=False,
                 model_kwargs={"use_safetensors": True},
             ).eval()
             _check_no_weights_missing(_missing_text_weights(self.model, folder))
-        self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
-        max_tokens = min(self.model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)
-        self.max_characters = int(_MAX_CHARACTERS_PER_TOKEN * max_tokens)
-        self._tokenizer_lock = Lock()  # A tokenizer changes its own settings on every call.
+        self.prompt = self.model.prompts.get(self.model.default_prompt_name or "") or ""
+        self.max_tokens = int(min(self.model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
+        self.max_characters = _MAX_CHARACTERS_PER_TOKEN * self.max_tokens
 
-    def embed(self, cells: Sequence[Cell], table: Table) -> Float16Array:
-        return np.column_stack([super().embed(cells, table), self._are_truncated(cells)])
+    def embed(self, cells: Sequence[Cell], table: Table, jobs: int, divisor: int) -> Iterator[EmbeddedBatch]:
+        """Tokenise each text once, in this thread, while other threads run the model."""
+        are_truncated = np.array([len(text) > self.max_characters for text in cells])
 
-    def count_tokens(self, cells: Sequence[Cell]) -> IntArray:
-        counts = []
-        for start in range(0, len(cells), _TEXTS_PER_TOKENIZER_CALL):
-            texts = cells[start : start + _TEXTS_PER_TOKENIZER_CALL]
-            mask = self._tokenize(texts).get("attention_mask")
-            counts.append(np.ones(len(texts), np.int64) if mask is None else mask.sum(1).numpy())
-        return np.concatenate(counts)
+        def embed_batch(batch: _TokenizedBatch) -> EmbeddedBatch:
+            vectors = self.run(batch.features)[: len(batch.indices)]
+            return EmbeddedBatch(batch.indices, np.column_stack([vectors, are_truncated[batch.indices]]))
 
-    def preprocess(self, cells: Sequence[Cell], table: Table) -> "dict[str, torch.Tensor]":
-        return self._tokenize(cells)
+        batches = self._tokenize(cells, _GPU_BATCH_TOKENS // divisor, are_truncated)
+        with one_thread():
+            if self.is_on_cpu:
+                yield from thread_map(embed_batch, _regroup_by_length(batches), jobs, spare=jobs)
+            else:
+                yield from thread_map(embed_batch, batches, min(2, jobs))
 
-    def forward(self, inputs: "dict[str, torch.Tensor]") -> "torch.Tensor":
+    def forward(self, inputs: _Features) -> "torch.Tensor":
         on_device = {name: value.to(self.device) if hasattr(value, "to") else value for name, value in inputs.items()}
         return self.model(on_device)["sentence_embedding"]
 
-    def _tokenize(self, texts: Sequence[Cell]) -> "dict[str, torch.Tensor]":
+    def _tokenize(
+        self, cells: Sequence[Cell], batch_tokens: int, are_truncated: BoolArray
+    ) -> Iterator[_TokenizedBatch]:
+        """Yield padded batches of about so many tokens, longest first, and flag the texts that are truncated."""
         tokenize = getattr(self.model, "preprocess", None) or self.model.tokenize  # Older releases use the second name.
-        with self._tokenizer_lock:
-            return tokenize([self.prompt + str(text)[: self.max_characters] for text in texts])
+        texts = [self.prompt + str(text)[: self.max_characters] for text in cells]
+        sizes = np.array([len(text.encode()) for text in texts])
+        remaining = np.argsort(-sizes, kind="stable")
+        while len(remaining):
+            tokens = min(self.max_tokens, sizes[remaining[0]] // _USUAL_BYTES_PER_TOKEN)
+            indices, remaining = np.split(remaining, [max(1, batch_tokens // max(_MIN_TOKENS_PER_TEXT, tokens))])
+            features = tokenize([texts[index] for index in indices])
+            if encodings := getattr(features, "encodings", None):
+                are_truncated[indices] |= [bool(encoding.overflowing) for encoding in encodings]
+            elif "attention_mask" in features:  # This tokenizer does not tell, so a full window counts as truncated.
+                are_truncated[indices] |= features["attention_mask"].sum(1).numpy() >= self.max_tokens
+            yield _TokenizedBatch(indices, dict(features))
 
-    def _are_truncated(self, texts: Sequence[Cell]) -> BoolArray:
-        max_tokens = self.model.max_seq_length or np.inf
-        are_truncated = np.array([len(text) > self.max_characters for text in texts])
-        for index in np.flatnonzero(~are_truncated).tolist():
-            text = self.prompt + str(texts[index])
-            # A token takes at least one byte, so a short text need not be tokenised again.
-            if len(text.encode()) + _MAX_SPECIAL_TOKENS > max_tokens:
-                with self._tokenizer_lock:
-                    are_truncated[index] = len(self.model.tokenizer(text, verbose=False)["input_ids"]) > max_tokens
-        return are_truncated
+
+def _regroup_by_length(batches: Iterable[_TokenizedBatch]) -> Iterator[_TokenizedBatch]:
+    """Yield the same texts in batches of one length each, whose size depends on that length alone."""
+    import torch
+
+    def join(length: int) -> _TokenizedBatch:
+        indices, rows = zip(*waiting.pop(length), strict=True)
+        padded = [rows[position % len(rows)] for position in range(max(1, _CPU_BATCH_TOKENS // length))]
+        tensors = {name: torch.from_numpy(np.stack([row[name] for row in padded])) for name in rows[0]}
+        return _TokenizedBatch(np.array(indices), batch.features | tensors)
+
+    waiting: dict[int, list[tuple[int, dict[str, IntArray]]]] = defaultdict(list)
+    for batch in batches:
+        if "attention_mask" not in batch.features:  # Static embeddings are looked up, whatever the batch holds.
+            yield batch
+            continue
+        masks = batch.features["attention_mask"].numpy().astype(bool)
+        masks[:, 0] |= ~masks.any(1)  # A text of no tokens keeps one of padding.
+        arrays = {name: value.numpy() for name, value in batch.features.items() if np.shape(value) == masks.shape}
+        for row, (index, mask) in enumerate(zip(batch.indices.tolist(), masks, strict=True)):
+            length = int(mask.sum())
+            waiting[length].append((index, {name: array[row, mask] for name, array in arrays.items()}))
+            if len(waiting[length]) >= _CPU_BATCH_TOKENS // length:
+                yield join(length)
+    yield from map(join, list(waiting))
 
 
 @contextmanager
@@ -240,29 +292,37 @@ class _ImageNetwork(_Network):
         _check_no_weights_missing(
             name for name, weights in model.named_parameters() if not weights.equal(twin.get_parameter(name))
         )
-        self.model = model.to(device, memory_format=torch.channels_last).eval()
+        self.model = model.to(memory_format=torch.channels_last).eval()
         config = timm.data.resolve_model_data_config(self.model)
-        without_cropping = {"crop_pct": 1.0, "crop_mode": "squash"}
-        self.transform = timm.data.create_transform(**(config | without_cropping))
-        self.side = max(config["input_size"])
+        _, height, width = config["input_size"]
+        self.size = width, height
+        self.interpolation = timm.data.transforms.str_to_pil_interp(config["interpolation"])
+        self.mean, self.deviation = (torch.tensor(config[name]).view(-1, 1, 1) for name in ("mean", "std"))
 
-    def count_tokens(self, cells: Sequence[Cell]) -> IntArray:
-        return np.full(len(cells), _TOKENS_PER_IMAGE)
+    def embed(self, cells: Sequence[Cell], table: Table, jobs: int, divisor: int) -> Iterator[EmbeddedBatch]:
+        """Each thread decodes a batch and runs it. Pillow releases the GIL, so the decoding fills the cores."""
+        size = _CPU_BATCH_IMAGES if self.is_on_cpu else _GPU_BATCH_IMAGES // divisor
+        batches = np.split(np.arange(len(cells)), range(size, len(cells), size))
+        with one_thread():
+            yield from thread_map(partial(self._embed_batch, cells, table), batches, jobs, spare=jobs)
 
-    def preprocess(self, cells: Sequence[Cell], table: Table) -> "dict[str, torch.Tensor]":
+    def _embed_batch(self, cells: Sequence[Cell], table: Table, indices: IntArray) -> EmbeddedBatch:
+        padded_size = _CPU_BATCH_IMAGES if self.is_on_cpu else len(indices)
+        pixels = np.zeros((padded_size, *self.size[::-1], 3), np.uint8)
+        for position, index in enumerate(indices.tolist()):
+            pixels[position] = open_image(cells[index], table, max(self.size)).resize(self.size, self.interpolation)
+        return EmbeddedBatch(indices, self.run(pixels)[: len(indices)])
+
+    def forward(self, inputs: NDArray[np.uint8]) -> "torch.Tensor":
+        """The pixels travel as bytes, with shape (images, height, width, 3), and are scaled on the device."""
         import torch
 
-        # Padding repeats cells, and each is decoded only once.
-        images = {cell: self.transform(open_image(cell, table, self.side)) for cell in dict.fromkeys(cells)}
-        return {"pixels": torch.stack([images[cell] for cell in cells]).contiguous(memory_format=torch.channels_last)}
-
-    def forward(self, inputs: "dict[str, torch.Tensor]") -> "torch.Tensor":
-        return self.model(inputs["pixels"].to(self.device))
+        pixels = torch.from_numpy(inputs).to(self.device).permute(0, 3, 1, 2).float().div_(255)
+        return self.model(pixels.sub_(self.mean.to(self.device)).div_(self.deviation.to(self.device)))
 
 
 @lru_cache(2)
-def _load_network(model: PretrainedModel, device_name: str) -> _Network:
-    device = torch_device(device_name)
+def _load_network(model: PretrainedModel, device: "torch.device") -> _Network:
     is_text = model.kind == "text"
     try:
         library = import_module("sentence_transformers" if is_text else "timm")
@@ -271,8 +331,11 @@ def _load_network(model: PretrainedModel, device_name: str) -> _Network:
     except (ImportError, RuntimeError) as error:
         raise missing_library_error(model.kind, f"fails to import ({first_line(error)})") from error
     try:
-        return _TextNetwork(library, model.folder, device) if is_text else _ImageNetwork(library, model.folder, device)
+        network = (_TextNetwork if is_text else _ImageNetwork)(library, model.folder, device)
     except Exception as error:  # The libraries raise all sorts of errors for damaged or foreign files.
         raise CoresetError(
             f"Cannot load {model.name}: {first_line(error)}. Give ", Option("embed"), " another model."
         ) from error
+    with warnings.catch_warnings(action="ignore"):  # torch describes an unsupported GPU at length, and fails later.
+        network.model.to(device)
+    return network

@@ -9,17 +9,20 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from hashlib import file_digest
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, first_line
 from coreset.io.paths import STANDARD_STREAM, display_name
 from coreset.runtime.storage import copy_blocks, find_enclosing_copy, restore_names
 
 BLOCK_BYTES = 2 << 20  # Files are read this much at a time.
 MAX_CACHED_BYTES = 64 << 20  # Content up to this size is decompressed once and then kept in memory.
+FILES_PER_HASHING_TASK = 64  # One small file is too little work to hand to a thread.
 
 _MIN_PAGE_BYTES = 512  # The size of a SQLite or DuckDB file is a multiple of this.
 _COMPRESSION_BY_SIGNATURE = {
@@ -119,8 +122,7 @@ class InputFile:
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             raise CoresetError(f"Cannot read {self.name}: {error.strerror or error}.") from error
         except (*_CORRUPTION_ERRORS, *other_errors) as error:
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise CoresetError(f"{self.name} is damaged or cut off: {cause[:160]}.") from error
+            raise CoresetError(f"{self.name} is damaged or cut off: {first_line(error)}.") from error
 
     @contextmanager
     def open_raw(self) -> Iterator[IO[bytes]]:
@@ -228,6 +230,18 @@ def read_start(path: Path, size: int) -> bytes:
         return header[:size]
     with path.open("rb") as file:
         return file.read(size)
+
+
+def hash_file(path: Path) -> bytes:
+    """Return the SHA-256 hash of a file. One that was hashed lately is read again only if it has changed."""
+    status = path.stat()
+    return _hash_version(str(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(2**15)
+def _hash_version(path: str, version: tuple[int, ...]) -> bytes:
+    with Path(path).open("rb") as file:
+        return file_digest(file, "sha256").digest()
 
 
 def _detect_compression(start: bytes) -> str:

@@ -14,7 +14,7 @@ from torch.optim.adam import adam
 
 from coreset.arrays import Float32Array, IntArray
 from coreset.options import ModelOptions
-from coreset.runtime.compute import one_thread, torch_device
+from coreset.runtime.compute import gpu_error, one_thread, torch_device
 from coreset.runtime.progress import report_progress
 
 if TYPE_CHECKING:
@@ -41,8 +41,17 @@ def train(inputs: Float32Array, options: ModelOptions) -> "tuple[list[Layer], li
 
     The result is deterministic, and torch's global random state is neither used nor changed.
     """
+    device = torch_device("cpu" if options.device == "auto" else options.device)  # A GPU is slower for so small a job.
+    try:
+        return _train_on(device, inputs, options)
+    except Exception as error:  # Some of torch's errors for a GPU have no base class but this one.
+        if device.type == "cpu":
+            raise
+        raise gpu_error(device, "the autoencoder", error) from error
+
+
+def _train_on(device: torch.device, inputs: Float32Array, options: ModelOptions) -> "tuple[list[Layer], list[Layer]]":
     rng = np.random.default_rng(0)
-    device = torch_device(options.device)
     hidden_widths = options.layers or (_ORIGINAL_HIDDEN_WIDTHS if options.original else (_HIDDEN_WIDTH,))
     widths = [inputs.shape[1], *hidden_widths, options.latent_dim]
     shapes = [*pairwise(widths), *pairwise(reversed(widths))]

@@ -9,16 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import psutil
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, first_line
 from coreset.runtime.progress import log
 
 if TYPE_CHECKING:
@@ -26,6 +27,30 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Limits(NamedTuple):
+    """The `jobs` and `memory` options, for code that has no options at hand, such as that which reads files."""
+
+    jobs: int | None = None
+    memory: str | int | None = None
+
+
+_limits: ContextVar[Limits] = ContextVar("limits", default=Limits())  # noqa: B039
+current_limits = _limits.get
+
+
+@contextmanager
+def limited(jobs: int | None, memory: str | int | None) -> Iterator[None]:
+    """Make these the `current_limits` of the work inside."""
+    if memory is not None:
+        parse_bytes(memory)  # A malformed size is refused before any work is done.
+    token = _limits.set(Limits(jobs, memory))
+    try:
+        yield
+    finally:
+        _limits.reset(token)
+
 
 # Threads
 
@@ -154,6 +179,13 @@ def torch_device(name: str) -> "torch.device":
     if not checks[name]():
         raise CoresetError(f"torch finds no {name} device on this machine. Use ", Option("device", "cpu"), ".")
     return torch.device(name)
+
+
+def gpu_error(device: "torch.device", network: str, error: Exception) -> CoresetError:
+    """Return the error for a GPU that the user named, and that turned out to be full or unsupported."""
+    return CoresetError(
+        f"The {device.type} device cannot run {network}: {first_line(error)}. Use ", Option("device", "cpu"), "."
+    )
 
 
 class _TorchThreadLimit:

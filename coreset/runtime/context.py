@@ -9,23 +9,31 @@ from joblib import parallel_config
 
 from coreset.errors import CoresetError, Option
 from coreset.options import ModelOptions, ResourceOptions
-from coreset.runtime.compute import announcing_compiles, job_count, parse_bytes, serial_blas
+from coreset.runtime.compute import announcing_compiles, job_count, limited, serial_blas
 from coreset.runtime.progress import progress_callback
 from coreset.runtime.storage import Cache, TemporaryCache, recording_inputs
 
-_shared_cache: ContextVar[TemporaryCache | None] = ContextVar("shared_cache", default=None)
+
+@dataclass(frozen=True)
+class SharedEmbeddingState:
+    """What every `EmbeddingRuntime` of one command shares, so that no cell is embedded twice and no GPU fails twice."""
+
+    temporary_cache: TemporaryCache = field(default_factory=TemporaryCache)
+    gpu_failures: list[str] = field(default_factory=list)  # Why each batch size that was given up has failed.
+
+
+_shared_state: ContextVar[SharedEmbeddingState | None] = ContextVar("shared_state", default=None)
 
 
 @contextmanager
 def running(resources: ResourceOptions) -> Iterator[None]:
     """Set up progress reports, thread limits, a temporary folder, the register of inputs and any Dask client."""
-    if resources.memory is not None:
-        parse_bytes(resources.memory)  # A malformed size is refused before any work is done.
     with ExitStack() as stack:
+        stack.enter_context(limited(resources.jobs, resources.memory))
         stack.enter_context(progress_callback(resources.progress))
         stack.enter_context(announcing_compiles())
         stack.enter_context(serial_blas())
-        stack.enter_context(_sharing_temporary_cache())
+        stack.callback(_shared_state.reset, _shared_state.set(_current_shared_state()))
         stack.enter_context(recording_inputs())
         if resources.scheduler:
             stack.enter_context(_dask_client(resources.scheduler))
@@ -48,18 +56,8 @@ def _dask_client(address: str) -> AbstractContextManager[object]:
         ) from None
 
 
-def _current_temporary_cache() -> TemporaryCache:
-    return _shared_cache.get() or TemporaryCache()
-
-
-@contextmanager
-def _sharing_temporary_cache() -> Iterator[None]:
-    """Give one temporary cache to every `EmbeddingRuntime` that is made inside, so that no cell is embedded twice."""
-    token = _shared_cache.set(_current_temporary_cache())
-    try:
-        yield
-    finally:
-        _shared_cache.reset(token)
+def _current_shared_state() -> SharedEmbeddingState:
+    return _shared_state.get() or SharedEmbeddingState()
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class EmbeddingRuntime:
     device: str = "auto"
     cache: Cache | None = None  # The cache that outlives the run, unless the user has turned it off.
     cores: int | None = None  # The `jobs` option. Each worker resolves it against its own cores.
-    temporary_cache: TemporaryCache = field(default_factory=_current_temporary_cache)
+    shared: SharedEmbeddingState = field(default_factory=_current_shared_state)
 
     @property
     def jobs(self) -> int:

@@ -14,6 +14,8 @@ import coreset
 from coreset import CoresetError
 from coreset.features.embeddings import embed_cells
 from coreset.features.pretrained_files import DEFAULT_IMAGE_MODEL, find_model
+from coreset.features.pretrained_networks import _load_network
+from coreset.runtime.compute import torch_device
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 from tests.refusals import refused
@@ -148,3 +150,11 @@ def test_texts_that_the_model_truncates_are_counted_even_from_the_cache(text_mod
     for _ in range(2):
         notes = coreset.select(table, 5, embed=text_model.name, encoder="pca").to_dict()["notes"]
         assert '2 of the 33 texts in "text" were cut' in notes[-1]
+
+
+@pytest.mark.parametrize("kind", ["text", "image"])
+def test_the_batches_of_a_gpu_give_the_same_embeddings(request, kind, photos, monkeypatch):
+    model, cells = request.getfixturevalue(f"{kind}_model"), TEXTS[::4] if kind == "text" else photos[:5]
+    expected = embed_cells(model, cells, IN_MEMORY_TABLE, EmbeddingRuntime("cpu"))
+    monkeypatch.setattr(_load_network(model, torch_device("cpu")), "is_on_cpu", False)
+    assert np.allclose(embed_cells(model, cells, IN_MEMORY_TABLE, EmbeddingRuntime("cpu")), expected, atol=1e-3)
