@@ -16,20 +16,24 @@ WEIGHT_COLUMN = "coreset_weight"  # It holds each row's sampling weight.
 STRATUM_COLUMN = "coreset_cell"  # It holds the rest of the design, in a phrase such as "7 of 200 at chance 0.1".
 
 # No spreadsheet rounds a phrase or takes it for a date. It includes the sample's size, so a lost row is noticed.
-_STRATUM_PHRASE = re.compile(r"(\d{1,15}) of (\d{1,15}) at chance (1|0\.\d+)(?: without (\d{1,15}) excluded)?")
+_STRATUM_PHRASE = re.compile(
+    r"(\d{1,15}) of (\d{1,15}) at chance (1|0\.\d+)(?: in cluster (\d{1,15}))?(?: without (\d{1,15}) excluded)?"
+)
 
 
 @dataclass(frozen=True)
 class SampleDesign:
-    """How a sample was drawn, with one row from each of many small strata. Each array has an entry for each row."""
+    """How a sample was drawn, with one unit from each of many small strata. Each array has an entry for each row."""
 
     weights: Float64Array  # How many of the dataset's rows the row represents.
     probabilities: Float64Array  # The row's inclusion probability.
-    strata: IntArray  # The row's stratum, numbered from 1. Strata with near numbers are similar.
+    # The row's sampling unit, numbered from 1 so that near numbers are similar. Rows that share a number are a cluster:
+    # they were drawn together, with one inclusion probability.
+    units: IntArray
     excluded: int = 0  # How many of the dataset's rows could not be drawn.
 
     def __len__(self) -> int:
-        return len(self.strata)
+        return len(self.units)
 
     @property
     def is_random(self) -> BoolArray:
@@ -40,9 +44,12 @@ class SampleDesign:
         """Return the columns that are written beside the sample's rows, and that `read_design` reads."""
         ending = f" without {self.excluded} excluded" if self.excluded else ""
         phrases = []
-        for stratum, probability in zip(self.strata.tolist(), self.probabilities, strict=True):
+        numbers = np.argsort(np.argsort(self.units, kind="stable")) + 1
+        has_clusters = len(np.unique(self.units)) < len(self)
+        for number, unit, probability in zip(numbers.tolist(), self.units.tolist(), self.probabilities, strict=True):
+            cluster = f" in cluster {unit}" if has_clusters else ""
             rounded = np.format_float_positional(probability, 4, fractional=False, trim="-")
-            phrases.append(f"{stratum} of {len(self)} at chance {rounded}{ending}")
+            phrases.append(f"{number} of {len(self)} at chance {rounded}{cluster}{ending}")
         return {WEIGHT_COLUMN: np.array(self.weights), STRATUM_COLUMN: np.array(phrases)}
 
 
@@ -58,9 +65,11 @@ def read_design(table: Table) -> SampleDesign:
     matches = [_STRATUM_PHRASE.fullmatch(str(cell).strip()) for cell in read_cells(table, STRATUM_COLUMN).to_pylist()]
     _check_cells(table.name, STRATUM_COLUMN, np.array([match is not None for match in matches], bool))
     _check_cells(table.name, WEIGHT_COLUMN, np.isfinite(weights) & (weights >= 0))
-    strata, sizes, probabilities, excluded = np.array([match.groups("0") for match in matches if match], float).T
-    _check_complete(table.name, strata, sizes)
-    return SampleDesign(weights, probabilities, strata.astype(np.int64), int(excluded[0]))
+    fields = np.array([match.groups("0") for match in matches if match], np.float64).T
+    numbers, sizes, probabilities, clusters, excluded = fields
+    _check_complete(table.name, numbers, sizes)
+    units = np.array(np.where(clusters > 0, clusters, numbers), np.int64)
+    return SampleDesign(weights, probabilities, units, int(excluded[0]))
 
 
 def _check_cells(name: str, column: str, is_valid: BoolArray) -> None:

@@ -95,19 +95,19 @@ def _sampling_error(
     linearised: Float64Array, domain: BoolArray, denominator: float, design: SampleDesign, level: float
 ) -> _SamplingError:
     """Estimate the error of the weighted total of `linearised`. Rows that were taken with certainty add none."""
-    order = np.argsort(design.strata)
-    order = order[design.is_random[order]]
-    terms = (linearised * design.weights)[order]
-    corrections = 1 - design.probabilities[order]  # Each row's finite population correction.
+    rows = np.flatnonzero(design.is_random)
+    _, firsts, unit = np.unique(design.units[rows], return_index=True, return_inverse=True)
+    terms = np.bincount(unit, (linearised * design.weights)[rows])
+    corrections = 1 - design.probabilities[rows[firsts]]  # Each unit's finite population correction.
     squared_differences = np.diff(terms) ** 2 * (corrections[1:] + corrections[:-1]) / 2
-    variance = len(order) * float(squared_differences.mean()) / 2 if len(squared_differences) else 0.0
+    variance = len(terms) * float(squared_differences.mean()) / 2 if len(squared_differences) else 0.0
     centred = terms - terms.mean()
     slope = float(centred**3 @ corrections**2 / (centred**2 @ corrections)) if centred.any() else 0.0
 
-    is_in_domain = domain[order]
+    is_in_domain = np.bincount(unit, domain[rows]) > 0
     if not is_in_domain.any():  # No row of the domain was drawn at random, so all the drawn rows stand in.
-        is_in_domain = np.ones(len(order), bool)
-    weights = design.weights[order][is_in_domain]
+        is_in_domain = np.ones(len(terms), bool)
+    weights = design.weights[rows[firsts]][is_in_domain]
     row_shares = weights * corrections[is_in_domain] / denominator
     degrees_of_freedom = max(len(weights) - 1, MIN_ROWS)
     return _SamplingError(

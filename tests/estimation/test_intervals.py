@@ -120,3 +120,12 @@ def test_the_order_of_many_small_classes_in_the_file_does_not_hide_their_roundin
     )
     results = [sample.estimate(classes[sample.indices]) for sample in draws(pool, 300, 20, 20 * seed, label="class")]
     assert all(result.low <= classes.mean() <= result.high for result in results)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_rows_of_a_cluster_count_as_one_draw_even_after_being_written(seed):
+    cluster_means = np.random.default_rng(seed).normal(size=400)
+    design = SampleDesign(np.full(2_000, 1e6), np.full(2_000, 1e-6), np.repeat(np.arange(1, 401), 5))
+    sample = pd.DataFrame({"x": np.repeat(cluster_means, 5), **design.columns()}).sample(frac=1, random_state=seed)
+    result = coreset.estimate(sample, "x")
+    assert (result.low, result.high) == pytest.approx(ttest_1samp(cluster_means, 0).confidence_interval(), abs=0.01)
