@@ -94,6 +94,11 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"There is {', '.join(listed)}."
 
 
+def changed_data_error(name: str) -> CoresetError:
+    """Return the error for data that differs between two passes over it."""
+    return CoresetError(f"{name} changed while it was being read. Run again once it is complete.")
+
+
 def first_line(error: Exception) -> str:
     """Return the start of a library's error message, to quote in one of ours."""
     line = str(error).strip().partition("\n")[0]

@@ -74,6 +74,7 @@ class SelectKeywords(
     student: Any
     stratify: Any
     min_per_class: int | None
+    group_count: int | None
     balance: bool
     keep_rows: Any
     exclude_rows: Any

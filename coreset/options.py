@@ -148,13 +148,16 @@ class ConstraintOptions(OptionGroup):
 
     title = "Constraints"
     stratify: Any = declare((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
-    min_per_class: int | None = declare(None, "At least this many rows of every class.", "N", minimum=1)
+    min_per_class: int | None = declare(
+        None, "At least this many rows of every class and stratified value.", "N", minimum=1
+    )
     balance: bool = declare(False, "The same number of rows for every class, as far as each has them.")
     keep_rows: Any = declare((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
     exclude_rows: Any = declare((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
     key: Any = declare((), "Find kept and excluded rows by this column alone.", "COLUMN", many=True)
     exclude_like: Any = declare((), "Keep out the rows that contain an item of this benchmark.", "FILE", many=True)
     group: Any = declare(None, "Rows with the same value go in or stay out together.", "COLUMN")
+    group_count: int | None = declare(None, ("In place of ", Option("size"), ": how many groups."), "N", minimum=1)
     weights: Any = declare(None, "How many times each row counts.", "COLUMN")
     unique: bool = declare(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
     target: Any = declare(None, "Choose rows that look like this data set instead.", "FILE")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.errors import CoresetError, Option, did_you_mean, pluralize
+from coreset.errors import CoresetError, Option, changed_data_error, did_you_mean, pluralize
 from coreset.io.files import InputFile
 from coreset.io.interop import import_optional
 from coreset.io.locks import copy_keeping_locks, is_working_file
@@ -206,7 +206,7 @@ def _checking_unchanged(name: str, *files: Path) -> Iterator[None]:
     before = stamps()
     yield
     if stamps() != before:
-        raise CoresetError(f"{name} changed while it was being read. Try again.")
+        raise changed_data_error(name)
 
 
 class _FallbackDecoder:

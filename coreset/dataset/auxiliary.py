@@ -127,8 +127,12 @@ class AuxiliaryColumns:
         from coreset.dataset.hashing import hash_groups
 
         hashes = hash_groups(batch[self.group])
-        row_hashes = splitmix64(~np.arange(start, start + len(batch), dtype=np.uint64))
-        return np.where(hashes == 0, row_hashes, hashes)
+        return np.where(hashes == 0, hash_row_numbers(start, len(batch)), hashes)
+
+
+def hash_row_numbers(start: int, count: int) -> HashArray:
+    """Return the groups that consecutive rows would have if their cells were empty."""
+    return splitmix64(~np.arange(start, start + count, dtype=np.uint64))
 
 
 def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryColumns:

@@ -18,7 +18,7 @@ from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, no_rows
 from coreset.dataset.partitions import Partitions
 from coreset.drift.period_samples import ABSENT, MIN_PERIOD_ROWS, Features, PeriodRows, PeriodSamples
 from coreset.drift.timeline import DAY_SECONDS, Clock, PeriodLength
-from coreset.errors import CoresetError
+from coreset.errors import changed_data_error
 from coreset.features.categorical import CERTAIN_MARKERS, factorize_values, is_binary
 from coreset.features.space import FeatureSpace
 from coreset.io.interop import ArrowArray, combine_chunks, from_strings, take_rows, to_floats, to_mask, view_values
@@ -211,7 +211,7 @@ class FigureMeter:
                     free_bytes += size
                     yield key, open_pieces.pop(key)
         if open_pieces:
-            raise CoresetError(f"{self.table.name} changed while it was being read. Try again.")
+            raise changed_data_error(self.table.name)
 
     @cached_property
     def _embeds(self) -> bool:

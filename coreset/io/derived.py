@@ -46,6 +46,21 @@ class DerivedTable(Table):
         self.untyped = base.untyped
 
 
+class RowSubset(DerivedTable):
+    """Some rows of a table, given by their sorted numbers, which are read from it whenever they are needed."""
+
+    def __init__(self, base: Table, rows: IntArray) -> None:
+        super().__init__(base)
+        self.schema = base.schema
+        self.row_count = len(rows)
+        self.row_bytes = base.row_bytes
+        self.spooled = base.spooled
+        self._base, self._rows = base, rows
+
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
+        return self._base.take_chunks(self._rows[start:], columns)
+
+
 class InMemorySubset(DerivedTable):
     """Some rows of a table, held in memory as a table of their own."""
 

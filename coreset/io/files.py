@@ -16,7 +16,7 @@ from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
-from coreset.errors import CoresetError, first_line
+from coreset.errors import CoresetError, changed_data_error, first_line
 from coreset.io.paths import STANDARD_STREAM, display_name
 from coreset.runtime.storage import copy_blocks, find_enclosing_copy, restore_names
 
@@ -110,7 +110,7 @@ class InputFile:
             return
         is_removed = bool(self.paths) and not self.path.exists()
         if is_removed or self._current_stamp() != self.stamp:
-            raise CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
+            raise changed_data_error(self.name)
 
     @contextmanager
     def reading_errors(self, *other_errors: type[Exception]) -> Iterator[None]:

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import IntArray, rows_in_range
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, changed_data_error
 from coreset.io.files import InputFile, skip_bytes
 from coreset.io.interop import from_strings
 from coreset.io.paths import split_suffix
@@ -329,7 +329,7 @@ class IndexedTable(Table):
                 buffer, buffer_offset = b"", block.offset
             while buffer_offset + len(buffer) < block.offset + block.size:
                 if not (more := next(stream, b"")):
-                    raise self._changed_file_error()
+                    raise changed_data_error(self.name)
                 unneeded = min(len(buffer), block.offset - buffer_offset)
                 buffer = buffer[unneeded:] + more
                 buffer_offset += unneeded
@@ -337,14 +337,11 @@ class IndexedTable(Table):
             yield block, buffer[start : start + block.size]
         self.text.source.check_unchanged()
 
-    def _changed_file_error(self) -> CoresetError:
-        return CoresetError(f"{self.name} changed while it was being read. Run again once it is complete.")
-
     def _take_lines(self, block: _RowBlock, data: bytes, local_rows: IntArray) -> list[bytes]:
         records = Records(data, self.dialect)
         row_records = np.arange(len(records)) if block.has_only_rows else self.find_rows(records)
         if len(row_records) != block.row_count:
-            raise self._changed_file_error()
+            raise changed_data_error(self.name)
         return records.take(row_records[local_rows])
 
     def _split_for_parsing(self, block: _RowBlock) -> Sequence[IntArray | None]:

@@ -5,9 +5,10 @@ The histograms belong to the whole subset. So the shards are visited in turn, an
 deficit: the counts that the whole subset still lacks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,6 +30,10 @@ from coreset.optimize.shards import Shard, build_shards
 from coreset.optimize.swaps import swap_descent
 from coreset.runtime.compute import thread_map
 
+if TYPE_CHECKING:
+    from coreset.optimize.domains import DomainTargets
+
+Targets = Sequence["HistogramTargets | DomainTargets"]
 Counts = list[Float64Array]  # An array of shape (axes, bins) for each of a visit's `histograms`.
 
 
@@ -45,19 +50,19 @@ class RefinementGoal:
 class _Visit:
     """The settings of one visit to every shard."""
 
-    histograms: list[HistogramTargets]
+    histograms: Targets
     thresholds: Float64Array  # The acceptance threshold of each sweep over a shard's slots.
     is_rebalancing: bool = False  # Whether a shard starts from its present counts, and not from its reference's.
     is_damped: bool = False  # Whether a shard makes up only its share of the deficit, and not all that it can.
 
     @classmethod
-    def matching(cls, histograms: list[HistogramTargets], size: int) -> "_Visit":
+    def matching(cls, histograms: Targets, size: int) -> "_Visit":
         """Early sweeps accept small losses, which leads out of poor local optima."""
         sweep_count = int(tuning.SWEEPS * tuning.effort(size))
         return cls(histograms, np.linspace(tuning.INITIAL_THRESHOLD, 0, sweep_count))
 
     @classmethod
-    def rebalancing(cls, histograms: list[HistogramTargets], is_damped: bool = False) -> "_Visit":
+    def rebalancing(cls, histograms: Targets, is_damped: bool = False) -> "_Visit":
         return cls(histograms, np.zeros(tuning.SWEEPS // 2), is_rebalancing=True, is_damped=is_damped)
 
     def baseline(self, shard: Shard) -> tuple[IntArray, Float64Array]:
@@ -105,15 +110,20 @@ def refine(
     joint = JointObjective(cloud, typical_distance, metric.tail_excesses(pool.coordinates), disagreement)
     shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), rng)
     size = sum(len(shard.selected) for shard in shards)
+    domains = []
+    if len(pool.stratum_levels) > 1:
+        from coreset.optimize.domains import domain_targets
+
+        domains = domain_targets(pool, metric, cloud, typical_distance)
 
     # Other threads build the objectives of the shards to come, while this one swaps.
     upcoming = thread_map(joint.for_shard, shards, jobs, spare=1)
-    objectives = _visit_shards(shards, upcoming, _Visit.matching([*columns, latent], size), pool.kept, jobs)
+    objectives = _visit_shards(shards, upcoming, _Visit.matching([*columns, *domains, latent], size), pool.kept, jobs)
 
     # A stratum cannot make up a deficit in bins that its rows do not reach. So unless the subset is one stratum or one
     # shard, every shard gets a second visit, with more weight on the latent axes.
     if shards[0].matched_size < size:
-        visit = _Visit.rebalancing([*columns, latent.reweighted(tuning.REBALANCING_LATENT_FACTOR)])
+        visit = _Visit.rebalancing([*columns, *domains, latent.reweighted(tuning.REBALANCING_LATENT_FACTOR)])
         _visit_shards(shards, objectives, visit, pool.kept, jobs)
     return _selected_mask(shards, len(pool))
 
@@ -149,7 +159,10 @@ def _improve_shard(task: _ShardTask) -> Counts:
         replace(histogram, target=counts + deficit)
         for histogram, counts, deficit in zip(visit.histograms, baseline, task.deficit, strict=True)
     ]
-    terms, potential = objective.with_histograms(targets)
+    terms, potential = objective.with_histograms([target for target in targets if isinstance(target, HistogramTargets)])
+    for target in targets:
+        if not isinstance(target, HistogramTargets):
+            terms, potential = target.add_to(terms, potential, shard)
     swap_descent(terms, potential, shard.slots, visit.thresholds, objective.spacing)
     return [
         histogram.count(shard.selected) - counts for histogram, counts in zip(visit.histograms, baseline, strict=True)

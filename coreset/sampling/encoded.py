@@ -9,6 +9,7 @@ from threading import Lock
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float64Array, HashArray, IntArray, factorize, factorize_jointly
 from coreset.dataset.auxiliary import AuxiliaryColumns, infer_auxiliary_columns
@@ -17,6 +18,7 @@ from coreset.dataset.partitions import Partitions
 from coreset.features.space import EncodedRows, FeatureSpace
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
+from coreset.optimize.distance import Scalar
 from coreset.optimize.pool import Metric
 from coreset.options import Options
 from coreset.runtime.compute import job_count
@@ -97,6 +99,7 @@ class EncodedDataset:
         self.dataset = dataset
         self.table = table
         self.model = model
+        self.options = options
         self.resources = options.resources
         self.jobs = job_count(options.resources.jobs)
         self.auxiliary = infer_auxiliary_columns(dataset, space)
@@ -116,11 +119,14 @@ class EncodedDataset:
 
     def read_weights(self) -> Float64Array | None:
         """Read the weight of every row, if there is a column of weights."""
-        if self.auxiliary.weights is None:
-            return None
+        column = self.auxiliary.weights
+        return None if column is None else self.read_column(column.name, self.auxiliary.read_weights)
+
+    def read_column(self, name: str, parse: Callable[[pa.Table, int], NDArray[Scalar]]) -> NDArray[Scalar]:
+        """Read a value for every row from one column. `parse` takes a batch and the number of its first row."""
         rows = self.table.batch_size
-        batches = enumerate(self.table.batches(rows, 0, [self.auxiliary.weights.name]))
-        return np.concatenate([self.auxiliary.read_weights(batch, number * rows) for number, batch in batches])
+        batches = enumerate(self.table.batches(rows, 0, [name]))
+        return np.concatenate([parse(batch, number * rows) for number, batch in batches])
 
 
 def _is_worth_spilling(space: FeatureSpace, row_count: int) -> bool:

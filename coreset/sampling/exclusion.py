@@ -3,8 +3,9 @@
 Excluding a row also excludes its near-duplicates, and `--exclude-like` decontaminates the data of a benchmark's items.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -54,6 +55,13 @@ def _rows_of(exclusions: list[Exclusion]) -> IntArray:
     return np.unique(np.concatenate([no_rows(), *(exclusion.rows for exclusion in exclusions)]))
 
 
+def _with_every_split(sources: Sequence[object]) -> Iterator[object]:
+    """Yield the sources, with a table for each split of a folder, of which only one would be read otherwise."""
+    for given in sources:
+        is_folder_or_glob = isinstance(given, str | Path) and not Path(given).is_file()
+        yield from open_each_split(given) if is_folder_or_glob else [given]
+
+
 def _find(lookup: RowLookup, given: object) -> FoundRows:
     return lookup.find(earlier_rows(given) if isinstance(given, Selection) else given)
 
@@ -61,7 +69,7 @@ def _find(lookup: RowLookup, given: object) -> FoundRows:
 def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntArray, int]:
     """Return the kept rows, and how many others have left the data, which only a key can show."""
     kept, departed = no_rows(), 0
-    for given in sources:
+    for given in _with_every_split(sources):
         found = _find(lookup, given)
         if len(found.unmatched) and not lookup.key:
             raise CoresetError(
@@ -78,7 +86,7 @@ def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntAr
 def _find_named_exclusions(lookup: RowLookup, finder: DuplicateFinder) -> list[Exclusion]:
     """Find the rows that each `--exclude-rows` names, and the near-duplicates of any that are given by content."""
     exclusions = []
-    for given in finder.options.constraints.exclude_rows:
+    for given in _with_every_split(finder.options.constraints.exclude_rows):
         found = _find(lookup, given)
         lookup = replace(lookup, taken=np.union1d(lookup.taken, found.rows))
         exclusions.append(Exclusion("excluded", found.subset.name if found.subset else "row numbers", found.rows))

@@ -1,7 +1,7 @@
 """Swap whole groups of rows, by the sums of features that say how each group would move a subset's distribution."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -22,9 +22,8 @@ from coreset.sampling.strata import DatasetCounts
 _ANCHORS = 512  # The rows that `EnergyFeatures` measures distances to.
 _COARSE_BINS = 16  # The bins in each histogram of `HistogramFeatures`.
 _MAX_AXES = 64  # The limit on the number of those histograms.
-_MAX_MOVABLE = 3_072  # Only this many groups take part in the swaps.
-_MAX_MOVABLE_CHOSEN = 1_024  # At most this many of them are chosen ones.
-_MAX_CLASSES = 64  # The rows of any rarer classes are counted together.
+_SIZE_HISTOGRAM_SCALE = 0.5  # With less, the swaps favour the smaller groups of each octave, which are easier to fit.
+_MAX_LEVELS = 64  # The rows of any rarer levels of a stratum column are counted together.
 
 GroupIndex = Callable[[EncodedPartition], IntArray]  # Gives the index of each row's group.
 
@@ -116,6 +115,8 @@ class GroupSwapper:
     counts: DatasetCounts
     groups: Groups
     group_index: GroupIndex
+    is_size_exact: bool = True  # Whether a number of rows was asked for, and not a number of groups.
+    max_movable: int = 3_072  # Only this many groups take part in the swaps. At most a third of them are chosen ones.
 
     def improve(
         self,
@@ -128,8 +129,8 @@ class GroupSwapper:
     ) -> BoolArray:
         """Swap free groups, so that the chosen ones add up to `size` rows that look like those of the population."""
         order = rng.permutation(np.flatnonzero(is_free))
-        movable_chosen = order[is_chosen[order]][:_MAX_MOVABLE_CHOSEN]
-        movable = np.concatenate([movable_chosen, order[~is_chosen[order]][: _MAX_MOVABLE - len(movable_chosen)]])
+        movable_chosen = order[is_chosen[order]][: self.max_movable // 3]
+        movable = np.concatenate([movable_chosen, order[~is_chosen[order]][: self.max_movable - len(movable_chosen)]])
         if not 0 < len(movable_chosen) < len(movable):
             return is_chosen
 
@@ -137,27 +138,48 @@ class GroupSwapper:
         outside_population, fixed_out, fixed_in = range(len(movable), len(movable) + 3)
         bucket = np.select([is_chosen, is_in_population], [fixed_in, fixed_out], outside_population)
         bucket[movable] = np.arange(len(movable))
-        feature_sums, class_counts = self._sum_by_bucket(features, bucket, fixed_in + 1)
-        feature_sums[outside_population], class_counts[outside_population] = 0, 0
-        feature_sums -= class_counts.sum(1, keepdims=True) * feature_sums.sum(0) / class_counts.sum()
+        feature_sums, counts = self._sum_by_bucket(features, bucket, fixed_in + 1)
+        feature_sums[outside_population], counts[outside_population] = 0, 0
+        rows = counts.sum(1, keepdims=True) / len(self.counts.strata.levels)
+        feature_sums -= rows * feature_sums.sum(0) / rows.sum()
 
-        class_quotas = class_counts.sum(0) * size / class_counts.sum()
-        target = GroupSums(-feature_sums[fixed_in], class_quotas - class_counts[fixed_in])
-        sums = GroupSums(feature_sums[: len(movable)], class_counts[: len(movable)])
+        level_quotas = counts.sum(0) * size / rows.sum()
+        target = GroupSums(-feature_sums[fixed_in], level_quotas - counts[fixed_in], size - rows[fixed_in])
+        sums = GroupSums(*(values[: len(movable)] for values in (feature_sums, counts, rows)))
+        if not self.is_size_exact:
+            extra = _group_level_features(sums, self.groups.sizes[is_in_population])
+            sums = replace(sums, features=np.hstack([sums.features, extra]))
+            target = replace(target, features=np.append(target.features, np.zeros(extra.shape[1])))
         improved = is_chosen.copy()
-        improved[movable] = improve_groups(self.groups.take(movable), sums, is_chosen[movable], target)
+        groups = self.groups.take(movable)
+        improved[movable] = improve_groups(groups, sums, is_chosen[movable], target, self.is_size_exact)
         return improved
 
     def _sum_by_bucket(
         self, features: Sequence[RowFeatures], bucket: IntArray, bucket_count: int
     ) -> tuple[Float64Array, Float64Array]:
-        """Add up the features, and count the rows of each class, by the bucket of each row's group."""
-        ranks = np.minimum(frequency_ranks(self.counts.class_counts), _MAX_CLASSES - 1)
-        class_count = int(ranks.max()) + 1
-        task = partial(_sum_partition, features, self.group_index, bucket, bucket_count, class_count)
-        stratum_ranks = self.counts.by_partition(ranks[self.counts.strata.classes])
-        sums = sum(self.data.partitions.map("Refining", task, stratum_ranks), np.zeros(1))
-        return sums[:, :-class_count], sums[:, -class_count:]
+        """Add up the features, and count the rows in each level of each stratum column, by their groups' buckets."""
+        strata = self.counts.strata
+        ranks = np.column_stack(
+            [frequency_ranks(np.bincount(column, strata.weight))[column] for column in strata.levels]
+        )
+        ranks = np.minimum(ranks, _MAX_LEVELS - 1)
+        level_counts = (ranks.max(0) + 1).tolist()
+        task = partial(_sum_partition, features, self.group_index, bucket, bucket_count, level_counts)
+        sums = sum(self.data.partitions.map("Refining", task, self.counts.by_partition(ranks)), np.zeros(1))
+        return sums[:, : -sum(level_counts)], sums[:, -sum(level_counts) :]
+
+
+def _group_level_features(sums: GroupSums, population_sizes: IntArray) -> Float64Array:
+    """Return centred features in which every group counts alike: its mean features, and a histogram of its size.
+
+    With them, 500 customers resemble the customers, in addition to their rows resembling the rows.
+    """
+    means = sums.features / sums.sizes
+    edges = np.quantile(population_sizes, np.arange(1, _COARSE_BINS) / _COARSE_BINS)
+    population_shares = [np.mean(population_sizes <= edge) for edge in edges]
+    size_histogram = ((sums.sizes <= edges) - np.array(population_shares)) * _SIZE_HISTOGRAM_SCALE
+    return population_sizes.mean() * np.hstack([means - means.mean(0), size_histogram])
 
 
 def _sum_partition(
@@ -165,10 +187,12 @@ def _sum_partition(
     group_index: GroupIndex,
     group_bucket: IntArray,
     bucket_count: int,
-    class_count: int,
+    level_counts: list[int],
     partition: EncodedPartition,
     stratum_ranks: IntArray,
 ) -> Float64Array:
     bucket = group_bucket[group_index(partition)]
     blocks = [block for feature in features for block in feature.sums(partition, bucket, bucket_count)]
-    return np.column_stack([*blocks, crosstab(bucket, bucket_count, stratum_ranks[partition.stratum], class_count)])
+    for ranks, level_count in zip(stratum_ranks.T, level_counts, strict=True):
+        blocks.append(crosstab(bucket, bucket_count, ranks[partition.stratum], level_count))
+    return np.column_stack(blocks).astype(float, copy=False)

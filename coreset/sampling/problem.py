@@ -47,6 +47,8 @@ class Stream(IntEnum):
     GROUP_SWAPS = 4
     TRAINING = 5
     LABELLING = 6
+    GROUP_QUOTAS = 11
+    CLUSTERS = 12
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Read the subset's size, and allocate it to the strata: proportionally, within bounds, and rounded without bias."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from coreset.optimize.allocation import allocate_proportionally, systematic_roun
 from coreset.options import parse_share
 
 _EPSILON = 1e-9  # Quotas that differ by less than this differ only by rounding.
+_MAX_RAKING_STEPS = 100
+_MAX_RAKING_FACTOR = 1e9  # Minimums that cannot all be met would raise the factors without end.
+_NEAR_MINIMUM = 10  # A level with fewer rows than this to spare might fall below its minimum by rounding or by swaps.
+_MAX_RECEIVERS = 200  # So many strata are tried for a row that some level lacks.
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class QuotaRequest:
     """What the quotas must satisfy."""
 
     size: int
-    min_per_class: int | None = None
+    min_per_class: int | None = None  # It applies to each level of every stratum column.
     balance: bool = False
     class_weights: Float64Array | None = None  # The proportions of the classes, in place of the dataset's own.
     class_bounds: tuple[Float64Array, Float64Array] | None = None  # The fewest and the most rows of each class.
@@ -62,36 +67,148 @@ class Quotas:
     rounded: IntArray
     rounding_order: IntArray  # Each stratum's position in the systematic rounding.
     class_quotas: Float64Array  # The quota of each class before pooling, its kept rows included.
-    is_disproportionate: bool  # Whether the options changed the proportions of the classes.
+    is_disproportionate: bool  # Whether the options changed the proportions of the strata.
+    tight_levels: IntArray  # The levels of `strata` plus 1 where they are near `min_per_class`, and otherwise 0.
 
     def search_strata(self) -> IntArray:
-        """Return a number for each stratum. Within a class, all those with a quota of under one row share one."""
+        """Return a number for each stratum. Within a class, all those with a quota of under one row share one.
+
+        A level that is near its minimum shares none with another, so that no swap can take a row from it.
+        """
         has_whole_row = self.expected + self.strata.kept >= 1 - _EPSILON
         own_numbers = np.arange(1, len(has_whole_row) + 1)
-        return factorize_jointly(np.array([self.strata.classes, has_whole_row * own_numbers]))
+        return factorize_jointly(np.array([self.strata.classes, *self.tight_levels, has_whole_row * own_numbers]))
 
 
 def allocate_quotas(strata: Strata, request: QuotaRequest, rng: np.random.Generator) -> Quotas:
     """Allocate rows to the classes first, and then to the strata within each class."""
-    classes, _ = strata.merged(strata.levels[:1])
-    _check_size(request.size, int(classes.kept.sum()), int(classes.capacity.sum()))
-    class_quotas, is_disproportionate = _allocate_to_classes(classes, request)
-    weights = _allocation_weights(strata, strata.classes, class_quotas, request)
-    stratum_quotas = allocate_proportionally(weights, strata.classes, class_quotas, strata.kept, strata.capacity)
+    _check_size(request.size, int(strata.kept.sum()), int(strata.capacity.sum()))
+    has_further_minimums = bool(request.min_per_class) and len(strata.levels) > 1
+    allocate = _allocate_with_minimums if has_further_minimums else _allocate_to_strata
+    stratum_quotas, class_quotas, is_disproportionate = allocate(strata, request)
 
-    levels = np.array([_pool_rare_levels(column, stratum_quotas) for column in strata.levels])
+    levels = strata.levels
+    if not has_further_minimums:
+        levels = np.array([_pool_rare_levels(column, stratum_quotas) for column in levels])
     if request.class_bounds is not None or request.balance:
-        levels[0] = strata.classes  # Each class must get its own quota, so none is pooled.
+        levels = np.vstack([strata.classes, levels[1:]])  # Each class must get its own quota, so none is pooled.
     pooled, pooled_index = strata.merged(levels)
     expected = np.maximum(np.bincount(pooled_index, stratum_quotas) - pooled.kept, 0)
-    rounded, rounding_order = _round_by_class(expected, pooled.classes, rng)
+    tight_levels = pooled.levels[:0]
+    if has_further_minimums:
+        tight_levels = (pooled.levels + 1) * (_spare_rows(pooled, expected, request) < _NEAR_MINIMUM)
+
+    blocks = pooled.classes
+    if request.is_probability_sample:  # Only this rounding is unbiased, so it must keep the tight levels' totals too.
+        for column in tight_levels[::-1]:
+            blocks = np.where(column > 0, blocks.max() + column, blocks)
+    rounded, rounding_order = _round_by_block(expected, blocks, rng)
     if not request.is_probability_sample:
         class_totals = np.bincount(pooled.classes, rounded)
         if is_disproportionate:  # Expecting the rounded totals lets the weights restore each class's share exactly.
             expected = allocate_proportionally(expected, pooled.classes, class_totals, 0.0, pooled.free)
         if len(levels) > 1:
             rounded = _round_to_margins(expected, pooled.levels, class_totals, rng)
-    return Quotas(request, pooled, pooled_index, expected, rounded, rounding_order, class_quotas, is_disproportionate)
+    if has_further_minimums:
+        rounded = _restore_minimums(pooled, expected, rounded, request)
+        if (expected[rounded > 0] < _EPSILON).any():  # A chosen row must have had a positive probability.
+            expected = rounded.astype(float)
+    return Quotas(
+        request,
+        pooled,
+        pooled_index,
+        expected,
+        rounded,
+        rounding_order,
+        class_quotas,
+        is_disproportionate,
+        tight_levels,
+    )
+
+
+class _Allocation(NamedTuple):
+    """Quotas before rounding, with the kept rows included."""
+
+    stratum_quotas: Float64Array
+    class_quotas: Float64Array
+    is_disproportionate: bool
+
+
+def _allocate_to_strata(strata: Strata, request: QuotaRequest) -> _Allocation:
+    class_quotas, is_disproportionate = _allocate_to_classes(strata.merged(strata.levels[:1])[0], request)
+    weights = _allocation_weights(strata, strata.classes, class_quotas, request)
+    quotas = allocate_proportionally(weights, strata.classes, class_quotas, strata.kept, strata.capacity)
+    return _Allocation(quotas, class_quotas, is_disproportionate)
+
+
+def _allocate_with_minimums(strata: Strata, request: QuotaRequest) -> _Allocation:
+    """Give every level of the further columns its minimum too, by raking with factors of at least 1."""
+    columns = strata.levels[1:]
+    minimums = [_level_minimums(strata, column, request) for column in columns]
+    for column, minimum in zip(columns, minimums, strict=True):
+        _check_minimums(np.maximum(minimum, np.bincount(column, strata.kept)), request)
+    level_factors, factors = [np.ones(len(minimum)) for minimum in minimums], np.ones(len(strata.weight))
+    for _ in range(_MAX_RAKING_STEPS):
+        raked = replace(strata, weight=strata.weight * factors, free_weight=strata.free_weight * factors)
+        allocation = _allocate_to_strata(raked, request)
+        change = np.ones(len(factors))
+        for column, minimum, level_factor in zip(columns, minimums, level_factors, strict=True):
+            rows = np.maximum(np.bincount(column, allocation.stratum_quotas * change), _EPSILON)
+            step = np.clip(minimum / rows, 1 / level_factor, _MAX_RAKING_FACTOR / level_factor)
+            level_factor *= step
+            change *= step[column]
+        if np.abs(change - 1).max() < _EPSILON:
+            break
+        factors = np.minimum(factors * change, _MAX_RAKING_FACTOR)
+    return allocation._replace(is_disproportionate=allocation.is_disproportionate or factors.max() > 1 + _EPSILON)
+
+
+def _level_minimums(strata: Strata, column: IntArray, request: QuotaRequest) -> Float64Array:
+    return np.minimum(np.bincount(column, strata.capacity), request.min_per_class or 0)
+
+
+def _spare_rows(strata: Strata, quotas: Float64Array, request: QuotaRequest) -> Float64Array:
+    """Return how far each stratum's level of each column is above its minimum: (columns, strata)."""
+    rows = quotas + strata.kept
+    return np.array(
+        [(np.bincount(column, rows) - _level_minimums(strata, column, request))[column] for column in strata.levels]
+    )
+
+
+def _restore_minimums(strata: Strata, expected: Float64Array, rounded: IntArray, request: QuotaRequest) -> IntArray:
+    """Move single rows to the levels that rounding left short, from strata whose levels can spare them."""
+    rounded = rounded.copy()
+    while (spare := _spare_rows(strata, rounded, request)).min() < 0:
+        short_levels = (spare < 0).sum(0) * (rounded < strata.free)
+        receivers = np.lexsort((rounded - expected, -short_levels))[: np.count_nonzero(short_levels)]
+        for receiver in receivers[:_MAX_RECEIVERS]:
+            is_shared = strata.levels == strata.levels[:, [receiver]]
+            is_gain = ((spare[:, [receiver]] < 0) & ~is_shared).any(0)
+            donors = np.flatnonzero((rounded > 0) & is_gain & ((spare > 0) | is_shared).all(0))
+            if len(donors):
+                rounded[donors[np.argmax((rounded - expected + is_shared[0])[donors])]] -= 1
+                rounded[receiver] += 1
+                break
+        else:
+            raise CoresetError(
+                Option("min_per_class", request.min_per_class),
+                " for the classes of every column of ",
+                Option("stratify"),
+                f" needs more than {request.size:,} rows. Lower it, or raise ",
+                Option("size"),
+                ".",
+            )
+    return rounded
+
+
+def _check_minimums(minimums: Float64Array, request: QuotaRequest) -> None:
+    if minimums.sum() > request.size:
+        raise CoresetError(
+            Option("min_per_class", request.min_per_class),
+            f" needs {minimums.sum():,.0f} rows for the {len(minimums):,} classes, and ",
+            Option("size"),
+            f" is {request.size:,}. Raise one or lower the other.",
+        )
 
 
 def _check_size(size: int, kept: int, capacity: int) -> None:
@@ -117,13 +234,7 @@ def _allocate_to_classes(classes: Strata, request: QuotaRequest) -> tuple[Float6
     lower, upper = request.class_bounds or (classes.kept, classes.capacity)
     requested_minimum = np.minimum(upper, request.min_per_class or 0)
     lower = np.maximum(lower, requested_minimum)
-    if lower.sum() > request.size:
-        raise CoresetError(
-            Option("min_per_class", request.min_per_class),
-            f" needs {lower.sum():,.0f} rows for the {len(lower):,} classes, and ",
-            Option("size"),
-            f" is {request.size:,}. Raise one or lower the other.",
-        )
+    _check_minimums(lower, request)
     is_raised = requested_minimum > allocate_proportionally(weights, one_group, size) + _EPSILON
     if request.balance:
         weights = (weights > 0).astype(float)
@@ -157,12 +268,12 @@ def round_within_groups(quotas: Float64Array, group: IntArray, rng: np.random.Ge
     return rounded
 
 
-def _round_by_class(quotas: Float64Array, classes: IntArray, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
-    """Round without bias, and each class's total to within a row. Also return each stratum's position.
+def _round_by_block(quotas: Float64Array, blocks: IntArray, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
+    """Round without bias, and the total of each block of strata to within a row. Also return each stratum's position.
 
-    The seed orders the classes, so their order in the file decides nothing.
+    The seed orders the blocks, so their order in the file decides nothing.
     """
-    order = stable_argsort(rng.permutation(classes.max() + 1)[classes])
+    order = stable_argsort(rng.permutation(blocks.max() + 1)[blocks])
     rounded = np.empty(len(quotas), np.int64)
     rounded[order] = systematic_round(quotas[order], np.zeros(len(quotas), np.int64), rng)
     return rounded, np.argsort(order)

@@ -55,6 +55,7 @@ def selection_document(
     summary = [
         Section("Columns", describe_columns(facts["columns"])),
         Section("Label", _describe_label(facts["label"], facts["classes"])),
+        Section("Groups", [_describe_groups(facts["groups"])] if facts["groups"] else []),
         Section("Kept out", [_describe_exclusion(entry) for entry in facts["removed"]]),
         *purpose.summary,
         Section("Note", facts["notes"]),
@@ -77,12 +78,21 @@ def _describe_label(label: Facts | None, classes: list[Facts]) -> list[str]:
     return [f"{label['name']}, read as {len(classes):,} classes", counts]
 
 
+def _describe_groups(groups: Facts) -> str:
+    text = f"{groups['chosen']:,} of the {pluralize(groups['total'], 'group')} of {printable(groups['column'], 30)}"
+    if groups["chosen_ungrouped_rows"]:
+        text += f", and {groups['chosen_ungrouped_rows']:,} of the {groups['ungrouped_rows']:,} rows with no group"
+    return text
+
+
 def _describe_exclusion(entry: Facts) -> str:
     return f"{pluralize(entry['rows'], 'row')} {_EXCLUSION_REASONS[entry['reason']]} {entry['source']}"
 
 
 def _build_page(facts: Facts, purpose: PurposeReport, figures: "SelectionFigures") -> Page:
     columns = [f"Columns {line}." for line in describe_columns(facts["columns"])]
+    if facts["groups"]:
+        columns.insert(0, f"Chose {_describe_groups(facts['groups'])}.")
     sections = [Section("The choice", [*columns, *facts["notes"]], charts=_overview_charts(facts, purpose, figures))]
     if figures.pictures:
         count = f"{len(figures.pictures):,} of the {facts['size']:,}."

@@ -86,6 +86,8 @@ def select(
 def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Options) -> int:
     """Return the number of rows that was asked for, or the one from which `--within` starts its search."""
     table = dataset.table
+    if options.constraints.group_count is not None:
+        return 1  # The size follows from the groups, once they are listed.
     if options.constraints.within is None:
         return parse_size(DEFAULT_SIZE if size is None else size, table.row_count, table.name)
     from coreset.sampling.tolerance import initial_size
@@ -109,11 +111,16 @@ def _check_combination(options: Options, has_size: bool) -> None:
     """Refuse options that do not work together."""
     check_purpose_options(options)
     constraints = options.constraints
+    if constraints.group_count is not None:
+        if constraints.group is None:
+            raise CoresetError(Option("group_count"), " counts groups. Name their column with ", Option("group"), ".")
+        if has_size:
+            raise CoresetError(Option("group_count"), " and ", Option("size"), " both give the size. Leave out one.")
     if constraints.group is not None:
-        allowed = ("group", "keep_rows", "exclude_rows", "key", "exclude_like")
+        allowed = ("group", "group_count", "stratify", "keep_rows", "exclude_rows", "key", "exclude_like")
         conflicts = [option for option in constraints.given() if option.keyword not in allowed]
         if conflicts:
-            allowed_parts = Option("label"), ", ", Option("keep_rows"), " and the exclusions"
+            allowed_parts = Option("label"), ", ", Option("stratify"), ", ", Option("keep_rows"), " and the exclusions"
             raise CoresetError(Option("group"), " combines with ", *allowed_parts, ", but not with ", conflicts[0], ".")
     if constraints.within is not None:
         forbidden = ("balance", "min_per_class", "group", "weights", "target")

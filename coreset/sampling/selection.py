@@ -215,6 +215,7 @@ class Selection(Reportable):
             "certainty": list(self._dataset.certainty),
             "within": asdict(self.within) if self.within else None,
             "lots": None,  # A probability sample puts its inclusion probabilities here.
+            "groups": None,  # With `--group`, the numbers of groups go here.
             "kept": len(self._constraints.kept),
             "departed": self._constraints.departed,
             "removed": exclusion_facts(self._constraints.exclusions),

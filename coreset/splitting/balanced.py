@@ -9,6 +9,7 @@ give each test row a close neighbour in the training set, and scores would be op
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, pluralize
+from coreset.io.derived import RowSubset
 from coreset.model.fitted import FittedModel
 from coreset.optimize.allocation import allocate_proportionally
 from coreset.optimize.groups import Groups
@@ -25,7 +27,7 @@ from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.group_swaps import GroupIndex, GroupSwapper, HistogramFeatures
 from coreset.sampling.groups import list_groups
-from coreset.sampling.problem import Problem
+from coreset.sampling.problem import Problem, Seed
 from coreset.sampling.quotas import QuotaRequest, Strata
 from coreset.sampling.refinement import refine_best_trial
 from coreset.sampling.sample import RowRecorder
@@ -40,6 +42,7 @@ _MAX_MOVED_SHARE = 0.05
 _LARGE_UNIT_ROWS = 10
 _LARGE_UNIT_SHARE = 0.1
 _MIN_SINGLE_ROWS_PER_PART = 2  # Fewer single rows cannot restore the balance that larger units upset.
+_MAX_PARTS_IN_TURN = 16  # Choosing a part takes a pass over all the rows, so more parts are split in two stages.
 _NOTABLE_SIZE_ERROR = 0.05  # A part whose size is off by more than this share gets a note.
 
 PartLabels = NDArray[np.uint8]  # The index of each row's or each group's part.
@@ -62,8 +65,40 @@ def split_rows(
     data: EncodedDataset, sizes: dict[str, int], seed: int, fixed_rows: list[IntArray] | None = None
 ) -> BalancedParts:
     """Split row by row. Each part gets its `fixed_rows`, and other rows restore its size, classes and columns."""
-    labels = np.full(data.table.row_count, len(sizes) - 1, np.uint8)
     fixed_rows = fixed_rows or [no_rows()] * len(sizes)
+    if len(sizes) <= _MAX_PARTS_IN_TURN:
+        return _choose_in_turn(data, sizes, (seed,), fixed_rows)
+
+    # The rows are first split into a few blocks, each of which is then split into some of the parts.
+    names, blocks = list(sizes), np.array_split(np.arange(len(sizes)), isqrt(len(sizes)))
+    block_sizes = {names[block[0]]: sum(sizes[names[part]] for part in block) for block in blocks}
+    block_fixed_rows = [np.sort(np.concatenate([fixed_rows[part] for part in block])) for block in blocks]
+    outer = _choose_in_turn(data, block_sizes, (seed,), block_fixed_rows, list(map(len, blocks)))
+    labels = np.empty_like(outer.labels)
+    frequencies: dict[str, FrequencyVectors] = {}
+    for number, block in enumerate(blocks):
+        rows = np.flatnonzero(outer.labels == number)
+        inner = _choose_in_turn(
+            EncodedDataset(replace(data.dataset, table=RowSubset(data.table, rows)), data.model, data.options),
+            {names[part]: sizes[names[part]] for part in block},
+            (seed, len(sizes) + number),
+            [np.searchsorted(rows, fixed_rows[part]) for part in block],
+        )
+        labels[rows] = block[inner.labels]
+        frequencies |= inner.frequencies
+    return BalancedParts(labels, frequencies, outer.total_frequencies)
+
+
+def _choose_in_turn(
+    data: EncodedDataset,
+    sizes: dict[str, int],
+    seed: Seed,
+    fixed_rows: list[IntArray],
+    part_counts: list[int] | None = None,
+) -> BalancedParts:
+    """Choose each part from the rows that are left. `part_counts` says into how many each will be split again."""
+    labels = np.full(data.table.row_count, len(sizes) - 1, np.uint8)
+    part_counts = part_counts or [1] * len(sizes)
     options = Options(search=SearchOptions(trials=1))  # Refinement does the balancing, from any random start.
     frequencies: list[FrequencyVectors] = []
     total = None
@@ -73,8 +108,8 @@ def split_rows(
         constraints = RowConstraints(kept=fixed_rows[number], excluded=fixed_later, ignored=in_earlier_parts)
         counts = count_dataset(data, constraints, known_frequencies=total)
         total = counts.frequencies
-        bounds = _feasible_class_bounds(counts.strata, size, len(sizes) - number, "train" in sizes)
-        problem = Problem(data, options, constraints, counts, QuotaRequest(size, class_bounds=bounds), (seed, number))
+        bounds = _feasible_class_bounds(counts.strata, size, part_counts[number:], "train" in sizes)
+        problem = Problem(data, options, constraints, counts, QuotaRequest(size, class_bounds=bounds), (*seed, number))
         goal = RefinementGoal(match_joint=False)
         chosen = refine_best_trial(problem, run_trials(problem), goal, RowRecorder.for_problem(problem))
         labels[chosen.rows] = number
@@ -85,11 +120,11 @@ def split_rows(
 
 
 def _feasible_class_bounds(
-    strata: Strata, size: int, part_count: int, has_train: bool
+    strata: Strata, size: int, part_counts: list[int], has_train: bool
 ) -> tuple[Float64Array, Float64Array] | None:
     """Return the bounds on the classes, as far as the fixed rows allow them."""
     rows, kept, free = (np.bincount(strata.classes, sums) for sums in (strata.weight, strata.kept, strata.free))
-    bounds = _class_bounds(rows, size, part_count, has_train)
+    bounds = _class_bounds(rows, size, part_counts, has_train)
     if bounds is None:
         return None
     lower, upper = np.clip(bounds, kept, kept + free)
@@ -97,18 +132,18 @@ def _feasible_class_bounds(
 
 
 def _class_bounds(
-    available: Float64Array, size: float, part_count: int, has_train: bool
+    available: Float64Array, size: float, part_counts: list[int], has_train: bool
 ) -> tuple[Float64Array, Float64Array] | None:
     """Return the fewest and the most of each class that the first of several parts may take.
 
     A class gives every part one member if it can, and in any case keeps one for training. With very many rare classes
-    that would distort the proportions, and then there are no bounds.
+    that would distort the proportions, and then there are no bounds. Each counts as `part_counts` parts.
     """
     proportional = available * size / available.sum()
-    has_one_for_each = available >= part_count
+    has_one_for_each = available >= sum(part_counts)
     not_for_training = np.maximum(available - (1 if has_train else 0), 0)
-    not_for_later_parts = np.where(has_one_for_each, available - part_count + 1, not_for_training)
-    one_in_each_part = has_one_for_each.astype(float), not_for_later_parts
+    not_for_later_parts = np.where(has_one_for_each, available - sum(part_counts[1:]), not_for_training)
+    one_in_each_part = has_one_for_each * float(part_counts[0]), not_for_later_parts
     one_in_training = np.zeros(len(available)), not_for_training
     for lower, upper in (one_in_each_part, one_in_training):
         moved = np.abs(proportional.clip(lower, upper) - proportional).sum()
@@ -139,11 +174,11 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
             ".",
         )
     is_single = groups.sizes[units.labels] == 1
+    swapper = GroupSwapper(data, count_dataset(data, RowConstraints()), groups, units.in_partition)
     if 2 * is_single.sum() < len(is_single) or is_single.sum() < _MIN_SINGLE_ROWS_PER_PART * len(sizes):
-        swapper = GroupSwapper(data, count_dataset(data, RowConstraints()), groups, units.in_partition)
         return _with_size_note(_split_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
 
-    unit_parts, _ = _assign_groups(groups, np.array(list(sizes.values())), np.random.default_rng(seed))
+    unit_parts = _assign_by_swaps(swapper, sizes, seed)
     if "train" in sizes:
         is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))
         unit_parts[is_large] = len(sizes) - 1
@@ -170,22 +205,31 @@ def _with_size_note(parts: BalancedParts, sizes: dict[str, int], groups: Groups,
 
 
 def _split_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) -> BalancedParts:
+    group_parts = _assign_by_swaps(swapper, sizes, seed)
+    parts = _collect_parts(swapper, group_parts, list(sizes))
+    if "train" not in sizes:
+        return parts
+    return replace(parts, notes=_missing_class_notes(swapper, group_parts == len(sizes) - 1))
+
+
+def _assign_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) -> PartLabels:
     """Assign whole groups to each part at random, and then swap them with groups that are still unassigned."""
     groups, last_part, rng = swapper.groups, len(sizes) - 1, np.random.default_rng(seed)
     features = [HistogramFeatures.fit(swapper.data.metric, swapper.counts.frequencies)]
     group_parts = np.full(len(groups), last_part, np.uint8)
+    if len(sizes) > _MAX_PARTS_IN_TURN:  # A part's swaps take a time that grows as the square of the groups in them.
+        swapper = replace(swapper, max_movable=int(swapper.max_movable * (_MAX_PARTS_IN_TURN / len(sizes)) ** 0.5))
     must_train = _must_be_in_training(groups, sizes)
     for number in range(last_part):
         is_left = group_parts >= number
         is_free = is_left & ~must_train
         remaining_sizes = np.array(list(sizes.values())[number:])
         remaining_sizes[-1] -= groups.sizes[must_train].sum()
-        assigned, size = _assign_groups(groups.take(np.flatnonzero(is_free)), remaining_sizes, rng)
+        assigned, size = _assign_groups(groups.take(np.flatnonzero(is_free)), remaining_sizes, "train" in sizes, rng)
         is_chosen = np.zeros(len(groups), bool)
         is_chosen[is_free] = assigned == 0
         group_parts[swapper.improve(features, is_chosen, is_free, is_left, size, rng)] = number
-    parts = _collect_parts(swapper, group_parts, list(sizes))
-    return replace(parts, notes=_missing_class_notes(swapper, group_parts == last_part)) if "train" in sizes else parts
+    return group_parts
 
 
 def _must_be_in_training(groups: Groups, sizes: dict[str, int]) -> BoolArray:
@@ -195,15 +239,17 @@ def _must_be_in_training(groups: Groups, sizes: dict[str, int]) -> BoolArray:
     return is_only & are_few
 
 
-def _assign_groups(groups: Groups, sizes: IntArray, rng: np.random.Generator) -> tuple[IntArray, float]:
+def _assign_groups(
+    groups: Groups, sizes: IntArray, has_train: bool, rng: np.random.Generator
+) -> tuple[IntArray, float]:
     """Return a random part for each group, and the size that the first part should then aim at.
 
     That size allows for parts that a single group overfills.
     """
     shares, groups_per_class = sizes / sizes.sum(), np.bincount(groups.classes).astype(float)
-    bounds = _class_bounds(groups_per_class, max(1, shares.min() * len(groups)), len(sizes), has_train=False)
+    bounds = _class_bounds(groups_per_class, max(1, shares.min() * len(groups)), [1] * len(sizes), has_train=False)
     in_every_part = bounds[0] > 0 if bounds else np.zeros(len(groups_per_class), bool)
-    assigned = groups.assign(np.outer(np.bincount(groups.classes, groups.sizes), shares), in_every_part, rng)
+    assigned = groups.assign(np.outer(np.bincount(groups.classes, groups.sizes), shares), in_every_part, rng, has_train)
     rows = np.bincount(assigned, groups.sizes)
     is_adjustable = (np.bincount(assigned) > 1) | (rows <= shares * rows.sum())
     if not is_adjustable[0]:

@@ -41,9 +41,7 @@ def find_units(data: EncodedDataset, clusters: DuplicateClusters | None) -> Unit
 
 
 def _group_labels(data: EncodedDataset) -> IntArray:
-    rows = data.table.batch_size
-    batches = enumerate(data.table.batches(rows, 0, [str(data.dataset.group)]))
-    hashes = np.concatenate([data.auxiliary.read_groups(batch, number * rows) for number, batch in batches])
+    hashes = data.read_column(str(data.dataset.group), data.auxiliary.read_groups)
     return np.unique(hashes, return_inverse=True)[1]
 
 

@@ -110,3 +110,10 @@ def test_several_lists_of_rows_are_combined(cli):
     assert np.loadtxt("rows.txt").min() >= 200
     assert pick(table, 200, keep_rows=["first.csv", "second.csv"]).indices.tolist() == list(range(200))
     assert pick(table, 3, keep_rows=[[7], [8, 9]]).indices.tolist() == [7, 8, 9]
+
+
+def test_every_split_of_a_folder_is_kept_or_excluded(tmp_path):
+    for name, rows in (("train", TABLE[:30]), ("test", TABLE[30:50])):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    assert pick(TABLE[:200], 60, keep_rows=tmp_path).indices[:50].tolist() == list(range(50))
+    assert pick(TABLE[:200], 150, exclude_rows=tmp_path).indices.tolist() == list(range(50, 200))

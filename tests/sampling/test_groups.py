@@ -1,11 +1,15 @@
 """Subsets of whole groups."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import coreset
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
 from tests.refusals import refused
-from tests.sampling.helpers import independent_rng, notes_of
+from tests.sampling.helpers import as_classes, independent_rng, notes_of
 
 TABLE = mixed_table(4_000)
 
@@ -61,3 +65,79 @@ def test_groups_too_large_to_be_chosen_are_reported():
 def test_a_kept_group_larger_than_the_size_is_refused():
     with refused("more than --size 100"):
         pick(TABLE, 100, group="colour", keep_rows=[0])
+
+
+def days(hours, seed=0):
+    """Return a table with a group for each day, whose rows resemble one another."""
+    rng, day = independent_rng(seed), np.repeat(np.arange(len(hours)), hours)
+    return pd.DataFrame({"day": day, "load": rng.normal(size=len(hours))[day] + rng.normal(size=len(day))})
+
+
+def test_a_tiny_group_is_not_used_to_fill_the_size():
+    table = days([1] + [9] * 30 + [10] * 70)
+    chosen = [0 in pick(table, 99, group="day", trials=2, refine=False, seed=seed).indices for seed in range(12)]
+    tested = [0 in coreset.split(table, 99, group="day", seed=seed).test for seed in range(12)]
+    assert max(sum(chosen), sum(tested)) <= 3
+
+
+def test_a_size_below_every_group_gives_the_smallest_one():
+    assert pick(days([5, 3, 4]), 1, group="day").indices.tolist() == [5, 6, 7]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(1, 9), min_size=3, max_size=30), st.booleans(), st.sampled_from(["likeness"]), st.data())
+def test_a_count_of_groups_gives_so_many_whole_groups(hours, is_constrained, purpose, data):
+    table = days(hours).assign(kind=lambda rows: as_classes(rows["day"] % 4))
+    count = data.draw(st.integers(2, len(hours) - 1))
+    constraints = {"keep_rows": [0], "exclude_rows": [len(table) - 1]} if is_constrained else {}
+    selection = pick(table, None, group="day", group_count=count, stratify="kind", purpose=purpose, **constraints)
+    chosen = set(selection.rows["day"])
+    assert len(chosen) == count == selection.to_dict()["groups"]["chosen"]
+    assert selection.indices.tolist() == table.index[table["day"].isin(chosen)].tolist()
+    assert not is_constrained or (0 in chosen and len(hours) - 1 not in chosen)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_twelve_days_come_from_twelve_months_and_look_like_the_year(seed):
+    table = days([12] * 365, seed)
+    dates = pd.Timestamp("2023-01-01") + pd.to_timedelta(table["day"], "D")
+    table = table.assign(month=dates.dt.month, weekend=dates.dt.day_of_week > 4)
+    options = {"group": "day", "group_count": 12, "stratify": ["month", "weekend"], "columns": "load"}
+    rows = pick(table, None, seed=seed, **options).rows
+    assert (rows["month"].nunique(), rows["weekend"].sum() // 12 in (3, 4)) == (12, True)
+    assert rows["load"].mean() == pytest.approx(table["load"].mean(), abs=0.1)  # The standard error is 0.3.
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whole_groups_keep_the_shares_of_every_stratified_column(seed):
+    table = patients(seed)
+    table["ward"] = as_classes(independent_rng(seed + 9).integers(8, size=600)[table["patient"]])
+    options = {"group": "patient", "stratify": ["kind", "ward"], "ignore": ["kind", "ward"], "seed": seed}
+    for rows in (pick(table, 600, **options).indices, coreset.split(table, 600, **options).test):
+        for column in (table["kind"], table["ward"]):
+            assert (column[rows].value_counts() - column.value_counts() * 600 / len(table)).abs().max() < 4
+
+
+def test_rows_with_no_group_are_not_counted_as_groups(cli, tmp_path):
+    table = days([4] * 50 + [300]).replace({"day": {50: None}})
+    table.to_csv(tmp_path / "days.csv", index=False)
+    arguments = "select", "days.csv", "--group", "day", "--encoder", "pca", "--force"
+    summary = " ".join(cli(*arguments, "--group-count", "5")[1].split())
+    assert "5 of the 50 groups of day" in summary
+    assert "300 rows with no group" in summary
+    assert pd.read_csv(tmp_path / "days.coreset.csv")["day"].count() == 20
+    assert "of the 300 rows with no group" in " ".join(cli(*arguments, "--size", "50")[1].split())
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "message"),
+    [
+        (None, {"group_count": 2}, "Name their column with --group"),
+        (100, {"group": "colour", "group_count": 2}, "both give the size"),
+        (None, {"group": "colour", "group_count": 5}, 'more than the 4 groups of "colour"'),
+        (None, {"group": "colour", "group_count": 2, "keep_rows": range(50)}, "rows of 4 groups"),
+    ],
+)
+def test_a_count_of_groups_that_cannot_be_met_is_refused(size, options, message):
+    with refused(message):
+        pick(TABLE, size, **options)

@@ -10,7 +10,7 @@ import coreset
 from coreset.sampling.quotas import QuotaRequest, Strata, allocate_quotas
 from tests.helpers import mixed_table, pick
 from tests.refusals import refused
-from tests.sampling.helpers import as_classes, independent_rng, notes_of
+from tests.sampling.helpers import as_classes, independent_rng, notes_of, weighted_mean
 
 TABLE = mixed_table(4_000)
 
@@ -32,9 +32,9 @@ def strata_of_rows(draw):
     return Strata(levels, row_weight * (free + kept + excluded), row_weight * free, free, kept)
 
 
-def class_minimums(strata, min_per_class):
-    """A class has its kept rows, and at least `min_per_class` rows if it has that many."""
-    kept, capacity = np.bincount(strata.classes, strata.kept), np.bincount(strata.classes, strata.capacity)
+def level_minimums(strata, column, min_per_class):
+    """A level has its kept rows, and at least `min_per_class` rows if it has that many."""
+    kept, capacity = np.bincount(column, strata.kept), np.bincount(column, strata.capacity)
     return np.maximum(kept, np.minimum(capacity, min_per_class or 0))
 
 
@@ -42,7 +42,9 @@ def class_minimums(strata, min_per_class):
 def feasible_requests(draw):
     strata = draw(strata_of_rows())
     min_per_class = draw(st.none() | st.integers(1, 8))
-    smallest, largest = max(1, int(class_minimums(strata, min_per_class).sum())), int(strata.capacity.sum())
+    further_minimums = (min_per_class or 0) * (strata.levels[1:].max(1) + 1).sum()  # So many rows are always enough.
+    largest = int(strata.capacity.sum())
+    smallest = int(np.clip(level_minimums(strata, strata.classes, min_per_class).sum() + further_minimums, 1, largest))
     size = draw(st.integers(smallest, min(largest, smallest + 20)) | st.integers(smallest, largest))
     request = QuotaRequest(size, min_per_class, draw(st.booleans()), is_probability_sample=draw(st.booleans()))
     return strata, request
@@ -57,12 +59,50 @@ def test_rounded_quotas_meet_the_size_and_the_bounds_and_are_within_a_row_of_the
     assert quotas.expected.sum() == pytest.approx(quotas.rounded.sum(), abs=1e-6)
     assert (quotas.rounded >= 0).all()
     assert (quotas.rounded <= np.bincount(quotas.pooled_index, strata.free)).all()
-    assert (np.abs(quotas.rounded - quotas.expected) < 1).all()
+    if not request.min_per_class or len(strata.levels) == 1:  # Restoring a further column's minimum moves rows.
+        assert (np.abs(quotas.rounded - quotas.expected) < 1).all()
 
     # Classes with a quota of under one row are pooled, so a class's rows are those of the strata that it went into.
     rows = quotas.rounded + np.bincount(quotas.pooled_index, strata.kept)
-    for number, minimum in enumerate(class_minimums(strata, request.min_per_class)):
-        assert rows[np.unique(quotas.pooled_index[strata.classes == number])].sum() >= minimum
+    for column in strata.levels:
+        for level, minimum in enumerate(level_minimums(strata, column, request.min_per_class)):
+            assert rows[np.unique(quotas.pooled_index[column == level])].sum() >= minimum
+
+
+@pytest.mark.parametrize("purpose", ["likeness", "evaluation"])
+@pytest.mark.parametrize(("size", "seed"), [(120, 0), (120, 1), (200, 2), (400, 3)])
+def test_a_minimum_holds_for_each_stratified_column_and_the_weights_undo_it(purpose, size, seed):
+    rng, shares = independent_rng(seed), np.geomspace(1, 0.03, 12)
+    table = TABLE.assign(
+        month=as_classes(rng.integers(9, size=4_000)), shop=as_classes(rng.choice(12, 4_000, p=shares / shares.sum()))
+    )
+    selection = pick(table, size, stratify=["month", "shop", "colour"], min_per_class=10, purpose=purpose, seed=seed)
+    assert len(selection) == size
+    for column in ("month", "shop", "colour"):
+        assert selection.rows[column].value_counts().reindex(table[column].unique()).min(skipna=False) >= 10
+    assert weighted_mean(table["shop"] == "c0", selection) == pytest.approx((table["shop"] == "c0").mean(), abs=0.04)
+
+
+def test_minimums_of_several_columns_that_cannot_hold_together_are_refused():
+    first = np.minimum(np.arange(4_000) // 100, 5)  # The rare values of the two columns are in different rows.
+    with refused("every column of --stratify needs more than 80 rows"):
+        pick(TABLE, 80, stratify=[as_classes(first), as_classes(first[::-1])], min_per_class=10)
+
+
+def test_each_of_two_stratified_columns_has_means_nearly_as_accurate_as_if_it_were_alone():
+    rng = independent_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12_000, 4))).add_prefix("x")
+    table = table.assign(
+        month=rng.integers(8, size=12_000), shop=rng.integers(9, size=12_000), delay=rng.lognormal(size=12_000)
+    )
+
+    def error(column, stratify):
+        subsets = [pick(table, 600, stratify=stratify, seed=seed).rows for seed in range(3)]
+        means = table.groupby(column)["delay"].mean()
+        return np.mean([(rows.groupby(column)["delay"].mean() - means) ** 2 for rows in subsets]) ** 0.5
+
+    for column in ("month", "shop"):
+        assert error(column, ["month", "shop"]) < 1.5 * error(column, column)
 
 
 def test_classes_keep_their_shares():

@@ -60,7 +60,7 @@ def test_a_few_duplicates_cost_no_balance_in_a_column_of_numbers(distance_ratios
     assert distance_ratios["height"].mean() < 1.5
 
 
-@pytest.mark.xfail(reason="Duplicate clusters are assigned at random, and they can fill the tail of a text component.")
+@pytest.mark.xfail(reason="Duplicate clusters can fill the tail of a text component.")
 def test_a_few_duplicates_cost_no_balance_in_a_column_of_text(distance_ratios):
     assert distance_ratios["text"].max() < 1.5
 
@@ -72,6 +72,18 @@ def test_tags_keep_their_shares_beside_duplicates(seed):
     table = table[["text"]].assign(tags=[list(np.array(["a", "b", "c"])[row]) for row in has_tag])
     test = coreset.split(table, label="tags", seed=seed).test
     assert has_tag[test].sum(0) == pytest.approx(has_tag.sum(0) / 5, abs=1.5)
+
+
+def test_many_folds_keep_their_sizes_their_classes_and_their_duplicates():
+    table, sources = questions(900, 100)
+    table.loc[np.flatnonzero(np.bincount(sources)[sources] == 1)[:20], "kind"] = "one in each"
+    split = coreset.split(table, folds=20, label="kind")
+    assert sorted(np.concatenate(split.folds)) == list(range(1_000))
+    assert (max_parts_per_unit(sources, split.folds), set(map(len, split.folds))) == (1, {50})
+    counts = pd.DataFrame([table["kind"][rows].value_counts() for rows in split.folds])
+    assert (counts - counts.mean()).abs().max(axis=None) < 2
+    assert (counts["one in each"] == 1).all()
+    assert np.std([table["height"][rows].mean() for rows in split.folds]) < 0.05  # Random folds have 0.14.
 
 
 def test_groups_that_share_a_question_are_joined():
