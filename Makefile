@@ -8,10 +8,12 @@ export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
 
+# The tests start many commands, and under PYTHONDONTWRITEBYTECODE each would otherwise compile our modules anew.
 test: .venv-test/ready postgres
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
+	.venv-test/bin/python -m compileall -q coreset
 	.venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-slow: .venv-test/ready

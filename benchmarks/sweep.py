@@ -3,7 +3,7 @@
     python -m benchmarks.sweep [--rows 20000] [--only csv group] [--python-only]
 
 Nothing is cached. "x plain" is the time through Python over that of a plain select of the same data.
-Peak memory is the command's. The last lines give the whole command on 50,000 rows, as multiples of importing torch.
+Peak memory is the command's.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from PIL import Image
 
 import coreset
 from benchmarks.data import print_table
-from benchmarks.timing import best_of, coreset_command, import_torch_seconds, measure, timed
+from benchmarks.timing import coreset_command, measure, timed
 from coreset.errors import Option
 from coreset.sampling.select import OPTIONS
 
@@ -172,22 +172,6 @@ def sweep(name, case, arguments, folder):
     return row
 
 
-def start_up(folder, rows=50_000):
-    select = coreset_command("select", make_input(Case(), rows, folder), "--force")
-    fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
-    seconds = {
-        "--help": best_of(coreset_command("--help"))[0],
-        "first run, which compiles": measure([*select, "--no-cache"], folder, fresh)[0],
-        "nothing cached": best_of([*select, "--no-cache"], folder)[0],
-        "cached": best_of([*select, "--cache-dir", folder / "cache"], folder)[0],
-        "--encoder pca": best_of([*select, "--no-cache", "--encoder", "pca"], folder)[0],
-    }
-    torch = import_torch_seconds()
-    print_table(
-        [{"start-up": name, "seconds": own, "x import torch": own / torch} for name, own in seconds.items()], digits=2
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=20_000)
@@ -196,5 +180,3 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         print_table([sweep(name, CASES[name], arguments, Path(scratch)) for name in arguments.only], digits=2)
-        if not arguments.python_only:
-            start_up(Path(scratch))

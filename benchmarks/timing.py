@@ -46,11 +46,6 @@ def coreset_command(*arguments):
     return [sys.executable, "-m", "coreset", *arguments]
 
 
-def import_torch_seconds():
-    """The yardstick for start-up costs."""
-    return best_of([sys.executable, "-c", "import torch"])[0]
-
-
 def timed(job):
     start = time.perf_counter()
     result = job()

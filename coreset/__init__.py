@@ -3,14 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from coreset.errors import CoresetError as CoresetError
-
 # Editors and type checkers read these imports. At run time, `__getattr__` imports each name on first use, so that
 # `import coreset` loads nothing heavy.
 if TYPE_CHECKING:
     from coreset.drift.compare import compare as compare
     from coreset.drift.fit import fit as fit
     from coreset.drift.result import Comparison as Comparison
+    from coreset.errors import CoresetError as CoresetError
     from coreset.estimation.estimate import estimate as estimate
     from coreset.estimation.result import Estimate as Estimate
     from coreset.evaluation.evaluate import evaluate as evaluate
@@ -33,6 +32,7 @@ __version__ = "0.3.0"
 _MODULES = {
     "Cache": "runtime.storage",
     "Comparison": "drift.result",
+    "CoresetError": "errors",
     "CoresetKFold": "sklearn",
     "CoresetSampler": "sklearn",
     "Estimate": "estimation.result",
@@ -61,4 +61,4 @@ if not TYPE_CHECKING:  # A type checker that saw this function would accept any 
 
 
 def __dir__() -> list[str]:
-    return [*_MODULES, "CoresetError", "__version__"]
+    return [*_MODULES, "__version__"]

@@ -14,7 +14,6 @@ from typing import IO, AnyStr, Literal, TypeGuard
 
 from coreset.errors import CoresetError, pluralize
 from coreset.io.atomic import files_behind, register_inputs
-from coreset.io.derived import with_matrix
 from coreset.io.files import BLOCK_BYTES, MAX_CACHED_BYTES, InputFile
 from coreset.io.paths import (
     AND_THE_REST,
@@ -95,6 +94,8 @@ def open_each_split(data: object) -> list[Table]:
 
 def with_vectors(table: Table, name: str, vectors: object) -> Table:
     """Append one vector for each row, from a file, an array, a tensor or a sparse matrix."""
+    from coreset.io.derived import with_matrix
+
     register_inputs(files_behind(vectors))
     return with_matrix(table, name, open_table(vectors) if isinstance(vectors, str | Path) else vectors)
 

@@ -78,4 +78,4 @@ def test_type_checkers_see_the_names_that_are_imported_on_first_use():
 def test_importing_the_package_loads_nothing_heavy():
     script = "import sys, coreset; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {name for name in modules if name.startswith(("coreset", "numpy"))} == {"coreset", "coreset.errors"}
+    assert {name for name in modules if name.startswith(("coreset", "numpy"))} == {"coreset"}

@@ -1,30 +1,25 @@
 """The command line. Each command's module turns flags into one call of the Python API, and prints the report.
 
 This module is the entry point: it loads the command that was named, and turns every failure into one line and an exit
-status. Nothing heavy is imported until a command runs, so `--help` is quick.
+status. Its functions import what they need, so that a Ctrl-C during those imports is handled too. Nothing heavy is
+imported until a command runs, so `--help` is quick.
 """
 
 import os
-import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
+from coreset.runtime.process import PROCESS
 
-from coreset import __version__
-from coreset.cli.flags import StrictCommand
-from coreset.errors import CoresetError
-from coreset.io.paths import hide_secrets
-from coreset.model.training_process import allow_training_process
-from coreset.report.document import printable
-from coreset.runtime.storage import recording_inputs
+if TYPE_CHECKING:
+    import typer
 
 # Each command is the function of that name in the module of that name. The help lists them in this order.
 COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "inspect", "cache")
+_SEARCHING_COMMANDS = ("select", "split", "evaluate")  # These use the optimiser's kernels.
 
 # Statuses 1 and 3 belong to `compare`, so that a script can tell drift from any failure.
 _EXIT_ERROR = 2
@@ -34,9 +29,15 @@ _EXIT_BROKEN_PIPE = 141
 
 def main() -> None:
     """Run the `coreset` program, and exit with its status."""
-    _exit_on_termination_signals()
-    with allow_training_process():
-        sys.exit(run())
+    will_search = sys.argv[1:] and sys.argv[1] in _SEARCHING_COMMANDS
+    try:
+        with PROCESS.own(compiler_module="coreset.optimize.precompile" if will_search else None):
+            from coreset.model.training_process import allow_training_process
+
+            with allow_training_process():
+                sys.exit(run())
+    except KeyboardInterrupt as error:
+        sys.exit(_handle_failure(error, ()))
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -44,6 +45,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     names_a_command = bool(arguments) and arguments[0] in COMMANDS
     try:
+        import typer
+
+        from coreset.runtime.storage import recording_inputs
+
         program = typer.main.get_command(build_app(arguments[:1] if names_a_command else COMMANDS))
         try:
             # typer's own entry point is not used, because it exits with status 1 when a pipe closes.
@@ -56,33 +61,36 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
+def build_app(commands: Sequence[str] = COMMANDS) -> "typer.Typer":
     """Return the typer application with these commands. Only their modules are imported."""
-    settings = {"help_option_names": ["-h", "--help"]}
+    import typer
+
+    from coreset.cli.flags import StrictCommand, show_version_or_help
+
+    # Without a default for --help, typer would import pydantic to check it.
+    settings = {"help_option_names": ["-h", "--help"], "default_map": {"help": False}}
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
-    app.callback(invoke_without_command=True)(_show_version_or_help)
+    app.callback(invoke_without_command=True)(show_version_or_help)
     for name in commands:
         module = import_module(f"coreset.cli.{name}")
         app.command(cls=StrictCommand)(getattr(module, name))
     return app
 
 
-def _show_version_or_help(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
-) -> None:
-    """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
-    if version or not context.invoked_subcommand:
-        typer.echo(__version__ if version else context.get_help())
-        raise typer.Exit
-
-
 def _handle_failure(error: BaseException, arguments: Sequence[str]) -> int:
     """Tell the user why the command stopped, if there is anything to tell, and return the exit status."""
+    if PROCESS.was_interrupted or isinstance(error, KeyboardInterrupt):
+        return _print_line("Interrupted.", _EXIT_INTERRUPTED)
+    import traceback
+
+    import typer
+
+    from coreset.errors import CoresetError
+    from coreset.io.paths import hide_secrets
+
     match error:
         case typer.Exit():
             return error.exit_code
-        case KeyboardInterrupt() | typer.Abort():
-            return _print_error("Interrupted.", _EXIT_INTERRUPTED)
         case CoresetError():
             return _print_error(hide_secrets(error.with_flags, arguments))
         case BrokenPipeError():
@@ -105,16 +113,14 @@ def _handle_failure(error: BaseException, arguments: Sequence[str]) -> int:
     raise error
 
 
-def _print_error(message: str, status: int = _EXIT_ERROR) -> int:
+def _print_error(message: str) -> int:
+    from coreset.report.document import printable
+
+    return _print_line(printable(message), _EXIT_ERROR)
+
+
+def _print_line(line: str, status: int) -> int:
     # Even if standard error is closed, the status must be right.
     with suppress(OSError):
-        print(f"coreset: {printable(message)}", file=sys.stderr)
+        print(f"coreset: {line}", file=sys.stderr)
     return status
-
-
-def _exit_on_termination_signals() -> None:
-    """Turn SIGTERM and SIGHUP into an ordinary exit, which removes any half-written files."""
-    for number in signal.Signals:
-        # Under nohup, SIGHUP is ignored and must stay so.
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: sys.exit(128 + received))

@@ -3,13 +3,15 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import Field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
+from coreset import __version__
 from coreset.errors import CoresetError, Option, format_with_flags
 from coreset.option_spec import OptionGroup, spec_of
 
@@ -32,6 +34,9 @@ _COMMON_OPTIONS = {
     *("test", "validation", "folds", "time"),
     *("sizes", "tolerance", "period", "by", "total", "minus"),
 }
+_CONVERTERS: dict[object, Callable[[Any], object]] = {
+    value_type | None: value_type for value_type in (bool, int, float, str, Path, list[str])
+}
 
 
 class StrictCommand(TyperCommand):
@@ -41,7 +46,29 @@ class StrictCommand(TyperCommand):
         for option, count in self._count_flags_with_values(args).items():
             if count > 1 and not option.multiple:
                 raise CoresetError(f"{option.opts[0]} takes one value, and is given {count} times. Give it once.")
+        # typer converts values with pydantic, whose import takes a tenth of a cached run. So typer gets only the
+        # command lines that need more than `int` or `float`: those with an error or --help.
+        with suppress(KeyError, ValueError):
+            ctx.params = self._convert_values(ctx, args)
+            return []
         return super().parse_args(ctx, args)
+
+    def _convert_values(self, context: Any, arguments: list[str]) -> dict[str, Any]:
+        """Return the value of each parameter. Raise KeyError or ValueError if anything is missing, extra or wrong."""
+        given, extra, _ = self.make_parser(context).parse_args(list(arguments))
+        if extra or "help" in given:
+            raise ValueError
+        values = {}
+        for parameter in self.params:
+            name = str(parameter.name)
+            value = parameter.default if given.get(name) in (None, ()) else given[name]
+            if value is not None:
+                declared_type = get_args(self.callback.__annotations__[name])[0]
+                value = _CONVERTERS[declared_type | None](value)
+            elif parameter.required:
+                raise ValueError
+            values[name] = parameter.callback(context, parameter, value) if parameter.callback else value
+        return values
 
     def _count_flags_with_values(self, arguments: list[str]) -> Counter[TyperOption]:
         """Count each option that takes a value, as `--size 5`, `--size=5`, `-o FILE` or `-oFILE`."""
@@ -66,6 +93,15 @@ class StrictCommand(TyperCommand):
             if isinstance(option, TyperOption) and option.is_flag:
                 option.metavar = ""  # typer would show <bool>, as if a switch took a value.
         super().format_help(ctx, formatter)
+
+
+def show_version_or_help(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
+    if version or not context.invoked_subcommand:
+        typer.echo(__version__ if version else context.get_help())
+        raise typer.Exit
 
 
 def add_flags(

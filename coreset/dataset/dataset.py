@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from coreset.errors import CoresetError, Option
 from coreset.features.columns import ColumnSpec, find_columns, match_names, resolve_column_spec
-from coreset.io.derived import MultiLabelTable, is_multi_label, with_column
 from coreset.io.interop import is_instance_of, is_map_style_dataset
 from coreset.io.table import Table, unique_names
 from coreset.options import ColumnOptions, Options
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from coreset.dataset.labels import KnownLabels, Probabilities
+
+_NON_INTEGER_TAG_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.bool_(), pa.null())
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
         raise CoresetError(Option("drop"), f" leaves no column of {table.name} to write.")
     target = None if constraints.target is None else open_table(constraints.target)
     dataset = Dataset(table, spec, label, stratify, weights, group, certainty, drop, target)
-    if not label or not is_multi_label(table, label):
+    if not label or not _is_multi_label(table, label):
         return dataset
     if expand_tags and target is None:
         return _with_tag_columns(dataset, label)
@@ -129,6 +132,8 @@ class _ColumnResolver:
         if _is_list_of_names(given, self.original):
             option = Option("stratify" if role == "stratum" else role)
             raise CoresetError(option, f" takes one column, not {len(given)}. Join them into one, and name that.")
+        from coreset.io.derived import with_column
+
         check_index_order(role, given, self.original.index)
         name = _unused_name(self.table, role)
         self.table = with_column(self.table, name, given)
@@ -169,8 +174,21 @@ def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
         )
 
 
+def _is_multi_label(table: Table, column: str) -> bool:
+    """Return whether a column holds a list of tags in each row, as strings, integers or booleans."""
+    data_type = table.schema.field(column).type
+    if not (pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)):
+        return False
+    tag_type = data_type.value_type
+    if pa.types.is_dictionary(tag_type):
+        tag_type = tag_type.value_type
+    return tag_type in _NON_INTEGER_TAG_TYPES or pa.types.is_integer(tag_type)
+
+
 def _with_tag_columns(dataset: Dataset, label: str) -> Dataset:
     """Replace a multi-label column with an indicator for each common tag, and each row's rarest tag as its class."""
+    from coreset.io.derived import MultiLabelTable
+
     table, spec = MultiLabelTable(dataset.table, label), dataset.column_spec
     names = [name for name in spec.names if name != label]
     if label in spec.names:

@@ -30,8 +30,6 @@ from coreset.io.table import BytesLike, ColumnNames, NativeRows, Table, select_c
 
 MAX_TAGS = 128  # Only this many of the most frequent tags get an indicator column.
 
-_NON_INTEGER_TAG_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.bool_(), pa.null())
-
 
 class DerivedTable(Table):
     """A table that takes its name and its reading conventions from a base table."""
@@ -172,17 +170,6 @@ def with_matrix(table: Table, name: str, matrix: object) -> Table:
     if len(vectors.schema) != 1 or not (is_dense or pa.types.is_map(data_type)):
         raise CoresetError(Option("features"), f" takes one matrix of numbers, which {vectors.name} is not.")
     return JoinedTable(table, name, vectors)
-
-
-def is_multi_label(table: Table, column: str) -> bool:
-    """Return whether a column holds a list of tags in each row, as strings, integers or booleans."""
-    data_type = table.schema.field(column).type
-    if not (pa.types.is_list(data_type) or pa.types.is_large_list(data_type) or pa.types.is_fixed_size_list(data_type)):
-        return False
-    tag_type = data_type.value_type
-    if pa.types.is_dictionary(tag_type):
-        tag_type = tag_type.value_type
-    return tag_type in _NON_INTEGER_TAG_TYPES or pa.types.is_integer(tag_type)
 
 
 class MultiLabelTable(ExtendedTable):

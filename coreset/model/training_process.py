@@ -3,6 +3,7 @@
 The subprocess suits the command line, which trains once. A Python session would pay for the import on every call.
 """
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -63,8 +64,11 @@ class _TrainingProcess:
 def _serve(connection: Connection) -> None:
     """Run in the subprocess: import torch, wait for the inputs, and send back the progress and then the layers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Not every platform passes this setting on.
+    gc.disable()  # torch's import creates many objects and no garbage.
     from coreset.model.training import train
 
+    gc.freeze()
+    gc.enable()
     with suppress(Exception), progress_callback(lambda *progress: connection.send(("progress", progress))):
         inputs, options = connection.recv()
         connection.send(("layers", train(inputs, options)))

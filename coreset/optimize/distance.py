@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.runtime.compute import kernel, kernel_step
+from coreset.runtime.process import PROCESS
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 UInt16Array = NDArray[np.uint16]
@@ -193,6 +194,7 @@ def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int) -> PairS
     row_tags[len(mass) :] = _NO_NEIGHBOUR
     distance_mask = np.int32(-1 << length.bit_length())
     scan = PairScan(potential, np.full((_NEIGHBOUR_COUNT, length), _NO_NEIGHBOUR), distance_mask)
+    PROCESS.wait_for_compiler()
     _scan_pairs(padded, padded_mass, query_count, scan, row_tags, buffer)
     nearest = scan.nearest[:, :query_count]
     if (nearest >= _NO_NEIGHBOUR).any():  # Among few rows some buckets are empty, and a lone row has no neighbour.

@@ -6,15 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from rich.bar import Bar as RichBar
 from rich.console import Console, Group, RenderableType
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from coreset.report.document import Bar, Document, Grid, Section, printable
 from coreset.runtime.progress import log, progress_callback
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _MAX_WIDTH = 80  # In characters, however wide the terminal is.
 
@@ -102,7 +105,9 @@ class _NoticeHandler(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)
 
 
-def _make_progress() -> Progress:
+def _make_progress() -> "Progress":
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(24), TextColumn("{task.fields[pace]}")
     return Progress(*columns, console=_make_console(stderr=True), transient=True, redirect_stdout=False)
 
@@ -110,7 +115,7 @@ def _make_progress() -> Progress:
 class _ProgressBar:
     """One bar, which starts afresh with each stage of the work."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: "Progress") -> None:
         self._progress = progress
         self._start_stage("Reading", total=0)
 

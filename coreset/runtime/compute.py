@@ -20,7 +20,6 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from coreset.errors import CoresetError, Option, first_line
-from coreset.runtime.progress import log
 
 if TYPE_CHECKING:
     import torch
@@ -136,28 +135,28 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def kernel_step(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Mark a function that only kernels call. It compiles sooner, as it needs no entry point from Python.
+    """Mark a function that only kernels call. It compiles sooner, as it has no entry point: Python must not call it.
 
     It is always inlined. Otherwise a process that has just compiled a kernel calls another copy of the step than one
     that loads numba's cache. The two copies add in different orders, and so the first run would choose other rows.
     """
-    from numba.extending import register_jitable
+    from numba import njit
 
-    return register_jitable(forceinline=True, **_NUMBA_OPTIONS)(function)
+    return njit(forceinline=True, no_cpython_wrapper=True, **_NUMBA_OPTIONS)(function)
 
 
 @contextmanager
-def announcing_compiles() -> Iterator[None]:
-    """Log a notice when numba first compiles something, so that the user knows why the first run waits."""
+def on_first_compile(action: Callable[[], None]) -> Iterator[None]:
+    """Call `action` when numba first starts to compile something within this context."""
     from numba.core import event
 
     class FirstCompileListener(event.Listener):
-        has_announced = False
+        has_acted = False
 
         def on_start(self, _: object) -> None:
-            if not self.has_announced:
-                self.has_announced = True
-                log.info("Compiling the search for this machine. Later runs skip this.")
+            if not self.has_acted:
+                self.has_acted = True
+                action()
 
         def on_end(self, _: object) -> None:
             pass

@@ -4,14 +4,18 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 
 from joblib import parallel_config
 
 from coreset.errors import CoresetError, Option
 from coreset.options import ModelOptions, ResourceOptions
-from coreset.runtime.compute import announcing_compiles, job_count, limited, serial_blas
-from coreset.runtime.progress import progress_callback
+from coreset.runtime.compute import job_count, limited, on_first_compile, serial_blas
+from coreset.runtime.process import PROCESS
+from coreset.runtime.progress import log, progress_callback
 from coreset.runtime.storage import Cache, TemporaryCache, recording_inputs
+
+_COMPILING_NOTICE = "Compiling the search for this machine. Later runs skip this."
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ def running(resources: ResourceOptions) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(limited(resources.jobs, resources.memory))
         stack.enter_context(progress_callback(resources.progress))
-        stack.enter_context(announcing_compiles())
+        PROCESS.finish_start_up(allow_second_process=job_count(resources.jobs) > 1 and resources.memory is None)
+        stack.enter_context(on_first_compile(partial(log.info, _COMPILING_NOTICE)))
         stack.enter_context(serial_blas())
         stack.callback(_shared_state.reset, _shared_state.set(_current_shared_state()))
         stack.enter_context(recording_inputs())

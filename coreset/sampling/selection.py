@@ -15,7 +15,6 @@ from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset, check_index_order
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import atomic_file, check_writable
-from coreset.io.derived import InMemorySubset
 from coreset.io.table import Table
 from coreset.io.write import Output, is_tabular, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
@@ -318,7 +317,7 @@ def earlier_rows(selection: Selection) -> "EarlierRows":
         table = selection._snapshot
     elif source.paths or source.spooled:
         try:
-            table = InMemorySubset(source, selection.indices)
+            table = _copy_rows(source, selection.indices)
         except CoresetError as error:
             raise CoresetError(
                 f"The earlier selection was too large to hold, and {source.name} no longer has its rows. "
@@ -359,8 +358,14 @@ def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = Fals
         _counts=problem.counts,
         _sample=sample,
         _inputs=data.table.inputs,
-        _snapshot=InMemorySubset(source, rows) if take_snapshot else None,
+        _snapshot=_copy_rows(source, rows) if take_snapshot else None,
     )
     if not source.paths and not source.spooled:
         _ = selection.rows  # Rows in memory are copied now, since the caller may go on to change their data.
     return selection
+
+
+def _copy_rows(source: Table, rows: np.ndarray) -> Table:
+    from coreset.io.derived import InMemorySubset
+
+    return InMemorySubset(source, rows)

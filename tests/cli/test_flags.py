@@ -2,6 +2,9 @@
 
 import pytest
 import typer
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from typer.core import TyperCommand
 
 from coreset.cli import build_app
 
@@ -46,3 +49,26 @@ def test_the_first_panel_of_help_has_the_common_options(cli, command, flags):
     assert set(flags.split()) <= set(first_panel.split())
     assert len(first_panel.splitlines()) <= 30
     assert "<bool>" not in first_panel
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+@settings(max_examples=15)
+@given(st.data())
+def test_values_are_converted_as_typer_would(name, data):
+    command = COMMANDS[name]
+    options = [option for option in command.params if option.opts[0].startswith("-")]
+    arguments = ["a.csv", "b.csv", "c.csv"][: data.draw(st.integers(0, 3))]
+    for option in data.draw(st.lists(st.sampled_from(options), max_size=3, unique=True)):
+        arguments.append(data.draw(st.sampled_from(option.opts + option.secondary_opts)))
+        if not option.is_flag:
+            arguments.append(data.draw(st.sampled_from(["7", "-1", "2.0", "0.5", "1e3", "A,b", ""])))
+
+    def outcome(parse):
+        context = typer.Context(command)
+        try:
+            parse(command, context, list(arguments))
+        except typer.TyperException as error:
+            return error.format_message()
+        return {name: repr(value) for name, value in context.params.items()}
+
+    assert outcome(type(command).parse_args) == outcome(TyperCommand.parse_args)

@@ -1,11 +1,16 @@
 """The entry point in a pipeline: exit statuses, closed pipes and signals."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
 
 import pytest
+
+import coreset
+from coreset.optimize import distance, swaps
+from coreset.optimize.precompile import precompile
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and signals")
 
@@ -58,3 +63,63 @@ def test_a_signal_leaves_no_half_written_file(tmp_path, name):
 def test_a_run_under_nohup_outlives_its_terminal(tmp_path):
     done = subprocess.run([sys.executable, "-c", WRITER, tmp_path / "out.csv", str(signal.SIGHUP.value), "SIG_IGN"])
     assert (done.returncode, os.listdir(tmp_path)) == (0, ["out.csv"])
+
+
+INTERRUPTER = """
+import runpy, signal, sys, time
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def interrupt(event, arguments, module=sys.argv.pop(1), library=sys.argv.pop(1)):
+    if event == "import" and arguments[0] == module:
+        if library == "is finalising":
+            Finalised()
+            time.sleep(1)
+            return
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            if library == "passes it on":
+                raise
+            if library == "fails":
+                raise ImportError from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(interrupt)
+runpy.run_module("coreset", run_name="__main__")
+"""
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("module", "library"),
+    [
+        ("dataclasses", "passes it on"),
+        ("typer", "passes it on"),
+        ("numpy", "fails"),
+        ("numpy", "swallows it"),
+        ("typer", "is finalising"),
+    ],
+)
+def test_ctrl_c_during_an_import_gives_one_line(write, tmp_path, module, library):
+    data = write("a,b\n1,2\n3,4\n")
+    command = [sys.executable, "-c", INTERRUPTER, module, library, "select", data, "--size=1", "--encoder=pca"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "coreset: Interrupted.\n")
+    assert os.listdir(tmp_path) == [data.name]
+
+
+def test_the_python_api_leaves_the_process_as_it_was():
+    before = gc.get_freeze_count(), gc.isenabled(), signal.getsignal(signal.SIGINT)
+    coreset.select(coreset.example(200), 10, encoder="pca")
+    assert (gc.get_freeze_count(), gc.isenabled(), signal.getsignal(signal.SIGINT)) == before
+
+
+def test_the_second_process_compiles_the_signatures_that_a_search_needs():
+    coreset.select(coreset.example(200), 10, encoder="pca")
+    kernels = swaps._swap_loop, distance._scan_pairs
+    needed = [list(kernel.signatures) for kernel in kernels]
+    precompile()
+    assert [kernel.signatures for kernel in kernels] == needed
