@@ -30,6 +30,12 @@ class Audit:
     loss: np.ndarray  # boosting's log loss
     amount: np.ndarray  # a skewed column, which the pool lacks
     slices: np.ndarray
+    truth: np.ndarray  # each row's class, as a number
+    other_predicted: np.ndarray  # the linear model's class,
+    other_loss: np.ndarray  # and its log loss
+    score: np.ndarray  # boosting's probability of the upper half of the classes,
+    other_score: np.ndarray  # and the linear model's
+    symmetric: np.ndarray  # the least skewed column of numbers, plus as much noise, so that the pool lacks it
 
 
 def audit_of(folder, name):
@@ -43,6 +49,9 @@ def audit_of(folder, name):
     chances, truth = boosting.predict_proba(points[half:]), classes[half:]
     pool = table[half:].reset_index(drop=True).assign(predicted=chances.argmax(1), confidence=chances.max(1))
     amount, by = (pool[column] for column in _ASKED[name])
+    other_chances = linear.predict_proba(points[half:])
+    numbers = pool.select_dtypes("number").drop(columns=["predicted", "confidence"])
+    symmetric = numbers[numbers.skew().abs().idxmin()].to_numpy(float)
     return Audit(
         pool=pool.drop(columns=amount.name),
         wrong=chances.argmax(1) != truth,
@@ -50,4 +59,26 @@ def audit_of(folder, name):
         loss=-np.log(chances[np.arange(len(truth)), truth]),
         amount=amount.to_numpy(float),
         slices=(pd.qcut(by, 6) if by.nunique() > 20 else by).astype(str).to_numpy(),
+        truth=truth,
+        other_predicted=other_chances.argmax(1),
+        other_loss=-np.log(other_chances[np.arange(len(truth)), truth]),
+        score=chances[:, chances.shape[1] // 2 :].sum(1),
+        other_score=other_chances[:, chances.shape[1] // 2 :].sum(1),
+        symmetric=symmetric + np.random.default_rng(0).normal(0, symmetric.std(), len(truth)),
     )
+
+
+def invoices(folder):
+    """A row for each invoice of the online retailer, with its credit notes and invoices of 0, or else made-up ones."""
+    if not folder or not (folder / "online_retail.parquet").exists():
+        return pd.DataFrame({"amount": np.random.default_rng(0).lognormal(5, 2, 20_000)})
+    lines = pd.read_parquet(folder / "online_retail.parquet")
+    by_invoice = lines.assign(amount=lines["Quantity"] * lines["UnitPrice"]).groupby("InvoiceNo")
+    ledger = by_invoice.agg(amount=("amount", "sum"), lines=("amount", "size"), country=("Country", "first"))
+    return ledger.reset_index(drop=True)
+
+
+def overstate(amounts, share, seed):
+    """Make up errors: this share of the amounts are wrong, each by a uniform share of itself."""
+    rng = np.random.default_rng(seed)
+    return amounts * (rng.random(len(amounts)) < share) * rng.random(len(amounts))

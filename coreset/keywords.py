@@ -85,6 +85,7 @@ class SelectKeywords(
     unique: bool
     target: Any
     certainty: Any
+    proportional_to: Any
     labels: Any
     probabilities: Any
     within: Any
@@ -93,8 +94,12 @@ class SelectKeywords(
 class EstimateKeywords(_ReadKeywords, total=False):
     by: Any
     total: bool
+    quantile: float | str | None
+    metric: Any
+    predicted: Any
     minus: Any
     level: float | str
+    margin: float | str | None
     skip_empty: bool
 
 

@@ -5,6 +5,7 @@ fields, and keywords.py repeats their names and types for type checkers.
 """
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -162,6 +163,7 @@ class ConstraintOptions(OptionGroup):
     unique: bool = declare(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
     target: Any = declare(None, "Choose rows that look like this data set instead.", "FILE")
     certainty: Any = declare((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
+    proportional_to: Any = declare(None, "For evaluation: draw rows in proportion to this known amount.", "COLUMN")
     labels: Any = declare((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
     probabilities: Any = declare(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
     within: Any = declare(
@@ -272,13 +274,41 @@ class EstimateOptions(OptionGroup):
 
     title = "Estimating"
     by: Any = declare(None, "Also estimate for each value of this column.", "COLUMN")
-    total: bool = declare(False, "The sum over the whole parent, in place of the mean.")
-    minus: Any = declare(None, "Subtract this column, row by row: the difference between two models.", "COLUMN")
-    level: float | str = declare("95%", "How often such an interval holds the truth.", "SHARE")
+    total: bool = declare(False, "The sum over the full dataset, in place of the mean.")
+    quantile: float | str | None = declare(None, "This quantile, such as 0.95, in place of the mean.", "SHARE")
+    metric: Any = declare(None, "precision, recall, f1, auc or a metric of scikit-learn. COLUMN is then the truth.")
+    predicted: Any = declare(None, ("A model's classes or scores, for ", Option("metric"), "."), "COLUMN")
+    minus: Any = declare(None, "Subtract the same statistic of this column, to compare two models.", "COLUMN")
+    level: float | str = declare("95%", "The confidence level.", "SHARE")
+    margin: float | str | None = declare(None, "Say how many more rows would reach this margin of error.", "SIZE")
     skip_empty: bool = declare(False, "Estimate only for rows that have a value, such as those a question applies to.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        statistics = [option for option in self.given() if option.keyword in ("total", "quantile", "metric")]
+        if len(statistics) > 1:
+            raise CoresetError(statistics[0], " and ", statistics[1], " are different statistics. Give one.")
+        if (self.metric is None) != (self.predicted is None):
+            raise CoresetError(Option("metric"), " and ", Option("predicted"), " go together. Give both.")
+        if self.quantile is not None and not 0 < parse_share(self.quantile) < 1:
+            rule = " takes a share between 0 and 1, such as 0.95 or 95%"
+            raise CoresetError(Option("quantile"), f'{rule}, not "{self.quantile}".')
+        if (margin := self.margin_for(1)) is not None and not margin > 0:
+            raise CoresetError(
+                Option("margin"), f' takes a share such as 1%, or a number above 0, not "{self.margin}".'
+            )
+
+    def margin_for(self, whole: float) -> float | None:
+        """Return the margin of error that was asked for. A percentage is taken of `whole`."""
+        if self.margin is None:
+            return None
+        text = str(self.margin).strip()
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):  # In any other place, a comma is a decimal mark.
+            text = text.replace(",", "")
+        return parse_share(text) * (abs(whole) if text.endswith("%") else 1)
+
     @property
-    def coverage(self) -> float:
+    def confidence_level(self) -> float:
         """The confidence level as a share, from "95%", 95 or 0.95."""
         share = parse_share(self.level)
         share = share / 100 if share >= 50 else share

@@ -1,5 +1,7 @@
 """The `coreset estimate` command."""
 
+import os
+from itertools import takewhile
 from typing import Annotated, Any
 
 import typer
@@ -13,19 +15,31 @@ from coreset.options import EstimateOptions, ReadOptions
 @add_flags(EstimateOptions, ReadOptions)
 def estimate(
     sample: Annotated[
-        str, typer.Argument(metavar="SAMPLE", help="Rows from 'select --for evaluation --write-design', labelled.")
+        str,
+        typer.Argument(metavar="SAMPLE", help="Labelled rows from 'select --for evaluation'. Later rounds may follow."),
     ],
     columns: Annotated[
         list[str],
-        typer.Argument(metavar="COLUMN", help="Numbers, or yes and no. COLUMN=VALUE is the rate of one value."),
+        typer.Argument(metavar="COLUMN", help="Numbers, or yes and no. COLUMN=VALUE is whether a row has that value."),
     ],
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Say what a labelled sample shows of its parent: each mean or rate, with an interval."""
+    """Estimate the full dataset's means, totals, quantiles or metrics from a sample, with confidence intervals."""
     from coreset.estimation.report import estimates_document
 
-    table, options = open_data([sample], options)
-    estimates = [coreset.estimate(table, column, **options).to_dict() for column in columns]
-    facts = {"sample": table.name, "size": table.row_count, "estimates": estimates}
+    later_rounds = list(takewhile(_names_file, columns[:-1]))
+    opened = [open_data([name], options) for name in (sample, *later_rounds)]
+    tables, options = [table for table, _ in opened], opened[0][1]
+    estimates = [coreset.estimate(tables, column, **options).to_dict() for column in columns[len(later_rounds) :]]
+    facts = {
+        "sample": " and ".join(table.name for table in tables),
+        "size": sum(table.row_count for table in tables),
+        "estimates": estimates,
+    }
     print_report(estimates_document(facts), as_json)
+
+
+def _names_file(argument: str) -> bool:
+    """Tell a later round's file from a column. `Path.is_file` could fail on a long name."""
+    return "://" in argument or os.path.isfile(argument)  # noqa: PTH113

@@ -36,7 +36,7 @@ _EXAMPLE_PATH = Path("example.csv")
 # argument, and it must not get made-up rows.
 _OPTIONS_THAT_NEED_DATA = (
     *("label", "columns", "ignore", "drop", "kinds", "features"),
-    *("stratify", "group", "weights", "target", "certainty", "probabilities", "key"),
+    *("stratify", "group", "weights", "target", "certainty", "proportional_to", "probabilities", "key"),
     *ROW_FILE_OPTIONS,
 )
 
@@ -80,8 +80,11 @@ def select(
     only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
     write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
     write_design: Annotated[
-        bool, _output("Add the two columns that 'estimate' needs.", None, "--write-design")
-    ] = False,
+        bool | None,
+        _output(
+            "--for evaluation adds the two columns that 'estimate' needs.", None, "--write-design/--no-write-design"
+        ),
+    ] = None,
     write_removed: Annotated[str | None, _output("Also write the rows that were kept out, and why.", "FILE")] = None,
     write_doubtful: Annotated[str | None, _output("Also write the rows that --for training set aside.", "FILE")] = None,
     link: Link = False,
@@ -92,9 +95,10 @@ def select(
     from coreset.io.write import Output, check_output, default_output
     from coreset.report.terminal import showing_progress
     from coreset.sampling.purposes import check_own_option
+    from coreset.sampling.selection import writes_design
 
-    if write_design:
-        check_own_option(options["purpose"], Option("write_design", True))
+    if write_design is not None:
+        check_own_option(options["purpose"], Option("write_design", write_design))
     for keyword in ROW_FILE_OPTIONS:
         options[keyword] = [Path(name) for name in options[keyword] or ()]
 
@@ -138,11 +142,13 @@ def select(
             if report:
                 selection.report(report, force=force)
 
+    if write_design is None:
+        write_design = writes_design(selection, Output(output))
     document = selection.to_document(
         output=output,
         indices=indices,
         report=str(report) if report else None,
-        write_design=write_design or bool(options["certainty"]),
+        write_design=write_design,
         removed_file=write_removed,
         doubtful_file=write_doubtful,
     )

@@ -1,4 +1,4 @@
-"""Auxiliary columns, which steer the sampling instead of being matched: strata, weights, groups and confidence."""
+"""Auxiliary columns, which steer the sampling instead of being matched: strata, weights, groups and the like."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +16,13 @@ from coreset.features.columns import Column
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import holds_long_codes, infer_column
+from coreset.io.interop import from_numpy
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, infer_answer_format, is_missing, parse_answers, parse_numbers
 
 _QUANTILES = 10  # A numeric column is stratified by its deciles.
 _UNIFORM_SHARE = 0.3  # This part of every inclusion probability ignores the confidence, which may be wrong.
+_MIN_SIZE = 0.1  # A smaller amount, such as 0, is drawn as often as this share of the mean amount is.
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,37 @@ def _bernoulli_deviation(probabilities: Float64Array) -> Float64Array:
 
 
 @dataclass(frozen=True)
+class AmountColumn:
+    """A known amount, to which inclusion probabilities are proportional, as in monetary-unit sampling."""
+
+    name: str
+    format: ValueFormat
+    mean_magnitude: float = 1.0
+
+    @classmethod
+    def fit(cls, table: Table, name: str) -> "AmountColumn":
+        """The whole column is read, because a few rows may hold most of the amount."""
+        column = cls(name, infer_answer_format(TableSample(table, [name]).cells[name], name, table.decimal))
+        total = sum(np.nansum(np.abs(column.read(batch))) for batch in table.batches(table.batch_size, 0, [name]))
+        if not total:
+            raise CoresetError(Option("proportional_to"), f' needs amounts, and "{name}" is 0 or empty in every row.')
+        return replace(column, mean_magnitude=float(total) / table.row_count)
+
+    def read(self, batch: pa.Table) -> Float64Array:
+        """Return each row's amount, with NaN where it is empty."""
+        amounts = parse_numbers(batch[self.name], self.format)
+        for cell in batch[self.name].filter(from_numpy(~np.isfinite(amounts))).unique().to_pylist():
+            if cell is not None and not is_missing(str(cell)):
+                cause = f' takes numbers, and "{self.name}" holds "{str(cell)[:40]}". Fix or empty that cell.'
+                raise CoresetError(Option("proportional_to"), cause)
+        return amounts
+
+    def sizes(self, amounts: Float64Array) -> Float64Array:
+        """Return each row's measure of size. A credit counts by its magnitude, and an unknown amount as the mean."""
+        return np.maximum(np.nan_to_num(np.abs(amounts), nan=self.mean_magnitude), _MIN_SIZE * self.mean_magnitude)
+
+
+@dataclass(frozen=True)
 class AuxiliaryColumns:
     """All the auxiliary columns of a dataset, with the formats in which their cells are read."""
 
@@ -97,11 +130,21 @@ class AuxiliaryColumns:
     weights: Column | None = None
     group: str | None = None
     confidence: ConfidenceColumns | None = None
+    amounts: AmountColumn | None = None
+
+    @property
+    def is_oversampled(self) -> bool:
+        """Whether some rows get higher inclusion probabilities than their weights ask for."""
+        return self.confidence is not None or self.amounts is not None
 
     @property
     def names(self) -> list[str]:
         names = [stratum.column.name for stratum in self.strata]
-        names += [name for name in (self.weights and self.weights.name, self.group) if name]
+        names += [
+            name
+            for name in (self.weights and self.weights.name, self.group, self.amounts and self.amounts.name)
+            if name
+        ]
         return [*names, *self.confidence.formats] if self.confidence else names
 
     def read_weights(self, batch: pa.Table, start: int) -> Float64Array:
@@ -148,7 +191,8 @@ def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryC
     else:
         auxiliary = AuxiliaryColumns((StratumColumn(label),) if label and label.kind == "category" else ())
     confidence = ConfidenceColumns.fit(dataset.table, dataset.certainty) if dataset.certainty else None
-    return replace(auxiliary, group=dataset.group, confidence=confidence)
+    amounts = AmountColumn.fit(dataset.table, dataset.amounts) if dataset.amounts else None
+    return replace(auxiliary, group=dataset.group, confidence=confidence, amounts=amounts)
 
 
 def label_in_model(dataset: Dataset, space: FeatureSpace) -> Column | None:

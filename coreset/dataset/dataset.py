@@ -39,6 +39,7 @@ class Dataset:
     target: Table | None = None  # Another table, whose distribution the subset should match instead.
     known_labels: "KnownLabels | None" = None  # In place of `label`, for a pool in which few rows have one.
     probabilities: "Probabilities | None" = None  # The predictions of the user's own model.
+    amounts: str | None = None  # The column to which inclusion probabilities are proportional.
 
     @property
     def model_spec(self) -> ColumnSpec:
@@ -72,6 +73,7 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
     for given in constraints.certainty:
         if not _is_name(given, original):
             certainty += (resolver.resolve("certainty", given),)
+    amounts = resolver.resolve_optional("proportional_to", constraints.proportional_to)
 
     spec = resolve_column_spec(original, columns, label, {name for name in (weights, group) if name})
     table = resolver.table
@@ -86,7 +88,7 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
     if len(drop) == len(original.schema):
         raise CoresetError(Option("drop"), f" leaves no column of {table.name} to write.")
     target = None if constraints.target is None else open_table(constraints.target)
-    dataset = Dataset(table, spec, label, stratify, weights, group, certainty, drop, target)
+    dataset = Dataset(table, spec, label, stratify, weights, group, certainty, drop, target, amounts=amounts)
     if not label or not _is_multi_label(table, label):
         return dataset
     if expand_tags and target is None:
@@ -100,7 +102,7 @@ def _open_beside_features(dataset: Any, options: Options) -> tuple[Table, Column
 
     columns, constraints = options.columns, options.constraints
     table = open_without_loading(dataset)
-    roles = [columns.label, constraints.weights, constraints.group, options.split.time]
+    roles = [columns.label, constraints.weights, constraints.group, constraints.proportional_to, options.split.time]
     given = [role for role in roles if role is not None] + [*constraints.stratify, *constraints.certainty]
     names_a_column = columns.columns or columns.ignore or columns.drop or columns.kinds
     if columns.label is None or names_a_column or any(_is_name(value, table) for value in given):

@@ -134,7 +134,7 @@ class RowLookup:
         subset, names = earlier.table, _shared_columns(self.table, earlier.table)
         for positions in self._former_places(earlier) if names else ():
             unchanged = self._unchanged_columns(subset, positions, names)
-            found = FoundRows(np.sort(positions), subset, no_rows())
+            found = FoundRows(np.sort(positions), subset, no_rows(), np.argsort(positions))
             if len(unchanged) == len(names):
                 return found
             # A column such as a model's score may be computed afresh. The others suffice if they fit no further rows.

@@ -1,151 +1,217 @@
 """`estimate`: what a labelled probability sample tells about its dataset, with a confidence interval."""
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
-from math import inf, isfinite, nan
+from math import ceil, isfinite, isnan, sqrt
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from coreset.arrays import BoolArray, Float64Array
+from coreset.arrays import BoolArray
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.estimation.design import SampleDesign, read_design
-from coreset.estimation.intervals import MIN_ROWS, Estimand, Interval, estimate_interval
+from coreset.estimation.intervals import MIN_UNITS, size_for_variance_ratio
+from coreset.estimation.metrics import build_metric
 from coreset.estimation.result import Estimate
-from coreset.estimation.variables import StudyVariable, find_slices, parse_variable, read_cells, read_variable
-from coreset.io.interop import ArrowArray
-from coreset.io.memory import as_column
+from coreset.estimation.statistics import NO_ESTIMATE, IntervalAt, Mean, Quantile, Statistic
+from coreset.estimation.variables import Variable
+from coreset.features.columns import find_columns
+from coreset.io.memory import as_column, to_dense
+from coreset.io.table import Table
 from coreset.option_spec import document_options
-from coreset.options import EstimateOptions, ReadOptions, parse_options
+from coreset.options import EstimateOptions, ReadOptions, parse_options, parse_share
 from coreset.sources import open_table
 
 if TYPE_CHECKING:
     from coreset.keywords import EstimateKeywords
 
-_MAX_SKEWNESS = 0.2  # A mean that is more skewed than this gets a warning. For 300 values, that is a skewness of 3.5.
+# Given an option's value and its keyword, it returns the variables that this stands for. There is one, except that a
+# model's predictions may have one for each class.
+_Resolve = Callable[[Any, str], list[Variable]]
+
+_MIN_VARIANCE_RATIO = 1e-8  # A margin that this much less variance would not reach is out of reach.
+_BISECTIONS = 14
 
 
 @document_options(EstimateOptions, ReadOptions)
 def estimate(sample: object, column: str | int, **options: Unpack["EstimateKeywords"]) -> Estimate:
-    """Estimate the dataset's mean or rate of `column`, from a sample that was written with `write_design=True`.
+    """Estimate the dataset's mean or rate of `column`, from a sample that was drawn with `purpose="evaluation"`.
 
-    `sample` is a path or a table.
+    `sample` is a path or a table, or a list of them if its rounds are in several.
     """
     parsed = parse_options(options, EstimateOptions, ReadOptions)
-    request = parsed.estimate
-    table = open_table(sample, parsed.reading)
-    design = read_design(table)
-    variable = read_variable(table, column)
-    if request.minus is not None:
-        variable -= read_variable(table, request.minus)
-    slices = {} if request.by is None else find_slices(read_cells(table, request.by), str(request.by), table.decimal)
-    return _estimate_with_slices(variable, slices, design, request)
+    is_several = isinstance(sample, list | tuple) and len(sample) > 0 and all(map(_is_table, sample))
+    tables = [open_table(piece, parsed.reading) for piece in (sample if is_several else [sample])]  # type: ignore[attr-defined]
+
+    def resolve(given: Any, keyword: str) -> list[Variable]:
+        if not isinstance(given, str) and np.ndim(given):
+            raise CoresetError(Option(keyword), " takes the name of one of the sample's columns.")
+        is_list = keyword in ("predicted", "minus") and parsed.estimate.metric and "=" not in str(given)
+        names = find_columns(tables[0], [given]) if is_list else [given]
+        return [Variable.read(tables, name) for name in names]
+
+    return _estimate(read_design(tables), resolve(column, "column")[0], resolve, parsed.estimate)
+
+
+def _is_table(item: object) -> bool:
+    """Tell an item of a list of tables from an item of a list of rows."""
+    return isinstance(item, str | os.PathLike | Table) or hasattr(item, "columns")
 
 
 def estimate_values(design: SampleDesign, values: object, **options: Any) -> Estimate:
-    """Estimate from values in memory. `values`, and the options `minus` and `by`, have one for each sampled row."""
+    """Estimate from values in memory. They, and `predicted`, `minus` and `by`, have an entry for each sampled row."""
     request = parse_options(options, EstimateOptions).estimate
-    variable = parse_variable(_as_cells(values, "values", design), "values")
-    if request.minus is not None:
-        variable -= parse_variable(_as_cells(request.minus, "minus", design), "minus")
-    slices = {} if request.by is None else find_slices(_as_cells(request.by, "by", design), "by")
-    return _estimate_with_slices(variable, slices, design, request)
+
+    def resolve(given: Any, keyword: str) -> list[Variable]:
+        if isinstance(given, str):
+            raise CoresetError(Option(keyword), f' takes a value for each row, such as selection.rows["{given}"].')
+        is_matrix = keyword in ("predicted", "minus") and request.metric and len(getattr(given, "shape", ())) == 2
+        columns = [as_column(keyword, column) for column in (to_dense(given).T if is_matrix else [given])]
+        if len(columns[0]) != len(design):
+            raise CoresetError(
+                f"{keyword} has {pluralize(len(columns[0]), 'value')}, and the sample {pluralize(len(design), 'row')}. "
+                "Give one for each of selection.indices, in that order."
+            )
+        return [Variable(keyword, [(cells, None)]) for cells in columns]
+
+    return _estimate(design, resolve(values, "values")[0], resolve, request)
 
 
-def _as_cells(values: object, name: str, design: SampleDesign) -> ArrowArray:
-    cells = as_column(name, values)
-    if len(cells) != len(design):
+def _estimate(design: SampleDesign, variable: Variable, resolve: _Resolve, options: EstimateOptions) -> Estimate:
+    """Estimate for the whole dataset and for each slice, and add the notes."""
+    statistic = _build_statistic(design, variable, resolve, options)
+    if statistic.is_missing.any() and not options.skip_empty and not (isinstance(statistic, Mean) and statistic.bounds):
         raise CoresetError(
-            f"{name} has {pluralize(len(cells), 'value')}, and the sample {pluralize(len(design), 'row')}. "
-            "Give one for each of selection.indices, in that order."
-        )
-    return cells
-
-
-def _estimate_with_slices(
-    variable: StudyVariable, slices: dict[str, BoolArray], design: SampleDesign, options: EstimateOptions
-) -> Estimate:
-    """Estimate for the whole dataset and for each slice, and add the caveats."""
-    if variable.missing_count and not variable.bounds and not options.skip_empty:
-        raise CoresetError(
-            f"{_describe_missing(variable)}, and they could hold anything. Fill them in, or give ",
+            f"{_describe_missing(statistic)}, and they could hold anything. Fill them in, or give ",
             Option("skip_empty", True),
             " to estimate only for the rows that have one.",
         )
-    overall = _estimate_in_domain(variable, np.ones(len(design), bool), design, options)
-    by_slice = {name: _estimate_in_domain(variable, domain, design, options) for name, domain in slices.items()}
-    notes = _caveats(variable, [overall, *by_slice.values()], design, options)
-    return replace(overall, slices=by_slice, notes=notes)
+    domains = {} if options.by is None else resolve(options.by, "by")[0].slices()
+    overall = _estimate_in_domain(statistic, np.ones(len(design), bool), options)
+    slices = {name: _estimate_in_domain(statistic, domain, options) for name, domain in domains.items()}
+    notes = [*statistic.notes(), *_population_notes(statistic, options)]
+    notes += _open_end_notes(statistic, [overall, *slices.values()])
+    return replace(overall, slices=slices, notes=notes + _margin_notes(overall, design, options))
 
 
-def _estimate_in_domain(
-    variable: StudyVariable, domain: BoolArray, design: SampleDesign, options: EstimateOptions
-) -> Estimate:
-    """Estimate for the part of the dataset that the sample's rows in `domain` represent.
+def _build_statistic(
+    design: SampleDesign, variable: Variable, resolve: _Resolve, options: EstimateOptions
+) -> Statistic:
+    level = options.confidence_level
+    subtracted = [] if options.minus is None else [resolve(options.minus, "minus")]
+    if options.metric is not None:
+        models = [resolve(options.predicted, "predicted"), *subtracted]
+        return build_metric(options.metric, variable, models, design, level)
+    variables = [variable, *(columns[0] for columns in subtracted)]
+    if options.quantile is None:
+        return Mean.of(variables, design, level, options.total)
+    share = parse_share(options.quantile)
+    name = f"p{100 * share:g} of {' - '.join(variable.name for variable in variables)}"
+    return Quantile(name, design, level, share, [variable.numbers() for variable in variables])
 
-    Rows may have been left empty because they were hard to label. So by default the point estimate assumes that they
-    are like the others, but the interval allows for any values that they could have.
-    """
-    estimand = Estimand(options.coverage, options.total, variable.bounds)
-    domain = domain & (design.weights > 0)
-    has_value = domain & ~np.isnan(variable.values)
-    if has_value.any():
-        interval = estimate_interval(variable.values, has_value, design, estimand)
+
+def _estimate_in_domain(statistic: Statistic, domain: BoolArray, options: EstimateOptions) -> Estimate:
+    """Estimate for the part of the dataset that the sample's rows in `domain` represent."""
+    domain = domain & (statistic.design.weights > 0)
+    has_value = domain & ~statistic.is_missing
+    if isinstance(statistic, Mean) and not options.skip_empty and (domain != has_value).any():
+        interval_at = statistic.estimate_despite_missing(domain)
     else:
-        interval = Interval(nan, -inf, inf)
-
-    if not options.skip_empty and (domain != has_value).any():
-        value = interval.value
-        if options.total and has_value.any():
-            value *= float(design.weights[domain].sum() / design.weights[has_value].sum())
-        low = estimate_interval(variable.lowest, domain, design, estimand).low
-        high = estimate_interval(variable.highest, domain, design, estimand).high
-        interval = Interval(value, low, high)
-
-    kind = "rate" if variable.bounds else "mean"
+        interval_at = statistic.estimate(has_value) if has_value.any() else NO_ESTIMATE
+    interval = interval_at(1.0)
+    margin = options.margin_for(1.0 if statistic.is_share else interval.value)
     return Estimate(
-        name=variable.name,
-        kind="total" if options.total else kind,
+        name=statistic.name,
+        kind=statistic.kind,
         value=interval.value,
         low=interval.low,
         high=interval.high,
-        level=estimand.level,
+        level=statistic.level,
         rows=int(has_value.sum()),
         worth=None if interval.effective_size is None else round(interval.effective_size),
+        more_rows=None if margin is None else _count_more_rows(interval_at, margin, statistic.design),
     )
 
 
-def _caveats(
-    variable: StudyVariable, estimates: list[Estimate], design: SampleDesign, options: EstimateOptions
-) -> list[str]:
-    """Return the notes on the rows that the estimates do not cover, and on where their intervals may fail."""
+def _count_more_rows(interval_at: IntervalAt, margin: float, design: SampleDesign) -> int | None:
+    """Return about how many more rows would make half the interval's width `margin`, or None if that is unknown."""
+
+    def is_enough(variance_ratio: float) -> bool:
+        interval = interval_at(variance_ratio)
+        return (interval.high - interval.low) / 2 <= margin
+
+    enough, too_much = _MIN_VARIANCE_RATIO, 1.0
+    if is_enough(too_much):
+        return 0
+    if not is_enough(enough):
+        return None
+    for _ in range(_BISECTIONS):
+        middle = sqrt(enough * too_much)
+        enough, too_much = (middle, too_much) if is_enough(middle) else (enough, middle)
+    return ceil(size_for_variance_ratio(design, enough) - 1e-6)
+
+
+def _describe_missing(statistic: Statistic) -> str:
+    return f'"{statistic.name}" has no value in {pluralize(int(statistic.is_missing.sum()), "row")}'
+
+
+def _population_notes(statistic: Statistic, options: EstimateOptions) -> list[str]:
+    """Return the notes on the rows that the estimate does not cover."""
     notes = []
-    if design.excluded:
-        notes.append(f"This is of the data without its {pluralize(design.excluded, 'excluded row')}, not of the whole.")
-    if variable.missing_count and options.skip_empty:
-        notes.append(f"{_describe_missing(variable)}. This is only of the rows that have one.")
-    elif variable.missing_count:
+    if statistic.design.excluded:
+        notes.append(f"This is for the dataset without its {pluralize(statistic.design.excluded, 'excluded row')}.")
+    if statistic.is_missing.any() and options.skip_empty:
+        notes.append(f"{_describe_missing(statistic)}. This is only for the rows that have one.")
+    elif statistic.is_missing.any():
         notes.append(
-            f"{_describe_missing(variable)}, so the interval allows for any answer there. "
+            f"{_describe_missing(statistic)}, so the interval allows for any answer there. "
             "Fill them in, or give --skip-empty if the question does not apply to them."
-        )
-    if not all(isfinite(result.high) for result in estimates):
-        notes.append(f"Under {MIN_ROWS} drawn rows of a number, or rows that are all equal, give no interval.")
-    if not variable.bounds and _has_long_tail(variable.values[design.is_random]):
-        notes.append(
-            f'"{variable.name}" has a long tail. If the parent has rare values far beyond the sample\'s, the interval '
-            "falls short. Put the rows that may hold them in --keep-rows."
         )
     return notes
 
 
-def _describe_missing(variable: StudyVariable) -> str:
-    return f'"{variable.name}" has no value in {pluralize(variable.missing_count, "row")}'
+def _open_end_notes(statistic: Statistic, estimates: list[Estimate]) -> list[str]:
+    """Say why some intervals have no end, and what would give them one."""
+    notes = []
+    for result in estimates:
+        finite_ends = isfinite(result.low) + isfinite(result.high)
+        if isnan(result.value):
+            notes.append(f'"{statistic.name}" is undefined where the sample has no rows of the kind that it needs.')
+        elif finite_ends < 2 and statistic.kind == "quantile":
+            notes.append("An end is open where too few rows lie beyond the quantile. --margin says how many would do.")
+        elif finite_ends == 1:
+            notes.append(f'"{statistic.name}" is too skewed for this many rows to bound it. {_skew_advice(statistic)}')
+        elif (
+            not finite_ends
+            and isinstance(statistic, Mean)
+            and np.count_nonzero(np.nan_to_num(statistic.values)) < MIN_UNITS <= result.rows
+        ):
+            notes.append(
+                f'"{statistic.name}" differs from 0 in too few rows to show how large its values may be. '
+                "Draw with --proportional-to a known amount that limits them. For a count, write yes and no."
+            )
+        elif not finite_ends:
+            units = "groups" if statistic.units.has_clusters else "rows"
+            notes.append(f"Under {MIN_UNITS} random {units}, or values that are nearly all equal, give no interval.")
+    return list(dict.fromkeys(notes))
 
 
-def _has_long_tail(values: Float64Array) -> bool:
-    """Tell whether the sampling distribution of the values' mean is too skewed for its interval to be relied on."""
-    values = values[~np.isnan(values)]
-    if len(values) < MIN_ROWS or not np.ptp(values):
-        return False
-    centred = (values - values.mean()) / np.ptp(values)
-    return bool(abs((centred**3).sum()) > _MAX_SKEWNESS * (centred**2).sum() ** 1.5)
+def _skew_advice(statistic: Statistic) -> str:
+    if statistic.design.is_proportional or statistic.kind == "metric":
+        return "--margin says how many more rows would."
+    return "Draw with --proportional-to a known amount that the values grow with, or see --margin for more rows."
+
+
+def _margin_notes(overall: Estimate, design: SampleDesign, options: EstimateOptions) -> list[str]:
+    margin = f'a margin of {options.margin} in "{overall.name}"'
+    if options.margin is None:
+        return []
+    if overall.more_rows is None:
+        return [f"This sample cannot tell how many more rows would reach {margin}."]
+    if not overall.more_rows:
+        return [f"This sample already reaches {margin}."]
+    return [
+        f"About {pluralize(overall.more_rows, 'more row')} would reach {margin}. "
+        f"Repeat the select with --size {len(design) + overall.more_rows}, and this sample as --keep-rows."
+    ]

@@ -1,20 +1,28 @@
-"""One estimate and its confidence interval: arrays in, numbers out.
+"""The variance of an estimate, and its confidence interval: arrays in, numbers out.
 
-Each row counts by its sampling weight (Horvitz and Thompson, 1952). A stratum gives only one row, so the variance is
-estimated from the successive differences between neighbouring strata.
+Every statistic is first linearised, so that its error is that of a weighted total (Horvitz and Thompson, 1952) with a
+term for each sampling unit. A stratum gives only one unit, so the variance of that total is estimated from the
+successive differences between neighbouring strata.
 """
 
 from dataclasses import dataclass, replace
 from math import inf, log, sqrt
+from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
-from coreset.arrays import BoolArray, Float64Array
+from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.estimation.design import SampleDesign
-from coreset.estimation.variables import RATE_BOUNDS, RATE_DIFFERENCE_BOUNDS, Bounds
 
-MIN_ROWS = 10  # Fewer rows say too little about how a number varies.
+Range = tuple[float, float]
+Shape = Literal["proportion", "difference of proportions", "count", "number"]  # Each has its own form of interval.
+
+MIN_UNITS = 10  # Fewer sampling units say too little about how a number varies.
+UNBOUNDED = (-inf, inf)
+# Cochran's (1977) rule asks for 25 × skewness² rows, which keeps the skewness of their mean below this.
+_MAX_SKEWNESS = 0.2
+_MIN_TAIL_SKEWNESS = 2  # The skewness of the exponential distribution. A milder tail needs no open end.
 
 
 @dataclass(frozen=True)
@@ -28,144 +36,169 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Estimand:
-    """What is to be estimated, and how confidently."""
+class SamplingUnits:
+    """The units that were drawn at random, in the order of their strata. The other rows add no variance."""
 
-    level: float  # The confidence level, such as 0.95.
-    is_total: bool  # Whether it is the variable's total, and not its mean.
-    bounds: Bounds | None  # The range of the variable, if it is a rate or a difference of rates.
+    rows: IntArray  # The positions of their rows in the sample.
+    unit: IntArray  # The unit of each of those rows, numbered from 0.
+    weights: Float64Array  # The part of each of those rows' weights that depends on the draw.
+    corrections: Float64Array  # Each unit's finite population correction.
+
+    @classmethod
+    def of(cls, design: SampleDesign, max_count: float = inf) -> "SamplingUnits":
+        """If there are more than `max_count` units, neighbours are merged, which keeps the variance of their total."""
+        rows = np.flatnonzero(design.is_random)
+        numbers, unit = np.unique(design.units[rows], return_inverse=True)
+        if len(numbers) > max_count:
+            unit = unit * int(max_count) // len(numbers)
+        # A row is known in the later rounds, unless it was only one of several duplicates.
+        duplicates = design.per_row(design.duplicates)
+        known_share = design.blend_shares()[1] / design.expansions * (duplicates == 1)
+        corrections = np.bincount(unit, (1 - design.probabilities / duplicates)[rows]) / np.bincount(unit)
+        return cls(rows, unit, (design.weights * (1 - known_share))[rows], corrections)
+
+    def __len__(self) -> int:
+        return len(self.corrections)
 
     @property
-    def is_rate(self) -> bool:
-        return self.bounds == RATE_BOUNDS
+    def has_clusters(self) -> bool:
+        return len(self) < len(self.rows)
+
+    def totals(self, values: Float64Array | BoolArray) -> Float64Array:
+        """Return each unit's weighted total, given a value for each row of the sample."""
+        return np.bincount(self.unit, self.weights * values[self.rows]).astype(np.float64)
+
+    def variance(self, terms: Float64Array) -> float:
+        """Return the variance of the sum of one term for each unit."""
+        if len(self) < 2:
+            return 0.0
+        squared_differences = np.diff(terms) ** 2 * (self.corrections[1:] + self.corrections[:-1]) / 2
+        return len(self) * float(squared_differences.mean()) / 2
+
+    def slope(self, terms: Float64Array) -> float:
+        """Return how fast that variance grows with the true value: the sum's third moment divided by its second."""
+        centred = terms - terms.mean()
+        second_moment = float(centred**2 @ self.corrections)
+        return float(centred**3 @ self.corrections**2) / second_moment if second_moment else 0.0
 
 
 @dataclass(frozen=True)
-class _SamplingError:
-    """What the sample tells about the estimate's error, on the scale of the estimate."""
+class Linearization:
+    """An estimate, and what the sample tells about its error. All is on the scale of the estimate."""
 
+    value: float
+    shape: Shape
     variance: float
-    slope: float  # How fast the variance grows with the true value: the third moment divided by the second.
-    row_share: float  # How much of the unsampled data one drawn row represents, on average.
-    weighted_row_share: float  # That average weighted by the rows' weights. It is larger if they are uneven.
-    critical_value: float  # The quantile of Student's t for the confidence level.
+    slope: float  # How fast the variance grows with the true value.
+    unit_count: int  # How many random units bear on the estimate.
+    step: float  # For a proportion or a count, how far it moves if one unit's answer flips.
+    unseen: Range  # How far it would move each way if one more unit were of the most extreme kind that is expected.
+    # The same if the sample is too skewed to show what to expect. It is infinite unless the values have a limit.
+    unseen_if_skewed: Range
+    skewness: float = 0.0  # That of the estimate, if the values have a long tail.
+    bounds: Range = UNBOUNDED  # The range that the true value must lie in.
+    effective_size: float | None = None
+
+    def interval(self, level: float, variance_ratio: float = 1.0) -> Interval:
+        """Return the confidence interval, or the one to expect of a larger sample that has this ratio of variances."""
+        error = replace(
+            self,
+            variance=self.variance * variance_ratio,
+            slope=self.slope * variance_ratio,
+            step=self.step * variance_ratio,
+        )
+        low, high = error._ends(level)
+
+        # The sample may have missed a rare kind of unit altogether. The rule of three bounds how many units' worth of
+        # the data those can make up, and each end of the interval allows for so many.
+        missed = -log(1 - level) * variance_ratio
+        skewness = self.skewness * sqrt(variance_ratio)
+        down = (self.unseen_if_skewed if skewness < -_MAX_SKEWNESS else self.unseen)[0]
+        up = (self.unseen_if_skewed if skewness > _MAX_SKEWNESS else self.unseen)[1]
+        low = max(min(low, self.value + missed * down), self.bounds[0])
+        high = min(max(high, self.value + missed * up), self.bounds[1])
+        return Interval(self.value, float(low), float(high), self.effective_size)
+
+    def _ends(self, level: float) -> Range:
+        """Return the ends of the interval, by the formula that suits the kind of statistic."""
+        critical_value = float(stdtrit(max(self.unit_count - 1, MIN_UNITS), (1 + level) / 2))
+        if self.shape == "proportion":
+            row_variance = self.value * (1 - self.value)
+            has_varied = row_variance > 1e-12 and self.variance > 0
+            size = row_variance / self.variance if has_varied else 1 / max(self.step, 1e-300)
+            return _proportion_interval(min(max(self.value, 0), 1), size, level, critical_value)
+        if self.shape == "difference of proportions":  # Models may seldom disagree, so half a disagreement is added.
+            margin = critical_value * sqrt(self.variance + self.step**2 / 2)
+            return self.value - margin, self.value + margin
+        # A count that showed no variance is taken to be a Poisson count.
+        slope = self.step if self.shape == "count" and not self.variance else self.slope
+        down, up = (_skewed_margin(self.variance, side * slope, critical_value) for side in (-1, 1))
+        return self.value - down, self.value + up
 
 
-def estimate_interval(values: Float64Array, domain: BoolArray, design: SampleDesign, estimand: Estimand) -> Interval:
-    """Estimate for the part of the dataset that the sample's rows in `domain` represent. Other values may be NaN."""
-    weights = design.weights * domain
-    domain_values = np.where(domain, values, 0)
-    mean = float(weights @ domain_values / weights.sum())
-    value = float(weights @ domain_values) if estimand.is_total else mean
-    if not design.is_random.any():
-        return Interval(value, value, value)
-    extremes = estimand.bounds or _observed_range(values, domain, design)
-    if extremes is None:
-        return Interval(value, -inf, inf)
+def _proportion_interval(rate: float, size: float, level: float, critical_value: float) -> Range:
+    """Return Wilson's (1927) interval for a simple random sample of this size.
 
-    # A mean is a ratio of two totals. Taylor linearisation gives its error as that of a total of residuals.
-    denominator = 1.0 if estimand.is_total else float(weights.sum())
-    linearised = domain_values if estimand.is_total else (domain_values - mean) * domain / denominator
-    error = _sampling_error(linearised, domain, denominator, design, estimand.level)
-    low, high = _interval_ends(value, error, estimand)
-
-    # The sample may have missed a rare kind of row altogether. The rule of three bounds the share of the data that
-    # such rows can make up, and each end of the interval allows for that share of extreme values.
-    row_share = error.row_share if estimand.is_rate else error.weighted_row_share
-    unseen_share = -log(1 - estimand.level) * row_share
-    low = min(low, value + unseen_share * (extremes[0] - mean))
-    high = max(high, value + unseen_share * (extremes[1] - mean))
-
-    low, high = _clip_to_bounds(low, high, estimand)
-    return Interval(value, low, high, _effective_size(linearised, error.variance, design))
-
-
-def _observed_range(values: Float64Array, domain: BoolArray, design: SampleDesign) -> tuple[float, float] | None:
-    """Return the least and the greatest of the drawn values, or None if they show too little for an interval.
-
-    Rows outside the domain count too, since a slice may lack its tail by chance.
+    It is too short towards 0 after only a few events, where the exact one-sided bound takes its place (Brown, Cai and
+    DasGupta, 2001), and likewise towards 1.
     """
-    drawn = values[design.is_random & ~np.isnan(values)]
-    if (domain & design.is_random).sum() < MIN_ROWS or drawn.min() == drawn.max():
-        return None
-    return float(drawn.min()), float(drawn.max())
-
-
-def _sampling_error(
-    linearised: Float64Array, domain: BoolArray, denominator: float, design: SampleDesign, level: float
-) -> _SamplingError:
-    """Estimate the error of the weighted total of `linearised`. Rows that were taken with certainty add none."""
-    rows = np.flatnonzero(design.is_random)
-    _, firsts, unit = np.unique(design.units[rows], return_index=True, return_inverse=True)
-    terms = np.bincount(unit, (linearised * design.weights)[rows])
-    corrections = 1 - design.probabilities[rows[firsts]]  # Each unit's finite population correction.
-    squared_differences = np.diff(terms) ** 2 * (corrections[1:] + corrections[:-1]) / 2
-    variance = len(terms) * float(squared_differences.mean()) / 2 if len(squared_differences) else 0.0
-    centred = terms - terms.mean()
-    slope = float(centred**3 @ corrections**2 / (centred**2 @ corrections)) if centred.any() else 0.0
-
-    is_in_domain = np.bincount(unit, domain[rows]) > 0
-    if not is_in_domain.any():  # No row of the domain was drawn at random, so all the drawn rows stand in.
-        is_in_domain = np.ones(len(terms), bool)
-    weights = design.weights[rows[firsts]][is_in_domain]
-    row_shares = weights * corrections[is_in_domain] / denominator
-    degrees_of_freedom = max(len(weights) - 1, MIN_ROWS)
-    return _SamplingError(
-        variance=variance,
-        slope=slope,
-        row_share=float(row_shares.mean()),
-        weighted_row_share=float(np.average(row_shares, weights=weights)),
-        critical_value=float(stdtrit(degrees_of_freedom, (1 + level) / 2)),
-    )
-
-
-def _interval_ends(value: float, error: _SamplingError, estimand: Estimand) -> tuple[float, float]:
-    """Return the ends of the interval, by the formula that suits the kind of variable."""
-    if estimand.is_rate and not estimand.is_total:
-        return _wilson_interval(value, error)
-    if estimand.bounds == RATE_DIFFERENCE_BOUNDS:  # Two models may seldom disagree, so half a disagreement is added.
-        margin = error.critical_value * sqrt(error.variance + error.weighted_row_share**2 / 2)
-        return value - margin, value + margin
-    if estimand.is_rate and not error.variance:  # A count that showed no variance is taken to be a Poisson count.
-        error = replace(error, slope=error.weighted_row_share)
-    return value - _skewed_margin(error, -error.slope), value + _skewed_margin(error, error.slope)
-
-
-def _wilson_interval(rate: float, error: _SamplingError) -> tuple[float, float]:
-    """Return Wilson's (1927) interval, for a simple random sample of the size that would have this variance."""
-    row_variance = max(rate * (1 - rate), 0)
-    has_varied = row_variance > 1e-12 and error.variance > 0
-    inverse_size = error.variance / row_variance if has_varied else error.weighted_row_share
-    shrinkage = error.critical_value**2 * inverse_size
+    shrinkage = critical_value**2 / size
     centre = rate + shrinkage / 2
-    margin = sqrt(shrinkage * row_variance + shrinkage**2 / 4)
-    return (centre - margin) / (1 + shrinkage), (centre + margin) / (1 + shrinkage)
+    margin = sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4)
+    exact_low, exact_high = (
+        float(betaincinv(count, size - count + 1, 1 - level)) if count > 1e-9 else 0.0
+        for count in (rate * size, (1 - rate) * size)
+    )
+    return min((centre - margin) / (1 + shrinkage), exact_low), max((centre + margin) / (1 + shrinkage), 1 - exact_high)
 
 
-def _skewed_margin(error: _SamplingError, slope: float) -> float:
+def _skewed_margin(variance: float, slope: float, critical_value: float) -> float:
     """Return the distance to one end of the interval, towards which the variance grows at the rate `slope`.
 
     As in Wilson's interval, an end is judged by the variance that it would have, so the side of a long tail reaches
     further. The slope is itself noisy, so only half of it may shorten the other side.
     """
-    shift = error.critical_value**2 * max(slope, slope / 2) / 2
-    return shift + sqrt(error.critical_value**2 * error.variance + shift**2)
+    shift = critical_value**2 * max(slope, slope / 2) / 2
+    return shift + sqrt(critical_value**2 * variance + shift**2)
 
 
-def _clip_to_bounds(low: float, high: float, estimand: Estimand) -> tuple[float, float]:
-    if estimand.bounds and not estimand.is_total:
-        return max(low, float(estimand.bounds[0])), min(high, float(estimand.bounds[1]))
-    if estimand.is_rate:  # Its total is a count.
-        return max(low, 0.0), high
-    return low, high
+def skewness_of_total(terms: Float64Array, values: Float64Array) -> float:
+    """Return the skewness of the sum of `terms`, or 0 unless the `values` behind them have a long tail on one side.
+
+    The values are those of the whole sample, since a slice may lack its tail by chance, or seem to have one. A single
+    outlier is no tail unless all the other values are equal.
+    """
+    skewness = _skewness(values)
+    side = float(np.sign(skewness))
+    others = np.sort(side * values)[:-1]
+    if abs(skewness) < _MIN_TAIL_SKEWNESS or (np.ptp(others) and _skewness(others) < _MIN_TAIL_SKEWNESS / 2):
+        return 0.0
+    return side * max(abs(skewness) / sqrt(len(values)), side * _skewness(terms) / sqrt(len(terms)))
 
 
-def _effective_size(linearised: Float64Array, variance: float, design: SampleDesign) -> float | None:
-    """Return the size n at which a simple random sample of N rows has this variance, which is S² (1/n - 1/N)."""
+def _skewness(values: Float64Array) -> float:
+    if len(values) < 3 or not np.ptp(values):
+        return 0.0
+    centred = (values - values.mean()) / np.ptp(values)
+    return float((centred**3).mean() / (centred**2).mean() ** 1.5)
+
+
+def effective_size(influence: Float64Array, variance: float, design: SampleDesign) -> float | None:
+    """Return the size n at which a simple random sample of N rows has this variance, which is S² (1/n - 1/N).
+
+    `influence` is how fast the estimate changes with each row's weight.
+    """
     if variance <= 0:
         return None
     total_weight = float(design.weights.sum())
-    centred = linearised - design.weights @ linearised / total_weight
+    centred = influence - design.weights @ influence / total_weight
     single_row_variance = float(design.weights @ centred**2) * total_weight
-    dataset_size = float((1 / design.probabilities).sum())
+    dataset_size = float(design.expansions @ design.per_row(design.duplicates))
     return single_row_variance / (variance + single_row_variance / dataset_size)
+
+
+def size_for_variance_ratio(design: SampleDesign, ratio: float) -> float:
+    """Return how many more rows would multiply the variance by `ratio`, since it goes as 1/n - 1/N."""
+    drawn = int(design.is_random.sum())
+    available = max(drawn, float(design.expansions[design.is_random].sum()))
+    return 1 / (ratio * (1 / drawn - 1 / available) + 1 / available) - drawn

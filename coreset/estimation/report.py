@@ -1,33 +1,50 @@
-"""The report on estimates: each mean, rate or total with its confidence interval, overall and by slice."""
+"""The report on estimates: each statistic with its confidence interval, overall and by slice."""
 
-from math import floor, inf, isfinite, log10
+from math import floor, isfinite, log10
 
-from coreset.report.document import Document, Facts, Grid, Page, Section, printable, records_page
+from coreset.report.document import Document, Facts, Grid, Page, Section, printable
 
 WHOLE_DATASET = "(whole)"  # The name of the overall estimate in a table of slices.
 _MAX_SHOWN_SLICES = 40  # The terminal shows this many slices of each estimate.
+_MAX_NAME_LENGTH = 32
 
 
 def estimates_document(facts: Facts) -> Document:
-    """Build the report on a `sample` of `size` rows, from a list of `estimates` that are each `Estimate.to_dict()`."""
+    """Build the report from a list of `estimates`, each an `Estimate.to_dict()`, and the `sample`'s name if known."""
     estimates = facts["estimates"]
-    notes = [note for estimate in estimates for note in estimate["notes"]]
-    rows = []
-    for estimate in estimates:
-        rows.append(_summary_row(printable(estimate["name"], 24), estimate))
-        slices = list(estimate["slices"].items())
-        for level, slice_estimate in slices[:_MAX_SHOWN_SLICES]:
-            rows.append(_summary_row(f"  {printable(level or '(empty)', 22)}", slice_estimate))
-        if len(slices) > _MAX_SHOWN_SLICES:
-            notes.append(f"These are the {_MAX_SHOWN_SLICES} largest of {len(slices):,} slices. --json has them all.")
-    notes.append(f"Worth is the size of a random sample that would do as well as these {facts['size']:,} rows.")
+    notes = list(dict.fromkeys(note for estimate in estimates for note in estimate["notes"]))
+    notes.append("The effective size is that of a simple random sample that would do as well as this whole one.")
+    slice_count = max(len(estimate["slices"]) for estimate in estimates)
+    omitted = f"These are the {_MAX_SHOWN_SLICES} largest of {slice_count:,} slices. --json has them all."
+    heading = estimates[0]["kind"].replace("rate", "mean").title()
+    summary = [
+        Section("", grid=_build_grid(estimates, heading, _MAX_SHOWN_SLICES)),
+        Section("Note", [*notes, omitted] if slice_count > _MAX_SHOWN_SLICES else notes),
+    ]
 
-    header = ("", "", _name_interval(estimates[0]), "rows", "worth")
-    heading = "Total" if estimates[0]["kind"] == "total" else "Mean"
-    distinct_notes = list(dict.fromkeys(notes))
-    summary = [Section(heading, grid=Grid(rows, header, right_aligned=[1, 2, 3, 4])), Section("Note", distinct_notes)]
-    headline = f"Estimated for the parent of {facts['sample']}."
-    return Document(facts, headline, summary)
+    def build_pages() -> list[Page]:
+        section = Section("Figures", notes, _build_grid(estimates, heading, slice_count))
+        return [Page(estimates[0]["name"], f"{describe_estimate(estimates[0])}.", [section])]
+
+    headline = f"Estimated for the full dataset from {facts.get('sample', 'a sample')}."
+    return Document(facts, headline, summary, build_pages)
+
+
+def _build_grid(estimates: list[Facts], heading: str, max_slices: int) -> Grid:
+    named = []
+    for estimate in estimates:
+        named.append((printable(estimate["name"], _MAX_NAME_LENGTH), estimate))
+        for level, slice_estimate in list(estimate["slices"].items())[:max_slices]:
+            named.append((f"  {printable(level or '(empty)', _MAX_NAME_LENGTH - 2)}", slice_estimate))
+    counts = {"rows": "rows", "worth": "effective size"}
+    if any(estimate["more_rows"] is not None for _, estimate in named):
+        counts["more_rows"] = "more rows"
+    rows = [
+        (name, *format_estimate(estimate), *("" if estimate[key] is None else f"{estimate[key]:,}" for key in counts))
+        for name, estimate in named
+    ]
+    header = ("", heading.lower(), _name_interval(estimates[0]), *counts.values())
+    return Grid(rows, header, right_aligned=range(1, len(header)))
 
 
 def describe_estimate(estimate: Facts) -> str:
@@ -38,37 +55,24 @@ def describe_estimate(estimate: Facts) -> str:
 
 def format_estimate(estimate: Facts) -> tuple[str, str]:
     """Return the value and the interval, to as many digits as the interval's width makes worth reading."""
-    width = estimate["high"] - estimate["low"]
+    margins = [abs(estimate[end] - estimate["value"]) for end in ("low", "high") if isfinite(estimate[end])]
+    margin = sum(margins) / len(margins) if margins else 0.0
     is_rate = estimate["kind"] == "rate"
-    value, low, high = (_format_number(estimate[key], width, is_rate) for key in ("value", "low", "high"))
-    interval = f"{low} to {high}" if isfinite(width) else "unknown"
-    return value, interval
+    value, low, high = (_format_number(estimate[key], margin, is_rate) for key in ("value", "low", "high"))
+    if len(margins) == 1:
+        return value, f"{low} or more" if isfinite(estimate["low"]) else f"{high} or less"
+    return value, f"{low} to {high}" if margins else "unknown"
 
 
-def _format_number(number: float, interval_width: float, as_percent: bool) -> str:
+def _format_number(number: float, margin: float, as_percent: bool) -> str:
     if not isfinite(number):
         return "unknown"
     scale, unit = (100, "%") if as_percent else (1, "")
-    margin = interval_width * scale / 2
-    if not 0 < margin < inf:
-        return f"{number * scale:,.6g}{unit}"
-    decimals = max(0, 1 - floor(log10(margin)))  # Enough for two significant digits of the margin of error.
+    if not margin > 0:
+        return f"{number * scale:,.{6 if abs(number) < 1e4 else 12}g}{unit}"
+    decimals = max(0, 1 - floor(log10(margin * scale)))  # Enough for two significant digits of the margin of error.
     return f"{number * scale:,.{decimals}f}{unit}"
 
 
 def _name_interval(estimate: Facts) -> str:
     return f"{100 * estimate['level']:g}% interval"
-
-
-def _summary_row(name: str, estimate: Facts) -> tuple[str, ...]:
-    effective_size = "" if estimate["worth"] is None else f"{estimate['worth']:,}"
-    return name, *format_estimate(estimate), f"{estimate['rows']:,}", effective_size
-
-
-def estimate_page(estimate: Facts) -> Page:
-    """Return a notebook's view of one estimate, with a row for the whole dataset and one for each slice."""
-    records = []
-    for name, slice_estimate in [(WHOLE_DATASET, estimate), *estimate["slices"].items()]:
-        value, interval = format_estimate(slice_estimate)
-        records.append({"slice": name, "value": value, "interval": interval, "rows": slice_estimate["rows"]})
-    return records_page(estimate["name"], f"{describe_estimate(estimate)}.", records, estimate["notes"])

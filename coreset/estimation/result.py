@@ -1,21 +1,22 @@
 """`Estimate`: what `estimate` returns."""
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from coreset.estimation.report import WHOLE_DATASET, describe_estimate, estimate_page, format_estimate
-from coreset.report import make_data_frame
+from coreset.estimation.report import WHOLE_DATASET, describe_estimate, estimates_document, format_estimate
+from coreset.report import Displayable, make_data_frame
+from coreset.report.document import Document, Facts
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean, rate or total of the dataset. Where the sample cannot bound it, `low` and `high` are infinite."""
+class Estimate(Displayable):
+    """A statistic of the dataset. Where the sample cannot bound it, `low` or `high` is infinite."""
 
     name: str
-    kind: str  # One of "mean", "rate" and "total".
+    kind: str  # One of "mean", "rate", "total", "quantile" and "metric".
     value: float
     low: float  # The lower end of the confidence interval.
     high: float  # The upper end of the confidence interval.
@@ -24,26 +25,27 @@ class Estimate:
     worth: int | None  # The effective sample size: a random sample of this size would do as well as this whole one.
     slices: dict[str, "Estimate"] = field(default_factory=dict)  # The estimate for each value of `by`.
     notes: list[str] = field(default_factory=list)
+    more_rows: int | None = None  # With `margin`, about how many rows the whole sample must grow by to reach it.
 
     def __repr__(self) -> str:
         return f"Estimate({self.name}: {describe_estimate(self.to_dict())})"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Facts:
         """Return what `--json` prints for each column."""
         return asdict(self)
+
+    def to_document(self, **outputs: object) -> Document:
+        return estimates_document({"estimates": [self.to_dict()], **outputs})
 
     def to_frame(self) -> "DataFrame":
         """Return a row for the whole dataset, then one for each slice."""
         estimates = [(WHOLE_DATASET, self), *self.slices.items()]
+        columns = ["value", "low", "high", "rows"]
+        if any(result.more_rows is not None for _, result in estimates):
+            columns.append("more_rows")
         return make_data_frame(
-            {"slice": name, "value": result.value, "low": result.low, "high": result.high, "rows": result.rows}
-            for name, result in estimates
+            {"slice": name, **{column: getattr(result, column) for column in columns}} for name, result in estimates
         )
-
-    def _repr_html_(self) -> str:
-        from coreset.report.html import render_fragment
-
-        return render_fragment([estimate_page(self.to_dict())])
 
     def in_words(self) -> tuple[str, str]:
         """Return the value and the interval, to as many digits as the interval's width makes worth reading."""

@@ -1,14 +1,17 @@
-"""Read a sample's columns as the variables to estimate, and as the slices to estimate them in."""
+"""Read a sample's columns as numbers, as classes, or as the slices to estimate in."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array
 from coreset.errors import CoresetError, Option, did_you_mean
-from coreset.features.categorical import factorize_levels, factorize_values, is_case_sensitive
+from coreset.features.categorical import MISSING, factorize_levels, factorize_values, is_case_sensitive
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import (
@@ -20,45 +23,8 @@ from coreset.io.value_formats import (
     parse_answers,
 )
 
-Bounds = tuple[int, int]
-
-RATE_BOUNDS = (0, 1)  # The range of a variable that is yes or no.
-RATE_DIFFERENCE_BOUNDS = (-1, 1)  # The range of the difference between two such variables.
 _MAX_SLICES = 1_000  # A column with more distinct values is refused as a source of slices.
-
-
-@dataclass(frozen=True)
-class StudyVariable:
-    """The quantity whose mean or total is estimated, with a value for each row of the sample."""
-
-    name: str
-    values: Float64Array  # A missing value is NaN.
-    lowest: Float64Array  # The values, with each missing one replaced by the lowest that it could be.
-    highest: Float64Array  # The values, with each missing one replaced by the highest that it could be.
-    bounds: Bounds | None  # The range of a rate or of a difference of rates. Other numbers have none.
-
-    @classmethod
-    def of(cls, name: str, values: Float64Array) -> "StudyVariable":
-        """A variable whose values are all 0 or 1 is taken for a rate."""
-        is_empty = np.isnan(values)
-        if is_empty.all():
-            raise CoresetError(f'"{name}" is empty. Fill it in for the rows that were drawn.')
-        if not np.isin(values[~is_empty], RATE_BOUNDS).all():
-            return cls(name, values, values, values, bounds=None)
-        return cls(name, values, np.where(is_empty, 0, values), np.where(is_empty, 1, values), RATE_BOUNDS)
-
-    @property
-    def missing_count(self) -> int:
-        return int(np.isnan(self.values).sum())
-
-    def __sub__(self, other: "StudyVariable") -> "StudyVariable":
-        return StudyVariable(
-            name=f"{self.name} - {other.name}",
-            values=self.values - other.values,
-            lowest=self.lowest - other.highest,
-            highest=self.highest - other.lowest,
-            bounds=RATE_DIFFERENCE_BOUNDS if self.bounds and other.bounds else None,
-        )
+_TEXT = ValueFormat("text")
 
 
 def read_cells(table: Table, column: str | int) -> ArrowArray:
@@ -66,62 +32,98 @@ def read_cells(table: Table, column: str | int) -> ArrowArray:
     return table.take(np.arange(table.row_count), [table.find_column(column)]).column(0)
 
 
-def read_variable(table: Table, column: str | int) -> StudyVariable:
-    """Read a column of numbers or of yes and no. `COLUMN=VALUE` stands for whether a row has that value."""
-    name, equals_sign, value = str(column).partition("=")
-    if equals_sign and column not in table.schema.names:
-        return StudyVariable.of(str(column), _indicator(read_cells(table, name), name, value, table.decimal))
-    name = table.find_column(column)
-    return parse_variable(read_cells(table, name), name, table.decimal)
+@dataclass(frozen=True)
+class Variable:
+    """A value for each row of a sample. The rows may come in several files, each with a format of its own."""
 
+    column: str
+    pieces: Sequence[tuple[ArrowArray, str | None]]  # The cells of each file, and its decimal mark.
+    wanted: str | None = None  # With `COLUMN=VALUE`, the variable is whether a row has this value.
 
-def parse_variable(cells: ArrowArray, name: str, decimal: str | None = None) -> StudyVariable:
-    """Parse cells as numbers or as yes and no. Any other cell that is not empty is refused."""
-    values = parse_answers(cells, infer_answer_format(cells, name, decimal))
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
-        cell = cells[row].as_py()
-        if cell is not None and not is_missing(str(cell)):
+    @classmethod
+    def read(cls, tables: Sequence[Table], given: str | int) -> "Variable":
+        """Read a column by its name or position, or as `COLUMN=VALUE`."""
+        name, equals_sign, value = str(given).partition("=")
+        has_value = bool(equals_sign) and given not in tables[0].schema.names
+        column = tables[0].find_column(name if has_value else given)
+        pieces = [(read_cells(table, column), table.decimal) for table in tables]
+        return cls(column, pieces, value if has_value else None)
+
+    @property
+    def name(self) -> str:
+        return self.column if self.wanted is None else f"{self.column}={self.wanted}"
+
+    @cached_property
+    def parsed(self) -> Float64Array:
+        """The values as numbers, with 1 for yes and 0 for no. An empty cell, or any other word, is NaN."""
+        if self.wanted is not None:
+            return self._indicator(self.wanted)
+        formats = [infer_answer_format(cells, self.column, decimal) for cells, decimal in self.pieces]
+        return np.concatenate(list(map(parse_answers, (cells for cells, _ in self.pieces), formats)))
+
+    @cached_property
+    def first_non_number(self) -> str | None:
+        """The first cell that is not empty, a finite number, a yes or a no."""
+        rows = np.flatnonzero(~np.isfinite(self.parsed))
+        if not len(rows):
+            return None
+        return next((word for word in self.words[rows].tolist() if not is_missing(word)), None)
+
+    def numbers(self) -> Float64Array:
+        """Return the values as numbers, with NaN for an empty cell. Words other than yes and no are refused."""
+        if self.first_non_number is not None:
             raise CoresetError(
-                f'"{name}" holds "{str(cell)[:40]}", which is not a finite number, a yes or a no. '
-                f'Mend that cell, or ask for the rate of one value: "{name}=VALUE".'
+                f'"{self.name}" holds "{self.first_non_number[:40]}", which is not a finite number, a yes or a no. '
+                f'Fix that cell, or ask about one value with "{self.name}=VALUE".'
             )
-    return StudyVariable.of(name, values)
+        if np.isnan(self.parsed).all():
+            raise CoresetError(f'"{self.name}" is empty. Fill it in for the rows that were drawn.')
+        return self.parsed
+
+    @property
+    def is_written_as_yes_or_no(self) -> bool:
+        """Whether the cells themselves show that the variable is binary. A column of zeros might be money."""
+        return self.wanted is not None or any(word[:1].isalpha() and not is_missing(word) for word in set(self.words))
+
+    @cached_property
+    def words(self) -> NDArray[np.object_]:
+        """Each cell as normalised text, in which "1.0" is "1" and an empty cell is `MISSING`."""
+        pieces = [factorize_values(cells, self._level_format(cells, decimal)) for cells, decimal in self.pieces]
+        return np.concatenate([np.array(values, object)[codes] for codes, values in pieces])
+
+    def slices(self) -> dict[str, BoolArray]:
+        """Return a mask of the rows that have each distinct value, with the commonest value first."""
+        if self.wanted is None:
+            levels = unify_case(self.words)
+        else:
+            levels = np.select([self.parsed == 1, self.parsed == 0], ["true", "false"], MISSING).astype(object)
+        counts = Counter(levels.tolist())
+        if len(counts) > _MAX_SLICES:
+            cause = f'"{self.name}" has {len(counts):,} values, and '
+            raise CoresetError(cause, Option("by"), f" takes a column of up to {_MAX_SLICES:,}.")
+        return {level: levels == level for level in sorted(counts, key=lambda level: (-counts[level], level))}
+
+    def _indicator(self, value: str) -> Float64Array:
+        """Return 1 where a row has the value, 0 where it has another, and NaN where it is empty.
+
+        A value that no row has may be a typing error, so it is refused instead of getting a rate of 0.
+        """
+        levels = unify_case(self.words)
+        known = sorted(set(levels.tolist()) - {MISSING})
+        wanted = factorize_values(pa.array([value]), self._level_format(*self.pieces[0]))[1][0]
+        matches = [wanted] if wanted in known else [level for level in known if level.lower() == wanted.lower()]
+        if not matches:
+            raise CoresetError(f'No row has "{value}" in "{self.column}". {did_you_mean(value, known)}')
+        return np.where(levels == MISSING, np.nan, levels == matches[0])
+
+    def _level_format(self, cells: ArrowArray, decimal: str | None) -> ValueFormat:
+        """Return the format in which the cells are compared with each other. Dates stay as they are written."""
+        if pa.types.is_nested(cells.type):
+            raise CoresetError(f'"{self.column}" holds lists. Name a column with one value in each row.')
+        return identity_format(infer_format(cells, self.column, decimal, date_order="day-first"))
 
 
-def find_slices(cells: ArrowArray, name: str, decimal: str | None = None) -> dict[str, BoolArray]:
-    """Return a mask of the rows that have each distinct value, with the commonest value first."""
-    codes, levels = factorize_levels(cells, _level_format(cells, name, decimal), _has_case_sensitive_levels(cells))
-    if len(levels) > _MAX_SLICES:
-        raise CoresetError(
-            f'"{name}" has {len(levels):,} values, and ', Option("by"), f" takes a column of up to {_MAX_SLICES:,}."
-        )
-    counts = np.bincount(codes)
-    order = sorted(range(len(levels)), key=lambda code: (-counts[code], levels[code]))
-    return {levels[code]: codes == code for code in order}
-
-
-def _indicator(cells: ArrowArray, name: str, value: str, decimal: str | None) -> Float64Array:
-    """Return 1 where a row has the value, 0 where it has another, and NaN where it is empty.
-
-    A value that no row has may be a typing error, so it is refused instead of getting a rate of 0.
-    """
-    slices = find_slices(cells, name, decimal)
-    is_empty = slices.pop("", False)
-    _, words = factorize_values(pa.array([value]), _level_format(cells, name, decimal))
-    wanted = words[0]
-    matches = [wanted] if wanted in slices else [level for level in slices if level.lower() == wanted.lower()]
-    if not matches:
-        raise CoresetError(f'No row has "{value}" in "{name}". {did_you_mean(value, slices)}')
-    return np.where(is_empty, np.nan, slices[matches[0]])
-
-
-def _level_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
-    """Return the format in which the cells are compared with each other. Dates stay as they are written."""
-    if pa.types.is_nested(cells.type):
-        raise CoresetError(f'"{name}" holds lists. Name a column with one value in each row.')
-    return identity_format(infer_format(cells, name, decimal, date_order="day-first"))
-
-
-def _has_case_sensitive_levels(cells: ArrowArray) -> bool:
-    codes, levels = factorize_values(cells, ValueFormat("text"))
-    return is_case_sensitive(Counter(levels[code] for code in codes.tolist()))
+def unify_case(words: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Spell each level as it first appears, unless letter case tells the levels apart."""
+    codes, levels = factorize_levels(pa.array(words, pa.string()), _TEXT, is_case_sensitive(Counter(words.tolist())))
+    return np.array(levels, object)[codes]

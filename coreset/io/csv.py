@@ -267,7 +267,7 @@ class CsvTable(IndexedTable):
 
     def _format_cell(self, value: object) -> bytes:
         """Write a new cell with the file's encoding, decimal mark and quotes."""
-        text = str(value)
+        text = "" if value is None else str(value)
         if isinstance(value, float):
             text = text.replace(".", self.decimal or ".")
         cell = text.encode(self.text.codec, "replace")

@@ -163,11 +163,11 @@ class Table(ABC):
         needs_types = typed and self.untyped and len(rows) > 0
         types = infer_lossless_types(self.take_stored(rows), self.decimal) if needs_types else {}
         stored_chunks = self.take_stored(rows) if len(rows) else [self.stored_schema.empty_table()]
-        offset = 0
+        offset, added = 0, {name: from_numpy(values) for name, values in extra.items()}
         for stored in stored_chunks:
             chunk = drop_columns(cast_columns(stored, types, self.decimal), drop)
-            for name, values in extra.items():
-                chunk = chunk.append_column(name, from_numpy(values[offset : offset + len(stored)]))
+            for name, cells in added.items():
+                chunk = chunk.append_column(name, cells.slice(offset, len(stored)))
             offset += len(stored)
             yield chunk
 

@@ -75,6 +75,14 @@ def is_tabular(table: Table, output: Output) -> bool:
     return _choose_format(table.original, output)[0] in _TABULAR_EXTENSIONS
 
 
+def holds_extra_columns(table: Table, output: Output) -> bool:
+    """Return whether the output has room for more columns. A folder of images lists them in a file of its own."""
+    if isinstance(table.original, FolderTable) and _names_folder(output):
+        return True
+    extension = _choose_format(table.original, output)[0]
+    return extension in _TABULAR_EXTENSIONS
+
+
 def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
     """Write the rows with these sorted numbers, with the `extra` columns appended, whole or not at all."""
     check_output(table, output)

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows, rows_in_range
 from coreset.errors import CoresetError, Option
+
+if TYPE_CHECKING:
+    from coreset.estimation.design import SampleDesign
+    from coreset.io.table import Table
 
 
 class RowStatus(NamedTuple):
@@ -31,6 +35,16 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class EarlierSample:
+    """Kept rows that came from a probability sample."""
+
+    table: "Table"  # The sample as it was given.
+    rows: IntArray  # Those of its rows that the dataset has, as sorted row numbers.
+    sources: IntArray  # The position in `table` of each of those.
+    design: "SampleDesign | None" = None  # A selection's design. That of a file is in its columns.
+
+
+@dataclass(frozen=True)
 class RowConstraints:
     """Sets of rows, each as sorted row numbers."""
 
@@ -42,6 +56,8 @@ class RowConstraints:
     duplicate_clusters: IntArray | None = None  # With `--unique`, each row's cluster, until representatives are chosen.
     representatives: IntArray | None = None  # With `--unique`, the one row of each cluster that may be chosen.
     cluster_weights: Float64Array | None = None  # For each representative, the weight of its whole cluster.
+    cluster_sizes: IntArray | None = None  # For each representative, the number of rows in its cluster.
+    earlier_samples: tuple[EarlierSample, ...] = ()
 
     def by_partition(self, starts: range) -> Iterator["RowConstraints"]:
         """Yield the constraints of each partition, with the rows numbered from its start."""
@@ -70,8 +86,13 @@ class RowConstraints:
         is_kept[self.kept] = True
         return RowStatus(weight, is_free & (weight > 0) & ~is_kept, is_kept)
 
-    def with_representatives(self, weights: Float64Array | None) -> "RowConstraints":
-        """Let one row of each duplicate cluster stand for it all: a kept row if there is one, or else a free row."""
+    def with_representatives(
+        self, weights: Float64Array | None, rng: np.random.Generator | None = None
+    ) -> "RowConstraints":
+        """Let one row of each duplicate cluster stand for it all: a kept row if there is one, or else a free row.
+
+        That is the first, or with `rng` a random one in proportion to the weights.
+        """
         assert self.duplicate_clusters is not None
         clusters, row_count = self.duplicate_clusters, len(self.duplicate_clusters)
         weight, is_free, is_kept = self.status(row_count, weights)
@@ -86,10 +107,17 @@ class RowConstraints:
             )
         preference = np.select([is_kept, is_free], [0, 1], 2)
         best = np.full(clusters.max() + 1, 3 * row_count)
-        np.minimum.at(best, clusters, preference * row_count + np.arange(row_count))
-        representatives = np.sort(best % row_count)
+        order = np.arange(row_count) if rng is None else np.argsort(rng.exponential(size=row_count) / (weight + 1e-200))
+        np.minimum.at(best, clusters[order], preference[order] * row_count + np.arange(row_count))
+        representatives = np.sort(order[best % row_count])
         cluster_weights = np.bincount(clusters, weight)[clusters[representatives]]
-        return replace(self, duplicate_clusters=None, representatives=representatives, cluster_weights=cluster_weights)
+        return replace(
+            self,
+            duplicate_clusters=None,
+            representatives=representatives,
+            cluster_weights=cluster_weights,
+            cluster_sizes=np.bincount(clusters)[clusters[representatives]],
+        )
 
 
 def exclusion_columns(exclusions: Sequence[Exclusion]) -> dict[str, NDArray[Any]]:

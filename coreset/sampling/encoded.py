@@ -41,7 +41,8 @@ class EncodedPartition:
     weights: Float64Array | None  # From `--weights`.
     groups: HashArray | None  # The hash of each row's `--group`.
     confidence: Float64Array | None  # From `--certainty`.
-    oversampling: Float64Array | None  # The factor that the confidence gives to each row's inclusion probability.
+    oversampling: Float64Array | None  # The factor that the confidence and the amount give to each row's probability.
+    amounts: Float64Array | None = None  # From `--proportional-to`.
 
     def __len__(self) -> int:
         return len(self.stratum)
@@ -72,10 +73,14 @@ class BatchEncoder:
         stratum = factorize(factorize_jointly(row_levels))[1]
         example_rows = np.empty(stratum.max() + 1, np.int64)
         example_rows[stratum] = np.arange(len(batch))
-        confidence = oversampling = None
+        confidence = oversampling = amounts = None
         if auxiliary.confidence:
             confidence = auxiliary.confidence.read(batch)
             oversampling = auxiliary.confidence.oversampling(confidence)
+        if auxiliary.amounts:
+            amounts = auxiliary.amounts.read(batch)
+            by_amount = auxiliary.amounts.sizes(amounts) / auxiliary.amounts.mean_magnitude
+            oversampling = by_amount if oversampling is None else oversampling * by_amount
         return EncodedPartition(
             start=start,
             features=features,
@@ -87,6 +92,7 @@ class BatchEncoder:
             groups=auxiliary.read_groups(batch, start) if auxiliary.group else None,
             confidence=confidence,
             oversampling=oversampling,
+            amounts=amounts,
         )
 
 

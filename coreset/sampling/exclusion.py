@@ -16,12 +16,13 @@ from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
 from coreset.errors import CoresetError, Option, pluralize
+from coreset.estimation.design import has_design
 from coreset.features.columns import find_columns, match_names
 from coreset.io.table import Table
 from coreset.options import Options
 from coreset.runtime.progress import log
-from coreset.sampling.constraints import Exclusion, RowConstraints
-from coreset.sampling.selection import Selection, earlier_rows
+from coreset.sampling.constraints import EarlierSample, Exclusion, RowConstraints
+from coreset.sampling.selection import Selection, earlier_rows, selection_design
 from coreset.sources import open_each_split
 
 _KEEP = Option("keep_rows")
@@ -33,7 +34,7 @@ def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     finder = DuplicateFinder(dataset, options)
     table, given = dataset.table.original, options.constraints
     lookup = RowLookup(table, _KEEP, options.resources, find_columns(table, given.key))
-    kept, departed = _find_kept_rows(lookup, given.keep_rows)
+    kept, departed, earlier_samples = _find_kept_rows(lookup, given.keep_rows)
     exclusions = _find_named_exclusions(replace(lookup, option=_EXCLUDE, excludes=True, taken=kept), finder)
     excluded = _rows_of(exclusions)
     in_both = np.intersect1d(kept, excluded)
@@ -47,7 +48,12 @@ def find_row_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     _check_kept_rows_stay(kept, exclusions)
     clusters = finder.clusters.labels if options.constraints.unique else None
     return RowConstraints(
-        kept, _rows_of(exclusions), exclusions=tuple(exclusions), departed=departed, duplicate_clusters=clusters
+        kept,
+        _rows_of(exclusions),
+        exclusions=tuple(exclusions),
+        departed=departed,
+        duplicate_clusters=clusters,
+        earlier_samples=earlier_samples,
     )
 
 
@@ -66,11 +72,18 @@ def _find(lookup: RowLookup, given: object) -> FoundRows:
     return lookup.find(earlier_rows(given) if isinstance(given, Selection) else given)
 
 
-def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntArray, int]:
-    """Return the kept rows, and how many others have left the data, which only a key can show."""
-    kept, departed = no_rows(), 0
+def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntArray, int, tuple[EarlierSample, ...]]:
+    """Return the kept rows, how many others a key shows to have left the data, and the samples that they came from."""
+    kept, departed, samples = no_rows(), 0, []
     for given in _with_every_split(sources):
         found = _find(lookup, given)
+        design = selection_design(given) if isinstance(given, Selection) else None
+        if found.subset and (design or has_design(found.subset)):
+            # Rounds in separate files share no row, so one that seems to be in two of them is two equal rows.
+            if 0 < len(np.intersect1d(found.rows, kept)) < min(len(found.rows), len(kept)):
+                found = _find(replace(lookup, taken=kept), given)
+            assert found.subset is not None
+            samples.append(EarlierSample(found.subset, found.rows, found.sources, design))
         if len(found.unmatched) and not lookup.key:
             raise CoresetError(
                 f"{_describe_unmatched(found, lookup.table)}. Name a column that identifies rows with ",
@@ -80,7 +93,7 @@ def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntAr
                 f" {_row_numbers(given)}.",
             )
         kept, departed = np.union1d(kept, found.rows), departed + len(found.unmatched)
-    return kept, departed
+    return kept, departed, tuple(samples)
 
 
 def _find_named_exclusions(lookup: RowLookup, finder: DuplicateFinder) -> list[Exclusion]:

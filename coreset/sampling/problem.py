@@ -47,6 +47,7 @@ class Stream(IntEnum):
     GROUP_SWAPS = 4
     TRAINING = 5
     LABELLING = 6
+    REPRESENTATIVES = 10  # Choosing one row of each duplicate cluster for a probability sample.
     GROUP_QUOTAS = 11
     CLUSTERS = 12
 
@@ -147,7 +148,7 @@ class Problem:
         return (
             self.quotas.is_disproportionate
             or self.counts.weighted_frequencies is not None
-            or self.data.auxiliary.confidence is not None
+            or self.data.auxiliary.is_oversampled
             or self.constraints.representatives is not None
             or len(self.constraints.ignored) > 0
         )

@@ -71,6 +71,7 @@ class Sample:
     radius: float | None = None  # The covering radius, if the rows were chosen to make it small.
     design: "SampleDesign | None" = None  # The inclusion probabilities, if it is a probability sample.
     design_error: CoresetError | None = None  # Why no confidence interval from that design would hold, if none would.
+    carried_columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # The answers of earlier rounds.
     suspected_errors: Mapping[str, NDArray[Any]] | None = None  # The columns of `Selection.label_errors`.
     blank_columns: Sequence[str] = ()  # A tabular output gets these empty columns, for the user to fill in.
 

@@ -1,7 +1,7 @@
 """`Selection`: what `select` returns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -16,7 +16,7 @@ from coreset.dataset.dataset import Dataset, check_index_order
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.table import Table
-from coreset.io.write import Output, is_tabular, write_ranked_rows, write_rows
+from coreset.io.write import Output, holds_extra_columns, is_tabular, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Reportable, make_data_frame
 from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes, worst_columns
@@ -141,15 +141,15 @@ class Selection(Reportable):
         return dict(self._sample.suspected_errors)
 
     def estimate(self, values: ArrayLike, **options: Any) -> "Estimate":
-        """Estimate the dataset's mean or rate, with a confidence interval, from a value for each of `indices`.
+        """Estimate a statistic of the dataset, with a confidence interval, from a value for each of `indices`.
 
-        The options are those of `coreset.estimate`. `minus` and `by` also hold a value for each row.
+        The options are those of `coreset.estimate`. `predicted`, `minus` and `by` also hold a value for each row.
         """
         from coreset.estimation.estimate import estimate_values
 
         index = self._dataset.table.original.index
         if index is not None:
-            for given in (values, options.get("minus"), options.get("by")):
+            for given in (values, *map(options.get, ("predicted", "minus", "by"))):
                 check_index_order("answer", given, index[self.indices])
         return estimate_values(self._design(), values, **options)
 
@@ -160,20 +160,30 @@ class Selection(Reportable):
         force: bool = False,
         only_new: bool = False,
         write_weights: str | None = None,
-        write_design: bool = False,
+        write_design: bool | None = None,
         link: bool = False,
     ) -> None:
-        """Write the chosen rows as the dataset has them, in the format that the extension names."""
+        """Write the chosen rows as the dataset has them, in the format that the extension names.
+
+        A probability sample gets the columns that `estimate` needs, unless `write_design` is False.
+        """
         dataset = self._dataset
         output = Output(path, force, dataset.drop, link)
         only_new |= load_purpose(self.purpose).only_new
         is_written = self._is_new if only_new else slice(None)
         extra_columns = {}
+        if self._sample.carried_columns and holds_extra_columns(dataset.table, output):
+            carried = {
+                name: values for name, values in self._sample.carried_columns.items() if name not in dataset.drop
+            }
+            extra_columns = {name: values[is_written] for name, values in carried.items()}
+            # A column of the dataset that was filled in since is replaced.
+            output = replace(output, drop=[*dataset.drop, *carried.keys() & dataset.table.original.schema.names])
         if write_weights:
             self._check_weights_column(write_weights)
             extra_columns[write_weights] = self.weights[is_written]
-        if write_design or dataset.certainty:
-            extra_columns |= self._design_columns(only_new)
+        if writes_design(self, output) if write_design is None else write_design:
+            extra_columns |= {name: values[is_written] for name, values in self._design_columns(only_new).items()}
         rows = self.indices[is_written]
         if self._sample.blank_columns and is_tabular(dataset.table, output):
             extra_columns |= dict.fromkeys(self._sample.blank_columns, np.full(len(rows), ""))
@@ -256,7 +266,7 @@ class Selection(Reportable):
         """Return the sampling design, or refuse if confidence intervals cannot be computed from one."""
         if self._sample.design is None:
             raise CoresetError(
-                "Only rows that were drawn by lot give an estimate. Select them with ",
+                "Only a probability sample gives an estimate. Select it with ",
                 Option("purpose", "evaluation"),
                 ".",
             )
@@ -273,14 +283,15 @@ class Selection(Reportable):
             raise CoresetError(f'{table.name} already has a column "{name}". Give ', option, " another name.")
 
     def _design_columns(self, only_new: bool) -> dict[str, NDArray[Any]]:
-        if only_new and len(self._constraints.kept):
-            raise CoresetError(
-                "An estimate needs the kept rows beside the new ones. Leave out ", Option("only_new", True), "."
-            )
-        table, columns = self._dataset.table, self._design().columns()
+        design, leave_out = self._design(), Option("write_design", False)
+        if only_new and (design.is_latest & ~self._is_new).any():
+            cause = "An estimate needs the kept rows, unless they are all from an earlier round. Leave out "
+            raise CoresetError(cause, Option("only_new", True), ", or give ", leave_out, ".")
+        table, columns = self._dataset.table, design.columns()
         for name in columns:
             if name in table.schema.names and name not in self._dataset.drop:
-                raise CoresetError(f'{table.name} is itself a sample, with a column "{name}". Draw from its parent.')
+                cause = f'{table.name} is itself a sample, with a column "{name}". Draw from the full dataset, or give '
+                raise CoresetError(cause, leave_out, ".")
         return columns
 
     def _label_facts(self) -> dict[str, str] | None:
@@ -306,6 +317,18 @@ class Selection(Reportable):
             duplicates = pluralize(table.row_count - len(self._constraints.representatives), "row")
             notes.append(f"--unique passed over {duplicates} that copy others.")
         return [*notes, *truncation_notes(table, model, self._encoder.runtime), *unit_notes(model.space.columns)]
+
+
+def selection_design(selection: Selection) -> "SampleDesign | None":
+    """Return the design of a selection that is a probability sample from which valid estimates can be made."""
+    return None if selection._sample.design_error else selection._sample.design
+
+
+def writes_design(selection: Selection, output: Output) -> bool:
+    """Whether the design is written by default. A format such as .npy goes without, unless that would mislead."""
+    if selection_design(selection) is None:
+        return False
+    return selection._encoder.auxiliary.is_oversampled or holds_extra_columns(selection._dataset.table, output)
 
 
 def earlier_rows(selection: Selection) -> "EarlierRows":

@@ -71,9 +71,9 @@ def test_the_design_is_written_in_any_format_and_names_the_excluded_rows(extensi
 
 @pytest.mark.parametrize("total", [False, True])
 def test_a_rate_holds_even_if_the_unlabelled_rows_were_all_the_mistakes(total, drawn):
-    sample = drawn[1]
+    sample = drawn[1].assign(wrong=lambda rows: rows["wrong"].map({0: "no", 1: "yes"}))
     full = coreset.estimate(sample, "wrong", total=total)
-    result = coreset.estimate(sample.assign(wrong=sample["wrong"].where(sample["wrong"] == 0)), "wrong", total=total)
+    result = coreset.estimate(sample.assign(wrong=sample["wrong"].where(sample["wrong"] == "no")), "wrong", total=total)
     assert result.low == 0
     assert result.high == pytest.approx(full.high)
     assert "allows for any answer" in result.notes[0]
@@ -90,9 +90,9 @@ def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(dr
 @pytest.mark.parametrize(
     ("edit", "options", "message"),
     [
-        (lambda rows: rows.drop(columns="coreset_cell"), {}, "--write-design"),
+        (lambda rows: rows.drop(columns="coreset_cell"), {}, "--for evaluation"),
         (lambda rows: rows[rows["wrong"] == 0], {}, "of the 200 rows that were drawn"),
-        (lambda rows: pd.concat([rows[1:], rows[-1:]]), {}, "repeats a row"),
+        (lambda rows: pd.concat([rows[1:], rows[-1:]]), {}, "is repeated"),
         (lambda rows: rows.assign(coreset_weight=rows["coreset_weight"].shift()), {}, 'Row 0 .* "coreset_weight"'),
         (lambda rows: rows.assign(coreset_cell=7), {}, 'lost its "coreset_cell"'),
         (lambda rows: rows.assign(wrong=None), {}, "is empty"),

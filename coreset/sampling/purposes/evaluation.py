@@ -16,10 +16,12 @@ from coreset.estimation.design import SampleDesign
 from coreset.optimize.clustering import score_stratified_sample, spatially_balanced_sample
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.report.document import Facts, Section, abbreviate_list, printable
-from coreset.sampling.encoded import EncodedPartition
+from coreset.sampling.constraints import RowConstraints
+from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.purposes import Purpose
 from coreset.sampling.report import PurposeReport
+from coreset.sampling.rounds import NotPooledError, carry_answers, pool_rounds
 from coreset.sampling.sample import (
     ChosenRows,
     RowRecorder,
@@ -41,38 +43,75 @@ class _Draws(NamedTuple):
     stratum: IntArray  # Its search stratum.
     partition_start: IntArray
     draw_number: IntArray  # Its position in the order of the draws from its partition.
+    oversampling: Float64Array
+    amount: Float64Array
 
 
 def select_for_evaluation(problem: Problem) -> Sample:
     """Draw a probability sample. The trials serve only as a yardstick for its divergence."""
+    constraints, data = problem.constraints, problem.data
     problem = replace(problem, request=replace(problem.request, is_probability_sample=True))
-    data, trials = problem.data, run_trials(problem)
-    task = partial(_draw_partition, RowRecorder.for_problem(problem), data.metric, data.partitions.inner_jobs)
-    pieces, piece_draws = zip(*data.partitions.map("Drawing", task, problem.partition_quotas), strict=True)
-    chosen = concatenate_chosen(pieces)
-    draws = _Draws(*map(np.concatenate, zip(*piece_draws, strict=True)))
-    excluded_count = len(problem.constraints.excluded)
-    design = SampleDesign(chosen.design_weights, draws.probability, _number_design_strata(draws), excluded_count)
+    if constraints.earlier_samples:  # The rounds must be independent, although they are usually given the same seed.
+        problem = replace(problem, seed=(*problem.seed, len(constraints.kept)))
+    trials = run_trials(problem)
+    chosen, design, oversampling = _draw_rows(problem)
+    design = replace(
+        design,
+        excluded=len(constraints.excluded),
+        dataset_size=data.table.row_count,
+        is_weighted=data.auxiliary.weights is not None,
+    )
+    facts = _design_facts(problem, design)
+    design_error = _design_error(problem)
+    notes = []
+    if constraints.earlier_samples and not design_error:
+        try:
+            design = pool_rounds(constraints.earlier_samples, chosen.rows, design, oversampling)
+        except NotPooledError as reason:
+            notes.append(f"The earlier sample's rows represent only themselves, because {reason}.")
 
-    weights = normalize_weights(chosen.design_weights)
-    notes = [_validity_note(problem, has_equal_weights=weights.min() == weights.max())]
-    if data.auxiliary.confidence:
-        notes.append("Doubtful rows had higher chances, so a plain mean of these rows is wrong.")
-    else:
+    weights = normalize_weights(design.weights)
+    notes.append(_validity_note(problem, has_equal_weights=np.ptp(weights) < 1e-6))
+    if data.auxiliary.is_oversampled:
+        notes.append("The inclusion probabilities are unequal, so an unweighted mean of these rows is biased.")
+    elif np.ptp(weights) >= 1e-6:
         notes += weight_notes(problem, weights)
-    notes += small_class_notes(problem, chosen)
-    uncertain = draws.probability[draws.probability < 1]
-    facts = {"drawn": len(uncertain), "least_chance": uncertain.min(initial=1), "most_chance": uncertain.max(initial=0)}
     return Sample(
         chosen,
         weights,
         problem.quotas,
         trials,
-        notes,
-        facts={"lots": facts},
+        notes + small_class_notes(problem, chosen),
+        facts={"lots": facts | {"rounds": len(design.shares)}},
         design=design,
-        design_error=_design_error(problem),
+        design_error=design_error,
+        carried_columns=carry_answers(constraints.earlier_samples, data.table.original, chosen.rows),
     )
+
+
+def _choose_representatives(data: EncodedDataset, given: RowConstraints, size: int) -> RowConstraints:
+    """Under `--unique`, a random row stands for each duplicate cluster, since their answers may differ."""
+    if given.duplicate_clusters is None:
+        return given
+    rng = np.random.default_rng((data.options.search.seed, Stream.REPRESENTATIVES))
+    return given.with_representatives(data.read_weights(), rng)
+
+
+def _draw_rows(problem: Problem) -> tuple[ChosenRows, SampleDesign, Float64Array]:
+    """Return the chosen rows, their design, and the factor by which each was oversampled."""
+    data, constraints = problem.data, problem.constraints
+    task = partial(_draw_partition, RowRecorder.for_problem(problem), data.metric, data.partitions.inner_jobs)
+    pieces, piece_draws = zip(*data.partitions.map("Drawing", task, problem.partition_quotas), strict=True)
+    chosen = concatenate_chosen(pieces)
+    draws = _Draws(*map(np.concatenate, zip(*piece_draws, strict=True)))
+    design = SampleDesign(chosen.design_weights, draws.probability, _number_design_strata(draws))
+    if data.auxiliary.amounts:
+        design = replace(design, sizes=data.auxiliary.amounts.sizes(draws.amount))
+    if constraints.representatives is not None and constraints.cluster_sizes is not None:
+        positions = np.searchsorted(constraints.representatives, chosen.rows)
+        is_kept = np.isin(chosen.rows, constraints.kept)
+        design = replace(design, duplicates=np.where(is_kept, 1, constraints.cluster_sizes[positions]))
+    return chosen, design, draws.oversampling
 
 
 def _draw_partition(
@@ -81,23 +120,29 @@ def _draw_partition(
     pool = quota.candidate_pool(partition)
     segment, probability = quota.draw_probabilities(partition)
     by_segment = replace(pool, stratum=segment)  # `probability` follows the rounded quotas, and the pool's does not.
-    if partition.confidence is None:
+    score = partition.amounts if partition.confidence is None else partition.confidence
+    if score is None:
         drawn = spatially_balanced_sample(by_segment, metric, probability, quota.rng(Stream.SAMPLING), jobs)
     else:
-        drawn = score_stratified_sample(
-            by_segment, metric, probability, partition.confidence, quota.rng(Stream.SAMPLING), jobs
-        )
+        drawn = score_stratified_sample(by_segment, metric, probability, score, quota.rng(Stream.SAMPLING), jobs)
     pool.selected[drawn] = True
-    correction = _rounding_correction(pool, segment, quota)[segment[drawn]]
-    pool.weight[drawn] *= pool.probability[drawn] / probability[drawn] * correction
-    if partition.oversampling is not None:
-        pool = replace(pool, weight=pool.weight / partition.oversampling)
+    inclusion = np.ones(len(pool))
+    inclusion[drawn] = probability[drawn] / _rounding_correction(pool, segment, quota)[segment[drawn]]
+    pool.weight[drawn] *= pool.probability[drawn] / inclusion[drawn]
+    oversampling = np.ones(len(pool)) if partition.oversampling is None else partition.oversampling
+    pool = replace(pool, weight=pool.weight / oversampling)
 
     chosen = np.flatnonzero(pool.selected | pool.kept)
     draw_number = np.zeros(len(pool), np.int64)
     draw_number[drawn] = np.arange(len(drawn))
-    inclusion = np.where(pool.kept | (pool.probability > _CERTAIN), 1, pool.probability)
-    draws = _Draws(inclusion[chosen], pool.stratum[chosen], np.full(len(chosen), partition.start), draw_number[chosen])
+    draws = _Draws(
+        probability=np.where(inclusion[chosen] > _CERTAIN, 1, inclusion[chosen]),
+        stratum=pool.stratum[chosen],
+        partition_start=np.full(len(chosen), partition.start),
+        draw_number=draw_number[chosen],
+        oversampling=oversampling[chosen],
+        amount=np.zeros(len(chosen)) if partition.amounts is None else partition.amounts[chosen],
+    )
     return recorder.record(pool), draws
 
 
@@ -130,13 +175,14 @@ def _has_unreachable_rows(problem: Problem) -> bool:
 
 def _design_error(problem: Problem) -> CoresetError | None:
     """Return the reason why no confidence interval would hold, if there is one."""
+    consequence = ", so no confidence interval would hold. "
     if problem.target:
         return CoresetError(
-            "The chances only approximate ", Option("target"), ", so no interval would hold. Leave it out."
+            "The inclusion probabilities only approximate ", Option("target"), consequence, "Leave it out."
         )
     if _has_unreachable_rows(problem):
         return CoresetError(
-            "The kept rows leave some others no chance, so no interval would hold. Raise ", Option("size"), "."
+            "The kept rows leave no room to draw some others", consequence, "Raise ", Option("size"), "."
         )
     return None
 
@@ -146,46 +192,70 @@ def _validity_note(problem: Problem, has_equal_weights: bool) -> str:
 
     Where the sum of the weights varies from draw to draw, a weighted mean is a ratio, and is not quite unbiased.
     """
-    constraints, drawn = problem.constraints, "The rows were drawn by lot from compact cells"
-    scores = "scores" if has_equal_weights else "weighted scores"
+    constraints, drawn = problem.constraints, "This is a stratified probability sample"
+    means = "means" if has_equal_weights else "weighted means"
     if problem.target:
-        return f"{drawn}, by chances that only approximate the target, so scores on them may be off."
+        return f"{drawn}, but it only approximates the target, so its {means} may be biased."
     if _has_unreachable_rows(problem):
-        return f"{drawn}, but the kept rows leave some others no chance, so scores on them may be off. Raise --size."
+        return f"{drawn}, but the kept rows leave no room to draw some others, so it may be biased. Raise --size."
     if len(constraints.excluded):
         excluded = pluralize(len(constraints.excluded), "excluded row")
-        return f"{drawn}. Their {scores} stand for the data without its {excluded}, and not for the whole."
-    if constraints.representatives is not None:
-        return f"{drawn}. Their {scores} stand for the whole if each row's duplicates score as it does."
-    is_oversampled = problem.data.auxiliary.confidence is not None or problem.quotas.is_disproportionate
-    if is_oversampled or (problem.is_reweighted and not has_equal_weights):
-        return f"{drawn}, by known chances, so their {scores} stand for the whole."
-    return f"{drawn}, so {scores} on them are unbiased."
+        return f"{drawn}. Its {means} estimate those of the data without its {excluded}."
+    is_oversampled = problem.data.auxiliary.is_oversampled or problem.quotas.is_disproportionate
+    if is_oversampled or constraints.representatives is not None or (problem.is_reweighted and not has_equal_weights):
+        return f"{drawn}, so its {means} estimate those of the full dataset."
+    return f"{drawn}, so its {means} are unbiased."
+
+
+def _design_facts(problem: Problem, design: SampleDesign) -> Facts:
+    """Return the facts about the rows of this round."""
+    uncertain = design.probabilities[design.probabilities < 1]
+    return {
+        "drawn": len(uncertain),
+        "least_chance": uncertain.min(initial=1),
+        "most_chance": uncertain.max(initial=0),
+        "certain": len(design) - len(uncertain) - len(problem.constraints.kept),
+        "proportional_to": problem.data.dataset.amounts,
+    }
 
 
 def _report(facts: Facts) -> PurposeReport:
     """Report the inclusion probabilities and strata. Such a sample promises those, and not a low divergence."""
-    probabilities = _describe_probabilities(facts["lots"])
-    if facts["certainty"]:
-        strata = f"along {abbreviate_list([printable(name, 24) for name in facts['certainty']])}"
+    design = facts["lots"]
+    probabilities = _describe_probabilities(design)
+    if scores := facts["certainty"] or list(filter(None, [design["proportional_to"]])):
+        strata = f"along {abbreviate_list([printable(name, 24) for name in scores])}"
     else:
-        strata = "along the matched columns. If a model's confidence or scores predict the answer, give --certainty."
+        strata = (
+            "along the matched columns. If a model's confidence predicts the answer, give --certainty. "
+            "For a total of money, give --proportional-to."
+        )
     if facts.get("write_design"):
-        next_step = "Add a column of answers, then: coreset estimate FILE COLUMN"
+        next_step = "Fill in a column of answers, then: coreset estimate FILE COLUMN"
     else:
-        next_step = "For an interval, add --write-design and see coreset estimate."
-    summary = [Section("Chances", [probabilities]), Section("Cells", [strata]), Section("Next", [next_step])]
+        next_step = "The output has no design columns, which coreset estimate needs. A table such as .csv holds them."
+    rounds = [f"{design['rounds']}, which are pooled. Estimate from all of them."] if design["rounds"] > 1 else []
+    summary = [
+        Section("Design", [probabilities]),
+        Section("Strata", [strata]),
+        Section("Rounds", rounds),
+        Section("Next", [next_step]),
+    ]
     return PurposeReport(f"A sample to estimate from. {probabilities}", summary)
 
 
 def _describe_probabilities(design: Facts) -> str:
     if not design["drawn"]:
-        return "Every row was sure to be chosen."
-    lowest = _format_probability(design["least_chance"])
-    highest = _format_probability(design["most_chance"])
-    if lowest == highest:
-        return f"Each drawn row had a chance of {lowest}."
-    return f"Each drawn row had a chance from {lowest} to {highest}."
+        return "Every row was taken with certainty."
+    lowest, highest = (_format_probability(design[key]) for key in ("least_chance", "most_chance"))
+    text = (
+        f"The inclusion probability is {lowest}."
+        if lowest == highest
+        else f"Inclusion probabilities are {lowest} to {highest}."
+    )
+    if design["certain"]:
+        text += f" Taken with certainty: {pluralize(design['certain'], 'row')}."
+    return text
 
 
 def _format_probability(probability: float) -> str:
@@ -195,6 +265,7 @@ def _format_probability(probability: float) -> str:
 PURPOSE = Purpose(
     select_for_evaluation,
     _report,
-    own_options=("certainty", "write_design"),
+    own_options=("certainty", "proportional_to", "write_design"),
+    constrain=_choose_representatives,
     refuses={"group": "draws single rows"},
 )

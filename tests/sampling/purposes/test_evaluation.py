@@ -105,7 +105,7 @@ def test_a_model_that_is_certain_of_every_row_gives_equal_probabilities():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"purpose": "likeness"}, "Select them with --for evaluation"),
+        ({"purpose": "likeness"}, "Select it with --for evaluation"),
         ({"target": TABLE[:100]}, "--target"),
         ({"keep_rows": np.arange(50)}, "Raise --size"),
     ],
