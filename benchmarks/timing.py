@@ -14,6 +14,14 @@ _POLLS_A_SEARCH = 10  # searching for children at every poll would take a tenth 
 
 def measure(command, cwd=None, env=None):
     """Seconds, and the peak resident megabytes of the process and its children together."""
+    seconds, peak, error = measure_or_fail(command, cwd, env)
+    if error:
+        raise SystemExit(f"{' '.join(map(str, command))} failed: {error}")
+    return seconds, peak
+
+
+def measure_or_fail(command, cwd=None, env=None):
+    """Like `measure`, and also what the command printed if it failed."""
     start, peak = time.perf_counter(), 0
     with psutil.Popen(
         list(map(str, command)),
@@ -30,9 +38,8 @@ def measure(command, cwd=None, env=None):
             with suppress(psutil.TimeoutExpired):
                 status = process.wait(0.02)
                 break
-        if status:
-            raise SystemExit(f"{' '.join(map(str, command))} failed: {process.stderr.read().decode()}")
-    return time.perf_counter() - start, peak / 1e6
+        error = f"{process.stderr.read().decode()} (status {status})" if status else ""
+    return time.perf_counter() - start, peak / 1e6, error
 
 
 def best_of(command, folder=None):

@@ -59,6 +59,9 @@ def prepare_to_train(data: Sequence[str], options: Keywords) -> None:
     """
     if options["encoder"] == "pca" or options.get("model") or options.get("purpose") in UNTRAINED_PURPOSES:
         return
+    # Under a limit, torch and the data take turns in memory. A pretrained model imports torch in this process anyway.
+    if options.get("memory") or options.get("embed") not in (None, "pixels"):
+        return
     entries = Cache(options["cache_dir"]).entries() if options["cache"] else []
     modification_times = [Path(name).stat().st_mtime for name in filter(os.path.isfile, data)]
     if not entries or any(time > entries[0].used for time in modification_times):

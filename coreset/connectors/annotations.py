@@ -12,7 +12,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -23,6 +23,7 @@ from coreset.io.named_splits import SPLIT_BY_WORD
 
 ClassesByImage = dict[Path, list[str]]  # Each image has the class of every object that is marked in it.
 SidecarsByImage = dict[Path, list[Path]]
+Content = bytes | Iterator[bytes]  # A file that may be large comes in pieces.
 
 # Image datasets by convention call their validation split "val".
 _SPLIT_BY_WORD = {word: "val" if split == "validation" else split for word, split in SPLIT_BY_WORD.items()}
@@ -55,16 +56,18 @@ class Manifest(ABC):
     is_always_written = False  # By default, it is left out of an output that has none of its images.
 
     @abstractmethod
-    def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
+    def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> Content:
         """Return the file's content for these images alone, without these columns of the table."""
 
-    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> bytes:
+    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> Content:
         """Return the file's content for one part of a split. It may refer to the other parts."""
         return self.render_subset(own.images, drop)
 
     def is_unedited_subset(self, file: Path, chosen: Collection[Path]) -> bool:
         """Return whether a file still holds what `render_subset` wrote for these images."""
-        return file.read_bytes() == self.render_subset(chosen, ())
+        with file.open("rb") as written:
+            pieces = as_pieces(self.render_subset(chosen, ()))
+            return all(written.read(len(piece)) == piece for piece in pieces) and not written.read(1)
 
     def images_by_name(self) -> dict[str, Sequence[Path]]:
         """Return the images under the names that the manifest gives them, which may name splits such as train."""
@@ -84,6 +87,10 @@ class Annotations:
     def files(self) -> list[Path]:
         manifest_files = [manifest.path for manifest in self.manifests]
         return list(dict.fromkeys([*all_sidecars(self.sidecars), *manifest_files, *self.class_name_files]))
+
+
+def as_pieces(content: Content) -> Iterable[bytes]:
+    return [content] if isinstance(content, bytes) else content
 
 
 def all_sidecars(sidecars: SidecarsByImage) -> list[Path]:

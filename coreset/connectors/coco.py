@@ -1,9 +1,10 @@
 """COCO's JSON format: a list of images, and a list of annotations that refer to them by id."""
 
+import codecs
 import json
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,13 +16,13 @@ from coreset.connectors.annotations import (
     is_layout_folder,
     list_folder,
     parse_path,
-    read_bytes,
     split_named_by,
     splits_in_path,
 )
 from coreset.connectors.sidecars import is_mirror_name
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
+from coreset.io.json_stream import SpilledArray, encode_document, load_document
 from coreset.io.paths import absolute_path
 
 JsonObject = dict[str, Any]
@@ -41,12 +42,19 @@ def is_coco_file(file: Path) -> bool:
     start = next(source.raw_blocks(), b"")
     if not _OBJECT_START.match(start) or _JSON_LINES_BOUNDARY.search(start) or not _COCO_LIST.search(start):
         return False
-    content = read_bytes(source)
-    return b'"file_name"' in content or (b'"image_id"' in content and b'"category_id"' in content)
+    found: set[bytes] = set()
+    previous = b""
+    for block in source.raw_blocks():
+        text = previous[-16:] + block
+        found.update(key for key in (b'"file_name"', b'"image_id"', b'"category_id"') if key in text)
+        if b'"file_name"' in found or len(found) == 2:
+            return True
+        previous = block
+    return False
 
 
 class CocoFile(Manifest):
-    """A COCO file. Once parsed it may take gigabytes, so it is not kept, but parsed again for writing.
+    """A COCO file. Once parsed it may take gigabytes, so its long lists are kept in temporary files.
 
     `images` is empty if the images cannot be found near the file. The masks of a panoptic file are `sidecars`.
     """
@@ -54,11 +62,10 @@ class CocoFile(Manifest):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._source = InputFile(path)
-        content = self._load()
+        content = self._content = self._load()
         try:
             names = [parse_path(str(image["file_name"])) for image in content["images"]]
-            classes_per_entry = self._read_classes(content)
-            mask_names = _read_mask_names(content)
+            classes_per_entry, mask_names = self._read_annotations(content)
         except KeyError as error:
             raise CoresetError(f'{path} lacks "{error.args[0]}" where COCO needs it. Mend or remove it.') from error
         except (TypeError, AttributeError) as error:
@@ -78,25 +85,31 @@ class CocoFile(Manifest):
 
     def _load(self) -> JsonObject:
         try:
-            return json.loads(read_bytes(self._source))
+            return load_document(lambda: codecs.iterdecode(self._source.raw_blocks(), "utf-8-sig"), str(self.path))
         except json.JSONDecodeError as error:
             cause = f"{error.msg.removesuffix(' at').lower()} at character {error.colno:,} of line {error.lineno:,}"
             raise CoresetError(f"{self.path} is not valid JSON: {cause}. Mend or remove it.") from error
+        except CoresetError:
+            raise
         except (ValueError, RecursionError) as error:
             raise CoresetError(f"{self.path} does not read as JSON in UTF-8. Mend or remove it.") from error
 
-    def _read_classes(self, content: JsonObject) -> list[list[str]]:
-        """Return the classes of each entry in the list of images."""
+    def _read_annotations(self, content: JsonObject) -> tuple[list[list[str]], dict[int, Path]]:
+        """Return the classes of each entry in the list of images, and any panoptic masks by those positions."""
         name_by_id = {category["id"]: str(category["name"]) for category in content.get("categories") or ()}
-        classes_by_id: dict[object, list[str]] = {image["id"]: [] for image in content["images"]}
-        if len(classes_by_id) < len(content["images"]):
+        position_by_id = {image["id"]: position for position, image in enumerate(content["images"])}
+        if len(position_by_id) < len(content["images"]):
             raise CoresetError(f"{self.path} gives two images the same id, so their annotations cannot be told apart.")
+        classes: list[list[str]] = [[] for _ in position_by_id]
+        mask_names = {}
         for annotation in content.get("annotations") or ():
-            classes = self._follow_id(annotation, "image_id", classes_by_id)
+            position = self._follow_id(annotation, "image_id", position_by_id)
             for segment in annotation.get("segments_info", [annotation]):  # A panoptic annotation has many.
                 if "category_id" in segment:  # A caption has no category.
-                    classes.append(self._follow_id(segment, "category_id", name_by_id))
-        return list(classes_by_id.values())
+                    classes[position].append(self._follow_id(segment, "category_id", name_by_id))
+            if "segments_info" in annotation and "file_name" in annotation:
+                mask_names[position] = parse_path(str(annotation["file_name"]))
+        return classes, mask_names
 
     def _follow_id(self, annotation: JsonObject, key: str, values_by_id: Mapping[object, Value]) -> Value:
         if annotation[key] not in values_by_id:
@@ -106,25 +119,16 @@ class CocoFile(Manifest):
             )
         return values_by_id[annotation[key]]
 
-    def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
-        content = self._load()
+    def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> Iterator[bytes]:
+        self._source.check_unchanged()
+        content = dict(self._content)
         entries = zip(content["images"], self.images, strict=True)
         content["images"] = [entry for entry, image in entries if image in chosen]
         chosen_ids = {entry["id"] for entry in content["images"]}
         for key, value in content.items():
-            if key != "images" and isinstance(value, list):
-                content[key] = [entry for entry in value if not _refers_to_other_image(entry, chosen_ids)]
-        return json.dumps(content).encode()
-
-
-def _read_mask_names(content: JsonObject) -> dict[int, Path]:
-    """Return the file that each panoptic annotation names, by the position of its image in the list of images."""
-    position_by_id = {image["id"]: position for position, image in enumerate(content["images"])}
-    return {
-        position_by_id[annotation["image_id"]]: parse_path(str(annotation["file_name"]))
-        for annotation in content.get("annotations") or ()
-        if "segments_info" in annotation and "file_name" in annotation
-    }
+            if key != "images" and isinstance(value, list | SpilledArray):
+                content[key] = (entry for entry in value if not _refers_to_other_image(entry, chosen_ids))
+        return map(str.encode, encode_document(content, json.dumps))
 
 
 def _may_hold_masks(folder: Path, coco_path: Path) -> bool:

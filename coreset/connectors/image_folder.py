@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.connectors.annotations import Annotations, CopiesByRole, DatasetCopy
+from coreset.connectors.annotations import Annotations, CopiesByRole, DatasetCopy, as_pieces
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable
 from coreset.io.atomic import (
@@ -150,7 +150,7 @@ class ImageFolder(ArrowTable, FolderTable):
             if manifest.is_always_written or any(image in own.images for image in manifest.images):
                 content = manifest.render_part(own, parts, drop) if parts else manifest.render_subset(own.images, drop)
                 with create_file_like(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
-                    file.write(content)
+                    file.writelines(as_pieces(content))
 
     def _write_extra_columns(self, folder: Path, images: Sequence[Path], extra: ExtraColumns) -> None:
         paths = from_strings([image.relative_to(self._root).as_posix() for image in images])

@@ -10,11 +10,10 @@ import pyarrow as pa
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from coreset.errors import CoresetError, Option
-from coreset.features.table_sample import count_cells_per_row
+from coreset.features.table_sample import count_cells_per_row, working_row_bytes
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.compute import job_count, parse_bytes, serial_blas, spare_bytes, thread_map
+from coreset.runtime.compute import job_count, memory_error, release_memory, serial_blas, spare_bytes, thread_map
 from coreset.runtime.progress import report_progress
 
 Partition = TypeVar("Partition")
@@ -25,8 +24,6 @@ PARTITION_CELLS = 2_700_000  # The usual size of a partition.
 _MAX_CELLS = 8_000_000  # The partitions of a very wide table may grow to this size.
 _MAX_ROWS = 262_144
 _MIN_ROWS = 256
-_WORKING_BYTES_PER_CELL = 24
-_WORKING_BYTES_PER_ROW = 240
 _TASKS_PER_WORKER = 4  # A cluster gets this many at a time, so that their results do not pile up here.
 _MAX_CACHED_BYTES = 256 << 20
 
@@ -75,8 +72,7 @@ class Partitions(Generic[Partition]):
         min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
         self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))  # The rows in each partition but the last.
         self.starts = range(0, table.row_count, self.rows)
-        row_bytes = 3 * table.row_bytes + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
-        self._working_bytes = min(self.rows, table.row_count) * row_bytes
+        self._working_bytes = min(self.rows, table.row_count) * working_row_bytes(table, cells)
         self._prepared_row_bytes = prepared_row_bytes
         self._result_bytes = result_bytes
         self._spill_file = spill_file
@@ -161,12 +157,12 @@ class Partitions(Generic[Partition]):
         measurement would count as used what the next pass can in fact reuse.
         """
         limit, is_single = self.resources.memory, len(self.starts) == 1
-        spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - self._result_bytes
+        if limit is not None:
+            release_memory()
+        reserved = self._result_bytes + self.table.buffer_bytes
+        spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - reserved
         if limit is not None and spare < self._working_bytes:
-            needed = (parse_bytes(limit) - spare + self._working_bytes) // 10**6 + 50
-            raise CoresetError(
-                Option("memory", limit), f" is too little for {self.table.name}. Give it {needed}MB or more."
-            )
+            raise memory_error(reserved + self._working_bytes, limit, self.table.name)
         cached_bytes, store = self._cache_within(inf if is_single else min(_MAX_CACHED_BYTES, spare / 4))
         affordable_jobs = (spare - cached_bytes) // self._working_bytes
         return max(1, min(job_count(self.resources.jobs), len(self.starts), affordable_jobs)), store

@@ -279,7 +279,8 @@ def _build_index(indexed: _HashedTable, resources: ResourceOptions) -> tuple[Lsh
         signature_batches.append(signatures)
         row_batches.append(start + rows)
         needed_bytes += INDEX_BYTES * signatures.row_count * signatures.column_count
-        check_memory(needed_bytes, resources.memory, f"Looking for the rows of {table.name}")
+        bytes_to_come = needed_bytes * (table.row_count - start) // max(start, signatures.row_count, 1)
+        check_memory(needed_bytes, resources.memory, f"Looking for the rows of {table.name}", later=bytes_to_come)
 
     # The entries are sorted by row, so that the first of several equal signatures does not depend on the batch size.
     rows = np.concatenate(row_batches)

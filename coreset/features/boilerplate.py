@@ -4,7 +4,6 @@ Text is compared in shingles. A shingle is five consecutive words on one line, o
 Boilerplate is kept only as the hashes of its shingles, so that a model file does not contain it.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
 
@@ -13,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, HashArray, IntArray, splitmix64
-from coreset.features.text import TextSegments, has_text, list_items
-from coreset.io.interop import from_numpy, view_values
+from coreset.features.text import CHUNK_BYTES, TextSegments, has_text, list_items, text_chunks
+from coreset.io.interop import from_strings, view_values
 
 Boilerplate = HashArray  # The hashes of the shared shingles.
 
 _SHINGLE_WORDS = 5
 _MIN_TEXTS = 10  # Fewer texts with a shingle in common may be variants of one text.
 _SUFFICIENT_TEXTS = 100  # A shingle in more of the sampled texts than this is boilerplate, even in a minority.
-_CHUNK_BYTES = 1 << 20
+_MAX_SEARCHED_CHARACTERS = 10_000  # Boilerplate is sought only this near to either end of a text.
 
 
 class _Shingles(NamedTuple):
@@ -36,10 +35,13 @@ def find_boilerplate(texts: pa.LargeStringArray, share: float = 0.5) -> Boilerpl
     Of several alternatives, such as two stock answers, only one can be in most texts. So with the default share, rows
     that differed still differ once the boilerplate is removed.
     """
-    distinct = texts.filter(from_numpy(has_text(texts))).unique()
-    sample_size = round(_SUFFICIENT_TEXTS / share)
-    sample = distinct.take(from_numpy(np.random.default_rng(0).permutation(len(distinct))[:sample_size]))
-    occurrences = np.concatenate([_distinct_shingles_per_text(chunk) for chunk in _chunks(sample)])
+    # Equal texts are found by their hashes, since Arrow's `unique` would copy them all.
+    first_rows: dict[int, int] = {}
+    for row in np.flatnonzero(has_text(texts)).tolist():
+        first_rows.setdefault(hash(texts[row].as_py()), row)
+    rows = np.random.default_rng(0).permutation(list(first_rows.values()))[: round(_SUFFICIENT_TEXTS / share)]
+    sample = from_strings([_keep_ends(texts[row].as_py()) for row in rows]).cast(texts.type)
+    occurrences = np.concatenate([_distinct_shingles_per_text(chunk) for chunk in text_chunks(sample)])
     hashes, text_counts = np.unique(occurrences, return_counts=True)
     is_common = text_counts > min(_SUFFICIENT_TEXTS, len(sample) / 2)
     return hashes[is_common & (text_counts >= _MIN_TEXTS)]
@@ -49,7 +51,12 @@ def remove_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | No
     """Remove every word that is part of a boilerplate shingle, and the lines that this leaves empty."""
     if boilerplate is None or not len(boilerplate):
         return texts
-    return pa.concat_arrays([_remove_from_chunk(chunk, boilerplate) for chunk in _chunks(texts)])
+    return pa.concat_arrays([_remove_from_chunk(chunk, boilerplate) for chunk in text_chunks(texts)])
+
+
+def _keep_ends(text: str) -> str:
+    length = _MAX_SEARCHED_CHARACTERS
+    return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
 
 
 def _distinct_shingles_per_text(texts: pa.LargeStringArray) -> HashArray:
@@ -63,6 +70,8 @@ def _distinct_shingles_per_text(texts: pa.LargeStringArray) -> HashArray:
 
 
 def _remove_from_chunk(texts: pa.LargeStringArray, boilerplate: Boilerplate) -> pa.LargeStringArray:
+    if len(texts) == 1 and texts.nbytes > CHUNK_BYTES:  # Boilerplate is a negligible part of so long a text.
+        return texts
     lines = _split_lines(texts)
     encoded = lines.texts.dictionary_encode()  # A prompt is then processed once, however many rows have it.
     words = _split_words(encoded.dictionary)
@@ -109,10 +118,3 @@ def _split_lines(texts: pa.LargeStringArray) -> TextSegments:
 def _split_words(lines: pa.LargeStringArray) -> TextSegments:
     words = list_items(pc.utf8_split_whitespace(lines))
     return words.filter(has_text(words.texts))
-
-
-def _chunks(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
-    """Yield the texts in at least one chunk. The arrays for a text's words take many times the memory of the text."""
-    chunk_size = max(1, len(texts) * _CHUNK_BYTES // max(1, texts.nbytes))
-    for start in range(0, max(1, len(texts)), chunk_size):
-        yield texts.slice(start, chunk_size)

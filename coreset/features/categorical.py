@@ -56,6 +56,15 @@ def factorize_values(cells: ArrowArray, value_format: ValueFormat) -> tuple[NDAr
     return view_values(encoded.indices, np.int32), _normalize_values(encoded.dictionary, value_format)
 
 
+def count_values(cells: ArrowArray, value_format: ValueFormat) -> Counter[str]:
+    """Count how often each normalised value occurs."""
+    codes, values = factorize_values(cells, value_format)
+    counts = Counter[str]()
+    for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+        counts[value] += count
+    return counts
+
+
 def factorize_levels(
     cells: ArrowArray, value_format: ValueFormat, case_sensitive: bool
 ) -> tuple[NDArray[np.int32], list[str]]:

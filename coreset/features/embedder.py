@@ -25,7 +25,10 @@ from coreset.features.vector import MAX_SPARSE_WIDTH, VectorScaler, fit_vector_s
 from coreset.io.interop import ArrowArray
 from coreset.io.table import IMAGE_PATHS_KEY, SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import is_missing
+from coreset.runtime.compute import check_memory, current_limits
 from coreset.runtime.context import EmbeddingRuntime
+
+_NGRAM_FITTING_BYTES = 200 * 10**6  # The memory for the n-grams of a sample and for finding their principal components.
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ def fit_embedder(
         embedder = Embedder(kind, roles=roles, boilerplate=find_boilerplate(extract_texts(cells, roles)))
         cells = embedder.preprocess(cells)
     if model is None:
+        check_memory(_NGRAM_FITTING_BYTES + cells.nbytes, current_limits().memory, f'The text of "{name}"')
         return replace(embedder, idf=fit_idf(cells))
 
     present = non_missing_cells(kind, cells)

@@ -1,10 +1,11 @@
 """Read and decode the image in a cell, which holds either a path or the bytes of a file."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from coreset.arrays import Float64Array
 from coreset.errors import CoresetError, Option
 from coreset.io.files import hash_file
 from coreset.io.table import Table
+from coreset.runtime.compute import check_memory, current_limits, job_count, spare_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,8 +24,12 @@ ImageCell = str | bytes
 # Pillow knows many more formats, but it hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _SIGNATURE_BYTES = 32
+_DECODING_BYTES_PER_PIXEL = 20  # Making an image upright and opaque takes several copies of it.
+_MAX_UNCHECKED_PIXELS = 10**6
 _MAX_16_BIT = 65_535
 _MIN_RANGE_SHARE = 1 / 16  # An image that uses less of its type's range would have under 16 shades in 8 bits.
+
+_large_image_lock = Lock()
 
 
 def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "Image":
@@ -33,19 +39,41 @@ def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "I
     """
     from PIL import Image, ImageOps, UnidentifiedImageError
 
+    def name() -> str:
+        return (
+            str(_resolve_path(cell, table))
+            if isinstance(cell, str)
+            else f"A cell of {len(cell):,} bytes in {table.name}"
+        )
+
     content = image_bytes(cell, table)
     formats = _supported_formats()
     try:
         image = Image.open(io.BytesIO(content), formats=formats)
         if min_side:
             image.draft(None, (min_side, min_side))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image)
+        with _room_to_decode(image.width * image.height, name):
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_rgb(image)
+    except CoresetError:
+        raise
     except Exception as error:  # Each decoder raises its own errors for a damaged file.
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).partition("\n")[0]
-        name = _resolve_path(cell, table) if isinstance(cell, str) else f"A cell of {len(cell):,} bytes in {table.name}"
-        raise CoresetError(f"{name} is a broken image: {cause.rstrip('.')}. Mend or remove it.") from error
+        raise CoresetError(f"{name()} is a broken image: {cause.rstrip('.')}. Mend or remove it.") from error
+
+
+@contextmanager
+def _room_to_decode(pixels: int, name: Callable[[], str]) -> Iterator[None]:
+    """Let threads take turns at images so large that memory could not hold one for each thread."""
+    jobs, memory = current_limits()
+    needed = _DECODING_BYTES_PER_PIXEL * pixels
+    if pixels <= _MAX_UNCHECKED_PIXELS or needed * job_count(jobs) < spare_bytes(memory):
+        yield
+        return
+    with _large_image_lock:
+        check_memory(needed, memory, name())
+        yield
 
 
 def is_image(content: bytes) -> bool:
@@ -122,7 +150,8 @@ def _to_rgb(image: "Image") -> "Image":
         shades = _scale_to_unit_range(values, white=_MAX_16_BIT if image.mode.startswith("I") else 1)
         image = Image.fromarray(np.rint(shades * 255).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        foreground = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), foreground)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, IntArray
+from coreset.features.text import text_chunks
 from coreset.runtime.compute import kernel
 
 if TYPE_CHECKING:
@@ -48,9 +49,14 @@ def tfidf_matrix(texts: pa.LargeStringArray, idf: Float32Array) -> "csr_array":
 
 def _vectorize(texts: pa.LargeStringArray, idf: Float32Array) -> tuple[_CsrArrays, IntArray]:
     """Return the arrays of the TF-IDF matrix, and for each bucket the number of texts that have an n-gram in it."""
-    _, offset_buffer, text_buffer = pc.utf8_lower(texts).buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1).copy()
-    utf8 = np.frombuffer(text_buffer.to_pybytes().translate(_PUNCTUATION_TO_SPACE), np.uint8)
+    lower_case, sizes = bytearray(), [np.zeros(1, np.int64)]
+    for chunk in map(pc.utf8_lower, text_chunks(texts)):
+        _, offset_buffer, text_buffer = chunk.buffers()
+        chunk_offsets = np.frombuffer(offset_buffer, np.int64, len(chunk) + 1)
+        sizes.append(np.diff(chunk_offsets))
+        lower_case += text_buffer[: chunk_offsets[-1]].to_pybytes().translate(_PUNCTUATION_TO_SPACE)
+    offsets = np.cumsum(np.concatenate(sizes))
+    utf8 = np.frombuffer(lower_case, np.uint8)
 
     max_ngrams = _NGRAMS_PER_CHARACTER * (np.diff(offsets) + 1)
     capacity = int(np.minimum(max_ngrams, _MAX_BUCKETS_PER_TEXT).sum())

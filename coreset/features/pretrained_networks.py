@@ -6,6 +6,7 @@ A cell's embedding then depends neither on the other cells nor on the number of 
 of similar length, and the cores prepare the next ones.
 """
 
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -32,7 +33,15 @@ from coreset.features.pretrained_files import (
     module_folders,
 )
 from coreset.io.table import Table
-from coreset.runtime.compute import gpu_error, one_thread, thread_map, torch_device
+from coreset.runtime.compute import (
+    check_memory,
+    current_limits,
+    gpu_error,
+    one_thread,
+    thread_map,
+    torch_device,
+    torch_import_bytes,
+)
 from coreset.runtime.context import EmbeddingRuntime
 from coreset.runtime.progress import log
 
@@ -44,6 +53,8 @@ Cell = str | bytes  # A text, the path of an image, or the bytes of an image.
 Float16Array = NDArray[np.float16]
 _Features = dict[str, Any]  # The tensors and settings that sentence-transformers makes of some texts.
 
+_MODULES = {"text": "sentence_transformers", "image": "timm"}
+_LIBRARY_BYTES = 250 * 10**6  # The memory that importing one of those adds to torch's.
 _THUMBNAIL_SIDE = 16  # In pixels.
 _THUMBNAILS_PER_BATCH = 64
 _CPU_BATCH_TOKENS = 256  # Larger batches are hardly faster on one core, and need more padding.
@@ -69,6 +80,8 @@ def run_model(
     if model.name == PIXELS:
         yield from _embed_thumbnails(cells, table, runtime.jobs)
         return
+    if not _load_network.cache_info().currsize:
+        _check_memory_to_load(model)
     failures = runtime.shared.gpu_failures
     is_pending = np.ones(len(cells), bool)
     while is_pending.any():
@@ -85,6 +98,14 @@ def run_model(
             if device.type == "cpu" or isinstance(error, CoresetError):
                 raise
             _record_gpu_failure(error, model, device, runtime)
+
+
+def _check_memory_to_load(model: PretrainedModel) -> None:
+    """The weights are in memory up to three times while the model is loaded and checked."""
+    needed = torch_import_bytes() + 3 * sum(file.stat().st_size for file in model.folder.glob("*.safetensors"))
+    if _MODULES[model.kind] not in sys.modules:
+        needed += _LIBRARY_BYTES
+    check_memory(needed, current_limits().memory, model.name)
 
 
 def _record_gpu_failure(
@@ -108,8 +129,8 @@ def _embed_thumbnails(cells: Sequence[Cell], table: Table, jobs: int) -> Iterato
     """Use the pixels of a thumbnail, from 0 to 1, as each image's embedding."""
 
     def embed_batch(indices: IntArray) -> EmbeddedBatch:
-        images = (open_image(cells[index], table, min_side=4 * _THUMBNAIL_SIDE) for index in indices)
-        pixels = np.array([image.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)) for image in images])
+        size = _THUMBNAIL_SIDE, _THUMBNAIL_SIDE
+        pixels = np.array([open_image(cells[index], table, 4 * _THUMBNAIL_SIDE).resize(size) for index in indices])
         return EmbeddedBatch(indices, (pixels.reshape(len(indices), -1) / 255).astype(np.float16))
 
     batches = np.array_split(np.arange(len(cells)), len(cells) // _THUMBNAILS_PER_BATCH + 1)
@@ -325,7 +346,7 @@ class _ImageNetwork(_Network):
 def _load_network(model: PretrainedModel, device: "torch.device") -> _Network:
     is_text = model.kind == "text"
     try:
-        library = import_module("sentence_transformers" if is_text else "timm")
+        library = import_module(_MODULES[model.kind])
     except ModuleNotFoundError as error:
         raise missing_library_error(model.kind) from error
     except (ImportError, RuntimeError) as error:

@@ -7,17 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
-from coreset.features.categorical import factorize_values
+from coreset.features.categorical import count_values
 from coreset.io.interop import take_rows
 from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
 
 _MAX_ROWS = 16_384
 _MIN_ROWS = 2_048  # However wide the rows are, the limits on cells and bytes leave this many.
-_MAX_CELLS = 4_000_000
+MAX_SAMPLE_CELLS = 4_000_000
 _MAX_BYTES_PER_CELL = 12  # This limits the sample's memory where cells are large, as documents and images are.
 _ASSUMED_LIST_LENGTH = 256  # A nested cell counts as this many values, unless the schema gives its length.
 _HELD_OUT_SHARE = 0.25
+_WORKING_BYTES_PER_CELL = 24
+_WORKING_BYTES_PER_ROW = 240
 
 
 class TableSample:
@@ -29,12 +31,11 @@ class TableSample:
         is_held_out: A mask of the sampled rows that nothing is trained on.
     """
 
-    def __init__(self, table: Table, names: Sequence[str], max_rows: int = _MAX_ROWS, max_cells: int = _MAX_CELLS):
-        rows_within_cells = max_cells // count_cells_per_row(table.schema, names)
-        rows_within_bytes = _MAX_BYTES_PER_CELL * max_cells // table.row_bytes
-        affordable_rows = max(_MIN_ROWS, min(rows_within_cells, rows_within_bytes))
+    def __init__(
+        self, table: Table, names: Sequence[str], max_rows: int = _MAX_ROWS, max_cells: int = MAX_SAMPLE_CELLS
+    ):
         self.table = table
-        self.rows = stratified_rows(table.row_count, min(max_rows, affordable_rows))
+        self.rows = stratified_rows(table.row_count, sample_size(table, names, max_rows, max_cells))
         self.cells = table.take(self.rows, names or table.schema.names[:1])
         self.is_held_out = _held_out_mask(len(self.rows))
         self._numbers: dict[tuple[str, ValueFormat], Float64Array] = {}
@@ -57,12 +58,20 @@ class TableSample:
     def counts(self, name: str, value_format: ValueFormat) -> Counter[str]:
         """Count how often each normalised value occurs in a column."""
         if name not in self._counts:
-            codes, values = factorize_values(self.cells[name], value_format)
-            counts = Counter[str]()
-            for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
-                counts[value] += count
-            self._counts[name] = counts
+            self._counts[name] = count_values(self.cells[name], value_format)
         return self._counts[name]
+
+
+def sample_size(table: Table, names: Sequence[str], max_rows: int, max_cells: int) -> int:
+    """Return how many rows a `TableSample` of these columns has."""
+    rows_within_cells = max_cells // count_cells_per_row(table.schema, names)
+    rows_within_bytes = _MAX_BYTES_PER_CELL * max_cells // table.row_bytes
+    return min(table.row_count, max_rows, max(_MIN_ROWS, min(rows_within_cells, rows_within_bytes)))
+
+
+def working_row_bytes(table: Table, cells: int) -> int:
+    """Estimate the memory that a row of so many cells takes while it is read and encoded."""
+    return 3 * table.row_bytes + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
 
 
 def stratified_rows(total: int, size: int) -> IntArray:

@@ -1,6 +1,7 @@
 """Extract the text from a column's cells, however they are nested, including the turns of chats."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 from coreset.arrays import BoolArray, IntArray
 from coreset.features.categorical import is_binary
 from coreset.features.chat import CONTENT_FIELDS, is_turn_list, read_turns
-from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, list_lengths, to_mask
+from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, from_strings, list_lengths, to_mask, view_values
 
 SPACELESS_SCRIPTS = "\u0e00-\ud7ff"  # For regular expressions: the scripts without spaces, such as Thai and Chinese.
+CHUNK_BYTES = 1 << 20
 
 _TEXT_TYPE = pa.large_string()
 _EMPTY, _NEWLINE = from_strings(["", "\n"]).cast(_TEXT_TYPE)
@@ -62,7 +64,8 @@ def extract_texts(cells: ArrowArray, roles: Collection[str] = ()) -> pa.LargeStr
         return list_items(cells).join_by_row(len(cells))
     if is_binary(arrow_type):
         return pa.repeat(_EMPTY, len(cells))
-    return pc.coalesce(cells.cast(_TEXT_TYPE), _EMPTY)
+    texts = cells.cast(_TEXT_TYPE)
+    return pc.coalesce(texts, _EMPTY) if texts.null_count else texts
 
 
 def _extract_from_structs(structs: pa.StructArray) -> pa.LargeStringArray:
@@ -91,7 +94,20 @@ def has_text(texts: pa.LargeStringArray) -> BoolArray:
 
 def fill_empty(texts: pa.LargeStringArray, fallbacks: pa.LargeStringArray) -> pa.LargeStringArray:
     """Replace each empty text with the fallback in the same row."""
-    return pc.if_else(from_numpy(has_text(texts)), texts, fallbacks)
+    is_filled = has_text(texts)
+    return texts if is_filled.all() else pc.if_else(from_numpy(is_filled), texts, fallbacks)
+
+
+def text_chunks(texts: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
+    """Yield the texts in one or more slices, for work that takes many times the memory of its text.
+
+    Only a slice of one text has more than twice `CHUNK_BYTES`.
+    """
+    sizes = view_values(pc.binary_length(texts), np.int64)
+    starts_chunk = np.diff(np.cumsum(sizes) // CHUNK_BYTES, prepend=0) > 0
+    starts_chunk[1:] |= sizes[:-1] > CHUNK_BYTES
+    for start, stop in pairwise([0, *np.flatnonzero(starts_chunk[1:]) + 1, len(texts)]):
+        yield texts.slice(start, stop - start)
 
 
 def join_lines(columns: Sequence[pa.LargeStringArray]) -> pa.LargeStringArray:

@@ -12,11 +12,18 @@ import pyarrow as pa
 
 from coreset.arrays import Float64Array
 from coreset.errors import CoresetError, Option
-from coreset.features.categorical import MAX_EXACT_INTEGER, MISSING, fold_case, is_binary, is_case_sensitive
+from coreset.features.categorical import (
+    MAX_EXACT_INTEGER,
+    MISSING,
+    count_values,
+    fold_case,
+    is_binary,
+    is_case_sensitive,
+)
 from coreset.features.columns import Column, ColumnSpec, scalar_formats
 from coreset.features.date_parts import find_date_parts, name_as_words
 from coreset.features.table_sample import TableSample
-from coreset.io.interop import ArrowArray
+from coreset.io.interop import ArrowArray, from_strings
 from coreset.io.table import IMAGE_PATHS_KEY
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
 
@@ -31,6 +38,7 @@ _MAX_ARBITRARY_CLASSES = 20  # A numeric label with more values holds classes on
 _MIN_ROWS_PER_CLASS = 5  # Numbers that recur less often, on average, are taken for measurements.
 _PROBED_STRINGS = 200  # About this many distinct strings show whether a column holds text or the paths of images.
 _PROBED_BINARY_CELLS = 16
+_MAX_COUNTED_CHARACTERS = 500
 
 
 def infer_columns(sample: TableSample, spec: ColumnSpec) -> list[Column]:
@@ -125,7 +133,7 @@ def _infer_scalar_column(sample: TableSample, name: str, declared: str | None, i
             name, "category", value_format, case_sensitive=is_case_sensitive(sample.counts(name, value_format))
         )
     if value_format.value_type in ("text", "boolean"):
-        column = _infer_from_strings(Column(name, "category", value_format), sample.counts(name, value_format))
+        column = _infer_from_strings(Column(name, "category", value_format), _count_strings(sample, name, value_format))
     else:
         kind = "date" if declared == "date" else value_format.value_type  # A declared date may be in Unix time.
         numbers = sample.numbers(name, value_format)
@@ -214,6 +222,17 @@ def _are_integers(values: Float64Array) -> bool:
 def _are_unique(values: Float64Array) -> bool:
     head = values[:256]  # Most columns repeat a value early, which saves sorting them.
     return len(np.unique(head)) == len(head) and len(np.unique(values)) == len(values)
+
+
+def _count_strings(sample: TableSample, name: str, value_format: ValueFormat) -> Counter[str]:
+    """Count a column's values. Among documents, each counts by its start and a hash, so that none is copied whole."""
+    cells = sample.cells[name]
+    if cells.nbytes <= _MAX_COUNTED_CHARACTERS * len(cells):
+        return sample.counts(name, value_format)
+    texts = (str(cell.as_py() or "") for cell in cells)
+    limit = _MAX_COUNTED_CHARACTERS
+    shortened = [f"{text[:limit]}{hash(text)}" if len(text) > limit else text for text in texts]
+    return count_values(from_strings(shortened), value_format)
 
 
 def _infer_from_strings(column: Column, counts: Counter[str]) -> Column:

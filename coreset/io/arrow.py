@@ -27,6 +27,7 @@ from coreset.io.table import (
     take_from_chunks,
     unique_names,
 )
+from coreset.runtime.compute import check_memory, current_limits
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -113,7 +114,8 @@ class ArrowTable(NestedTable):
     name = "the table"
     format = "Arrow table"
 
-    def __init__(self, data: pa.Table) -> None:
+    def __init__(self, data: pa.Table, name: str = "") -> None:
+        self.name = name or self.name
         self.data = data
         self.row_count = len(data)
         self.row_bytes = max(1, data.get_total_buffer_size() // max(1, len(data)))
@@ -203,11 +205,10 @@ class RowGroupFile(NestedTable):
         """Yield the rows of these groups, ideally `size` at a time. No batch may span two groups."""
 
     def _open(self) -> pa.NativeFile:
-        """Open the file for random access. A compressed or piped file must be held in memory for that."""
+        """Open the file for random access. A compressed or piped file is copied to a temporary one for that."""
         self.source.check_unchanged()
-        if self.source.compression or not self.source.paths:
-            return pa.BufferReader(b"".join(self.source.blocks()))
-        return pa.OSFile(str(self.source.path))
+        with self.source.on_disk() as path:
+            return pa.OSFile(str(path))
 
     def _row_ranges(self, groups: list[int]) -> Iterator[tuple[int, int]]:
         return ((self._group_bounds[group], self._group_bounds[group + 1]) for group in groups)
@@ -312,12 +313,16 @@ class FeatherTable(RowGroupFile):
             self._is_stream = file.read(6) != b"ARROW1"
             file.seek(0)
             reader = pa.ipc.open_stream(file) if self._is_stream else pa.ipc.open_file(file)
+            if not self._is_stream:  # A record batch can only be read whole.
+                mean_bytes = file.size() // max(1, reader.num_record_batches)
+                check_memory(mean_bytes, current_limits().memory, f"A record batch of {self.name}", later=mean_bytes)
             batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
             group_sizes = []
             total_bytes = 0
             for batch in batches:
                 group_sizes.append(len(batch))
                 total_bytes += batch.get_total_buffer_size()
+                self.buffer_bytes = max(self.buffer_bytes, min(2, len(group_sizes)) * batch.get_total_buffer_size())
             return RowGroupMetadata(reader.schema, group_sizes, total_bytes)
 
     def _read_batches(self, groups: list[int], size: int, stored_columns: ColumnNames) -> Iterator[pa.RecordBatch]:

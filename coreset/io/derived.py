@@ -38,6 +38,7 @@ class DerivedTable(Table):
         self.name = base.name
         self.format = base.format
         self.paths = base.paths
+        self.buffer_bytes = base.buffer_bytes
         self.inputs = base.inputs
         self.decimal = base.decimal
         self.dates = base.dates

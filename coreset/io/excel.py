@@ -35,6 +35,7 @@ from coreset.io.layout import Body, Row, find_layout, quote_row
 from coreset.io.table import ExtraColumns, unique_names
 from coreset.io.value_formats import infer_conventions, looks_like_value
 from coreset.options import ReadOptions
+from coreset.runtime.compute import check_memory, current_limits
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -44,6 +45,8 @@ CellRange = tuple[tuple[int, int], tuple[int, int]]  # The first and the last (r
 
 _PREVIEW_ROWS = 200  # The layout is found from this many rows.
 _VALUE_WEIGHT = 10  # In choosing a sheet, a number or a date counts as this many cells of words.
+_MEMORY_PER_XML_BYTE = 4
+_MEMORY_PER_BINARY_BYTE = 16
 # This matches the XML of a cell that has a formula, and either no value or the value that is filled in for %s.
 _FORMULA_CELL = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:</c>|<v ?/>|<v>%s</v>)'
 
@@ -226,6 +229,7 @@ def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
     """Read the sheet with this name or number. By default, read the visible one that holds the data."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    check_memory(_estimate_memory(source), current_limits().memory, f"Reading {source.name}")
     is_open_document = _has_member(source, "content.xml")
     with source.reading_errors(CalamineError):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(b"".join(source.raw_blocks())))
@@ -239,8 +243,19 @@ def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
         sheet = _choose_data_sheet(sheets) if len(sheets) > 1 else sheets[0]
         merged_ranges = _read_ods_merged_ranges(source, sheet.name) if is_open_document else sheet.merged_cell_ranges
         other_names = [name for name in names if name != sheet.name]
+        last_row, last_column = sheet.end or (0, 0)  # One stray cell far away makes the whole rectangle a grid.
+        check_memory(8 * last_row * (last_column + 16), current_limits().memory, f"Reading {source.name}")
         grid = cast(Grid, sheet.to_python(skip_empty_area=False))
         return _Sheet(sheet.name, grid, merged_ranges, other_names)
+
+
+def _estimate_memory(source: InputFile) -> int:
+    """Estimate the memory that the cells take, from the uncompressed size of the parts that hold them."""
+    if source.compression != ".zip":
+        return _MEMORY_PER_BINARY_BYTE * source.stamp.size
+    factors = {".xml": _MEMORY_PER_XML_BYTE, ".bin": _MEMORY_PER_BINARY_BYTE}
+    with source.open_raw() as file, zipfile.ZipFile(file) as archive:
+        return sum(factors.get(member.filename[-4:], 0) * member.file_size for member in archive.infolist())
 
 
 def _has_member(source: InputFile, name: str) -> bool:

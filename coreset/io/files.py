@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from hashlib import file_digest
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -18,12 +19,13 @@ import pyarrow as pa
 
 from coreset.errors import CoresetError, changed_data_error, first_line
 from coreset.io.paths import STANDARD_STREAM, display_name
-from coreset.runtime.storage import copy_blocks, find_enclosing_copy, restore_names
+from coreset.runtime.storage import TemporaryCopy, copy_blocks, find_enclosing_copy, restore_names
 
 BLOCK_BYTES = 2 << 20  # Files are read this much at a time.
 MAX_CACHED_BYTES = 64 << 20  # Content up to this size is decompressed once and then kept in memory.
 FILES_PER_HASHING_TASK = 64  # One small file is too little work to hand to a thread.
 
+_MAX_PIPED_BYTES = 16 << 20  # A pipe with more than this is copied to a temporary file.
 _MIN_PAGE_BYTES = 512  # The size of a SQLite or DuckDB file is a multiple of this.
 _COMPRESSION_BY_SIGNATURE = {
     b"\x1f\x8b": ".gz",
@@ -55,8 +57,8 @@ class FileStamp(NamedTuple):
 class InputFile:
     """One input file, which gives the same bytes on every pass or else raises an error.
 
-    An input that cannot be read twice, such as standard input or a named pipe, is kept in memory. Of a database that
-    only its engine may open, nothing but the header can be read.
+    An input that cannot be read twice, such as standard input or a named pipe, is kept in memory or in a temporary
+    file. Of a database that only its engine may open, nothing but the header can be read.
     """
 
     def __init__(self, path: Path | str, max_cached_bytes: int = MAX_CACHED_BYTES) -> None:
@@ -70,13 +72,15 @@ class InputFile:
         else:
             self.name = display_name(restore_names(str(path), [self._copy]) if self._copy else path)
 
-        self._piped: bytes | None = None
+        self._piped: bytes | TemporaryCopy | None = None
+        self._uncompressed_copy: TemporaryCopy | None = None
         self.decompressed: bytes | None = None  # This caches the content of a small compressed file.
         with self.reading_errors():
             if is_standard_input:
-                self._piped = sys.stdin.buffer.read()
+                self._piped = self._read_pipe(sys.stdin.buffer)
             elif not self.path.is_file():
-                self._piped = self.path.read_bytes()
+                with self.path.open("rb") as pipe:
+                    self._piped = self._read_pipe(pipe)
             self.stamp = self._current_stamp()
             self.database_header = database_header(self.path) if self.paths else None
         with self.open_raw() as file:
@@ -84,7 +88,17 @@ class InputFile:
         self.compression = _detect_compression(self.signature)
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"decompressed": None}
+        return self.__dict__ | {"decompressed": None, "_uncompressed_copy": None}
+
+    def _read_pipe(self, pipe: IO[bytes]) -> bytes | TemporaryCopy:
+        start = pipe.read(_MAX_PIPED_BYTES)
+        if len(start) < _MAX_PIPED_BYTES:
+            return start
+        return copy_blocks(chain([start], iter(lambda: pipe.read(BLOCK_BYTES), b"")), self.name)
+
+    @property
+    def _raw_path(self) -> Path:
+        return self._piped.path if isinstance(self._piped, TemporaryCopy) else self.path
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -99,9 +113,9 @@ class InputFile:
         return self.path.name if self.paths else ""
 
     def _current_stamp(self) -> FileStamp:
-        if self._piped is not None:
+        if isinstance(self._piped, bytes):
             return FileStamp(len(self._piped), 0)
-        status = self.path.stat()
+        status = self._raw_path.stat()
         return FileStamp(status.st_size, status.st_mtime_ns)
 
     def check_unchanged(self) -> None:
@@ -129,7 +143,10 @@ class InputFile:
         """Open the file as it is, without decompressing it."""
         self.check_unchanged()
         content = self.database_header or self._piped
-        with self.reading_errors(), self.path.open("rb") if content is None else io.BytesIO(content) as file:
+        with (
+            self.reading_errors(),
+            io.BytesIO(content) if isinstance(content, bytes) else self._raw_path.open("rb") as file,
+        ):
             yield file
         self.check_unchanged()
 
@@ -153,12 +170,12 @@ class InputFile:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """Provide the content as an uncompressed file, for a library that takes nothing but a path."""
-        if self.paths and not self.compression:
-            yield self.path
+        """Provide the content as an uncompressed file, for a library that needs a path or random access."""
+        if self.compression or isinstance(self._piped, bytes):
+            self._uncompressed_copy = self._uncompressed_copy or copy_blocks(self.blocks(), self.name)
+            yield self._uncompressed_copy.path
         else:
-            copy = copy_blocks(self.blocks(), self.name)
-            yield copy.path
+            yield self._raw_path
 
     def members(self) -> list[str]:
         """Return the names of the files in a zip archive, without those that macOS adds."""

@@ -4,10 +4,11 @@ JSON has no schema, so one is inferred from all the rows. A field whose values h
 nested objects are flattened into columns such as "user.age".
 """
 
+import codecs
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO
 
@@ -18,12 +19,14 @@ from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.arrow import ArrowTable, Flattening
 from coreset.io.convert import as_json, write_json_array
+from coreset.io.files import InputFile
 from coreset.io.json_layouts import JsonObject, find_rows
+from coreset.io.json_stream import SpilledArray, encode_document, load_document
 from coreset.io.layout import quote_row
 from coreset.io.nested import leaf_fields
 from coreset.io.paths import extension_of
 from coreset.io.records import Records, line_ending
-from coreset.io.table import MAX_NESTING, ColumnNames, ExtraColumns, Table, check_width
+from coreset.io.table import MAX_NESTING, BytesLike, ColumnNames, ExtraColumns, Table, check_width
 from coreset.io.text_files import MAX_PARSED_CELLS, IndexedTable, TextFile
 
 _INFERENCE_ROWS = 1000  # These first rows give a schema, against which Arrow checks the rest much faster than we could.
@@ -105,13 +108,13 @@ class JsonLinesTable(IndexedTable):
             raise CoresetError(f"{self.text.locate(offset)} is not a JSON object, as every line must be.")
         return row
 
-    def _load(self, lines: list[bytes]) -> list[JsonObject]:
+    def load_lines(self, lines: list[bytes]) -> list[JsonObject]:
         return [json.loads(self.text.decode(line), strict=False) for line in lines]
 
     def _parse_nested(self, data: bytes) -> pa.Table:
         lines = data.splitlines()
         chunk = _parse_with_arrow(data, len(lines), self.stored_schema) if self.text.codec == "utf-8" else None
-        return _to_arrow(self._load(lines), self.stored_schema) if chunk is None else chunk
+        return _to_arrow(self.load_lines(lines), self.stored_schema) if chunk is None else chunk
 
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         return self._flattening.apply(self._parse_nested(data), columns)
@@ -124,15 +127,15 @@ class JsonLinesTable(IndexedTable):
         return self.parse_rows(rows, self._parse_nested)
 
     def edit_lines(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
-        objects = _edit_objects(self._load(lines), drop, extra)
+        objects = _edit_objects(self.load_lines(lines), drop, extra)
         return [
             as_json(row).encode(self.text.codec, "backslashreplace") + line_ending(line)
             for row, line in zip(objects, lines, strict=True)
         ]
 
 
-class JsonDocumentTable(ArrowTable):
-    """A file that is one JSON document. It has no lines to stream by, so it is read whole."""
+class JsonDocumentTable(Table):
+    """A file that is one JSON document. A long array of records is read from a temporary JSON Lines file."""
 
     format = "JSON"
 
@@ -142,12 +145,14 @@ class JsonDocumentTable(ArrowTable):
         self.suffix = f".json{text.source.compression}"
         self._document = _load_document(text)
         self._rows, other_keys = find_rows(self._document, self.name, key)
-        inference = _TypeInference()
-        for row in self._rows.objects:
-            inference.update(row, self.name)
-        check_width(self.name, len(inference.fields))
-        super().__init__(_to_arrow(self._rows.objects, inference.to_schema(self.name)))
-        self.notes = _describe_maps(inference)
+        objects = self._rows.objects
+        self.spooled = isinstance(objects, SpilledArray)
+        if isinstance(objects, SpilledArray):
+            self._table: Table = JsonLinesTable(TextFile(InputFile(objects.copy.path), "utf-8"))
+        else:
+            self._table = _table_of_objects(objects, self.name)
+        self.schema, self.notes = self._table.schema, self._table.notes
+        self.row_count, self.row_bytes = self._table.row_count, self._table.row_bytes
         self.read_plan = {"encoding": text.encoding}
         if self._rows.layout != "records":
             self.format = f'JSON, layout "{self._rows.layout}"'
@@ -156,16 +161,47 @@ class JsonDocumentTable(ArrowTable):
             others = f", and not {quote_row([', '.join(other_keys)])} (--sheet chooses)" if other_keys else ""
             self.notes = [f'Read the table under "{self._rows.key}"{others}.', *self.notes]
 
+    def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
+        return self._table.read_chunks(size, start, columns)
+
+    def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
+        return self._table.take_chunks(rows, columns)
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        return self._table.stored_schema
+
+    def take_stored(self, rows: IntArray) -> Iterator[pa.Table]:
+        return self._table.take_stored(rows)
+
+    def fingerprint_parts(self) -> Iterator[BytesLike]:
+        return self._table.fingerprint_parts()
+
     def can_copy(self) -> bool:
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
-        objects = _edit_objects([self._rows.objects[row] for row in rows], drop, extra)
-        if isinstance(self._document, list):
-            write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
+        if isinstance(self._table, JsonLinesTable):
+            chosen = chain.from_iterable(map(self._table.load_lines, self._table.read_lines(rows)))
         else:
-            document = self._rows.rebuild(self._document, rows.tolist(), objects)
-            file.write(as_json(document).encode(errors="backslashreplace") + b"\n")
+            chosen = chain(map(list(self._rows.objects).__getitem__, rows))
+        objects = _edit_objects(chosen, drop, extra)
+        if not self._rows.path and self._rows.layout == "records":
+            write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
+            return
+        pieces = encode_document(self._rows.rebuild(self._document, rows, objects), as_json)
+        for piece in chain(pieces, "\n"):
+            file.write(piece.encode(errors="backslashreplace"))
+
+
+def _table_of_objects(objects: list[JsonObject], name: str) -> Table:
+    inference = _TypeInference()
+    for row in objects:
+        inference.update(row, name)
+    check_width(name, len(inference.fields))
+    table = ArrowTable(_to_arrow(objects, inference.to_schema(name)), name)
+    table.notes = _describe_maps(inference)
+    return table
 
 
 class _TypeInference:
@@ -256,10 +292,22 @@ def _describe_error(error: Exception) -> str:
 
 def _load_document(text: TextFile) -> object:
     try:
-        return json.loads(text.decode(b"".join(text.blocks()), 0), strict=False)
+        return load_document(lambda: _decode_blocks(text), text.name)
     except (json.JSONDecodeError, RecursionError) as error:
         line = error.lineno if isinstance(error, json.JSONDecodeError) else 1
         raise CoresetError(f"Line {line:,} of {text.name} {_describe_error(error)}.") from error
+
+
+def _decode_blocks(text: TextFile) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(text.codec)()
+    offset = 0
+    for block in chain(text.blocks(), [b""]):
+        offset += len(block)
+        try:
+            yield decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            text.decode(error.object, offset - len(error.object))  # This raises an error that names the line.
+            raise
 
 
 def _parse_with_arrow(data: bytes, row_count: int, schema: pa.Schema) -> pa.Table | None:
@@ -301,14 +349,11 @@ def _coerce(value: object, arrow_type: pa.DataType) -> object:
     return value
 
 
-def _edit_objects(objects: list[JsonObject], drop: Sequence[str], extra: ExtraColumns) -> list[JsonObject]:
-    """Return the objects with some columns dropped and others added."""
-    added_columns = {name: values.tolist() for name, values in extra.items()}
-    edited = []
+def _edit_objects(objects: Iterable[JsonObject], drop: Sequence[str], extra: ExtraColumns) -> Iterator[JsonObject]:
+    """Yield the objects with some columns dropped and others added."""
     for index, row in enumerate(objects):
         kept = _drop_fields(row, drop) if drop else row
-        edited.append(kept | {name: column[index] for name, column in added_columns.items()})
-    return edited
+        yield kept | {name: values.item(index) for name, values in extra.items()}
 
 
 def _drop_fields(json_object: JsonObject, drop: Sequence[str], prefix: str = "") -> JsonObject:

@@ -4,11 +4,14 @@ A document is an array of records, or an object that holds a table at some depth
 column, or one of the layouts that pandas calls "split", "columns" and "index". An object is never one row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from types import UnionType
 from typing import Any, Literal
 
+from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option, did_you_mean
+from coreset.io.json_stream import SpilledArray, load_spilled
 from coreset.io.table import MAX_NESTING
 from coreset.io.value_formats import cell_type
 
@@ -23,7 +26,7 @@ class JsonRows:
     """The rows of a table in a JSON document, and how the document stores them."""
 
     layout: Literal["records", "lists", "split", "columns", "index"]
-    objects: list[JsonObject]
+    objects: list[JsonObject] | SpilledArray
     path: tuple[str, ...] = ()  # These keys lead from the document to the table.
     labels: list[str] = field(default_factory=list)  # The rows' keys, in the layouts "columns" and "index".
 
@@ -31,14 +34,15 @@ class JsonRows:
     def key(self) -> str:
         return ".".join(self.path)
 
-    def rebuild(self, document: Any, rows: Sequence[int], objects: list[JsonObject], depth: int = 0) -> object:
+    def rebuild(self, document: Any, rows: IntArray, edited_rows: Iterator[JsonObject], depth: int = 0) -> object:
         """Return the document with only these rows, which are given by their numbers and as edited objects."""
         if depth < len(self.path):
             key = self.path[depth]
-            return document | {key: self.rebuild(document[key], rows, objects, depth + 1)}
-        names = list(dict.fromkeys(name for row in objects for name in row))
+            return document | {key: self.rebuild(document[key], rows, edited_rows, depth + 1)}
         if self.layout == "records":
-            return objects
+            return edited_rows
+        objects = list(edited_rows)
+        names = list(dict.fromkeys(name for row in objects for name in row))
         if self.layout == "lists":
             return {name: [row[name] for row in objects] for name in names}
         if self.layout == "split":
@@ -59,7 +63,8 @@ def find_rows(document: object, name: str, key: str | None) -> tuple[JsonRows, l
             )
         raise CoresetError(f"{name} is neither an array of JSON objects nor one object a line.")
     chosen = _choose_table(tables, name, key)
-    if chosen.layout == "index":
+    if chosen.layout == "index":  # A row of this layout may hold a long array.
+        chosen = replace(chosen, objects=[load_spilled(row) for row in chosen.objects])
         chosen = _orient(chosen, name)
     return chosen, [table.key for table in tables if table.path != chosen.path]
 
@@ -83,7 +88,9 @@ def _find_tables(value: Any, path: tuple[str, ...]) -> Iterator[JsonRows]:
             yield from _find_tables(member, (*path, key))
 
 
-def _is_list_of(value: object, item_type: type) -> bool:
+def _is_list_of(value: object, item_type: type | UnionType) -> bool:
+    if isinstance(value, SpilledArray):
+        return item_type is dict and value.has_only_objects
     return isinstance(value, list) and bool(value) and all(isinstance(item, item_type) for item in value)
 
 
@@ -101,7 +108,7 @@ def _find_row_key(value: JsonObject) -> str:
 
 def _are_columns(members: list[Any]) -> bool:
     """Test whether an object's members are lists of one length. Lists of records are tables of their own."""
-    if not _is_list_of(members, list) or {len(member) for member in members} != {max(2, len(members[0]))}:
+    if not _is_list_of(members, list | SpilledArray) or set(map(len, members)) != {max(2, len(members[0]))}:
         return False
     return not all(_is_list_of(member, dict) or _is_list_of(member, list) for member in members)
 
@@ -111,7 +118,7 @@ def _are_alike_objects(members: list[Any]) -> bool:
     if not _is_list_of(members, dict):
         return False
     cells = [cell for member in members for cell in member.values()]
-    has_scalars = not all(isinstance(cell, list | dict) for cell in cells)
+    has_scalars = not all(isinstance(cell, list | dict | SpilledArray) for cell in cells)
     if len(members) == 1:
         return len(cells) > 1 and all(map(str.isdecimal, members[0]))
     return has_scalars and 2 * len(cells) > len(members) * len({key for member in members for key in member})
@@ -127,7 +134,7 @@ def _choose_table(tables: list[JsonRows], name: str, key: str | None) -> JsonRow
     chosen = by_key.get("data") or max(tables, key=lambda table: len(table.objects))
     for other in tables:
         is_long = chosen.key != "data" and _MIN_LENGTH_RATIO * len(other.objects) > len(chosen.objects)
-        if other is not chosen and (is_long or other.objects[0].keys() == chosen.objects[0].keys()):
+        if other is not chosen and (is_long or next(iter(other.objects)).keys() == next(iter(chosen.objects)).keys()):
             raise CoresetError(
                 f'{name} is one JSON object with several tables, such as "{chosen.key}" and "{other.key}". Pass ',
                 Option("sheet", chosen.key),

@@ -37,6 +37,7 @@ class MultiFileTable(Table):
         self.format = f"{len(files):,} files, {first.format}"
         self.schema = pa.schema([*self._file_schema, *self._partitions.schema])
         self.row_count = self._file_bounds[-1]
+        self.buffer_bytes = max(file.buffer_bytes for file in files)
         self.row_bytes = max(file.row_bytes for file in files)
         self.paths = [path for file in files for path in file.paths]
         self.notes = _merge_notes(files)

@@ -48,6 +48,7 @@ class Table(ABC):
     schema: pa.Schema  # Its names are unique and not empty. The cells of a text file are strings, exactly as written.
     row_count: int
     row_bytes: int  # This is the approximate size of one row in Arrow's memory.
+    buffer_bytes = 0  # Reading holds this much memory at times, however few rows are asked for.
     paths: Sequence[Path] = ()  # The table is read from these files.
     inputs: Sequence[Path | str] = ()  # The command that opened it reads these files, and no output may replace one.
     other_splits: Sequence[Sequence[Path | str]] = ()  # Each holds the files of a split of its folder that is not read.

@@ -26,6 +26,7 @@ from coreset.io.interop import from_strings
 from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Records, line_ending
 from coreset.io.table import MAX_RECORD_BYTES, ColumnNames, ExtraColumns, Table, skip_rows
+from coreset.runtime.compute import check_memory, current_limits
 
 MAX_PARSED_CELLS = 4_000_000  # This many cells at most are parsed at once.
 
@@ -33,6 +34,7 @@ _MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold 
 _BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column, so wide tables get larger blocks.
 _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
 _PARSER_THREADS = 2
+_MEMORY_PER_BLOCK_BYTE = 6  # Splitting and parsing a block take this many times its size.
 
 _ENCODING_SAMPLE_BYTES = 128 << 10  # The sample is drawn from this much text after the first byte that is not ASCII.
 _CONTEXT_CELLS = 30
@@ -249,6 +251,7 @@ class IndexedTable(Table):
                 self.newline = line_ending(records[rows[0]]) or self.newline
             offset += records.size
             self.row_count += len(rows)
+        self.buffer_bytes = _MEMORY_PER_BLOCK_BYTE * max((block.size for block in self._blocks), default=0)
         self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)  # Arrow adds an offset to each cell.
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
@@ -389,6 +392,7 @@ def _split_into_blocks(text: TextFile, dialect: Dialect, offset: int, min_bytes:
     buffer = b""
     for following in text.blocks(offset):
         if len(buffer) > min_bytes and len(following) >= _MIN_LAST_BLOCK_BYTES:
+            _check_memory_to_split(text, len(buffer))
             records = Records(buffer, dialect, is_final=False)
             buffer = buffer[records.size :]
             offset += records.size
@@ -400,6 +404,12 @@ def _split_into_blocks(text: TextFile, dialect: Dialect, offset: int, min_bytes:
         buffer += following
     if buffer:
         yield Records(buffer, dialect), True
+
+
+def _check_memory_to_split(text: TextFile, size: int) -> None:
+    """Only a very long record makes a block large enough to matter. It may go on up to the limit on its length."""
+    later = _MEMORY_PER_BLOCK_BYTE * MAX_RECORD_BYTES
+    check_memory(_MEMORY_PER_BLOCK_BYTE * size, current_limits().memory, f"A long row of {text.name}", later=later)
 
 
 def _prefetch(tasks: Iterable[Callable[[], pa.Table]]) -> Iterator[pa.Table]:

@@ -13,6 +13,7 @@ Layer = tuple[Float32Array, Float32Array]  # The weights, with shape (inputs, ou
 LatentScaling = tuple[Float32Array, Float32Array]  # A centre and a factor for each latent axis.
 
 _MAX_CHUNK_VALUES = 1 << 18  # The widest layer's values for a chunk of rows then stay in the processor's cache.
+_MAX_LAYER_VALUES = 1 << 23  # This bounds the memory where the cache does not matter.
 _MIN_LEVEL_SHARE = 0.002  # A rarer level of a category gets no one-hot input.
 _MAX_ONE_HOT_INPUTS = 1_024
 _LOGISTIC_SCALE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function, so the bins fill evenly.
@@ -90,7 +91,8 @@ class Encoder:
 
     def fit_latent_scaling(self, inputs: Float32Array) -> LatentScaling:
         """Return the scaling that spreads the latent values of these rows evenly over the bins."""
-        latent = self._forward(self.encoder_layers, inputs)
+        chunk_count = 1 + len(inputs) * max(len(biases) for _, biases in self.encoder_layers) // _MAX_LAYER_VALUES
+        latent = np.vstack([self._forward(self.encoder_layers, rows) for rows in np.array_split(inputs, chunk_count)])
         # The spread is measured by quantiles where possible, since outliers would leave most bins nearly empty.
         low, median, high = np.quantile(latent, [0.16, 0.5, 0.84], axis=0)
         deviations = latent.std(0)

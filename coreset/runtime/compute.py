@@ -4,13 +4,16 @@ Results must not depend on the number of cores, so tasks are gathered in order a
 numba and torch are slow to import, and are imported only by the functions that need them.
 """
 
+import ctypes
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -66,7 +69,7 @@ def thread_map(task: Callable[[Item], Result], items: Iterable[Item], jobs: int,
     if jobs < 2:
         yield from map(task, items)
         return
-    executor = ThreadPoolExecutor(jobs)
+    executor = ThreadPoolExecutor(jobs, initializer=_limits.set, initargs=(current_limits(),))
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -226,6 +229,8 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "
 _CGROUP_LIMIT_FILES = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _SAFE_SHARE = 0.7  # The share of the free memory that a run takes when no limit is given.
 _MAX_UNCHECKED_BYTES = 50 * 10**6  # Smaller needs are met from memory that the process has freed but still holds.
+_MIN_USED_BYTES = 280 * 10**6  # Every command comes to take this much, once its libraries and kernels are loaded.
+_LATER_STEPS_BYTES = 450 * 10**6  # A refusal asks for this much more, which is enough for the usual later steps.
 
 
 def parse_bytes(size: str | int) -> int:
@@ -238,7 +243,7 @@ def parse_bytes(size: str | int) -> int:
 
 def spare_bytes(memory: str | int | None) -> int:
     """Return how much more this process may take: up to the `memory` limit, or else a safe share of what is free."""
-    used = psutil.Process().memory_info().rss
+    used = _used_bytes()
     if memory is not None:
         return int(parse_bytes(memory) - used)
     free = psutil.virtual_memory().available
@@ -247,14 +252,47 @@ def spare_bytes(memory: str | int | None) -> int:
     return int(_SAFE_SHARE * free)
 
 
-def check_memory(needed: int, memory: str | int | None, *cause: str | Option) -> None:
-    """Refuse an allocation that grows with the data and would not fit. `cause` is the feature that needs it."""
-    if needed <= _MAX_UNCHECKED_BYTES:
-        return
-    spare = spare_bytes(memory)
-    if needed > spare:
-        amounts = f" needs {needed // 10**6:,}MB for this data, and {max(0, spare) // 10**6:,}MB is left."
-        raise CoresetError(*cause, f"{amounts} Raise ", Option("memory"), ".")
+def check_memory(needed: int, memory: str | int | None, *cause: str | Option, later: int = 0) -> None:
+    """Refuse an allocation that grows with the data and would not fit. `cause` is the feature that needs it.
+
+    `later` is what the command is known to need afterwards, beyond the usual. It only raises the amount to ask for.
+    """
+    if needed > _MAX_UNCHECKED_BYTES and needed > spare_bytes(memory):
+        release_memory()
+        if needed > spare_bytes(memory):
+            raise memory_error(needed + later, memory, *cause)
+
+
+def memory_error(needed: int, memory: str | int | None, *cause: str | Option) -> CoresetError:
+    """Return the refusal of a step that needs so many more bytes. It names an amount with which the command can end."""
+    amount = f"{(_used_bytes() + needed + _LATER_STEPS_BYTES) // 10**7 * 10}MB"
+    if memory is None:
+        return CoresetError(*cause, f" needs up to {amount}, and less is free. Raise ", Option("memory"), " to try.")
+    return CoresetError(
+        *cause, " needs more memory, so ", Option("memory", memory), f" is too little. Give it {amount} or more."
+    )
+
+
+def release_memory() -> None:
+    """Hand back to the system the freed memory that Arrow's and C's allocators keep for reuse."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError, OSError, TypeError):  # Only glibc has this function.
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def torch_import_bytes() -> int:
+    """Estimate the memory that importing torch would add. A build for CUDA loads far larger libraries."""
+    spec = None if "torch" in sys.modules else find_spec("torch")
+    if spec is None:
+        return 0
+    has_cuda = any(Path(str(spec.origin)).parent.glob("lib/*torch_cuda.*"))
+    return (560 if has_cuda else 260) * 10**6
+
+
+def _used_bytes() -> int:
+    return int(max(_MIN_USED_BYTES, psutil.Process().memory_info().rss))
 
 
 def _container_limits() -> list[int]:

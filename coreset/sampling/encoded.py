@@ -25,6 +25,9 @@ from coreset.runtime.compute import job_count
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 
 _BYTES_PER_CHOSEN_ROW = 11  # The memory that is reserved for each row of the result.
+_CANDIDATES_PER_CHOSEN_ROW = 50
+_ROUND_BYTES = 200 * 10**6  # The memory that a full round of refinement takes, unless its rows are very wide.
+_MIN_ROUND_ROWS = 40_000
 _MAX_SPILL_BYTES = 4 * 10**9  # The limit on the temporary file of coordinates.
 
 
@@ -100,7 +103,7 @@ class EncodedDataset:
     """A dataset with its model. Encoded partitions are cached if they fit, so that many passes cost one reading."""
 
     def __init__(self, dataset: Dataset, model: FittedModel, options: Options, subset_size: int = 0):
-        """Memory is reserved for the row numbers of a subset of `subset_size` rows."""
+        """Memory is reserved for finding and holding a subset of `subset_size` rows."""
         table, space = dataset.table, model.space
         self.dataset = dataset
         self.table = table
@@ -112,14 +115,15 @@ class EncodedDataset:
         self.encoder = BatchEncoder(table, model, embedding_runtime(options.model, options.resources), self.auxiliary)
         self.metric = Metric.of(space)
         bin_arrays = len(space.axes) + len(space.categories) + model.latent_dim
+        row_bytes = 4 * space.dimensions + 2 * bin_arrays + 24
         self.partitions = Partitions(
             table,
             self.encoder.columns,
             self.encoder.encode,
             options.resources,
             width=model.encoded_width(table),
-            prepared_row_bytes=4 * space.dimensions + 2 * bin_arrays + 24,
-            result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size,
+            prepared_row_bytes=row_bytes,
+            result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size + _search_bytes(table.row_count, row_bytes, subset_size),
             spill_file=_CoordinateFile(space) if _is_worth_spilling(space, table.row_count) else None,
         )
 
@@ -133,6 +137,12 @@ class EncodedDataset:
         rows = self.table.batch_size
         batches = enumerate(self.table.batches(rows, 0, [name]))
         return np.concatenate([parse(batch, number * rows) for number, batch in batches])
+
+
+def _search_bytes(row_count: int, row_bytes: int, subset_size: int) -> int:
+    """Estimate the memory for the candidates of one round of refinement, which holds each of them several times."""
+    most = max(_ROUND_BYTES, 4 * row_bytes * _MIN_ROUND_ROWS)
+    return min(most, (4 * row_bytes + 300) * min(row_count, _CANDIDATES_PER_CHOSEN_ROW * subset_size))
 
 
 def _is_worth_spilling(space: FeatureSpace, row_count: int) -> bool:

@@ -29,7 +29,7 @@ from coreset.errors import CoresetError, Option, pluralize
 from coreset.optimize.allocation import allocate_proportionally, systematic_round
 from coreset.optimize.groups import Groups
 from coreset.report.document import Facts
-from coreset.runtime.compute import check_memory
+from coreset.runtime.compute import check_memory, current_limits
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.group_swaps import (
@@ -210,7 +210,8 @@ def list_groups(
     for piece in data.partitions.map("Listing groups", task, local_constraints, stratum_ranks):
         pieces.append(piece)
         held_bytes += sum(array.nbytes for array in piece)
-        check_memory(3 * held_bytes, data.resources.memory, Option("group"))
+        bytes_to_come = held_bytes * (len(data.partitions.starts) - len(pieces)) // len(pieces)
+        check_memory(3 * held_bytes, data.resources.memory, Option("group"), later=4 * bytes_to_come)
 
     piece_hashes, piece_ranks, piece_sums = map(np.concatenate, zip(*pieces, strict=True))
     hashes, group = np.unique(piece_hashes, return_inverse=True)
@@ -237,6 +238,7 @@ def _list_partition(
     members = group, group[constraints.kept], group[constraints.excluded], group[is_unnamed]
     sums = [np.bincount(rows, minlength=len(hashes)) for rows in members]
     if bin_count:
+        check_memory(20 * len(hashes) * len(partition.latent) * bin_count, current_limits().memory, Option("group"))
         sums += [crosstab(group, len(hashes), bins, bin_count) for bins in partition.latent]
     rarest_rank = max_by_group(stratum_ranks[partition.stratum], group, len(hashes))
     return _PartitionGroups(hashes, rarest_rank, np.column_stack(sums).astype(np.float32))

@@ -17,6 +17,10 @@ from coreset.sampling.problem import PartitionQuota, Problem, Stream
 
 _PROBABILITY_RANKS = 1_024
 _MIN_DRAWS_PER_TASK = 4_000_000  # Fewer draws take less time than starting a thread.
+_SCORED_CELLS = 1 << 19  # Scoring takes many times the memory of the counts, so it gets this many of them at a time.
+_MAX_CELLS_PER_PASS = 1 << 25
+
+_TrialCounts = tuple[NDArray[np.int32], FrequencyVectors | None]
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,30 @@ class Trials:
 
 
 def run_trials(problem: Problem) -> Trials:
-    """Draw and score the trials. Each partition draws its quota of every trial, and their counts are added up."""
-    data, options = problem.data, problem.options
-    needs_reference = problem.is_reweighted and not problem.target
-    task = partial(_count_trials, data.model, options.search.trials, data.partitions.inner_jobs, needs_reference)
-    results = data.partitions.map("Trials", task, problem.partition_quotas)
-    trial_counts, reference = next(results)
-    for more_counts, more_reference in results:
-        trial_counts = trial_counts + more_counts
-        if reference and more_reference:
-            reference = reference + more_reference
+    """Draw and score the trials. Each partition draws its quota of every trial, and their counts are added up.
+
+    A pass counts as many trials as memory holds, which is usually all of them. That never changes a score.
+    """
+    data, trial_count = problem.data, problem.options.search.trials
+    cells_per_trial = data.model.latent_dim * data.model.bin_count
+    affordable_cells = data.partitions.spare_bytes // (4 * (data.partitions.jobs + 3))
+    trials_per_pass = max(1, min(max(affordable_cells, _SCORED_CELLS), _MAX_CELLS_PER_PASS) // cells_per_trial)
+    trials_per_scoring = max(1, _SCORED_CELLS // cells_per_trial)
+    reference = None if problem.is_reweighted else problem.counts.frequencies
     if problem.target:
         reference = problem.target.frequencies(data.model, problem.target_masses)
-    reference = reference or problem.counts.frequencies
-    scorer = DivergenceScorer(reference.latent, options.scoring)
-    return Trials(scorer(trial_counts), scorer, reference)
+
+    scores = []
+    for first in range(0, trial_count, trials_per_pass):
+        trials = range(first, min(first + trials_per_pass, trial_count))
+        counts, counted_reference = _count_trials(problem, trials, needs_reference=reference is None)
+        reference = reference or counted_reference
+        assert reference is not None
+        scorer = DivergenceScorer(reference.latent, problem.options.scoring)
+        for start in range(0, len(trials), trials_per_scoring):
+            scores.append(scorer(counts[start : start + trials_per_scoring].astype(float)))
+    assert reference is not None
+    return Trials(np.concatenate(scores), scorer, reference)
 
 
 def draw_trial(partition: EncodedPartition, quota: PartitionQuota, trial: int) -> IntArray:
@@ -59,20 +72,32 @@ def draw_trial(partition: EncodedPartition, quota: PartitionQuota, trial: int) -
     return _sampler_for(partition, quota).draw(trial)
 
 
-def _count_trials(
+def _count_trials(problem: Problem, trials: range, needs_reference: bool) -> _TrialCounts:
+    """Return the latent counts of these trials, with shape (trials, axes, bins), and the reference if it is needed."""
+    data = problem.data
+    task = partial(_count_in_partition, data.model, trials, data.partitions.inner_jobs, needs_reference)
+    results = data.partitions.map("Trials", task, problem.partition_quotas)
+    counts, reference = next(results)
+    for more_counts, more_reference in results:
+        counts = counts + more_counts
+        if reference and more_reference:
+            reference = reference + more_reference
+    return counts, reference
+
+
+def _count_in_partition(
     model: FittedModel,
-    trial_count: int,
+    trials: range,
     jobs: int,
     needs_reference: bool,
     partition: EncodedPartition,
     quota: PartitionQuota,
-) -> tuple[Float64Array, FrequencyVectors | None]:
-    """Return every trial's latent counts in this partition and, if it is needed, its part of the reference."""
-    drawn = _sampler_for(partition, quota).count(partition.latent, model.bin_count, trial_count, jobs)
-    kept = count_bins(partition.latent.take(quota.constraints.kept, 1), model.bin_count)
+) -> _TrialCounts:
+    counts = _sampler_for(partition, quota).count(partition.latent, model.bin_count, trials, jobs)
+    counts += count_bins(partition.latent.take(quota.constraints.kept, 1), model.bin_count).astype(np.int32)
     if not needs_reference:
-        return drawn + kept, None
-    return drawn + kept, model.count(partition.features.bins, partition.latent, quota.candidate_pool(partition).mass)
+        return counts, None
+    return counts, model.count(partition.features.bins, partition.latent, quota.candidate_pool(partition).mass)
 
 
 def _sampler_for(partition: EncodedPartition, quota: PartitionQuota) -> "TrialSampler":
@@ -96,14 +121,15 @@ class TrialSampler:
         _draw_one_per_zone(self.edges, self.key, trial, picks)
         return self.order[picks]
 
-    def count(self, latent: BinArray, bin_count: int, trial_count: int, jobs: int) -> NDArray[np.int32]:
-        """Count every trial's rows in each latent bin. The shape is (trials, axes, bins)."""
+    def count(self, latent: BinArray, bin_count: int, trials: range, jobs: int) -> NDArray[np.int32]:
+        """Count these trials' rows in each latent bin. The shape is (trials, axes, bins)."""
+        trial_count = len(trials)
         counts = np.zeros((trial_count, len(latent), bin_count), np.int32)
         shuffled = latent.take(self.order, 1)
         task_count = min(jobs, 1 + trial_count * len(self.edges) // _MIN_DRAWS_PER_TASK)
         step = ceil(trial_count / task_count)
         Parallel(task_count, backend="threading")(
-            delayed(_draw_and_count)(self.edges, self.key, first, shuffled, counts[first : first + step])
+            delayed(_draw_and_count)(self.edges, self.key, trials[first], shuffled, counts[first : first + step])
             for first in range(0, trial_count, step)
         )
         return counts

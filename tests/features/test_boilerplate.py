@@ -13,7 +13,7 @@ def without_boilerplate(texts, **options):
 
 
 def test_what_most_texts_share_is_removed_wherever_it_stands(monkeypatch):
-    monkeypatch.setattr("coreset.features.boilerplate._CHUNK_BYTES", 1_000)
+    monkeypatch.setattr("coreset.features.text.CHUNK_BYTES", 1_000)
     texts = [f"{PROMPT}\n{text} Thank you for your kind help.\n\nSure." for text in QUESTIONS]
     assert without_boilerplate([*texts, PROMPT.upper(), ""]) == [*QUESTIONS, "", ""]
 

@@ -1,5 +1,7 @@
 """No GPU is needed: torch is told that it has one, and a stand-in for the network fails as a GPU would."""
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -29,8 +31,6 @@ def embed(monkeypatch, tmp_path):
 
     def run(numbers, runtime, fault, working_divisor=np.inf):
         class Network:
-            cache_clear = staticmethod(lambda: None)
-
             def __init__(self, model, device):
                 self.device = device
 
@@ -42,7 +42,7 @@ def embed(monkeypatch, tmp_path):
                     yield EmbeddedBatch(np.array([index]), np.array([[int(cell), 0]], np.float16))
 
         devices = []
-        monkeypatch.setattr(pretrained_networks, "_load_network", Network)
+        monkeypatch.setattr(pretrained_networks, "_load_network", lru_cache(Network))
         model, table = PretrainedModel("tiny", "text", tmp_path, ""), open_table(pa.table({"a": [1]}))
         assert embed_cells(model, list(map(str, numbers)), table, runtime).ravel().tolist() == list(numbers)
         return devices
