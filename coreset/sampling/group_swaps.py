@@ -22,7 +22,8 @@ from coreset.sampling.strata import DatasetCounts
 _ANCHORS = 512  # The rows that `EnergyFeatures` measures distances to.
 _COARSE_BINS = 16  # The bins in each histogram of `HistogramFeatures`.
 _MAX_AXES = 64  # The limit on the number of those histograms.
-_SIZE_HISTOGRAM_SCALE = 0.5  # With less, the swaps favour the smaller groups of each octave, which are easier to fit.
+_SIZE_BINS = 128  # The swaps favour the smaller groups within each bin of sizes, as they are easier to fit.
+_SIZE_HISTOGRAM_SCALE = 0.25
 _MAX_LEVELS = 64  # The rows of any rarer levels of a stratum column are counted together.
 
 GroupIndex = Callable[[EncodedPartition], IntArray]  # Gives the index of each row's group.
@@ -176,7 +177,7 @@ def _group_level_features(sums: GroupSums, population_sizes: IntArray) -> Float6
     With them, 500 customers resemble the customers, in addition to their rows resembling the rows.
     """
     means = sums.features / sums.sizes
-    edges = np.quantile(population_sizes, np.arange(1, _COARSE_BINS) / _COARSE_BINS)
+    edges = np.quantile(population_sizes, np.arange(1, _SIZE_BINS) / _SIZE_BINS)
     population_shares = [np.mean(population_sizes <= edge) for edge in edges]
     size_histogram = ((sums.sizes <= edges) - np.array(population_shares)) * _SIZE_HISTOGRAM_SCALE
     return population_sizes.mean() * np.hstack([means - means.mean(0), size_histogram])

@@ -131,7 +131,8 @@ def _concatenate_weights(pieces: list[Float64Array]) -> Float64Array:
 
 def small_class_notes(problem: Problem, chosen: ChosenRows) -> list[str]:
     """Say so if proportional allocation left some classes with very few rows."""
-    if not problem.data.auxiliary.strata or problem.request.min_per_class or problem.request.balance:
+    auxiliary, request = problem.data.auxiliary, problem.request
+    if not auxiliary.strata or auxiliary.group or request.min_per_class or request.balance:
         return []
     is_small = (chosen.class_counts < _FEW_ROWS_IN_CLASS) & (chosen.class_counts < problem.counts.class_counts)
     if not is_small.any():

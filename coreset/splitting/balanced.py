@@ -33,7 +33,7 @@ from coreset.sampling.refinement import refine_best_trial
 from coreset.sampling.sample import RowRecorder
 from coreset.sampling.strata import count_dataset
 from coreset.sampling.trials import run_trials
-from coreset.splitting.units import Units, classify_units
+from coreset.splitting.units import Units, classify_units, find_units
 
 # Rare classes are spread over the parts only if that moves at most this many rows or groups, or this share of a part.
 _MAX_MOVED = 3
@@ -159,7 +159,10 @@ def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> Bala
     if len(listing.groups) < len(sizes):
         groups = pluralize(len(listing.groups), "group")
         raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
-    parts = _split_by_swaps(GroupSwapper(data, counts, listing.groups, listing.group_index), sizes, seed)
+    # Each part takes a pass, so with many of them it pays to hold every row's group and not to look it up again.
+    units = find_units(data, None) if len(sizes) > _MAX_PARTS_IN_TURN else None
+    group_index = units.in_partition if units else listing.group_index
+    parts = _split_by_swaps(GroupSwapper(data, counts, listing.groups, group_index), sizes, seed)
     return _with_size_note(parts, sizes, listing.groups, "groups")
 
 
@@ -178,10 +181,11 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
     if 2 * is_single.sum() < len(is_single) or is_single.sum() < _MIN_SINGLE_ROWS_PER_PART * len(sizes):
         return _with_size_note(_split_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
 
-    unit_parts = _assign_by_swaps(swapper, sizes, seed)
-    if "train" in sizes:
-        is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))
-        unit_parts[is_large] = len(sizes) - 1
+    is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))
+    stays_in_training = is_large & ("train" in sizes)
+    # The clusters are balanced among themselves, since they may fill a tail in which no single row can offset them.
+    unit_parts = _assign_by_swaps(swapper, sizes, seed, is_swapped=(groups.sizes > 1) & ~stays_in_training)
+    unit_parts[stays_in_training] = len(sizes) - 1
     fixed_rows = [np.flatnonzero((unit_parts[units.labels] == number) & ~is_single) for number in range(len(sizes))]
     parts = split_rows(data, _sizes_that_fit(sizes, fixed_rows), seed, fixed_rows)
     return _with_size_note(parts, sizes, groups, units.noun)
@@ -205,15 +209,15 @@ def _with_size_note(parts: BalancedParts, sizes: dict[str, int], groups: Groups,
 
 
 def _split_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) -> BalancedParts:
-    group_parts = _assign_by_swaps(swapper, sizes, seed)
+    group_parts = _assign_by_swaps(swapper, sizes, seed, is_swapped=np.ones(len(swapper.groups), bool))
     parts = _collect_parts(swapper, group_parts, list(sizes))
     if "train" not in sizes:
         return parts
     return replace(parts, notes=_missing_class_notes(swapper, group_parts == len(sizes) - 1))
 
 
-def _assign_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) -> PartLabels:
-    """Assign whole groups to each part at random, and then swap them with groups that are still unassigned."""
+def _assign_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int, is_swapped: BoolArray) -> PartLabels:
+    """Assign whole groups to each part at random, and then swap the marked ones with others that are unassigned."""
     groups, last_part, rng = swapper.groups, len(sizes) - 1, np.random.default_rng(seed)
     features = [HistogramFeatures.fit(swapper.data.metric, swapper.counts.frequencies)]
     group_parts = np.full(len(groups), last_part, np.uint8)
@@ -228,7 +232,12 @@ def _assign_by_swaps(swapper: GroupSwapper, sizes: dict[str, int], seed: int) ->
         assigned, size = _assign_groups(groups.take(np.flatnonzero(is_free)), remaining_sizes, "train" in sizes, rng)
         is_chosen = np.zeros(len(groups), bool)
         is_chosen[is_free] = assigned == 0
-        group_parts[swapper.improve(features, is_chosen, is_free, is_left, size, rng)] = number
+        is_settled = is_chosen & ~is_swapped
+        size -= groups.sizes[is_settled].sum()
+        improved = swapper.improve(
+            features, is_chosen & is_swapped, is_free & is_swapped, is_left & is_swapped, size, rng
+        )
+        group_parts[is_settled | improved] = number
     return group_parts
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import coreset
@@ -85,11 +85,17 @@ def test_a_size_below_every_group_gives_the_smallest_one():
 
 
 @settings(max_examples=15)
-@given(st.lists(st.integers(1, 9), min_size=3, max_size=30), st.booleans(), st.sampled_from(["likeness"]), st.data())
+@given(
+    st.lists(st.integers(1, 9), min_size=3, max_size=30),
+    st.booleans(),
+    st.sampled_from(["likeness", "evaluation"]),
+    st.data(),
+)
 def test_a_count_of_groups_gives_so_many_whole_groups(hours, is_constrained, purpose, data):
     table = days(hours).assign(kind=lambda rows: as_classes(rows["day"] % 4))
     count = data.draw(st.integers(2, len(hours) - 1))
     constraints = {"keep_rows": [0], "exclude_rows": [len(table) - 1]} if is_constrained else {}
+    assume(purpose == "likeness" or max(hours) < 4 * np.mean(hours[1:-1]))  # No group is taken with certainty.
     selection = pick(table, None, group="day", group_count=count, stratify="kind", purpose=purpose, **constraints)
     chosen = set(selection.rows["day"])
     assert len(chosen) == count == selection.to_dict()["groups"]["chosen"]
@@ -141,3 +147,37 @@ def test_rows_with_no_group_are_not_counted_as_groups(cli, tmp_path):
 def test_a_count_of_groups_that_cannot_be_met_is_refused(size, options, message):
     with refused(message):
         pick(TABLE, size, **options)
+
+
+@pytest.mark.parametrize("options", [{"size": 600}, {"size": None, "group_count": 40, "stratify": "kind"}])
+def test_a_cluster_sample_is_unbiased_and_its_intervals_allow_for_the_clusters(options):
+    rng = independent_rng(0)
+    hours = rng.integers(1, 25, 300)
+    table = days(hours).assign(kind=lambda rows: as_classes(rows["day"] % 3))
+    answers = (rng.normal(size=300) + hours / 10)[table["day"]]  # They depend on the group alone, and on its size.
+    model, estimates = coreset.fit(table, encoder="pca", cache=False, ignore="day"), []
+    for seed in range(60):
+        sample = coreset.select(table, group="day", purpose="evaluation", model=model, trials=1, seed=seed, **options)
+        estimates.append(sample.estimate(answers[sample.indices]))
+    values = np.array([estimate.value for estimate in estimates])
+    assert values.mean() == pytest.approx(answers.mean(), abs=3 * values.std() / 60**0.5)
+    assert sum(estimate.low <= answers.mean() <= estimate.high for estimate in estimates) >= 53
+    assert np.mean([estimate.high - estimate.low for estimate in estimates]) < 5.5 * values.std()
+
+
+def test_a_cluster_sample_is_topped_up_and_estimated_from_its_file(tmp_path):
+    table, options = days([2, 5, 9] * 60), {"group": "day", "purpose": "evaluation", "exclude_rows": [0]}
+    pick(table, None, group_count=20, **options).write(tmp_path / "first.csv")
+    both = pick(table, None, group_count=30, keep_rows=tmp_path / "first.csv", **options)
+    both.write(tmp_path / "both.csv")
+    assert (both.rows["day"].nunique(), both.to_dict()["lots"]["rounds"]) == (30, 2)
+    assert "without its 2 excluded rows" in notes_of(both)
+    from_file, in_memory = coreset.estimate(tmp_path / "both.csv", "load"), both.estimate(both.rows["load"])
+    assert (from_file.low, from_file.high) == pytest.approx((in_memory.low, in_memory.high), abs=1e-3)
+
+
+def test_a_group_that_holds_much_of_the_data_is_in_every_cluster_sample():
+    table = days([200] + [4] * 200)
+    assert all(pick(table, 300, group="day", purpose="evaluation", seed=seed).indices[0] == 0 for seed in range(5))
+    with refused("--size 150 is filled by the largest groups"):
+        pick(table, 150, group="day", purpose="evaluation")

@@ -60,7 +60,6 @@ def test_a_few_duplicates_cost_no_balance_in_a_column_of_numbers(distance_ratios
     assert distance_ratios["height"].mean() < 1.5
 
 
-@pytest.mark.xfail(reason="Duplicate clusters can fill the tail of a text component.")
 def test_a_few_duplicates_cost_no_balance_in_a_column_of_text(distance_ratios):
     assert distance_ratios["text"].max() < 1.5
 

@@ -53,17 +53,22 @@ def select_for_evaluation(problem: Problem) -> Sample:
     problem = replace(problem, request=replace(problem.request, is_probability_sample=True))
     if constraints.earlier_samples:  # The rounds must be independent, although they are usually given the same seed.
         problem = replace(problem, seed=(*problem.seed, len(constraints.kept)))
-    trials = run_trials(problem)
-    chosen, design, oversampling = _draw_rows(problem)
-    design = replace(
-        design,
-        excluded=len(constraints.excluded),
-        dataset_size=data.table.row_count,
-        is_weighted=data.auxiliary.weights is not None,
-    )
+    group_facts: Facts = {}
+    if data.dataset.group:
+        from coreset.sampling.cluster_sample import draw_clusters
+        from coreset.sampling.groups import GroupProblem
+
+        stated = GroupProblem.of(problem)
+        problem, trials = stated.problem, stated.run_trials()[0]
+        chosen, design, group_facts = draw_clusters(stated)
+        oversampling, notes = np.ones(len(design)), stated.notes(chosen)
+    else:
+        trials, notes = run_trials(problem), []
+        chosen, design, oversampling = _draw_rows(problem)
+        design = replace(design, excluded=len(constraints.excluded))
+    design = replace(design, dataset_size=data.table.row_count, is_weighted=data.auxiliary.weights is not None)
     facts = _design_facts(problem, design)
     design_error = _design_error(problem)
-    notes = []
     if constraints.earlier_samples and not design_error:
         try:
             design = pool_rounds(constraints.earlier_samples, chosen.rows, design, oversampling)
@@ -71,7 +76,7 @@ def select_for_evaluation(problem: Problem) -> Sample:
             notes.append(f"The earlier sample's rows represent only themselves, because {reason}.")
 
     weights = normalize_weights(design.weights)
-    notes.append(_validity_note(problem, has_equal_weights=np.ptp(weights) < 1e-6))
+    notes.append(_validity_note(problem, design.excluded, has_equal_weights=np.ptp(weights) < 1e-6))
     if data.auxiliary.is_oversampled:
         notes.append("The inclusion probabilities are unequal, so an unweighted mean of these rows is biased.")
     elif np.ptp(weights) >= 1e-6:
@@ -82,7 +87,7 @@ def select_for_evaluation(problem: Problem) -> Sample:
         problem.quotas,
         trials,
         notes + small_class_notes(problem, chosen),
-        facts={"lots": facts | {"rounds": len(design.shares)}},
+        facts={"lots": facts | {"rounds": len(design.shares)}, **group_facts},
         design=design,
         design_error=design_error,
         carried_columns=carry_answers(constraints.earlier_samples, data.table.original, chosen.rows),
@@ -170,7 +175,7 @@ def _number_design_strata(draws: _Draws) -> IntArray:
 def _has_unreachable_rows(problem: Problem) -> bool:
     """Whether kept rows fill the quota of some stratum, so that its other rows cannot be drawn."""
     quotas = problem.quotas
-    return bool((quotas.expected < 1e-6)[quotas.strata.free > 0].any())
+    return not problem.data.dataset.group and bool((quotas.expected < 1e-6)[quotas.strata.free > 0].any())
 
 
 def _design_error(problem: Problem) -> CoresetError | None:
@@ -187,21 +192,22 @@ def _design_error(problem: Problem) -> CoresetError | None:
     return None
 
 
-def _validity_note(problem: Problem, has_equal_weights: bool) -> str:
+def _validity_note(problem: Problem, excluded_count: int, has_equal_weights: bool) -> str:
     """Say which population the sample represents: only the rows that had a positive inclusion probability.
 
     Where the sum of the weights varies from draw to draw, a weighted mean is a ratio, and is not quite unbiased.
     """
-    constraints, drawn = problem.constraints, "This is a stratified probability sample"
+    constraints, has_clusters = problem.constraints, problem.data.dataset.group is not None
+    drawn = "This is a cluster sample" if has_clusters else "This is a stratified probability sample"
     means = "means" if has_equal_weights else "weighted means"
     if problem.target:
         return f"{drawn}, but it only approximates the target, so its {means} may be biased."
     if _has_unreachable_rows(problem):
         return f"{drawn}, but the kept rows leave no room to draw some others, so it may be biased. Raise --size."
-    if len(constraints.excluded):
-        excluded = pluralize(len(constraints.excluded), "excluded row")
+    if excluded_count:
+        excluded = pluralize(excluded_count, "excluded row")
         return f"{drawn}. Its {means} estimate those of the data without its {excluded}."
-    is_oversampled = problem.data.auxiliary.is_oversampled or problem.quotas.is_disproportionate
+    is_oversampled = has_clusters or problem.data.auxiliary.is_oversampled or problem.quotas.is_disproportionate
     if is_oversampled or constraints.representatives is not None or (problem.is_reweighted and not has_equal_weights):
         return f"{drawn}, so its {means} estimate those of the full dataset."
     return f"{drawn}, so its {means} are unbiased."
@@ -267,5 +273,4 @@ PURPOSE = Purpose(
     _report,
     own_options=("certainty", "proportional_to", "write_design"),
     constrain=_choose_representatives,
-    refuses={"group": "draws single rows"},
 )
