@@ -49,7 +49,7 @@ def main():
             seconds = seconds_of(commands["nothing cached"], folder, NUMBA_CACHE_DIR=f"{folder}/kernels-{number}")
             times.setdefault("first run, which compiles", []).append(seconds)
     best = {name: min(seconds) for name, seconds in times.items()}
-    print_table([{"run": name, "seconds": best[name], "ratio": best[name] / best["import torch"]} for name in best], 2)
+    print_table([{"run": name, "seconds": best[name], "ratio": best[name] / best["import torch"]} for name in best])
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice, repeat
 from math import inf
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from joblib import Parallel, delayed, effective_n_jobs
@@ -19,6 +19,7 @@ from coreset.runtime.progress import report_progress
 Partition = TypeVar("Partition")
 Result = TypeVar("Result")
 Loader = Callable[[], Partition]  # Returns a partition that was stored earlier.
+Store = Callable[[Partition], Loader[Partition] | None]  # Caches a partition, or returns None if it cannot.
 
 PARTITION_CELLS = 2_700_000  # The usual size of a partition.
 _MAX_CELLS = 8_000_000  # The partitions of a very wide table may grow to this size.
@@ -26,14 +27,6 @@ _MAX_ROWS = 262_144
 _MIN_ROWS = 256
 _TASKS_PER_WORKER = 4  # A cluster gets this many at a time, so that their results do not pile up here.
 _MAX_CACHED_BYTES = 256 << 20
-
-
-class SpillFile(Protocol[Partition]):
-    """Holds the bulk of each prepared partition on disk, when memory cannot hold them all."""
-
-    row_bytes: int  # How much memory that saves for each row.
-
-    def store(self, partition: Partition) -> Loader[Partition]: ...
 
 
 class Partitions(Generic[Partition]):
@@ -52,16 +45,14 @@ class Partitions(Generic[Partition]):
         width: int = 0,
         prepared_row_bytes: int | None = None,
         result_bytes: int = 0,
-        spill_file: SpillFile[Partition] | None = None,
     ):
         """Choose the number of rows in a partition.
 
         Args:
             prepare: Takes a batch and the number of its first row.
             width: How many numbers `prepare` needs for each row, if that is more than the row has cells.
-            prepared_row_bytes: The size of a prepared row. With it, prepared partitions are cached if they all fit.
+            prepared_row_bytes: The size of a prepared row. With it, partitions are cached, in memory or on disk.
             result_bytes: Memory that is reserved for the results that the caller gathers.
-            spill_file: Lets partitions be cached that memory alone could not hold.
         """
         self.table = table
         self.columns = list(columns)
@@ -75,7 +66,6 @@ class Partitions(Generic[Partition]):
         self._working_bytes = min(self.rows, table.row_count) * working_row_bytes(table, cells)
         self._prepared_row_bytes = prepared_row_bytes
         self._result_bytes = result_bytes
-        self._spill_file = spill_file
         self._cached: list[Loader[Partition]] | None = None
 
     @property
@@ -150,7 +140,7 @@ class Partitions(Generic[Partition]):
             yield result
 
     @cached_property
-    def _memory_plan(self) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
+    def _memory_plan(self) -> tuple[int, Store[Partition] | None]:
         """How many partitions may be processed at once, and the function that caches one, if all of them fit.
 
         This is decided only once. The process holds on to the memory that the first pass frees, so a later
@@ -167,18 +157,16 @@ class Partitions(Generic[Partition]):
         affordable_jobs = (spare - cached_bytes) // self._working_bytes
         return max(1, min(job_count(self.resources.jobs), len(self.starts), affordable_jobs)), store
 
-    def _cache_within(self, budget: float) -> tuple[int, Callable[[Partition], Loader[Partition]] | None]:
-        """Return the bytes that caching the partitions takes, and the function that does it, if it fits the budget."""
+    def _cache_within(self, budget: float) -> tuple[int, Store[Partition] | None]:
+        """Return the cache's size in memory, and the function that fills it. Beyond the budget, it goes to disk."""
         if self._prepared_row_bytes is None:
             return 0, None
         size = self.table.row_count * self._prepared_row_bytes
         if size < budget:
             return size, _store_in_memory
-        if self._spill_file:
-            size -= self.table.row_count * self._spill_file.row_bytes
-            if size < budget:
-                return size, self._spill_file.store
-        return 0, None
+        from coreset.runtime.spill import SpillFile, spill_capacity
+
+        return 0, SpillFile().store if size < spill_capacity() else None
 
 
 def as_read(batch: pa.Table, start: int) -> pa.Table:

@@ -124,6 +124,10 @@ class CsvTable(IndexedTable):
     def find_rows(self, records: Records) -> IntArray:
         return np.delete(np.arange(len(records)), list(self._find_skipped(records)))
 
+    def has_only_sound_rows(self, records: Records) -> bool:
+        is_well_formed = records.find_unclosed_quote() is None and records.all_have_width(self._width)
+        return is_well_formed and not self._find_skipped(records)
+
     def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
         self._check_quotes(records, offset)
         skipped = self._find_skipped(records)

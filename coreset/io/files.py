@@ -168,6 +168,15 @@ class InputFile:
                 self.check_unchanged()
                 yield block
 
+    def read_range(self, offset: int, size: int) -> bytes:
+        """Return a part of content that is not compressed, or is cached. Threads may call this side by side."""
+        if self.decompressed is not None:
+            self.check_unchanged()
+            return self.decompressed[offset : offset + size]
+        with self.open_raw() as file:
+            file.seek(offset)
+            return file.read(size)
+
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
         """Provide the content as an uncompressed file, for a library that needs a path or random access."""

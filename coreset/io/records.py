@@ -8,7 +8,7 @@ place of a loop over the text, because every byte of a file passes through it.
 """
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +22,7 @@ ByteArray = NDArray[np.uint8]
 _LINE_FEED = ord("\n")
 _CARRIAGE_RETURN = ord("\r")
 _SPACE = ord(" ")
+_MAX_LINES_BACK = 200  # The search for a line break outside quotes gives up after this many lines that hold quotes.
 _BLANK_PREFIX_BYTES = 6  # Only a record that starts with this many blank bytes is tested in full for being blank.
 
 
@@ -226,6 +227,41 @@ class Records:
         """Return the bytes at these offsets, as if there were a line feed on either side of the text."""
         is_inside = (offsets >= 0) & (offsets < len(self._bytes))
         return np.where(is_inside, self._bytes.take(offsets, mode="clip"), np.uint8(_LINE_FEED))
+
+
+def cut_between_records(
+    blocks: Iterable[bytes], quote: bytes, min_bytes: int, min_last_bytes: int
+) -> Iterator[tuple[bytes, bool]]:
+    """Regroup a text into pieces that probably hold whole records, and yield each with whether it is the last.
+
+    The guess is quick, so that the pieces can be split side by side. `Records.size` then shows whether it was right.
+    """
+    rest = b""  # The bytes after the last cut.
+    pending: list[bytes] = []
+    for following in blocks:
+        if pending and len(rest) + sum(map(len, pending)) > min_bytes and len(following) >= min_last_bytes:
+            *whole, last = [rest, *pending]
+            cut = _guess_last_record_end(whole, last, quote)
+            yield b"".join([*whole, memoryview(last)[:cut]]), False
+            rest, pending = last[cut:], []
+        pending.append(following)
+    if pending:
+        yield b"".join([rest, *pending]), True
+
+
+def _guess_last_record_end(earlier: list[bytes], data: bytes, quote: bytes) -> int:
+    """Return the offset past the last line feed that follows an even number of quotes, or else any, or else the end."""
+    cut = end = data.rfind(b"\n") + 1
+    parts = [part for part in (*earlier, data) if quote and quote in part]
+    quote_count = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == quote[0])) for part in parts)
+    quote_count -= data.count(quote, end) if parts else 0
+    for _ in range(_MAX_LINES_BACK):
+        if quote_count % 2 == 0 or not cut:
+            break
+        previous = data.rfind(b"\n", 0, max(0, data.rfind(quote, 0, cut))) + 1
+        quote_count -= data.count(quote, previous, cut)
+        cut = previous
+    return (cut if quote_count % 2 == 0 else 0) or end or len(data)
 
 
 def may_have_padding(data: bytes, dialect: Dialect) -> bool:

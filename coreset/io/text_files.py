@@ -8,33 +8,33 @@ import codecs
 import re
 from abc import abstractmethod
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from itertools import islice
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import IntArray, rows_in_range
 from coreset.errors import CoresetError, Option, changed_data_error
-from coreset.io.files import InputFile, skip_bytes
+from coreset.io.files import BLOCK_BYTES, InputFile, skip_bytes
 from coreset.io.interop import from_strings
 from coreset.io.paths import split_suffix
-from coreset.io.records import Dialect, Records, line_ending
+from coreset.io.records import Dialect, Records, cut_between_records, line_ending
 from coreset.io.table import MAX_RECORD_BYTES, ColumnNames, ExtraColumns, Table, skip_rows
-from coreset.runtime.compute import check_memory, current_limits
+from coreset.runtime.compute import check_memory, current_limits, job_count, parse_bytes, spare_bytes, thread_map
 
 MAX_PARSED_CELLS = 4_000_000  # This many cells at most are parsed at once.
 
 _MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold any legend below the data.
 _BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column, so wide tables get larger blocks.
 _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
-_PARSER_THREADS = 2
 _MEMORY_PER_BLOCK_BYTE = 6  # Splitting and parsing a block take this many times its size.
+_READ_AHEAD_SHARE = 0.05  # Beyond two, threads are limited to this share of `--memory`, or else of `_USUAL_MEMORY`.
+_USUAL_MEMORY = "16GB"
 
 _ENCODING_SAMPLE_BYTES = 128 << 10  # The sample is drawn from this much text after the first byte that is not ASCII.
 _CONTEXT_CELLS = 30
@@ -60,6 +60,7 @@ _BYTE_ORDER_MARKS = {
 }
 
 Parser = Callable[[bytes], pa.Table]
+Result = TypeVar("Result")
 
 
 class TextFile:
@@ -79,18 +80,30 @@ class TextFile:
         mark = _BYTE_ORDER_MARKS.get(self.encoding, b"")
         self.byte_order_mark = mark if start.startswith(mark) else b""
 
-    @property
-    def is_seekable(self) -> bool:
-        """Whether `blocks` can start at an offset without reading everything before it."""
-        if self._is_transcoded:
-            return False
-        return not self.source.compression or self.source.decompressed is not None
-
     def blocks(self, offset: int = 0) -> Iterator[bytes]:
         """Yield the content from an offset on. Offsets are counted from the end of any byte order mark."""
         if self._is_transcoded:
             return skip_bytes(self._transcode(), offset)
         return self.source.blocks(len(self.byte_order_mark) + offset)
+
+    def range_readers(self, ranges: Iterable[tuple[int, int]]) -> Iterator[Callable[[], bytes]]:
+        """For each (offset, size), in ascending order, yield a function that returns those bytes in any thread."""
+        source = self.source
+        if not self._is_transcoded and (not source.compression or source.decompressed is not None):
+            for offset, size in ranges:
+                yield partial(source.read_range, len(self.byte_order_mark) + offset, size)
+            return
+        stream = self.blocks()  # This text can only be read through from its start.
+        buffer, buffer_offset = b"", 0
+        for offset, size in ranges:
+            while buffer_offset + len(buffer) < offset + size:
+                if not (more := next(stream, b"")):
+                    raise changed_data_error(self.name)
+                unneeded = min(len(buffer), offset - buffer_offset)
+                buffer = buffer[unneeded:] + more
+                buffer_offset += unneeded
+            yield partial(bytes, buffer[offset - buffer_offset : offset - buffer_offset + size])
+        source.check_unchanged()
 
     def _transcode(self) -> Iterator[bytes]:
         try:
@@ -206,6 +219,7 @@ class IndexedTable(Table):
         self.suffix = extension + text.source.compression
         self.read_plan = {"encoding": text.encoding}
         self._blocks: list[_RowBlock] = []
+        self._limits = current_limits()
 
     @abstractmethod
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
@@ -214,6 +228,10 @@ class IndexedTable(Table):
     def find_rows(self, records: Records) -> IntArray:
         """Return the indices of the records that are rows of the table."""
         return np.delete(np.arange(len(records)), records.find_blank())
+
+    def has_only_sound_rows(self, records: Records) -> bool:
+        """Test whether `scan_block` would find nothing to skip, refuse or learn. Threads call this side by side."""
+        return False
 
     def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
         """Do as `find_rows` does, while the index is built. This is where a subclass checks the records."""
@@ -241,9 +259,8 @@ class IndexedTable(Table):
         self._blocks = []
         self.row_count = 0
         offset = len(self.preamble)
-        min_block_bytes = min(len(self.schema) * _BLOCK_BYTES_PER_COLUMN, _MAX_WIDE_BLOCK_BYTES)
-        for records, is_last in _split_into_blocks(self.text, self.dialect, offset, min_block_bytes):
-            rows = self.scan_block(records, offset, is_last)
+        for records, is_last, is_sound in self._split_into_blocks(offset):
+            rows = np.arange(len(records)) if is_sound else self.scan_block(records, offset, is_last)
             if len(rows):
                 size = int(records.ends[rows[-1]])
                 has_only_rows = bool(rows[-1] + 1 == len(rows))
@@ -251,39 +268,76 @@ class IndexedTable(Table):
                 self.newline = line_ending(records[rows[0]]) or self.newline
             offset += records.size
             self.row_count += len(rows)
-        self.buffer_bytes = _MEMORY_PER_BLOCK_BYTE * max((block.size for block in self._blocks), default=0)
+        largest = max((block.size for block in self._blocks), default=0)
+        self.buffer_bytes = (
+            _MEMORY_PER_BLOCK_BYTE * largest * max(1, min(len(self._blocks), self._count_threads(largest)) - 1)
+        )
         self.row_bytes = offset // max(1, self.row_count) + 4 * len(self.schema)  # Arrow adds an offset to each cell.
+
+    def _split_into_blocks(self, offset: int) -> Iterator[tuple[Records, bool, bool]]:
+        """Yield blocks of whole records from an offset on, each with whether it is the last, and is known to be sound.
+
+        Threads split and test the pieces as if each began with a record. One that did not is split again here.
+        """
+
+        def split(piece: tuple[bytes, bool]) -> tuple[Records, bool, bool]:
+            data, is_last = piece
+            records = self._split_records(data, is_last)
+            # A file that has skipped lines in one block is likely to have them in all.
+            may_be_sound = len(records) > 0 and not is_last and all(block.has_only_rows for block in self._blocks[-1:])
+            return records, is_last, may_be_sound and self.has_only_sound_rows(records)
+
+        min_bytes = min(len(self.schema) * _BLOCK_BYTES_PER_COLUMN, _MAX_WIDE_BLOCK_BYTES)
+        pieces = cut_between_records(self.text.blocks(offset), self.dialect.quote, min_bytes, _MIN_LAST_BLOCK_BYTES)
+        unfinished = b""  # The start of a record that the previous piece did not hold whole.
+        for records, is_last, is_sound in thread_map(split, pieces, self._count_threads(min_bytes), spare=1):
+            if unfinished:
+                records, is_sound = self._split_records(unfinished + records.data, is_last), False
+            unfinished = records.data[records.size :]
+            offset += records.size
+            if len(unfinished) > MAX_RECORD_BYTES:
+                fault = f"{self.text.locate(offset)} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+                raise CoresetError(f"{fault}, or opens a quote that never closes.")
+            if len(records):
+                yield records, is_last, is_sound
+
+    def _split_records(self, data: bytes, is_last: bool) -> Records:
+        # Only a very long record makes a block large enough to matter. It may go on up to the limit on its length.
+        needed, later = _MEMORY_PER_BLOCK_BYTE * len(data), _MEMORY_PER_BLOCK_BYTE * MAX_RECORD_BYTES
+        check_memory(needed, self._limits.memory, f"A long row of {self.name}", later=later)
+        return Records(data, self.dialect, is_final=is_last)
+
+    def _count_threads(self, block_bytes: int) -> int:
+        """Return how many blocks of this size to work on at once, by the `jobs` and `memory` options."""
+        jobs, memory = self._limits
+        thread_bytes = _MEMORY_PER_BLOCK_BYTE * max(block_bytes, BLOCK_BYTES)
+        affordable = max(2, int(_READ_AHEAD_SHARE * parse_bytes(memory or _USUAL_MEMORY)) // thread_bytes)
+        if memory is not None:
+            affordable = min(affordable, spare_bytes(memory) // thread_bytes)
+        return max(1, min(job_count(jobs), affordable))
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         first_block = bisect_right(self._blocks, start, key=lambda block: block.first_row) - 1
         blocks = self._blocks[first_block:]
-        parse = partial(self.parse, columns=columns)
-        tasks = (
-            partial(self._parse_block, block, data, rows, parse)
-            for block, data in self._read_blocks(blocks)
-            for rows in self._split_for_parsing(block)
-        )
-        return skip_rows(_prefetch(tasks), start - blocks[0].first_row)
+        parse_block = partial(self._parse_block, partial(self.parse, columns=columns))
+        chunks = self._map_blocks(parse_block, blocks, self._split_for_parsing)
+        return skip_rows(chunks, start - blocks[0].first_row)
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))
 
     def parse_rows(self, rows: IntArray, parse: Parser) -> Iterator[pa.Table]:
         """Yield these sorted rows as the given parser reads them, one block at a time."""
-        tasks = (
-            partial(self._parse_block, block, data, block.local_rows(rows), parse)
-            for block, data in self._read_blocks_with(rows)
-        )
-        return _prefetch(tasks)
+        return self._map_rows(partial(self._parse_block, parse), rows)
 
     def read_lines(self, rows: IntArray) -> Iterator[list[bytes]]:
         """Yield the unparsed lines of these sorted rows, one block at a time."""
-        for block, data in self._read_blocks_with(rows):
-            yield self._take_lines(block, data, block.local_rows(rows))
+        return self._map_rows(self._take_lines, rows)
 
     def fingerprint_parts(self) -> Iterator[bytes]:
         yield repr((self.text.encoding, self.dialect, len(self.preamble), self.row_count)).encode()
-        yield from self.text.source.raw_blocks()
+        blocks = self.text.source.raw_blocks()
+        yield from thread_map(lambda block: sha256(block).digest(), blocks, self._count_threads(0), spare=1)
 
     def can_copy(self) -> bool:
         return True
@@ -318,27 +372,24 @@ class IndexedTable(Table):
             file.write(self.text.to_file_encoding(b"".join(lines) + missing_end))
             written += len(lines)
 
-    def _read_blocks_with(self, rows: IntArray) -> Iterator[tuple[_RowBlock, bytes]]:
-        return self._read_blocks(block for block in self._blocks if len(block.local_rows(rows)))
+    def _map_rows(self, task: Callable[[_RowBlock, bytes, IntArray], Result], rows: IntArray) -> Iterator[Result]:
+        """Yield `task(block, its bytes, its local rows)` for each block that holds some of these sorted rows."""
+        blocks = [block for block in self._blocks if len(block.local_rows(rows))]
+        return self._map_blocks(task, blocks, lambda block: [block.local_rows(rows)])
 
-    def _read_blocks(self, blocks: Iterable[_RowBlock]) -> Iterator[tuple[_RowBlock, bytes]]:
-        """Yield each block with its bytes. A file that is not seekable is opened once and read through."""
-        stream: Iterator[bytes] | None = None
-        buffer, buffer_offset = b"", 0
-        for block in blocks:
-            is_beyond_buffer = block.offset > buffer_offset + len(buffer)
-            if stream is None or (is_beyond_buffer and self.text.is_seekable):
-                stream = self.text.blocks(block.offset)
-                buffer, buffer_offset = b"", block.offset
-            while buffer_offset + len(buffer) < block.offset + block.size:
-                if not (more := next(stream, b"")):
-                    raise changed_data_error(self.name)
-                unneeded = min(len(buffer), block.offset - buffer_offset)
-                buffer = buffer[unneeded:] + more
-                buffer_offset += unneeded
-            start = block.offset - buffer_offset
-            yield block, buffer[start : start + block.size]
-        self.text.source.check_unchanged()
+    def _map_blocks(
+        self, task: Callable[..., Result], blocks: Sequence[_RowBlock], row_groups: Callable[[_RowBlock], Iterable]
+    ) -> Iterator[Result]:
+        """Yield `task(block, its bytes, group)` for each group of each block in order, while threads work ahead."""
+        readers = self.text.range_readers((block.offset, block.size) for block in blocks)
+        calls = (
+            (block, read, group) for block, read in zip(blocks, readers, strict=True) for group in row_groups(block)
+        )
+        # Rows that omit most cells, as JSON's can, take more memory parsed than their text suggests.
+        parsed_bytes = (min(block.row_count * self.row_bytes, 8 * MAX_PARSED_CELLS) // 3 for block in blocks)
+        largest = max([0, *parsed_bytes, *(block.size for block in blocks)])
+        threads = min(len(blocks), self._count_threads(largest))
+        return thread_map(lambda call: task(call[0], call[1](), call[2]), calls, threads, spare=1)
 
     def _take_lines(self, block: _RowBlock, data: bytes, local_rows: IntArray) -> list[bytes]:
         records = Records(data, self.dialect)
@@ -357,7 +408,7 @@ class IndexedTable(Table):
             return [None]
         return np.array_split(np.arange(block.row_count), group_count)
 
-    def _parse_block(self, block: _RowBlock, data: bytes, local_rows: IntArray | None, parse: Parser) -> pa.Table:
+    def _parse_block(self, parse: Parser, block: _RowBlock, data: bytes, local_rows: IntArray | None) -> pa.Table:
         """Parse these rows of a block, or the whole block if they are None."""
         try:
             chunk = parse(data if local_rows is None else b"".join(self._take_lines(block, data, local_rows)))
@@ -385,40 +436,3 @@ class PlainTextTable(IndexedTable):
     def parse(self, data: bytes, columns: ColumnNames) -> pa.Table:
         lines = [line.decode(self.text.codec) for line in data.splitlines()]
         return pa.Table.from_arrays([from_strings(lines)], schema=self.schema)
-
-
-def _split_into_blocks(text: TextFile, dialect: Dialect, offset: int, min_bytes: int) -> Iterator[tuple[Records, bool]]:
-    """Yield the text from an offset on as blocks of whole records, each with whether it is the last."""
-    buffer = b""
-    for following in text.blocks(offset):
-        if len(buffer) > min_bytes and len(following) >= _MIN_LAST_BLOCK_BYTES:
-            _check_memory_to_split(text, len(buffer))
-            records = Records(buffer, dialect, is_final=False)
-            buffer = buffer[records.size :]
-            offset += records.size
-            if len(buffer) > MAX_RECORD_BYTES:
-                fault = f"{text.locate(offset)} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
-                raise CoresetError(f"{fault}, or opens a quote that never closes.")
-            if len(records):
-                yield records, False
-        buffer += following
-    if buffer:
-        yield Records(buffer, dialect), True
-
-
-def _check_memory_to_split(text: TextFile, size: int) -> None:
-    """Only a very long record makes a block large enough to matter. It may go on up to the limit on its length."""
-    later = _MEMORY_PER_BLOCK_BYTE * MAX_RECORD_BYTES
-    check_memory(_MEMORY_PER_BLOCK_BYTE * size, current_limits().memory, f"A long row of {text.name}", later=later)
-
-
-def _prefetch(tasks: Iterable[Callable[[], pa.Table]]) -> Iterator[pa.Table]:
-    """Yield the tasks' results in order, while threads work on the next few."""
-    with ThreadPoolExecutor(_PARSER_THREADS) as pool:
-        running: deque[Future[pa.Table]] = deque()
-        for task in tasks:
-            running.append(pool.submit(task))
-            if len(running) > _PARSER_THREADS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -1,11 +1,7 @@
 """A dataset as the sampler sees it: partitions of coordinates, histogram bins, strata and weights."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from threading import Lock
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +11,7 @@ from coreset.arrays import BinArray, Float64Array, HashArray, IntArray, factoriz
 from coreset.dataset.auxiliary import AuxiliaryColumns, infer_auxiliary_columns
 from coreset.dataset.dataset import Dataset
 from coreset.dataset.partitions import Partitions
-from coreset.features.space import EncodedRows, FeatureSpace
+from coreset.features.space import EncodedRows
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.optimize.distance import Scalar
@@ -124,7 +120,6 @@ class EncodedDataset:
             width=model.encoded_width(table),
             prepared_row_bytes=row_bytes,
             result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size + _search_bytes(table.row_count, row_bytes, subset_size),
-            spill_file=_CoordinateFile(space) if _is_worth_spilling(space, table.row_count) else None,
         )
 
     def read_weights(self) -> Float64Array | None:
@@ -143,37 +138,3 @@ def _search_bytes(row_count: int, row_bytes: int, subset_size: int) -> int:
     """Estimate the memory for the candidates of one round of refinement, which holds each of them several times."""
     most = max(_ROUND_BYTES, 4 * row_bytes * _MIN_ROUND_ROWS)
     return min(most, (4 * row_bytes + 300) * min(row_count, _CANDIDATES_PER_CHOSEN_ROW * subset_size))
-
-
-def _is_worth_spilling(space: FeatureSpace, row_count: int) -> bool:
-    """Text and images are slow to encode again, so their coordinates go to disk if it has room."""
-    if not any(column.kind in ("text", "image") for column in space.columns):
-        return False
-    budget = min(_MAX_SPILL_BYTES, shutil.disk_usage(tempfile.gettempdir()).free / 2)
-    return row_count * 4 * space.dimensions < budget
-
-
-class _CoordinateFile:
-    """A temporary file that holds the coordinates of encoded partitions, while their other arrays stay in memory."""
-
-    def __init__(self, space: FeatureSpace):
-        self.row_bytes = 4 * space.dimensions
-        self._lock = Lock()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def store(self, partition: EncodedPartition) -> Callable[[], EncodedPartition]:
-        """Write the partition's coordinates, and return a function that loads the whole partition again."""
-        with self._lock:
-            offset = self._file.seek(0, 2)
-            np.save(self._file, partition.features.coordinates, allow_pickle=False)
-        features = replace(partition.features, coordinates=np.empty((0, 0), np.float32))
-        without_coordinates = replace(partition, features=features)
-
-        def load() -> EncodedPartition:
-            with self._lock:
-                self._file.seek(offset)
-                coordinates = np.load(self._file)
-            return replace(without_coordinates, features=replace(features, coordinates=coordinates))
-
-        return load

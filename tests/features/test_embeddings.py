@@ -45,6 +45,7 @@ def selected_rows(paths, **options):
 def test_no_cell_is_embedded_twice_in_a_run_of_several_passes(paths, embedded, monkeypatch, cache_state):
     monkeypatch.setattr(partitions, "PARTITION_CELLS", 1)
     monkeypatch.setattr(partitions, "_MAX_CACHED_BYTES", 0)
+    monkeypatch.setattr("coreset.runtime.spill._MAX_SPILL_BYTES", 0)
     monkeypatch.setattr("coreset.features.table_sample.stratified_rows", lambda total, _: np.arange(0, total, 9))
     monkeypatch.setattr(storage, "MAX_CACHE_BYTES", 0 if cache_state == "a full cache" else storage.MAX_CACHE_BYTES)
     selected_rows(paths + paths[::2], cache=cache_state != "no cache", jobs=2)

@@ -1,14 +1,21 @@
 """The encoding of text files, and reading them in blocks."""
 
+import csv
 import gzip
 import io
 import sys
+from random import Random
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
+from coreset.errors import CoresetError
 from coreset.io import text_files
 from coreset.io.write import Output, write_rows
+from coreset.options import ReadOptions
+from coreset.runtime.compute import limited
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -17,6 +24,32 @@ def test_an_endless_record_is_refused_at_the_limit(write, small_blocks, monkeypa
     monkeypatch.setattr(text_files, "MAX_RECORD_BYTES", 1000)
     with refused(r"Line 3 .* limit"):
         open_table(write('a,b\n1,2\n3,"' + "x\n" * 2000))
+
+
+# A quote inside a cell misleads the quick search for the end of a record, and a long cell spans whole blocks.
+CELLS = ["word", '5" disk', '"two\nlines"', '"say ""so"",\n\n# x"', '"' + "long,\n" * 100 + '"']
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r"]), st.integers())
+def test_blocks_that_threads_scan_give_the_rows_of_the_csv_module(write, small_blocks, cells, newline, seed):
+    random = Random(seed)
+    lines = ["number,text", *(f"{number},{random.choice(cells)}" for number in range(60))]
+    lines.insert(random.randrange(30, 60), "")
+    text = newline.join(lines) + newline
+    expected = [row for row in csv.reader(io.StringIO(text, newline="")) if row][1:]
+    for jobs in (1, 5):
+        with limited(jobs, None):
+            table = open_table(write(text), ReadOptions(separator=",", quote='"', header=True, footer=0))
+        assert [list(row.values()) for row in next(table.batches(100)).to_pylist()] == expected
+        assert table.take(np.arange(3, 60, 7))["text"].to_pylist() == [text for _, text in expected[3::7]]
+        assert table.notes == ["Skipped 1 empty row."]
+
+
+def test_the_first_of_several_faults_is_named_however_many_threads_scan(write, small_blocks):
+    lines = [f"{number},1,2" if number in (300, 350, 390) else f"{number},1" for number in range(400)]
+    with limited(8, None), pytest.raises(CoresetError, match="Line 302 of"):
+        open_table(write("\n".join(["a,b", *lines])))
 
 
 def test_a_cut_off_compressed_file_is_refused(write):
