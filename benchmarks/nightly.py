@@ -1,9 +1,9 @@
 """Run `compare` as a nightly job on sound and damaged loads, beside Evidently's default drift report.
 
-    python -m benchmarks.nightly --data FOLDER [--evidently PYTHON] [alarms] [year]
+    python -m benchmarks.nightly --data FOLDER [--evidently PYTHON] [alarms] [generated] [year]
 
 The first half of a feed is the history. Every later load is checked as it is, and 12 of them with each type of damage.
-Evidently needs pandas 2, so PYTHON is the interpreter of an environment of its own. It is slow: see --every.
+Evidently needs pandas 2, so PYTHON is the interpreter of an environment of its own.
 """
 
 import json
@@ -13,41 +13,64 @@ from pathlib import Path
 from time import process_time
 
 import numpy as np
+import pandas as pd
 
 import coreset
 from benchmarks import data, feeds
 
 DAMAGED_LOADS = 12
+SEEDS = range(300, 306)  # No rule was chosen on these.
+GENERATED = {
+    "seasons": {"season": 0.5, "growth": 0, "storms": 0},
+    "growth": {"season": 0, "growth": 1.2, "storms": 0},
+    "storms": {"season": 0, "growth": 0, "storms": 0.05},
+    "all three": {},
+    "all three, small": {"days": 240, "rows": 100},
+}
 
-# This reads the history and the loads from a folder, and prints which columns drifted in each and the CPU seconds.
+# This reads the history and the loads from a folder, and prints whether half of the columns drifted in each load, which
+# is the report's verdict. The report takes most of a minute for one of the shop's days, mainly for its charts. So it
+# runs, and is timed, on the first two loads alone. The other verdicts come from the same tests, run until half have
+# failed, with text last because its test trains a classifier.
 EVIDENTLY = """
 import json, sys, time, warnings
 from pathlib import Path
 import pandas as pd
-from evidently import Report
+from evidently import ColumnType, Dataset, Report
+from evidently.legacy.calculations.stattests import get_stattest
 from evidently.presets import DataDriftPreset
 
 warnings.simplefilter("ignore")
 def read(path):
     table = pd.read_parquet(path)
     return table.astype({name: object for name in table.select_dtypes("string")})
+def has_drifted(load):
+    definition = Dataset.from_pandas(load).data_definition
+    kinds = ColumnType.Numerical, ColumnType.Categorical, ColumnType.Text
+    columns = [(name, kind) for kind in kinds for name in definition.get_columns([kind])]
+    drifted = 0
+    for name, kind in columns:
+        pair = history[name].dropna(), load[name].dropna()
+        drifted += get_stattest(*pair, kind, None)(*pair, kind, None).drifted
+        if drifted >= len(columns) / 2:
+            return True
+    return False
 history = read(Path(sys.argv[1], "history"))
-for path in sorted(Path(sys.argv[1]).glob("*.parquet")):
-    load = read(path)
-    start = time.process_time()
-    drifted = Report([DataDriftPreset()]).run(load, history).dict()["metrics"][0]["value"]
-    print(json.dumps([drifted["share"], time.process_time() - start]), flush=True)
+for number, path in enumerate(sorted(Path(sys.argv[1]).glob("*.parquet"))):
+    load, seconds = read(path), float("nan")
+    verdict = has_drifted(load)
+    if number < 2:
+        start = time.process_time()
+        share = Report([DataDriftPreset()]).run(load, history).dict()["metrics"][0]["value"]["share"]
+        seconds = time.process_time() - start
+        assert verdict == (share >= 0.5)
+    print(json.dumps([verdict, seconds]), flush=True)
 """
 
 
 def list_feeds(folder):
     found = {"retail": feeds.retail(folder), "bike": feeds.bike(folder)} if folder else {}
-    return found | {
-        "seasons": feeds.deliveries(1, season=0.5, growth=0, storms=0),
-        "growth": feeds.deliveries(2, season=0, growth=1.2, storms=0),
-        "storms": feeds.deliveries(3, season=0, growth=0, storms=0.05),
-        "all three": feeds.deliveries(4),
-    }
+    return found | {name: feeds.deliveries(SEEDS[0], **settings) for name, settings in GENERATED.items()}
 
 
 def run_coreset(history, loads):
@@ -62,14 +85,13 @@ def run_coreset(history, loads):
 
 
 def run_evidently(python, history, loads):
-    """Evidently calls a dataset drifted if half of its columns are. A stricter gate would take any column."""
     with tempfile.TemporaryDirectory() as folder:
         history.to_parquet(Path(folder, "history"))
         for number, load in enumerate(loads):
             load.to_parquet(Path(folder, f"{number:05}.parquet"))
         output = subprocess.run([python, "-c", EVIDENTLY, folder], stdout=subprocess.PIPE, text=True, check=True).stdout
-    shares, seconds = np.array([json.loads(line) for line in output.splitlines()]).T
-    return {"Evidently": (shares >= 0.5, np.median(seconds)), "Evidently, any column": (shares > 0, np.median(seconds))}
+    verdicts, seconds = np.array([json.loads(line) for line in output.splitlines()]).T
+    return {"Evidently": (verdicts.astype(bool), np.nanmin(seconds))}
 
 
 def alarms(name, feed, arguments):
@@ -97,6 +119,30 @@ def alarms(name, feed, arguments):
         }
 
 
+def generated(name, feed, arguments):
+    """Check several feeds of one type. The sound days of each are one Q, and three that passed are damaged."""
+    if name not in GENERATED:
+        return
+    false_alarms, caught = [], []
+    for seed in SEEDS:
+        feed = feeds.deliveries(seed, **GENERATED[name])
+        history, sound = feed.halves()
+        model = coreset.fit(history, period="day")
+        periods = coreset.compare(model, pd.concat(sound)).periods
+        passed = [load for load, period in zip(sound, periods, strict=True) if period.outcome == "pass"]
+        false_alarms.append(1 - len(passed) / len(sound))
+        for load in (passed[0], passed[len(passed) // 2], passed[-1]):
+            caught.append({kind: not coreset.compare(model, bad).passed for kind, bad in feed.damage(load).items()})
+    rates = pd.DataFrame(caught).mean()
+    yield {
+        "feed": name,
+        "false alarms": f"{np.mean(false_alarms):.1%}",
+        "in the worst feed": f"{max(false_alarms):.1%}",
+        "damage caught": f"{rates.mean():.1%}",
+        "worst type": f"{rates.idxmin()}, {rates.min():.0%}",
+    }
+
+
 def year(name, feed, arguments):
     """Time the whole feed as one Q, judged as one sample and judged period by period."""
     model = coreset.fit(feed.halves()[0], period=feed.period)
@@ -110,7 +156,7 @@ def year(name, feed, arguments):
 
 
 if __name__ == "__main__":
-    parts, parser = {part.__name__: part for part in (alarms, year)}, data.parser(__doc__)
+    parts, parser = {part.__name__: part for part in (alarms, generated, year)}, data.parser(__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--feeds", nargs="+", help="the feeds to run on; all by default")
     parser.add_argument("--evidently", metavar="PYTHON", help="an interpreter that has Evidently")

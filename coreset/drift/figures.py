@@ -51,7 +51,7 @@ def _relation(name: str, phrase: str) -> FigureKind:
 # Where several figures raise an alarm, the first of them in this order is the likeliest to name the cause.
 KINDS = {
     "duplicates": _share("duplicate rows", 0.3),
-    "rows": FigureKind("rows", "{value} rows", "count", 4, 1, 1.5),
+    "rows": FigureKind("rows", "{value} rows", "count", 4, 1, 1.25),
     "missing": _share("missing values", 0.2),
     "lower": _share("in lower case", 0.7),
     "upper": _share("in capitals", 0.7),

@@ -35,6 +35,7 @@ from coreset.runtime.context import EmbeddingRuntime
 
 _STANDARD_ERRORS = 4  # A change that sampling could explain never raises an alarm.
 _SHARE_PER_DEVIATION = 0.6  # Moving values by a standard deviation changes a share by about this, on its scale.
+_YEARLY_GROWTH = 2  # The volume may grow by this factor, since a falling season can hide its growth in the history.
 _MIN_FILLED_SHARE = 0.55  # Data that spans less of a week or a month is cut into shorter periods.
 _MIN_LENGTH_RATIO = 4  # By default, longer data is cut into periods only if the history is this many times as long.
 _MIN_DAYS_BEFORE = 90  # A date may lie this long before the history, or as long as the history is.
@@ -97,14 +98,18 @@ class Norms:
         rows = np.vstack([np.exp(centre[:1]), rows[1:]])  # The noise of a count depends on what is expected.
         sampling = _STANDARD_ERRORS * self._noise / np.sqrt(np.fmax(rows, 1))
         usual = np.maximum(parts.noise[:, None], np.minimum(self._odd[:, :, None], self._max_odd))
+        noise = np.maximum(usual, sampling)
         reach = parts.reach(indices, self.period.window)
-        # A fault that lasted for weeks of the history must not pass for a slow trend.
-        reach = np.where(self._is_load, np.minimum(reach, self._max_odd), reach)
-        below, above = np.maximum(np.hypot(np.maximum(usual, sampling), reach), self._min_change)
+        # No slow trend, not even a fault that lasted for weeks of the history, excuses a plainly broken load.
+        reach = np.where(self._is_load, np.clip(self._max_odd - noise, 0, reach), reach)
+        below, above = np.maximum(noise + reach, self._min_change)
+        years_after = np.maximum(indices - self.indices[-1], 0) * self.period.seconds / (365 * DAY_SECONDS)
         level_moves: dict[str, Float64Array] = {}
         for index, figure in enumerate(self.figures):
             if figure.kind == "typical":
                 level_moves[figure.column] = np.nan_to_num(reach[:, index].max(axis=0)) / figure.spread
+            elif figure.kind in ("rows", "distinct"):
+                above[index] += years_after * np.log(_YEARLY_GROWTH)
             elif figure.kind in MOVED_BY_LEVEL:
                 for side in (below, above):
                     side[index] = np.hypot(side[index], _SHARE_PER_DEVIATION * level_moves[figure.column])
@@ -156,6 +161,8 @@ def _share_bursts(figures: list[Figure], odd: Float64Array) -> Float64Array:
 
 
 def _make_alarm(namer: FigureNamer, figure: Figure, value: float, low: float, high: float, subject: str) -> Alarm:
+    if figure.kind in ("rows", "distinct"):  # Rounding must not put a count that is too low or high within the range.
+        low, high = float(np.ceil(low)), float(np.floor(high))
     normal = " to ".join(dict.fromkeys(namer.format(figure, end) for end in (low, high)))
     message = f"{namer.describe(figure, value)}, where {subject} has {normal}"
     return Alarm(figure.column, namer.name(figure), value, low, high, message, KINDS[figure.kind].is_load)

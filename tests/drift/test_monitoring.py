@@ -50,6 +50,13 @@ def test_seasons_growth_and_storms_seldom_raise_an_alarm(seed):
     assert np.mean([period.outcome != "pass" for period in result.periods]) <= 0.03
 
 
+def test_growth_that_a_falling_season_hid_passes_and_a_lost_load_still_does_not():
+    history, days = deliveries(103, rows=120).halves()
+    model = coreset.fit(history, period="day", **QUICK)
+    assert np.mean([period.outcome != "pass" for period in coreset.compare(model, pd.concat(days)).periods]) <= 0.03
+    assert np.mean([coreset.compare(model, day.sample(frac=0.1, random_state=0)).passed for day in days[::-18]]) <= 0.1
+
+
 def test_each_type_of_damage_is_caught_and_its_column_is_named(feed, model, days):
     damaged = feed.damage(days[0])
     sound, *results = coreset.compare(model, days[0], *damaged.values())
