@@ -16,7 +16,7 @@ from coreset.option_spec import OptionGroup, declare
 
 COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignored")
 PURPOSES = ("likeness", "evaluation", "training", "coverage", "labelling")
-UNTRAINED_PURPOSES = ("coverage", "labelling")  # Their rows ignore the latent axes, so they train no autoencoder.
+UNTRAINED_PURPOSES = ("coverage", "labelling", "training")  # They hardly use the latent axes, so train no autoencoder.
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
 PERIODS = ("hour", "day", "week", "month", "none")

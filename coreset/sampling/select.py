@@ -73,9 +73,7 @@ def select(
         constraints = _resolve_constraints(dataset, options)
         if purpose.only_new:
             row_count += len(constraints.kept)
-        model = load_or_fit(
-            dataset, purpose.model_options(dataset, options), allow_no_columns=row_count == dataset.table.row_count
-        )
+        model = load_or_fit(dataset, options, allow_no_columns=row_count == dataset.table.row_count)
         problem = build_problem(dataset, model, row_count, constraints, options, purpose.constrain)
         cache_frequencies(model, problem.counts.frequencies)
         sample = purpose.select(problem)

@@ -6,6 +6,7 @@ standardised number.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm
@@ -15,11 +16,13 @@ from sklearn.pipeline import make_pipeline
 
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
 from coreset.errors import CoresetError
+from coreset.runtime.workers import Workers
 
 Labels = IntArray | Float64Array
 
 MAX_CLASSES = 200  # Only this many classes are learnt, since the predictions have a column for each.
 _MIN_CLASS_SIZE = 5  # A class with fewer rows is not learnt.
+_MIN_PROBABILITY = 1e-6  # Log loss clips probabilities here.
 _NEIGHBOUR_COUNT = 3  # The k of the k-nearest-neighbours student.
 
 
@@ -57,6 +60,11 @@ class LearningTask:
         is_rare = np.zeros(len(labels), bool)
         return cls(points, labels, False, targets, is_rare, output_count=1, offset=offset, scale=scale)
 
+    @cached_property
+    def is_learnable(self) -> BoolArray:
+        """The rows whose target is true to their label: all but rare classes and the wild numbers that were clipped."""
+        return ~self.is_rare if self.has_classes else _clip_outliers(self.labels.astype(np.float64)) == self.labels
+
     def as_predictions(self, targets: Labels) -> Float32Array:
         """Return the predictions of a model that is certain of these targets."""
         if self.has_classes:
@@ -76,6 +84,12 @@ class LearningTask:
         if self.has_classes:
             return 1 - predictions[np.arange(len(rows)), self.targets[rows]]
         return np.abs(predictions[:, 0] - self.targets[rows])
+
+    def proper_loss(self, predictions: Float32Array, rows: IntArray) -> Float32Array:
+        """Return each row's log loss or half its squared error. Unlike `loss`, these punish overconfidence and bias."""
+        if self.has_classes:
+            return -np.log(np.maximum(predictions[np.arange(len(rows)), self.targets[rows]], _MIN_PROBABILITY))
+        return (self.loss(predictions, rows) ** 2 / 2).astype(np.float32)
 
 
 def _clip_outliers(values: Float64Array) -> Float64Array:
@@ -99,7 +113,9 @@ class Learner:
     def has_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
 
-    def fit_predict(self, task: LearningTask, train: IntArray, test: IntArray, seed: int) -> Float32Array:
+    def fit_predict(
+        self, task: LearningTask, train: IntArray, test: IntArray, seed: int, workers: Workers | None = None
+    ) -> Float32Array:
         """Train on some of the task's rows, and return the predictions for others."""
         train = np.random.default_rng(seed).permutation(train)[: self.max_rows]
         if self.needs_sorted_rows:
@@ -108,15 +124,28 @@ class Learner:
         if len(np.unique(targets)) < 2 or len(train) < _NEIGHBOUR_COUNT:
             # There is nothing to learn, and most estimators would refuse to try.
             return task.as_predictions(np.resize(targets, len(test)))
-        return self._fit_predict(_seeded_clone(self.estimator, seed), task, train, test)
-
-    def _fit_predict(self, model: BaseEstimator, task: LearningTask, train: IntArray, test: IntArray) -> Float32Array:
-        model.fit(self.inputs(train), task.targets[train])
-        if not (task.has_classes and hasattr(model, "predict_proba")):
-            return task.as_predictions(np.asarray(model.predict(self.inputs(test))))
+        gives_probabilities = task.has_classes and self.has_probabilities
+        model, labels = _seeded_clone(self.estimator, seed), self._labels(task)[train]
+        arguments = model, self.inputs(train), labels, self.inputs(test), gives_probabilities
+        outputs = workers.call(_fit_predict, *arguments) if workers else _fit_predict(*arguments)
+        if not gives_probabilities:
+            return task.as_predictions(self._as_targets(task, outputs))
         probabilities = np.zeros((len(test), task.output_count), np.float32)
-        probabilities[:, model.classes_] = model.predict_proba(self.inputs(test))
+        probabilities[:, np.unique(targets)] = outputs
         return probabilities
+
+    def _labels(self, task: LearningTask) -> Labels:
+        return task.targets
+
+    def _as_targets(self, task: LearningTask, labels: Labels) -> Labels:
+        return labels
+
+
+def _fit_predict(
+    model: BaseEstimator, inputs: object, labels: Labels, test_inputs: object, gives_probabilities: bool
+) -> Float64Array:
+    model.fit(inputs, labels)
+    return np.asarray(model.predict_proba(test_inputs) if gives_probabilities else model.predict(test_inputs))
 
 
 class UserStudent(Learner):
@@ -130,11 +159,11 @@ class UserStudent(Learner):
             name = type(self.estimator).__name__
             raise CoresetError(f"The label {label_type}, so the student must be a {needed}, and {name} is not one.")
 
-    def _fit_predict(self, model: BaseEstimator, task: LearningTask, train: IntArray, test: IntArray) -> Float32Array:
-        if task.has_classes:
-            return super()._fit_predict(model, task, train, test)
-        values = model.fit(self.inputs(train), task.labels[train]).predict(self.inputs(test))
-        return task.as_predictions((np.asarray(values) - task.offset) / task.scale)
+    def _labels(self, task: LearningTask) -> Labels:
+        return task.targets if task.has_classes else task.labels
+
+    def _as_targets(self, task: LearningTask, labels: Labels) -> Labels:
+        return labels if task.has_classes else (labels - task.offset) / task.scale
 
 
 def teacher_models(task: LearningTask) -> list[Learner]:
@@ -146,19 +175,32 @@ def teacher_models(task: LearningTask) -> list[Learner]:
         trees = Learner(_forest(task), inputs, max_rows=10_000)
     network = Learner(_network(task, width=128, epochs=25), inputs, max_rows=12_000)
     linear = Learner(_linear(task), inputs, max_rows=20_000)
-    return [trees, network, linear]
+    return [network, trees, linear]
 
 
-def student_models(task: LearningTask) -> list[Learner]:
-    """Return the students in the order of their turns. They differ, so that the rows suit other models too."""
+def student_teams(task: LearningTask) -> list[list[Learner]]:
+    """Return the students of each round, in turn. They differ, so that the rows suit other models too."""
     inputs = task.points.__getitem__
     kernel_machine = Learner(_kernel_machine(task), inputs)
     network = Learner(_network(task, width=64, epochs=50), inputs)
     forest = Learner(_forest(task), inputs)
     if not _suits_boosting(task):
-        return [kernel_machine, forest, Learner(_linear(task), inputs), network]
+        return [[kernel_machine, network, forest]]
     boosting = Learner(_boosting(task, tree_count=35), inputs, is_boosting=True)
-    return [boosting, kernel_machine, boosting, network, boosting, forest, Learner(_nearest_neighbours(task), inputs)]
+    return [[boosting, kernel_machine], [network, boosting], [boosting, forest]]
+
+
+def reference_linear(task: LearningTask) -> Learner:
+    """Return a linear model with the usual settings, which the subset must not harm."""
+    model = linear_model.LogisticRegression() if task.has_classes else linear_model.Ridge()
+    return Learner(model, task.points.__getitem__)
+
+
+def reference_boosting(task: LearningTask) -> Learner | None:
+    """Return boosted trees that the subset must not harm, unless they are too slow. As usual, they have no penalty."""
+    if not _suits_boosting(task):
+        return None
+    return Learner(_boosting(task, tree_count=60).set_params(l2_regularization=0), task.points.__getitem__)
 
 
 def _seeded_clone(estimator: BaseEstimator, seed: int) -> BaseEstimator:

@@ -1,42 +1,54 @@
 """Select rows for training: a start of typical rows, then rounds of the rows that student models still get wrong.
 
 This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020). A
-teacher, trained on all the rows, tells which labels to trust and how low a row's loss can go. In each round a student
-trains on the subset so far, and the subset gains the rows that would bring that student closest to the teacher.
+teacher, trained on all the rows, tells which labels to trust and how low a row's loss can go. In each round a few
+students train on the subset so far, and the subset gains the rows that would bring them closest to the teacher.
 That is judged on *probes*, which are random rows that represent the dataset. A *pick* is one row that a round adds.
 """
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import cycle
+from functools import cached_property, partial, reduce
+from itertools import cycle, product
 from math import ceil
+from operator import add
+from typing import Any
 
 import numpy as np
-from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
-from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
+from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray, no_rows
+from coreset.runtime.compute import current_limits, spare_bytes
 from coreset.runtime.progress import report_progress
-from coreset.teacher_student.models import Learner, LearningTask, UserStudent, student_models
+from coreset.runtime.workers import Workers
+from coreset.teacher_student.calibration import BoostingCheck, LinearCheck, LinearFit
+from coreset.teacher_student.influence import Gains, estimate_gains, pick_greedily
+from coreset.teacher_student.models import Learner, LearningTask, UserStudent, reference_boosting, student_teams
 from coreset.teacher_student.teacher import LabelAssessment, assess_labels
 
 # Given a mask and a size, this returns the indices of that many of the masked rows, which are typical of them all.
 TypicalSampler = Callable[[BoolArray, int], IntArray]
 
-_ROUNDS = 36  # The rounds of students.
+_STUDENT_FITS = 36  # Students are trained this many times in all.
 _START_SHARE = 0.1  # The subset starts with this share of typical rows.
 _MIN_START_SIZE = 30  # Fewer rows than this are too few for a student.
 _ELIGIBLE_PER_PICK = 3  # A stratum with too few trusted rows admits others, until it has this many for each pick.
 _SCORED_ROWS = 6_000  # A student scores about this many eligible rows, so a round's time does not grow with the data.
-_PROBE_ROWS = 6_000  # The number of probes in each round.
+_PROBE_ROWS = 4_000  # The number of probes in each round.
+_PROBE_BLOCKS = 2  # The probes are split into this many tasks for the threads.
 _CANDIDATES_PER_PICK = 20  # The rows whose influence is estimated, for each row that a round adds.
 _MAX_CANDIDATES = 1_000  # The limit on those rows in one round.
 _BOOSTING_STEP = 0.2  # A new row moves the predictions of boosted trees by about this share of its residual.
-_INFLUENCE_NEIGHBOURS = 16  # A candidate competes for influence on a probe with this many selected rows.
-_INFLUENCE_POWER = 3  # Influence falls with this power of the squared distance.
+_MIN_CALIBRATED_SIZE = 50  # On fewer rows, models vary too much from one subset to the next to be compared.
+_RECOVERY_ROUNDS = (
+    2  # Boosting is checked in the second half but for the last rounds, in which the linear model recovers.
+)
+_SURPRISING_SHARE = 0.3  # If it is overconfident, rows that surprise it take this share of the round.
+_MIN_ROWS_FOR_PROCESSES = 5_000  # With fewer rows, a process would take longer to start than it saves.
+_MAX_JOBS = 9  # No step has more models to train at once.
+_BYTES_PER_JOB = 250_000_000  # A worker's libraries and models.
+_JOB_BYTES_PER_VALUE = 24  # A job also holds copies of the points and the predictions.
 
 
 @dataclass(frozen=True)
@@ -121,17 +133,22 @@ def select_by_reducible_loss(
     sample_typical: TypicalSampler,
     *,
     student: UserStudent | None = None,
+    calibrate: bool = True,
     seed: int = 0,
     jobs: int = 1,
 ) -> TrainingRows:
-    """Select the rows that models learn most from. A `student` takes the place of the built-in ones."""
+    """Select the rows that models learn most from.
+
+    With `calibrate`, the rows are also chosen so that they harm no ordinary model. A `student` takes the place of the
+    built-in ones, and the rows are then meant for that model alone.
+    """
     if student:
         student.check_suits(task)
     rng = np.random.default_rng(seed)
     subset = GrowingSubset(quotas, len(task.labels))
     # Quick models need not converge, and the libraries' rounding depends on their number of threads.
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        assessment = assess_labels(task, rng, jobs)
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1), _start_workers(task, jobs) as workers:
+        assessment = assess_labels(task, rng, workers)
         typical = _typical_rows(task, subset, assessment, sample_typical)
         if task.has_classes:
             _add_one_row_per_class(task, subset, assessment, typical)
@@ -140,12 +157,25 @@ def select_by_reducible_loss(
         is_eligible = subset.eligible(
             assessment.is_trusted & ~task.is_rare, assessment.is_suspect | task.is_rare, assessment.error_score
         )
-        rounds = _Rounds(task, assessment.predictions, is_eligible, subset, rng)
-        rounds.run([student] if student else student_models(task))
+        rounds = _Rounds(task, assessment.predictions, is_eligible, subset, rng, workers)
+        if calibrate and not student and quotas.size >= _MIN_CALIBRATED_SIZE and subset.remaining.any():
+            rounds.linear_check = LinearCheck(task, quotas.size, rng, workers)
+            # A subset with most of the rows leaves too few to hold out.
+            if (boosting := reference_boosting(task)) and 2 * quotas.size <= len(task.labels):
+                rounds.boosting_check = BoostingCheck(task, boosting, assessment, quotas.size, rng, workers)
+        rounds.run([[student]] if student else student_teams(task))
     suspects = np.flatnonzero(assessment.is_suspect & ~subset.is_selected)
     suspects = suspects[np.argsort(-assessment.error_score[suspects], kind="stable")]
     suggested_labels = task.as_labels(assessment.predictions[suspects])
     return TrainingRows(subset.rows, suspects, assessment.error_score[suspects], suggested_labels)
+
+
+def _start_workers(task: LearningTask, jobs: int) -> Workers:
+    """Start as many jobs as fit in memory, with processes if the task is large enough to pay for them."""
+    values = len(task.labels) * (task.points.shape[1] + task.output_count)
+    affordable = spare_bytes(current_limits().memory) // (_BYTES_PER_JOB + _JOB_BYTES_PER_VALUE * values)
+    jobs = max(1, min(jobs, _MAX_JOBS, affordable))
+    return Workers(jobs, processes=jobs - 1 if len(task.labels) >= _MIN_ROWS_FOR_PROCESSES else 0)
 
 
 def _typical_rows(
@@ -176,60 +206,131 @@ def _add_one_row_per_class(
         subset.add(rows[firsts])
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Rounds:
-    """The rounds in which students take turns to add rows to the subset."""
+    """The rounds in which teams of students take turns to add rows to the subset."""
 
     task: LearningTask
     teacher_predictions: Float32Array
     is_eligible: BoolArray
     subset: GrowingSubset
     rng: np.random.Generator
+    workers: Workers
+    linear_check: LinearCheck | None = None
+    boosting_check: BoostingCheck | None = None
+    has_missed_goal: bool = False  # Whether the last round's eligible rows could not correct the linear model.
 
-    def run(self, students: list[Learner]) -> None:
+    def run(self, teams: list[list[Learner]]) -> None:
         """Fill the subset."""
-        subset = self.subset
-        turns = cycle(students)
-        round_count = min(_ROUNDS, int(subset.remaining.sum()))
+        turns = cycle(teams)
+        round_count = min(ceil(_STUDENT_FITS / len(teams[0])), int(self.subset.remaining.sum()))
         for done in range(round_count):
             report_progress("Choosing rows to learn from", done, round_count)
-            counts = subset.round_quotas(round_count - done, self.rng)
-            subset.add(self._next_rows(next(turns), counts))
+            rounds_left = round_count - done
+            self._run_round(next(turns), rounds_left, checks_boosting=_RECOVERY_ROUNDS < rounds_left < done)
         report_progress("Choosing rows to learn from", round_count, round_count)
 
-    def _next_rows(self, student: Learner, counts: IntArray) -> IntArray:
-        """Train the student on the subset, and return the `counts[stratum]` rows of each stratum that help it most."""
+    def _run_round(self, students: list[Learner], rounds_left: int, checks_boosting: bool) -> None:
+        subset = self.subset
+        counts = subset.round_quotas(rounds_left, self.rng)
         scored = self._draw_eligible(counts)
         probes = self.rng.permutation(len(self.teacher_predictions))[:_PROBE_ROWS]
-        predicted = np.union1d(scored, probes)
-        seed = int(self.rng.integers(2**31))
-        predictions = np.empty_like(self.teacher_predictions)
-        predictions[predicted] = student.fit_predict(self.task, self.subset.rows, predicted, seed)
+        correctors = self.rng.permutation(scored)[:_SCORED_ROWS]
+        if self.has_missed_goal:  # Trusted labels alone can be biased, as where the noise is skewed.
+            correctors = np.union1d(correctors, probes[self.task.is_learnable[probes]])
+        predictions, linear, surprising = self._train(students, np.union1d(scored, probes), checks_boosting)
+        # Each round removes its share of the harm to the linear model, so that none is left at the end.
+        goal = linear.harm * (rounds_left - 1) / rounds_left if linear else 0
 
-        per_pick = int(np.clip(_MAX_CANDIDATES // counts.sum(), 1, _CANDIDATES_PER_PICK))
-        candidate_counts = per_pick * counts
+        surprising = surprising[subset.is_available[surprising] & (counts > 0)[subset.strata[surprising]]]
+        surprising = subset.first_per_stratum(surprising[: ceil(_SURPRISING_SHARE * counts.sum())], counts)
+        subset.add(surprising)
+        linear = linear and linear.after_adding(surprising)
+        counts -= np.bincount(subset.strata[surprising], minlength=len(counts))
+
+        ranked = self._by_reducible_loss(scored, predictions)
+        batches = _split_counts(counts, _MAX_CANDIDATES // 2)
+        for batch in batches:
+            ranked = ranked[~subset.is_selected[ranked]]
+            candidates = self._shortlist(students[0], predictions[0], ranked, batch)
+            if linear and linear.harm:
+                helpful = linear.most_helpful_first(correctors[subset.is_available[correctors]])
+                candidates = np.union1d(candidates, subset.first_per_stratum(helpful, batch))
+            if len(batches) == 1:
+                gains = self._estimate_gains(students, predictions, candidates, probes, int(batch.sum()))
+            else:  # The influence of so many rows on one another is unknown, so they go by reducible loss alone.
+                ranks = np.full(len(subset.strata), np.inf, np.float32)
+                ranks[ranked] = np.arange(len(ranked)) / len(candidates)
+                gains = Gains(np.exp(-ranks[candidates]), np.zeros((len(candidates), len(candidates)), np.float32))
+            strata = subset.strata[candidates]
+            if linear:
+                picks = linear.pick(gains, candidates, strata, batch, goal)
+                linear = linear.after_adding(picks)
+            else:
+                picks = candidates[pick_greedily([(1, gains)], strata, batch)]
+            subset.add(picks)
+        self.has_missed_goal = linear is not None and linear.harm > goal
+
+    def _train(
+        self, students: list[Learner], predicted: IntArray, checks_boosting: bool
+    ) -> tuple[list[Float32Array], LinearFit | None, IntArray]:
+        """Return the students' predictions, the linear model, and the rows that surprise overconfident boosting."""
+        rows, seed = self.subset.rows, int(self.rng.integers(2**31))
+        boosting_check = self.boosting_check if checks_boosting else None
+        tasks: list[Callable[[], Any]] = [
+            partial(boosting_check.missing_rows, rows, seed) if boosting_check else no_rows,
+            *(partial(self._predict, student, rows, predicted, seed) for student in students),
+            lambda: self.linear_check and self.linear_check.fit(rows),
+        ]
+        surprising, *predictions, linear = self.workers.run(tasks)
+        return predictions, linear, surprising
+
+    def _predict(self, student: Learner, train: IntArray, test: IntArray, seed: int) -> Float32Array:
+        """Return a matrix with a row for every row of the task, of which only the test rows are filled."""
+        workers = None if isinstance(student, UserStudent) else self.workers  # Another process may not know its class.
+        predictions = np.empty_like(self.teacher_predictions)
+        predictions[test] = student.fit_predict(self.task, train, test, seed, workers)
+        return predictions
+
+    def _shortlist(self, student: Learner, predictions: Float32Array, ranked: IntArray, counts: IntArray) -> IntArray:
+        """Return the first of the ranked rows, several for each pick."""
+        subset = self.subset
+        candidate_counts = counts * min(_MAX_CANDIDATES // counts.sum(), _CANDIDATES_PER_PICK)
         if self.task.has_classes and not student.has_probabilities:
             # To such a student, a row that it gets right has no residual, so that row would beat every mistake whose
             # correction looks risky. A stratum with too few mistakes to choose among goes by reducible loss alone.
-            mistakes = scored[self.task.loss(predictions[scored], scored) > 0]
-            mistake_counts = np.bincount(self.subset.strata[mistakes], minlength=len(counts))
+            mistakes = ranked[self.task.loss(predictions[ranked], ranked) > 0]
+            mistake_counts = np.bincount(subset.strata[mistakes], minlength=len(counts))
             candidate_counts = np.where(mistake_counts < candidate_counts, counts, candidate_counts)
-        candidates = self.subset.first_per_stratum(self._by_reducible_loss(scored, predictions), candidate_counts)
-        if per_pick == 1:
-            return candidates
+        return subset.first_per_stratum(ranked, candidate_counts)
 
-        # A leaf of a boosted tree holds several rows with similar targets, so a new row moves those, and only a little.
-        points = self._points_with_predictions if student.is_boosting else self.task.points
-        step = _BOOSTING_STEP if student.is_boosting else 1
-        residuals = self.task.as_predictions(self.task.targets[candidates]) - predictions[candidates]
-        picks = pick_by_influence(
-            candidates=Residuals(points[candidates], step * residuals),
-            probes=Residuals(points[probes], self.teacher_predictions[probes] - predictions[probes]),
-            selected=points[self.subset.rows],
-            strata=self.subset.strata[candidates],
-            counts=counts,
-        )
-        return candidates[picks]
+    def _estimate_gains(
+        self,
+        students: list[Learner],
+        predictions: list[Float32Array],
+        candidates: IntArray,
+        probes: IntArray,
+        count: int,
+    ) -> Gains:
+        """Return the students' mean gains from the candidates. Those who share a space share the work."""
+        labels, selected = self.task.as_predictions(self.task.targets[candidates]), self.subset.rows
+
+        def estimate(is_boosting: bool, block: IntArray) -> list[Gains]:
+            # A leaf of a boosted tree holds rows with similar targets, so a new row moves those, and only a little.
+            points, step = (self._points_with_predictions, _BOOSTING_STEP) if is_boosting else (self.task.points, 1)
+            residuals = [
+                (step * (labels - predicted[candidates]), self.teacher_predictions[block] - predicted[block])
+                for student, predicted in zip(students, predictions, strict=True)
+                if student.is_boosting == is_boosting
+            ]
+            return estimate_gains(points[candidates], points[block], points[selected], residuals)
+
+        spaces = sorted({student.is_boosting for student in students})
+        blocks = np.array_split(probes, min(_PROBE_BLOCKS, len(probes)))
+        results = self.workers.run([partial(estimate, space, block) for block, space in product(blocks, spaces)])
+        parts = [gains for result in results for gains in result]  # Block by block, and in each student by student.
+        totals = [reduce(add, parts[index :: len(students)]).normalised(count) for index in range(len(students))]
+        return reduce(add, totals).normalised(count)
 
     def _draw_eligible(self, counts: IntArray) -> IntArray:
         """Draw the rows that the student will score, from each stratum in proportion to its count."""
@@ -237,10 +338,11 @@ class _Rounds:
         per_pick = max(_SCORED_ROWS // counts.sum(), _CANDIDATES_PER_PICK)
         return self.subset.first_per_stratum(shuffled, counts * per_pick)
 
-    def _by_reducible_loss(self, rows: IntArray, predictions: Float32Array) -> IntArray:
-        """Shuffle the rows, with weights that are the square of the student's loss in excess of the teacher's."""
-        reducible_loss = self.task.loss(predictions[rows], rows) - self.task.loss(self.teacher_predictions[rows], rows)
-        weights = np.maximum(reducible_loss, 1e-6) ** 2
+    def _by_reducible_loss(self, rows: IntArray, predictions: list[Float32Array]) -> IntArray:
+        """Shuffle the rows, with weights that are the squares of the students' losses in excess of the teacher's."""
+        teacher_loss = self.task.loss(self.teacher_predictions[rows], rows)
+        losses = np.array([self.task.loss(predicted[rows], rows) for predicted in predictions])
+        weights = (np.maximum(losses - teacher_loss, 1e-6) ** 2).sum(axis=0)
         return rows[np.argsort(self.rng.exponential(size=len(rows)) / weights)]
 
     @cached_property
@@ -251,47 +353,8 @@ class _Rounds:
         return np.hstack([points, predictions * scale], dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """Some rows, and how far the student's predictions for them fall short."""
-
-    points: Float32Array  # (rows, columns)
-    values: Float32Array  # (rows, outputs)
-
-
-def pick_by_influence(
-    candidates: Residuals, probes: Residuals, selected: Float32Array, strata: IntArray, counts: IntArray
-) -> IntArray:
-    """Return the indices of the candidates that would help the student most: `counts[stratum]` from each stratum.
-
-    A candidate's residual is from its label, and a probe's is from the teacher's prediction. Instead of training the
-    student again, we assume that a new row moves each probe's prediction by its influence times its residual. Each
-    greedy pick lowers the probes' squared residuals most, given the earlier picks, so the rows of one round do not
-    all correct the same mistake.
-    """
-    influence = _influence(candidates.points, probes.points, selected)
-    overlap = (influence @ influence.T) * (candidates.values @ candidates.values.T)
-    gains = 2 * ((influence @ probes.values) * candidates.values).sum(axis=1) - overlap.diagonal()
-    remaining = counts.copy()
-    picks = []
-    for _ in range(counts.sum()):
-        pick = int(np.where(remaining[strata] > 0, gains, -np.inf).argmax())
-        picks.append(pick)
-        remaining[strata[pick]] -= 1
-        gains -= 2 * overlap[pick]
-        gains[pick] = -np.inf
-    return np.array(picks)
-
-
-def _influence(candidates: Float32Array, probes: Float32Array, selected: Float32Array) -> Float32Array:
-    """Return the weight that each candidate would have in each probe's prediction: (candidates, probes).
-
-    It competes with the selected rows by inverse distance weighting (Shepard, 1968). Squared distances are taken
-    relative to that of the probe's nearest selected row, so that their powers do not overflow.
-    """
-    search = NearestNeighbors(n_neighbors=min(_INFLUENCE_NEIGHBOURS, len(selected)), algorithm="brute").fit(selected)
-    to_selected = search.kneighbors(probes)[0].astype(np.float32) ** 2 + 1e-6
-    nearest = to_selected[:, 0]
-    selected_weight = ((nearest[:, None] / to_selected) ** _INFLUENCE_POWER).sum(axis=1)
-    ratios = np.minimum((euclidean_distances(candidates, probes, squared=True) + 1e-6) / nearest, 1e3)
-    return 1 / (1 + selected_weight * ratios**_INFLUENCE_POWER)
+def _split_counts(counts: IntArray, limit: int) -> list[IntArray]:
+    """Split the counts of the strata evenly into as few batches as hold at most `limit` rows each."""
+    strata = np.repeat(np.arange(len(counts)), counts)
+    batch_count = ceil(len(strata) / limit)
+    return [np.bincount(strata[start::batch_count], minlength=len(counts)) for start in range(batch_count)]

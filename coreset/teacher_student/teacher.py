@@ -1,16 +1,16 @@
 """The teacher: a blend of models that predicts every row out of fold, and so tells which labels can be trusted."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy.optimize import nnls
 from sklearn.ensemble import HistGradientBoostingRegressor
-from threadpoolctl import threadpool_limits
 
 from coreset.arrays import BoolArray, Float32Array
-from coreset.runtime.compute import thread_map
 from coreset.runtime.progress import report_progress
+from coreset.runtime.workers import Workers
 from coreset.teacher_student.models import LearningTask, teacher_models
 
 _FOLD_COUNT = 3  # The folds of the cross-validation.
@@ -31,31 +31,27 @@ class LabelAssessment:
     is_suspect: BoolArray  # The labels that are probably wrong.
 
 
-def assess_labels(task: LearningTask, rng: np.random.Generator, jobs: int) -> LabelAssessment:
+def assess_labels(task: LearningTask, rng: np.random.Generator, workers: Workers) -> LabelAssessment:
     """Train the teacher, and compare each label with its prediction."""
-    predictions = _blend(task, _predict_out_of_fold(task, rng, jobs), rng)
+    predictions = _blend(task, _predict_out_of_fold(task, rng, workers), rng)
     return _assess_classes(task, predictions) if task.has_classes else _assess_numbers(task, predictions)
 
 
-def _predict_out_of_fold(task: LearningTask, rng: np.random.Generator, jobs: int) -> Float32Array:
+def _predict_out_of_fold(task: LearningTask, rng: np.random.Generator, workers: Workers) -> Float32Array:
     """Return each model's cross-validated predictions: (models, rows, outputs). The folds are stratified."""
     order = np.lexsort((rng.random(len(task.targets)), task.targets))
     folds = [order[start::_FOLD_COUNT] for start in range(min(_FOLD_COUNT, len(order)))]
     models = teacher_models(task)
     seed = int(rng.integers(2**31))
-    runs = list(product(range(len(models)), range(len(folds))))
-
-    def predict_fold(run: tuple[int, int]) -> Float32Array:
-        model, fold = run
-        with threadpool_limits(1, "openmp"):  # Each thread has an OpenMP limit of its own.
-            return models[model].fit_predict(task, np.setdiff1d(order, folds[fold]), folds[fold], seed)
-
+    fits = [
+        partial(model.fit_predict, task, np.setdiff1d(order, fold), fold, seed, workers)
+        for model, fold in product(models, folds)
+    ]
+    report_progress("Training the teacher", 0, len(fits))
+    results = workers.run(fits, lambda done: report_progress("Training the teacher", done, len(fits)))
     predictions = np.empty((len(models), len(order), task.output_count), np.float32)
-    report_progress("Training the teacher", 0, len(runs))
-    for index, fold_predictions in enumerate(thread_map(predict_fold, runs, jobs)):
-        model, fold = runs[index]
-        predictions[model, folds[fold]] = fold_predictions
-        report_progress("Training the teacher", index + 1, len(runs))
+    for (index, fold), fold_predictions in zip(product(range(len(models)), folds), results, strict=True):
+        predictions[index, fold] = fold_predictions
     return predictions
 
 

@@ -22,7 +22,8 @@ QUICK = {"encoder": "pca", "cache": False, "training": False}
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 4)
+    monkeypatch.setattr("coreset.teacher_student.students._STUDENT_FITS", 4)
+    monkeypatch.setattr("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1)
 
 
 def evaluate_nearest_neighbour(points, labels, size, **options):
@@ -77,10 +78,10 @@ def test_a_missing_or_useless_label_is_refused():
 
 
 def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
-    mixed_table(800).to_csv("shop.csv", index=False)
-    arguments = "evaluate", "shop.csv", "--label", "kind", "--sizes", "50,10%", "--repeats", 2, "--encoder", "pca"
+    mixed_table(600).to_csv("shop.csv", index=False)
+    arguments = "evaluate", "shop.csv", "--label", "kind", "--sizes", "30,10%", "--repeats", 2, "--encoder", "pca"
     facts = json.loads(cli(*arguments, "--json", "--report", "page.html")[1])
-    assert [entry["size"] for entry in facts["sizes"]] == [50, 60]
+    assert [entry["size"] for entry in facts["sizes"]] == [30, 45]
     assert facts["verdict"] in (tmp_path / "page.html").read_text()
     assert "boosting" in facts["models"]
     assert f"{facts['sizes'][0]['training']['score']:.3f} ± " in (tmp_path / "page.html").read_text()

@@ -32,8 +32,6 @@ class Purpose:
     open: Callable[[object, Options], Dataset] = partial(open_dataset, expand_tags=True)
     # Refuses, before any work is done, whatever else it cannot be combined with.
     check: Callable[[Dataset, Options], None] = lambda dataset, options: None
-    # Returns the options under which the model is fitted.
-    model_options: Callable[[Dataset, Options], Options] = lambda dataset, options: options
     # Adds the purpose's own constraints on rows, before the strata are counted.
     constrain: Constrain = lambda data, given, size: given
     # Whether the size counts only the rows that are not kept, and only those are written.

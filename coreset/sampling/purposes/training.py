@@ -68,6 +68,7 @@ def select_for_training(problem: Problem) -> Sample:
         _stratum_quotas(problem, labelled, unlabelled_count=len(pool) - len(labelled)),
         partial(_typical_rows, problem, labelled, rng),
         student=_user_student(problem, labelled, task),
+        calibrate=not problem.quotas.is_disproportionate,  # Balanced classes are meant to change the predicted rates.
         seed=int(rng.integers(2**31)),
         jobs=data.jobs,
     )
@@ -105,13 +106,6 @@ def _format_labels(task: LearningTask, labels: Float64Array, class_names: list[s
     if task.has_classes:
         return np.array(["" if np.isnan(code) else class_names[int(code)] for code in labels], object)
     return labels.round(3 - floor(log10(task.scale)))
-
-
-def _model_options(dataset: Dataset, options: Options) -> Options:
-    """With no label the rows are the first batch for labelling, which needs no autoencoder."""
-    if dataset.label is not None or labelling.PURPOSE.find_refused(options):
-        return options
-    return replace(options, model=replace(options.model, encoder="pca"))
 
 
 def _check_options(dataset: Dataset, options: Options) -> None:
@@ -243,6 +237,5 @@ PURPOSE = Purpose(
     _report,
     own_options=("student", "write_doubtful"),
     check=_check_options,
-    model_options=_model_options,
     constrain=_ignore_unlabelled_rows,
 )
