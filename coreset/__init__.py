@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 # Editors and type checkers read these imports. At run time, `__getattr__` imports each name on first use, so that
 # `import coreset` loads nothing heavy.
 if TYPE_CHECKING:
+    from coreset.database.result import DatabaseSubset as DatabaseSubset
+    from coreset.database.subset import subset_database as subset_database
     from coreset.drift.compare import compare as compare
     from coreset.drift.fit import fit as fit
     from coreset.drift.result import Comparison as Comparison
@@ -35,6 +37,7 @@ _MODULES = {
     "CoresetError": "errors",
     "CoresetKFold": "sklearn",
     "CoresetSampler": "sklearn",
+    "DatabaseSubset": "database.result",
     "Estimate": "estimation.result",
     "Evaluation": "evaluation.result",
     "FittedModel": "model.fitted",
@@ -49,6 +52,7 @@ _MODULES = {
     "inspect": "inspection",
     "select": "sampling.select",
     "split": "splitting.split",
+    "subset_database": "database.subset",
     "transaction": "io.atomic",
 }
 

@@ -113,7 +113,7 @@ def read_options_for_each(inputs: Sequence[object], reading: ReadOptions) -> lis
     """Return the options for each of several inputs. A table or query is given once for all databases, or once each."""
     if not reading.statement_count:
         return [reading] * len(inputs)
-    database_positions = [position for position, data in enumerate(inputs) if _is_database(data)]
+    database_positions = [position for position, data in enumerate(inputs) if is_database(data)]
     if not database_positions or reading.statement_count not in (1, len(database_positions)):
         times = pluralize(reading.statement_count, "time")
         databases = pluralize(len(database_positions), "database")
@@ -125,14 +125,14 @@ def read_options_for_each(inputs: Sequence[object], reading: ReadOptions) -> lis
     return options
 
 
-def _is_database(data: object) -> bool:
+def is_database(data: object) -> bool:
     """Recognise a database by a local file's first bytes, or else by its name, without downloading it."""
     if not isinstance(data, str | Path):
         return False
     if scheme_of(as_url(data) or "") in POSTGRES_SCHEMES or extension_of(display_name(data)) in _DATABASE_SUFFIXES:
         return True
     path = Path(as_local(data))
-    return os.path.isfile(path) and _database_engine(next(InputFile(path).blocks(), b"")) is not None  # noqa: PTH113
+    return os.path.isfile(path) and database_engine(next(InputFile(path).blocks(), b"")) is not None  # noqa: PTH113
 
 
 def _as_locations(data: object) -> list[Location]:
@@ -227,7 +227,7 @@ def _open_locations(locations: Sequence[Location], reading: ReadOptions) -> Tabl
             return open_delta(location)
     paths = [location for location in locations if isinstance(location, Path)]
     if len(paths) == len(locations):
-        return _open_paths(paths, reading)
+        return open_paths(paths, reading)
     copies, paths = _download(locations)
     return _open_copies(copies, paths, reading)
 
@@ -276,14 +276,14 @@ def _origin(location: Location) -> str:
 def _open_copies(copies: Sequence[TemporaryCopy], paths: Sequence[Path], reading: ReadOptions) -> Table:
     """Open paths in temporary copies, but call the data by its original names in every message."""
     with restoring_names(copies):
-        table = _open_paths(paths, reading)
+        table = open_paths(paths, reading)
     table.name = restore_names(table.name, copies)
     table.notes = [restore_names(note, copies) for note in table.notes]
     table.spooled = True
     return table
 
 
-def _open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
+def open_paths(paths: Sequence[Path], reading: ReadOptions) -> Table:
     """Open local files, folders or globs as one table."""
     first = paths[0]
     is_one_folder = len(paths) == 1 and os.path.isdir(first)  # noqa: PTH112
@@ -389,14 +389,14 @@ def _open_binary(source: InputFile, start: bytes, reading: ReadOptions) -> Table
         from coreset.io.numpy import NumpyFile
 
         return NumpyFile(source)
-    if engine := _database_engine(start):
+    if engine := database_engine(start):
         from coreset.connectors.sql import open_duckdb, open_sqlite
 
         return open_sqlite(source, reading) if engine == "sqlite" else open_duckdb(source, reading)
     return None
 
 
-def _database_engine(start: bytes) -> Literal["sqlite", "duckdb"] | None:
+def database_engine(start: bytes) -> Literal["sqlite", "duckdb"] | None:
     if start.startswith(b"SQLite format 3\0"):
         return "sqlite"
     if start[8:12] == b"DUCK" and b"\0" in start[12:20]:

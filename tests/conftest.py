@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from coreset.sources import open_table
+from tests.servers import postgres_url  # noqa: F401
 
 # Property tests try the same examples on every run, and few enough of them to stay quick.
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)

@@ -17,8 +17,8 @@ from coreset.runtime.process import PROCESS
 if TYPE_CHECKING:
     import typer
 
-# Each command is the function of that name in the module of that name. The help lists them in this order.
-COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "inspect", "cache")
+# Each command is the function of that name, with _ for -, in the module of that name. The help keeps this order.
+COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "subset-db", "inspect", "cache")
 _SEARCHING_COMMANDS = ("select", "split", "evaluate")  # These use the optimiser's kernels.
 
 # Statuses 1 and 3 belong to `compare`, so that a script can tell drift from any failure.
@@ -72,8 +72,8 @@ def build_app(commands: Sequence[str] = COMMANDS) -> "typer.Typer":
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
     app.callback(invoke_without_command=True)(show_version_or_help)
     for name in commands:
-        module = import_module(f"coreset.cli.{name}")
-        app.command(cls=StrictCommand)(getattr(module, name))
+        python_name = name.replace("-", "_")
+        app.command(name, cls=StrictCommand)(getattr(import_module(f"coreset.cli.{python_name}"), python_name))
     return app
 
 

@@ -6,6 +6,7 @@ hold, such as infinity. The query reports any such value, and is then run again 
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -55,25 +56,33 @@ _FETCH_AS_FLOAT = ColumnFetch(
 )
 
 
-def open_postgres(url: str, reading: ReadOptions) -> Table:
-    """Read a table or a query from the database at a postgresql:// URL, in a read-only transaction."""
+@contextmanager
+def connect_to_postgres(url: str, action: str = "read") -> Iterator["Cursor"]:
+    """Provide a cursor in a transaction. Any failure becomes one line that holds no password."""
     name = display_name(url)
     # From such a URL, libpq would look up a part of the password as a host name.
     if "@" in url and not re.fullmatch(r"\w+://[^@/]*@[^@]*", url):
         raise CoresetError(f"The URL of {name} has a stray @ or /. In a password, write them as %40 and %2F.")
     driver = import_optional("adbc_driver_postgresql.dbapi", "sql", name)
-    settings = _SESSION_SETTINGS if reading.query else _SESSION_SETTINGS + _ORDERED_SCAN_SETTINGS
     try:
         with driver.connect(url) as connection, connection.cursor() as cursor:
-            for setting in settings:
-                cursor.execute(f"SET {setting}")
-            # A partition may be named, but it does not count as a second table beside the one that it is part of.
-            list_tables = _LIST_TABLES if reading.table else f"{_LIST_TABLES} AND NOT relispartition"
-            statement = choose_statement(name, reading, lambda: cursor.execute(list_tables).fetchall())
-            return _run_statement(cursor, statement)
+            yield cursor
     except (driver.Error, pa.ArrowException, OSError) as error:
         cause = re.sub(r"^.*(?:ERROR:|FATAL:|\[libpq\]) ", "", summarize_error(error, url))
-        raise CoresetError(f"Cannot read {name}: {cause}.") from None  # The driver's message may hold the password.
+        # The driver's own message may hold the password.
+        raise CoresetError(f"Cannot {action} {name}: {cause}.") from None
+
+
+def open_postgres(url: str, reading: ReadOptions) -> Table:
+    """Read a table or a query from the database at a postgresql:// URL, in a read-only transaction."""
+    settings = _SESSION_SETTINGS if reading.query else _SESSION_SETTINGS + _ORDERED_SCAN_SETTINGS
+    with connect_to_postgres(url) as cursor:
+        for setting in settings:
+            cursor.execute(f"SET {setting}")
+        # A partition may be named, but it does not count as a second table beside the one that it is part of.
+        list_tables = _LIST_TABLES if reading.table else f"{_LIST_TABLES} AND NOT relispartition"
+        statement = choose_statement(display_name(url), reading, lambda: cursor.execute(list_tables).fetchall())
+        return _run_statement(cursor, statement)
 
 
 def _run_statement(cursor: "Cursor", statement: Statement) -> Table:

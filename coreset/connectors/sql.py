@@ -51,7 +51,7 @@ _DUCKDB_TABLES = (
     "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = current_database()"
 )
 # By default DuckDB caches the whole table, and each of its threads needs a share of the memory.
-_DUCKDB_SETTINGS = {"memory_limit": "400MB", "threads": 2, "autoinstall_known_extensions": False}
+DUCKDB_SETTINGS = {"memory_limit": "400MB", "threads": 2, "autoinstall_known_extensions": False}
 # Arrow would get values of these types incomplete or in DuckDB's own encoding, or Parquet could not hold them.
 _DUCKDB_TYPES_READ_AS_TEXT = {"time with time zone", "uhugeint", "bignum", "bit", "interval", "union", "variant"}
 
@@ -104,7 +104,7 @@ def choose_statement(database: str, reading: ReadOptions, list_tables: Callable[
             ".",
         )
     [table] = candidates
-    quoted_name = ".".join(map(_quote_identifier, table))
+    quoted_name = ".".join(map(quote_identifier, table))
     return Statement(f"SELECT * FROM {quoted_name}", f"{table[-1]} in {database}", table[-1])
 
 
@@ -116,7 +116,7 @@ def _trim_query(sql: str) -> str:
     return sql[: ends[-1]]
 
 
-def _quote_identifier(name: str) -> str:
+def quote_identifier(name: str) -> str:
     escaped = name.replace('"', '""')
     return f'"{escaped}"'
 
@@ -145,19 +145,19 @@ def open_sqlite(source: InputFile, reading: ReadOptions) -> Table:
     """Read a table or a query from a SQLite file."""
     _check_is_main_file(source)
     try:
-        with source.on_disk() as path, _connect_to_sqlite(path.resolve(), source.name) as connection:
+        with source.on_disk() as path, connect_to_sqlite(path.resolve(), source.name) as connection:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # Otherwise a query could write to another file.
             statement = choose_statement(source.name, reading, lambda: connection.execute(_SQLITE_TABLES).fetchall())
             # An index that covers every column would return the table's rows in its own order.
             sql = statement.sql if reading.query else f"{statement.sql} NOT INDEXED"
             try:
-                return DatabaseTable(_sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
+                return DatabaseTable(sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
             except sqlite3.OperationalError as error:
                 if "decode" not in str(error):
                     raise
             # Decoding each cell in Python is slow, so it is done only for a table that needs it.
             decoder = connection.text_factory = _FallbackDecoder(reading.encoding or "cp1252")
-            table = DatabaseTable(_sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
+            table = DatabaseTable(sqlite_chunks(connection.execute(sql)), statement, "SQLite", source.paths)
             table.notes = [f"Read {pluralize(decoder.count, 'cell')} with invalid UTF-8 as {decoder.encoding}."]
             return table
     except (sqlite3.Error, UnicodeError) as error:
@@ -165,7 +165,7 @@ def open_sqlite(source: InputFile, reading: ReadOptions) -> Table:
 
 
 @contextmanager
-def _connect_to_sqlite(path: Path, name: str) -> Iterator[sqlite3.Connection]:
+def connect_to_sqlite(path: Path, name: str) -> Iterator[sqlite3.Connection]:
     """Provide a read-only connection, even to a database in WAL mode whose folder cannot be written to.
 
     There SQLite cannot create the file that holds its locks. That the file is missing shows that no one else is
@@ -231,7 +231,7 @@ class _LargeInteger:
     """The marker, in a set of types, for an integer that a float64 would round."""
 
 
-def _sqlite_chunks(cursor: sqlite3.Cursor) -> Iterator[pa.Table]:
+def sqlite_chunks(cursor: sqlite3.Cursor) -> Iterator[pa.Table]:
     """Yield a query's rows with one type for each column.
 
     In SQLite every value has its own type. So the rows wait in a temporary file until the last one has been seen.
@@ -276,9 +276,9 @@ def open_duckdb(source: InputFile, reading: ReadOptions) -> Table:
     _check_is_main_file(source)
     duckdb = import_optional("duckdb", "sql", source.name)
     spill_folder = TemporaryFolder()  # A large join or sort spills to disk here.
-    config = _DUCKDB_SETTINGS | {"temp_directory": str(spill_folder.path)}
+    config = DUCKDB_SETTINGS | {"temp_directory": str(spill_folder.path)}
     try:
-        with _unused_duckdb_file(source) as path, duckdb.connect(path, read_only=True, config=config) as connection:
+        with unused_duckdb_file(source) as path, duckdb.connect(path, read_only=True, config=config) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             statement = choose_statement(source.name, reading, lambda: connection.execute(_DUCKDB_TABLES).fetchall())
             # A read-only connection would still let COPY write other files.
@@ -297,7 +297,7 @@ def open_duckdb(source: InputFile, reading: ReadOptions) -> Table:
 
 
 @contextmanager
-def _unused_duckdb_file(source: InputFile) -> Iterator[Path]:
+def unused_duckdb_file(source: InputFile) -> Iterator[Path]:
     """Provide the database's file, or a copy of it and its write-ahead log if the calling process has it open.
 
     DuckDB refuses a second connection whose settings differ from the caller's. If the caller has attached the file,

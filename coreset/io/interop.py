@@ -18,6 +18,8 @@ from coreset.errors import CoresetError
 
 ArrowArray: TypeAlias = pa.Array | pa.ChunkedArray
 
+_PLAIN_TYPES = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+
 
 def is_instance_of(data: object, module: str, *class_names: str) -> bool:
     """Test for a library's classes without importing it. A library that was never imported has no instances."""
@@ -165,6 +167,9 @@ def take_rows(table: pa.Table, rows: IntArray) -> pa.Table:
     try:
         return table.take(from_numpy(rows))
     except pa.ArrowNotImplementedError:
-        # Arrow cannot take from string views or run-end encoded arrays, but it can slice them.
+        # Arrow cannot take from string views or run-end encoded arrays. Slicing them is slow if the rows are many.
+        plain = pa.schema([field.with_type(_PLAIN_TYPES.get(field.type.id, field.type)) for field in table.schema])
+        if plain != table.schema and 100 * len(rows) > len(table):
+            return take_rows(table.cast(plain), rows).cast(table.schema)
         consecutive_runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         return pa.concat_tables(table.slice(run[0], len(run)) for run in consecutive_runs).combine_chunks()
