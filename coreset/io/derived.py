@@ -32,7 +32,7 @@ MAX_TAGS = 128  # Only this many of the most frequent tags get an indicator colu
 
 
 class DerivedTable(Table):
-    """A table that takes its name and its reading conventions from a base table."""
+    """A table that takes its name, its reading conventions and at first its columns from a base table."""
 
     def __init__(self, base: Table) -> None:
         self.name = base.name
@@ -43,6 +43,8 @@ class DerivedTable(Table):
         self.decimal = base.decimal
         self.dates = base.dates
         self.untyped = base.untyped
+        self.schema = base.schema
+        self.row_bytes = base.row_bytes
 
 
 class RowSubset(DerivedTable):
@@ -50,9 +52,7 @@ class RowSubset(DerivedTable):
 
     def __init__(self, base: Table, rows: IntArray) -> None:
         super().__init__(base)
-        self.schema = base.schema
         self.row_count = len(rows)
-        self.row_bytes = base.row_bytes
         self.spooled = base.spooled
         self._base, self._rows = base, rows
 
@@ -65,9 +65,7 @@ class InMemorySubset(DerivedTable):
 
     def __init__(self, base: Table, rows: IntArray) -> None:
         super().__init__(base)
-        self.schema = base.schema
         self.row_count = len(rows)
-        self.row_bytes = base.row_bytes
         self._data = base.take(rows)
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:

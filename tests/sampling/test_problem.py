@@ -53,10 +53,18 @@ def test_any_combination_of_constraints_is_met_or_rightly_refused(seed, small_pa
     table, size, options = random_problem(seed)
     is_kept, is_excluded = (table.index.isin(options.get(name, [])) for name in ("keep_rows", "exclude_rows"))
     available = pd.concat([table[is_kept], table[~is_kept & ~is_excluded & (options.get("weights", 1) > 0)]])
-    capacity = (available.drop_duplicates() if "unique" in options else available)["kind"].value_counts()
-    kept_counts = table[is_kept]["kind"].value_counts().reindex(capacity.index, fill_value=0)
-    minimum = np.maximum(np.minimum(capacity, options.get("min_per_class", 0)), kept_counts)
-    if not minimum.sum() <= size <= capacity.sum() or ("unique" in options and table[is_kept].duplicated().any()):
+    usable = available.drop_duplicates() if "unique" in options else available
+    deciles = np.quantile(table["income"], np.arange(1, 10) / 10, method="lower")
+    levels = table.assign(income=np.searchsorted(deciles, table["income"]))
+
+    def minimums(column):
+        rows = levels[column][usable.index].value_counts()
+        kept_counts = levels[column][is_kept].value_counts().reindex(rows.index, fill_value=0)
+        return np.maximum(np.minimum(rows, options.get("min_per_class", 0)), kept_counts)
+
+    capacity, minimum = usable["kind"].value_counts(), minimums("kind")
+    smallest = max(minimums(column).sum() for column in ["kind", *options.get("stratify", [])])
+    if not smallest <= size <= capacity.sum() or ("unique" in options and table[is_kept].duplicated().any()):
         with refused(r"--.*\d|\d.*--"):
             pick(table, size, label="kind", **options)
         return
