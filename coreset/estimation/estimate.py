@@ -121,6 +121,8 @@ def _estimate_in_domain(statistic: Statistic, domain: BoolArray, options: Estima
         interval_at = statistic.estimate(has_value) if has_value.any() else NO_ESTIMATE
     interval = interval_at(1.0)
     margin = options.margin_for(1.0 if statistic.is_share else interval.value)
+    if has_value.sum() < MIN_UNITS:  # So few rows show too little of the variance.
+        margin = None
     return Estimate(
         name=statistic.name,
         kind=statistic.kind,
@@ -211,7 +213,8 @@ def _margin_notes(overall: Estimate, design: SampleDesign, options: EstimateOpti
         return [f"This sample cannot tell how many more rows would reach {margin}."]
     if not overall.more_rows:
         return [f"This sample already reaches {margin}."]
+    about = "About" if isfinite(overall.high - overall.low) else "At least"  # The unseen tail can only add variance.
     return [
-        f"About {pluralize(overall.more_rows, 'more row')} would reach {margin}. "
+        f"{about} {pluralize(overall.more_rows, 'more row')} would reach {margin}. "
         f"Repeat the select with --size {len(design) + overall.more_rows}, and this sample as --keep-rows."
     ]

@@ -47,15 +47,15 @@ class SamplingUnits:
     @classmethod
     def of(cls, design: SampleDesign, max_count: float = inf) -> "SamplingUnits":
         """If there are more than `max_count` units, neighbours are merged, which keeps the variance of their total."""
-        rows = np.flatnonzero(design.is_random)
+        # A row is known in the later rounds, unless it was only one of several duplicates.
+        duplicates = design.per_row(design.duplicates)
+        weights = design.weights * (1 - design.blend_shares()[1] / design.expansions * (duplicates == 1))
+        rows = np.flatnonzero(design.is_random & (weights > 0))
         numbers, unit = np.unique(design.units[rows], return_inverse=True)
         if len(numbers) > max_count:
             unit = unit * int(max_count) // len(numbers)
-        # A row is known in the later rounds, unless it was only one of several duplicates.
-        duplicates = design.per_row(design.duplicates)
-        known_share = design.blend_shares()[1] / design.expansions * (duplicates == 1)
         corrections = np.bincount(unit, (1 - design.probabilities / duplicates)[rows]) / np.bincount(unit)
-        return cls(rows, unit, (design.weights * (1 - known_share))[rows], corrections)
+        return cls(rows, unit, weights[rows], corrections)
 
     def __len__(self) -> int:
         return len(self.corrections)
@@ -67,6 +67,10 @@ class SamplingUnits:
     def totals(self, values: Float64Array | BoolArray) -> Float64Array:
         """Return each unit's weighted total, given a value for each row of the sample."""
         return np.bincount(self.unit, self.weights * values[self.rows]).astype(np.float64)
+
+    def count(self, domain: BoolArray) -> int:
+        """Count the units that have a row in the domain."""
+        return int(np.count_nonzero(self.totals(domain)))
 
     def variance(self, terms: Float64Array) -> float:
         """Return the variance of the sum of one term for each unit."""
@@ -96,6 +100,7 @@ class Linearization:
     # The same if the sample is too skewed to show what to expect. It is infinite unless the values have a limit.
     unseen_if_skewed: Range
     skewness: float = 0.0  # That of the estimate, if the values have a long tail.
+    bias: float = 0.0  # That of the estimate. A metric has some if its classes have few rows each.
     bounds: Range = UNBOUNDED  # The range that the true value must lie in.
     effective_size: float | None = None
 
@@ -108,6 +113,8 @@ class Linearization:
             step=self.step * variance_ratio,
         )
         low, high = error._ends(level)
+        bias = self.bias * variance_ratio  # It is itself noisy, so only half of it may shorten a side.
+        low, high = low - max(bias, bias / 2), high - min(bias, bias / 2)
 
         # The sample may have missed a rare kind of unit altogether. The rule of three bounds how many units' worth of
         # the data those can make up, and each end of the interval allows for so many.
@@ -198,7 +205,16 @@ def effective_size(influence: Float64Array, variance: float, design: SampleDesig
 
 
 def size_for_variance_ratio(design: SampleDesign, ratio: float) -> float:
-    """Return how many more rows would multiply the variance by `ratio`, since it goes as 1/n - 1/N."""
-    drawn = int(design.is_random.sum())
-    available = max(drawn, float(design.expansions[design.is_random].sum()))
-    return 1 / (ratio * (1 / drawn - 1 / available) + 1 / available) - drawn
+    """Return how many more rows would multiply the variance by `ratio`.
+
+    All inclusion probabilities grow by one factor. The variance falls by that factor, and further as they near 1.
+    """
+    from scipy.optimize import brentq
+
+    expansions = np.maximum(design.expansions[design.is_random], 1)
+
+    def variance(factor: float) -> float:
+        return float(np.maximum(1 / factor - 1 / expansions, 0).sum())
+
+    factor = brentq(lambda factor: variance(factor) - ratio * variance(1), 1, expansions.max())
+    return float((np.minimum(factor, expansions) - 1).sum())

@@ -44,7 +44,7 @@ Labels = NDArray[Any]  # Numbers, or the names of classes, for each row. Predict
 MetricFunction = Callable[..., Any]
 
 _MAX_EVALUATIONS = 400  # A metric is computed about this many times, however large the sample is.
-_STEP = 1e-4  # The share by which weights are raised to find a derivative.
+_STEP = 1e-3  # The share by which weights are raised to find a derivative.
 _UNSEEN_ROWS = 3  # So many rows' worth of an extreme case are added, to see how far the metric could move.
 _METRIC = Option("metric")
 
@@ -126,13 +126,16 @@ class ModelMetric(Statistic):
             return NO_ESTIMATE
         if not len(self.units):
             return fixed_interval(value, value, value)
-        unit_count = int(np.count_nonzero(self.units.totals(domain)))
+        unit_count = self.units.count(domain)
         if unit_count < MIN_UNITS and not self.has_classes:
             return fixed_interval(value, *UNBOUNDED)
 
         groups, units = self._groups
-        influence = np.zeros(len(domain))
-        influence[rows] = _differentiate(score, value, self.design.weights[rows], groups[rows])
+        influence, curvature = np.zeros((2, len(domain)))
+        influence[rows], curvature[rows] = _differentiate(
+            score, value, self.design.weights[rows], groups[rows], has_curvature=not self.has_scores
+        )
+        influence -= curvature * self.design.weights / 2  # As in the jackknife, it is that of deleting the whole row.
         terms = units.totals(influence)
         variance = units.variance(terms)
         at_limits = self._unseen_errors(rows, value) if self.has_classes else UNBOUNDED
@@ -147,6 +150,7 @@ class ModelMetric(Statistic):
             unseen=observed if self.has_scores and variance else at_limits,
             unseen_if_skewed=at_limits,
             skewness=skewness_of_total(terms, terms[units.totals(domain) > 0]),
+            bias=float((units.weights**2 * units.corrections[units.unit]) @ curvature[units.rows]) / 2,
             bounds=self._bounds_of_estimate,
             effective_size=effective_size(influence, variance, self.design) if units is self.units else None,
         )
@@ -211,16 +215,17 @@ class ModelMetric(Statistic):
 
 
 def _differentiate(
-    score: Callable[[Float64Array], float], value: float, weights: Float64Array, groups: IntArray
+    score: Callable[[Float64Array], float], value: float, weights: Float64Array, groups: IntArray, has_curvature: bool
 ) -> Float64Array:
-    """Return how fast the score changes with each row's weight. The rows of a group get their average."""
-    influence = np.zeros(len(weights))
+    """Return the score's first and second derivative by each row's weight. The rows of a group get their average."""
+    derivatives = np.zeros((2, len(weights)))
     for group in np.unique(groups[groups >= 0]):
-        is_member = groups == group
-        change = score(weights * (1 + _STEP * is_member)) - value
-        if abs(change) > 1e-14 * abs(value):  # Anything less is rounding error.
-            influence[is_member] = change / (_STEP * weights[is_member].sum())
-    return influence
+        step = _STEP * weights * (groups == group)
+        rise = score(weights + step) - value
+        if abs(rise) > 1e-14 * abs(value):  # Anything less is rounding error.
+            fall = value - score(weights - step) if has_curvature else rise
+            derivatives[:, step > 0] = [[(rise + fall) / 2 / step.sum()], [(rise - fall) / step.sum() ** 2]]
+    return derivatives
 
 
 def build_metric(

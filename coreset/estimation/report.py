@@ -13,24 +13,24 @@ def estimates_document(facts: Facts) -> Document:
     """Build the report from a list of `estimates`, each an `Estimate.to_dict()`, and the `sample`'s name if known."""
     estimates = facts["estimates"]
     notes = list(dict.fromkeys(note for estimate in estimates for note in estimate["notes"]))
-    notes.append("The effective size is that of a simple random sample that would do as well as this whole one.")
+    notes.append("A simple random sample of the effective size would do as well as this one.")
     slice_count = max(len(estimate["slices"]) for estimate in estimates)
     omitted = f"These are the {_MAX_SHOWN_SLICES} largest of {slice_count:,} slices. --json has them all."
     heading = estimates[0]["kind"].replace("rate", "mean").title()
     summary = [
-        Section("", grid=_build_grid(estimates, heading, _MAX_SHOWN_SLICES)),
+        Section(heading, grid=_build_grid(estimates, _MAX_SHOWN_SLICES)),
         Section("Note", [*notes, omitted] if slice_count > _MAX_SHOWN_SLICES else notes),
     ]
 
     def build_pages() -> list[Page]:
-        section = Section("Figures", notes, _build_grid(estimates, heading, slice_count))
+        section = Section("Figures", notes, _build_grid(estimates, slice_count))
         return [Page(estimates[0]["name"], f"{describe_estimate(estimates[0])}.", [section])]
 
     headline = f"Estimated for the full dataset from {facts.get('sample', 'a sample')}."
     return Document(facts, headline, summary, build_pages)
 
 
-def _build_grid(estimates: list[Facts], heading: str, max_slices: int) -> Grid:
+def _build_grid(estimates: list[Facts], max_slices: int) -> Grid:
     named = []
     for estimate in estimates:
         named.append((printable(estimate["name"], _MAX_NAME_LENGTH), estimate))
@@ -43,7 +43,7 @@ def _build_grid(estimates: list[Facts], heading: str, max_slices: int) -> Grid:
         (name, *format_estimate(estimate), *("" if estimate[key] is None else f"{estimate[key]:,}" for key in counts))
         for name, estimate in named
     ]
-    header = ("", heading.lower(), _name_interval(estimates[0]), *counts.values())
+    header = ("", "estimate", _name_interval(estimates[0]), *counts.values())
     return Grid(rows, header, right_aligned=range(1, len(header)))
 
 

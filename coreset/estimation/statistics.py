@@ -148,8 +148,8 @@ class Mean(Statistic):
         weights = self.design.weights * domain
         denominator = 1.0 if self.is_total else float(weights.sum())
         value = float(weights @ np.where(domain, values, 0)) / denominator
-        if not len(units):
-            return Linearization(value, "number", 0, 0, 0, 0, (0, 0), (0, 0))
+        if not units.totals(~np.isnan(values)).any():  # No row that was drawn at random has a value.
+            return Linearization(value, "number", 0, 0, 0, 0, UNBOUNDED, UNBOUNDED)
         residuals = values if self.is_total else values - value
         influence = np.where(domain, residuals, 0) / denominator
         terms = units.totals(influence)
@@ -161,7 +161,7 @@ class Mean(Statistic):
             shape=self._shape,
             variance=variance,
             slope=units.slope(terms),
-            unit_count=int(np.count_nonzero(units.totals(domain))),
+            unit_count=units.count(domain),
             step=tails.weighted_exposure / denominator,
             unseen=unseen,
             unseen_if_skewed=unseen_if_skewed,
@@ -198,6 +198,7 @@ class _Tails:
     mean_residual_ratio: float
     exposure: float  # The mean unsampled exposure of the domain's units.
     weighted_exposure: float  # That mean weighted by the exposures. It is larger if they are uneven.
+    max_exposure: float
     is_by_amount: bool
     is_never_negative: bool  # Whether enough values were seen to rely on their sign.
     has_clusters: bool
@@ -226,6 +227,7 @@ class _Tails:
             mean_residual_ratio=means[1],
             exposure=float(unsampled.sum() / max(len(unsampled), 1)),
             weighted_exposure=float(domain_exposures**2 @ units.corrections / max(domain_exposures.sum(), 1e-300)),
+            max_exposure=float(unsampled.max(initial=0)),
             is_by_amount=is_by_amount,
             is_never_negative=bool(known.min() >= 0 and np.count_nonzero(known) >= MIN_UNITS and np.ptp(known)),
             has_clusters=units.has_clusters,
@@ -239,7 +241,13 @@ class _Tails:
 
     def unseen(self, mean: Mean, denominator: float) -> tuple[Range, Range]:
         """Return `Linearization.unseen` and `unseen_if_skewed`."""
-        exposure = (self.exposure if mean.bounds == RATE_BOUNDS else self.weighted_exposure) / denominator
+        # A number's rare extremes may all lie among the rows that were least likely to be drawn.
+        by_bounds = {
+            RATE_BOUNDS: self.exposure,
+            RATE_DIFFERENCE_BOUNDS: self.weighted_exposure,
+            None: self.max_exposure,
+        }
+        exposure = by_bounds[mean.bounds] / denominator
         limits = mean.bounds or self._limits
         at_limits = _shifts(limits, self.mean_ratio, exposure)
         # Any row may be a yes or a no, and any amount may be wholly wrong. A whole cluster seldom is.

@@ -170,7 +170,7 @@ class Selection(Reportable):
         dataset = self._dataset
         output = Output(path, force, dataset.drop, link)
         only_new |= load_purpose(self.purpose).only_new
-        is_written = self._is_new if only_new else slice(None)
+        is_written = self._find_written(only_new)
         extra_columns = {}
         if self._sample.carried_columns and holds_extra_columns(dataset.table, output):
             carried = {
@@ -191,7 +191,7 @@ class Selection(Reportable):
 
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
         """Write the numbers of the chosen rows, counted from 0, one on each line."""
-        rows = self.new_indices if only_new or load_purpose(self.purpose).only_new else self.indices
+        rows = self.indices[self._find_written(only_new or load_purpose(self.purpose).only_new)]
         check_writable(path, force, self._inputs)
         with atomic_file(path, self._inputs) as file:
             for start in range(0, len(rows), _LINES_PER_WRITE):
@@ -261,6 +261,12 @@ class Selection(Reportable):
     @property
     def _is_new(self) -> BoolArray:
         return ~np.isin(self.indices, self._constraints.kept)
+
+    def _find_written(self, only_new: bool) -> BoolArray | slice:
+        if only_new and not self._is_new.any():
+            cause = f"There is no new row to write, because the {len(self):,} kept rows count toward "
+            raise CoresetError(cause, Option("size"), ". Raise it by the number of new rows that you want.")
+        return self._is_new if only_new else slice(None)
 
     def _design(self) -> "SampleDesign":
         """Return the sampling design, or refuse if confidence intervals cannot be computed from one."""

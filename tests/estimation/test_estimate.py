@@ -1,6 +1,7 @@
 """From a written sample, through a spreadsheet, to an estimate."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,3 +129,10 @@ def test_the_commands_lead_from_a_dataset_to_an_interval(cli):
     assert "90% interval" in out
     assert f"{100 * coreset.estimate('check.csv', 'wrong').value:.1f}%" in out
     assert "Add --for evaluation" in cli("select", "pool.csv", "--write-design")[2]
+
+
+def test_a_sample_of_version_0_2_0_gives_the_estimates_that_it_gave_then():
+    """That version wrote the file, which must never be rewritten, and computed the figures."""
+    path = Path(__file__).parent / "sample-0.2.0.csv"
+    assert figures(coreset.estimate(path, "guess2=spam")) == (0.50678, 0.40956, 0.60349)
+    assert coreset.estimate(path, "score2").value == pytest.approx(0.49606, rel=1e-4)
