@@ -108,3 +108,9 @@ def first_line(error: Exception) -> str:
 def pluralize(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quote_row(row: Iterable[str]) -> str:
+    """Return the start of a row in quotes, for a message."""
+    text = " ".join(" ".join(row).split())
+    return f'"{text}"' if len(text) <= 40 else f'"{text[:37]}..."'

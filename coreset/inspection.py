@@ -128,18 +128,25 @@ def _inspect_column(sample: TableSample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing_count = cells.null_count
-        examples = [str(cell) for cell in cells.drop_null()[:_EXAMPLE_COUNT].to_pylist()]
+        examples = [_cell_text(cell) for cell in cells.drop_null()[:_EXAMPLE_COUNT]]
     elif column.format.value_type in ("number", "date"):
         is_missing = np.isnan(sample.numbers(column.name, column.format))
         missing_count = int(is_missing.sum())
         rows = np.flatnonzero(~is_missing)[:_EXAMPLE_CANDIDATES].tolist()
-        examples = list(dict.fromkeys(str(cells[row].as_py()).strip() for row in rows))
+        examples = list(dict.fromkeys(_cell_text(cells[row]) for row in rows))
     else:
         counts = sample.counts(column.name, column.format)
         missing_count = counts[MISSING]
         examples = [level for level, _ in counts.most_common(_EXAMPLE_COUNT + 1) if level != MISSING]
     examples = [example[:_MAX_EXAMPLE_LENGTH] for example in examples[:_EXAMPLE_COUNT]]
     return ColumnFacts(column.name, column.kind, column.reason or None, missing_count / len(cells), examples)
+
+
+def _cell_text(cell: pa.Scalar) -> str:
+    try:
+        return str(cell.as_py()).strip()
+    except (OverflowError, ValueError):  # Python's dates end with the year 9999, and Arrow's do not.
+        return " ".join(pa.repeat(cell, 1).to_string()[1:-1].split())
 
 
 def _find_duplicates(

@@ -1,5 +1,6 @@
 """A table cut into partitions of consecutive rows, and tasks that are mapped over them in threads or on a cluster."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice, repeat
@@ -7,8 +8,6 @@ from math import inf
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
 
 from coreset.features.table_sample import count_cells_per_row, working_row_bytes
 from coreset.io.table import Table
@@ -105,10 +104,16 @@ class Partitions(Generic[Partition]):
 
     def _uses_cluster(self) -> bool:
         """Workers can read only files, so data in memory or in a temporary copy is processed here."""
+        if "joblib" not in sys.modules:  # Then nobody has chosen a backend.
+            return False
+        from joblib.parallel import get_active_backend
+
         backend = get_active_backend(prefer="threads")[0]
         return self.table.is_shared and not getattr(backend, "supports_sharedmem", False)
 
     def _map_on_cluster(self, task: Callable[..., Result], extras: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+        from joblib import Parallel, delayed, effective_n_jobs
+
         work = partial(_read_and_run, self.table, self.columns, self.rows, self.prepare, task)
         calls = (delayed(work)(start, *extra) for start, extra in zip(self.starts, extras, strict=False))
         with Parallel(-1, batch_size=1) as cluster:

@@ -86,7 +86,7 @@ def photo_name(reference: ImageCell) -> ImageCell:
 
 
 def _are_images(values: pa.Array) -> bool:
-    if pa.types.is_nested(values.type):
+    if pa.types.is_nested(values.type) or pa.types.is_temporal(values.type):
         return False
     probe = values.drop_null()[:_PROBED_VALUES].to_pylist()
     image_count = sum(

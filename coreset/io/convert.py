@@ -86,7 +86,10 @@ def _python_values(column: pa.ChunkedArray) -> list[object]:
         return column.cast(pa.string()).cast(pa.float64()).to_pylist()
     if getattr(column.type, "unit", "") == "ns":  # Python's times have no nanoseconds.
         return column.cast(pa.string()).to_pylist()
-    return column.to_pylist()
+    try:
+        return column.to_pylist()
+    except OverflowError:  # Python's dates end with the year 9999.
+        return column.cast(pa.string()).to_pylist()
 
 
 def _python_rows(chunk: pa.Table) -> Iterator[tuple[object, ...]]:

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.errors import CoresetError, did_you_mean, pluralize
+from coreset.errors import CoresetError, did_you_mean, pluralize, quote_row
 from coreset.io.arrow import ArrowTable
 from coreset.io.convert import write_sheet
 from coreset.io.extra_rows import (
@@ -31,7 +31,7 @@ from coreset.io.extra_rows import (
 )
 from coreset.io.files import InputFile
 from coreset.io.interop import from_strings
-from coreset.io.layout import Body, Row, find_layout, quote_row
+from coreset.io.layout import Body, Row, find_layout
 from coreset.io.table import ExtraColumns, unique_names
 from coreset.io.value_formats import infer_conventions, looks_like_value
 from coreset.options import ReadOptions

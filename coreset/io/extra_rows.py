@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
-from coreset.errors import CoresetError, Option, pluralize
+from coreset.errors import CoresetError, Option, pluralize, quote_row
 from coreset.io.interop import combine_chunks, from_strings
-from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, quote_row
+from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType
 from coreset.io.numbers import match_regex
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, looks_like_value, parse_numbers

@@ -16,13 +16,12 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from coreset.arrays import IntArray
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, quote_row
 from coreset.io.arrow import ArrowTable, Flattening
 from coreset.io.convert import as_json, write_json_array
 from coreset.io.files import InputFile
 from coreset.io.json_layouts import JsonObject, find_rows
 from coreset.io.json_stream import SpilledArray, encode_document, load_document
-from coreset.io.layout import quote_row
 from coreset.io.nested import leaf_fields
 from coreset.io.paths import extension_of
 from coreset.io.records import Records, line_ending

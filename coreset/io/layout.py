@@ -13,7 +13,7 @@ from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
 
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, quote_row
 from coreset.io.value_formats import cell_type, is_missing, looks_like_value
 from coreset.options import ReadOptions
 
@@ -67,6 +67,10 @@ class _BodyColumn:
         pattern = _mask_digits(cell)
         shares_pattern = "0" in pattern and 2 * self.patterns[pattern] > self.counts.total() + own_copies
         return self.counts[cell] > own_copies or shares_pattern
+
+    def has_rare_case(self, cell: str) -> bool:
+        alike = sum(other.islower() == cell.islower() for other in self.counts.elements())
+        return alike <= 2 and self.counts.total() > 12  # The two may be this line and one above it.
 
     def is_unlike(self, cell: str, own_copies: int) -> bool:
         """Test whether a cell is a word above values, or a new word above categories, codes or sentences."""
@@ -143,6 +147,11 @@ class Body:
         """Count the cells that are unlike their columns. One may be a slip in a row of data, but hardly two."""
         copies = self._count_copies(row)
         return sum(column.is_unlike(cell, copies) for cell, column in self._pair(row))
+
+    def is_odd_pair(self, row: Row) -> bool:
+        """Test whether both of two words are unlike their columns, if only by a letter case that no row shares."""
+        odd = [column.is_unlike(cell, 1) or column.has_rare_case(cell) for cell, column in self._pair(row)]
+        return self.width == sum(odd) == 2
 
     def count_odd_gaps(self, row: Row) -> int:
         """Count the cells that are missing above a column in which no other is."""
@@ -309,7 +318,7 @@ class _FirstLines:
         between = [other for other in between if not COMMENT_MARK.match(other[0]) or body.is_typical(other)]
         has_data_begun = 2 * sum(map(body.is_typical, between)) > len(between)
         has_names = row_type == RowType.NAMES
-        odd_cells = body.count_odd_cells(row)
+        odd_cells = 2 if row_type == RowType.UNSURE and body.is_odd_pair(row) else body.count_odd_cells(row)
         is_below_prose = top in self.phrases and index not in self.phrases and any(" " in cell for cell in first)
         may_be_names = (odd_cells > 0 or is_below_prose) and not any(map(looks_like_value, row))
         if has_data_begun or not (has_names or may_be_names):
@@ -396,12 +405,6 @@ class _FirstLines:
             Option("skip", self.skipped + lower),
             ".",
         )
-
-
-def quote_row(row: Row) -> str:
-    """Return the start of a row in quotes, for a message."""
-    text = " ".join(" ".join(row).split())
-    return f'"{text}"' if len(text) <= 40 else f'"{text[:37]}..."'
 
 
 def is_sentence(cell: str) -> bool:

@@ -5,14 +5,13 @@ lies. Later passes read only the blocks that they need, and chosen rows are copi
 """
 
 import codecs
-import re
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, dropwhile
 from typing import IO, TypeVar
 
 import numpy as np
@@ -36,21 +35,6 @@ _MEMORY_PER_BLOCK_BYTE = 6  # Splitting and parsing a block take this many times
 _READ_AHEAD_SHARE = 0.05  # Beyond two, threads are limited to this share of `--memory`, or else of `_USUAL_MEMORY`.
 _USUAL_MEMORY = "16GB"
 
-_ENCODING_SAMPLE_BYTES = 128 << 10  # The sample is drawn from this much text after the first byte that is not ASCII.
-_CONTEXT_CELLS = 30
-_CONTEXT_BYTES = 80
-# UTF-16 and UTF-32 pad ASCII characters with zero bytes. Such text counts as not ASCII, and is never split.
-_NON_ASCII = re.compile(rb"[\x80-\xff]|\0.?\0")
-# A lone sign such as £ or ° is no evidence of a language, and the detector would take it for a letter.
-_NON_ASCII_WORD = re.compile(
-    rb"[\x80-\xff](?:[\x80-\xff]|[A-Za-z]{2})|[A-Za-z](?:[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z])"
-)
-_BETWEEN_WORDS = re.compile(rb'(?<!\0)[\d,;"\t\r\n]+(?!\0)')
-# If it may choose among all encodings, the detector takes a few Western accents for letters of another alphabet.
-_DETECTED_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "mac-roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949"),
-)
 _BYTE_ORDER_MARKS = {
     "utf-8": codecs.BOM_UTF8,
     "utf-16-le": codecs.BOM_UTF16_LE,
@@ -141,38 +125,12 @@ class TextFile:
 
 
 def _detect_encoding(source: InputFile) -> str:
-    sample = _sample_non_ascii_cells(source)
-    if sample is None:
+    blocks = dropwhile(lambda block: block.isascii() and b"\0" not in block, source.blocks())
+    if (first := next(blocks, None)) is None:
         return "utf-8"  # ASCII is valid UTF-8, so there is nothing to detect.
-    import chardet
+    from coreset.io.encodings import detect_encoding
 
-    encoding = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, empty_input_encoding="cp1252")["encoding"]
-    if encoding is None:
-        fault = f"{source.name} is neither text nor a known format."
-        raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
-    return encoding
-
-
-def _sample_non_ascii_cells(source: InputFile) -> bytes | None:
-    """Return the first cells that are not plain ASCII, each once, however far down they are. None if all are.
-
-    Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them. It knows
-    languages by their pairs of letters, so a few plain cells go first, for context.
-    """
-    blocks = source.blocks()
-    for block in blocks:
-        if block.isascii() and b"\0" not in block:
-            continue  # This test is much faster than the search.
-        if first := _NON_ASCII.search(block):
-            start = first.start() // _ENCODING_SAMPLE_BYTES * _ENCODING_SAMPLE_BYTES
-            window = (block + next(blocks, b""))[start : first.start() + _ENCODING_SAMPLE_BYTES]
-            cells = dict.fromkeys(_BETWEEN_WORDS.split(window))
-            if b"\0" in window or window.startswith(tuple(_BYTE_ORDER_MARKS.values())):
-                return b"\n".join(cell for cell in cells if _NON_ASCII.search(cell))
-            words = [cell for cell in cells if _NON_ASCII_WORD.search(cell)]
-            context = b" ".join(cell for cell in islice(cells, _CONTEXT_CELLS) if cell.isascii())
-            return b"\n".join([context[:_CONTEXT_BYTES], *words, b""]) if words else b""
-    return None
+    return detect_encoding(chain([first], blocks), source.name)
 
 
 def _normalize_encoding(encoding: str, start: bytes) -> str:

@@ -122,7 +122,8 @@ class Encoder:
             values = values @ weights
             values += biases
             if depth < len(layers):
-                values = np.tanh(values, out=values) if self.uses_sigmoid else np.maximum(values, 0, out=values)
+                zeros = np.zeros_like(biases)  # NumPy compares with an array much faster than with a scalar.
+                values = np.tanh(values, out=values) if self.uses_sigmoid else np.maximum(values, zeros, out=values)
         return _sigmoid(values) if self.uses_sigmoid else values
 
 

@@ -4,19 +4,19 @@ The subprocess suits the command line, which trains once. A Python session would
 """
 
 import gc
-import multiprocessing
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from coreset.options import ModelOptions
 from coreset.runtime.progress import progress_callback, report_progress
 
 if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
     from coreset.arrays import Float32Array
     from coreset.model.encoder import Layer
 
@@ -25,6 +25,8 @@ class _TrainingProcess:
     """A subprocess that trains one autoencoder. It then ends, which frees the memory that torch takes."""
 
     def __init__(self) -> None:
+        import multiprocessing
+
         context = multiprocessing.get_context("spawn")
         self._connection, self._child_connection = context.Pipe()
         self._process = context.Process(target=_serve, args=(self._child_connection,), daemon=True)
@@ -61,7 +63,7 @@ class _TrainingProcess:
             self.stop()
 
 
-def _serve(connection: Connection) -> None:
+def _serve(connection: "Connection") -> None:
     """Run in the subprocess: import torch, wait for the inputs, and send back the progress and then the layers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Not every platform passes this setting on.
     gc.disable()  # torch's import creates many objects and no garbage.
@@ -74,24 +76,31 @@ def _serve(connection: Connection) -> None:
         connection.send(("layers", train(inputs, options)))
 
 
-_allowed_process: ContextVar[_TrainingProcess | None] = ContextVar("training_process", default=None)
+# Where a subprocess is allowed, this list holds it from the time that it is first needed.
+_allowed_process: ContextVar[list[_TrainingProcess] | None] = ContextVar("training_process", default=None)
 
 
 @contextmanager
 def allow_training_process() -> Iterator[None]:
     """Allow training in a subprocess within this context. None starts until it is needed."""
-    process = _TrainingProcess()
-    token = _allowed_process.set(process)
+    processes: list[_TrainingProcess] = []
+    token = _allowed_process.set(processes)
     try:
         yield
     finally:
         _allowed_process.reset(token)
-        process.stop()
+        for process in processes:
+            process.stop()
 
 
 def _useful_process() -> _TrainingProcess | None:
     """Return the subprocess if one is allowed and would spare this process the import of torch."""
-    return None if "torch" in sys.modules else _allowed_process.get()
+    processes = _allowed_process.get()
+    if processes is None or "torch" in sys.modules:
+        return None
+    if not processes:
+        processes.append(_TrainingProcess())
+    return processes[0]
 
 
 def expect_training() -> None:

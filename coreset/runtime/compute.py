@@ -5,6 +5,7 @@ numba and torch are slow to import, and are imported only by the functions that 
 """
 
 import ctypes
+import os
 import re
 import sys
 from collections import deque
@@ -19,7 +20,6 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import psutil
-from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from coreset.errors import CoresetError, Option, first_line
@@ -56,6 +56,7 @@ def limited(jobs: int | None, memory: str | int | None) -> Iterator[None]:
 
 # Threads
 
+_CGROUP_QUOTA_FILES = (Path("/sys/fs/cgroup/cpu.max"), Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"))
 _blas_lock = Lock()
 _blas_restorers: list[Callable[[], None]] = []  # One for each caller that is inside `serial_blas`.
 
@@ -108,6 +109,12 @@ def serial_blas() -> Iterator[None]:
 
 @cache
 def _core_count() -> int:
+    """Return the number of cores that this process may use. joblib is slow to import, and is asked only if need be."""
+    quotas = [path.read_text().split()[0] for path in _CGROUP_QUOTA_FILES if path.exists()]
+    if hasattr(os, "sched_getaffinity") and not any(map(str.isdigit, quotas)):
+        return len(os.sched_getaffinity(0))
+    from joblib import cpu_count
+
     return int(cpu_count())
 
 

@@ -6,8 +6,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 
-from joblib import parallel_config
-
 from coreset.errors import CoresetError, Option
 from coreset.options import ModelOptions, ResourceOptions
 from coreset.runtime.compute import job_count, limited, on_first_compile, serial_blas
@@ -41,6 +39,8 @@ def running(resources: ResourceOptions) -> Iterator[None]:
         stack.callback(_shared_state.reset, _shared_state.set(_current_shared_state()))
         stack.enter_context(recording_inputs())
         if resources.scheduler:
+            from joblib import parallel_config
+
             stack.enter_context(_dask_client(resources.scheduler))
             stack.enter_context(parallel_config(backend="dask"))
         yield

@@ -5,7 +5,6 @@ from functools import partial
 from math import ceil
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, Float64Array, IntArray, shuffled_argsort
@@ -127,6 +126,11 @@ class TrialSampler:
         counts = np.zeros((trial_count, len(latent), bin_count), np.int32)
         shuffled = latent.take(self.order, 1)
         task_count = min(jobs, 1 + trial_count * len(self.edges) // _MIN_DRAWS_PER_TASK)
+        if task_count == 1:  # joblib would take longer to import than the trials take.
+            _draw_and_count(self.edges, self.key, trials[0], shuffled, counts)
+            return counts
+        from joblib import Parallel, delayed
+
         step = ceil(trial_count / task_count)
         Parallel(task_count, backend="threading")(
             delayed(_draw_and_count)(self.edges, self.key, trials[first], shuffled, counts[first : first + step])

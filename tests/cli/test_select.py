@@ -187,7 +187,7 @@ def test_a_cached_run_with_another_size_and_seed_does_not_import_torch(cli, shop
     cli("select", shop, "--size", 50)
     imported = imported_by("select", shop, "--size", 70, "--seed", 3, "--trials", 9, "--force")
     assert "numba" in imported
-    assert not {"torch", "sklearn", "matplotlib", "scipy.linalg"} & imported
+    assert not {"torch", "sklearn", "matplotlib", "scipy.linalg", "joblib"} & imported
 
 
 def test_a_command_trains_in_a_second_process_and_gets_the_same_rows(cli, shop):

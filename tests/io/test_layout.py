@@ -6,6 +6,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from coreset.errors import CoresetError
 from coreset.io.write import Output, write_rows
 from coreset.sources import open_table
 
@@ -132,3 +133,12 @@ def test_a_first_line_like_the_others_is_a_row(write, read, lines):
 
 def test_one_column_keeps_its_missing_cells_and_a_cell_that_equals_its_name(write, read):
     assert read(write('word\nan\n""\nodd\nlist\nof\nword\n')) == {"word": ["an", "", "odd", "list", "of", "word"]}
+
+
+@pytest.mark.parametrize("places", [["Oslo", "Rome", "Lima"], [f"Town{letter}" for letter in "abcdefghijklmnopqrst"]])
+def test_a_line_of_words_above_two_columns_of_words_is_not_taken_for_the_header(write, read, places):
+    rows = "".join(f"Person{letter},{places[at % len(places)]}\n" for at, letter in enumerate("abcdefghijklmnopqrst"))
+    assert len(read(write("name,city\n" + rows))["city"]) == 20
+    assert len(read(write("name,city\nAnn,kyiv\n" + rows))["city"]) == 21
+    with pytest.raises(CoresetError, match="skip"):
+        read(write("Source,Staff survey\nname,city\n" + rows))

@@ -84,6 +84,7 @@ def test_a_wide_encoding_is_detected_even_if_the_text_is_all_ascii(write, read, 
         ("cp1250", ["Győr", "Pécs", "Kőszeg"]),
         ("cp1253", ["Αθήνα", "Θεσσαλονίκη", "Πάτρα"]),
         *(("cp1252", [cell]) for cell in ["£12", "12 €", "25°C", "µg/m³"]),
+        *(("cp1252", [*cells, "Paris"]) for cells in [["Zoë"], ["Tromsø"], ["Genève", "Nîmes"], ["Øystein", "Åsa"]]),
     ],
 )
 def test_windows_code_pages_are_told_apart(write, read, encoding, cells):
