@@ -23,6 +23,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import coreset
 from benchmarks.data import load, parser, print_table
+from benchmarks.memory import texts
 from benchmarks.timing import coreset_command, measure
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -122,7 +123,7 @@ def memory(_, work):
     lists = pa.ListArray.from_arrays(np.arange(0, vectors.size + 1, 384), vectors.ravel())
     parquet.write_table(pa.table({"embedding": lists}), work / "vectors.parquet")
     pd.DataFrame({"id": range(len(vectors))}).to_csv(work / "ids.csv", index=False)
-    imports = measure([sys.executable, "-c", "import coreset.cli, coreset.selection.select, torch"])[1]
+    imports = measure([sys.executable, "-c", "import coreset.cli, coreset.sampling.select, torch"])[1]
     runs = [
         cost("--features", select(work, work / "ids.csv", "--features", work / "vectors.npy")),
         cost("a list column in Parquet", select(work, work / "vectors.parquet")),
@@ -132,17 +133,8 @@ def memory(_, work):
 
 
 def scale(_, work):
-    """Made-up words, whose frequencies follow Zipf's law."""
-    random = np.random.default_rng(0)
-    words = np.array(
-        ["".join(map(chr, random.integers(97, 123, random.integers(2, 9)))) for _ in range(50_000)], object
-    )
-    runs = []
-    for rows, length in ((1_000_000, 10), (20_000, 2_000)):
-        texts = [" ".join(own) for own in words[random.zipf(1.2, (rows, length)) % len(words)]]
-        parquet.write_table(pa.table({"text": texts}), work / "texts.parquet")
-        runs.append(cost(f"{rows:,} texts of {length:,} words", select(work, work / "texts.parquet")))
-    print_table(runs)
+    parquet.write_table(pa.table({"text": texts(1_000_000, 10)}), work / "texts.parquet")
+    print_table([cost("1,000,000 texts of 10 words", select(work, work / "texts.parquet"))])
 
 
 def main():
