@@ -94,7 +94,7 @@ def labelled_bias(folder):
 # For each constant, the other value to try and the function that measures what the constant serves.
 ABLATIONS = {
     "POOL_FACTOR": (6, likeness),
-    "effort": (lambda size: 1, small_subset),
+    "SMALL_SIZE": (0, small_subset),
     "ROWS_PER_CLUSTER": (10**6, few_dimensions),
     "PRESAMPLE_FACTOR": (10**9, large_dataset),
     "CANDIDATES_PER_SLOT": (2, likeness),
@@ -102,7 +102,8 @@ ABLATIONS = {
     "MIN_SEPARATE_STRATUM": (10**9, means_by_stratum),
     "SWEEPS": (3, likeness),
     "INITIAL_THRESHOLD": (0, likeness),
-    "MAX_WAVES": (1, likeness),
+    "WAVE_DIVISOR": (1, likeness),
+    "EARLY_SHARE": (0.65, likeness),
     "COLUMN_WEIGHT": (1e-6, likeness),
     "LATENT_WEIGHT": (0.02, likeness),
     "REBALANCING_LATENT_FACTOR": (1, divergence_by_class),

@@ -69,6 +69,7 @@ class SelectKeywords(
     _ReadKeywords, _ColumnKeywords, _ModelKeywords, _ScoringKeywords, _DuplicateKeywords, _ResourceKeywords, total=False
 ):
     refine: bool
+    effort: int
     purpose: str
     model: Any
     student: Any

@@ -138,6 +138,7 @@ class SearchOptions(OptionGroup):
     trials: int = declare(200, "How many random subsets are scored.", "N", minimum=1, maximum=1_000_000)
     seed: int = declare(0, "The same seed gives the same rows.", "N", minimum=0)
     refine: bool = declare(True, "Improve the best trial by swapping rows.")
+    effort: int = declare(1, "Spend about this many times as long on swapping rows.", "N", minimum=1, maximum=100)
     purpose: str = declare("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES)
     model: Any = declare(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
     student: Any = declare(None, "For training or labelling, your own scikit-learn estimator.", python_only=True)

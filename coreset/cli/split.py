@@ -27,7 +27,11 @@ from coreset.options import (
     DuplicateOptions,
     ReadOptions,
     ResourceOptions,
-    include={SearchOptions: ["seed"], ConstraintOptions: ["group", "stratify", "unique"], ModelOptions: ["device"]},
+    include={
+        SearchOptions: ["seed", "effort"],
+        ConstraintOptions: ["group", "stratify", "unique"],
+        ModelOptions: ["device"],
+    },
 )
 def split(
     data: Data,

@@ -59,8 +59,11 @@ class NumericAxis:
 
 def expand_tails(scores: Float32Array) -> Float32Array:
     """Undo the logarithmic compression that `NumericAxis.transform` applies to extreme scores."""
-    excess = np.maximum(np.abs(scores) - np.float32(_TAIL_START), 0)
-    return scores + np.copysign(np.expm1(excess) - excess, scores)
+    expanded = scores.copy()
+    is_compressed = np.abs(scores) > _TAIL_START
+    excess = np.abs(scores[is_compressed]) - np.float32(_TAIL_START)
+    expanded[is_compressed] += np.copysign(np.expm1(excess) - excess, scores[is_compressed])
+    return expanded
 
 
 def limit_bins(row_count: int, max_bins: int) -> int:

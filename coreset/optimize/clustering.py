@@ -28,7 +28,7 @@ _MIN_SIDE_SHARE = 0.42  # Each side of a bisection gets at least this share of t
 _MAX_DEPTH = 4_096  # The deepest tree of bisections.
 _NOISE_LENGTH = 4_096  # How many random numbers are drawn, to be used over and over. It is a power of two.
 _BRANCH_COUNT = 6  # A large job is first cut into about this many branches, which threads finish side by side.
-_MIN_BRANCH_CLUSTERS = 100  # A job is large if each branch would have this many clusters.
+_MIN_ROWS_FOR_BRANCHES = 8_000  # A job is large if it has this many rows, and more clusters than branches.
 
 
 def spatially_balanced_sample(
@@ -166,7 +166,7 @@ def bisect_clusters(
 
     order = np.arange(row_count, dtype=np.uint32)
     branch_weight = weight.sum() / _BRANCH_COUNT
-    if branch_weight < _MIN_BRANCH_CLUSTERS * max_weight:
+    if row_count < _MIN_ROWS_FOR_BRANCHES or branch_weight < max_weight:
         label_rows(order)
         return labels
     label_rows(order, branch_weight)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, Float64Array, IntArray
-from coreset.runtime.compute import kernel, kernel_step
+from coreset.runtime.compute import kernel, kernel_step, thread_map
 from coreset.runtime.process import PROCESS
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -180,7 +180,7 @@ class PairScan(NamedTuple):
         return np.sort(np.ascontiguousarray(self.nearest.T)) & ~self.distance_mask
 
 
-def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int) -> PairScan:
+def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int, jobs: int = 1) -> PairScan:
     """Measure from the cloud's first rows to all of its rows, and keep only their potentials and their neighbours.
 
     A row's neighbours are the nearest row of each bucket. They always include its nearest row, and approximate the
@@ -188,69 +188,80 @@ def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int) -> PairS
     """
     padded = cloud.padded()
     length = padded_length(len(cloud))
-    padded_mass, potential, buffer = aligned_array((3, length), np.float32)
+    padded_mass = aligned_array((length,), np.float32)
     padded_mass[: len(mass)] = mass
     row_tags = np.arange(length, dtype=np.int32)
     row_tags[len(mass) :] = _NO_NEIGHBOUR
     distance_mask = np.int32(-1 << length.bit_length())
-    scan = PairScan(potential, np.full((_NEIGHBOUR_COUNT, length), _NO_NEIGHBOUR), distance_mask)
+
+    def scan_tile(start: int) -> PairScan:
+        stop = min(start + _TILE_ROWS, length)
+        potential, buffer = aligned_array((2, length), np.float32)
+        scan = PairScan(potential[:query_count], np.full((_NEIGHBOUR_COUNT, query_count), _NO_NEIGHBOUR), distance_mask)
+        own_cloud = padded._replace(buffer=aligned_array((stop - start,), np.uint16))
+        _scan_tile(own_cloud, padded_mass, start, stop, scan, row_tags, buffer)
+        return scan
+
     PROCESS.wait_for_compiler()
-    _scan_pairs(padded, padded_mass, query_count, scan, row_tags, buffer)
-    nearest = scan.nearest[:, :query_count]
+    tiles = thread_map(scan_tile, range(0, length, _TILE_ROWS), jobs, spare=1)
+    potential, nearest, _ = next(tiles)
+    for tile in tiles:
+        potential += tile.potential
+        np.minimum(nearest, tile.nearest, out=nearest)
     if (nearest >= _NO_NEIGHBOUR).any():  # Among few rows some buckets are empty, and a lone row has no neighbour.
         neighbour_count = max(1, min(_NEIGHBOUR_COUNT, len(mass) - _NEIGHBOUR_COUNT))
         nearest = np.sort(nearest, 0)[:neighbour_count]
         nearest[nearest >= _NO_NEIGHBOUR] = 0
-    return PairScan(potential[:query_count], nearest, distance_mask)
+    return PairScan(potential, nearest, distance_mask)
 
 
 @kernel
-def _scan_pairs(
+def _scan_tile(
     cloud: PaddedCloud,
     mass: Float32Array,
-    query_count: int,
+    tile_start: int,
+    stop: int,
     scan: PairScan,
     row_tags: PackedArray,
     buffer: Float32Array,
 ) -> None:
-    """Fill in `scan`. A pair of queries in different blocks is measured once, and counts for both.
+    """Fill in `scan` for one tile of rows. A pair of queries in different blocks is measured once, and counts for both.
 
     `row_tags` holds each row's index, and `_NO_NEIGHBOUR` for the padding.
     """
     potential, nearest, distance_mask = scan
+    query_stop = min(len(potential), stop)
     bits = buffer.view(np.int32)
     minima = np.empty(_BLOCK, np.int32)
-    for tile_start in range(0, len(mass), _TILE_ROWS):
-        stop = min(tile_start + _TILE_ROWS, len(mass))
-        for query in range(min(query_count, stop)):
-            block_start = query - query % _BLOCK
-            start = max(tile_start, block_start)
-            distances, masses, tags = buffer[: stop - start], mass[start:], row_tags[start:]
-            distances_from(cloud, query, start, distances)
+    for query in range(query_stop):
+        block_start = query - query % _BLOCK
+        start = max(tile_start, block_start)
+        distances, masses, tags = buffer[: stop - start], mass[start:], row_tags[start:]
+        distances_from(cloud, query, start, distances)
 
-            # Count this query towards the queries of later blocks.
-            later = max(tile_start, block_start + _BLOCK)
-            later_potential, later_nearest = potential[later:], nearest[query % _NEIGHBOUR_COUNT, later:]
-            query_mass = mass[query]
-            later_distances, later_bits = buffer[later - start :], bits[later - start :]
-            for i in range(min(stop, query_count) - later):
-                later_potential[i] += query_mass * later_distances[i]
-            for i in range(min(stop, query_count) - later):
-                later_nearest[i] = min(later_nearest[i], np.int32(later_bits[i] & distance_mask | np.int32(query)))
+        # Count this query towards the queries of later blocks.
+        later = max(tile_start, block_start + _BLOCK)
+        later_potential, later_nearest = potential[later:], nearest[query % _NEIGHBOUR_COUNT, later:]
+        query_mass = mass[query]
+        later_distances, later_bits = buffer[later - start :], bits[later - start :]
+        for i in range(query_stop - later):
+            later_potential[i] += query_mass * later_distances[i]
+        for i in range(query_stop - later):
+            later_nearest[i] = min(later_nearest[i], np.int32(later_bits[i] & distance_mask | np.int32(query)))
 
-            # Count the tile's rows towards this query.
-            total = np.float32(0)
-            for i in range(len(distances)):
-                total += masses[i] * distances[i]
-            potential[query] += total
-            if start == block_start:
-                bits[query - start] = _NO_NEIGHBOUR  # A row is not its own neighbour.
+        # Count the tile's rows towards this query.
+        total = np.float32(0)
+        for i in range(len(distances)):
+            total += masses[i] * distances[i]
+        potential[query] += total
+        if start == block_start:
+            bits[query - start] = _NO_NEIGHBOUR  # A row is not its own neighbour.
+        for j in range(_BLOCK):
+            minima[j] = _NO_NEIGHBOUR
+        for block in range(len(distances) // _BLOCK):
             for j in range(_BLOCK):
-                minima[j] = _NO_NEIGHBOUR
-            for block in range(len(distances) // _BLOCK):
-                for j in range(_BLOCK):
-                    index = np.uint64(block * _BLOCK + j)  # Unsigned, so that numba need not allow for a negative one.
-                    minima[j] = min(minima[j], np.int32(bits[index] & distance_mask | tags[index]))
-            for bucket in range(_NEIGHBOUR_COUNT):
-                for j in range(_BLOCK // _NEIGHBOUR_COUNT):
-                    nearest[bucket, query] = min(nearest[bucket, query], minima[j * _NEIGHBOUR_COUNT + bucket])
+                index = np.uint64(block * _BLOCK + j)  # Unsigned, so that numba need not allow for a negative one.
+                minima[j] = min(minima[j], np.int32(bits[index] & distance_mask | tags[index]))
+        for bucket in range(_NEIGHBOUR_COUNT):
+            for j in range(_BLOCK // _NEIGHBOUR_COUNT):
+                nearest[bucket, query] = min(nearest[bucket, query], minima[j * _NEIGHBOUR_COUNT + bucket])

@@ -50,6 +50,10 @@ class DomainTargets:
         totals[0] = 0
         return totals
 
+    def potential(self, counts: Float64Array, indices: IntArray, spacing: float = 0) -> Float64Array:
+        """Return what adding these totals to the target adds to the potentials of some rows."""
+        return -2 * (self.features(indices) * counts[self.domains[:, indices]].sum(0)).sum(1)
+
     def add_to(self, terms: DistanceTerms, potential: Float64Array, shard: Shard) -> tuple[DistanceTerms, Float64Array]:
         """Add the squared error of the totals to a shard's objective. Two rows interact once in each shared domain."""
         features, domains = self.features(shard.candidates), self.domains[:, shard.candidates]
@@ -59,9 +63,9 @@ class DomainTargets:
         products = features @ (-2 * features.T)
         products *= shared_domains
         squared_norms = products.diagonal() / -2
-        alignment = (features * self.target[domains].sum(0)).sum(1)
+        potential = potential + self.potential(self.target, shard.candidates)
         terms = terms._replace(squared_norms=terms.squared_norms + squared_norms, cross_products=products)
-        return terms, potential + len(shard.selected) * squared_norms.astype(float) - 2 * alignment
+        return terms, potential + len(shard.selected) * squared_norms.astype(float)
 
 
 def domain_targets(pool: CandidatePool, metric: Metric, cloud: PointCloud, weight: float) -> list[DomainTargets]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly, shuffled_argsort, stable_argsort
 from coreset.optimize import tuning
-from coreset.optimize.swaps import DistanceTerms, Slots, swap_descent
+from coreset.optimize.swaps import DistanceTerms, Slots, SwapDescent
 from coreset.runtime.compute import kernel, kernel_step
 
 # For each round of swaps, the penalties on a row too many in a level and in all, relative to the features' error.
@@ -167,5 +167,5 @@ def improve_groups(
         shifted_target = points[slots.selected].sum(0) + deficit
         potential = len(slots.selected) * (points**2).sum(1) - 2 * points @ shifted_target
         terms = DistanceTerms.squared_euclidean(points.astype(np.float32))
-        swap_descent(terms, potential, slots, np.zeros(tuning.SWEEPS))
+        SwapDescent(terms, potential, slots).sweep(np.zeros(tuning.SWEEPS))
     return np.isin(np.arange(len(groups)), order[slots.selected])

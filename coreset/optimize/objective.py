@@ -18,6 +18,7 @@ changes it, so it is computed here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +27,7 @@ from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, run_s
 from coreset.divergence import count_bins
 from coreset.optimize import tuning
 from coreset.optimize.clustering import bisect_clusters
-from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, pad, scan_pairs
+from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, Scalar, pad, scan_pairs
 from coreset.optimize.pool import CandidatePool, Metric, recode_levels
 from coreset.optimize.shards import Shard
 from coreset.optimize.swaps import DistanceTerms, HistogramTerms
@@ -76,6 +77,12 @@ class HistogramTargets:
     def count(self, indices: IntArray, mass: Float64Array | None = None) -> Float64Array:
         """Return the histograms of some rows: (axes, bins)."""
         return count_bins(self.bins.take(indices, 1), self.target.shape[1], mass)
+
+    def potential(self, counts: Float64Array, indices: IntArray, spacing: float) -> Float64Array:
+        """Return what adding these counts to the target adds to the potentials of some rows."""
+        weights = self.weights[:, None] * (spacing if self.in_spacing_units else 1)
+        by_bin = -weights * counts if self.positions is None else _ordered_potential(counts, weights * self.positions)
+        return _look_up(by_bin, self.bins.take(indices, 1)).sum(0)
 
     def reweighted(self, factor: float) -> "HistogramTargets":
         return replace(self, weights=factor * self.weights)
@@ -134,7 +141,8 @@ def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTe
     Also return each row's potential: the sum of its terms to the target counts, up to a constant.
     """
     weights = np.concatenate([histogram.weights for histogram in histograms])
-    unit = weights.sum() / max(_MAX_UNITS - len(weights), 1) or 1.0  # Rounding may add a unit on each axis.
+    span = max(weights.sum(), 2 * weights.max(initial=0))  # A difference on one axis must leave a bit for its sign.
+    unit = span / max(_MAX_UNITS - len(weights) - 2, 1) or 1.0  # Rounding may add a unit on each axis.
     potential = np.zeros(histograms[0].bins.shape[1])
     positions, codes, mismatch_weights = [], [], []
     for histogram in histograms:
@@ -145,7 +153,7 @@ def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTe
             bin_potential = histogram.target * units[:, None] * -unit
         else:
             bin_positions = np.rint(histogram.positions * (histogram.weights[:, None] / unit))
-            positions.append(_look_up(bin_positions, histogram.bins).astype(np.uint16))
+            positions.append(_look_up(bin_positions.astype(np.uint16), histogram.bins))
             bin_potential = _ordered_potential(histogram.target, unit * bin_positions)
         potential += _look_up(bin_potential, histogram.bins).sum(0)
     padded_weights = np.concatenate([*mismatch_weights, np.zeros(UNROLL, np.uint16)])
@@ -156,10 +164,12 @@ def _ordered_potential(counts: Float64Array, positions: Float64Array) -> Float64
     """Return each bin's sum of distances to the counted rows, relative to the first bin's. All are (axes, bins)."""
     cumulative = np.cumsum(counts, 1)
     slopes = 2 * cumulative[:, :-1] - cumulative[:, -1:]  # The rows below a step, minus the rows above it.
-    return np.column_stack([np.zeros(len(counts)), np.cumsum(slopes * np.diff(positions), 1)])
+    potential = np.zeros(counts.shape)
+    np.cumsum(slopes * np.diff(positions), 1, out=potential[:, 1:])
+    return potential
 
 
-def _look_up(values: Float64Array, bins: BinArray) -> Float64Array:
+def _look_up(values: NDArray[Scalar], bins: BinArray) -> NDArray[Scalar]:
     """Give each row the value of its bin: (axes, bins) and (axes, rows) in, (axes, rows) out."""
     axis_offsets = values.shape[1] * np.arange(len(bins))[:, None]
     return values.take(bins + axis_offsets)
@@ -200,12 +210,13 @@ class JointObjective:
     typical_distance: float  # The mean distance between any two rows.
     tails: Float32Array  # How far each row lies into each long tail: (tails, rows).
     disagreement: Float32Array | None  # From `label_disagreement`, if there is a label.
+    pairs_per_job: float  # A shard with more pairs of rows than this is measured in several threads.
 
     def for_shard(self, shard: Shard) -> ShardObjective:
         """Build one shard's objective. This measures the distance from each of its candidates to each of its rows."""
         cloud = self.cloud.take(shard.indices)
         candidate_count = len(shard.candidates)
-        scan = scan_pairs(cloud, shard.mass, candidate_count)
+        scan = scan_pairs(cloud, shard.mass, candidate_count, ceil(shard.pair_count / self.pairs_per_job))
         neighbour_distances = scan.neighbour_distances
         nearest = np.minimum(neighbour_distances.min(0), self.typical_distance)
         spacing = max(float(nearest.mean()), _MIN_SPACING * self.typical_distance)

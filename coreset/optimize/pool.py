@@ -14,6 +14,8 @@ from coreset.optimize.distance import CODE_COUNT, CodeArray, PointCloud
 
 OUTLIER_THRESHOLD = 2  # A row whose outlyingness is above this, which is 6 standard deviations, is an outlier.
 _TAIL_START = 3.0  # A column's tails begin this many standard deviations from its mean.
+# A lognormal total from 200 rows is 1.4% too low. With 3 it is 2.1%. With -1 it is 0.4%, and the energy 5% higher.
+_SMALL_SUBSET_TAIL_START = 1.0
 _RARE_CODE = CODE_COUNT - 1  # The code that all the rare levels of a category share.
 _WINSORIZED_COUNT = 3  # This many values at each end of a column do not count in full towards its scale.
 _ERROR_RATIO = 10  # A value this many times as far out as the next is taken for a data error.
@@ -123,19 +125,22 @@ class Metric:
             np.maximum(largest, np.abs(values) / scale, out=largest)
         return largest / np.float32(_TAIL_START)
 
-    def tail_excesses(self, coordinates: Float32Array) -> Float32Array:
+    def tail_excesses(self, coordinates: Float32Array, is_small_subset: bool) -> Float32Array:
         """Return how many standard deviations each row lies into each long tail of a column: (1 + tails, rows).
 
         Entry 0 of the first axis marks the outliers. Matching their number stops many moderate values from standing in
-        for a few extreme ones.
+        for a few extreme ones. A small subset cannot afford the largest values, so its tails start earlier,
+        and more rows help to make up the total.
         """
+        start = _SMALL_SUBSET_TAIL_START if is_small_subset else _TAIL_START
         is_outlier = self.outlyingness(coordinates) > OUTLIER_THRESHOLD
         excesses = [is_outlier * 4 * _TAIL_START]
         for values, scale in zip(coordinates, self.scales, strict=False):
             for scores in (values / scale, -values / scale):
                 if scores.max() > OUTLIER_THRESHOLD * _TAIL_START:
-                    tail = expand_tails(scores.clip(_TAIL_START))
-                    excesses.append(_without_data_errors(tail) - _TAIL_START)
+                    tail = _without_data_errors(expand_tails(scores.clip(start)))
+                    if tail.max() > OUTLIER_THRESHOLD * _TAIL_START:
+                        excesses.append(tail - start)
         return np.array(excesses, np.float32)
 
 
@@ -160,7 +165,7 @@ def _restandardize(scores: Float32Array, mass: Float64Array) -> Float32Array:
     is_finite = np.abs(scores) < MAX_SCORE - 1  # Larger scores are as good as infinite.
     values = np.where(is_finite, expand_tails(scores), 0)
     rank = min(_WINSORIZED_COUNT, len(values) // 2)
-    low, high = np.partition(values, (rank, -1 - rank))[[rank, -1 - rank]]
+    low, high = np.sort(values)[[rank, -1 - rank]]  # NumPy sorts faster than it partitions at two ranks.
     values = values.clip(_TAIL_START * min(low, -_TAIL_START), _TAIL_START * max(high, _TAIL_START))
     weights = mass / (mass.sum() or 1)
     variance = float(weights @ (values - weights @ values) ** 2)

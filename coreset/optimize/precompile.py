@@ -6,7 +6,7 @@ A command's first run starts this module as a program, and meanwhile compiles th
 import numpy as np
 
 from coreset.optimize.distance import PointCloud, scan_pairs
-from coreset.optimize.swaps import DistanceTerms, Slots, swap_descent
+from coreset.optimize.swaps import DistanceTerms, Slots, SwapDescent
 from coreset.runtime.process import PROCESS
 
 _ROW_COUNT = 4
@@ -16,7 +16,7 @@ def precompile() -> None:
     cloud, masses = PointCloud.blank(_ROW_COUNT), np.ones(_ROW_COUNT)
     terms = DistanceTerms.squared_euclidean(np.zeros((_ROW_COUNT, 1), np.float32))
     slots = Slots(selected=np.array([0]), starts=np.array([0]), stops=np.array([_ROW_COUNT]))
-    swap_descent(terms, masses, slots, thresholds=np.zeros(1))
+    SwapDescent(terms, masses, slots).sweep(thresholds=np.zeros(1))
     scan_pairs(cloud, masses, _ROW_COUNT)
 
 

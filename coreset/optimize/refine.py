@@ -5,9 +5,11 @@ The histograms belong to the whole subset. So the shards are visited in turn, an
 deficit: the counts that the whole subset still lacks.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,11 +29,13 @@ from coreset.optimize.objective import (
 )
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.optimize.shards import Shard, build_shards
-from coreset.optimize.swaps import swap_descent
+from coreset.optimize.swaps import SwapDescent
 from coreset.runtime.compute import thread_map
 
 if TYPE_CHECKING:
     from coreset.optimize.domains import DomainTargets
+
+_MAX_WAVE = 8  # Each shard of a wave holds a matrix of distances.
 
 Targets = Sequence["HistogramTargets | DomainTargets"]
 Counts = list[Float64Array]  # An array of shape (axes, bins) for each of a visit's `histograms`.
@@ -44,6 +48,7 @@ class RefinementGoal:
     match_joint: bool = True  # Whether to match the joint distribution, the tails, hardness and the latent axes.
     latent_weight: float = 1.0  # A factor on the usual weight of the latent axes.
     freeze_latent_below: float = 0  # A latent bin whose target count is below this keeps the count that it has.
+    effort: int = 1  # A factor on the time that it may take.
 
 
 @dataclass(frozen=True)
@@ -51,19 +56,22 @@ class _Visit:
     """The settings of one visit to every shard."""
 
     histograms: Targets
-    thresholds: Float64Array  # The acceptance threshold of each sweep over a shard's slots.
+    # The acceptance threshold of each sweep over a shard's slots, before and after the shard learns the deficit.
+    early_thresholds: Float64Array
+    late_thresholds: Float64Array
     is_rebalancing: bool = False  # Whether a shard starts from its present counts, and not from its reference's.
     is_damped: bool = False  # Whether a shard makes up only its share of the deficit, and not all that it can.
 
     @classmethod
-    def matching(cls, histograms: Targets, size: int) -> "_Visit":
+    def matching(cls, histograms: Targets, sweep_count: int) -> "_Visit":
         """Early sweeps accept small losses, which leads out of poor local optima."""
-        sweep_count = int(tuning.SWEEPS * tuning.effort(size))
-        return cls(histograms, np.linspace(tuning.INITIAL_THRESHOLD, 0, sweep_count))
+        thresholds = np.linspace(tuning.INITIAL_THRESHOLD, 0, sweep_count)
+        early_count = round(tuning.EARLY_SHARE * sweep_count)
+        return cls(histograms, thresholds[:early_count], thresholds[early_count:])
 
     @classmethod
     def rebalancing(cls, histograms: Targets, is_damped: bool = False) -> "_Visit":
-        return cls(histograms, np.zeros(tuning.SWEEPS // 2), is_rebalancing=True, is_damped=is_damped)
+        return cls(histograms, np.zeros(0), np.zeros(tuning.SWEEPS // 2), is_rebalancing=True, is_damped=is_damped)
 
     def baseline(self, shard: Shard) -> tuple[IntArray, Float64Array]:
         """Return the indices and masses of the rows whose counts the shard should reach if there is no deficit."""
@@ -73,10 +81,12 @@ class _Visit:
 
 
 @dataclass(frozen=True)
-class _ShardTask:
+class _ShardSearch:
+    """A shard that has had its early sweeps, and waits for the deficit."""
+
     objective: ShardObjective
-    visit: _Visit
-    deficit: Counts  # The part of the whole subset's deficit that this shard should make up.
+    descent: SwapDescent
+    baseline: Counts
 
 
 def refine(
@@ -98,75 +108,86 @@ def refine(
     columns = column_histograms(pool, metric, reference.columns, tuning.COLUMN_WEIGHT * typical_distance)
     columns.append(stratification_histograms(pool, typical_distance))
 
+    size = int(pool.selected.sum())
     if not goal.match_joint:
-        shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), rng)
+        shards = build_shards(
+            pool, PointCloud.blank(len(pool)), np.ones(len(pool)), tuning.search_budget(size), rng, jobs
+        )
         # One shard that made up the whole deficit would take in many rows that are nearly equal.
         visit = _Visit.rebalancing(columns, is_damped=True)
-        _visit_shards(shards, map(ShardObjective.blank, shards), visit, pool.kept, jobs)
+        for _ in range(goal.effort):
+            _visit_shards(shards, lambda number: ShardObjective.blank(shards[number]), visit, pool.kept, jobs)
         return _selected_mask(shards, len(pool))
 
     latent = latent_histograms(pool, reference.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
     disagreement = label_disagreement(pool, cloud, metric, rng, jobs) if metric.has_label else None
-    joint = JointObjective(cloud, typical_distance, metric.tail_excesses(pool.coordinates), disagreement)
-    shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), rng)
-    size = sum(len(shard.selected) for shard in shards)
+    budget = tuning.search_budget(size, goal.effort)
+    shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), budget, rng, jobs)
+    pairs_per_job = sum(shard.pair_count for shard in shards) / jobs
+    tails = metric.tail_excesses(pool.coordinates, is_small_subset=size < tuning.SMALL_SIZE)
+    joint = JointObjective(cloud, typical_distance, tails, disagreement, pairs_per_job)
     domains = []
     if len(pool.stratum_levels) > 1:
         from coreset.optimize.domains import domain_targets
 
         domains = domain_targets(pool, metric, cloud, typical_distance)
 
-    # Other threads build the objectives of the shards to come, while this one swaps.
-    upcoming = thread_map(joint.for_shard, shards, jobs, spare=1)
-    objectives = _visit_shards(shards, upcoming, _Visit.matching([*columns, *domains, latent], size), pool.kept, jobs)
+    visit = _Visit.matching([*columns, *domains, latent], budget.sweeps)
+    objectives = _visit_shards(shards, lambda number: joint.for_shard(shards[number]), visit, pool.kept, jobs)
 
     # A stratum cannot make up a deficit in bins that its rows do not reach. So unless the subset is one stratum or one
     # shard, every shard gets a second visit, with more weight on the latent axes.
     if shards[0].matched_size < size:
         visit = _Visit.rebalancing([*columns, *domains, latent.reweighted(tuning.REBALANCING_LATENT_FACTOR)])
-        _visit_shards(shards, objectives, visit, pool.kept, jobs)
+        _visit_shards(shards, objectives.__getitem__, visit, pool.kept, jobs)
     return _selected_mask(shards, len(pool))
 
 
 def _visit_shards(
-    shards: list[Shard], objectives: Iterable[ShardObjective], visit: _Visit, kept: BoolArray, jobs: int
+    shards: list[Shard], objective_of: Callable[[int], ShardObjective], visit: _Visit, kept: BoolArray, jobs: int
 ) -> list[ShardObjective]:
     """Improve every shard in place, and return their objectives for another visit.
 
-    If there are many shards, they go in waves, whose members run side by side and share the deficit equally.
+    Other threads start the shards to come, while this one finishes them in turn. If there are many shards, they finish
+    in waves, whose members run side by side and share the deficit equally.
     """
     deficit = _initial_deficit(shards, visit, kept)
-    upcoming = iter(objectives)
+    upcoming = thread_map(lambda number: _start_shard(objective_of(number), visit), range(len(shards)), jobs, spare=2)
     visited: list[ShardObjective] = []
-    for members in np.array_split(np.arange(len(shards)), min(len(shards), tuning.MAX_WAVES)):
-        wave = list(islice(upcoming, len(members)))
-        share_count = len(shards) - len(visited) if visit.is_damped else len(wave)
-        share = [counts / share_count for counts in deficit]
-        tasks = [_ShardTask(objective, visit, share) for objective in wave]
-        for surplus in thread_map(_improve_shard, tasks, min(jobs, len(wave))):
+    while remaining := len(shards) - len(visited):
+        wave = list(islice(upcoming, min(ceil(remaining / tuning.WAVE_DIVISOR), _MAX_WAVE)))
+        share_count = remaining if visit.is_damped else len(wave)
+        finish = partial(_finish_shard, visit, [counts / share_count for counts in deficit])
+        for surplus in thread_map(finish, wave, min(jobs, len(wave))):
             deficit = [lacking - gained for lacking, gained in zip(deficit, surplus, strict=True)]
-        visited += wave
+        visited += [search.objective for search in wave]
+    next(upcoming, None)  # This releases its threads.
     return visited
 
 
-def _improve_shard(task: _ShardTask) -> Counts:
-    """Run the swap loop on one shard, and return how far its counts end above its baseline."""
-    objective, visit = task.objective, task.visit
+def _start_shard(objective: ShardObjective, visit: _Visit) -> _ShardSearch:
+    """Run a shard's early sweeps, which aim at its baseline and so depend on no other shard."""
     shard = objective.shard
     indices, mass = visit.baseline(shard)
-    baseline = [histogram.count(indices, mass) for histogram in visit.histograms]
-    targets = [
-        replace(histogram, target=counts + deficit)
-        for histogram, counts, deficit in zip(visit.histograms, baseline, task.deficit, strict=True)
-    ]
+    targets = [replace(histogram, target=histogram.count(indices, mass)) for histogram in visit.histograms]
     terms, potential = objective.with_histograms([target for target in targets if isinstance(target, HistogramTargets)])
     for target in targets:
         if not isinstance(target, HistogramTargets):
             terms, potential = target.add_to(terms, potential, shard)
-    swap_descent(terms, potential, shard.slots, visit.thresholds, objective.spacing)
-    return [
-        histogram.count(shard.selected) - counts for histogram, counts in zip(visit.histograms, baseline, strict=True)
-    ]
+    descent = SwapDescent(terms, potential, shard.slots, objective.spacing)
+    descent.sweep(visit.early_thresholds)
+    return _ShardSearch(objective, descent, [target.target for target in targets])
+
+
+def _finish_shard(visit: _Visit, deficit: Counts, search: _ShardSearch) -> Counts:
+    """Let a shard make up the deficit in its late sweeps, and return how far its counts end above its baseline."""
+    shard, spacing = search.objective.shard, search.objective.spacing
+    for histogram, counts in zip(visit.histograms, deficit, strict=True):
+        if len(counts):
+            search.descent.add_potential(histogram.potential(counts, shard.candidates, spacing))
+    search.descent.sweep(visit.late_thresholds)
+    baselines = zip(visit.histograms, search.baseline, strict=True)
+    return [histogram.count(shard.selected) - counts for histogram, counts in baselines]
 
 
 def _initial_deficit(shards: list[Shard], visit: _Visit, kept: BoolArray) -> Counts:

@@ -34,6 +34,11 @@ class Shard:
         return self.indices[: len(self.candidate_mass)]
 
     @property
+    def pair_count(self) -> int:
+        """The number of pairs of a candidate and a row, to which the work on this shard is proportional."""
+        return len(self.candidate_mass) * len(self.indices)
+
+    @property
     def selected(self) -> IntArray:
         """The indices in the pool of the rows that the slots now hold."""
         return self.indices[self.slots.selected]
@@ -49,12 +54,17 @@ class _Substrata:
 
 
 def build_shards(
-    pool: CandidatePool, cloud: PointCloud, outlyingness: Float64Array, rng: np.random.Generator
+    pool: CandidatePool,
+    cloud: PointCloud,
+    outlyingness: Float64Array,
+    budget: tuning.SearchBudget,
+    rng: np.random.Generator,
+    jobs: int,
 ) -> list[Shard]:
     """Divide the pool into shards, whose slots start with the pool's selected rows as far as the quotas allow."""
-    shard_labels = _label_shards(pool, cloud, outlyingness > OUTLIER_THRESHOLD, rng)
+    shard_labels = _label_shards(pool, cloud, outlyingness > OUTLIER_THRESHOLD, budget.shard_size, rng, jobs)
     substrata = _allocate_substrata(pool, shard_labels, rng)
-    candidate_mass = _draw_candidates(pool, substrata, outlyingness, rng)
+    candidate_mass = _draw_candidates(pool, substrata, outlyingness, budget.candidates_per_slot, rng)
 
     is_offered = ((candidate_mass > 0) | pool.selected)[substrata.indices]
     is_offered &= substrata.quotas[substrata.labels] > 0
@@ -82,14 +92,16 @@ def build_shards(
     return shards
 
 
-def _label_shards(pool: CandidatePool, cloud: PointCloud, is_outlier: BoolArray, rng: np.random.Generator) -> IntArray:
+def _label_shards(
+    pool: CandidatePool, cloud: PointCloud, is_outlier: BoolArray, max_size: float, rng: np.random.Generator, jobs: int
+) -> IntArray:
     """Return each row's shard. A large stratum has shards of its own, and small strata share one without being cut."""
     if (pool.stratum < 0).any():  # A target's rows are in no stratum, and must lie with the candidates near them.
-        return bisect_clusters(cloud, pool.probability, tuning.MAX_SHARD_SIZE, rng)
+        return bisect_clusters(cloud, pool.probability, max_size, rng, jobs)
     quotas = np.bincount(pool.stratum, pool.selected)
     is_large = quotas >= tuning.MIN_SEPARATE_STRATUM
     running_small_quota = np.cumsum(np.where(is_large, 0, quotas))
-    shared_shard = ((running_small_quota - 1) // tuning.MAX_SHARD_SIZE).clip(0).astype(np.int64)
+    shared_shard = ((running_small_quota - 1) // max_size).clip(0).astype(np.int64)
     labels = shared_shard[pool.stratum]
 
     order = stable_argsort(pool.stratum)
@@ -97,26 +109,31 @@ def _label_shards(pool: CandidatePool, cloud: PointCloud, is_outlier: BoolArray,
     next_label = int(labels.max()) + 1
     for stratum in np.flatnonzero(is_large):
         rows = order[bounds[stratum] : bounds[stratum + 1]]
-        clusters = _cluster_stratum(cloud.take(rows), pool.probability[rows], is_outlier[rows], rng)
+        clusters = _cluster_stratum(cloud.take(rows), pool.probability[rows], is_outlier[rows], max_size, rng, jobs)
         labels[rows] = next_label + clusters
         next_label += int(clusters.max()) + 1
     return labels
 
 
 def _cluster_stratum(
-    cloud: PointCloud, probability: Float64Array, is_outlier: BoolArray, rng: np.random.Generator
+    cloud: PointCloud,
+    probability: Float64Array,
+    is_outlier: BoolArray,
+    max_size: float,
+    rng: np.random.Generator,
+    jobs: int,
 ) -> IntArray:
     """Cut one stratum into shards, keeping its outliers together.
 
     If they were spread out, each shard would be due a fraction of an outlier, and would round that by itself.
     """
     quota = probability.sum()
-    if quota <= tuning.MAX_SHARD_SIZE or not 1 <= probability[is_outlier].sum() <= quota / 2:
-        return bisect_clusters(cloud, probability, tuning.MAX_SHARD_SIZE, rng)
+    if quota <= max_size or not 1 <= probability[is_outlier].sum() <= quota / 2:
+        return bisect_clusters(cloud, probability, max_size, rng, jobs)
     labels = np.empty(len(probability), np.int64)
     next_label = 0
     for rows in (np.flatnonzero(is_outlier), np.flatnonzero(~is_outlier)):
-        labels[rows] = next_label + bisect_clusters(cloud.take(rows), probability[rows], tuning.MAX_SHARD_SIZE, rng)
+        labels[rows] = next_label + bisect_clusters(cloud.take(rows), probability[rows], max_size, rng, jobs)
         next_label = labels[rows].max() + 1
     return labels
 
@@ -139,14 +156,17 @@ def _allocate_substrata(pool: CandidatePool, shard_labels: IntArray, rng: np.ran
 
 
 def _draw_candidates(
-    pool: CandidatePool, substrata: _Substrata, outlyingness: Float64Array, rng: np.random.Generator
+    pool: CandidatePool,
+    substrata: _Substrata,
+    outlyingness: Float64Array,
+    candidates_per_slot: int,
+    rng: np.random.Generator,
 ) -> Float64Array:
     """Draw a few candidates for each slot, and return the mass that each row then represents, or 0 if it is not drawn.
 
     Outlying rows are drawn more often, so that the search has a choice in the tails.
     """
     indices, labels = substrata.indices, substrata.labels
-    candidates_per_slot = int(tuning.CANDIDATES_PER_SLOT * tuning.effort(substrata.quotas.sum()))
     counts = np.minimum(np.bincount(labels), substrata.quotas * candidates_per_slot)
     probability = pool.probability[indices]
     draw_probability = allocate_proportionally(probability * outlyingness[indices], labels, counts, maximum=1)

@@ -31,7 +31,9 @@ _MIN_GAIN = np.float32(2e-4)  # A smaller gain may be a rounding error.
 class HistogramTerms(NamedTuple):
     """The part of the distance that matches histograms. It is in whole units, as 16-bit integers add twice as fast."""
 
-    positions: UInt16Array  # (ordered axes, candidates). Two rows are as far apart as their positions.
+    positions: (
+        UInt16Array  # (ordered axes, candidates). Two rows are as far apart as their positions, which are below 2**15.
+    )
     codes: CodeArray  # (unordered axes, candidates)
     mismatch_weights: UInt16Array  # The distance that a mismatch adds on each unordered axis.
     unit: np.float32  # The distance that one unit stands for.
@@ -76,20 +78,30 @@ class Slots(NamedTuple):
     stops: IntArray
 
 
-def swap_descent(
-    terms: DistanceTerms, potential: Float64Array, slots: Slots, thresholds: Float64Array, max_distance: float = 0
-) -> None:
-    """Improve `slots.selected` in place. `potential` is each candidate's weighted sum of distances to the reference.
+class SwapDescent:
+    """Improves `slots.selected` in place. It keeps its distances, so it can go on after the reference has changed."""
 
-    There is one sweep over the slots for each of the `thresholds`. In it, a swap may bring a loss of that share of the
-    distance between its two rows, counted up to `max_distance` (threshold accepting: Dueck and Scheuer, 1990). Equal
-    rows are therefore never swapped for each other.
-    """
-    length = padded_length(len(potential))
-    distances = aligned_array((len(slots.selected), length), np.float32, zeroed=False)
-    cost, penalty = aligned_array((2, length), np.float32)
-    cost[: len(potential)] = potential - potential.mean()
-    _swap_loop(terms, slots, thresholds.astype(np.float32), np.float32(max_distance), cost, distances, penalty)
+    def __init__(self, terms: DistanceTerms, potential: Float64Array, slots: Slots, max_distance: float = 0):
+        """`potential` is each candidate's weighted sum of distances to the reference."""
+        self._terms, self._slots, self._max_distance = terms, slots, np.float32(max_distance)
+        length = padded_length(len(potential))
+        self._distances = aligned_array((len(slots.selected), length), np.float32, zeroed=False)
+        self._cost, self._penalty = aligned_array((2, length), np.float32)
+        self._is_measured = False
+        self.add_potential(potential)
+
+    def add_potential(self, potential: Float64Array) -> None:
+        self._cost[: len(potential)] += potential - potential.mean()
+
+    def sweep(self, thresholds: Float64Array) -> None:
+        """Sweep over the slots once for each of the `thresholds`.
+
+        In a sweep, a swap may bring a loss of that share of the distance between its two rows, counted up to
+        `max_distance` (threshold accepting: Dueck and Scheuer, 1990). Equal rows are never swapped for each other.
+        """
+        state = self._cost, self._distances, self._penalty, self._is_measured
+        _swap_loop(self._terms, self._slots, thresholds.astype(np.float32), self._max_distance, *state)
+        self._is_measured = True
 
 
 @kernel
@@ -101,29 +113,31 @@ def _swap_loop(
     cost: Float32Array,
     distances: Float32Array,
     penalty: Float32Array,
+    is_measured: bool,
 ) -> None:
     """Let each slot in turn take its best candidate.
 
     `distances` has the shape (slots, candidates). It is kept up to date, so only a swap has to measure anything.
     """
     selected, starts, stops = slots
-    for slot in range(len(selected)):
-        _add_to_subset(terms, selected[slot], distances[slot], cost, penalty)
-    for threshold in thresholds:
-        swap_count = 0
+    for sweep in range(0 if is_measured else -1, len(thresholds)):  # Sweep -1 adds the rows that the slots start with.
+        is_settled = sweep >= 0 and not thresholds[sweep]
         for slot in range(len(selected)):
             slot_distances, old, start = distances[slot], selected[slot], starts[slot]
-            best = _best_replacement(
-                cost[old], threshold, max_distance, cost[start : stops[slot]], slot_distances[start:], penalty[start:]
-            )
-            if best >= 0:
+            if sweep >= 0:
+                costs, penalties = cost[start : stops[slot]], penalty[start:]
+                best = _best_replacement(
+                    cost[old], thresholds[sweep], max_distance, costs, slot_distances[start:], penalties
+                )
+                if best < 0:
+                    continue
                 for i in range(len(cost)):
                     cost[i] += slot_distances[i]
                 penalty[old] = 0
                 selected[slot] = start + best
-                _add_to_subset(terms, selected[slot], slot_distances, cost, penalty)
-                swap_count += 1
-        if not swap_count and not threshold:
+                is_settled = False
+            _add_to_subset(terms, selected[slot], slot_distances, cost, penalty)
+        if is_settled:
             break
 
 
@@ -134,7 +148,8 @@ def _add_to_subset(
     """Fill `distances` with those from the candidate `new` to every other, and subtract them from the costs."""
     distances_from(terms.cloud, new, np.int64(0), distances)
     # A squared difference is expanded as a² + b² - 2ab, so that a moment which is zero for this row can be skipped.
-    for moment in terms.moments:
+    for k in range(len(terms.moments)):
+        moment = terms.moments[k]  # Iterating over the array would hide from numba that its rows are contiguous.
         factor = np.float32(-2) * moment[new]
         for i in range(len(moment) if factor else 0):
             distances[i] += factor * moment[i]
@@ -157,7 +172,7 @@ def _add_to_subset(
 
 @kernel_step
 def _abs_diff(a: np.uint16, b: np.uint16) -> np.uint16:
-    return np.uint16(max(a, b) - min(a, b))
+    return np.uint16(abs(np.int16(a - b)))
 
 
 @kernel_step

@@ -4,6 +4,8 @@ The energy, the column distances and the divergence are measured on six public t
 data. The encoder is `pca`.
 """
 
+from typing import NamedTuple
+
 # The pool is thinned to this many rows for each row of the subset.
 # With 6, the energy and the column distances are 3% higher.
 POOL_FACTOR = 12
@@ -28,13 +30,17 @@ MAX_SHARD_SIZE = 500
 # If none is, monthly means are 10% off instead of 1.5%.
 MIN_SEPARATE_STRATUM = 32
 
-# The shards are visited in at most this many waves.
-# With one wave, the column distances are 50% higher.
-MAX_WAVES = 16
+# Shards get their late sweeps in waves. A wave is the shards that are left divided by this, so the last ones go alone.
+# With 1, the column distances are 50% higher.
+WAVE_DIVISOR = 16
 
 # The swap loop sweeps over a shard's slots this many times.
 # With 3, the energy is 3% higher and the column distances 5%.
 SWEEPS = 8
+
+# This share of the sweeps comes before a shard learns what the others left, so that all shards can run them at once.
+# With 0.65, the column distances are 11% higher.
+EARLY_SHARE = 0.125
 
 # The loss that a swap may bring in the first sweep, as a share of the distance between neighbours.
 # With 0, the column distances are 5% higher.
@@ -64,11 +70,27 @@ ISOLATION_WEIGHT = 0.8
 # With none, a model's score on a labelled subset of the housing data reads 0.6 points too high instead of 0.4.
 DISAGREEMENT_WEIGHT = 0.5
 
+# A subset of fewer rows gets as much work as one of this many.
+# With 0, a subset of 100 rows has 12% more energy and 29% larger column distances.
+SMALL_SIZE = 750
 
-def effort(size: int) -> float:
-    """Return a factor on the pool, the candidates and the sweeps, which is above 1 for a small subset.
 
-    Such a subset then gets as much work as 1.5 full shards. Without it, a subset of 100 rows has 12% more energy and
-    29% larger column distances.
-    """
-    return max(1, 1.5 * MAX_SHARD_SIZE / size)
+class SearchBudget(NamedTuple):
+    """The sizes that decide how much work the search does."""
+
+    pool_factor: float
+    candidates_per_slot: int
+    shard_size: float
+    sweeps: int
+
+
+def search_budget(size: int, effort: int = 1) -> SearchBudget:
+    """Return the sizes with which a subset of `size` rows takes about `effort` times the usual time."""
+    small = max(1, SMALL_SIZE / size)
+    growth = effort ** (1 / 3)
+    return SearchBudget(
+        pool_factor=POOL_FACTOR * small * growth,
+        candidates_per_slot=int(CANDIDATES_PER_SLOT * small * growth),
+        shard_size=MAX_SHARD_SIZE * growth,
+        sweeps=int(SWEEPS * small * effort),
+    )

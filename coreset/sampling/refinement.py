@@ -1,8 +1,10 @@
 """Improve the best trial, by handing the optimiser (`optimize/refine.py`) pools of candidates that fit its memory.
 
-Each pool holds the candidates of some consecutive partitions, and is refined in a *round* of its own.
+Each pool holds the candidates of some consecutive partitions, and is refined in a *round* of its own. Rounds do not
+depend on one another, so they run side by side.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -10,10 +12,13 @@ from math import ceil
 import numpy as np
 
 from coreset.divergence import FrequencyVectors
+from coreset.errors import CoresetError, Option
 from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
 from coreset.optimize.refine import RefinementGoal, refine
+from coreset.options import Options
+from coreset.runtime.compute import thread_map
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem, Stream
@@ -22,6 +27,13 @@ from coreset.sampling.trials import Trials, draw_trial
 
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
 _ROUND_ROW_BOUNDS = (40_000, 300_000)  # The fewest and the most rows that a round has room for.
+_BYTES_PER_VALUE = 20  # A round holds each of its numbers several times.
+
+
+def check_no_effort(options: Options, reason: str) -> None:
+    """Refuse `--effort` in a run that swaps no single rows, for the given reason."""
+    if options.search.effort > 1:
+        raise CoresetError(Option("effort"), f" is for swapping single rows, and here {reason}. Leave it out.")
 
 
 def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) -> ChosenRows:
@@ -36,26 +48,38 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     space = data.model.space
     values_per_row = max(1, space.dimensions + len(space.axes) // 2)
     round_rows = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
-    pool_factor = tuning.POOL_FACTOR * tuning.effort(problem.size)
+    pool_factor = tuning.search_budget(problem.size, goal.effort).pool_factor
     round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / round_rows))
     # Thinning across partitions gives better candidates, so each partition passes on as many rows as there is room for.
     partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, round_rows / 2 / problem.size)
     task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
 
-    rounds = []
-    for partition_numbers in np.array_split(np.arange(len(quotas)), round_count):
-        pool = concatenate_pools([next(pools) for _ in partition_numbers])
+    spare_bytes = max(0, data.partitions.spare_bytes)
+    affordable_rounds = 1 + int(spare_bytes // (_BYTES_PER_VALUE * values_per_row * round_rows))
+    parallel_rounds = min(data.jobs, round_count, affordable_rounds)
+
+    def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
+        for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):
+            # The last rounds take over the cores that the earlier ones leave.
+            jobs = ceil(data.jobs / min(parallel_rounds, round_count - number))
+            yield [next(pools) for _ in members], quotas[members[0]], jobs
+        next(pools, None)  # This lets the pass finish and release its threads.
+
+    def refine_round(item: tuple[list[CandidatePool], PartitionQuota, int]) -> ChosenRows:
+        partition_pools, first_quota, jobs = item
+        pool = concatenate_pools(partition_pools)
+        partition_pools.clear()  # This frees them.
         if round_count == 1:
             report_progress("Refining")
         if pool.selected.any():
-            rng = quotas[partition_numbers[0]].rng(Stream.REFINEMENT)
-            pool = thin_pool(pool, data.metric, pool_factor, rng, data.jobs)
+            rng = first_quota.rng(Stream.REFINEMENT)
+            pool = thin_pool(pool, data.metric, pool_factor, rng, jobs)
             pool, reference = _add_reference(problem, trials, pool, is_only_round=round_count == 1)
-            pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, data.jobs))
-        rounds.append(recorder.record(pool))
-    next(pools, None)  # This lets the pass finish and release its threads.
-    return concatenate_chosen(rounds.pop(0) for _ in range(round_count))  # Popping frees each round once it is joined.
+            pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, jobs))
+        return recorder.record(pool)
+
+    return concatenate_chosen(thread_map(refine_round, gather_rounds(), parallel_rounds))
 
 
 def _add_reference(

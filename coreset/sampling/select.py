@@ -26,6 +26,7 @@ from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.problem import build_problem
 from coreset.sampling.purposes import check_purpose_options, load_purpose
 from coreset.sampling.quotas import parse_size
+from coreset.sampling.refinement import check_no_effort
 from coreset.sampling.selection import Selection, build_selection
 
 if TYPE_CHECKING:
@@ -114,7 +115,10 @@ def _check_combination(options: Options, has_size: bool) -> None:
             raise CoresetError(Option("group_count"), " counts groups. Name their column with ", Option("group"), ".")
         if has_size:
             raise CoresetError(Option("group_count"), " and ", Option("size"), " both give the size. Leave out one.")
+    if not options.search.refine:
+        check_no_effort(options, "the best trial is written as it is")
     if constraints.group is not None:
+        check_no_effort(options, "groups stay whole")
         allowed = ("group", "group_count", "stratify", "keep_rows", "exclude_rows", "key", "exclude_like")
         conflicts = [option for option in constraints.given() if option.keyword not in allowed]
         if conflicts:

@@ -29,7 +29,7 @@ from coreset.sampling.group_swaps import GroupIndex, GroupSwapper, HistogramFeat
 from coreset.sampling.groups import list_groups
 from coreset.sampling.problem import Problem, Seed
 from coreset.sampling.quotas import QuotaRequest, Strata
-from coreset.sampling.refinement import refine_best_trial
+from coreset.sampling.refinement import check_no_effort, refine_best_trial
 from coreset.sampling.sample import RowRecorder
 from coreset.sampling.strata import count_dataset
 from coreset.sampling.trials import run_trials
@@ -110,7 +110,7 @@ def _choose_in_turn(
         total = counts.frequencies
         bounds = _feasible_class_bounds(counts.strata, size, part_counts[number:], "train" in sizes)
         problem = Problem(data, options, constraints, counts, QuotaRequest(size, class_bounds=bounds), (*seed, number))
-        goal = RefinementGoal(match_joint=False)
+        goal = RefinementGoal(match_joint=False, effort=data.options.search.effort)
         chosen = refine_best_trial(problem, run_trials(problem), goal, RowRecorder.for_problem(problem))
         labels[chosen.rows] = number
         frequencies.append(chosen.frequencies)
@@ -154,6 +154,7 @@ def _class_bounds(
 
 def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> BalancedParts:
     """Split by the values of the group column."""
+    check_no_effort(data.options, "groups stay whole")
     counts = count_dataset(data, RowConstraints())
     listing = list_groups(data, counts, RowConstraints(), count_latent=False)
     if len(listing.groups) < len(sizes):
@@ -179,6 +180,7 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
     is_single = groups.sizes[units.labels] == 1
     swapper = GroupSwapper(data, count_dataset(data, RowConstraints()), groups, units.in_partition)
     if 2 * is_single.sum() < len(is_single) or is_single.sum() < _MIN_SINGLE_ROWS_PER_PART * len(sizes):
+        check_no_effort(data.options, f"most rows are in {units.noun}, which stay whole")
         return _with_size_note(_split_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
 
     is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))

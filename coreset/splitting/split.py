@@ -26,6 +26,7 @@ from coreset.runtime.compute import check_memory
 from coreset.runtime.context import running
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.quotas import parse_size
+from coreset.sampling.refinement import check_no_effort
 from coreset.splitting.balanced import BalancedParts, split_groups, split_rows, split_units
 from coreset.splitting.result import Split
 from coreset.splitting.temporal import TemporalParts, TimeColumn, period_names, plan_periods, split_by_time
@@ -53,6 +54,7 @@ def split(
     gap: Any = None,
     unique: bool = False,
     seed: int = 0,
+    effort: int = 1,
     device: str = "auto",
     **keywords: Unpack["SplitKeywords"],
 ) -> Split:
@@ -67,8 +69,10 @@ def split(
         split=SplitOptions(test, validation, folds, time, gap),
         constraints=ConstraintOptions(stratify, group=group, unique=unique),
         model=ModelOptions("pca", device=device),
-        search=SearchOptions(seed=seed),
+        search=SearchOptions(seed=seed, effort=effort),
     )
+    if time is not None:
+        check_no_effort(options, "the times decide each row's part")
     with running(options.resources):
         dataset = open_dataset(data, options, expand_tags=True)
         finder = DuplicateFinder(dataset, options)

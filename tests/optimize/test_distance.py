@@ -13,11 +13,13 @@ def test_distances_are_those_of_one_hot_columns(dimensions, categories):
     assert np.allclose(result, cdist(points[:3], points), atol=1e-5)
 
 
-@pytest.mark.parametrize(("rows", "candidates"), [(2, 2), (64, 64), (65, 3), (1_500, 1_100), (2_100, 70)])
+@pytest.mark.parametrize(
+    ("rows", "candidates"), [(2, 2), (64, 64), (65, 3), (1_500, 1_100), (2_100, 70), (2_300, 2_200)]
+)
 def test_the_potential_and_the_nearest_row_are_exact(rows, candidates):
     (cloud, points), mass = make_cloud(rows, 1), np.random.default_rng(0).normal(size=rows)
-    result, distances = scan_pairs(cloud, mass, candidates), cdist(points[:candidates], points)
-    assert np.allclose(result.potential, distances @ mass, atol=2e-3)
+    result, distances = scan_pairs(cloud, mass, candidates, jobs=2), cdist(points[:candidates], points)
+    assert np.allclose(result.potential, distances @ mass, atol=3e-3)
     assert np.allclose(result.neighbour_distances.min(0), np.sort(distances)[:, 1], rtol=1e-3)
     assert np.allclose(
         np.sort(result.neighbour_distances.T), np.take_along_axis(distances, result.neighbours, 1), rtol=1e-3

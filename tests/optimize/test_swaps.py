@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from coreset.optimize.distance import scan_pairs
 from coreset.optimize.objective import HistogramTargets, histogram_terms
-from coreset.optimize.swaps import DistanceTerms, HistogramTerms, Slots, swap_descent
+from coreset.optimize.swaps import DistanceTerms, HistogramTerms, Slots, SwapDescent
 from tests.helpers import energy
 from tests.optimize.clouds import make_cloud
 
@@ -15,23 +15,22 @@ def first_rows(size, count):
     return Slots(np.arange(size), np.zeros(size, int), np.full(size, count))
 
 
-def converge(cloud, size, thresholds=()):
+def converge(cloud, size, thresholds=(), detour=0):
+    """With a `detour` of 1, the first sweep aims at a wrong reference."""
     slots, no_moments = first_rows(size, len(cloud)), np.empty((0, len(cloud)), np.float32)
     potential = scan_pairs(cloud, np.full(len(cloud), size / len(cloud)), len(cloud)).potential
-    swap_descent(
-        DistanceTerms.of(cloud, HistogramTerms.blank(len(cloud)), no_moments),
-        potential,
-        slots,
-        np.concatenate([thresholds, np.zeros(100)]),
-        max_distance=1,
-    )
+    terms = DistanceTerms.of(cloud, HistogramTerms.blank(len(cloud)), no_moments)
+    descent = SwapDescent(terms, potential - detour * potential[::-1], slots, max_distance=1)
+    descent.sweep(np.zeros(detour))
+    descent.add_potential(detour * potential[::-1])
+    descent.sweep(np.concatenate([thresholds, np.zeros(100)]))
     return slots.selected
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_single_swap_improves_a_converged_subset(seed):
     cloud, points = make_cloud(40, seed)
-    selected = converge(cloud, 6)
+    selected = converge(cloud, 6, detour=seed % 2)
     others = np.setdiff1d(range(40), selected)
     neighbours = [[*np.delete(selected, slot), new] for slot in range(6) for new in others]
     assert energy(points[selected], points) <= min(energy(points[rows], points) for rows in neighbours) + 1e-4
@@ -78,7 +77,7 @@ def test_with_histograms_and_totals_no_single_swap_lowers_the_whole_energy():
 
     terms, potential = histogram_terms(histograms)
     slots = first_rows(10, 60)
-    swap_descent(DistanceTerms.of(cloud, terms, moments), potential + known.sum(1) * 10 / 60, slots, np.zeros(100))
+    SwapDescent(DistanceTerms.of(cloud, terms, moments), potential + known.sum(1) * 10 / 60, slots).sweep(np.zeros(100))
     swapped = [
         [*np.delete(slots.selected, slot), new] for slot in range(10) for new in {*range(60)} - {*slots.selected}
     ]
@@ -89,7 +88,7 @@ def test_a_squared_euclidean_objective_matches_a_sum_as_well_as_any_one_swap():
     points, slots = np.random.default_rng(0).normal(size=(40, 30)), first_rows(8, 40)
     target = points[20:28].sum(0)
     potential = 8 * (points**2).sum(1) - 2 * points @ target
-    swap_descent(DistanceTerms.squared_euclidean(points.astype(np.float32)), potential, slots, np.zeros(100))
+    SwapDescent(DistanceTerms.squared_euclidean(points.astype(np.float32)), potential, slots).sweep(np.zeros(100))
     swapped = [[*np.delete(slots.selected, slot), new] for slot in range(8) for new in {*range(40)} - {*slots.selected}]
     errors = [((points[rows].sum(0) - target) ** 2).sum() for rows in (slots.selected, *swapped)]
     assert errors[0] <= min(errors) + 0.01

@@ -1,9 +1,11 @@
-"""Refinement across many partitions, and in several rounds."""
+"""Refinement across many partitions, in several rounds, and with more effort."""
 
 import numpy as np
 import pytest
 
-from tests.helpers import energy_ratio, pick, points_of
+import coreset
+from tests.helpers import energy_ratio, mixed_table, pick, points_of
+from tests.refusals import refused
 from tests.sampling.helpers import sorted_table
 
 
@@ -29,7 +31,7 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
 ):
     small_partitions(5_000)
     monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (rows_per_round, rows_per_round))
-    monkeypatch.setattr("coreset.optimize.tuning.effort", lambda size: 1)
+    monkeypatch.setattr("coreset.optimize.tuning.SMALL_SIZE", 0)
     table = sorted_table(12_000, seed)
     rows = pick(table, size, seed=seed).indices
     assert len(set(rows)) == size
@@ -45,3 +47,35 @@ def test_an_oversampled_rare_class_matches_that_class_as_a_whole(small_partition
     assert is_positive[rows].sum() == 200
     is_chosen_positive = np.isin(np.flatnonzero(is_positive), rows)
     assert energy_ratio(points[is_positive], np.flatnonzero(is_chosen_positive)) < 0.3
+
+
+def test_rounds_and_waves_give_the_same_rows_for_any_number_of_jobs(small_partitions, monkeypatch):
+    small_partitions(2_000)
+    monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (2_000, 2_000))
+    monkeypatch.setattr("coreset.optimize.tuning.MAX_SHARD_SIZE", 20)
+    table = mixed_table(6_000)
+    serial, *parallel = (pick(table, 1_500, effort=2, jobs=jobs).indices.tolist() for jobs in (1, 2, 16))
+    assert parallel == [serial, serial]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_effort_lowers_the_energy(seed):
+    points = np.random.default_rng(seed).normal(size=(4_000, 6))
+    usual, better = (energy_ratio(points, pick(points, 800, effort=effort, seed=seed).indices) for effort in (1, 4))
+    assert better < 0.98 * usual
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        (coreset.select, {"refine": False}),
+        (coreset.select, {"preset": "original"}),
+        (coreset.select, {"purpose": "evaluation"}),
+        (coreset.select, {"group": "kind"}),
+        (coreset.split, {"group": "kind"}),
+        (coreset.split, {"time": "height"}),
+    ],
+)
+def test_effort_is_refused_where_no_single_rows_are_swapped(command, options):
+    with refused("^--effort "):
+        command(mixed_table(200), 20, effort=2, cache=False, **options)

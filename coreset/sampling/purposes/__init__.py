@@ -14,7 +14,7 @@ from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import Sample
 
 # These options mean nothing to most purposes, so a purpose takes one only if it lists it among its `own_options`.
-_SPECIAL_OPTIONS = ("certainty", "proportional_to", "within", "student", "labels", "probabilities")
+_SPECIAL_OPTIONS = ("certainty", "proportional_to", "within", "effort", "student", "labels", "probabilities")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """`--for likeness`, the default: the subset whose distribution is closest to that of the full dataset."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from coreset.optimize.refine import RefinementGoal
@@ -41,7 +43,7 @@ def _select_rows(problem: Problem) -> Sample:
     is_refined = problem.options.search.refine
     if is_refined:
         for goal in _GOALS:
-            chosen = refine_best_trial(problem, trials, goal, recorder)
+            chosen = refine_best_trial(problem, trials, replace(goal, effort=problem.options.search.effort), recorder)
             if trials.are_beaten_by(chosen.frequencies.latent):
                 break
     else:
@@ -84,4 +86,4 @@ def _describe_tolerance(within: Facts) -> str:
     )
 
 
-PURPOSE = Purpose(select_for_likeness, _report, own_options=("within",))
+PURPOSE = Purpose(select_for_likeness, _report, own_options=("within", "effort"))

@@ -199,7 +199,7 @@ def _typical_rows(
     )
     if not problem.options.search.refine:
         return pool.rows[pool.selected]
-    pool = thin_pool(pool, data.metric, tuning.POOL_FACTOR * tuning.effort(size), rng, data.jobs)
+    pool = thin_pool(pool, data.metric, tuning.search_budget(size).pool_factor, rng, data.jobs)
     reference = data.model.count(pool.bins, pool.latent, pool.mass).scaled(size)
     return pool.rows[refine(pool, data.metric, reference, RefinementGoal(), rng, data.jobs)]
 
