@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Each command is the function of that name, with _ for -, in the module of that name. The help keeps this order.
 COMMANDS = ("select", "estimate", "compare", "fit", "split", "evaluate", "subset-db", "inspect", "cache")
-_SEARCHING_COMMANDS = ("select", "split", "evaluate")  # These use the optimiser's kernels.
+_SEARCHING_COMMANDS = ("select", "split", "evaluate", "subset-db")  # These use the optimiser's kernels.
 
 # Statuses 1 and 3 belong to `compare`, so that a script can tell drift from any failure.
 _EXIT_ERROR = 2

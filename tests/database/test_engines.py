@@ -196,7 +196,9 @@ def test_a_folders_cells_are_copied_as_they_are_written(write, tmp_path):
     write("".join(orders), "shop/orders.csv")
     write("order,reason\n", "shop/returns.csv")
     for year in (2020, 2021):
-        items = pa.table({"order": [f"A{row:03}" for row in range(60)], "tags": [["x"]] * 60})
+        items = pa.table(
+            {"order": pa.array([f"A{row:03}" for row in range(60)], pa.string_view()), "tags": [["x"]] * 60}
+        )
         parquet.write_table(items, write("", f"shop/items/year={year}/0.parquet"))
     keys = ["orders.customer=customers.id", "items.order=orders.code", "returns.order=orders.code"]
     subset, copy = (

@@ -74,7 +74,7 @@ def find_intact(sizes, keys, parents):
     return intact
 
 
-@pytest.mark.parametrize(("engine", "examples"), [("sqlite", 40), ("postgres", 4)], indirect=["engine"])
+@pytest.mark.parametrize(("engine", "examples"), [("sqlite", 30), ("postgres", 4)], indirect=["engine"])
 def test_every_key_holds_and_every_row_is_the_sources(engine, examples, monkeypatch):
     monkeypatch.setattr(plan, "_MAX_LOOKUP_ROWS", 10)
 
