@@ -16,6 +16,7 @@ from typing import Any
 # numba tests for these optional libraries by importing them, which takes as long as the rest of its start.
 # No kernel calls BLAS or C code.
 _UNUSED_BY_KERNELS = ("scipy.linalg.cython_blas", "cffi")
+_START_UP_OBJECTS = 1_000_000  # Until start-up is over, garbage is collected only once in this many new objects.
 _RETRY_SECONDS = 0.05
 
 
@@ -25,6 +26,7 @@ class ProgramProcess:
     def __init__(self) -> None:
         self.was_interrupted = False  # A library may turn the KeyboardInterrupt into an error of its own.
         self._is_starting = False
+        self._usual_thresholds = gc.get_threshold()
         self._compiler_module: str | None = None
         self._compiler: Popen[bytes] | None = None
         self._at_exit = ExitStack()
@@ -37,7 +39,7 @@ class ProgramProcess:
         """
         self._handle_signals()
         # Imports create many objects and no garbage, so looking for garbage among them is wasted time.
-        gc.disable()
+        gc.set_threshold(_START_UP_OBJECTS)
         # BLAS is held to one thread anyway, and the threads that it starts on import would spin beside ours.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         self._is_starting = True
@@ -51,7 +53,7 @@ class ProgramProcess:
             gc.freeze()
 
     def finish_start_up(self, allow_second_process: bool) -> None:
-        """Load numba, and collect garbage from now on. This does nothing outside `own`, or when it is called again."""
+        """Load numba, and collect garbage as usual. This does nothing outside `own`, or when it is called again."""
         if not self._is_starting:
             return
         self._is_starting = False
@@ -63,7 +65,7 @@ class ProgramProcess:
         with _hiding_modules(*_UNUSED_BY_KERNELS):
             first_kernel()  # numba loads most of itself with the first kernel.
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(*self._usual_thresholds)
         if self.was_interrupted:  # A library that was being imported has swallowed the exception.
             raise KeyboardInterrupt
 

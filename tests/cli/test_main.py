@@ -112,9 +112,9 @@ def test_ctrl_c_during_an_import_gives_one_line(write, tmp_path, module, library
 
 
 def test_the_python_api_leaves_the_process_as_it_was():
-    before = gc.get_freeze_count(), gc.isenabled(), signal.getsignal(signal.SIGINT)
+    before = gc.get_freeze_count(), gc.get_threshold(), signal.getsignal(signal.SIGINT)
     coreset.select(coreset.example(200), 10, encoder="pca")
-    assert (gc.get_freeze_count(), gc.isenabled(), signal.getsignal(signal.SIGINT)) == before
+    assert (gc.get_freeze_count(), gc.get_threshold(), signal.getsignal(signal.SIGINT)) == before
 
 
 def test_the_second_process_compiles_the_signatures_that_a_search_needs():
