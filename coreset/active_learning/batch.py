@@ -1,20 +1,21 @@
 """Choose a batch of rows to label, given how much each row's label is wanted.
 
 With no model yet, the batch matches the pool's distribution by kernel herding (Chen, Welling and Smola, 2010). With
-one, it covers the uncertain rows by greedy facility location, as in uncertainty herding (Bae et al., 2024).
+one, it covers the uncertain rows by greedy facility location, as in uncertainty herding (Bae et al., 2024), but
+with the proximity of a forest in place of a Gaussian kernel.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from coreset.active_learning.uncertainty import Assessment
+from coreset.active_learning.uncertainty import Assessment, ForestProximity
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
 
 _MAX_SHARD_QUOTA = 256  # A larger batch is chosen in shards of similar rows, so that the time stays linear in its size.
 _MAX_CANDIDATES = 2_500  # A shard chooses among this many rows,
 _MAX_REFERENCE_ROWS = 6_000  # and measures their worth on this many.
-_BLOCK_ROWS = 500  # Distances are computed for this many rows at a time.
+_BLOCK_ROWS = 500  # Similarities are computed for this many rows at a time.
 _HERDING_BANDWIDTH = 0.4  # The squared bandwidth of the herding kernel, as a share of the total variance.
 _HERDING_SWEEPS = 2
 
@@ -26,19 +27,19 @@ def choose_batch(
 
     `points` has the shape (rows, columns).
     """
-    if assessment:
-        points = points * np.sqrt(assessment.column_weights)
-    points = points - points.mean(0)
     priority = assessment.priority if assessment else np.ones(len(points))
     batch = []
     for shard, quota in _shards(points, np.arange(len(points)), is_free, priority, size):
         free, covering = shard[is_free[shard]], points[shard[~is_free[shard]]]
         drawn, mass = _draw_by_priority(priority[free], rng)
         reference = points[free[drawn]]
-        if assessment or len(covering):
-            batch.append(free[drawn[_cover(reference, mass, covering, quota)]])
+        if assessment and assessment.proximity:
+            picks = _cover(*_forest_similarities(assessment.proximity, reference, covering), mass, quota)
+        elif assessment or len(covering):
+            picks = _cover(*_gaussian_similarities(reference, covering, quota), mass, quota)
         else:
-            batch.append(free[drawn[_herd(reference, quota)]])
+            picks = _herd(reference, quota)
+        batch.append(free[drawn[picks]])
     return np.concatenate(batch)
 
 
@@ -72,6 +73,8 @@ def _draw_by_priority(priority: Float64Array, rng: np.random.Generator) -> tuple
 
 
 def _squared_distances(first: Float32Array, second: Float32Array) -> Float32Array:
+    centre = second.mean(0)  # Far from the origin, the differences would be lost to rounding.
+    first, second = first - centre, second - centre
     distances = (-2 * first) @ second.T
     distances += np.einsum("ij,ij->i", first, first)[:, None]
     distances += np.einsum("ij,ij->i", second, second)
@@ -105,11 +108,27 @@ def _herd(reference: Float32Array, size: int) -> IntArray:
     return np.array(picks)
 
 
-def _cover(reference: Float32Array, mass: Float32Array, covering: Float32Array, size: int) -> IntArray:
-    """Return the rows that most raise the weighted similarity of all the rows to their nearest labelled one.
+def _forest_similarities(
+    proximity: ForestProximity, reference: Float32Array, covering: Float32Array
+) -> tuple[Float32Array, Float32Array]:
+    """Return the proximity of each reference row to each candidate, and to its nearest covering row."""
+    features = proximity.features(reference)
+    by_leaf = features.T.tocsr()
+    similarities = np.empty((min(len(reference), _MAX_CANDIDATES), len(reference)), np.float32)
+    for start in range(0, len(similarities), _BLOCK_ROWS):
+        block = similarities[start : start + _BLOCK_ROWS]
+        (features[start : start + len(block)] @ by_leaf).toarray(out=block)
+    covered = np.zeros(len(reference), np.float32)
+    for start in range(0, len(covering), _BLOCK_ROWS):
+        block = (proximity.features(covering[start : start + _BLOCK_ROWS]) @ by_leaf).toarray()
+        np.maximum(covered, block.max(0), out=covered)
+    return similarities, covered
 
-    The gains only shrink, so a gain is computed again only while it seems the best (Minoux, 1978).
-    """
+
+def _gaussian_similarities(
+    reference: Float32Array, covering: Float32Array, size: int
+) -> tuple[Float32Array, Float32Array]:
+    """Return the Gaussian similarity of each reference row to each candidate, and to its nearest covering row."""
     nearest = np.full(len(reference), np.inf, np.float32)
     for start in range(0, len(covering), _BLOCK_ROWS):
         np.minimum(nearest, _squared_distances(covering[start : start + _BLOCK_ROWS], reference).min(0), out=nearest)
@@ -118,8 +137,15 @@ def _cover(reference: Float32Array, mass: Float32Array, covering: Float32Array, 
     expected = np.minimum(nearest, distances[:size].min(0))
     expected = expected[expected > 1e-5 * float(reference.var(0).sum())]
     squared_bandwidth = float(np.median(expected)) if len(expected) else float(reference.var(0).sum()) or 1
-    similarities, covered = _to_similarities(distances, squared_bandwidth), _to_similarities(nearest, squared_bandwidth)
+    return _to_similarities(distances, squared_bandwidth), _to_similarities(nearest, squared_bandwidth)
 
+
+def _cover(similarities: Float32Array, covered: Float32Array, mass: Float32Array, size: int) -> IntArray:
+    """Return the candidates that most raise the weighted similarity of all the rows to their nearest labelled one.
+
+    `similarities` has the shape (candidates, rows), and `covered` is each row's greatest similarity so far. The gains
+    only shrink, so a gain is computed again only while it seems the best (Minoux, 1978).
+    """
     gains = similarities @ mass  # These are upper bounds.
     picks: list[int] = []
     while len(picks) < size:

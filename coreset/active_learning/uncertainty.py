@@ -1,11 +1,12 @@
-"""Train a model on the labels so far, and find how uncertain it is of each row and which columns bear on the label."""
+"""Train a model on the labels so far, and find how uncertain it is of each row and which rows it treats alike."""
 
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
-from scipy.special import softmax
+from scipy.sparse import csr_array
 from sklearn import ensemble, linear_model
 from threadpoolctl import threadpool_limits
 
@@ -17,15 +18,37 @@ NOTABLE_CHANGE = 0.25  # A predicted number has changed if it moves by more than
 _MIN_LABELS = 6
 _FOLDS = 3
 _TREES = 100
-_TREES_PER_FOLD = 20
-_BLEND_SHARPNESS = 30  # A model's share of the blend falls by exp(-_BLEND_SHARPNESS * its cross-validated error).
-_MIN_BLEND_SHARE = 0.05
+_TREES_PER_FOLD = 40
 _COMMITTEE_SIZE = 8
+_TREES_PER_MEMBER = 20
 _LINEAR_PENALTY = 1 / 75  # The L2 penalty of the linear models, for inputs with a total variance of 1.
-_MIN_COLUMN_WEIGHT = 0.01
-_MIN_RELEVANCE = 0.3  # A column is weak if its weight is below this share of the largest.
-_MIN_DROWNING_COLUMNS = 20
+_MAX_LINEAR_ERROR = 0.6  # A linear model joins the forest if its error is below this share of the forest's.
+_MARGIN_STEEPNESS = 9  # A row's priority is exp(-_MARGIN_STEEPNESS * its margin).
+_LEAF_SIZE_POWER = 1.5  # A shared leaf counts for less by this power of its number of labels, the new one included.
 _MAX_COMPARED_ROWS = 4_000  # The change in the predictions is measured on this many rows.
+
+
+Forest: TypeAlias = ensemble.ExtraTreesClassifier | ensemble.ExtraTreesRegressor
+
+
+@dataclass(frozen=True)
+class ForestProximity:
+    """Two rows are similar as far as they share the leaves of a trained forest (Breiman, 2001).
+
+    That is how far a label for one would change the forest's prediction for the other. The trees split where the
+    labels differ, so irrelevant columns count for little.
+    """
+
+    forest: Forest
+
+    def features(self, points: Float32Array) -> csr_array:
+        """Return a sparse matrix of shape (rows, nodes), in which the dot product of two rows is their proximity."""
+        label_counts = [estimator.tree_.n_node_samples for estimator in self.forest.estimators_]
+        starts = np.cumsum([0, *map(len, label_counts)])
+        leaves = (self.forest.apply(points) + starts[:-1]).ravel()
+        values = ((np.concatenate(label_counts) + 1) ** (-_LEAF_SIZE_POWER / 2)).astype(np.float32)
+        row_starts = np.arange(len(points) + 1) * len(label_counts)
+        return csr_array((values[leaves], leaves, row_starts), shape=(len(points), starts[-1]))
 
 
 @dataclass(frozen=True)
@@ -33,7 +56,7 @@ class Assessment:
     """What the labels so far say about where more are needed."""
 
     priority: Float64Array  # How much each row's label is wanted, which is above 0 and at most 1.
-    column_weights: Float32Array  # How much each column should count in the squared distance between two rows.
+    proximity: ForestProximity | None  # It is None if the probabilities were given, and the labels are too few.
     predictions: Float32Array  # The shape is (rows, classes), or (rows, 1) for a number.
 
 
@@ -54,16 +77,16 @@ class Predictor:
         if probabilities is None and not can_learn:
             return None
         with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-            weights = self._column_weights if can_learn else np.ones(self.points.shape[1], np.float32)
+            proximity = self._fit_proximity() if can_learn else None
             if probabilities is not None:
-                return Assessment(_margin_priority(probabilities), weights, probabilities.astype(np.float32))
+                return Assessment(_margin_priority(probabilities), proximity, probabilities.astype(np.float32))
             rows = np.arange(len(self.points))
             predictions = self._predict(self._train, rows)
             if self.has_classes and (not self.student or self.student.has_probabilities):
-                return Assessment(_margin_priority(predictions), weights, predictions)
+                return Assessment(_margin_priority(predictions), proximity, predictions)
             votes = self._committee_predictions(rows)
         priority = _margin_priority(votes.mean(0)) if self.has_classes else _variance_priority(votes[:, :, 0].var(0))
-        return Assessment(priority, weights, predictions)
+        return Assessment(priority, proximity, predictions)
 
     def measure_change(self, assessment: Assessment, is_latest: BoolArray) -> float | None:
         """Return the share of predictions that differ without the masked labels, or None if too few others are left."""
@@ -101,28 +124,33 @@ class Predictor:
         return len(rows) >= _MIN_LABELS and bool(np.ptp(self._task.targets[rows]) > 0)
 
     def _predict(self, train: IntArray, rows: IntArray) -> Float32Array:
-        blended = (share * learner.fit_predict(self._task, train, rows, self.seed) for learner, share in self._blend)
-        return np.asarray(sum(blended), np.float32)
+        predictions = [learner.fit_predict(self._task, train, rows, self.seed) for learner in self._learners]
+        return np.asarray(sum(predictions) / len(predictions), np.float32)
 
     @cached_property
-    def _blend(self) -> list[tuple[Learner, float]]:
-        """The user's model, or else a linear model and a forest, with shares from cross-validation."""
+    def _learners(self) -> list[Learner]:
+        """The user's model, or else a forest, with a linear model beside it if that is far more accurate.
+
+        The rows on which a forest is uncertain teach other models too, and those of a linear model do so much less.
+        A small lead is no evidence either, since the labelled rows were chosen for being hard for the forest.
+        """
         if self.student:
             self.student.check_suits(self._task)
-            return [(self.student, 1.0)]
-        inputs = self._relevant_points.__getitem__
-        penalty = _LINEAR_PENALTY * (float(self._relevant_points.var(0).sum()) or 1)
+            return [self.student]
+        inputs = self.points.__getitem__
+        penalty = _LINEAR_PENALTY * (float(self.points.var(0).sum()) or 1)
         if self.has_classes:
             linear = Learner(linear_model.LogisticRegression(C=1 / penalty, max_iter=60), inputs)
         else:
             linear = Learner(linear_model.Ridge(penalty), inputs)
         small_forest, forest = (Learner(self._forest(count), inputs) for count in (_TREES_PER_FOLD, _TREES))
-        shares = softmax([-_BLEND_SHARPNESS * self._cross_validate(learner) for learner in (linear, small_forest)])
-        if shares.min() < _MIN_BLEND_SHARE:
-            shares = shares.round()
-        return [(learner, float(share)) for learner, share in zip((linear, forest), shares, strict=True) if share]
+        is_linear = self._cross_validate(linear) < _MAX_LINEAR_ERROR * self._cross_validate(small_forest)
+        return [forest, linear] if is_linear else [forest]
 
-    def _forest(self, tree_count: int) -> ensemble.ExtraTreesClassifier | ensemble.ExtraTreesRegressor:
+    def _fit_proximity(self) -> ForestProximity:
+        return ForestProximity(self._forest(_TREES).fit(self.points[self._train], self._task.targets[self._train]))
+
+    def _forest(self, tree_count: int) -> Forest:
         if self.has_classes:
             return ensemble.ExtraTreesClassifier(tree_count, max_leaf_nodes=1_000, random_state=self.seed)
         max_features = min(0.4, 20 / self.points.shape[1])
@@ -143,44 +171,16 @@ class Predictor:
 
         The shape is (members, rows, outputs).
         """
-        learner = self.student or Learner(self._forest(_TREES_PER_FOLD), self._relevant_points.__getitem__)
+        learner = self.student or Learner(self._forest(_TREES_PER_MEMBER), self.points.__getitem__)
         member = replace(learner, max_rows=(len(self._train) + 1) // 2)
         seeds = np.random.default_rng(self.seed).integers(2**31, size=_COMMITTEE_SIZE).tolist()
         return np.array([member.fit_predict(self._task, self._train, rows, seed) for seed in seeds])
 
-    @cached_property
-    def _relevant_points(self) -> Float32Array:
-        """The columns that our own models learn from. Weak ones are left out only if they would drown the others."""
-        is_relevant = self._column_weights >= _MIN_RELEVANCE * self._column_weights.max()
-        if int((~is_relevant).sum()) < max(_MIN_DROWNING_COLUMNS, int(is_relevant.sum())):
-            return self.points
-        return np.ascontiguousarray(self.points[:, is_relevant])
-
-    @cached_property
-    def _column_weights(self) -> Float32Array:
-        """Weigh each column by how far a forest prefers it to a shuffled copy (Kursa and Rudnicki, 2010).
-
-        The excess is near 0 for a column that does not bear on the label, and approaches 1 for one that does.
-        """
-        points = self.points[self._train]
-        shuffled = np.random.default_rng(self.seed).permutation(points)
-        forest = self._forest(_TREES // 2).fit(np.hstack([points, shuffled]), self._task.targets[self._train])
-        importances, shuffled_importances = forest.feature_importances_.reshape(2, -1)
-        smoothing = 0.2 * shuffled_importances.mean() + 1e-12  # The importances of rare levels are mostly chance.
-        excess = 1 - (shuffled_importances + smoothing) / (importances + smoothing)
-        excess = excess.clip(0)
-        # Where most columns matter, as in an embedding, their differences are mostly chance, and the median evens them.
-        return np.asarray(excess + 2 * np.median(excess) + _MIN_COLUMN_WEIGHT, np.float32)
-
 
 def _margin_priority(probabilities: Float32Array | Float64Array) -> Float64Array:
-    """Favour the rows whose two likeliest classes are closest.
-
-    With many classes there are many boundaries to find, so the priority falls less steeply, for more variety.
-    """
+    """Favour the rows whose two likeliest classes are closest."""
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T.astype(np.float64)
-    steepness = 6 + 14 / probabilities.shape[1]
-    return np.asarray(np.exp(-steepness * (first - second)))
+    return np.asarray(np.exp(-_MARGIN_STEEPNESS * (first - second)))
 
 
 def _variance_priority(variances: Float32Array) -> Float64Array:

@@ -49,6 +49,14 @@ def test_a_later_batch_lies_along_the_boundary_despite_irrelevant_columns(column
     assert np.ptp(batch[:, 1]) > 1.4
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_an_oblique_boundary_is_found_although_a_forest_learns_it_poorly(seed):
+    points, _ = plane(600, columns=16, seed=seed)
+    score = points.sum(1)
+    rows = ask(points, 20, label=partly(score > 0, 200), seed=seed).new_indices
+    assert np.abs(score[rows]).mean() < 0.25 * np.abs(score).mean()
+
+
 @pytest.mark.parametrize(
     "student",
     [
