@@ -187,10 +187,10 @@ class ShardObjective:
     spacing: float  # The mean distance from a candidate to its nearest neighbour.
 
     @classmethod
-    def blank(cls, shard: Shard) -> "ShardObjective":
+    def blank(cls, shard: Shard, spacing: float) -> "ShardObjective":
         """Return an objective that matches nothing but the shared histograms."""
         count = len(shard.candidates)
-        return cls(shard, PointCloud.blank(count), np.empty((0, count), np.float32), [], np.zeros(count), 0.0)
+        return cls(shard, PointCloud.blank(count), np.empty((0, count), np.float32), [], np.zeros(count), spacing)
 
     def with_histograms(self, histograms: Sequence[HistogramTargets]) -> tuple[DistanceTerms, Float64Array]:
         """Return the whole objective as the swap loop takes it: the distance's terms, and each candidate's potential.

@@ -14,8 +14,6 @@ from coreset.optimize.distance import CODE_COUNT, CodeArray, PointCloud
 
 OUTLIER_THRESHOLD = 2  # A row whose outlyingness is above this, which is 6 standard deviations, is an outlier.
 _TAIL_START = 3.0  # A column's tails begin this many standard deviations from its mean.
-# A lognormal total from 200 rows is 1.4% too low. With 3 it is 2.1%. With -1 it is 0.4%, and the energy 5% higher.
-_SMALL_SUBSET_TAIL_START = 1.0
 _RARE_CODE = CODE_COUNT - 1  # The code that all the rare levels of a category share.
 _WINSORIZED_COUNT = 3  # This many values at each end of a column do not count in full towards its scale.
 _ERROR_RATIO = 10  # A value this many times as far out as the next is taken for a data error.
@@ -125,22 +123,20 @@ class Metric:
             np.maximum(largest, np.abs(values) / scale, out=largest)
         return largest / np.float32(_TAIL_START)
 
-    def tail_excesses(self, coordinates: Float32Array, is_small_subset: bool) -> Float32Array:
+    def tail_excesses(self, coordinates: Float32Array) -> Float32Array:
         """Return how many standard deviations each row lies into each long tail of a column: (1 + tails, rows).
 
         Entry 0 of the first axis marks the outliers. Matching their number stops many moderate values from standing in
-        for a few extreme ones. A small subset cannot afford the largest values, so its tails start earlier,
-        and more rows help to make up the total.
+        for a few extreme ones.
         """
-        start = _SMALL_SUBSET_TAIL_START if is_small_subset else _TAIL_START
         is_outlier = self.outlyingness(coordinates) > OUTLIER_THRESHOLD
         excesses = [is_outlier * 4 * _TAIL_START]
         for values, scale in zip(coordinates, self.scales, strict=False):
             for scores in (values / scale, -values / scale):
                 if scores.max() > OUTLIER_THRESHOLD * _TAIL_START:
-                    tail = _without_data_errors(expand_tails(scores.clip(start)))
+                    tail = _without_data_errors(expand_tails(scores.clip(_TAIL_START)))
                     if tail.max() > OUTLIER_THRESHOLD * _TAIL_START:
-                        excesses.append(tail - start)
+                        excesses.append(tail - _TAIL_START)
         return np.array(excesses, np.float32)
 
 

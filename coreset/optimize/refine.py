@@ -1,8 +1,8 @@
 """Improve a random subset by swaps, until it looks like the reference distribution.
 
 `shards.py` cuts the pool into regions, `objective.py` says what each should match, and `swaps.py` does the swapping.
-The histograms belong to the whole subset. So the shards are visited in turn, and each hands on to the next the
-deficit: the counts that the whole subset still lacks.
+The histograms belong to the whole subset. So after their early sweeps, which run side by side, the shards take turns,
+and each hands on to the next the deficit: the counts that the whole subset still lacks.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ from coreset.runtime.compute import thread_map
 if TYPE_CHECKING:
     from coreset.optimize.domains import DomainTargets
 
-_MAX_WAVE = 8  # Each shard of a wave holds a matrix of distances.
+_WAVE_DISTANCES = 9_000_000  # The shards of one wave hold at most about this many distances, to bound the memory.
 
 Targets = Sequence["HistogramTargets | DomainTargets"]
 Counts = list[Float64Array]  # An array of shape (axes, bins) for each of a visit's `histograms`.
@@ -70,8 +70,15 @@ class _Visit:
         return cls(histograms, thresholds[:early_count], thresholds[early_count:])
 
     @classmethod
-    def rebalancing(cls, histograms: Targets, is_damped: bool = False) -> "_Visit":
-        return cls(histograms, np.zeros(0), np.zeros(tuning.SWEEPS // 2), is_rebalancing=True, is_damped=is_damped)
+    def rebalancing(cls, histograms: Targets) -> "_Visit":
+        return cls(histograms, np.zeros(0), np.zeros(tuning.SWEEPS // 2), is_rebalancing=True)
+
+    @classmethod
+    def balancing(cls, histograms: Targets, effort: int) -> "_Visit":
+        """Match histograms alone. Only with more effort are there sweeps enough to accept losses."""
+        thresholds = np.linspace(tuning.INITIAL_THRESHOLD * (1 - 1 / effort), 0, effort * tuning.SWEEPS // 2)
+        # One shard that made up the whole deficit would take in many rows that are nearly equal.
+        return cls(histograms, np.zeros(0), thresholds, is_rebalancing=True, is_damped=True)
 
     def baseline(self, shard: Shard) -> tuple[IntArray, Float64Array]:
         """Return the indices and masses of the rows whose counts the shard should reach if there is no deficit."""
@@ -105,33 +112,35 @@ def refine(
         pool = _freeze_latent_bins(pool, reference.latent < goal.freeze_latent_below)
     cloud = metric.cloud(pool, pool.mass)
     typical_distance = cloud.typical_distance()
-    columns = column_histograms(pool, metric, reference.columns, tuning.COLUMN_WEIGHT * typical_distance)
-    columns.append(stratification_histograms(pool, typical_distance))
-
     size = int(pool.selected.sum())
+
+    def column_targets(budget: tuning.SearchBudget) -> list[HistogramTargets]:
+        columns = column_histograms(pool, metric, reference.columns, budget.column_weight * typical_distance)
+        return [*columns, stratification_histograms(pool, typical_distance)]
+
     if not goal.match_joint:
-        shards = build_shards(
-            pool, PointCloud.blank(len(pool)), np.ones(len(pool)), tuning.search_budget(size), rng, jobs
-        )
-        # One shard that made up the whole deficit would take in many rows that are nearly equal.
-        visit = _Visit.rebalancing(columns, is_damped=True)
-        for _ in range(goal.effort):
-            _visit_shards(shards, lambda number: ShardObjective.blank(shards[number]), visit, pool.kept, jobs)
+        budget = tuning.search_budget(size, goal.effort)
+        shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), budget, rng, jobs)
+        visit = _Visit.balancing(column_targets(budget), goal.effort)
+        spacing = tuning.BALANCING_SPACING * budget.column_weight * typical_distance
+        _visit_shards(shards, lambda number: ShardObjective.blank(shards[number], spacing), visit, pool.kept, jobs)
         return _selected_mask(shards, len(pool))
 
     latent = latent_histograms(pool, reference.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
     disagreement = label_disagreement(pool, cloud, metric, rng, jobs) if metric.has_label else None
-    budget = tuning.search_budget(size, goal.effort)
-    shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), budget, rng, jobs)
-    pairs_per_job = sum(shard.pair_count for shard in shards) / jobs
-    tails = metric.tail_excesses(pool.coordinates, is_small_subset=size < tuning.SMALL_SIZE)
-    joint = JointObjective(cloud, typical_distance, tails, disagreement, pairs_per_job)
     domains = []
     if len(pool.stratum_levels) > 1:
         from coreset.optimize.domains import domain_targets
 
         domains = domain_targets(pool, metric, cloud, typical_distance)
 
+    # A shard with domains holds a number for every pair of its candidates, so it cannot afford to grow.
+    budget = tuning.search_budget(size, goal.effort, max_growth=1 if domains else tuning.MAX_GROWTH)
+    shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), budget, rng, jobs)
+    pairs_per_job = sum(shard.pair_count for shard in shards) / jobs
+    tails = metric.tail_excesses(pool.coordinates)
+    joint = JointObjective(cloud, typical_distance, tails, disagreement, pairs_per_job)
+    columns = column_targets(budget)
     visit = _Visit.matching([*columns, *domains, latent], budget.sweeps)
     objectives = _visit_shards(shards, lambda number: joint.for_shard(shards[number]), visit, pool.kept, jobs)
 
@@ -152,10 +161,11 @@ def _visit_shards(
     in waves, whose members run side by side and share the deficit equally.
     """
     deficit = _initial_deficit(shards, visit, kept)
+    max_wave = max(1, _WAVE_DISTANCES // max(len(shard.slots.selected) * len(shard.candidates) for shard in shards))
     upcoming = thread_map(lambda number: _start_shard(objective_of(number), visit), range(len(shards)), jobs, spare=2)
     visited: list[ShardObjective] = []
     while remaining := len(shards) - len(visited):
-        wave = list(islice(upcoming, min(ceil(remaining / tuning.WAVE_DIVISOR), _MAX_WAVE)))
+        wave = list(islice(upcoming, min(ceil(remaining / tuning.WAVE_DIVISOR), max_wave)))
         share_count = remaining if visit.is_damped else len(wave)
         finish = partial(_finish_shard, visit, [counts / share_count for counts in deficit])
         for surplus in thread_map(finish, wave, min(jobs, len(wave))):

@@ -46,6 +46,10 @@ EARLY_SHARE = 0.125
 # With 0, the column distances are 5% higher.
 INITIAL_THRESHOLD = 0.3
 
+# Where only histograms are matched, this share of their weight stands for the distance between neighbours.
+# It counts only with more effort. With a tenth of it, a split's column distances are 9% higher.
+BALANCING_SPACING = 0.25
+
 # The weight of the columns' histograms, as a share of the typical distance between rows.
 # With none, the column distances are 2.7 times as high.
 COLUMN_WEIGHT = 1.15
@@ -74,6 +78,9 @@ DISAGREEMENT_WEIGHT = 0.5
 # With 0, a subset of 100 rows has 12% more energy and 29% larger column distances.
 SMALL_SIZE = 750
 
+# More effort makes the pool, the candidates and the shards grow, but by at most this factor, since they take memory.
+MAX_GROWTH = 2.3
+
 
 class SearchBudget(NamedTuple):
     """The sizes that decide how much work the search does."""
@@ -82,15 +89,21 @@ class SearchBudget(NamedTuple):
     candidates_per_slot: int
     shard_size: float
     sweeps: int
+    column_weight: float  # A larger search matches the columns as well with less weight, and spends the rest on energy.
+
+    def shard_bytes(self, size: int) -> float:
+        """Estimate the memory for the distances of one shard of a subset of `size` rows."""
+        return 4 * min(size, self.shard_size) ** 2 * self.candidates_per_slot
 
 
-def search_budget(size: int, effort: int = 1) -> SearchBudget:
+def search_budget(size: int, effort: int = 1, max_growth: float = MAX_GROWTH) -> SearchBudget:
     """Return the sizes with which a subset of `size` rows takes about `effort` times the usual time."""
     small = max(1, SMALL_SIZE / size)
-    growth = effort ** (1 / 3)
+    growth = min(effort**0.4, max_growth)
     return SearchBudget(
         pool_factor=POOL_FACTOR * small * growth,
         candidates_per_slot=int(CANDIDATES_PER_SLOT * small * growth),
         shard_size=MAX_SHARD_SIZE * growth,
         sweeps=int(SWEEPS * small * effort),
+        column_weight=COLUMN_WEIGHT / growth,
     )

@@ -28,6 +28,8 @@ from coreset.sampling.trials import Trials, draw_trial
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
 _ROUND_ROW_BOUNDS = (40_000, 300_000)  # The fewest and the most rows that a round has room for.
 _BYTES_PER_VALUE = 20  # A round holds each of its numbers several times.
+_RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round has this much room for shards.
+_SHARDS_PER_JOB = 3  # Each thread works on one shard, while others wait for their turn.
 
 
 def check_no_effort(options: Options, reason: str) -> None:
@@ -48,7 +50,8 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     space = data.model.space
     values_per_row = max(1, space.dimensions + len(space.axes) // 2)
     round_rows = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
-    pool_factor = tuning.search_budget(problem.size, goal.effort).pool_factor
+    budget = tuning.search_budget(problem.size, goal.effort)
+    pool_factor = budget.pool_factor
     round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / round_rows))
     # Thinning across partitions gives better candidates, so each partition passes on as many rows as there is room for.
     partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, round_rows / 2 / problem.size)
@@ -58,11 +61,13 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     spare_bytes = max(0, data.partitions.spare_bytes)
     affordable_rounds = 1 + int(spare_bytes // (_BYTES_PER_VALUE * values_per_row * round_rows))
     parallel_rounds = min(data.jobs, round_count, affordable_rounds)
+    shard_room = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
+    affordable_jobs = max(1, int(shard_room / _SHARDS_PER_JOB))
 
     def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
         for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):
             # The last rounds take over the cores that the earlier ones leave.
-            jobs = ceil(data.jobs / min(parallel_rounds, round_count - number))
+            jobs = min(affordable_jobs, ceil(data.jobs / min(parallel_rounds, round_count - number)))
             yield [next(pools) for _ in members], quotas[members[0]], jobs
         next(pools, None)  # This lets the pass finish and release its threads.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import ks_2samp
 
 import coreset
 from tests.helpers import energy_ratio, mixed_table, pick, points_of
@@ -63,6 +64,16 @@ def test_more_effort_lowers_the_energy(seed):
     points = np.random.default_rng(seed).normal(size=(4_000, 6))
     usual, better = (energy_ratio(points, pick(points, 800, effort=effort, seed=seed).indices) for effort in (1, 4))
     assert better < 0.98 * usual
+
+
+def test_more_effort_balances_a_split_better():
+    ratios = []
+    for seed in range(3):
+        points = np.random.default_rng(seed).normal(size=(3_000, 20))
+        parts = (coreset.split(points, "10%", effort=effort, seed=seed, cache=False).test for effort in (1, 8))
+        usual, better = (ks_2samp(points[rows], points, method="asymp").statistic.mean() for rows in parts)
+        ratios.append(better / usual)
+    assert np.mean(ratios) < 0.95
 
 
 @pytest.mark.parametrize(
