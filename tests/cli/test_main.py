@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from numba.extending import is_jitted
 
 import coreset
 from coreset.optimize import distance, swaps
@@ -119,7 +120,8 @@ def test_the_python_api_leaves_the_process_as_it_was():
 
 def test_the_second_process_compiles_the_signatures_that_a_search_needs():
     coreset.select(coreset.example(200), 10, encoder="pca")
-    kernels = swaps._swap_loop, distance._scan_pairs
+    kernels = [value for module in (swaps, distance) for value in vars(module).values() if is_jitted(value)]
+    kernels = [kernel for kernel in kernels if kernel.stats.cache_path]  # Steps are compiled into their callers.
     needed = [list(kernel.signatures) for kernel in kernels]
     precompile()
     assert [kernel.signatures for kernel in kernels] == needed
