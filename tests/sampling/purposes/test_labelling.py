@@ -50,6 +50,14 @@ def test_a_later_batch_lies_along_the_boundary_despite_irrelevant_columns(column
 
 
 @pytest.mark.parametrize("seed", range(2))
+def test_a_batch_spreads_over_all_the_boundaries(seed):
+    points, _ = plane(600, seed=seed)
+    stripe = np.digitize(points[:, 0], [-0.5, 0, 0.5])
+    batch = points[ask(points, 24, label=partly(stripe % 2, 150), seed=seed).new_indices]
+    assert (np.abs(batch[:, :1] - [-0.5, 0, 0.5]) < 0.12).sum(0).min() >= 4  # Random rows give each about 3.
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_an_oblique_boundary_is_found_although_a_forest_learns_it_poorly(seed):
     points, _ = plane(600, columns=16, seed=seed)
     score = points.sum(1)
