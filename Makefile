@@ -1,6 +1,10 @@
 # Each target builds the virtual environment that it needs, at the versions in constraints.txt.
 PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
+# Each core runs tests, so the threads of OpenMP and OpenBLAS must not spin while they wait.
+IDLE_THREADS_SLEEP = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+# Modules are compiled when they are first imported. The tests start many commands, which must not each do it again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 
 .PHONY: run test test-slow test-images postgres clean
@@ -8,13 +12,11 @@ export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
 
-# The tests start many commands, and under PYTHONDONTWRITEBYTECODE each would otherwise compile our modules anew.
 test: .venv-test/ready postgres
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
-	.venv-test/bin/python -m compileall -q coreset
-	.venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(IDLE_THREADS_SLEEP) .venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-slow: .venv-test/ready
 	.venv-test/bin/pytest -q --numprocesses auto -m slow
@@ -33,7 +35,7 @@ postgres:
 
 .venv-test/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python $(PIP) --editable ".[test,cluster,text,sql,delta]"
+	.venv-test/bin/python $(PIP) --no-compile --editable ".[test,cluster,text,sql,delta]"
 	touch $@
 
 # timm needs torchvision, which is tied to one build of torch.

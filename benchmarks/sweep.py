@@ -57,10 +57,17 @@ CASES = {
     "for evaluation": select_with(purpose="evaluation"),
     "certainty": select_with(purpose="evaluation", certainty="confidence"),
     "for training": select_with(purpose="training", label="outcome"),
+    "for labelling": Case("partly labelled", options={"purpose": "labelling", "label": "outcome", "size": 100}),
+    "for coverage": select_with(purpose="coverage"),
+    "proportional-to": select_with(purpose="evaluation", proportional_to="spend"),
+    "effort 4": select_with(effort=4),
     "within": select_with(within="2%"),
     "group": select_with(group="household"),
+    "group-count": select_with(group="household", group_count=100),
+    "cluster sample": select_with(group="household", purpose="evaluation"),
     "target": select_with(target="earlier.csv"),
     "compare": Case(command="compare"),
+    "compare by month": Case(command="compare", options={"period": "month"}),
     "fit": Case(command="fit"),
     "split": Case(command="split"),
     "5 folds": Case(command="split", options={"folds": 5}),
@@ -104,6 +111,8 @@ def make_table(shape, rows):
                 )
             }
         )
+    if shape == "partly labelled":
+        return mixed.assign(outcome=mixed["outcome"].where(mixed.index < 300))
     if shape == "99% duplicates":
         return mixed[: rows // 100].drop(columns="customer").sample(rows, replace=True, random_state=0)
     return mixed.assign(kind=random.integers(0, 1_000, rows)) if shape == "1,000 classes" else mixed

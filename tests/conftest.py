@@ -1,4 +1,6 @@
+import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -21,9 +23,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+def pytest_collection_finish():
+    """Keep the garbage collector from walking the imported libraries again and again."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("CORESET_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    """`mktemp` would list all the earlier folders for each test."""
+    monkeypatch.setenv("CORESET_CACHE_DIR", tempfile.mkdtemp(prefix="cache", dir=tmp_path_factory.getbasetemp()))
 
 
 @pytest.fixture(scope="session")
