@@ -1,12 +1,14 @@
 """How many random rows a coreset is worth for training, beside other ways to choose.
 
-    python -m benchmarks.training --data FOLDER [--parts worth ranking split] [--sizes 1000] [--seeds 3]
+    python -m benchmarks.training --data FOLDER [--parts worth ranking split jobs] [--sizes 1000] [--seeds 3]
 
 worth    each model's score (boosting, linear, extra trees, 3-NN), read off the curve of stratified random rows
 ranking  the rank correlation of a small grid's scores, trained on the subset, with those trained on every row
 split    a model's score on `split`'s test part less its score on a random one, in points
+jobs     the time to choose 1,000 rows for training with one job and with two
 """
 
+import time
 from dataclasses import replace
 from functools import cache
 
@@ -77,6 +79,23 @@ def _correlations(labelled, size, seeds):
     }
 
 
+def jobs(given, size=1_000):
+    rows = []
+    for name in data.names_in(given.data, given.sets):
+        options = {"label": data.LABELS[name], "purpose": "training", "cache": False}
+        table, seconds, chosen = data.load(given.data, name), {}, []
+        coreset.select(
+            table.sample(1_000, random_state=0), 31, **options
+        )  # This imports the libraries and loads the kernels.
+        for count in (1, 2):
+            start = time.perf_counter()
+            chosen.append(coreset.select(table, size, jobs=count, **options).indices)
+            seconds[count] = time.perf_counter() - start
+        times = {"one job, s": seconds[1], "two jobs, s": seconds[2], "speed-up": seconds[1] / seconds[2]}
+        rows.append({"jobs": name, **times, "same rows": np.array_equal(*chosen)})
+    data.print_table(rows, digits=2)
+
+
 def _print_with_mean(title, rows, mean):
     means = {key: float(mean(column.dropna())) for key, column in pd.DataFrame(rows.values()).items()}
     data.print_table([{title: name, **row} for name, row in (rows | {"mean": means}).items()])
@@ -107,12 +126,12 @@ def split(folder, seeds=30):
 
 if __name__ == "__main__":
     parser = data.parser(__doc__)
-    parts = {"worth": worth, "ranking": ranking, "split": split}
+    parts = {"worth": worth, "ranking": ranking, "split": split, "jobs": jobs}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sizes", nargs="+", type=int, default=[1_000])
-    parser.add_argument("--sets", nargs="+", choices=data.LABELS, default=list(data.LABELS), help="of worth, ranking")
+    parser.add_argument("--sets", nargs="+", choices=data.LABELS, default=list(data.LABELS), help="of all but split")
     parser.add_argument("--seeds", type=int, default=3, help="of worth and ranking")
     parser.add_argument("--no-rivals", dest="rivals", action="store_false", help="they take most of the time")
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments if part in ("worth", "ranking") else arguments.data)
+        parts[part](arguments.data if part == "split" else arguments)

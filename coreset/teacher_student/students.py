@@ -30,7 +30,7 @@ from coreset.teacher_student.teacher import LabelAssessment, assess_labels
 # Given a mask and a size, this returns the indices of that many of the masked rows, which are typical of them all.
 TypicalSampler = Callable[[BoolArray, int], IntArray]
 
-_STUDENT_FITS = 36  # Students are trained this many times in all.
+_ROUNDS = 18  # The rounds of a team of students. A student that is alone gets twice as many.
 _START_SHARE = 0.1  # The subset starts with this share of typical rows.
 _MIN_START_SIZE = 30  # Fewer rows than this are too few for a student.
 _ELIGIBLE_PER_PICK = 3  # A stratum with too few trusted rows admits others, until it has this many for each pick.
@@ -223,7 +223,7 @@ class _Rounds:
     def run(self, teams: list[list[Learner]]) -> None:
         """Fill the subset."""
         turns = cycle(teams)
-        round_count = min(ceil(_STUDENT_FITS / len(teams[0])), int(self.subset.remaining.sum()))
+        round_count = min(_ROUNDS if len(teams[0]) > 1 else 2 * _ROUNDS, int(self.subset.remaining.sum()))
         for done in range(round_count):
             report_progress("Choosing rows to learn from", done, round_count)
             rounds_left = round_count - done

@@ -22,7 +22,7 @@ QUICK = {"encoder": "pca", "cache": False, "training": False}
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.students._STUDENT_FITS", 4)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 2)
     monkeypatch.setattr("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1)
 
 

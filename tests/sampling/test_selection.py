@@ -69,7 +69,7 @@ def test_a_selection_is_frozen():
 )
 def test_a_selection_keeps_no_encoded_partition_alive(options, small_partitions, monkeypatch):
     small_partitions(1_500)
-    monkeypatch.setattr("coreset.teacher_student.students._STUDENT_FITS", 2)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 1)
     references, encode = [], BatchEncoder.encode
 
     def encode_and_track(encoder, batch, start):

@@ -29,7 +29,7 @@ def one_thread():
 @pytest.fixture
 def select(monkeypatch):
     """Select with a cheap student, and a teacher that knows the truth."""
-    monkeypatch.setattr(students, "_STUDENT_FITS", 10)
+    monkeypatch.setattr(students, "_ROUNDS", 5)
     monkeypatch.setattr(students, "_PROBE_ROWS", 1_000)
 
     def select_rows(points, labels, probability=None, seed=0, calibrate=True):
@@ -95,7 +95,7 @@ def test_a_linear_regression_of_a_curve_does_as_well_as_on_random_rows(select, s
 
 @pytest.mark.parametrize("seed", range(2))
 def test_boosting_is_not_made_overconfident_by_clean_labels(select, seed, monkeypatch):
-    monkeypatch.setattr(students, "_STUDENT_FITS", 18)
+    monkeypatch.setattr(students, "_ROUNDS", 9)
     points, labels, probability = noisy_classes(seed)
     unseen, unseen_labels, _ = noisy_classes(seed, rows=5_000)
 

@@ -18,7 +18,7 @@ SEEDS = range(3)
 @pytest.fixture(scope="module", autouse=True)
 def few_rounds():
     with (
-        patch("coreset.teacher_student.students._STUDENT_FITS", 12),
+        patch("coreset.teacher_student.students._ROUNDS", 6),
         patch("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1),
     ):
         yield
@@ -161,7 +161,7 @@ def test_a_label_of_pure_noise_keeps_its_smaller_class_and_has_no_suspected_erro
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_class_that_is_never_the_best_guess_does_not_vanish(seed, monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.students._STUDENT_FITS", 36)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 18)
     points = normal_points(1_000, seed=seed)
     labels = is_outside(points)
     labels[:80] = 2

@@ -20,7 +20,7 @@ from tests.refusals import refused
 
 @pytest.fixture(autouse=True)
 def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.students._STUDENT_FITS", 6)
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 3)
 
 
 def ring(rows=1_500, wrong=0, seed=0):
