@@ -90,7 +90,8 @@ def _make_column(name: str, sql_type: str, is_nullable: bool, is_generated: bool
     if _NUMBER_TYPE.fullmatch(sql_type):
         return SqlColumn(name, "number", "number", not is_nullable, is_generated, cast="DOUBLE")
     kind: ValueKind = "text" if _TEXT_TYPE.fullmatch(sql_type) else "other"
-    return SqlColumn(name, kind, sql_type, not is_nullable, is_generated)
+    family = "date" if sql_type.startswith(("DATE", "TIMESTAMP")) and kind == "text" else sql_type
+    return SqlColumn(name, kind, family, not is_nullable, is_generated)
 
 
 class DuckdbDatabase(DuckdbEngine, FileDatabase):

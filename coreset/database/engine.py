@@ -34,8 +34,10 @@ class Database(ABC):
     """A source, which is read in one snapshot. The copy waits in a private temporary folder until it is written."""
 
     def __init__(self, location: Path | str, memory: str | int | None = None) -> None:
-        self.location = location
         self.name = display_name(location)
+        # The working directory may change before the copy is written.
+        self.location = location.absolute() if isinstance(location, Path) else location
+        self.inputs: list[Path | str] = [self.location]  # The copy may replace none of these.
         self.memory = memory
         self.staging = TemporaryFolder()
 
@@ -131,6 +133,15 @@ class Database(ABC):
         condition = " AND ".join(f"NOT ({_is_filled(key)})" for key in keys)
         return self._fetch_rows(f"SELECT {self.row_id(table, 'c')} FROM {table.relation} AS c WHERE {condition}")
 
+    def has_references(self, key: ForeignKey) -> bool:
+        """Return whether any row finds its parent."""
+        return self._exists(self._join(key, "1 = 1"))
+
+    def has_repeats(self, key: ForeignKey) -> bool:
+        """Return whether two rows of the child have the same values in the key."""
+        columns = ", ".join(column.sql("c") for column in key.columns)
+        return self._exists(f"{key.child.relation} AS c WHERE {_is_filled(key)} GROUP BY {columns} HAVING count(*) > 1")
+
     def read_columns(self, table: SqlTable, expressions: Mapping[str, str]) -> tuple[IntArray, pa.Table]:
         """Return the sorted ids of a table that has rows, and in that order a column for each named expression."""
         selected = ", ".join([self.row_id(table, "c"), *expressions.values()])
@@ -149,6 +160,9 @@ class Database(ABC):
         join = f"{key.child.relation} AS c LEFT JOIN {key.parent.relation} AS p ON {self.matches(key)}"
         return f"{join} WHERE {_is_filled(key)} AND {condition}"
 
+    def _exists(self, clauses: str) -> bool:
+        return sum(map(len, self.fetch(f"SELECT 1 FROM {clauses} LIMIT 1"))) > 0
+
     def _fetch_rows(self, sql: str) -> IntArray:
         return distinct(_to_ids(list(self.fetch(sql))))
 
@@ -164,20 +178,21 @@ class FileDatabase(Database):
 
     def check_output(self, output: Path | str, force: bool) -> None:
         path = local_output(output, "a file")
-        inputs = [f"{self.location}{suffix}" for suffix in ("", *self.working_suffixes)]
-        is_blank = path.is_file() and not any(file.stat().st_size for file in [path, *self._working_files(path)])
-        check_writable(path, force or is_blank, inputs)
+        files = self._with_logs(path)
+        is_blank = path.is_file() and not any(file.stat().st_size for file in files if file.exists())
+        check_writable(path, force or is_blank, self.inputs)
+        if set(files) & set(self._with_logs(self.location)):
+            raise CoresetError(f"One of {path} and {self.name} would be taken for the other's log. Name another file.")
 
     def publish(self, output: Path | str) -> None:
         path = local_output(output, "a file")
-        with transaction(), self.staged_file.open("rb") as staged, atomic_file(path, [self.location]) as file:
+        with transaction(), self.staged_file.open("rb") as staged, atomic_file(path, self.inputs) as file:
             shutil.copyfileobj(staged, file)
-            for log in self._working_files(path):  # The engine would replay an older database's log into the copy.
-                remove_output(log)
+            for log in filter(Path.exists, self._with_logs(path)[1:]):
+                remove_output(log)  # The engine would replay an older database's log into the copy.
 
-    def _working_files(self, path: Path) -> list[Path]:
-        files = [Path(os.path.realpath(path) + suffix) for suffix in self.working_suffixes]
-        return [file for file in files if file.exists()]
+    def _with_logs(self, path: Path | str) -> list[Path]:
+        return [Path(os.path.realpath(path) + suffix) for suffix in ("", *self.working_suffixes)]
 
 
 def local_output(output: Path | str, description: str) -> Path:

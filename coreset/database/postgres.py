@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -42,6 +43,8 @@ _FIND_A_RELATION = """SELECT min(oid::regclass::text) FROM pg_class WHERE relkin
 # These belong to the source's server, and a subscription would make the copy receive its changes.
 _LEFT_OUT = ("owner", "privileges", "tablespaces", "publications", "subscriptions", "security-labels")
 _PSQL = ("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--file=-")
+# pg_dump has no switch to leave these out. It heads each statement with a comment that gives its type.
+_STATEMENT = r"""; Type: {};.*\n--\n\n((?:[^;'"]|'[^']*'|"[^"]*")*;)"""
 _ARROW_TYPES = {"N": (pa.int64(), pa.float64()), "D": (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))}
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
@@ -97,6 +100,7 @@ class PostgresDatabase(Database):
         failure, url, folder = f"Cannot read {self.name}", str(self.location), self.staging.path
         for section in ("pre-data", "post-data"):
             _run_client([*dump, f"--section={section}", f"--file={folder / section}.sql"], url, failure)
+        _remove_user_mappings(folder / "pre-data.sql", folder / "post-data.sql")
         (folder / "sequences.sql").write_text("".join(sequence_statements(self._query)), "utf-8")
         _run_client(_PSQL, url, failure, map(str.encode, self._export_script(rows, snapshot)))
 
@@ -144,14 +148,38 @@ class PostgresDatabase(Database):
         rows = [line.split("\t") for line in content.decode().split("\n")[:-1]]
         arrays = {}
         for position, column in enumerate(columns):
-            arrays[column.name] = pa.array([_unescape(row[position]) for row in rows], pa.string())
-            if column.family == "B":
-                arrays[column.name] = pc.equal(arrays[column.name], "t")
-            for arrow_type in _ARROW_TYPES.get(column.family, ()):
-                with suppress(pa.ArrowInvalid):
-                    arrays[column.name] = arrays[column.name].cast(arrow_type)
-                    break
+            arrays[column.name] = _parse_cells([_unescape(row[position]) for row in rows], column.family)
         return pa.table(arrays)
+
+
+def _parse_cells(cells: Sequence[str | None], family: str) -> pa.Array:
+    """Give a column the first type of its family that keeps every value, or else leave it as text."""
+    texts = pa.array(cells, pa.string())
+    if family == "B":
+        return pc.equal(texts, "t")
+    for arrow_type in _ARROW_TYPES.get(family, ()):
+        with suppress(pa.ArrowInvalid):
+            values = texts.cast(arrow_type)
+            pairs = zip(cells, values.to_pylist(), strict=True) if arrow_type == pa.float64() else ()
+            if all(cell in (None, "NaN") or Decimal(str(cell)) == Decimal(repr(value)) for cell, value in pairs):
+                return values
+    return texts
+
+
+def _remove_user_mappings(before_rows: Path, after_rows: Path) -> None:
+    """They hold the passwords of foreign servers. A materialized view that would need one stays unpopulated."""
+
+    def refresh_if_possible(match: re.Match[str]) -> str:
+        handler = "EXCEPTION WHEN undefined_object OR object_not_in_prerequisite_state THEN NULL;"
+        return f"\nDO {quote_literal(f'BEGIN {match[1]} {handler} END')};"
+
+    script, count = re.subn(_STATEMENT.format("USER MAPPING"), "", before_rows.read_bytes().decode())
+    if count:
+        before_rows.write_bytes(script.encode())
+        script = after_rows.read_bytes().decode()
+        after_rows.write_bytes(
+            re.sub(_STATEMENT.format("MATERIALIZED VIEW DATA"), refresh_if_possible, script).encode()
+        )
 
 
 def _unescape(cell: str) -> str | None:

@@ -118,6 +118,8 @@ def read_catalog(name: str, query: Query) -> tuple[DatabaseSchema, dict[SqlTable
                     enforced_keys.append(key)
     foreign = [relation.name for relation in relations.values() if relation.kind == "f"]
     notes = [f"Skipped the rows of the foreign tables {abbreviate_list(foreign)}."] if foreign else []
+    if servers := [server for [server] in query("SELECT DISTINCT srvname::text FROM pg_user_mappings ORDER BY 1")]:
+        notes.append(f"Skipped the user mappings for {abbreviate_list(servers)}, which may hold passwords.")
     return DatabaseSchema(name, list(tables.values()), keys, enforced_keys, notes), partitions
 
 

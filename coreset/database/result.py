@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import pyarrow as pa
 
-from coreset.arrays import IntArray
+from coreset.arrays import IntArray, no_rows
 from coreset.database.engine import Database, RowsByTable
 from coreset.database.plan import Role, SubsetPlan
 from coreset.database.rollup import Rollups
@@ -61,14 +61,16 @@ class TableSummary(Record):
 
 
 def summarize_tables(
-    database: Database, plan: SubsetPlan, rollups: Rollups, roots: IntArray, rows: RowsByTable
+    database: Database, plan: SubsetPlan, rollups: Rollups, roots: IntArray, rows: RowsByTable, broken: RowsByTable
 ) -> list[TableSummary]:
     summaries = []
     for table in [table for role in get_args(Role) for table in plan.tables(role)]:
         totals = []
         if plan.roles[table] in ("root", "dependent"):
             in_source = rollups.totals(database, table, rollups.root_ids, None)
-            scaled = rollups.totals(database, table, roots, rows[table]) * plan.root.row_count / len(roots)
+            # If rows were skipped, others may have made up their number, so the roots' rollups cannot be used.
+            in_copy = rollups.totals(database, table, no_rows() if len(broken[table]) else roots, rows[table])
+            scaled = in_copy * plan.root.row_count / len(roots)
             for position, *values in zip(rollups.positions(table), in_source.tolist(), scaled.tolist(), strict=True):
                 aggregate = rollups.aggregates[position]
                 if np.isfinite(values).all():

@@ -1,7 +1,9 @@
 """Choosing the root rows: `select` matches their distribution, and a few more swaps then balance every total."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,7 @@ import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, Float32Array, IntArray, factorize_jointly
 from coreset.database.engine import Database
+from coreset.database.folder import list_tables
 from coreset.database.plan import SubsetPlan
 from coreset.database.rollup import MAX_LEVELS, Rollups, are_dates, key_columns
 from coreset.database.schema import SqlColumn, SqlTable
@@ -68,7 +71,9 @@ def _find_kept_rows(
     """Find rows as `select` does. Those that have changed since are found by their primary key."""
     is_kept = np.zeros(root.row_count, bool)
     for given in sources:
-        if is_database(given):
+        if isinstance(given, str | Path) and os.path.isdir(given):  # noqa: PTH112
+            given = list_tables(Path(given))[0].get(root.name, given)
+        elif is_database(given):
             given = open_table(given, ReadOptions(table=[".".join(root.qualified_name)]))
         names = [column.name for column in root.columns if column.kind != "other" or column.name in root.primary_key]
         _, cells = database.read_columns(root, {name: root.find_column(name).text_sql("c") for name in names})

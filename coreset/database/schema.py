@@ -83,6 +83,9 @@ class ForeignKey:
         )
         return f"{self.child.name}.{columns}={self.parent.name}.{parent_columns}"
 
+    def reversed(self) -> "ForeignKey":
+        return ForeignKey(self.parent, self.parent_columns, self.child, self.columns)
+
     @property
     def is_required(self) -> bool:
         return all(column.is_required for column in self.columns)

@@ -11,8 +11,9 @@ from coreset.database.plan import SubsetPlan, plan_subset
 from coreset.database.result import DatabaseSubset, summarize_tables
 from coreset.database.rollup import roll_up
 from coreset.database.roots import choose_roots, find_root_constraints
-from coreset.database.traversal import BrokenRows, collect_rows, find_broken_rows
+from coreset.database.traversal import BrokenRows, check_given_key, collect_rows, find_broken_rows
 from coreset.errors import CoresetError, pluralize
+from coreset.io.atomic import lasting_name
 from coreset.io.files import InputFile
 from coreset.io.paths import POSTGRES_SCHEMES, as_local, as_url, display_name, scheme_of
 from coreset.option_spec import document_options
@@ -50,9 +51,13 @@ def subset_database(
     given = ConstraintOptions(stratify=stratify, keep_rows=keep_rows)
     resources = ResourceOptions(memory=memory)
     seed = SearchOptions(seed=seed).seed
-    database = open_database(source, memory)
+    database = open_database(source, memory, options.foreign_key)
+    database.inputs += [lasting_name(rows) for rows in given.keep_rows if isinstance(rows, str | Path)]
     with running(resources), database.snapshot() as schema:
         plan = plan_subset(schema, root, options)
+        for key in plan.keys:
+            if key not in schema.keys and plan.roles[key.child] != "empty":
+                check_given_key(database, key)
         size = parse_size(size, plan.root.row_count, plan.root.name)
         constraints = find_root_constraints(database, plan, size, given.stratify, given.keep_rows, resources)
         rollups = roll_up(database, plan)
@@ -70,7 +75,7 @@ def subset_database(
             trusted_keys -= walk.broken_keys
 
         rows = {table: walk.rows[table] for table in schema.tables}
-        summary = summarize_tables(database, plan, rollups, roots, rows)
+        summary = summarize_tables(database, plan, rollups, roots, rows, broken.rows)
         if not dry_run:
             report_progress("Copying rows")
             database.stage(rows)
@@ -78,7 +83,7 @@ def subset_database(
     return DatabaseSubset(database.name, plan.root.name, len(roots), summary, notes, database, schema.tables, dry_run)
 
 
-def open_database(source: Path | str, memory: str | int | None = None) -> Database:
+def open_database(source: Path | str, memory: str | int | None = None, foreign_keys: Sequence[str] = ()) -> Database:
     """Return the adapter for a source, without connecting to it yet."""
     if not isinstance(source, str | os.PathLike):
         raise CoresetError(f"The source must be a path or a URL, not a {type(source).__name__}.")
@@ -92,7 +97,7 @@ def open_database(source: Path | str, memory: str | int | None = None) -> Databa
     if not url and os.path.isdir(path):  # noqa: PTH112
         from coreset.database.folder import FolderDatabase
 
-        return FolderDatabase(path, memory)
+        return FolderDatabase(path, memory, foreign_keys)
     engine = None if url else database_engine(InputFile(path).signature.ljust(20, b"\0"))
     if engine == "sqlite":
         from coreset.database.sqlite import SqliteDatabase

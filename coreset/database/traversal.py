@@ -100,6 +100,18 @@ class KeyWalk:
             self.rows[table] = ids[table][is_reached[nodes(table, ids[table])]]
 
 
+def check_given_key(database: Database, key: ForeignKey) -> None:
+    """Refuse a key of the user's that is the wrong way round or joins nothing, since whole tables would be skipped."""
+    option, reverse = Option("foreign_key", str(key)), key.reversed()
+    if not database.has_references(key):
+        if len(database.orphans(key)):
+            cause = f" matches no row of {key.parent.name}. Check that both sides write their values alike."
+            raise CoresetError(option, cause)
+    elif database.has_repeats(reverse) and not database.has_repeats(key) and not len(database.orphans(reverse)):
+        cause = " is the wrong way round: the unique column goes on the right. Give "
+        raise CoresetError(option, cause, Option("foreign_key", str(reverse)), ".")
+
+
 def find_broken_rows(database: Database, plan: SubsetPlan, trusted_keys: Collection[ForeignKey]) -> BrokenRows:
     """Check every key that is not trusted, in the tables that the copy takes rows from."""
     keys = [key for key in plan.keys if plan.roles[key.child] not in ("empty", "unrelated")]
@@ -128,10 +140,18 @@ def collect_rows(database: Database, plan: SubsetPlan, roots: IntArray, broken: 
     _check_tables_stay_empty(database, plan, walk.rows)
 
     for table in plan.tables("link"):
-        linked = [database.children(key, walk.rows[key.parent]) for key in plan.keys if key.child is table]
-        rows, counts = np.unique(np.concatenate(linked), return_counts=True)
-        walk.rows[table] = rows[counts == len(linked)]
+        walk.rows[table] = _find_links(database, [key for key in plan.keys if key.child is table], walk.rows)
     return walk
+
+
+def _find_links(database: Database, keys: Sequence[ForeignKey], rows: RowsByTable) -> IntArray:
+    """Return the rows of a link table that refer to copied rows and to no others. A null key refers to none."""
+    linked = [database.children(key, rows[key.parent]) for key in keys]
+    links = distinct(*linked)
+    for key, children in zip(keys, linked, strict=True):
+        nulls = no_rows() if key.is_required else database.rows_without_parents(key.child, [key])
+        links = np.intersect1d(links, distinct(children, nulls), assume_unique=True)
+    return links
 
 
 def _sample_unowned_rows(database: Database, plan: SubsetPlan, share: float, seed: int) -> dict[SqlTable, IntArray]:

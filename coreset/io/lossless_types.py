@@ -55,7 +55,9 @@ def _concatenate_columns(chunk: pa.Table, decimal: str | None) -> pa.Array:
 
     A table may have thousands of columns, and one call to Arrow is much faster than one for each.
     """
-    cells = pa.concat_arrays([array for column in chunk.columns for array in column.chunks])
+    cells = pa.concat_arrays(
+        [array for column in chunk.columns for array in column.chunks] or [pa.nulls(0, pa.string())]
+    )
     may_be_missing = ~ends_in_digit(cells)
     is_null = np.zeros(len(cells), bool)
     is_null[may_be_missing] = map_strings(cells.filter(from_numpy(may_be_missing)), is_missing) != 0  # Nulls give NaN.

@@ -213,7 +213,63 @@ def test_a_folders_cells_are_copied_as_they_are_written(write, tmp_path):
     assert len(subset.tables["orders"]) == 3
 
     subset.write(copy, force=True)
-    write("mine", "dev/notes.txt")
-    for output, message in {copy: "holds notes.txt", tmp_path: "overlaps", tmp_path / "shop/sub": "overlaps"}.items():
+    options = {"keep_rows": copy, "foreign_key": keys}
+    assert (
+        coreset.subset_database(tmp_path / "shop", "customers", 1, **options).tables["customers"]["id"][0].as_py() == 3
+    )
+    write("mine", "dev/items/notes.txt")
+    for output, message in {
+        copy: "holds items/notes.txt",
+        tmp_path: "overlaps",
+        tmp_path / "shop/sub": "overlaps",
+    }.items():
         with pytest.raises(CoresetError, match=message):
             subset.write(output, force=True)
+
+
+@pytest.mark.parametrize(
+    ("ids", "references", "expected"),
+    [
+        ("1.10 1.1", "1.1 1.10", ["1.10"]),
+        ("250.00 V10 401", "401 250.00", ["250.00"]),
+        ("NA 5", "5 NA", ["NA"]),
+        ("007 7", "7 7", []),
+        ("5 6", "6.0 5.0", [5]),
+    ],
+)
+def test_a_key_in_csv_files_finds_the_row_that_it_names(write, tmp_path, ids, references, expected):
+    pytest.importorskip("duckdb")
+    write("id,n\n" + "".join(f"{value},1\n" for value in ids.split()), "shop/codes.csv")
+    write("code,n\n" + "".join(f"{value},1\n" for value in references.split()), "shop/uses.csv")
+    subset = coreset.subset_database(tmp_path / "shop", "codes", 1, keep_rows=[0], foreign_key="uses.code=codes.id")
+    assert (subset.tables["uses"]["code"].to_pylist(), subset.notes) == (expected, [])
+
+
+def test_parquet_files_that_are_linked_and_have_row_numbers_of_their_own(write, tmp_path):
+    pytest.importorskip("duckdb")
+    days = pa.array([1, 2], pa.date32())
+    parquet.write_table(pa.table({"id": days.cast(pa.timestamp("us"))}), write("", "shop/days.parquet"))
+    parquet.write_table(pa.table({"day": days, "file_row_number": [1, 0]}), write("", "real/sales.parquet"))
+    (tmp_path / "shop/sales.parquet").symlink_to(tmp_path / "real/sales.parquet")
+    subset = coreset.subset_database(tmp_path / "shop", "days", 1, keep_rows=[0], foreign_key="sales.day=days.id")
+    assert subset.tables["sales"]["day"].to_pylist() == [days[0].as_py()]
+    with pytest.raises(CoresetError, match="overlaps"):
+        subset.write(tmp_path / "real", force=True)
+
+
+def test_postgres_user_mappings_stay_behind_and_long_numbers_keep_their_digits(postgres):
+    source = postgres.create("""CREATE TABLE a (n NUMERIC); INSERT INTO a VALUES (12345678901234567890.5);
+        CREATE FOREIGN DATA WRAPPER unused; CREATE SERVER other FOREIGN DATA WRAPPER unused;
+        CREATE USER MAPPING FOR PUBLIC SERVER other OPTIONS (password 'it''s;\n"secret');
+        CREATE MATERIALIZED VIEW "it's" AS SELECT count(*) FROM a""")
+    subset, copy = coreset.subset_database(source, "a", 1), postgres.unused()
+    subset.write(copy)
+    assert postgres.query(copy, "SELECT count(*) FROM pg_user_mappings", """TABLE "it's" """) == [[(0,)], [(1,)]]
+    assert subset.tables["a"]["n"].to_pylist() == ["12345678901234567890.5"]
+
+
+def test_a_key_is_refused_if_only_its_letter_case_tells_it_from_another_column(write, tmp_path):
+    write("id,ID\n1,2\n2,1\n", "shop/a.csv")
+    write("a,n\n1,1\n", "shop/b.csv")
+    with pytest.raises(CoresetError, match="differ only in case"):
+        coreset.subset_database(tmp_path / "shop", "a", 1, foreign_key="b.a=a.ID")

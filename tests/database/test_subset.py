@@ -139,6 +139,23 @@ def test_broken_rows_are_skipped_unless_they_are_allowed(sqlite):
     assert len(coreset.subset_database(source, "a", "100%", keep_broken=True).tables["c"]) == 2
 
 
+def test_the_summary_has_the_copys_sums_where_rows_were_skipped(sqlite):
+    source = sqlite.create("""CREATE TABLE a (id INTEGER PRIMARY KEY); INSERT INTO a VALUES (1);
+        CREATE TABLE b (id INTEGER PRIMARY KEY); CREATE TABLE c (a REFERENCES a, b REFERENCES b, amount);
+        INSERT INTO c VALUES (1, 9, 100), (NULL, NULL, 5)""")
+    amount = coreset.subset_database(source, "a", 1).summary[1].totals[1]
+    assert (amount.source, amount.scaled) == (105, 5)
+
+
+def test_a_link_is_copied_even_if_an_optional_key_is_null(sqlite, monkeypatch):
+    monkeypatch.setattr("coreset.database.plan._MAX_LOOKUP_ROWS", 0)
+    source = sqlite.create("""CREATE TABLE parts (id INTEGER PRIMARY KEY); INSERT INTO parts VALUES (1), (2);
+        CREATE TABLE sales (part REFERENCES parts); INSERT INTO sales VALUES (1);
+        CREATE TABLE kits (whole REFERENCES parts, spare REFERENCES parts);
+        INSERT INTO kits VALUES (1, NULL), (1, 2), (2, NULL)""")
+    assert coreset.subset_database(source, "sales", 1).tables["kits"].to_pylist() == [{"whole": 1, "spare": None}]
+
+
 def test_the_command_writes_a_copy_and_a_dry_run_nothing(shop, cli, tmp_path):
     arguments = "subset-db", shop, "--root", "customers", "--size", 40, "-o", "dev.db"
     status, printed, _ = cli(*arguments, "--dry-run")
@@ -161,6 +178,8 @@ def test_the_command_writes_a_copy_and_a_dry_run_nothing(shop, cli, tmp_path):
         (["--root", "customers", "--size", 2_001], "more than the 2,000 rows"),
         (["--root", "customers", "--foreign-key", "logs.customer_id"], "TABLE.COLUMN=TABLE.COLUMN"),
         (["--root", "customers", "--foreign-key", "logs.customer=customers.id"], 'Did you mean "customer_id"?'),
+        (["--root", "customers", "--foreign-key", "customers.id=orders.customer"], '"orders.customer=customers.id"'),
+        (["--root", "customers", "--foreign-key", "logs.line=customers.id"], "matches no row of customers"),
         (["--root", "customers", "--leave-empty", "parts"], "Add --leave-empty items"),
         (["--root", "customers", "--copy-whole", "customers"], "is the root"),
         (["--root", "customers", "--stratify", "sex"], 'no column "sex"'),
@@ -174,3 +193,13 @@ def test_bad_input_gets_one_line_and_leaves_nothing(shop, cli, tmp_path, flags, 
 
 def test_the_source_is_never_the_output(shop, cli):
     assert "is the input" in cli("subset-db", shop, "--root", "customers", "-o", shop, "--force")[2]
+
+
+def test_no_input_is_replaced_even_from_another_folder(sqlite, write, tmp_path, monkeypatch):
+    source, kept = sqlite.create("CREATE TABLE a (id); INSERT INTO a VALUES (1), (2)"), write("id\n2\n", "ids/kept.csv")
+    monkeypatch.chdir(tmp_path)
+    subset = coreset.subset_database(source.name, "a", 1, keep_rows="ids/kept.csv")
+    monkeypatch.chdir("ids")
+    for output, message in {source: "is the input", kept: "is the input", f"{source}-journal": "log"}.items():
+        with pytest.raises(CoresetError, match=message):
+            subset.write(output, force=True)
