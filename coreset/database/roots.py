@@ -80,14 +80,23 @@ def _find_kept_rows(
         table = open_table(cells)
         table.name, table.untyped = root.name, True
         found = RowLookup(table, Option("keep_rows"), resources).find(given)
+        by_key = RowLookup(table, Option("keep_rows"), resources, tuple(root.primary_key))
         if found.subset and len(found.unmatched) and set(found.subset.schema.names) >= set(root.primary_key) != set():
-            found = RowLookup(table, Option("keep_rows"), resources, tuple(root.primary_key)).find(found.subset)
+            found = by_key.find(found.subset)
+        elif not found.subset and len(root.primary_key) == 1 and _could_be_ids(found.rows, cells[root.primary_key[0]]):
+            found = by_key.find(given)  # This takes a mask, and refuses bare numbers.
         if found.subset and len(found.unmatched):
             missing = f"{pluralize(len(found.unmatched), 'row')} of {found.subset.name}"
             advice = " a table whose columns identify them, such as the primary key."
             raise CoresetError(f"{root.name} lacks {missing}. Give ", Option("keep_rows"), advice)
         is_kept[found.rows] = True
     return is_kept
+
+
+def _could_be_ids(rows: IntArray, ids: pa.ChunkedArray) -> bool:
+    """Tell whether these row numbers are also the ids of other rows."""
+    texts, numbers = ids.to_pylist(), set(map(str, rows.tolist()))
+    return numbers <= set(texts) and numbers != {texts[row] for row in rows}
 
 
 def choose_roots(

@@ -93,9 +93,8 @@ class RowLookup:
         if self.key and len(numbers) and not is_instance_of(given, "pandas", "Index"):
             raise CoresetError(
                 option,
-                " holds bare numbers, which could be row numbers or values of ",
-                _KEY,
-                f'. Give keys in a table with the column "{self.key[0]}", or row numbers as a mask.',
+                f' holds bare numbers, which could be row numbers or values of "{self.key[0]}". '
+                "Give keys in a table with that column, or row numbers as a mask.",
             )
         outside = numbers[(numbers < 0) | (numbers >= table.row_count)]
         if len(outside):

@@ -35,7 +35,11 @@ def test_sqlite_keeps_its_schema_and_its_values(sqlite):
         CREATE VIRTUAL TABLE texts USING fts5(body); INSERT INTO texts (rowid, body) VALUES (1, 'one'), (2, 'two');
         CREATE VIRTUAL TABLE boxes USING rtree(id, low, high); INSERT INTO boxes VALUES (4, 0, 1);
     ''')
-    copy = make_copy(sqlite, source, 'the "users"', 1, keep_rows=[1], foreign_key='texts.rowid=the "users".id')
+    with pytest.raises(CoresetError, match='row numbers or values of "id"'):
+        coreset.subset_database(source, 'the "users"', 1, keep_rows=[2])
+    copy = make_copy(
+        sqlite, source, 'the "users"', 1, keep_rows=pa.table({"id": [2]}), foreign_key='texts.rowid=the "users".id'
+    )
     for sql in ("SELECT type, name, sql FROM sqlite_master ORDER BY 2", "PRAGMA user_version", "PRAGMA journal_mode"):
         assert sqlite.query(copy, sql) == sqlite.query(source, sql)
     expected = {
@@ -91,7 +95,10 @@ def test_duckdb_keeps_its_schema_and_its_values(duckdb):
         CREATE VIEW ids AS SELECT double(id) FROM "my shop".users ORDER BY id;
         CREATE TRIGGER watch AFTER INSERT ON "my shop".users FOR EACH STATEMENT INSERT INTO main.audit VALUES (1);
     ''')
-    subset, copy = coreset.subset_database(source, "users", 1, keep_rows=[19]), duckdb.unused()
+    subset, copy = (
+        coreset.subset_database(source, "users", 1, keep_rows=[row == 19 for row in range(20)]),
+        duckdb.unused(),
+    )
     subset.write(copy)
     assert subset.tables["my shop.posts"]["id"].to_pylist() == [9, 1]
     catalogs = [f"SELECT sql FROM duckdb_{kind}() ORDER BY sql" for kind in ("tables", "indexes", "triggers")]

@@ -143,7 +143,7 @@ def test_every_row_with_an_excluded_key_stays_out_and_an_absent_key_is_no_error(
         ({"key": "order", "keep_rows": TABLE[:5]}, 'no column "order", which --key needs'),
         ({"key": "colour", "keep_rows": ORDERS[:5]}, "--key must tell rows apart"),
         ({"key": "order", "keep_rows": ORDERS[:2].assign(order=["A1", None])}, "Row 1 .* no value for --key"),
-        ({"key": "order", "exclude_rows": [5, 6]}, "row numbers or values of --key"),
+        ({"key": "order", "exclude_rows": [5, 6]}, 'row numbers or values of "order"'),
     ],
 )
 def test_a_key_that_cannot_identify_rows_is_refused(options, message):

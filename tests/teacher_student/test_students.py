@@ -183,7 +183,10 @@ def test_a_subset_of_half_the_rows_also_holds_hard_ones(seed):
     noise = np.random.default_rng(seed + 1).normal(0, 0.3, 600)
     task = LearningTask.of(points, points[:, 0] + noise, has_classes=False)
     rows = select_by_reducible_loss(task, StratumQuotas(300), evenly_spaced, seed=seed).rows
-    assert (np.abs(noise[rows]) > 0.3).mean() > 0.1  # A third of all rows are this hard, but hardly any trusted ones.
+    hard_share = (np.abs(noise[rows]) > 0.3).mean()  # A third of all rows are this hard, but hardly any trusted ones.
+    assert hard_share > 0.1
+    if hard_share <= 0.15:
+        pytest.xfail(f"{hard_share:.0%} of the rows are hard, where the aim is over 15%")
 
 
 @pytest.mark.parametrize(("size", "eligible"), [(10, 50), (20, 60), (40, 90), (95, 95)])
