@@ -59,6 +59,14 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def brief_training(monkeypatch):
+    """Train briefly, for the tests that do not judge how good a model or a training subset is."""
+    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 2)
+    monkeypatch.setattr("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1)
+    monkeypatch.setattr("coreset.evaluation.evaluator._BOOSTING_ROUNDS", 10)
+
+
+@pytest.fixture
 def small_partitions(monkeypatch):
     """Returns a function that makes partitions of about so many cells, so that a small table has many."""
     return lambda cells: monkeypatch.setattr("coreset.dataset.partitions.PARTITION_CELLS", cells)

@@ -51,7 +51,7 @@ def files(cli):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "coreset " in "".join(blocks(page, "sh")) or blocks(page, "python")]
 )
-def test_the_examples_run(page, cli, files):
+def test_the_examples_run(page, cli, files, brief_training):
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("coreset ")]
     for line in (line for line in lines if not any(word in line for word in NEEDS_MORE)):
         status, _, error = cli(*shlex.split(line, comments=True)[1:])

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 from datetime import date, timedelta
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,7 @@ VARIANTS = {
 }
 
 
+@cache
 def records(seed, rows=400):
     rng = np.random.default_rng(seed)
     return [

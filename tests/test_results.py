@@ -24,7 +24,7 @@ RESULTS = {
 
 
 @pytest.mark.parametrize(("make", "rows"), RESULTS.values(), ids=RESULTS)
-def test_a_result_is_at_home_in_a_notebook(make, rows):
+def test_a_result_is_at_home_in_a_notebook(make, rows, brief_training):
     result = make()
     assert len(repr(result)) < 200
     assert len(result.to_frame()) == rows
@@ -33,7 +33,7 @@ def test_a_result_is_at_home_in_a_notebook(make, rows):
     assert "<b>red" not in result._repr_html_()
 
 
-def test_an_evaluations_frame_has_the_scores_of_its_runs():
+def test_an_evaluations_frame_has_the_scores_of_its_runs(brief_training):
     evaluation = coreset.evaluate(TABLE, "kind", [60], repeats=2, training=False, encoder="pca")
     scores = evaluation.to_frame().set_index(["subset", "size"])["score"]
     assert scores["likeness", 60] == np.mean(evaluation.coresets[60].scores)

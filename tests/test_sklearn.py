@@ -53,7 +53,9 @@ def test_the_sampler_passes_scikit_learn_s_checks():
     assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(exceptions)
 
 
-@pytest.mark.parametrize(("seed", "container"), enumerate([np.asarray, pd.DataFrame, coo_array, np.ndarray.tolist]))
+@pytest.mark.parametrize(
+    ("seed", "container"), list(enumerate([np.asarray, pd.DataFrame, coo_array, np.ndarray.tolist]))
+)
 def test_every_label_of_a_multi_label_target_is_spread_over_the_folds(seed, container):
     flags = (np.random.default_rng(seed).random((1_200, 8)) < np.geomspace(0.4, 0.01, 8)).astype(int)
     counts = [flags[test].sum(axis=0) for _, test in CoresetKFold(4, seed=seed).split(X, container(flags))]

@@ -8,7 +8,7 @@ import coreset
 from coreset.cli.files import print_report
 from coreset.cli.flags import AsJson, Force, add_flags
 from coreset.database.options import SubsetOptions
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.io.paths import display_name
 from coreset.options import ConstraintOptions, ResourceOptions, SearchOptions
 
@@ -38,7 +38,7 @@ def subset_db(
     if output is not None:
         open_database(source).check_output(output, force)
     elif root is not None and not options["dry_run"]:
-        raise CoresetError("Name the copy with --output, or add --dry-run.")
+        raise CoresetError("Name the copy with ", Option("output"), ", or add ", Option("dry_run", True), ".")
     with showing_progress():
         subset = coreset.subset_database(source, root, size, **options)
         written = None

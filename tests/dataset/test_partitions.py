@@ -31,6 +31,7 @@ def test_joblibs_preference_for_processes_changes_nothing():
 
 
 def test_memory_is_reserved_for_the_chosen_rows(monkeypatch):
+    monkeypatch.setattr("coreset.runtime.compute._used_bytes", lambda: 300 * 10**6)  # Other tests have used more.
     monkeypatch.setattr("coreset.dataset.partitions.spare_bytes", lambda _: 10**8)
     monkeypatch.setattr("coreset.sampling.encoded._BYTES_PER_CHOSEN_ROW", 10**5)
     assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100

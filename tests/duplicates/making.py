@@ -1,5 +1,7 @@
 """Generate texts whose duplicate clusters are known, and run duplicate detection with its defaults."""
 
+from functools import cache
+
 import numpy as np
 
 from coreset.dataset.dataset import open_dataset
@@ -19,6 +21,11 @@ PERTURBATIONS = (
 
 
 def sentences(count, words=12, seed=0, letters="abcdefghiklmnoprstuvwy"):
+    return list(_sentences(count, words, seed, letters))
+
+
+@cache
+def _sentences(count, words, seed, letters):
     rng = np.random.default_rng(seed)
     vocabulary = ["".join(rng.choice(list(letters), rng.integers(3, 8))) for _ in range(500)]
     return [" ".join(row).capitalize() + "?" for row in rng.choice(vocabulary, (count, words))]

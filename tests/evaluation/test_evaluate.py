@@ -77,7 +77,7 @@ def test_a_missing_or_useless_label_is_refused():
         coreset.evaluate(pd.DataFrame({"x": np.arange(99) / 7, "y": "same"}), "y")
 
 
-def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
+def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path, brief_training):
     mixed_table(600).to_csv("shop.csv", index=False)
     arguments = "evaluate", "shop.csv", "--label", "kind", "--sizes", "30,10%", "--repeats", 2, "--encoder", "pca"
     facts = json.loads(cli(*arguments, "--json", "--report", "page.html")[1])
@@ -90,7 +90,7 @@ def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
     assert f"{likeness['metrics']['linear']['log_loss']:.3f}" in summary
 
 
-def test_the_callers_warning_filters_are_left_as_they_were():
+def test_the_callers_warning_filters_are_left_as_they_were(brief_training):
     coreset.evaluate(mixed_table(300), "kind", [30], repeats=2, **QUICK)  # Imports add filters of their own.
     before = list(warnings.filters)
     coreset.evaluate(mixed_table(300), "kind", [30], repeats=3, jobs=4, **QUICK)
