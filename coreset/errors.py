@@ -1,21 +1,29 @@
 """The one error that bad input raises, the options that its message can name, and helpers for wording messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 # These two flags are reserved words in Python, so their keywords differ.
 _FLAG_NAMES = {"kinds": "as", "purpose": "for"}
 _MAX_NAMES_LISTED = 6  # A message lists this many known names when none is near the given one.
+_shows_flags = False  # Whether a command is running. It is not a context variable, since every thread must see it.
 
 
 @dataclass(frozen=True)
 class Option:
-    """An option that a message names. The command line shows it as a flag, and Python as a keyword."""
+    """An option that a message names. The command line shows it as a flag, and Python as a keyword.
+
+    An error takes it as a part. A note or a summary is a plain string, and takes it in an f-string.
+    """
 
     keyword: str
     value: object = None  # None names the option alone. True and False turn a switch on and off.
     quoted: bool = False  # Whether the flag has its value in quotes even if the shell needs none.
+
+    def __str__(self) -> str:
+        return self.as_flag() if _shows_flags else self.as_keyword()
 
     def as_flag(self) -> str:
         """Return the option as it is typed on the command line, such as `--size 5,000` or `--no-header`."""
@@ -41,6 +49,17 @@ class Option:
 
     def _value_text(self) -> str:
         return f"{self.value:,}" if isinstance(self.value, int) else str(self.value)
+
+
+@contextmanager
+def showing_flags() -> Iterator[None]:
+    """Make an `Option` in an f-string show as a flag, for as long as a command runs."""
+    global _shows_flags
+    previous, _shows_flags = _shows_flags, True
+    try:
+        yield
+    finally:
+        _shows_flags = previous
 
 
 Message = tuple[str | Option, ...]  # Text in parts, of which some are options.

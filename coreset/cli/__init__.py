@@ -47,12 +47,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         import typer
 
+        from coreset.errors import showing_flags
         from coreset.runtime.storage import recording_inputs
 
         program = typer.main.get_command(build_app(arguments[:1] if names_a_command else COMMANDS))
         try:
             # typer's own entry point is not used, because it exits with status 1 when a pipe closes.
-            with recording_inputs(), program.make_context("coreset", arguments) as context:
+            with recording_inputs(), showing_flags(), program.make_context("coreset", arguments) as context:
                 program.invoke(context)
         finally:
             print(end="", flush=True)  # A closed pipe must show here, and not as Python exits.
