@@ -1,8 +1,8 @@
-"""Keep a training subset from harming the models that it is not chosen for.
+"""Check that a training subset also suits the models that it was not chosen for.
 
-Rows that students find hard are no random sample. A linear model cannot fit them all, so they move its coefficients
-and its mean prediction. They also lack label noise, so boosted trees become overconfident. Each check here compares one
-of those models on the growing subset with the same model on random subsets of the final size.
+The rows that students find hard are not a random sample. A linear model cannot fit them all, so they bias its
+coefficients and its mean prediction. They also lack label noise, so boosted trees become overconfident. Each check
+compares one of those models on the growing subset with the same model on random subsets of the final size.
 """
 
 from dataclasses import dataclass, replace
@@ -16,19 +16,19 @@ from coreset.teacher_student.influence import Gains, pick_greedily
 from coreset.teacher_student.models import Learner, LearningTask, reference_linear
 from coreset.teacher_student.teacher import LabelAssessment
 
-_LINEAR_SUBSETS = 8  # The random subsets that set the standard for the linear model.
+_LINEAR_SUBSETS = 8  # The number of random subsets that give the linear model's baseline loss.
 _BOOSTING_SUBSETS = 4
 _SAMPLE_ROWS = 10_000  # The limit on the rows that score boosting, and on those that give a Hessian.
-_SAMPLE_VALUES = 2_000_000  # Wide rows are taken this many values at a time.
+_SAMPLE_VALUES = 2_000_000  # Wide rows are processed this many values at a time.
 _LOSS_TOLERANCE = 0.01  # The linear model's loss may exceed that on random rows by this share.
 _BIAS_TOLERANCE = 0.03  # As a share of a class's rate, or in standard deviations of a numeric label.
 _BIAS_WEIGHT = 0.6  # The weight of the squared bias beside the loss, when both are measured in tolerances.
-_PENALTY_WEIGHTS = 0.05 * 1.3 ** np.arange(20)  # The weights that the linear model may get beside all the students.
-_BOOSTING_TARGET = 0.96  # Boosting's loss should be this share of that on random rows, since both are estimates.
+_PENALTY_WEIGHTS = 0.05 * 1.3 ** np.arange(20)  # The weights to try for the linear model, against the students' 1.
+_BOOSTING_TARGET = 0.96  # Boosting must reach this share of its baseline loss, to allow for noise in both.
 
 
 class LinearCheck:
-    """Compares a linear model with those of random subsets. It hardly remembers single rows, so all rows score it."""
+    """Compares a linear model with those of random subsets. It hardly overfits, so it is scored on all the rows."""
 
     def __init__(self, task: LearningTask, size: int, rng: np.random.Generator, workers: Workers) -> None:
         self.task = task
@@ -63,14 +63,14 @@ class LinearCheck:
         return np.column_stack([np.ones(len(rows)), self.task.points[rows]])
 
     def _class_tolerances(self, size: int) -> Float64Array:
-        """Return how far each predicted rate may be off. The rare classes' share is fixed, so theirs has no limit.
+        """Return how far each class's predicted rate may be off. There is no limit for the rare classes.
 
-        To match many classes more closely than chance does would take most of the subset, and no rate can be matched
-        to less than a row.
+        Matching many classes more closely than a random sample does would use up most of the subset, and no rate can
+        be matched to within less than one row.
         """
         standard_errors = self._truth.std(axis=0) / np.sqrt(size)
-        by_chance = min((self.task.output_count - 1) / 4, 2.5) * standard_errors
-        tolerances = np.maximum(_BIAS_TOLERANCE * self._truth.mean(axis=0), by_chance).clip(1 / size)
+        sampling_error = min((self.task.output_count - 1) / 4, 2.5) * standard_errors
+        tolerances = np.maximum(_BIAS_TOLERANCE * self._truth.mean(axis=0), sampling_error).clip(1 / size)
         tolerances[self.task.targets[self.task.is_rare]] = np.inf
         return tolerances
 
@@ -96,7 +96,7 @@ class LinearFit:
     residuals: Float32Array  # (rows, outputs)
     curvature: Float32Array  # The second derivative of each row's loss.
     subset_inverse_hessian: Float64Array  # (inputs, inputs)
-    dataset_hessian: Float64Array  # That of the dataset's mean loss.
+    dataset_hessian: Float64Array  # The Hessian of the dataset's mean loss.
     descent: Float64Array  # The negative gradient of that loss: (inputs, outputs). Its first row is minus the bias.
     loss: float  # The dataset's mean loss.
 
@@ -122,20 +122,20 @@ class LinearFit:
     def pick(self, gains: Gains, candidates: IntArray, strata: IntArray, counts: IntArray, goal: float) -> IntArray:
         """Return the candidates with the most gain for the students, among those that bring the harm down to the goal.
 
-        This model joins the students with the least weight that does so, which bisection finds. If none does, it gets
-        the weight that did best.
+        This model's gains are added to the students' with the smallest weight that reaches the goal, which is found by
+        bisection. If no weight reaches it, the one that came closest is used.
         """
         picks = candidates[pick_greedily([(1, gains)], strata, counts)]
         least_harm = self.after_adding(picks).harm
         if least_harm <= goal:
             return picks
-        own_gains = self._gains(candidates).normalised(int(counts.sum()))
-        # Where no row would help the students, even the best gains are tiny beside the others.
+        linear_gains = self._gains(candidates).normalised(int(counts.sum()))
+        # If no row helps the students, the best gains are tiny beside the negative ones, so the weights grow to match.
         weights = _PENALTY_WEIGHTS * max(1, float(gains.singly.std()))
         low, high = 0, len(weights)
         while low < high:
             middle = (low + high) // 2
-            trial = candidates[pick_greedily([(1, gains), (float(weights[middle]), own_gains)], strata, counts)]
+            trial = candidates[pick_greedily([(1, gains), (float(weights[middle]), linear_gains)], strata, counts)]
             harm = self.after_adding(trial).harm
             if harm <= max(goal, least_harm):
                 picks, least_harm = trial, harm
@@ -173,7 +173,7 @@ class LinearFit:
 
 
 class BoostingCheck:
-    """Finds overconfidence in boosted trees. Its cure is the rows that surprise them far more than the teacher."""
+    """Detects overconfidence in boosted trees, and corrects it with rows where their loss far exceeds the teacher's."""
 
     def __init__(
         self,
@@ -192,9 +192,9 @@ class BoostingCheck:
         self._random_losses = np.array(workers.run([partial(self._losses, rows) for rows in subsets]))
 
     def missing_rows(self, rows: IntArray, seed: int) -> IntArray:
-        """Return no rows if boosting does well on this subset, and otherwise others, drawn by squared reducible loss.
+        """Return rows to add, in a random order weighted by squared reducible loss, or none if boosting does well.
 
-        Suspect labels are drawn only if it does worse than on random rows.
+        Suspected label errors are included only if boosting does worse than on random rows.
         """
         losses = self._losses(rows)
         is_comparable = ~np.isnan(losses + self._random_losses)

@@ -19,7 +19,7 @@ class Gains:
 
     @property
     def singly(self) -> Float32Array:
-        """The gain from each candidate alone."""
+        """The gain from adding each candidate alone."""
         return self.benefits - self.overlaps.diagonal()
 
     def __add__(self, other: "Gains") -> "Gains":
@@ -65,18 +65,18 @@ def estimate_gains(
     shared_influence = influence @ influence.T
     return [
         Gains(
-            2 * ((influence @ of_probes) * of_candidates).sum(axis=1),
-            shared_influence * (of_candidates @ of_candidates.T),
+            2 * ((influence @ probe_residuals) * candidate_residuals).sum(axis=1),
+            shared_influence * (candidate_residuals @ candidate_residuals.T),
         )
-        for of_candidates, of_probes in residuals
+        for candidate_residuals, probe_residuals in residuals
     ]
 
 
 def _influence(candidates: Float32Array, probes: Float32Array, selected: Float32Array) -> Float32Array:
     """Return the weight that each candidate would have in each probe's prediction: (candidates, probes).
 
-    It competes with the selected rows by inverse distance weighting (Shepard, 1968), with the cube of the squared
-    distance. Distances are taken relative to that of the probe's nearest selected row, so that they do not overflow.
+    The candidate and the selected rows get inverse distance weights (Shepard, 1968), with the cube of the squared
+    distance. Distances are relative to that of the probe's nearest selected row, so that they do not overflow.
     """
     search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(selected)), algorithm="brute").fit(selected)
     to_selected = search.kneighbors(probes)[0].astype(np.float32) ** 2 + 1e-6

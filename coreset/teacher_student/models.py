@@ -62,7 +62,7 @@ class LearningTask:
 
     @cached_property
     def is_learnable(self) -> BoolArray:
-        """The rows whose target is true to their label: all but rare classes and the wild numbers that were clipped."""
+        """The rows whose target represents their label, which excludes rare classes and clipped outliers."""
         return ~self.is_rare if self.has_classes else _clip_outliers(self.labels.astype(np.float64)) == self.labels
 
     def as_predictions(self, targets: Labels) -> Float32Array:
@@ -72,7 +72,7 @@ class LearningTask:
         return targets.astype(np.float32).reshape(-1, 1)
 
     def as_labels(self, predictions: Float32Array) -> Float64Array:
-        """Return the label that each prediction favours. It is NaN for the rare classes, which are not told apart."""
+        """Return each row's predicted label. It is NaN for the rare classes, which share one target."""
         if not self.has_classes:
             return self.offset + self.scale * predictions[:, 0].astype(np.float64)
         target_labels = np.full(self.output_count, np.nan)
@@ -93,7 +93,7 @@ class LearningTask:
 
 
 def _clip_outliers(values: Float64Array) -> Float64Array:
-    """Clip wild values, or a few typing errors would be all that squared error sees."""
+    """Clip extreme values, so that a few typing errors do not dominate the squared error."""
     low, high = np.quantile(values, [0.02, 0.98], method="nearest")
     margin = 3 * (high - low)
     return values.clip(low - margin, high + margin) if margin else values
@@ -179,7 +179,7 @@ def teacher_models(task: LearningTask) -> list[Learner]:
 
 
 def student_teams(task: LearningTask) -> list[list[Learner]]:
-    """Return the students of each round, in turn. They differ, so that the rows suit other models too."""
+    """Return the teams of students that take turns. They are varied, so that the rows suit other models too."""
     inputs = task.points.__getitem__
     kernel_machine = Learner(_kernel_machine(task), inputs)
     network = Learner(_network(task, width=64, epochs=50), inputs)
@@ -197,7 +197,7 @@ def reference_linear(task: LearningTask) -> Learner:
 
 
 def reference_boosting(task: LearningTask) -> Learner | None:
-    """Return boosted trees that the subset must not harm, unless they are too slow. As usual, they have no penalty."""
+    """Return boosted trees that the subset must not harm, with the default of no L2 penalty, or None if too slow."""
     if not _suits_boosting(task):
         return None
     return Learner(_boosting(task, tree_count=60).set_params(l2_regularization=0), task.points.__getitem__)

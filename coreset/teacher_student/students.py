@@ -1,4 +1,4 @@
-"""Select rows for training: a start of typical rows, then rounds of the rows that student models still get wrong.
+"""Select rows for training: start with typical rows, then repeatedly add rows that student models still get wrong.
 
 This follows selection by reducible loss (Mindermann et al., 2022) with cheap proxy models (Coleman et al., 2020). A
 teacher, trained on all the rows, tells which labels to trust and how low a row's loss can go. In each round a few
@@ -30,9 +30,9 @@ from coreset.teacher_student.teacher import LabelAssessment, assess_labels
 # Given a mask and a size, this returns the indices of that many of the masked rows, which are typical of them all.
 TypicalSampler = Callable[[BoolArray, int], IntArray]
 
-_ROUNDS = 18  # The rounds of a team of students. A student that is alone gets twice as many.
+_ROUNDS = 18  # The number of rounds for a team of students. A single student gets twice as many.
 _START_SHARE = 0.1  # The subset starts with this share of typical rows.
-_MIN_START_SIZE = 30  # Fewer rows than this are too few for a student.
+_MIN_START_SIZE = 30  # A student needs at least this many rows to start from.
 _ELIGIBLE_PER_PICK = 3  # A stratum with too few trusted rows admits others, until it has this many for each pick.
 _SCORED_ROWS = 6_000  # A student scores about this many eligible rows, so a round's time does not grow with the data.
 _PROBE_ROWS = 4_000  # The number of probes in each round.
@@ -41,10 +41,8 @@ _CANDIDATES_PER_PICK = 20  # The rows whose influence is estimated, for each row
 _MAX_CANDIDATES = 1_000  # The limit on those rows in one round.
 _BOOSTING_STEP = 0.2  # A new row moves the predictions of boosted trees by about this share of its residual.
 _MIN_CALIBRATED_SIZE = 50  # On fewer rows, models vary too much from one subset to the next to be compared.
-_RECOVERY_ROUNDS = (
-    2  # Boosting is checked in the second half but for the last rounds, in which the linear model recovers.
-)
-_SURPRISING_SHARE = 0.3  # If it is overconfident, rows that surprise it take this share of the round.
+_RECOVERY_ROUNDS = 2  # Boosting is not checked in this many final rounds, so that the linear model can recover.
+_SURPRISING_SHARE = 0.3  # If boosting is overconfident, this share of a round goes to rows that surprise it.
 _MIN_ROWS_FOR_PROCESSES = 5_000  # With fewer rows, a process would take longer to start than it saves.
 _MAX_JOBS = 9  # No step has more models to train at once.
 _BYTES_PER_JOB = 250_000_000  # A worker's libraries and models.
@@ -110,8 +108,8 @@ class GrowingSubset:
     def eligible(self, is_trusted: BoolArray, is_suspect: BoolArray, error_score: Float32Array) -> BoolArray:
         """Mark the rows that may be added: the trusted ones and, in a stratum with too few, the best of the others.
 
-        A subset of nearly all the trusted rows would hold no hard ones, so each pick is left a choice of several.
-        Suspect rows are admitted only where the quota cannot be filled without them.
+        A subset that took nearly all the trusted rows could not favour the hard ones, so each pick gets several rows
+        to choose from. Suspected label errors are eligible only where the quota cannot be filled without them.
         """
         by_trust = np.lexsort((error_score, is_suspect, ~is_trusted))
         by_trust = by_trust[self.is_available[by_trust]]
@@ -139,7 +137,7 @@ def select_by_reducible_loss(
 ) -> TrainingRows:
     """Select the rows that models learn most from.
 
-    With `calibrate`, the rows are also chosen so that they harm no ordinary model. A `student` takes the place of the
+    With `calibrate`, the subset is also checked against a linear model and boosted trees. A `student` replaces the
     built-in ones, and the rows are then meant for that model alone.
     """
     if student:
@@ -236,7 +234,7 @@ class _Rounds:
         scored = self._draw_eligible(counts)
         probes = self.rng.permutation(len(self.teacher_predictions))[:_PROBE_ROWS]
         correctors = self.rng.permutation(scored)[:_SCORED_ROWS]
-        if self.has_missed_goal:  # Trusted labels alone can be biased, as where the noise is skewed.
+        if self.has_missed_goal:  # The trusted labels alone can be biased, for example if the noise is skewed.
             correctors = np.union1d(correctors, probes[self.task.is_learnable[probes]])
         predictions, linear, surprising = self._train(students, np.union1d(scored, probes), checks_boosting)
         # Each round removes its share of the harm to the linear model, so that none is left at the end.
@@ -258,7 +256,7 @@ class _Rounds:
                 candidates = np.union1d(candidates, subset.first_per_stratum(helpful, batch))
             if len(batches) == 1:
                 gains = self._estimate_gains(students, predictions, candidates, probes, int(batch.sum()))
-            else:  # The influence of so many rows on one another is unknown, so they go by reducible loss alone.
+            else:  # The interactions of so many rows are unknown, so they are ranked by reducible loss alone.
                 ranks = np.full(len(subset.strata), np.inf, np.float32)
                 ranks[ranked] = np.arange(len(ranked)) / len(candidates)
                 gains = Gains(np.exp(-ranks[candidates]), np.zeros((len(candidates), len(candidates)), np.float32))
@@ -297,8 +295,8 @@ class _Rounds:
         subset = self.subset
         candidate_counts = counts * min(_MAX_CANDIDATES // counts.sum(), _CANDIDATES_PER_PICK)
         if self.task.has_classes and not student.has_probabilities:
-            # To such a student, a row that it gets right has no residual, so that row would beat every mistake whose
-            # correction looks risky. A stratum with too few mistakes to choose among goes by reducible loss alone.
+            # For such a student a correct row has no residual, so it would beat every mistake whose correction looks
+            # risky. A stratum with too few mistakes to choose from is therefore ranked by reducible loss alone.
             mistakes = ranked[self.task.loss(predictions[ranked], ranked) > 0]
             mistake_counts = np.bincount(subset.strata[mistakes], minlength=len(counts))
             candidate_counts = np.where(mistake_counts < candidate_counts, counts, candidate_counts)
@@ -312,7 +310,7 @@ class _Rounds:
         probes: IntArray,
         count: int,
     ) -> Gains:
-        """Return the students' mean gains from the candidates. Those who share a space share the work."""
+        """Return the students' mean gains from the candidates. Students with the same features share one estimate."""
         labels, selected = self.task.as_predictions(self.task.targets[candidates]), self.subset.rows
 
         def estimate(is_boosting: bool, block: IntArray) -> list[Gains]:

@@ -23,7 +23,7 @@ _MAX_ERROR_FEATURES = 100  # The size of a row's error is predicted from at most
 
 @dataclass(frozen=True)
 class LabelAssessment:
-    """The teacher's view of every row. A label may be neither trusted nor suspect."""
+    """The teacher's assessment of every label. A label may be neither trusted nor suspect."""
 
     predictions: Float32Array  # The out-of-fold predictions: (rows, outputs).
     error_score: Float32Array  # How far the label is from its prediction, relative to similar rows.
@@ -58,7 +58,7 @@ def _predict_out_of_fold(task: LearningTask, rng: np.random.Generator, workers: 
 def _blend(task: LearningTask, predictions: Float32Array, rng: np.random.Generator) -> Float32Array:
     """Return the mix of the models' predictions that has the least squared error (stacking: Breiman, 1996).
 
-    Weight that no model earns goes to the mean target, so the blend admits it when a label cannot be predicted.
+    Any weight that is left over goes to the mean target, so an unpredictable label gets an uncertain prediction.
     """
     truth = task.as_predictions(task.targets)
     mean = truth.mean(axis=0)
@@ -72,7 +72,7 @@ def _blend(task: LearningTask, predictions: Float32Array, rng: np.random.Generat
 def _assess_classes(task: LearningTask, predictions: Float32Array) -> LabelAssessment:
     """Compare the probability of each row's own class with the median in that class.
 
-    The likelier half of a class is always trusted, so a class that is never the best guess does not vanish.
+    The likelier half of a class is always trusted, so a class that is never predicted still gets rows.
     """
     confidence = predictions[np.arange(len(predictions)), task.targets]
     class_medians = np.array([np.median(confidence[task.targets == target]) for target in range(task.output_count)])
@@ -83,13 +83,13 @@ def _assess_classes(task: LearningTask, predictions: Float32Array) -> LabelAsses
 
 
 def _assess_numbers(task: LearningTask, predictions: Float32Array) -> LabelAssessment:
-    """Compare each row's error with that of similar rows, or the noisy regions would be left out whole."""
+    """Compare each row's error with that of similar rows, so that noisy regions are not left out entirely."""
     errors = task.loss(predictions, np.arange(len(predictions))) + _ERROR_FLOOR
     features = np.column_stack([predictions, task.points[:, :_MAX_ERROR_FEATURES]])
     error_model = HistGradientBoostingRegressor(
         loss="poisson", max_iter=40, learning_rate=0.2, min_samples_leaf=50, early_stopping=False, random_state=0
     )
-    error_model.fit(features, np.minimum(errors, np.quantile(errors, 0.95)))  # A wild label must not excuse itself.
+    error_model.fit(features, np.minimum(errors, np.quantile(errors, 0.95)))  # Outliers must not raise the norm.
     error_score = errors / error_model.predict(features)
     is_trusted = error_score <= np.quantile(error_score, _TRUSTED_SHARE)
     return LabelAssessment(predictions, error_score, is_trusted, is_suspect=error_score > _SUSPECT_ERROR)
