@@ -1,7 +1,7 @@
-"""Categories: recognise a level however it is written, and encode it without storing names that could be personal.
+"""Encode categorical columns, without storing values that could be personal.
 
-For example, " Cat" and "cat" are one level, and "1.0" and "1" are one class. Groups, keys and equal rows are told apart
-by their stored values instead.
+A *level* is one category of such a column, however it is written: " Cat" and "cat" are one level, and so are "1.0" and
+"1". Groups, keys and exact duplicates are compared by their stored values instead.
 """
 
 import math
@@ -100,9 +100,9 @@ def is_case_sensitive(counts: Counter[str]) -> bool:
     for value, count in counts.items():
         if len(value) <= _MAX_CODE_LENGTH:
             variant_counts[value.casefold()].append(count)
-    contested = [variants for variants in variant_counts.values() if len(variants) > 1]
-    majority_rows = sum(map(max, contested))
-    minority_rows = sum(map(sum, contested)) - majority_rows
+    mixed_case = [variants for variants in variant_counts.values() if len(variants) > 1]
+    majority_rows = sum(map(max, mixed_case))
+    minority_rows = sum(map(sum, mixed_case)) - majority_rows
     return minority_rows > majority_rows / 3
 
 
@@ -195,9 +195,9 @@ def _count_levels(counts: Counter[str], case_sensitive: bool) -> Counter[str]:
 
 
 def _may_identify_people(level_counts: Counter[str], frequent_levels: list[str]) -> bool:
-    """Return whether even the frequent levels may be people.
+    """Return whether even the frequent levels could identify people.
 
-    That is so for contact details, and for hundreds of levels that mostly have a few rows each, as customers do.
+    They could if they are contact details, or if there are hundreds of levels with a few rows each, as with customers.
     """
     rare_rows = sum(count for count in level_counts.values() if count < _MIN_ROWS_FOR_NAME)
     present_rows = level_counts.total() - level_counts[MISSING]

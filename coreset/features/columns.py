@@ -71,7 +71,7 @@ def resolve_column_spec(table: Table, options: ColumnOptions, label: str | None,
 
 
 def parse_declared_kinds(options: ColumnOptions) -> list[tuple[str | int, str]]:
-    """Return (column, kind) pairs from a mapping or from strings of the form COLUMN=KIND."""
+    """Return (column, type) pairs from a mapping, or from strings such as "zip=category"."""
     pairs: list[tuple[str | int, str]] = []
     if isinstance(options.kinds, Mapping):
         pairs.extend(options.kinds.items())
@@ -81,8 +81,9 @@ def parse_declared_kinds(options: ColumnOptions) -> list[tuple[str | int, str]]:
             pairs.append((column, kind))
     for name, kind in pairs:
         if name == "" or kind.strip().lower() not in COLUMN_TYPES:
+            types = ", ".join(COLUMN_TYPES)
             raise CoresetError(
-                Option("kinds"), f' takes COLUMN=KIND, where KIND is {", ".join(COLUMN_TYPES)}, not "{kind}".'
+                Option("kinds"), f' needs a column and its type, as in zip=category, but got "{kind}". Types: {types}.'
             )
     return [(name, kind.strip().lower()) for name, kind in pairs]
 

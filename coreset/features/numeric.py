@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from coreset.arrays import BinArray, Float32Array, Float64Array, run_starts
 from coreset.runtime.compute import kernel
 
-FINE_BINS = 1022  # The most bins for a column.
-COARSE_BINS = 62  # The most bins for a column of a very wide table, or for a principal component.
+FINE_BINS = 1022  # A column has at most this many bins.
+COARSE_BINS = 62  # This is the limit for a column of a very wide table, and for a principal component.
 MAX_SCORE = 32.0  # Standard scores are clipped here.
 _TAIL_START = 16.0  # Beyond this, standard scores grow only logarithmically, so that no outlier dominates distances.
 _SEARCH_CHUNK = 256  # The kernel searches for the bins of this many values at once.
@@ -81,7 +81,7 @@ def fit_numeric_axis(name: str, values: Float64Array, max_bins: int, part: str =
 
 
 def finite_range(arrays: Iterable[NDArray[np.floating]]) -> tuple[float, float]:
-    """Return the least finite value of all the arrays, and the distance to the greatest, or 1 if there is none."""
+    """Return the minimum and the range of the finite values of all the arrays. A range of 0 is given as 1."""
     finite = [values[np.isfinite(values)] for values in arrays]
     low = float(min((values.min() for values in finite if len(values)), default=0))
     high = float(max((values.max() for values in finite if len(values)), default=1))

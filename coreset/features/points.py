@@ -1,4 +1,4 @@
-"""Rows as points in a space that loses as little as it can, for finding the rows that are unlike all others.
+"""Encode rows as points with as little loss as possible, for finding outliers and edge cases.
 
 The feature space of `space.py` serves to match distributions, so it compresses tails, projects wide tables and gives
 the label more weight. This space has the same columns and scales, and does none of that.
@@ -67,7 +67,7 @@ class PointSpace:
         return cls(space, float(np.sqrt(np.mean(spreads**2))) or 1.0)
 
     def coordinates(self, batch: ParsedBatch, table: Table, runtime: EmbeddingRuntime) -> Float32Array:
-        """Return the shape (rows, dimensions). A missing number lies at its column's mean, and 1 away from it."""
+        """Return an array of shape (rows, dimensions). A missing number gets its column's mean and an indicator."""
         space = self.space
         spreads = {axis.name: self.wide_spread for axis in space.wide}
         scores = np.empty((len(space.numbers), batch.row_count), np.float32)

@@ -64,7 +64,8 @@ def infer_column(sample: TableSample, name: str, spec: ColumnSpec) -> Column:
         column = _infer_scalar_column(sample, name, declared, is_forced=name in spec.forced or name == spec.label)
     if declared and declared != column.kind and column.reason in ("", "id"):
         raise CoresetError(
-            f'Column "{name}" does not read as {declared}: it holds {column.reason or column.kind} values. Leave out ',
+            f'Column "{name}" cannot be read as type {declared}, because it holds {column.reason or column.kind} '
+            "values. Remove it from ",
             Option("kinds"),
             ".",
         )
@@ -95,7 +96,7 @@ def as_plain_number(column: Column) -> Column:
 
 
 def _ignore_redundant(columns: list[Column], sample: TableSample, spec: ColumnSpec) -> list[Column]:
-    """Ignore the columns that another column stands for."""
+    """Ignore the columns that others make redundant: those that `features` replaces, and an image's file name."""
     media = [column.name for column in columns if column.kind in ("text", "image")]
     reasons = {}
     if spec.has_features:
@@ -165,7 +166,11 @@ def choose_format(sample: TableSample, name: str, declared: str | None) -> Value
     plain_numbers = ValueFormat("number", inferred.decimal)
     if np.isnan(sample.numbers(name, plain_numbers)).all():
         raise CoresetError(
-            f'Column "{name}" holds no numbers. Leave out ', Option("kinds"), ", or try ", Option("decimal"), "."
+            f'Column "{name}" holds no numbers. Remove it from ',
+            Option("kinds"),
+            ", or give its decimal mark with ",
+            Option("decimal"),
+            ".",
         )
     return plain_numbers
 
@@ -283,7 +288,9 @@ def _as_label(sample: TableSample, column: Column) -> Column:
     holds_lists = column.kind == "text" and pa.types.is_nested(sample.cells[column.name].type)
     if holds_lists or column.kind in ("vector", "image"):
         contents = "lists" if holds_lists else f"{column.kind}s"
-        raise CoresetError(f'Column "{column.name}" holds {contents}, so it cannot be the ', Option("label"), ".")
+        raise CoresetError(
+            f'Column "{column.name}" holds {contents}, so it cannot be the label. Name a column of classes or numbers.'
+        )
     return replace(column, kind="category") if column.kind == "text" else column
 
 

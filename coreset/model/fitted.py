@@ -40,7 +40,7 @@ class FittedModel:
     error_axis: NumericAxis  # The bins of the reconstruction error, fitted on rows that training did not see.
     sample_size: int  # The size of the sample that it was fitted on, which determines those rows.
     settings: dict[str, Any]  # The options that shaped it.
-    frequencies: FrequencyVectors | None = None  # Those of the whole dataset, once its rows have been counted.
+    frequencies: FrequencyVectors | None = None  # The full dataset's histograms, once its rows have been counted.
     profile: "Profile | None" = None  # What `compare` needs, once `fit` or `compare` has computed it.
 
     # The remaining fields say where the model came from. A model file does not hold them.
@@ -106,7 +106,7 @@ class FittedModel:
 
     @property
     def learnt_axes(self) -> slice:
-        """The positions there of all axes that depend on training: the blocks' components, and those that follow."""
+        """The positions of the axes that depend on training, which are the blocks' components and all later axes."""
         return slice(self.space.category_axes.stop, None)
 
     @property

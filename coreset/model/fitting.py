@@ -62,9 +62,10 @@ def load_or_fit(dataset: Dataset, options: Options, allow_no_columns: bool = Fal
         model = fit_model(table, spec, options.model, embedding_runtime(options.model, options.resources))
     if not model.space.matched and not allow_no_columns:
         raise CoresetError(
-            f"{table.name} has nothing to match on: every column is an id, constant, empty or left out. Name one with ",
+            f"{table.name} has nothing to match on: every column is an id, constant, empty or ignored. "
+            "To use a column anyway, name it with ",
             Option("columns"),
-            ", or give its kind with ",
+            " or give its type with ",
             Option("kinds"),
             ".",
         )
@@ -119,7 +120,7 @@ def fit_model(table: Table, spec: ColumnSpec, options: ModelOptions, runtime: Em
 
 
 def _runs_pretrained_model(table: Table, spec: ColumnSpec) -> bool:
-    """Tell what is known before the column types are. A column of images in another table runs one too."""
+    """Predict whether a pretrained model will run. This misses image columns, since types are not yet inferred."""
     return spec.embed != "pixels" and bool(spec.embed or isinstance(table.original, FolderTable))
 
 
@@ -131,7 +132,7 @@ def _sample_limits(options: ModelOptions) -> tuple[int, int]:
 
 
 def _check_memory_to_fit(table: Table, spec: ColumnSpec, options: ModelOptions) -> None:
-    """Refuse a limit that is too low before the sample is read, and ask for enough to end the whole command."""
+    """Refuse too low a memory limit before the sample is read. The error suggests enough for the whole command."""
     rows = sample_size(table, spec.names, *_sample_limits(options))
     sampling = rows * working_row_bytes(table, count_cells_per_row(table.schema, spec.names)) + table.buffer_bytes
     training = 0 if options.encoder == "pca" else torch_import_bytes()
@@ -155,7 +156,7 @@ def _network_bytes(input_count: int, options: ModelOptions) -> int:
 
 
 def _cache_path(cache: Cache, table: Table, spec: ColumnSpec, options: ModelOptions) -> Path:
-    """The key is the table's content together with every setting that shapes a model."""
+    """Return the model's path in the cache. The key is the table's content and every setting that shapes a model."""
     recipe = __version__, RECIPE_VERSION, FORMAT_VERSION, options
     types = [(field.name, str(field.type), field.metadata) for field in table.schema]
     columns = spec.names, sorted(spec.forced), sorted(spec.kinds.items()), spec.label, spec.embed, spec.roles
@@ -182,8 +183,9 @@ def _load_given_model(given: FittedModel | Path | str, table: Table) -> FittedMo
     alignment = align(model.space, table)
     for column in model.space.matched:
         if column.name not in alignment.sources:
-            fault = "holds another kind of value in" if column.name in alignment.retyped else "has no"
-            raise CoresetError(
-                f'{table.name} {fault} column "{column.name}", which {given} needs. Leave out ', Option("model"), "."
-            )
+            if column.name in alignment.retyped:
+                cause = f'Column "{column.name}" has a different type in {table.name} than in the model from {given}'
+            else:
+                cause = f'{table.name} has no column "{column.name}", which the model from {given} needs'
+            raise CoresetError(f"{cause}. Leave out ", Option("model"), " to fit a new model.")
     return replace(model.aligned_to(alignment), cached=True)

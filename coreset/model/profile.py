@@ -50,7 +50,7 @@ class ColumnSketch:
 class Figure:
     """A summary statistic that is measured in every period, such as one column's share of missing values."""
 
-    kind: str  # This is a key of `coreset.drift.figures.KINDS`.
+    kind: str  # This names the statistic, and is a key of `coreset.drift.figures.KINDS`.
     column: str = ""  # It is empty for a figure of whole rows.
     other_column: str = ""  # A relation is between two columns.
     position: int = 0  # This is the number of a level, of a quarter of the day, or of an embedded column's axis.

@@ -110,7 +110,7 @@ def _load_local(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise CoresetError(f"There is no model file {path}. Make one with: coreset fit DATA -o {path}")
     if database_header(path):
-        raise CoresetError(f"{path} is a database, and not a model file. Make one with: coreset fit {path}")
+        raise CoresetError(f"{path} is a database, not a model file. Make one with: coreset fit {path}")
     is_newer = False
     with suppress(SafetensorError, OSError, ValueError, KeyError, TypeError):
         with safe_open(path, "numpy") as file:
@@ -122,10 +122,11 @@ def _load_local(path: Path) -> dict[str, Any]:
             return _unpack_fields(_migrate(header["model"], version), tensors)
     if is_newer:
         raise CoresetError(
-            f"{path} has model format {version}, and this coreset reads {FORMAT_VERSION}. Upgrade coreset."
+            f"{path} has model format {version}, but this version of coreset reads only formats up to "
+            f"{FORMAT_VERSION}. Upgrade coreset."
         )
     raise CoresetError(
-        f"{path} is damaged, or is no coreset model. Make it again with: coreset fit DATA -o {path} --force"
+        f"{path} is damaged or is not a coreset model. Make it again with: coreset fit DATA -o {path} --force"
     )
 
 

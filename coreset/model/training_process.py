@@ -93,7 +93,7 @@ def allow_training_process() -> Iterator[None]:
             process.stop()
 
 
-def _useful_process() -> _TrainingProcess | None:
+def _process_if_faster() -> _TrainingProcess | None:
     """Return the subprocess if one is allowed and would spare this process the import of torch."""
     processes = _allowed_process.get()
     if processes is None or "torch" in sys.modules:
@@ -105,14 +105,14 @@ def _useful_process() -> _TrainingProcess | None:
 
 def expect_training() -> None:
     """Start the subprocess, if there is one. The earlier this is called, the more of its start overlaps other work."""
-    if process := _useful_process():
+    if process := _process_if_faster():
         process.start()
 
 
 def train_autoencoder(inputs: "Float32Array", options: ModelOptions) -> "tuple[list[Layer], list[Layer]]":
     """Return the encoder's layers and the decoder's, which are the same in whichever process they are trained."""
     report_progress("Training")
-    if process := _useful_process():
+    if process := _process_if_faster():
         with suppress(EOFError, OSError):  # If the subprocess fails, training here raises the real error.
             return process.train(inputs, options)
     from coreset.model.training import train

@@ -67,7 +67,7 @@ def test_a_declared_category_of_codes_is_classes_as_a_label():
 
 def test_a_declared_type_is_obeyed_or_refused():
     assert inferred_type(20240101 + STEPS % 28, kinds={"x": "number"}) == "number"
-    with refused('"x" does not read as date'):
+    with refused('"x" cannot be read as type date'):
         inferred_type([f"u{step:x}-k" for step in STEPS], kinds={"x": "date"})
 
 
