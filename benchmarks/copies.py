@@ -184,7 +184,7 @@ def commands(questions, random):
     for find_copies in (None, False):
         options = {"cache": False, "find_copies": find_copies}
         parts = coreset.split(pool, **options)
-        chosen = coreset.select(pool, CHOSEN, encoder="pca", unique=find_copies is None, **options)
+        chosen = coreset.select(pool, CHOSEN, encoder="pca", unique=find_copies is None, cache=False)
         yield {
             "copies": "ignored" if find_copies is False else "found",
             "test rows leaked": np.isin(asked[parts.test], asked[parts.train]).mean(),

@@ -1,4 +1,4 @@
-"""Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
+"""Choose a small subset of rows that represents a whole dataset, and measure how far two datasets differ."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -18,13 +18,13 @@ def no_rows() -> IntArray:
 
 
 def rows_in_range(rows: IntArray, start: int, stop: int) -> IntArray:
-    """Those of the sorted rows that lie in a range, counted from its start."""
+    """Return those of the sorted rows that lie in a range, counted from its start."""
     first, last = np.searchsorted(rows, (start, stop))
     return rows[first:last] - start
 
 
 def run_starts(group: NDArray[Any]) -> IntArray:
-    """Where each run of equal values begins."""
+    """Return the position at which each run of equal values begins."""
     return np.flatnonzero(np.concatenate([np.ones(min(1, len(group)), bool), group[1:] != group[:-1]]))
 
 
@@ -34,7 +34,7 @@ def positions_within(lengths: IntArray) -> IntArray:
 
 
 def stable_argsort(keys: IntArray) -> IntArray:
-    """NumPy sorts short integers by radix, in linear time, so longer ones are sorted 16 bits at a time."""
+    """Return the order that sorts the keys. It takes 16 bits at a time, which NumPy sorts by radix in linear time."""
     most = int(keys.max(initial=0))
     if most >> 16:
         order = stable_argsort(keys & 0xFFFF)
@@ -43,13 +43,13 @@ def stable_argsort(keys: IntArray) -> IntArray:
 
 
 def shuffled_argsort(keys: IntArray, random: np.random.Generator) -> IntArray:
-    """By the keys, and at random among equal ones."""
+    """Return the order that sorts the keys, with equal keys in random order."""
     order = random.permutation(len(keys))
     return order[stable_argsort(keys[order])] if keys.any() else order
 
 
 def factorize(keys: IntArray) -> tuple[IntArray, IntArray]:
-    """The distinct keys in order, and which of them each key is."""
+    """Return the sorted distinct keys, and the position of each key among them."""
     if keys.max(initial=0) > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     is_used = np.bincount(keys) > 0
@@ -57,15 +57,15 @@ def factorize(keys: IntArray) -> tuple[IntArray, IntArray]:
 
 
 def factorize_jointly(keys: IntArray) -> IntArray:
-    """Number the distinct combinations of the keys, in their order."""
-    cell = keys[0]
+    """Number the distinct combinations of several keys in sorted order: (keys, rows) in, (rows,) out."""
+    codes = keys[0]
     for key in keys[1:]:
-        cell = factorize(cell * (key.max() + 1) + key)[1]
-    return cell
+        codes = factorize(codes * (key.max() + 1) + key)[1]
+    return codes
 
 
 def splitmix64(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Scatter the bits, one to one (the SplitMix64 finaliser of Steele, Lea and Flood, 2014)."""
+    """Hash each value without collisions (the SplitMix64 finaliser of Steele, Lea and Flood, 2014)."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
@@ -77,6 +77,7 @@ def frequency_ranks(counts: IntArray) -> IntArray:
 
 
 def max_by_group(values: IntArray, group: IntArray, group_count: int) -> IntArray:
+    """Return the largest of each group's non-negative values, or 0 for a group that has none."""
     maxima = np.zeros(group_count, np.int64)
     np.maximum.at(maxima, group, values)
     return maxima

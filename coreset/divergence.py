@@ -3,7 +3,7 @@
 Bins run along the last axis of every array. `p` is the reference's frequency vector, and `q` is the other's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,9 @@ from coreset.options import ScoringOptions
 from coreset.runtime.compute import kernel
 
 _SIMULATED_SAMPLES = 64  # The distance of a random sample is the median over this many.
+_BRIDGE_COUNT = 256  # The expected Kolmogorov-Smirnov distance is the mean over this many Brownian bridges.
+_BRIDGE_STEPS = 512
+_BISECTIONS = 20
 
 
 def count_bins(bins: BinArray, bin_count: int, weights: Float64Array | None = None) -> Float64Array:
@@ -119,10 +122,41 @@ def random_sample_distance(reference: Float64Array, size: int, total: int, order
     return float(np.median(histogram_distance(reference, samples, ordered)) * finite_population_correction)
 
 
-def debiased_total_variation(reference: Float64Array, counts: Float64Array) -> Float64Array:
-    """Return the total variation, less in quadrature what two samples of one distribution would show by chance.
+def equivalent_random_size(
+    total_distance: float, ordered: Sequence[Float64Array], unordered: Sequence[Float64Array], row_count: int
+) -> float:
+    """Return the size at which a random sample's `histogram_distance`, summed over some axes, is expected to be this.
 
-    That part is large for a category with many levels.
+    The lists hold the shares of all `row_count` rows in the bins of each axis. An expected sum does not depend on how
+    the axes are correlated. The sample is drawn without replacement, so the size is at most `row_count`.
+    """
+    ks_scale = 0.0
+    if ordered:
+        # The error of a sample's cumulative shares tends to a Brownian bridge (Donsker's theorem).
+        steps = np.random.default_rng(0).standard_normal((_BRIDGE_STEPS, _BRIDGE_COUNT), np.float32)
+        bridges = np.abs(np.roll(np.cumsum(steps - steps.mean(0), axis=0), 1, axis=0)) / _BRIDGE_STEPS**0.5
+        for shares in ordered:
+            positions = np.rint(np.cumsum(shares) * _BRIDGE_STEPS).astype(int) % _BRIDGE_STEPS
+            ks_scale += float(bridges[positions].max(0).mean())
+    shares = np.concatenate([np.empty(0), *unordered])
+    variances = shares * (1 - shares)
+
+    low, high = 1.0, float(row_count)
+    for _ in range(_BISECTIONS):
+        size = (low * high) ** 0.5
+        spread = max(0, 1 / size - 1 / row_count)
+        # A share's mean absolute error is that of a normal, unless the bin is so rare that it is usually empty.
+        errors = np.minimum(np.sqrt(2 / np.pi * variances * spread), 2 * variances * spread * size)
+        is_too_small = ks_scale * spread**0.5 + errors.sum() / 2 > total_distance
+        low, high = (size, high) if is_too_small else (low, size)
+    return high
+
+
+def debiased_total_variation(reference: Float64Array, counts: Float64Array) -> Float64Array:
+    """Return the total variation distance, corrected for sampling noise.
+
+    The distance that two samples of one distribution would show is subtracted in quadrature. It is large for a column
+    with many categories.
     """
     pooled = normalize(reference + counts)
     inverse_sizes = 1 / np.maximum(reference.sum(-1), 1) + 1 / np.maximum(counts.sum(-1), 1)

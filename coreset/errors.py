@@ -110,7 +110,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     listed = [f'"{name}"' for name in names.values()]
     if len(listed) > _MAX_NAMES_LISTED:
         listed[_MAX_NAMES_LISTED:] = ["..."]
-    return f"There is {', '.join(listed)}."
+    return f"The choices are {', '.join(listed)}."
 
 
 def changed_data_error(name: str) -> CoresetError:

@@ -9,7 +9,7 @@ LABEL = "outcome"
 
 
 def example(rows: int = 20_000, seed: int = 0) -> pa.Table:
-    """Return the table, which is the same for the same arguments.
+    """Return a made-up table of a shop's customers, which is always the same for the same arguments.
 
     Its label, `outcome`, is "stayed" or "left", or "fraud" in about 1 row of 200.
     """

@@ -1,9 +1,9 @@
-"""How an option is declared: its help, the rules for its value, and the group that checks them."""
+"""How an option is declared and checked: its help, the rules for its value, and the options that it works with."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from coreset.errors import CoresetError, Message, Option, format_with_keywords
 
@@ -74,13 +74,18 @@ class OptionGroup:
     def has(self, item: Field[Any]) -> bool:
         """Return whether an option differs from its default. Its value may be an array, which `!=` cannot test."""
         value = getattr(self, item.name)
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | dict):
             return len(value) > 0
-        return value != item.default if isinstance(value, str | int | float) else value is not item.default
+        is_scalar = isinstance(value, str | int | float) or getattr(value, "shape", None) == ()
+        return bool(value != item.default) if is_scalar else value is not item.default
+
+    def given_values(self) -> dict[str, object]:
+        """Return the keyword and the value of each option that differs from its default, in the order of the fields."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if self.has(item)}
 
     def given(self) -> list[Option]:
-        """Return the options that differ from their defaults, in the order of the fields, as parts for an error."""
-        return [Option(item.name) for item in fields(self) if self.has(item)]
+        """Return the same options as parts for an error."""
+        return [Option(keyword) for keyword in self.given_values()]
 
 
 def _as_collection(value: Any) -> tuple[object, ...] | Mapping[object, object]:
@@ -89,6 +94,108 @@ def _as_collection(value: Any) -> tuple[object, ...] | Mapping[object, object]:
     if isinstance(value, Mapping):
         return value
     return () if value is None else tuple(value)
+
+
+class Conflict(NamedTuple):
+    """An option that leaves some others without effect, or that cannot be met together with them."""
+
+    cause: Option  # With no value, it stands for any value.
+    reason: str  # This continues "..., which".
+    refused: tuple[str, ...]
+    unless: tuple[str, ...] = ()  # With any of these options, the refused ones have an effect after all.
+
+
+_NETWORK = ("layers", "steps", "epochs", "batch_size")
+_QUOTAS = ("stratify", "balance", "min_per_class")
+_SEARCHES_DUPLICATES = ("unique", "exclude_rows", "exclude_like")
+_EVALUATION, _TRAINING, _COVERAGE, _LABELLING = (
+    Option("purpose", name) for name in ("evaluation", "training", "coverage", "labelling")
+)
+
+# These two tables hold every rule on combinations of options that can be checked without reading the data.
+_CONFLICTS = (
+    *(
+        Conflict(cause, "trains no autoencoder", ("preset", *_NETWORK))
+        for cause in (_TRAINING, _COVERAGE, _LABELLING, Option("encoder", "pca"))
+    ),
+    Conflict(_EVALUATION, "draws rows at random", ("within", "effort", "refine")),
+    Conflict(_TRAINING, "does not match a distribution", ("within", "effort")),
+    Conflict(_COVERAGE, "does not match a distribution", ("within", "effort", "refine", "target")),
+    Conflict(_COVERAGE, "takes every category and has no quotas", _QUOTAS),
+    Conflict(_LABELLING, "does not match a distribution", ("within", "effort", "refine", "target", "weights")),
+    Conflict(_LABELLING, "has no quotas because the classes are unknown", _QUOTAS),
+    *(Conflict(cause, "chooses single rows", ("group", "group_count")) for cause in (_COVERAGE, _LABELLING)),
+    Conflict(Option("model"), "has its encoder already", ("encoder", "latent_dim", "bins", *_NETWORK)),
+    Conflict(
+        Option("model"),
+        "has its columns already",
+        ("columns", "ignore", "embed", "roles"),
+        unless=(*_SEARCHES_DUPLICATES, "student"),
+    ),
+    Conflict(Option("epochs"), "also sets the length of the training", ("steps",)),
+    *(Conflict(Option("measure", name), "needs no smoothing", ("smoothing",)) for name in ("squared-error", "ks")),
+    *(Conflict(cause, "swaps no rows", ("effort",)) for cause in (Option("refine", False), Option("preset"))),
+    Conflict(
+        Option("group"),
+        "keeps groups whole",
+        ("effort", "balance", "min_per_class", "weights", "unique", "target", "certainty", "proportional_to", "within"),
+    ),
+    *(Conflict(Option(keyword), "also sets the size", ("size",)) for keyword in ("group_count", "within")),
+    Conflict(Option("within"), "matches the dataset as it is", ("balance", "min_per_class", "weights", "target")),
+    Conflict(Option("probabilities"), "also gives a model", ("student",)),
+    Conflict(Option("find_copies", False), "looks for no duplicates", ("near",), unless=("exclude_like",)),
+    Conflict(Option("period", "none"), "does not use the dates", ("time",)),
+    Conflict(Option("cache", False), "uses no cache", ("cache_dir",)),
+)
+# Each of these options of `select` has an effect only together with one of some others.
+_REQUIREMENTS: dict[str, Sequence[Option]] = {
+    **dict.fromkeys(("certainty", "proportional_to", "write_design"), (_EVALUATION,)),
+    **dict.fromkeys(("labels", "probabilities"), (_LABELLING,)),
+    **dict.fromkeys(("find_copies", "near"), tuple(map(Option, _SEARCHES_DUPLICATES))),
+    "student": (_TRAINING, _LABELLING),
+    "group_count": (Option("group"),),
+    "key": (Option("keep_rows"), Option("exclude_rows"), Option("labels")),
+    "only_new": (Option("keep_rows"), _LABELLING),
+    "write_doubtful": (_TRAINING,),
+    "write_removed": (Option("exclude_rows"), Option("exclude_like")),
+}
+
+
+def _is_given(option: Option, given: Mapping[str, object]) -> bool:
+    value = given.get(option.keyword)
+    return value is not None and (option.value is None or value == option.value)
+
+
+def _as_given(keyword: str, given: Mapping[str, object]) -> Option:
+    """Name an option alone, or a switch as it was set."""
+    return Option(keyword, given[keyword] if isinstance(given[keyword], bool) else None)
+
+
+def find_conflict(given: Mapping[str, object]) -> CoresetError | None:
+    """Return the error for the first two of these options that conflict. They are those not left at their defaults."""
+    for cause, reason, refused, unless in _CONFLICTS:
+        keyword = next((keyword for keyword in refused if keyword in given), None)
+        if keyword and _is_given(cause, given) and given.keys().isdisjoint(unless):
+            ending = f", which {reason}. Leave out one of them."
+            return CoresetError(_as_given(keyword, given), " does not combine with ", cause, ending)
+    return None
+
+
+def check_requirements(given: Mapping[str, object]) -> None:
+    """Refuse an option of `select` that has no effect without another."""
+    for keyword, needed in _REQUIREMENTS.items():
+        if keyword not in given or any(_is_given(option, given) for option in needed):
+            continue
+        option, choices = _as_given(keyword, given), [part for other in needed for part in (" or ", other)][1:]
+        if needed[0].keyword == "purpose" and "purpose" in given:
+            purpose = Option("purpose", given["purpose"])
+            raise CoresetError(option, " does not combine with ", purpose, ". Use ", *choices, ".")
+        raise CoresetError(option, " has no effect on its own. Add ", *choices, ", or leave it out.")
+
+
+def trains_autoencoder(keywords: Mapping[str, object]) -> bool:
+    """Return whether a call with these options trains an autoencoder, unless the cache has one."""
+    return not any("layers" in conflict.refused and _is_given(conflict.cause, keywords) for conflict in _CONFLICTS)
 
 
 def document_options(*groups: type[OptionGroup]) -> Callable[[_Function], _Function]:

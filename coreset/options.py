@@ -1,7 +1,7 @@
 """Every option, declared once with its default, its help and its rules, in groups that commands share.
 
 The API takes the options as keywords and checks them with `parse_options`. cli/flags.py builds the flags from the same
-fields, and keywords.py repeats their names and types for type checkers.
+fields, and keywords.py repeats their names and types for type checkers. option_spec.py says which options combine.
 """
 
 import os
@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from coreset.errors import CoresetError, Option, did_you_mean
-from coreset.option_spec import OptionGroup, declare
+from coreset.option_spec import OptionGroup, declare, find_conflict, trains_autoencoder
 
 COLUMN_TYPES = ("number", "category", "date", "text", "image", "vector", "ignored")
 PURPOSES = ("likeness", "evaluation", "training", "coverage", "labelling")
-UNTRAINED_PURPOSES = ("coverage", "labelling", "training")  # They hardly use the latent axes, so train no autoencoder.
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
 PERIODS = ("hour", "day", "week", "month", "none")
@@ -34,18 +33,18 @@ class ReadOptions(OptionGroup):
     """Overrides for how a file is read. Whatever is None is detected from the file."""
 
     title = "Reading"
-    separator: str | None = declare(None, "One character, tab, space (runs of them) or none (a line is a cell).", "X")
-    encoding: str | None = declare(None, "The text's encoding, such as cp1252.")
-    header: bool | None = declare(None, "Whether the first row holds the names.")
-    skip: int | None = declare(None, "Lines above the table.", "N", minimum=0)
-    header_lines: int | None = declare(None, "Lines of the header: the names, then units and the like.", "N", minimum=0)
-    footer: int | None = declare(None, "Lines below the table, not counting blank ones.", "N", minimum=0)
+    separator: str | None = declare(None, "The delimiter: a character, tab, space (any run of them) or none.", "X")
+    encoding: str | None = declare(None, "The text encoding, such as cp1252.")
+    header: bool | None = declare(None, "Whether the first row has the column names.")
+    skip: int | None = declare(None, "How many lines to skip above the table.", "N", minimum=0)
+    header_lines: int | None = declare(None, "How many lines the header has, such as names and units.", "N", minimum=0)
+    footer: int | None = declare(None, "How many non-blank lines to skip below the table.", "N", minimum=0)
     decimal: str | None = declare(None, 'The decimal mark: "." or ",".', "X")
-    dates: str | None = declare(None, "How to read 01/02/2024.", choices=(DAY_FIRST, MONTH_FIRST))
-    quote: str | None = declare(None, "The quoting character, or none.", "X")
-    sheet: str | None = declare(None, "A workbook's sheet, by name or number from 1, or a JSON object's key.")
-    table: Sequence[str] = declare((), "A database's table or view. 'compare' takes one for each.", many=True)
-    query: Sequence[str] = declare((), "A SELECT statement that gives a database's rows.", "SQL", many=True)
+    dates: str | None = declare(None, "How to read a date like 01/02/2024.", "ORDER", choices=(DAY_FIRST, MONTH_FIRST))
+    quote: str | None = declare(None, "The quote character, or none.", "X")
+    sheet: str | None = declare(None, "The Excel sheet, by name or by number from 1, or the JSON key, to read.")
+    table: Sequence[str] = declare((), "The database table or view to read. To compare two, give both.", many=True)
+    query: Sequence[str] = declare((), "A SELECT statement that gives the rows of a database.", "SQL", many=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,14 +72,14 @@ class ColumnOptions(OptionGroup):
     """Which columns are matched, and as what types."""
 
     title = "Columns"
-    label: Any = declare(None, "The class or target column: a name, or a position such as -1.", "COLUMN")
-    columns: Sequence[str | int] = declare((), "Match only these.", "A,B", many=True)
-    ignore: Sequence[str | int] = declare((), "Not matched, still written.", "COLUMN", many=True)
-    drop: Sequence[str | int] = declare((), "Neither matched nor written.", "COLUMN", many=True)
-    kinds: Any = declare((), f"Read a column as {', '.join(COLUMN_TYPES)}.", "COLUMN=KIND", many=True)
-    features: Any = declare(None, "Ready-made embeddings, a row for each row of the data.", "FILE.npy")
-    embed: str | None = declare(None, "A pretrained model for text or images, or 'pixels'.", "MODEL")
-    roles: Sequence[str] = declare((), "Match only what these say in a chat.", "user,assistant", many=True)
+    label: Any = declare(None, "The class or target column, by name or by position, such as -1.", "COLUMN")
+    columns: Sequence[str | int] = declare((), "Use only these columns. The rest stay in the output.", "A,B", many=True)
+    ignore: Sequence[str | int] = declare((), "Do not use this column. It stays in the output.", "COLUMN", many=True)
+    drop: Sequence[str | int] = declare((), "Do not use this column, and omit it from the output.", "COLUMN", many=True)
+    kinds: Any = declare((), f"Set a column's type: {', '.join(COLUMN_TYPES)}.", "COLUMN=TYPE", many=True)
+    features: Any = declare(None, "Your own embeddings, one for each row of the data.", "FILE.npy")
+    embed: str | None = declare(None, "A pretrained model that embeds text or images, or 'pixels'.", "MODEL")
+    roles: Sequence[str] = declare((), "In chat transcripts, use only these roles' messages.", "A,B", many=True)
 
 
 @dataclass(frozen=True)
@@ -88,17 +87,17 @@ class ModelOptions(OptionGroup):
     """What shapes the encoder and its latent axes."""
 
     title = "Model"
-    encoder: str = declare("autoencoder", "Where the latent axes come from.", choices=("autoencoder", "pca"))
-    preset: str | None = declare(None, "The published recipe, exactly.", choices=("original",))
-    latent_dim: int = declare(4, "How many latent axes.", "N", minimum=1, maximum=256)
-    bins: int = declare(10, "Bins on each latent axis.", "N", minimum=2, maximum=256)
-    layers: Sequence[int] = declare((), "The hidden layers' widths, from the input inwards.", "400,30", many=True)
-    steps: int | None = declare(None, "Training steps, 100 unless told.", "N", minimum=1)
-    epochs: int | None = declare(
-        None, ("Passes over the training rows, in place of ", Option("steps"), "."), "N", minimum=1
+    encoder: str = declare(
+        "autoencoder", "What reduces each row to a few numbers, its latent axes.", choices=("autoencoder", "pca")
     )
-    batch_size: int | None = declare(None, "Rows in a training step, 128 unless told.", "N", minimum=1)
-    device: str = declare("auto", "Where networks run.", choices=("auto", "cpu", "cuda", "mps"))
+    preset: str | None = declare(None, "Follow the published method exactly, with no swaps.", choices=("original",))
+    latent_dim: int = declare(4, "The number of latent axes.", "N", minimum=1, maximum=256)
+    bins: int = declare(10, "The number of histogram bins on each latent axis.", "N", minimum=2, maximum=256)
+    layers: Sequence[int] = declare((), "The widths of the encoder's hidden layers.", "400,30", many=True)
+    steps: int | None = declare(None, "The autoencoder's training steps, 100 by default.", "N", minimum=1)
+    epochs: int | None = declare(None, ("Training epochs, instead of ", Option("steps"), "."), "N", minimum=1)
+    batch_size: int | None = declare(None, "The rows in each training step, 128 by default.", "N", minimum=1)
+    device: str = declare("auto", "Where neural networks run.", choices=("auto", "cpu", "cuda", "mps"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,13 +105,10 @@ class ModelOptions(OptionGroup):
         if not all(width.isdigit() and 0 < int(width) <= 16384 for width in widths):
             raise CoresetError(Option("layers"), " takes widths from 1 to 16,384, such as 400,30.")
         self._set("layers", tuple(map(int, widths)))
-        if self.original and self.encoder == "pca":
-            cause = " trains an autoencoder. Leave out "
-            raise CoresetError(Option("preset", "original"), cause, Option("encoder", "pca"), ".")
 
     @property
     def original(self) -> bool:
-        """Whether the published recipe is followed exactly."""
+        """Whether the published method is followed exactly."""
         return self.preset == "original"
 
 
@@ -121,12 +117,14 @@ class ScoringOptions(OptionGroup):
     """How the divergence between two sets of frequency vectors is computed."""
 
     title = "Scoring"
-    measure: str | Callable[..., float] = declare("kl", "How two frequency vectors are compared.", choices=MEASURES)
-    combine: str = declare("mean", "How the latent axes' values become one.", choices=COMBINES)
-    smoothing: float | None = declare(None, "Pseudo-rows that keep the value finite, 1 unless told.", "X", minimum=0.0)
+    measure: str | Callable[..., float] = declare("kl", "The divergence on each latent axis.", choices=MEASURES)
+    combine: str = declare("mean", "How the axes' divergences are combined into one.", choices=COMBINES)
+    smoothing: float | None = declare(
+        None, "A pseudocount that keeps the divergence finite if a bin is empty, 1 by default.", "X", minimum=0.0
+    )
 
     def under(self, model: ModelOptions) -> "ScoringOptions":
-        """Return these options under the model's preset: by default, the original recipe does not smooth."""
+        """Return these options under the model's preset: by default, the original method does not smooth."""
         return replace(self, smoothing=0.0) if model.original and self.smoothing is None else self
 
 
@@ -135,12 +133,14 @@ class SearchOptions(OptionGroup):
     """How the rows are chosen."""
 
     title = "Search"
-    trials: int = declare(200, "How many random subsets are scored.", "N", minimum=1, maximum=1_000_000)
-    seed: int = declare(0, "The same seed gives the same rows.", "N", minimum=0)
-    refine: bool = declare(True, "Improve the best trial by swapping rows.")
-    effort: int = declare(1, "Spend about this many times as long on swapping rows.", "N", minimum=1, maximum=100)
-    purpose: str = declare("likeness", "What the rows are for.", "PURPOSE", choices=PURPOSES)
-    model: Any = declare(None, "Use the encoder in a file from 'coreset fit'.", "FILE")
+    trials: int = declare(200, "How many random subsets to try first.", "N", minimum=1, maximum=1_000_000)
+    seed: int = declare(0, "The random seed. The same seed gives the same rows.", "N", minimum=0)
+    refine: bool = declare(True, "Whether to improve the best trial by swapping rows, as is the default.")
+    effort: int = declare(1, "Swap rows for this many times as long, to match better.", "N", minimum=1, maximum=100)
+    purpose: str = declare(
+        "likeness", "What the rows are for. likeness gives a representative subset.", "PURPOSE", choices=PURPOSES
+    )
+    model: Any = declare(None, "Reuse the encoder of a model from 'coreset fit'.", "FILE")
     student: Any = declare(None, "For training or labelling, your own scikit-learn estimator.", python_only=True)
 
 
@@ -149,26 +149,32 @@ class ConstraintOptions(OptionGroup):
     """What the subset must obey, and what it must match."""
 
     title = "Constraints"
-    stratify: Any = declare((), "Keep this column's shares, numbers by quantiles.", "COLUMN", many=True)
+    stratify: Any = declare((), "Keep the share of each value or quantile of this column.", "COLUMN", many=True)
     min_per_class: int | None = declare(
-        None, "At least this many rows of every class and stratified value.", "N", minimum=1
+        None, "Take at least this many rows of each class, and of each stratified value.", "N", minimum=1
     )
-    balance: bool = declare(False, "The same number of rows for every class, as far as each has them.")
-    keep_rows: Any = declare((), "Rows that must be in: row numbers or an earlier subset.", "FILE", many=True)
-    exclude_rows: Any = declare((), "Rows that must stay out: row numbers or an earlier subset.", "FILE", many=True)
-    key: Any = declare((), "Find kept and excluded rows by this column alone.", "COLUMN", many=True)
-    exclude_like: Any = declare((), "Keep out the rows that contain an item of this benchmark.", "FILE", many=True)
-    group: Any = declare(None, "Rows with the same value go in or stay out together.", "COLUMN")
-    group_count: int | None = declare(None, ("In place of ", Option("size"), ": how many groups."), "N", minimum=1)
-    weights: Any = declare(None, "How many times each row counts.", "COLUMN")
-    unique: bool = declare(False, "Take one row of a family of copies or of equal rows; in a split, one side.")
-    target: Any = declare(None, "Choose rows that look like this data set instead.", "FILE")
-    certainty: Any = declare((), "For evaluation: a model's confidence, or known models' scores.", "A,B", many=True)
-    proportional_to: Any = declare(None, "For evaluation: draw rows in proportion to this known amount.", "COLUMN")
+    balance: bool = declare(False, "Take the same number of rows from every class that has enough.")
+    keep_rows: Any = declare((), "Rows to include: an earlier subset, or row numbers.", "FILE", many=True)
+    exclude_rows: Any = declare((), "Rows never to choose, such as a test set, or row numbers.", "FILE", many=True)
+    key: Any = declare((), "An id column by which to find kept, excluded or labelled rows.", "COLUMN", many=True)
+    exclude_like: Any = declare(
+        (), "Decontaminate: never choose a row that contains an item of this benchmark.", "FILE", many=True
+    )
+    group: Any = declare(None, "Keep together the rows that share a value of this column.", "COLUMN")
+    group_count: int | None = declare(
+        None, ("How many groups to choose, instead of ", Option("size"), "."), "N", minimum=1
+    )
+    weights: Any = declare(None, "A column of sample weights: how many times each row counts.", "COLUMN")
+    unique: bool = declare(False, "Take one row of each duplicate cluster. A split keeps each cluster in one part.")
+    target: Any = declare(None, "Match the distribution of this other dataset instead.", "FILE")
+    certainty: Any = declare(
+        (), "For evaluation: stratify by a model's confidence, or by earlier models' scores.", "A,B", many=True
+    )
+    proportional_to: Any = declare(None, "For evaluation: draw rows in proportion to this amount.", "COLUMN")
     labels: Any = declare((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
     probabilities: Any = declare(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
     within: Any = declare(
-        None, ("In place of ", Option("size"), ": the largest gap that any column may have, such as 1%."), "GAP"
+        None, "Find the size at which every column is within this distance of the dataset, such as 1%.", "X"
     )
 
     def __post_init__(self) -> None:
@@ -205,10 +211,10 @@ def _as_sources(given: object) -> tuple[object, ...]:
 class DuplicateOptions(OptionGroup):
     """Whether duplicates are looked for, and how similar they must be."""
 
-    title = "Copies"
-    find_copies: bool | None = declare(None, "Look for copies even in large data, or not at all.")
+    title = "Duplicates"
+    find_copies: bool | None = declare(None, "Look for duplicates even in a large dataset, or do not look at all.")
     near: float = declare(
-        DEFAULT_SIMILARITY, "The least similarity of a copy, from 0.5 to 1.", "X", minimum=0.5, maximum=1.0
+        DEFAULT_SIMILARITY, "The similarity at which rows are near-duplicates, 0.5 to 1.", "X", minimum=0.5, maximum=1.0
     )
 
 
@@ -217,13 +223,13 @@ class ResourceOptions(OptionGroup):
     """What a run may use. None of it changes the rows."""
 
     title = "Resources"
-    jobs: int | None = declare(None, "How many cores to use, all unless told.", "N", minimum=-1024)
-    memory: str | int | None = declare(None, "The most that the process may take, such as 2GB.", "SIZE")
-    scheduler: str | None = declare(None, "Run the partitions on this Dask scheduler.", "ADDRESS")
-    cache: bool = declare(True, "Keep and reuse the trained model.")
-    cache_dir: Path | str | None = declare(None, "The cache's folder.", "FOLDER")
+    jobs: int | None = declare(None, "How many cores to use, all by default.", "N", minimum=-1024)
+    memory: str | int | None = declare(None, "A limit on the memory used, such as 2GB.", "SIZE")
+    scheduler: str | None = declare(None, "Run on the Dask cluster that has this scheduler.", "ADDRESS")
+    cache: bool = declare(True, "Whether to cache models and embeddings, as is the default.")
+    cache_dir: Path | str | None = declare(None, "The folder of the cache.", "FOLDER")
     progress: Callable[[str, int, int], None] | None = declare(
-        None, "Is called with the stage, the rows done and their total.", python_only=True
+        None, "A function that is called with the stage, the work done and the total.", python_only=True
     )
 
 
@@ -231,11 +237,14 @@ class ResourceOptions(OptionGroup):
 class DriftOptions(OptionGroup):
     """When a difference between two datasets matters."""
 
-    title = "Judging"
+    title = "Drift"
     tolerance: Any = declare(
-        (), f"The least gap that is large, {DEFAULT_TOLERANCE} unless told. Repeatable.", "[COLUMN=]X", many=True
+        (),
+        f"The distance at which a column has drifted, {DEFAULT_TOLERANCE} by default. Repeat it to set single columns.",
+        "[COLUMN=]X",
+        many=True,
     )
-    alpha: float = declare(0.001, "The p-value below which a gap is detectable.", "X", minimum=0.0, maximum=1.0)
+    alpha: float = declare(0.001, "The significance level of the tests.", "X", minimum=0.0, maximum=1.0)
 
 
 @dataclass(frozen=True)
@@ -243,8 +252,10 @@ class HistoryOptions(OptionGroup):
     """How the reference data is cut into periods, from which a comparison learns what is normal."""
 
     title = "History"
-    time: Any = declare(None, "The column that dates each row. By default, the only date column.", "COLUMN")
-    period: str | None = declare(None, "How long one load is. By default, as long as Q.", choices=PERIODS)
+    time: Any = declare(None, "The column with each row's date, by default the only date column.", "COLUMN")
+    period: str | None = declare(
+        None, "The time span of one batch of new data, by default that of the current data.", choices=PERIODS
+    )
 
 
 @dataclass(frozen=True)
@@ -253,13 +264,13 @@ class SplitOptions(OptionGroup):
 
     title = "Splitting"
     test: int | float | str | None = declare(
-        None, ("A count or a share: 20% unless told, none with ", Option("folds"), "."), "N"
+        None, ("The test set's size, as a count or a share: 20% by default, or none with ", Option("folds"), "."), "N"
     )
-    validation: int | float | str | None = declare(None, "A count or a share for a third part.", "N")
-    folds: int | None = declare(None, "Part the rest into this many folds.", "K", minimum=2, maximum=250)
-    time: Any = declare(None, "Test on later rows than are trained on. Folds then roll.", "COLUMN")
+    validation: int | float | str | None = declare(None, "A validation set's size, as a count or a share.", "N")
+    folds: int | None = declare(None, "Make this many cross-validation folds.", "K", minimum=2, maximum=250)
+    time: Any = declare(None, "Split by this date column, so that the test rows are the latest.", "COLUMN")
     gap: Any = declare(
-        None, ("With ", Option("time"), ", leave out this long before each later part, such as 7d."), "SPAN"
+        None, ("With ", Option("time"), ", the time to leave out between the parts, such as 7d."), "SPAN"
     )
 
     def __post_init__(self) -> None:
@@ -275,14 +286,16 @@ class EstimateOptions(OptionGroup):
 
     title = "Estimating"
     by: Any = declare(None, "Also estimate for each value of this column.", "COLUMN")
-    total: bool = declare(False, "The sum over the full dataset, in place of the mean.")
-    quantile: float | str | None = declare(None, "This quantile, such as 0.95, in place of the mean.", "SHARE")
-    metric: Any = declare(None, "precision, recall, f1, auc or a metric of scikit-learn. COLUMN is then the truth.")
-    predicted: Any = declare(None, ("A model's classes or scores, for ", Option("metric"), "."), "COLUMN")
+    total: bool = declare(False, "Estimate the sum over the full dataset instead of the mean.")
+    quantile: float | str | None = declare(None, "Estimate this quantile, such as 0.95, instead of the mean.", "SHARE")
+    metric: Any = declare(
+        None, "Score a model on the true labels: precision, recall, f1, auc or a scikit-learn metric."
+    )
+    predicted: Any = declare(None, ("The model's predicted classes or scores, for ", Option("metric"), "."), "COLUMN")
     minus: Any = declare(None, "Subtract the same statistic of this column, to compare two models.", "COLUMN")
     level: float | str = declare("95%", "The confidence level.", "SHARE")
     margin: float | str | None = declare(None, "Say how many more rows would reach this margin of error.", "SIZE")
-    skip_empty: bool = declare(False, "Estimate only for rows that have a value, such as those a question applies to.")
+    skip_empty: bool = declare(False, "Estimate only for the rows that have a value, and skip the empty cells.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -324,10 +337,10 @@ class EvaluateOptions(OptionGroup):
     """Which subsets an evaluation tries."""
 
     title = "Evaluating"
-    sizes: Sequence[int | float | str] = declare((), "Counts or shares to try.", "250,1000,4000", many=True)
-    repeats: int = declare(3, "Subsets of each kind and size.", "N", minimum=2, maximum=1_000)
+    sizes: Sequence[int | float | str] = declare((), "The subset sizes to try.", "250,1000,4000", many=True)
+    repeats: int = declare(3, "How many subsets to try for each method and size.", "N", minimum=2, maximum=1_000)
     training: bool = declare(
-        True, ("Also try coresets ", Option("purpose", "training"), ", which take most of the time.")
+        True, ("Whether to also try ", Option("purpose", "training"), ", which is the default and takes most time.")
     )
 
 
@@ -349,9 +362,13 @@ class Options:
     estimate: EstimateOptions = EstimateOptions()
     evaluate: EvaluateOptions = EvaluateOptions()
 
+    def given_values(self) -> dict[str, object]:
+        """Return the keyword and the value of each option that differs from its default."""
+        return {name: value for group in vars(self).values() for name, value in group.given_values().items()}
 
-def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Options:
-    """Sort a call's keywords into the groups that its command takes, and refuse any other keyword."""
+
+def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup], size: object = None) -> Options:
+    """Sort a call's keywords into the groups that its command takes. Refuse other keywords, and any that conflict."""
     known = {item.name for group in groups for item in fields(group)}
     if unknown := keywords.keys() - known:
         name = min(unknown)
@@ -363,10 +380,13 @@ def parse_options(keywords: Mapping[str, Any], *groups: type[OptionGroup]) -> Op
         values = {item.name: keywords[item.name] for item in fields(group) if item.name in keywords}
         parsed[attribute_of[group]] = group(**values)
     options = Options(**parsed)
+    given = options.given_values() | ({} if size is None else {"size": size})
+    if conflict := find_conflict(given):
+        raise conflict
     if options.model.original:
-        search = replace(options.search, refine=False)  # The original recipe does not refine.
+        search = replace(options.search, refine=False)  # The original method does not refine.
         options = replace(options, search=search, scoring=options.scoring.under(options.model))
-    elif options.search.purpose in UNTRAINED_PURPOSES:
+    elif not trains_autoencoder(given):
         options = replace(options, model=replace(options.model, encoder="pca"))
     return options
 

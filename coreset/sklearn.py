@@ -23,7 +23,10 @@ from coreset.splitting.split import split
 
 
 class CoresetSampler(BaseEstimator):
-    """A step of an imbalanced-learn pipeline that trains on a coreset. `options` holds more keywords of `select`."""
+    """A step of an imbalanced-learn pipeline that reduces the training data to a coreset.
+
+    The parameters are those of `coreset.select`. Pass any of its other keywords in the dictionary `options`.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class CoresetSampler(BaseEstimator):
         return self
 
     def fit_resample(self, X: Any, y: ArrayLike | None = None) -> tuple[Any, Any]:
-        """Return the chosen rows of `X` and of `y`. Data with fewer rows than `size`, such as a small fold, is kept."""
+        """Return the chosen rows of `X` and of `y`, or all of them if there are fewer than `size`."""
         table = open_table(X)
         shape: tuple[int, ...] = getattr(X, "shape", ())
         self.n_features_in_ = shape[1] if len(shape) > 1 else len(table.schema)
@@ -81,9 +84,10 @@ class CoresetSampler(BaseEstimator):
 
 
 class CoresetKFold(BaseCrossValidator):
-    """Folds with the same distribution of columns and classes. A group, or a text and its duplicates, stays in one.
+    """A cross-validator whose folds all have the same distribution of columns and classes.
 
-    `options` holds more keywords of `split`, such as `unique`, or `time` for rolling folds.
+    Each group stays in one fold, and so do the near-duplicates of a text or an image. Pass other keywords of
+    `coreset.split` in the dictionary `options`, such as `unique`, or `time` for rolling folds.
     """
 
     __metadata_request__split: ClassVar = {"groups": True}

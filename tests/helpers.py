@@ -9,7 +9,8 @@ import coreset
 
 def pick(data, size, **options):
     """`select`, without the seconds that training takes."""
-    return coreset.select(data, size, **{"encoder": "pca", "cache": False, "trials": 20, **options})
+    encoder = {} if "model" in options else {"encoder": "pca"}
+    return coreset.select(data, size, **{"cache": False, "trials": 20, **encoder, **options})
 
 
 def mixed_table(rows=2_000, seed=0):

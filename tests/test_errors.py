@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import coreset
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, showing_flags
 from tests.helpers import mixed_table, pick
 
 
@@ -46,6 +46,9 @@ from tests.helpers import mixed_table, pick
 def test_an_option_is_a_flag_on_the_command_line_and_a_keyword_in_python(parts, with_flags, with_keywords):
     error = CoresetError(*parts)
     assert (error.with_flags, str(error)) == (with_flags, with_keywords)
+    assert "".join(f"{part}" for part in parts) == with_keywords
+    with showing_flags():
+        assert "".join(f"{part}" for part in parts) == with_flags
     assert pickle.loads(pickle.dumps(error)).options == tuple(part for part in parts if isinstance(part, Option))
 
 
@@ -58,7 +61,7 @@ def test_no_error_has_a_flag_in_its_plain_text():
     """Python would show such a flag as it is. Only a whole command, such as "coreset fit --force", may have one."""
     for path in Path(coreset.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Call) and ast.unparse(node.func) == "CoresetError":
+            if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "CoresetError":
                 text = re.sub(r": (coreset|pip) .*", "", ast.unparse(node))
                 assert not re.search(r"--[a-z]", text), f"{path}:{node.lineno}"
 

@@ -1,10 +1,16 @@
 """Keywords are sorted into their groups and checked once."""
 
+import inspect
+from dataclasses import fields
+
 import numpy as np
 import pytest
 
+import coreset
+from coreset.cli.select import select as select_command
 from coreset.errors import Option
-from coreset.options import ConstraintOptions, ModelOptions, ScoringOptions, SearchOptions, parse_options
+from coreset.option_spec import _CONFLICTS, _REQUIREMENTS
+from coreset.options import ConstraintOptions, ModelOptions, Options, ScoringOptions, SearchOptions, parse_options
 from coreset.sampling.quotas import parse_size
 from tests.refusals import refused
 
@@ -38,3 +44,43 @@ def test_layers_are_numbers_or_text_with_commas(layers):
 )
 def test_a_size_is_a_count_or_a_share(size, rows):
     assert parse_size(size, 2_000, "shop.csv") == rows
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("select --encoder pca --steps 5", "--steps does not combine with --encoder pca, which trains no autoencoder."),
+        ("fit --encoder pca --layers 8", "--layers does not combine with --encoder pca"),
+        ("evaluate --epochs 2 --steps 5", "--steps does not combine with --epochs"),
+        ("compare a.csv --measure ks --smoothing 2", "--smoothing does not combine with --measure ks"),
+        ("compare a.csv --period none --time a", "--time does not combine with --period none"),
+        ("split --no-cache --cache-dir c", "--cache-dir does not combine with --no-cache"),
+        ("inspect --no-find-copies --near 0.9", "--near does not combine with --no-find-copies"),
+        ("select --for labelling --batch-size 8", "--batch-size does not combine with --for labelling"),
+        ("select --for evaluation --no-refine", "--no-refine does not combine with --for evaluation"),
+        ("select --model m --ignore a", "--ignore does not combine with --model"),
+        ("select --key a", "--key has no effect on its own. Add --keep-rows or --exclude-rows or --labels, or leave"),
+        ("select --near 0.9", "--near has no effect"),
+        ("select --only-new", "--only-new has no effect"),
+        ("select --write-removed r.csv", "--write-removed has no effect"),
+        ("select --for coverage --no-write-design", "--no-write-design does not combine with --for coverage. Use"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(cli, write, command, message):
+    write("a,b\n1,2\n3,4\n", "a.csv")
+    name, *flags = command.split()
+    status, _, error = cli(name, "a.csv", *flags)
+    assert status == 2
+    assert message in error
+
+
+def test_the_rules_on_combinations_name_only_options_that_exist():
+    known = {item.name for group in fields(Options) for item in fields(group.type)}
+    known |= set(inspect.signature(select_command).parameters)
+    named = {name for rule in _CONFLICTS for name in (rule.cause.keyword, *rule.refused, *rule.unless)}
+    named |= {other.keyword for needed in _REQUIREMENTS.values() for other in needed}
+    assert named | set(_REQUIREMENTS) <= known
+
+
+def test_a_default_is_not_taken_for_a_given_option_if_numpy_holds_it():
+    assert len(coreset.select(np.eye(4), 2, purpose="evaluation", encoder="pca", effort=np.int64(1))) == 2

@@ -28,9 +28,10 @@ def test_a_result_is_at_home_in_a_notebook(make, rows, brief_training):
     result = make()
     assert len(repr(result)) < 200
     assert len(result.to_frame()) == rows
-    assert "<section" in result._repr_html_()
-    assert "<b>height" not in result._repr_html_()
-    assert "<b>red" not in result._repr_html_()
+    page = result._repr_html_()
+    assert "<section" in page
+    assert "<b>height" not in page
+    assert "<b>red" not in page
 
 
 def test_an_evaluations_frame_has_the_scores_of_its_runs(brief_training):

@@ -102,7 +102,7 @@ def _handle_failure(error: BaseException, arguments: Sequence[str]) -> int:
             # rich, which prints the help, answers a closed pipe by exiting with status 1.
             return _EXIT_BROKEN_PIPE
         case MemoryError():
-            return _print_error("The memory ran out. Give --memory a size that is free, or try fewer --jobs.")
+            return _print_error("Out of memory. Set --memory to the amount that is free, or lower --jobs.")
         case OSError():
             message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
             return _print_error(hide_secrets(message, arguments))

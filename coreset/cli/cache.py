@@ -13,8 +13,10 @@ from coreset.report.document import Document, Facts, Grid, Section
 
 
 def cache(
-    action: Annotated[str, typer.Argument(metavar="[list|clear]", help="What to do.")] = "list",
-    cache_dir: Annotated[str | None, typer.Option(metavar="FOLDER", help="The cache's folder.")] = None,
+    action: Annotated[
+        str, typer.Argument(metavar="[list|clear]", help="List the entries, or delete them all.")
+    ] = "list",
+    cache_dir: Annotated[str | None, typer.Option(metavar="FOLDER", help="The folder of the cache.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="The same as 'clear'.")] = False,
     as_json: AsJson = False,
 ) -> None:

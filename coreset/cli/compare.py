@@ -35,12 +35,16 @@ _EXIT_TOO_FEW_ROWS = 3
     exclude=["features"],  # Here it is given once for each dataset, so it is declared below.
 )
 def compare(
-    p: Annotated[str, typer.Argument(help="A file, a quoted glob, a folder, or a model from 'coreset fit'.")],
-    q: Annotated[list[str], typer.Argument(help="The data sets to hold against P, one for each argument.")],
+    p: Annotated[
+        str, typer.Argument(help="The reference data: a file, a quoted glob, a folder, or a model from 'coreset fit'.")
+    ],
+    q: Annotated[list[str], typer.Argument(help="The current data. Several are each compared with P.")],
     fail_on_drift: Annotated[
-        bool, typer.Option("--fail-on-drift", help="Exit with 1 on drift, and with 3 on too few rows to tell.")
+        bool, typer.Option("--fail-on-drift", help="Exit with status 1 on drift, or 3 if there are too few rows.")
     ] = False,
-    fail_above: Annotated[float | None, typer.Option(metavar="X", help="Exit with 1 on a divergence above X.")] = None,
+    fail_above: Annotated[
+        float | None, typer.Option(metavar="X", help="Exit with 1 if the divergence exceeds X.")
+    ] = None,
     as_json: AsJson = False,
     report: Report = None,
     force: Force = False,
@@ -48,20 +52,20 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="FILE.npy",
-            help="Ready-made embeddings, once for each data set.",
+            help="Your own embeddings. Give it once for each dataset.",
             rich_help_panel=ColumnOptions.title,
         ),
     ] = None,
     **options: Any,
 ) -> None:
-    """Say how far Q differs from P, whether it matters, and where."""
+    """Test the current data Q for drift from the reference data P, and show what changed."""
     from coreset.io.atomic import register_inputs
     from coreset.report.terminal import showing_progress
 
     if fail_above is not None and not fail_above >= 0:  # Written so, it also refuses NaN.
         raise CoresetError(Option("fail_above"), f" must be 0 or more, not {fail_above}.")
     if [p, *q].count("-") > 1:
-        raise CoresetError("Standard input can be read only once. Name a file for the other data set.")
+        raise CoresetError("Standard input can be read only once. Name a file for the other dataset.")
     register_inputs([p, *q, *(features or ())])
     check_outputs([report], force, as_json)
     with showing_progress():

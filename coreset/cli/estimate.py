@@ -16,11 +16,17 @@ from coreset.options import EstimateOptions, ReadOptions
 def estimate(
     sample: Annotated[
         str,
-        typer.Argument(metavar="SAMPLE", help="Labelled rows from 'select --for evaluation'. Later rounds may follow."),
+        typer.Argument(
+            metavar="SAMPLE",
+            help="A sample from 'select --for evaluation', with your measurements. Later rounds may follow.",
+        ),
     ],
     columns: Annotated[
         list[str],
-        typer.Argument(metavar="COLUMN", help="Numbers, or yes and no. COLUMN=VALUE is whether a row has that value."),
+        typer.Argument(
+            metavar="COLUMN",
+            help="A column of numbers, or of yes and no. COLUMN=VALUE estimates that value's share.",
+        ),
     ],
     as_json: AsJson = False,
     **options: Any,

@@ -18,7 +18,7 @@ from coreset.options import ColumnOptions, EvaluateOptions, ModelOptions, ReadOp
     include={SearchOptions: ["seed"]},
 )
 def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: Report = None, **options: Any) -> None:
-    """Train quick models on coresets of both purposes, on random rows and on everything, and compare them."""
+    """Compare models that are trained on coresets, on random rows and on the full dataset."""
     from coreset.report.terminal import showing_progress
 
     with showing_progress():

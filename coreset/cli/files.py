@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coreset.model.training_process import expect_training
-from coreset.options import UNTRAINED_PURPOSES, ReadOptions
+from coreset.option_spec import trains_autoencoder
+from coreset.options import ReadOptions
 from coreset.report.document import Document
 from coreset.runtime.storage import Cache, current_inputs
 
@@ -57,7 +58,7 @@ def prepare_to_train(data: Sequence[str], options: Keywords) -> None:
 
     Call this before any heavy import. A cached model is newer than its data, so the files' dates often show a miss.
     """
-    if options["encoder"] == "pca" or options.get("model") or options.get("purpose") in UNTRAINED_PURPOSES:
+    if not trains_autoencoder(options):
         return
     # Under a limit, torch and the data take turns in memory. A pretrained model imports torch in this process anyway.
     if options.get("memory") or options.get("embed") not in (None, "pixels"):

@@ -14,13 +14,13 @@ from coreset.options import ColumnOptions, HistoryOptions, ModelOptions, ReadOpt
 def fit(
     data: Data,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="NAME.coreset.safetensors unless told.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="NAME.coreset.safetensors by default.")
     ] = None,
     force: Force = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Save a model that stands in for the data in 'compare'. It holds none of the rows."""
+    """Save a model of a dataset, to use as the reference in 'compare'. It holds no rows."""
     prepare_to_train(data, options)
     from coreset.drift.report import model_document
     from coreset.io.write import default_output

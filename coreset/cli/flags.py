@@ -19,14 +19,12 @@ Command = Callable[..., None]
 
 Data = Annotated[
     list[str],
-    typer.Argument(
-        metavar="DATA", help="A file, several, a glob, a folder, or - for standard input.", show_default=False
-    ),
+    typer.Argument(metavar="DATA", help="Files, a glob, a folder, a URL, or - for standard input.", show_default=False),
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite existing files.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of the summary.")]
-Link = Annotated[bool, typer.Option("--link", help="Link images instead of copying them.", rich_help_panel="Output")]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")]
+Link = Annotated[bool, typer.Option("--link", help="Link to images instead of copying them.", rich_help_panel="Output")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write an HTML report with charts.")]
 
 # The help shows these options on its first screen, with the command's own, and the others under their group's title.
 _COMMON_OPTIONS = {
@@ -98,7 +96,7 @@ class StrictCommand(TyperCommand):
 def show_version_or_help(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
-    """Pick the few rows that stand for a whole data set, and say how far two data sets differ."""
+    """Choose a small subset of rows that represents a whole dataset, and measure how far two datasets differ."""
     if version or not context.invoked_subcommand:
         typer.echo(__version__ if version else context.get_help())
         raise typer.Exit

@@ -2,7 +2,7 @@
 
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,8 @@ from coreset.cli.files import (
     print_report,
 )
 from coreset.cli.flags import AsJson, Force, Link, Report, add_flags
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError
+from coreset.option_spec import check_requirements
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -27,9 +28,6 @@ from coreset.options import (
     ScoringOptions,
     SearchOptions,
 )
-
-if TYPE_CHECKING:
-    from coreset.io.table import Table
 
 _EXAMPLE_PATH = Path("example.csv")
 # These options name the columns or rows of the user's own data. Without DATA they show that a script has lost its
@@ -61,44 +59,51 @@ def select(
         list[str] | None,
         typer.Argument(
             metavar="DATA",
-            help="A file, several, a glob, a folder, or - for standard input. With none, a made-up example.",
+            help="Files, a glob, a folder, a URL, or - for standard input. Without it, a made-up example is used.",
         ),
     ] = None,
     size: Annotated[
-        str | None, typer.Option(metavar="N", help="A count, or a share such as 5%. 1000 unless told.")
+        str | None, typer.Option(metavar="N", help="How many rows: a count, or a share such as 5%. 1000 by default.")
     ] = None,
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="NAME.coreset.EXT unless told. Another extension converts."
+            "--output", "-o", metavar="FILE", help="NAME.coreset.EXT by default. The extension sets the format."
         ),
     ] = None,
     force: Force = False,
     as_json: AsJson = False,
     report: Report = None,
-    indices: Annotated[str | None, _output("Also write the rows' numbers, from 0.", "FILE")] = None,
-    only_new: Annotated[bool, _output("Leave the rows of --keep-rows out of the files.", None, "--only-new")] = False,
-    write_weights: Annotated[str | None, _output("Add a column of weights that restore the shares.", "NAME")] = None,
+    indices: Annotated[str | None, _output("Also write the chosen row numbers, counted from 0.", "FILE")] = None,
+    only_new: Annotated[bool, _output("Do not write the rows of --keep-rows.", None, "--only-new")] = False,
+    write_weights: Annotated[str | None, _output("Add a column of sample weights with this name.", "NAME")] = None,
     write_design: Annotated[
         bool | None,
         _output(
-            "--for evaluation adds the two columns that 'estimate' needs.", None, "--write-design/--no-write-design"
+            "For evaluation: whether to add the two columns that 'estimate' needs, as is the default.",
+            None,
+            "--write-design/--no-write-design",
         ),
     ] = None,
-    write_removed: Annotated[str | None, _output("Also write the rows that were kept out, and why.", "FILE")] = None,
-    write_doubtful: Annotated[str | None, _output("Also write the rows that --for training set aside.", "FILE")] = None,
+    write_removed: Annotated[str | None, _output("Also write the excluded rows, each with the reason.", "FILE")] = None,
+    write_doubtful: Annotated[
+        str | None, _output("For training: also write the suspected label errors.", "FILE")
+    ] = None,
     link: Link = False,
     **options: Any,
 ) -> None:
-    """Choose the rows that stand for the whole data set, and write them."""
+    """Choose a small subset of rows that represents a dataset, and write it."""
     prepare_to_train(data or (), options)
     from coreset.io.write import Output, check_output, default_output
     from coreset.report.terminal import showing_progress
-    from coreset.sampling.purposes import check_own_option
-    from coreset.sampling.selection import writes_design
+    from coreset.sampling.selection import NO_SUSPECTED_ERRORS, writes_design
 
-    if write_design is not None:
-        check_own_option(options["purpose"], Option("write_design", write_design))
+    # The API checks the other options. These belong to the methods that write its result.
+    given: Keywords = {"only_new": only_new or None, "write_design": write_design}
+    given |= {"write_removed": write_removed, "write_doubtful": write_doubtful}
+    given |= {keyword: options[keyword] or None for keyword in ("keep_rows", "exclude_rows", "exclude_like")}
+    given["purpose"] = None if options["purpose"] == SearchOptions.purpose else options["purpose"]
+    check_requirements({keyword: value for keyword, value in given.items() if value is not None})
     for keyword in ROW_FILE_OPTIONS:
         options[keyword] = [Path(name) for name in options[keyword] or ()]
 
@@ -114,8 +119,8 @@ def select(
 
         # Every output is checked before the work starts.
         output = output or str(default_output(table))
-        if write_doubtful:
-            _check_has_teacher(table, options)
+        if write_doubtful and not (options["label"] or table.label):
+            raise CoresetError(*NO_SUSPECTED_ERRORS)
         check_output(table, Output(output, replace_output))
         other_rows = [path for path in (write_removed, write_doubtful) if path]
         for path in other_rows:
@@ -153,16 +158,6 @@ def select(
         doubtful_file=write_doubtful,
     )
     print_report(document, as_json, output, indices, report, *other_rows)
-
-
-def _check_has_teacher(table: "Table", options: Keywords) -> None:
-    """Refuse to write suspected label errors unless a teacher model will look for them."""
-    from coreset.sampling.purposes import load_purpose
-    from coreset.sampling.selection import NO_SUSPECTED_ERRORS
-
-    has_teacher = "write_doubtful" in load_purpose(options["purpose"]).own_options
-    if not has_teacher or not (options["label"] or table.label):
-        raise CoresetError(*NO_SUSPECTED_ERRORS)
 
 
 def _prepare_example(options: Keywords, force: bool) -> bool:

@@ -36,14 +36,15 @@ from coreset.options import (
 def split(
     data: Data,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where NAME.train.EXT and the others go.")
+        Path,
+        typer.Option("--output", "-o", metavar="FOLDER", help="The folder for NAME.train.EXT and the other parts."),
     ] = Path(),
     force: Force = False,
     as_json: AsJson = False,
     link: Link = False,
     **options: Any,
 ) -> None:
-    """Part a data set into train and test, or into folds, with the same columns and classes in each."""
+    """Split a dataset into train and test sets, or into folds, that have the same distribution."""
     from coreset.report.terminal import showing_progress
     from coreset.splitting.outputs import plan_outputs
     from coreset.splitting.report import split_document

@@ -13,7 +13,7 @@ from coreset.io.paths import display_name
 from coreset.options import ConstraintOptions, ResourceOptions, SearchOptions
 
 _SOURCE_HELP = "A SQLite or DuckDB file, a postgresql:// URL, or a folder of Parquet or CSV files."
-_OUTPUT_HELP = "A new file or folder, or an empty Postgres database, as the source is."
+_OUTPUT_HELP = "Where to write the copy: a new file, a new folder or an empty Postgres database, like the source."
 
 
 @add_flags(
@@ -23,15 +23,16 @@ _OUTPUT_HELP = "A new file or folder, or an empty Postgres database, as the sour
 def subset_db(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP, show_default=False)],
     root: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="The table to sample. Leave it out to list the likely ones.")
+        str | None,
+        typer.Option(metavar="TABLE", help="The table to sample, such as customers. Omit it for suggestions."),
     ] = None,
-    size: Annotated[str, typer.Option(metavar="N", help="How many of its rows: a count or a share.")] = "5%",
+    size: Annotated[str, typer.Option(metavar="N", help="How many root rows: a count or a share.")] = "5%",
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="COPY", help=_OUTPUT_HELP)] = None,
     force: Force = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Make a small copy of a whole database, in which every join works and the totals are in proportion."""
+    """Make a small, representative copy of a database, with its foreign keys intact."""
     from coreset.database.subset import open_database
     from coreset.report.terminal import showing_progress
 

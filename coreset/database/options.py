@@ -12,9 +12,9 @@ class SubsetOptions(OptionGroup):
 
     title = "Tables"
     foreign_key: Sequence[str] = declare(
-        (), "A key that is not declared, such as orders.customer_id=customers.id.", "KEY", many=True
+        (), "An undeclared foreign key, such as orders.customer_id=customers.id.", "KEY", many=True
     )
     copy_whole: Sequence[str] = declare((), "Copy every row of this table.", "TABLE", many=True)
     leave_empty: Sequence[str] = declare((), "Copy no row of this table.", "TABLE", many=True)
     keep_broken: bool = declare(False, "Allow rows whose foreign keys are already broken in the source.")
-    dry_run: bool = declare(False, "Give the summary, and copy nothing.")
+    dry_run: bool = declare(False, "Print the summary without copying anything.")

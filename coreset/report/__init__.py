@@ -21,7 +21,7 @@ class Displayable(ABC):
 
     @abstractmethod
     def to_dict(self) -> Facts:
-        """Return the facts that `--json` prints."""
+        """Return the result as plain values, which are those that the command prints as JSON."""
 
     @abstractmethod
     def to_document(self, **outputs: object) -> Document:
@@ -41,7 +41,7 @@ class Reportable(Displayable):
     _inputs: Sequence[Path | str] = ()
 
     def report(self, path: Path | str, *, force: bool = False) -> None:
-        """Write one HTML page that needs no network."""
+        """Write the report as one self-contained HTML page. `force` replaces an existing file."""
         from coreset.io.atomic import atomic_file, check_writable
         from coreset.report.html import render_html
 

@@ -36,6 +36,7 @@ _LegendHandle = Artist | BarContainer
 
 _REFERENCE_COLOUR = "#9fb0c3"
 _OTHER_COLOUR = "#d9480f"
+_BASELINE_COLOUR = "#243b53"
 _BAND_COLOUR = "#dcebf7"
 _LINE_COLOURS = [_OTHER_COLOUR, "#52606d", "#1c7ed6", "#2f855a", "#9c36b5", "#b7791f", "#0c8599"]
 _SMALL_SIZE = (3.2, 2.1)  # The width and height in inches of an overlay, of which a page has many.
@@ -71,13 +72,15 @@ def render_svg(chart: Chart) -> str:
         figure = Figure((width, height), layout="constrained")
         handles = _draw(figure.add_subplot(), chart)
         names = [printable(name, 30) for name in chart.legend]
-        column_count = 4 if len(names) > 4 or isinstance(chart, BandChart) else 2
+        column_count = 4 if len(names) > 4 or isinstance(chart, BandChart | OverlayChart) else 2
         figure.legend(
             handles,  # type: ignore[arg-type]  # matplotlib's types omit BarContainer, which it documents here.
             names,
             loc="outside upper right",
             ncols=column_count,
             handlelength=1.2,
+            handletextpad=0.4,
+            columnspacing=1,
             borderpad=0,
         )
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
@@ -110,9 +113,13 @@ def _draw_overlay(axes: Axes, chart: OverlayChart) -> Sequence[_LegendHandle]:
     else:
         axes.set_xticks(positions, labels, fontsize=8)
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    reference = axes.bar(positions, chart.reference_shares, width=0.86, color=_REFERENCE_COLOUR)
+    if chart.baseline_shares is None:
+        return [reference, axes.bar(positions, chart.other_shares, width=0.4, color=_OTHER_COLOUR)]
     return [
-        axes.bar(positions, chart.reference_shares, width=0.86, color=_REFERENCE_COLOUR),
-        axes.bar(positions, chart.other_shares, width=0.4, color=_OTHER_COLOUR),
+        reference,
+        axes.bar(positions - 0.16, chart.other_shares, width=0.28, color=_OTHER_COLOUR),
+        axes.bar(positions + 0.16, chart.baseline_shares, width=0.28, color=_BASELINE_COLOUR),
     ]
 
 

@@ -4,10 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from coreset.divergence import FrequencyVectors, histogram_distance, random_sample_distance
+import numpy as np
+
+from coreset.arrays import Float64Array
+from coreset.divergence import (
+    FrequencyVectors,
+    equivalent_random_size,
+    histogram_distance,
+    normalize,
+    random_sample_distance,
+)
 from coreset.errors import pluralize
 from coreset.features.columns import Column
-from coreset.features.numeric import NumericAxis
+from coreset.features.numeric import COARSE_BINS, FINE_BINS, NumericAxis, limit_bins
 from coreset.features.space import FeatureSpace, UnparsedValues
 from coreset.features.table_sample import TableSample
 from coreset.io.table import Table
@@ -21,18 +30,19 @@ if TYPE_CHECKING:
 
 _MAX_COLUMNS_NOTED = 5  # The notes on one subject name this many columns.
 _MAX_WORST_COLUMNS = 5  # The facts list this many of the columns that a subset matches least well.
+_MAX_COMPARED_AXES = 64  # The equivalent number of random rows is estimated from this many evenly spaced axes.
 
 
 def describe_columns(columns: Sequence[Facts]) -> list[str]:
-    """Say how many columns of each type are matched, and name those that are ignored."""
+    """Say how many columns of each type are used, and name those that are ignored."""
     type_counts = Counter(column["kind"] for column in columns if column["kind"] != "ignored")
-    matched = ", ".join(f"{count:,} {column_type}" for column_type, count in type_counts.items())
-    lines = [f"matched: {matched or 'none'}"]
+    types = ", ".join(f"{count:,} {column_type}" for column_type, count in type_counts.items())
+    lines = [f"Used {pluralize(type_counts.total(), 'column')}: {types}." if types else "No column was used."]
     ignored = [
         f"{printable(column['name'], 24)} ({column['reason']})" for column in columns if column["kind"] == "ignored"
     ]
     if ignored:
-        lines.append(f"not matched: {abbreviate_list(ignored)}")
+        lines.append(f"Ignored {abbreviate_list(ignored)}.")
     return lines
 
 
@@ -40,12 +50,13 @@ def unparsed_notes(unparsed: UnparsedValues, sample_size: int | None = None) -> 
     """Return a note for each column in which some values could not be parsed. The counts may be those of a sample."""
     scope = f" in a sample of {sample_size:,} rows" if sample_size else ""
     notes = [
-        f'"{name}" has {pluralize(count, "stray word")}{scope}, such as "{example[:40]}", read as missing.'
+        f'"{name}" has {pluralize(count, "unparsed value")}{scope}, such as "{example[:40]}", treated as missing.'
         for name, (count, example) in unparsed.items()
     ]
     if len(notes) <= _MAX_COLUMNS_NOTED:
         return notes
-    return [*notes[:_MAX_COLUMNS_NOTED], f"So have {pluralize(len(notes) - _MAX_COLUMNS_NOTED, 'more column')}."]
+    more = pluralize(len(notes) - _MAX_COLUMNS_NOTED, "more column")
+    return [*notes[:_MAX_COLUMNS_NOTED], f"There are unparsed values in {more}."]
 
 
 def unit_notes(columns: Sequence[Column]) -> list[str]:
@@ -54,7 +65,7 @@ def unit_notes(columns: Sequence[Column]) -> list[str]:
     names = [f'"{column.name}"' for column in numeric if column.format.notation == SUFFIXED]
     if not names:
         return []
-    return [f"Read as numbers, without their units or flags: {', '.join(names[:_MAX_COLUMNS_NOTED])}."]
+    return [f"The units or flags after the numbers in {abbreviate_list(names)} were ignored."]
 
 
 def text_embedders(space: FeatureSpace) -> dict[str, "Embedder"]:
@@ -75,12 +86,16 @@ def truncation_notes(table: Table, model: FittedModel, runtime: EmbeddingRuntime
         about = "About " if len(sample.rows) < table.row_count else ""
         yield (
             f'{about}{truncated:,} of the {table.row_count:,} texts in "{name}" were cut to fit the model, '
-            "which read only their start."
+            "so only their start was used."
         )
 
 
 def worst_columns(
-    space: FeatureSpace, reference: FrequencyVectors, subset: FrequencyVectors, row_count: int
+    space: FeatureSpace,
+    reference: FrequencyVectors,
+    subset: FrequencyVectors,
+    row_count: int,
+    count: int = _MAX_WORST_COLUMNS,
 ) -> list[Facts]:
     """Return the matched columns in which a subset is farthest from its reference, the farthest first.
 
@@ -104,7 +119,45 @@ def worst_columns(
             worst_axis[axis.name] = index
 
     facts = []
-    for index in sorted(worst_axis.values(), key=lambda index: -distances[index])[:_MAX_WORST_COLUMNS]:
+    for index in sorted(worst_axis.values(), key=lambda index: -distances[index])[:count]:
         expected = random_sample_distance(reference.columns[index], round(subset.rows), row_count, is_numeric[index])
         facts.append({"name": space.axes[index].name, "gap": distances[index], "random": expected})
     return facts
+
+
+def equivalent_random_rows(space: FeatureSpace, dataset: FrequencyVectors, subset: FrequencyVectors) -> int | None:
+    """Return how many random rows would be as close to the dataset as the subset is, on average over the columns.
+
+    The result is rounded down to two significant digits. It is None if no column is matched.
+    """
+    matched = {column.name for column in space.matched}
+    indices = [index for index, axis in enumerate(space.axes) if axis.name in matched]
+    row_count, size = round(dataset.rows), round(subset.rows)
+    if not indices:
+        return None
+    if size >= row_count:
+        return row_count
+    column_bins = FINE_BINS if len(space.searched_axes) >= len(indices) else COARSE_BINS  # A very wide table has few.
+    total_distance, ordered, unordered = 0.0, list[Float64Array](), list[Float64Array]()
+    for index in indices[:: -(-len(indices) // _MAX_COMPARED_AXES)]:
+        axis, counts = space.axes[index], dataset.columns[index]
+        distance = float(histogram_distance(counts, subset.columns[index], isinstance(axis, NumericAxis)))
+        if isinstance(axis, NumericAxis):
+            max_bins = COARSE_BINS if axis.part else min(column_bins, limit_bins(row_count, FINE_BINS))
+            distance = float(np.hypot(distance, _distance_within_bins(normalize(counts), max_bins, size, row_count)))
+        (ordered if isinstance(axis, NumericAxis) else unordered).append(normalize(counts))
+        total_distance += distance
+    rows = int(equivalent_random_size(total_distance, ordered, unordered, row_count))
+    return rows - rows % 10 ** max(0, len(str(rows)) - 2)
+
+
+def _distance_within_bins(shares: Float64Array, max_bins: int, size: int, row_count: int) -> float:
+    """Estimate the Kolmogorov-Smirnov distance that a histogram hides, if the rows within each bin are random ones.
+
+    A bin with far more than its share of the rows holds one repeated value, and hides nothing. Each of the others has
+    a Brownian bridge of its own, and the highest one counts.
+    """
+    mixed = shares[(shares > 0) & (shares < 3 / max_bins)]
+    if not len(mixed):
+        return 0.0
+    return float(np.sqrt(np.log(2 * len(mixed)) / 2 * mixed.mean() * (1 / size - 1 / row_count)))

@@ -41,7 +41,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class OverlayChart:
-    """Two histograms over the same bins: the reference as wide bars, and the other as narrow bars in front."""
+    """Histograms over the same bins: the reference as wide bars, and the others as narrow bars in front."""
 
     title: str
     labels: Sequence[str]
@@ -49,6 +49,7 @@ class OverlayChart:
     other_shares: "ArrayLike"
     legend: Sequence[str]
     caption: str = ""
+    baseline_shares: "ArrayLike | None" = None  # A third histogram for contrast, such as a random sample's.
 
 
 @dataclass(frozen=True)

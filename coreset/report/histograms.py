@@ -29,7 +29,7 @@ class HistogramPair:
     """The counts of a reference and of another dataset in the bins of one axis.
 
     The last bin of a numeric axis holds the missing values. A categorical axis has a bin for each of the reference's
-    levels, and then unnamed bins that the rare and unseen values share.
+    categories, and then unnamed bins that the rare and unseen values share.
     """
 
     axis: Axis
@@ -37,6 +37,7 @@ class HistogramPair:
     reference_counts: Float64Array
     other_counts: Float64Array
     other_levels: Mapping[int, list[str]] = field(default_factory=dict)  # The other's values in each unnamed bin.
+    baseline_counts: Float64Array | None = None  # The chart shows these too, for contrast.
 
     @property
     def shares(self) -> Float64Array:
@@ -53,11 +54,17 @@ class HistogramPair:
         else:
             labels, shares = self._merge_levels(axis)
             name = axis.name
-        return OverlayChart(title or name, labels, shares[0], shares[1], legend, caption)
+        return OverlayChart(title or name, labels, shares[0], shares[1], legend, caption, *shares[2:])
+
+    @property
+    def _charted_shares(self) -> Float64Array:
+        if self.baseline_counts is None:
+            return self.shares
+        return np.vstack([self.shares, normalize(self.baseline_counts[: self.axis.bin_count])])
 
     def _merge_ranges(self, axis: NumericAxis) -> tuple[list[str], Float64Array]:
         """Return labels and shares for ranges of about equal width, and for the missing values if there are any."""
-        shares = self.shares
+        shares = self._charted_shares
         cuts = _choose_even_cuts(axis.edges, pooled_shares=shares.mean(0)[:-1])
         edges = [format_value(edge, self.column) for edge in axis.edges[cuts]]
         labels = [f"≤ {edge}" for edge in edges]
@@ -69,8 +76,8 @@ class HistogramPair:
         return labels, merged[:, :-1]
 
     def _merge_levels(self, axis: CategoricalAxis) -> tuple[list[str], Float64Array]:
-        """Return labels and shares for the levels that are common or changed most, and for all the rest together."""
-        shares = self.shares
+        """Return labels and shares for the commonest or most changed categories, and for all the rest together."""
+        shares = self._charted_shares
         names = self._name_bins(axis)
         if not axis.levels:
             names = self._name_shared_bins() | names
@@ -79,13 +86,13 @@ class HistogramPair:
         shown.sort(key=lambda index: tuple(-shares[:, index]))
         labels = [names[index] for index in shown]
         rest = np.delete(shares, shown, axis=1).sum(1)
-        # Among very many levels, a bar for the rest would leave the others too low to see.
+        # Among very many categories, a bar for the rest would leave the others too low to see.
         if rest.any() and rest.min() <= _MAX_REST_SHARE:
             return [*labels, "(other)"], np.column_stack([shares[:, shown], rest])
         return labels, shares[:, shown]
 
     def _name_bins(self, axis: CategoricalAxis) -> dict[int, str]:
-        """Name the bins of the reference's levels, and those in which one new level of the other dataset is alone."""
+        """Name the bins of the reference's categories, and those that hold just one new category."""
         names = dict(enumerate(axis.levels))
         for index, levels in self.other_levels.items():
             if len(levels) == 1 and not self.reference_counts[index]:
@@ -93,7 +100,7 @@ class HistogramPair:
         return {index: name or _MISSING_LABEL for index, name in names.items()}
 
     def _name_shared_bins(self) -> dict[int, str]:
-        """Name each bin that rare levels share after the other dataset's commonest level in it, if that is known."""
+        """Name each bin that rare categories share after the commonest one in it, if that is known."""
         names = {index: f"group {index + 1}" for index in np.flatnonzero(self.shares.any(0)).tolist()}
         return names | {index: f"{levels[0][:9] or _MISSING_LABEL} etc." for index, levels in self.other_levels.items()}
 
@@ -138,7 +145,7 @@ class HistogramPair:
         return f"{'more' if is_wider else 'less'} spread out; {mean_change}"
 
     def _describe_level_change(self, axis: CategoricalAxis) -> str:
-        """Describe up to two large changes: new levels, the level that grew most, and the one that shrank most."""
+        """Describe up to two large changes: new categories, the one that grew most, and the one that shrank most."""
         shares = self.shares
         is_new = (shares[0] == 0) & (shares[1] > 0)
         new_share = shares[1][is_new].sum()
@@ -166,7 +173,7 @@ class HistogramPair:
             has_grown = np.cumsum(reference - other).sum() > 0
             return f"{'more' if has_grown else 'less'} {part}"
         if self.column.kind == "text":
-            return "another mix of topics or wording"
+            return "different topics or wording"
         return f"content moved along {part}"
 
 
@@ -214,7 +221,7 @@ def describe_share_change(name: str, before: float, after: float) -> str:
 
 
 def describe_new_levels(share: float, levels: list[str]) -> str:
-    """Say what share of the rows has levels that the reference lacks. `levels` has the commonest first."""
+    """Say what share of the rows has categories that the reference lacks. `levels` has the commonest first."""
     if levels == [""]:
         return describe_share_change("missing values", 0, share)
     text = f"new categories in {format_percent(share)} of rows"
@@ -227,7 +234,7 @@ def describe_new_levels(share: float, levels: list[str]) -> str:
 
 
 def quote_level(level: str) -> str:
-    """Return a category's level as a sentence names it. The empty level stands for missing values."""
+    """Return a category as a sentence names it. The empty string stands for missing values."""
     return f'"{level[:40]}"' if level else "missing values"
 
 

@@ -31,58 +31,58 @@ _DRAWS_PER_REGION = 8
 _BINS_PER_OCTAVE = 1.5  # Twice the size is as far away as this many latent bins.
 
 
-def draw_clusters(stated: GroupProblem) -> tuple[ChosenRows, SampleDesign, Facts]:
+def draw_clusters(grouped: GroupProblem) -> tuple[ChosenRows, SampleDesign, Facts]:
     """Return the rows of the drawn groups and of the kept ones, their design, and the counts for the summary."""
-    sizes, is_kept = stated.listing.groups.sizes, stated.listing.is_kept
+    sizes, is_kept = grouped.listing.groups.sizes, grouped.listing.is_kept
     probability, chosen_groups = is_kept.astype(float), np.flatnonzero(is_kept)
-    if stated.is_free.any():
-        probability[stated.is_free] = _inclusion_probabilities(stated)
-        chosen_groups = np.append(_draw_systematically(stated, probability[stated.is_free]), chosen_groups)
+    if grouped.is_free.any():
+        probability[grouped.is_free] = _inclusion_probabilities(grouped)
+        chosen_groups = np.append(_draw_systematically(grouped, probability[grouped.is_free]), chosen_groups)
     units = np.zeros(len(sizes))
     units[chosen_groups] = np.arange(1, len(chosen_groups) + 1)
 
     # The rows are collected with their group's number as their weight, which tells each row's group.
-    chosen = stated.collect_rows(units > 0, units)
+    chosen = grouped.collect_rows(units > 0, units)
     row_units = chosen.design_weights.astype(np.int64)
     row_probability = probability[chosen_groups][row_units - 1]
     design = SampleDesign(1 / row_probability, row_probability, row_units, int(sizes[probability == 0].sum()))
-    return replace(chosen, design_weights=design.weights), design, stated.facts(units > 0)
+    return replace(chosen, design_weights=design.weights), design, grouped.facts(units > 0)
 
 
-def _inclusion_probabilities(stated: GroupProblem) -> Float64Array:
+def _inclusion_probabilities(grouped: GroupProblem) -> Float64Array:
     """Return the free groups' probabilities, which add up to a whole number and give the size on average."""
-    all_sizes = stated.listing.groups.sizes
-    sizes = all_sizes[stated.is_free].astype(float)
+    all_sizes = grouped.listing.groups.sizes
+    sizes = all_sizes[grouped.is_free].astype(float)
     one_group = np.zeros(len(sizes), np.int64)
     is_dominant = sizes >= max(_DOMINANT_SHARE * sizes.sum(), _DOMINANT_FACTOR * sizes.mean())
-    if stated.group_count is None:
-        rows = stated.problem.size - all_sizes[stated.listing.is_kept].sum()
-        _check_room(rows, sizes[is_dominant].sum(), Option("size", stated.problem.size))
+    if grouped.group_count is None:
+        rows = grouped.problem.size - all_sizes[grouped.listing.is_kept].sum()
+        _check_quota(rows, sizes[is_dominant].sum(), Option("size", grouped.problem.size))
         weights = sizes ** (1 + _SIZE_POWER)
         shares = allocate_proportionally(weights, one_group, np.array([rows]), sizes * is_dominant, sizes) / sizes
         count = max(round(shares.sum()), is_dominant.sum() + 1)
     else:
-        shares, count = sizes, stated.new_group_count
-        _check_room(count, is_dominant.sum(), Option("group_count", stated.group_count))
+        shares, count = sizes, grouped.new_group_count
+        _check_quota(count, is_dominant.sum(), Option("group_count", grouped.group_count))
     probability = allocate_proportionally(shares, one_group, np.array([count]), is_dominant * 1.0, 1.0)
     return np.where(probability > _CERTAIN, 1.0, probability)
 
 
-def _check_room(room: float, needed: float, size: Option) -> None:
-    if room <= needed:
+def _check_quota(quota: float, needed: float, size: Option) -> None:
+    if quota <= needed:
         certain = "the largest groups, which an estimate needs" if needed else "the kept groups"
         raise CoresetError(size, f" is filled by {certain}, so no other group could be drawn. Raise it.")
 
 
-def _draw_systematically(stated: GroupProblem, probability: Float64Array) -> IntArray:
+def _draw_systematically(grouped: GroupProblem, probability: Float64Array) -> IntArray:
     """Draw from the free groups, in an order in which neighbours are similar: by stratum, and then by size and rows."""
-    free, rng = np.flatnonzero(stated.is_free), stated.problem.rng(Stream.CLUSTERS)
-    sizes, counts = stated.listing.groups.sizes[free], stated.listing.latent_counts[free]
+    free, rng = np.flatnonzero(grouped.is_free), grouped.problem.rng(Stream.CLUSTERS)
+    sizes, counts = grouped.listing.groups.sizes[free], grouped.listing.latent_counts[free]
     octaves = np.log2(sizes.max() / sizes)
     mean_bins = counts @ np.arange(counts.shape[2]) / sizes[:, None]
     coordinates = np.vstack([mean_bins.T, _BINS_PER_OCTAVE * octaves], dtype=np.float32)
     cloud = replace(PointCloud.blank(len(free)), coordinates=coordinates)
     regions = bisect_clusters(cloud, probability, _DRAWS_PER_REGION, rng)
-    size_classes = octaves.round() * (stated.group_count is None)  # They keep the number of rows near the size.
-    order = shuffled_argsort(factorize_jointly(np.array([stated.strata[free], regions, size_classes], np.int64)), rng)
+    size_classes = octaves.round() * (grouped.group_count is None)  # They keep the number of rows near the size.
+    order = shuffled_argsort(factorize_jointly(np.array([grouped.strata[free], regions, size_classes], np.int64)), rng)
     return free[order[systematic_round(probability[order], np.zeros(len(order), np.int64), rng) > 0]]

@@ -52,7 +52,7 @@ class RowConstraints:
     excluded: IntArray = field(default_factory=no_rows)  # They are never chosen, but the subset still represents them.
     ignored: IntArray = field(default_factory=no_rows)  # They are treated as if the dataset did not have them.
     exclusions: tuple[Exclusion, ...] = ()  # Why the excluded rows are excluded.
-    departed: int = 0  # So many rows were to be kept, but their keys are no longer in the dataset.
+    departed: int = 0  # This many rows were to be kept, but their keys are no longer in the dataset.
     duplicate_clusters: IntArray | None = None  # With `--unique`, each row's cluster, until representatives are chosen.
     representatives: IntArray | None = None  # With `--unique`, the one row of each cluster that may be chosen.
     cluster_weights: Float64Array | None = None  # For each representative, the weight of its whole cluster.
@@ -101,9 +101,9 @@ class RowConstraints:
         if repeats:
             raise CoresetError(
                 Option("keep_rows"),
-                f" holds {repeats:,} rows that repeat one another, which ",
+                f" has {repeats:,} rows that are duplicates of one another. Remove those, or leave out ",
                 Option("unique", True),
-                " forbids.",
+                ".",
             )
         preference = np.select([is_kept, is_free], [0, 1], 2)
         best = np.full(clusters.max() + 1, 3 * row_count)

@@ -1,7 +1,7 @@
-"""Edge cases: each level of a category, each kind of missing value, and each column's minimum and maximum.
+"""Edge cases: each category, each kind of missing value, and each column's minimum and maximum.
 
-They are read from the cells of every row, since the model knows only a sample and pools its rare levels. A row holds
-at most one edge case in each column, so choosing few rows that hold them all is a set cover.
+They are read from the cells of every row, since the model knows only a sample and pools its rare categories. A row
+holds at most one edge case in each column, so choosing few rows that hold them all is a set cover.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -24,7 +24,6 @@ _BYTES_PER_CHOSEN_ROW = 11  # The memory that is reserved for each row of the re
 _CANDIDATES_PER_CHOSEN_ROW = 50
 _ROUND_BYTES = 200 * 10**6  # The memory that a full round of refinement takes, unless its rows are very wide.
 _MIN_ROUND_ROWS = 40_000
-_MAX_SPILL_BYTES = 4 * 10**9  # The limit on the temporary file of coordinates.
 
 
 @dataclass(frozen=True)
@@ -108,14 +107,15 @@ class EncodedDataset:
         self.resources = options.resources
         self.jobs = job_count(options.resources.jobs)
         self.auxiliary = infer_auxiliary_columns(dataset, space)
-        self.encoder = BatchEncoder(table, model, embedding_runtime(options.model, options.resources), self.auxiliary)
+        runtime = embedding_runtime(options.model, options.resources)
+        self.batch_encoder = BatchEncoder(table, model, runtime, self.auxiliary)
         self.metric = Metric.of(space)
         bin_arrays = len(space.axes) + len(space.categories) + model.latent_dim
         row_bytes = 4 * space.dimensions + 2 * bin_arrays + 24
         self.partitions = Partitions(
             table,
-            self.encoder.columns,
-            self.encoder.encode,
+            self.batch_encoder.columns,
+            self.batch_encoder.encode,
             options.resources,
             width=model.encoded_width(table),
             prepared_row_bytes=row_bytes,

@@ -15,7 +15,7 @@ from coreset.dataset.lookup import FoundRows, RowLookup
 from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
 from coreset.duplicates.matches import IncomparableError, Matches, find_contaminated, find_duplicates_of
-from coreset.errors import CoresetError, Option, pluralize
+from coreset.errors import CoresetError, Message, Option, pluralize
 from coreset.estimation.design import has_design
 from coreset.features.columns import find_columns, match_names
 from coreset.io.table import Table
@@ -86,7 +86,7 @@ def _find_kept_rows(lookup: RowLookup, sources: Sequence[object]) -> tuple[IntAr
             samples.append(EarlierSample(found.subset, found.rows, found.sources, design))
         if len(found.unmatched) and not lookup.key:
             raise CoresetError(
-                f"{_describe_unmatched(found, lookup.table)}. Name a column that identifies rows with ",
+                f"{_describe_unmatched(found, lookup)}. Name a column that identifies rows with ",
                 Option("key"),
                 ", or give ",
                 _KEEP,
@@ -110,9 +110,9 @@ def _find_named_exclusions(lookup: RowLookup, finder: DuplicateFinder) -> list[E
         if matches:
             exclusions.append(Exclusion("copy", found.subset.name, matches.rows, matches.sources, matches.similarity))
         elif lookup.key:
-            log.warning("%s, so there was no need to exclude them.", _describe_unmatched(found, lookup.table))
+            log.warning("%s, so there was no need to exclude them.", _describe_unmatched(found, lookup))
         else:
-            _check_few_unmatched(found, given, lookup.table)
+            _check_few_unmatched(found, given, lookup)
     return exclusions
 
 
@@ -136,21 +136,20 @@ def _match_near_duplicates(subset: Table, finder: DuplicateFinder) -> Matches | 
     return matches if len(matches.rows) or shares_columns else None
 
 
-def _check_few_unmatched(found: FoundRows, given: object, table: Table) -> None:
+def _check_few_unmatched(found: FoundRows, given: object, lookup: RowLookup) -> None:
     """Rows that were not found may be in the table in another format, so they are allowed only if they are few."""
     if found.subset and 2 * len(found.unmatched) > found.subset.row_count:
         raise CoresetError(
-            f"{_describe_unmatched(found, table)}, so ",
+            f"{_describe_unmatched(found, lookup)}, so ",
             _EXCLUDE,
-            " cannot keep them out. Name a column that identifies rows with ",
+            " cannot exclude them. Name a column that identifies rows with ",
             Option("key"),
             f", or give {_row_numbers(given)}. For rows that need not be there, use ",
             Option("exclude_like"),
             ".",
         )
     if len(found.unmatched):
-        message = "%s, and has none that differs in only one cell. --exclude-rows skips them."
-        log.warning(message, _describe_unmatched(found, table))
+        log.warning("%s, so %s skips them.", _describe_unmatched(found, lookup), _EXCLUDE)
 
 
 def _exclude_duplicates(excluded: IntArray, clusters: IntArray, table_name: str) -> Exclusion:
@@ -180,23 +179,25 @@ def _criteria_without_features(finder: DuplicateFinder) -> DuplicateCriteria:
     return replace(finder.criteria, column_spec=spec)
 
 
-def _describe_unmatched(found: FoundRows, table: Table) -> str:
+def _name_apart(source: Table, table: Table, option: Option) -> str:
+    """Name the table that an option gave. Tables in memory all have the dataset's name, so the option names those."""
+    return f"the table in {option}" if source.name == table.name else source.name
+
+
+def _describe_unmatched(found: FoundRows, lookup: RowLookup) -> str:
     assert found.subset is not None
+    table, name = lookup.table, _name_apart(found.subset, lookup.table, lookup.option)
     if not match_names(table.schema.names, found.subset.schema.names):
-        return f"{found.subset.name} shares no column with {table.name}"
-    rows = pluralize(len(found.unmatched), "row")
-    return f"{table.name} lacks {rows} of {found.subset.name}, such as row {found.unmatched[0]}"
+        return f"{name} shares no column with {table.name}"
+    return f"{table.name} lacks {pluralize(len(found.unmatched), 'row')} of {name}, such as row {found.unmatched[0]}"
 
 
 def _check_kept_rows_stay(kept: IntArray, exclusions: list[Exclusion]) -> None:
     for exclusion in exclusions:
         in_both = np.intersect1d(kept, exclusion.rows)
         if len(in_both):
-            cause = f"like one of {exclusion.source}" if exclusion.reason == "like" else "a copy of an excluded row"
-            raise CoresetError(
-                f"Row {in_both[0]} is in ",
-                _KEEP,
-                f", and is {cause}. Take it and any others out, or raise ",
-                Option("near"),
-                ".",
-            )
+            cause: Message = ("a duplicate of an excluded row",)
+            if exclusion.reason == "like":
+                cause = "similar to an item in ", Option("exclude_like")
+            fix = ". Do not keep such rows, or raise "
+            raise CoresetError(f"Row {in_both[0]} is in ", _KEEP, ", but is ", *cause, fix, Option("near"), ".")

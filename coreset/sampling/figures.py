@@ -1,7 +1,7 @@
 """The data that a selection's page draws: histograms, a map of the rows, and the chosen images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,16 +9,20 @@ from coreset.arrays import Float32Array, Float64Array, IntArray
 from coreset.divergence import histogram_distance, normalize
 from coreset.features.embedder import non_missing_cells
 from coreset.features.image import open_image
+from coreset.features.numeric import NumericAxis
 from coreset.features.projection import principal_components
 from coreset.features.space import FeatureSpace
 from coreset.features.table_sample import count_cells_per_row, stratified_rows
-from coreset.report.document import THUMBNAIL_SIZE, Picture, make_picture
+from coreset.report.columns import worst_columns
+from coreset.report.document import THUMBNAIL_SIZE, Facts, Picture, make_picture
 from coreset.report.histograms import HistogramPair
 from coreset.runtime.compute import serial_blas
 from coreset.sampling.encoded import BatchEncoder
 from coreset.sampling.sample import Sample
 
-_MAX_CHARTED_COLUMNS = 4
+_MAX_CHARTED_COLUMNS = 8
+_RANDOM_SAMPLES = 15  # A chart shows the one of these whose distance is the median.
+_MAX_URN_ROWS = 10**8  # NumPy draws without replacement only from a limited number of rows.
 _MIN_MAP_ROWS = 256
 _MAX_MAP_ROWS = 4_000
 _MAX_MAP_CELLS = 2_000_000
@@ -31,25 +35,27 @@ class SelectionFigures:
 
     trial_scores: Float64Array
     latent_shares: Sequence[Float64Array]  # A pair of frequency vectors, each of shape (axes, bins).
-    column_histograms: "Sequence[HistogramPair]"  # One for each of the first few of the facts' `worst_columns`.
+    columns: Sequence[tuple[Facts, HistogramPair]]  # The columns that are matched least well, with their distances.
     projections: Sequence[Float32Array]  # A pair of samples on two principal components, each of shape (2, rows).
     pictures: Sequence[Picture]
 
 
-def load_figures(batch_encoder: BatchEncoder, sample: Sample, worst_names: Sequence[str]) -> SelectionFigures:
-    """Read what the page needs. `worst_names` are the columns that are matched least well, the worst first."""
-    space, rows = batch_encoder.model.space, sample.chosen.rows
+def load_figures(batch_encoder: BatchEncoder, sample: Sample) -> SelectionFigures:
+    """Read what the page needs."""
+    space, rows, row_count = batch_encoder.model.space, sample.chosen.rows, batch_encoder.table.row_count
+    columns = worst_columns(space, sample.trials.reference, sample.chosen.frequencies, row_count, _MAX_CHARTED_COLUMNS)
+    histograms = [_with_random_sample(_worst_histograms(space, sample, facts["name"]), row_count) for facts in columns]
     return SelectionFigures(
         trial_scores=sample.trials.scores,
         latent_shares=(normalize(sample.trials.reference.latent), normalize(sample.chosen.frequencies.latent)),
-        column_histograms=[_worst_histograms(space, sample, name) for name in worst_names[:_MAX_CHARTED_COLUMNS]],
+        columns=list(zip(columns, histograms, strict=True)),
         projections=_project_rows(batch_encoder, rows),
         pictures=_load_pictures(batch_encoder, rows),
     )
 
 
 def _worst_histograms(space: FeatureSpace, sample: Sample, name: str) -> HistogramPair:
-    """A column of text or images has several axes. Return the histograms of the one that differs most."""
+    """Return a column's histograms. Text and images have several axes, of which the one that differs most is taken."""
     histograms = zip(space.axes, sample.trials.reference.columns, sample.chosen.frequencies.columns, strict=True)
     pairs = [
         HistogramPair(axis, space.by_name[name], reference, subset)
@@ -57,6 +63,15 @@ def _worst_histograms(space: FeatureSpace, sample: Sample, name: str) -> Histogr
         if axis.name == name
     ]
     return max(pairs, key=lambda pair: float(histogram_distance(pair.reference_counts, pair.other_counts, True)))
+
+
+def _with_random_sample(pair: HistogramPair, row_count: int) -> HistogramPair:
+    """Add the histogram of a typical random sample of the subset's size."""
+    urn = np.rint(normalize(pair.reference_counts) * min(row_count, _MAX_URN_ROWS)).astype(np.int64)
+    size = min(round(pair.other_counts.sum()), int(urn.sum()))
+    samples = np.random.default_rng(0).multivariate_hypergeometric(urn, size, _RANDOM_SAMPLES).astype(float)
+    distances = histogram_distance(pair.reference_counts, samples, isinstance(pair.axis, NumericAxis))
+    return replace(pair, baseline_counts=samples[np.argsort(distances)[_RANDOM_SAMPLES // 2]])
 
 
 def _project_rows(batch_encoder: BatchEncoder, chosen: IntArray) -> list[Float32Array]:

@@ -76,8 +76,8 @@ class EnergyFeatures:
 
     @classmethod
     def fit(cls, data: EncodedDataset) -> "EnergyFeatures":
-        sample = TableSample(data.table, data.encoder.columns)
-        rows = data.encoder.encode_features(sample.take(stratified_rows(len(sample.rows), _ANCHORS)))
+        sample = TableSample(data.table, data.batch_encoder.columns)
+        rows = data.batch_encoder.encode_features(sample.take(stratified_rows(len(sample.rows), _ANCHORS)))
         anchors = data.metric.shared_cloud(rows)
         distances = next(cross_distances(anchors, anchors)).astype(float)
         centred_kernel = distances.mean(0) + distances.mean(1)[:, None] - distances - distances.mean()

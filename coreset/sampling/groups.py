@@ -93,19 +93,19 @@ class GroupProblem:
         if count is None:
             _ = problem.quotas  # Allocating them refuses a size that cannot be met, before the groups are listed.
         listing = list_groups(problem.data, problem.counts, problem.constraints, count_latent=True)
-        stated = cls(problem, listing, count, ~listing.is_unnamed | listing.is_kept | (count is None))
-        _check_groups(stated)
+        grouped = cls(problem, listing, count, ~listing.is_unnamed | listing.is_kept | (count is None))
+        _check_groups(grouped)
         if count is None:
-            return stated
+            return grouped
         sizes = listing.groups.sizes
-        kept_rows, free_rows = sizes[listing.is_kept].sum(), sizes[stated.is_free].sum()
+        kept_rows, free_rows = sizes[listing.is_kept].sum(), sizes[grouped.is_free].sum()
         size = round(np.clip(count * sizes[~listing.is_unnamed].mean(), kept_rows, kept_rows + free_rows))
-        stated = replace(stated, problem=problem.with_size(size))
-        if stated.is_in_population.all():
-            return stated
-        population = stated.collect_rows(stated.is_in_population, np.ones(len(sizes)))
+        grouped = replace(grouped, problem=problem.with_size(size))
+        if grouped.is_in_population.all():
+            return grouped
+        population = grouped.collect_rows(grouped.is_in_population, np.ones(len(sizes)))
         counts = replace(problem.counts, frequencies=population.frequencies, class_counts=population.class_counts)
-        return replace(stated, problem=replace(stated.problem, counts=counts))
+        return replace(grouped, problem=replace(grouped.problem, counts=counts))
 
     @cached_property
     def is_free(self) -> BoolArray:
@@ -113,11 +113,11 @@ class GroupProblem:
 
     @cached_property
     def strata(self) -> IntArray:
-        """Each group's stratum, numbered class by class. Within a class, those due less than a group count as one."""
+        """Each group's stratum, numbered class by class. A class's strata with a quota under 1 are merged."""
         groups, strata = self.listing.groups, self.listing.strata
         share = self.problem.size / groups.sizes[self.is_in_population].sum()
-        is_due_a_group = np.bincount(strata, self.is_in_population) * share >= 1
-        return factorize_jointly(np.array([groups.classes, is_due_a_group[strata] * (strata + 1)]))
+        has_whole_quota = np.bincount(strata, self.is_in_population) * share >= 1
+        return factorize_jointly(np.array([groups.classes, has_whole_quota[strata] * (strata + 1)]))
 
     @property
     def new_group_count(self) -> int:
@@ -170,31 +170,31 @@ class GroupProblem:
         """Say how far whole groups missed the size, and which rows they do not represent."""
         rows, size = len(chosen.rows), self.problem.size
         if self.group_count is None and rows != size:
-            return [f"Whole groups give {pluralize(rows, 'row')} where {size:,} were asked for."]
+            return [f"Groups must stay whole, so the subset has {pluralize(rows, 'row')} instead of {size:,}."]
         if outside := int((~self.is_in_population).sum()):
-            return [f"The groups do not represent the {pluralize(outside, 'row')} with no group, which were skipped."]
+            return [f"Skipped {pluralize(outside, 'row')} with no group. The subset does not represent them."]
         return []
 
 
 def select_groups(problem: Problem) -> Sample:
     """Score random choices of groups, and refine the best one."""
-    stated = GroupProblem.of(problem)
-    problem, sizes, is_kept = stated.problem, stated.listing.groups.sizes, stated.listing.is_kept
-    trials, best_trial = stated.run_trials()
-    is_chosen = _refine_groups(stated, trials, best_trial) if problem.options.search.refine else best_trial
+    grouped = GroupProblem.of(problem)
+    problem, sizes, is_kept = grouped.problem, grouped.listing.groups.sizes, grouped.listing.is_kept
+    trials, best_trial = grouped.run_trials()
+    is_chosen = _refine_groups(grouped, trials, best_trial) if problem.options.search.refine else best_trial
 
     # A kept group stands for itself, and the other chosen groups stand for all the rest.
-    weight = sizes[stated.is_in_population & ~is_kept].sum() / max(1, sizes[is_chosen & ~is_kept].sum())
-    chosen = stated.collect_rows(is_chosen, np.where(is_kept, 1, weight))
+    weight = sizes[grouped.is_in_population & ~is_kept].sum() / max(1, sizes[is_chosen & ~is_kept].sum())
+    chosen = grouped.collect_rows(is_chosen, np.where(is_kept, 1, weight))
     weights, residual_error = calibrate_weights(problem, chosen)
-    if stated.group_count is None:
+    if grouped.group_count is None:
         residual_error = max(residual_error, float(sizes[(sizes > problem.size) & ~is_chosen].sum() / sizes.sum()))
-    notes = [*weight_notes(problem, weights, residual_error), *stated.notes(chosen)]
+    notes = [*weight_notes(problem, weights, residual_error), *grouped.notes(chosen)]
     share_error = np.abs(normalize(chosen.class_counts) - normalize(problem.counts.class_counts)).max()
     if share_error > NOTABLE_SHARE:
-        notes.append(f"Whole groups leave a class's share {100 * share_error:.1f} points off.")
+        notes.append(f"Groups must stay whole, so a class's share is off by {100 * share_error:.1f} percentage points.")
     is_refined = is_chosen is not best_trial
-    return Sample(chosen, weights, problem.quotas, trials, notes, is_refined, stated.facts(is_chosen))
+    return Sample(chosen, weights, problem.quotas, trials, notes, is_refined, grouped.facts(is_chosen))
 
 
 def list_groups(
@@ -249,72 +249,72 @@ def _index_by_hash(hashes: HashArray, partition: EncodedPartition) -> IntArray:
     return np.searchsorted(hashes, partition.groups)
 
 
-def _check_groups(stated: GroupProblem) -> None:
-    listing, size, keep = stated.listing, stated.problem.size, Option("keep_rows")
+def _check_groups(grouped: GroupProblem) -> None:
+    listing, size, keep = grouped.listing, grouped.problem.size, Option("keep_rows")
     if in_both := (listing.is_kept & listing.is_excluded).sum():
         raise CoresetError(f"{in_both:,} groups have rows in both ", keep, " and ", Option("exclude_rows"), ".")
     if listing.is_excluded.all():
         raise CoresetError(
             f"All {len(listing.groups):,} groups of ", Option("group"), " are excluded, so none is left to choose."
         )
-    if stated.group_count is None:
+    if grouped.group_count is None:
         kept_rows = listing.groups.sizes[listing.is_kept].sum()
         if kept_rows > size:
             cause = f" have {kept_rows:,} rows, more than "
             raise CoresetError("The groups in ", keep, cause, Option("size", size), ".")
         return
-    count, kept_count = Option("group_count", stated.group_count), stated.group_count - stated.new_group_count
-    if stated.new_group_count < 0:
-        raise CoresetError(keep, f" has rows of {kept_count:,} groups, more than ", count, ", which counts them.")
-    if stated.new_group_count > stated.is_free.sum():
-        available = pluralize(kept_count + int(stated.is_free.sum()), "group")
+    count, kept_count = Option("group_count", grouped.group_count), grouped.group_count - grouped.new_group_count
+    if grouped.new_group_count < 0:
+        raise CoresetError(keep, f" has rows of {kept_count:,} groups, more than ", count, ", which includes them.")
+    if grouped.new_group_count > grouped.is_free.sum():
+        available = pluralize(kept_count + int(grouped.is_free.sum()), "group")
         ending = " that the exclusions leave." if listing.is_excluded.any() else "."
-        raise CoresetError(count, f' is more than the {available} of "{stated.problem.data.dataset.group}"{ending}')
+        raise CoresetError(count, f' is more than the {available} of "{grouped.problem.data.dataset.group}"{ending}')
 
 
-def _allocate_groups(stated: GroupProblem, strata: IntArray, amounts: IntArray, total: int) -> Float64Array:
+def _allocate_groups(grouped: GroupProblem, strata: IntArray, amounts: IntArray, total: int) -> Float64Array:
     """Share a total of rows or groups among the strata. Return how much of each one's free groups it then takes."""
     everything, kept, free = (
         np.bincount(strata, amounts * mask)
-        for mask in (stated.is_in_population, stated.listing.is_kept, stated.is_free)
+        for mask in (grouped.is_in_population, grouped.listing.is_kept, grouped.is_free)
     )
     one_group = np.zeros(len(kept), np.int64)
     return allocate_proportionally(everything, one_group, np.array([total]), kept, kept + free) - kept
 
 
-def _draw_by_rows(stated: GroupProblem) -> _Draw:
-    """Return a function that deals the groups in or out, so that each stratum gets its share of the rows."""
-    groups = Groups(stated.listing.groups.sizes, stated.strata)
-    rows_in = _allocate_groups(stated, groups.classes, groups.sizes, stated.problem.size)
-    quotas = np.column_stack([rows_in, np.bincount(groups.classes, groups.sizes * stated.is_free) - rows_in])
-    free_groups = groups.take(np.flatnonzero(stated.is_free))
+def _draw_by_rows(grouped: GroupProblem) -> _Draw:
+    """Return a function that draws random groups, so that each stratum gets its share of the rows."""
+    groups = Groups(grouped.listing.groups.sizes, grouped.strata)
+    rows_in = _allocate_groups(grouped, groups.classes, groups.sizes, grouped.problem.size)
+    quotas = np.column_stack([rows_in, np.bincount(groups.classes, groups.sizes * grouped.is_free) - rows_in])
+    free_groups = groups.take(np.flatnonzero(grouped.is_free))
     if quotas.sum(0).min() < 0.5:
         return lambda rng: np.full(len(free_groups), rows_in.sum() >= 0.5)
     return lambda rng: free_groups.assign(quotas, np.zeros(len(quotas), bool), rng) == 0
 
 
-def _counted_classes(stated: GroupProblem) -> tuple[IntArray, IntArray]:
+def _counted_classes(grouped: GroupProblem) -> tuple[IntArray, IntArray]:
     """Return each group's class, and how many free groups each class gives to `--group-count`.
 
-    The classes that are due under half a group are pooled. The others get the nearest whole number, by largest
+    The classes with a quota of under half a group are pooled. The others get the nearest whole number, by largest
     remainders, so that twelve days of a year come from twelve months.
     """
-    classes, free_count = stated.listing.groups.classes, stated.new_group_count
-    shares = _allocate_groups(stated, classes, np.ones_like(classes), free_count + int(stated.listing.is_kept.sum()))
+    classes, free_count = grouped.listing.groups.classes, grouped.new_group_count
+    shares = _allocate_groups(grouped, classes, np.ones_like(classes), free_count + int(grouped.listing.is_kept.sum()))
     pooled = factorize((shares >= 0.5) * np.arange(1, len(shares) + 1))[1]
     shares = np.bincount(pooled, shares)
     quotas = shares.astype(np.int64)
-    tie_breaks = stated.problem.rng(Stream.GROUP_QUOTAS).random(len(shares))
+    tie_breaks = grouped.problem.rng(Stream.GROUP_QUOTAS).random(len(shares))
     quotas[np.lexsort((tie_breaks, quotas - shares))[: free_count - quotas.sum()]] += 1
     return pooled[classes], quotas
 
 
-def _draw_by_count(stated: GroupProblem) -> _Draw:
+def _draw_by_count(grouped: GroupProblem) -> _Draw:
     """Return a function that draws a class's groups with equal probabilities, spread over its strata and sizes."""
-    classes, quotas = _counted_classes(stated)
-    classes = classes[stated.is_free]
+    classes, quotas = _counted_classes(grouped)
+    classes = classes[grouped.is_free]
     probability = quotas[classes] / np.bincount(classes)[classes]
-    keys = np.array([classes, stated.strata[stated.is_free], stated.listing.groups.sizes[stated.is_free]])
+    keys = np.array([classes, grouped.strata[grouped.is_free], grouped.listing.groups.sizes[grouped.is_free]])
     ranks = factorize_jointly(keys) if len(classes) else classes
 
     def draw(rng: np.random.Generator) -> BoolArray:
@@ -325,19 +325,19 @@ def _draw_by_count(stated: GroupProblem) -> _Draw:
     return draw
 
 
-def _refine_groups(stated: GroupProblem, trials: Trials, best_trial: BoolArray) -> BoolArray:
+def _refine_groups(grouped: GroupProblem, trials: Trials, best_trial: BoolArray) -> BoolArray:
     """Return the improved choice, or the best trial if swaps bring neither its size nor its divergence closer.
 
     Only the swaps hold the shares of several stratum columns, so with those they always count as an improvement.
     """
-    problem, listing, groups = stated.problem, stated.listing, stated.listing.groups
-    data, is_size_exact = problem.data, stated.group_count is None
+    problem, listing, groups = grouped.problem, grouped.listing, grouped.listing.groups
+    data, is_size_exact = problem.data, grouped.group_count is None
     if not is_size_exact:
-        groups = Groups(groups.sizes, _counted_classes(stated)[0])
+        groups = Groups(groups.sizes, _counted_classes(grouped)[0])
     features = HistogramFeatures.fit(data.metric, problem.counts.frequencies), EnergyFeatures.fit(data)
     swapper = GroupSwapper(data, problem.counts, groups, listing.group_index, is_size_exact)
     rng = problem.rng(Stream.GROUP_SWAPS)
-    improved = swapper.improve(features, best_trial, stated.is_free, stated.is_in_population, problem.size, rng)
+    improved = swapper.improve(features, best_trial, grouped.is_free, grouped.is_in_population, problem.size, rng)
     error_before, error_after = (abs(groups.sizes[mask].sum() - problem.size) for mask in (best_trial, improved))
     is_closer = len(data.auxiliary.strata) > 1 or (is_size_exact and error_after < error_before)
     return improved if is_closer or trials.are_beaten_by(listing.count_latent(improved)) else best_trial

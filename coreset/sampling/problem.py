@@ -176,7 +176,7 @@ class Problem:
     @cached_property
     def _allocation(self) -> tuple[Quotas, list[PartitionQuota]]:
         if not self.counts.strata.weight.any():
-            raise CoresetError(Option("weights"), " are all 0, which leaves nothing to match.")
+            raise CoresetError(Option("weights"), " is 0 for every row, which leaves nothing to match.")
         rng = self.rng()
         quotas = allocate_quotas(self.counts.strata, self.request, rng)
         return quotas, _allocate_to_partitions(self, quotas, rng)
@@ -215,7 +215,7 @@ def _check_has_classes(data: EncodedDataset, options: Options) -> None:
     option = Option("balance", True) if constraints.balance else Option("min_per_class")
     if options.model.original:
         preset, fix = Option("preset", "original"), Option("stratify")
-        raise CoresetError(option, " needs classes, and ", preset, " makes none of the label. Add ", fix, ".")
+        raise CoresetError(option, " needs classes, and ", preset, " ignores the label. Add ", fix, ".")
     if label is None:
         raise CoresetError(option, " needs classes. Give ", Option("label"), ".")
     fix = Option("kinds", f"{label}=category")

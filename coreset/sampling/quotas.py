@@ -14,7 +14,7 @@ _EPSILON = 1e-9  # Quotas that differ by less than this differ only by rounding.
 _MAX_RAKING_STEPS = 100
 _MAX_RAKING_FACTOR = 1e9  # Minimums that cannot all be met would raise the factors without end.
 _NEAR_MINIMUM = 10  # A level with fewer rows than this to spare might fall below its minimum by rounding or by swaps.
-_MAX_RECEIVERS = 200  # So many strata are tried for a row that some level lacks.
+_MAX_RECEIVERS = 200  # This many strata are tried for a row that some level lacks.
 
 
 @dataclass(frozen=True)
@@ -207,24 +207,18 @@ def _check_minimums(minimums: Float64Array, request: QuotaRequest) -> None:
             Option("min_per_class", request.min_per_class),
             f" needs {minimums.sum():,.0f} rows for the {len(minimums):,} classes, and ",
             Option("size"),
-            f" is {request.size:,}. Raise one or lower the other.",
+            f" is {request.size:,}. Lower the minimum, or raise the size.",
         )
 
 
 def _check_size(size: int, kept: int, capacity: int) -> None:
     if kept > size:
         raise CoresetError(
-            Option("keep_rows"), f" holds {kept:,} rows, more than ", Option("size", size), ", which counts them."
+            Option("keep_rows"), f" has {kept:,} rows, more than ", Option("size", size), ", which includes them."
         )
     if capacity < size:
-        raise CoresetError(
-            Option("size", size),
-            f" is more than the {capacity:,} rows that ",
-            Option("exclude_rows"),
-            ", ",
-            Option("unique", True),
-            " and weights of 0 leave.",
-        )
+        cause = f" is more than the {capacity:,} rows that your other options leave to choose from. Lower it."
+        raise CoresetError(Option("size", size), cause)
 
 
 def _allocate_to_classes(classes: Strata, request: QuotaRequest) -> tuple[Float64Array, bool]:
@@ -326,7 +320,7 @@ def parse_size(size: int | float | str, total: int, name: str, keyword: str = "s
     digits = "".join([first, *thousands])
     count = int(digits) if is_grouped and digits.isdigit() else _count_from_share(text, total, keyword)
     if count < 1:
-        raise CoresetError(Option(keyword, str(size)), " is no rows. Ask for 1 or more.")
+        raise CoresetError(Option(keyword, str(size)), " asks for no rows. Give 1 or more.")
     if count > total:
         raise CoresetError(Option(keyword, str(size)), f" is more than the {total:,} rows of {name}.")
     return count

@@ -26,16 +26,16 @@ from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen,
 from coreset.sampling.trials import Trials, draw_trial
 
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
-_ROUND_ROW_BOUNDS = (40_000, 300_000)  # The fewest and the most rows that a round has room for.
+_ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the rows of a round.
 _BYTES_PER_VALUE = 20  # A round holds each of its numbers several times.
-_RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round has this much room for shards.
+_RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round includes this much for shards.
 _SHARDS_PER_JOB = 3  # Each thread works on one shard, while others wait for their turn.
 
 
 def check_no_effort(options: Options, reason: str) -> None:
     """Refuse `--effort` in a run that swaps no single rows, for the given reason."""
     if options.search.effort > 1:
-        raise CoresetError(Option("effort"), f" is for swapping single rows, and here {reason}. Leave it out.")
+        raise CoresetError(Option("effort"), f" applies only to swapping single rows, but {reason}. Leave it out.")
 
 
 def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) -> ChosenRows:
@@ -53,7 +53,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     budget = tuning.search_budget(problem.size, goal.effort)
     pool_factor = budget.pool_factor
     round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / round_rows))
-    # Thinning across partitions gives better candidates, so each partition passes on as many rows as there is room for.
+    # Thinning across partitions gives better candidates, so each partition passes on as many rows as a round can hold.
     partition_factor = pool_factor if len(quotas) == 1 else max(pool_factor, round_rows / 2 / problem.size)
     task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
@@ -61,8 +61,8 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     spare_bytes = max(0, data.partitions.spare_bytes)
     affordable_rounds = 1 + int(spare_bytes // (_BYTES_PER_VALUE * values_per_row * round_rows))
     parallel_rounds = min(data.jobs, round_count, affordable_rounds)
-    shard_room = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
-    affordable_jobs = max(1, int(shard_room / _SHARDS_PER_JOB))
+    affordable_shards = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
+    affordable_jobs = max(1, int(affordable_shards / _SHARDS_PER_JOB))
 
     def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
         for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):

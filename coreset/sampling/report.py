@@ -26,8 +26,12 @@ if TYPE_CHECKING:
     from coreset.sampling.figures import SelectionFigures
 
 _MAX_CLASSES = 1_000  # The page's table of classes has this many rows.
-_LEGEND = ("parent", "coreset")
-_EXCLUSION_REASONS = {"excluded": "named by", "copy": "copying an excluded row of", "like": "like a row of"}
+_LEGEND = ("full dataset", "coreset")
+_EXCLUSION_REASONS = {
+    "excluded": "given by",
+    "copy": "as duplicates of the excluded rows of",
+    "like": "similar to an item of",
+}
 _OUTPUT_KEYS = ("output", "indices", "report", "removed_file", "doubtful_file")  # Facts that name a written file.
 
 
@@ -35,7 +39,7 @@ _OUTPUT_KEYS = ("output", "indices", "report", "removed_file", "doubtful_file") 
 class PurposeReport:
     """The part of the report that depends on what the rows are for."""
 
-    headline: str  # The main finding, at the top of the page.
+    headline: str  # The answer to the user's question, with which the summary and the page start.
     summary: Sequence[Section]  # The terminal shows these after the columns and the label.
     page_sections: Sequence[Section] = ()  # The page shows these before the table of classes.
     shows_trials: bool = False  # Whether the page compares the subset's divergence with the random trials'.
@@ -48,15 +52,16 @@ def selection_document(
     """Build the report from `Selection.to_dict()`. `load_figures` is called only if the page is needed."""
     headline = f"Chose {facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}."
     if facts["kept"]:
-        headline += f" {facts['kept']:,} were kept, and {facts['size'] - facts['kept']:,} are new."
+        headline += f" Of those, {facts['kept']:,} were kept and {facts['size'] - facts['kept']:,} are new."
     if facts["departed"]:
-        headline += f" Dropped {pluralize(facts['departed'], 'kept row')} that the data no longer has."
+        headline += f" Dropped {pluralize(facts['departed'], 'kept row')} that the dataset no longer has."
     written = [str(facts[key]) for key in _OUTPUT_KEYS if facts.get(key) not in (None, "-")]
     summary = [
+        Section("Result", [purpose.headline]),
         Section("Columns", describe_columns(facts["columns"])),
         Section("Label", _describe_label(facts["label"], facts["classes"])),
         Section("Groups", [_describe_groups(facts["groups"])] if facts["groups"] else []),
-        Section("Kept out", [_describe_exclusion(entry) for entry in facts["removed"]]),
+        Section("Excluded", [_describe_exclusion(entry) for entry in facts["removed"]]),
         *purpose.summary,
         Section("Note", facts["notes"]),
         Section("Wrote", written),
@@ -75,7 +80,7 @@ def _describe_label(label: Facts | None, classes: list[Facts]) -> list[str]:
     )
     if not label:
         return [counts]
-    return [f"{label['name']}, read as {len(classes):,} classes", counts]
+    return [f"{label['name']}, read as {len(classes):,} classes. Rows chosen from each:", counts]
 
 
 def _describe_groups(groups: Facts) -> str:
@@ -90,46 +95,55 @@ def _describe_exclusion(entry: Facts) -> str:
 
 
 def _build_page(facts: Facts, purpose: PurposeReport, figures: "SelectionFigures") -> Page:
-    columns = [f"Columns {line}." for line in describe_columns(facts["columns"])]
-    if facts["groups"]:
-        columns.insert(0, f"Chose {_describe_groups(facts['groups'])}.")
-    sections = [Section("The choice", [*columns, *facts["notes"]], charts=_overview_charts(facts, purpose, figures))]
+    """Put what the user knows, such as their columns and classes, before the model's latent axes."""
+    sections = [_column_section(facts, figures)] if purpose.shows_histograms else []
     if figures.pictures:
-        count = f"{len(figures.pictures):,} of the {facts['size']:,}."
+        count = f"These are {len(figures.pictures):,} of the {facts['size']:,}."
         sections.append(Section("The chosen images", [count], pictures=figures.pictures))
-    if purpose.shows_histograms:
-        sections += _histogram_sections(facts, figures)
     sections += purpose.page_sections
     sections.append(Section("Classes", grid=_class_grid(facts["classes"])))
+    groups = [f"Chose {_describe_groups(facts['groups'])}."] if facts["groups"] else []
+    details = [*groups, *describe_columns(facts["columns"]), *facts["notes"]]
+    sections.append(Section("How the rows were chosen", details, charts=_overview_charts(facts, purpose, figures)))
+    if purpose.shows_histograms:
+        sections.append(_latent_section(facts, figures))
     return Page(f"{facts['size']:,} of the {facts['rows']:,} rows of {facts['data']}", purpose.headline, sections)
 
 
+def _column_section(facts: Facts, figures: "SelectionFigures") -> Section:
+    text = (
+        f"These are the columns that the coreset matches least well, each beside a typical random sample of "
+        f"{pluralize(facts['size'], 'row')}. The distance from the full dataset is Kolmogorov-Smirnov for numbers, "
+        "and total variation for categories."
+    )
+    charts = [
+        histograms.to_chart(
+            (*_LEGEND, "random"), f"Distance: {column['gap']:.2%} for the coreset, {column['random']:.2%} at random."
+        )
+        for column, histograms in figures.columns
+    ]
+    return Section("Columns", [text] if charts else [], charts=charts)
+
+
 def _overview_charts(facts: Facts, purpose: PurposeReport, figures: "SelectionFigures") -> list[Chart]:
-    charts: list[Chart] = []
-    if purpose.shows_trials:
-        divergence = facts["divergence"]["coreset"]
-        legend = ("trials", "coreset")
-        charts.append(HistogramChart("The trials' scores", figures.trial_scores, divergence, legend, "divergence"))
     dataset_points, subset_points = figures.projections
     caption = (
-        f"{dataset_points.shape[1]:,} of the parent's rows and {subset_points.shape[1]:,} of the coreset's, "
+        f"{dataset_points.shape[1]:,} rows of the full dataset and {subset_points.shape[1]:,} of the coreset, "
         "on the first two principal components."
     )
-    charts.append(ScatterChart("A map of the rows", dataset_points, subset_points, _LEGEND, caption))
+    charts: list[Chart] = [ScatterChart("A map of the rows", dataset_points, subset_points, _LEGEND, caption)]
+    if purpose.shows_trials:
+        divergence, legend = facts["divergence"]["coreset"], ("random trials", "coreset")
+        title, caption = "The coreset beside the random trials", "Each trial is a random subset. Lower is better."
+        charts.append(HistogramChart(title, figures.trial_scores, divergence, legend, "divergence", caption))
     return charts
 
 
-def _histogram_sections(facts: Facts, figures: "SelectionFigures") -> list[Section]:
+def _latent_section(facts: Facts, figures: "SelectionFigures") -> Section:
     from coreset.report.histograms import latent_charts
 
-    column_charts = [
-        histograms.to_chart(_LEGEND, f"Gap {column['gap']:.4f}, where random rows have {column['random']:.4f}.")
-        for histograms, column in zip(figures.column_histograms, facts["worst_columns"], strict=False)
-    ]
-    return [
-        Section("Latent axes", charts=latent_charts(figures.latent_shares, facts["per_axis"], _LEGEND)),
-        Section("The columns matched least well", charts=column_charts),
-    ]
+    text = "The encoder reduces each row to a few numbers, its latent axes. Each title gives that axis's divergence."
+    return Section("Latent axes", [text], charts=latent_charts(figures.latent_shares, facts["per_axis"], _LEGEND))
 
 
 def _class_grid(classes: list[Facts]) -> Grid:
@@ -138,4 +152,4 @@ def _class_grid(classes: list[Facts]) -> Grid:
     ]
     if len(classes) > _MAX_CLASSES:
         rows.append((f"and {len(classes) - _MAX_CLASSES:,} more", "", ""))
-    return Grid(rows, ("Class", "Parent", "Coreset"), right_aligned=[1, 2])
+    return Grid(rows, ("Class", "Full dataset", "Coreset"), right_aligned=[1, 2])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.resaved import is_missing_cell
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.estimation.design import DESIGN_COLUMNS, SampleDesign, read_design
 from coreset.features.columns import match_names
 from coreset.io.table import Table
@@ -71,7 +71,7 @@ def _check_same_population(earlier: SampleDesign, new: SampleDesign, weights_now
     if not is_same_size or earlier.excluded != new.excluded:
         raise NotPooledError("the dataset or its excluded rows have changed since it was drawn")
     if not np.allclose(earlier.weights / earlier.expansions, weights_now, rtol=_WEIGHT_TOLERANCE, atol=0):
-        raise NotPooledError("it was drawn with other --weights or --unique")
+        raise NotPooledError(f"it was drawn with a different {Option('weights')} or {Option('unique')}")
 
 
 def _share_of_new_round(

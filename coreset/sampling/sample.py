@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import BinArray, BoolArray, Float64Array, IntArray
 from coreset.divergence import FrequencyVectors
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, Option
 from coreset.model.fitted import FittedModel
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.problem import Problem
@@ -51,7 +51,7 @@ class Within:
     """How a subset met the tolerance of `--within`."""
 
     tolerance: float
-    gap: float  # The largest distance between a column of the subset and that of the dataset.
+    gap: float  # The largest distance (KS or total variation) of a column from the full dataset's.
     column: str  # The column that has it.
     random_rows: int  # The size at which half of all random samples meet the tolerance.
 
@@ -137,9 +137,8 @@ def small_class_notes(problem: Problem, chosen: ChosenRows) -> list[str]:
     is_small = (chosen.class_counts < _FEW_ROWS_IN_CLASS) & (chosen.class_counts < problem.counts.class_counts)
     if not is_small.any():
         return []
-    return [
-        f"{is_small.sum():,} of the classes got under {_FEW_ROWS_IN_CLASS} rows. --min-per-class N gives each more."
-    ]
+    fix = Option("min_per_class")
+    return [f"{is_small.sum():,} of the classes got fewer than {_FEW_ROWS_IN_CLASS} rows. {fix} sets a minimum."]
 
 
 class _Margin(NamedTuple):
@@ -181,11 +180,13 @@ def weight_notes(problem: Problem, weights: Float64Array, residual_error: float 
     """Say so if a mean over the rows needs their weights, or is biased even with them."""
     notes = []
     if weights.min() != weights.max():
-        is_disproportionate = problem.quotas.is_disproportionate
-        cause = "The class shares are bent on purpose" if is_disproportionate else "The rows do not count equally"
-        notes.append(f"{cause}. --write-weights NAME adds the weights that a mean over them needs.")
+        cause = "Some rows represent more of the dataset than others"
+        if problem.quotas.is_disproportionate:
+            cause = "The class shares differ from the dataset's on purpose"
+        notes.append(f"{cause}, so a mean needs weights. {Option('write_weights', 'NAME')} adds them.")
     if residual_error > NOTABLE_SHARE:
-        notes.append(f"No chosen row can stand for {residual_error:.0%} of the data, so even weighted means are off.")
+        unrepresented = f"{residual_error:.0%} of the rows to represent have no similar row in the subset"
+        notes.append(f"{unrepresented}, so even weighted means may be biased.")
     return notes
 
 

@@ -1,4 +1,4 @@
-"""`select`: choose the few rows that stand for a whole dataset."""
+"""`select`: choose a small subset of rows that represents a whole dataset."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -8,7 +8,7 @@ from coreset.errors import CoresetError, Option
 from coreset.io.atomic import register_inputs
 from coreset.io.table import Table
 from coreset.model.fitting import cache_frequencies, load_or_fit
-from coreset.option_spec import document_options
+from coreset.option_spec import check_requirements, document_options
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
@@ -24,9 +24,8 @@ from coreset.options import (
 from coreset.runtime.context import running
 from coreset.sampling.constraints import RowConstraints
 from coreset.sampling.problem import build_problem
-from coreset.sampling.purposes import check_purpose_options, load_purpose
+from coreset.sampling.purposes import load_purpose
 from coreset.sampling.quotas import parse_size
-from coreset.sampling.refinement import check_no_effort
 from coreset.sampling.selection import Selection, build_selection
 
 if TYPE_CHECKING:
@@ -57,15 +56,17 @@ def select(
     cache: bool = True,
     **keywords: Unpack["SelectKeywords"],
 ) -> Selection:
-    """Choose `size` rows of `data`, a count or a share such as "5%", whose distribution is closest to the whole's.
+    """Choose `size` rows whose distribution is as close as possible to that of all of `data`.
 
-    It is 1,000 by default, and `within="1%"` finds it from a tolerance.
-    `data` is a path, an array, a tensor, a data set, or a pandas, polars or Arrow table. `label` is a column or an
-    array. Every option of `coreset select` is a keyword, such as `min_per_class=20` or `refine=False`.
+    `data` is a path, an array, a tensor, a torch or Hugging Face dataset, or a pandas, polars or Arrow table. `size` is
+    a count or a share such as "5%", and is 1,000 by default. `label` is a column or an array, whose classes keep their
+    shares. `purpose` chooses rows for another use, such as "training". The result has the `rows` and their `indices`.
+
+    Every option of the `coreset select` command is a keyword, such as `min_per_class=20` or `refine=False`.
     """
     named = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
-    options = parse_options({**named, **keywords}, *OPTIONS)
-    _check_combination(options, has_size=size is not None)
+    options = parse_options({**named, **keywords}, *OPTIONS, size=size)
+    check_requirements(options.given_values())
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):
         dataset = purpose.open(data, options)
@@ -87,8 +88,13 @@ def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Opt
     table = dataset.table
     if options.constraints.group_count is not None:
         return 1  # The size follows from the groups, once they are listed.
+    if size is not None:
+        return parse_size(size, table.row_count, table.name)
     if options.constraints.within is None:
-        return parse_size(DEFAULT_SIZE if size is None else size, table.row_count, table.name)
+        if table.row_count < DEFAULT_SIZE:
+            cause = f"The default size of {DEFAULT_SIZE:,} is more than the {table.row_count:,} rows of {table.name}."
+            raise CoresetError(cause, " Give a smaller ", Option("size"), ".")
+        return DEFAULT_SIZE
     from coreset.sampling.tolerance import initial_size
 
     return initial_size(options, table.row_count)
@@ -104,31 +110,3 @@ def _resolve_constraints(dataset: Dataset, options: Options) -> RowConstraints:
     # A file of row numbers is never opened as a table, which would register it.
     register_inputs(rows for rows in (*given.keep_rows, *given.exclude_rows) if isinstance(rows, str | Path))
     return find_row_constraints(dataset, options)
-
-
-def _check_combination(options: Options, has_size: bool) -> None:
-    """Refuse options that do not work together."""
-    check_purpose_options(options)
-    constraints = options.constraints
-    if constraints.group_count is not None:
-        if constraints.group is None:
-            raise CoresetError(Option("group_count"), " counts groups. Name their column with ", Option("group"), ".")
-        if has_size:
-            raise CoresetError(Option("group_count"), " and ", Option("size"), " both give the size. Leave out one.")
-    if not options.search.refine:
-        check_no_effort(options, "the best trial is written as it is")
-    if constraints.group is not None:
-        check_no_effort(options, "groups stay whole")
-        allowed = ("group", "group_count", "stratify", "keep_rows", "exclude_rows", "key", "exclude_like")
-        conflicts = [option for option in constraints.given() if option.keyword not in allowed]
-        if conflicts:
-            allowed_parts = Option("label"), ", ", Option("stratify"), ", ", Option("keep_rows"), " and the exclusions"
-            raise CoresetError(Option("group"), " combines with ", *allowed_parts, ", but not with ", conflicts[0], ".")
-    if constraints.within is not None:
-        forbidden = ("balance", "min_per_class", "group", "weights", "target")
-        conflicts = [option for option in constraints.given() if option.keyword in forbidden]
-        if has_size:
-            conflicts.append(Option("size"))
-        if conflicts:
-            explanation = " finds the size at which rows look like the parent. Leave out it or "
-            raise CoresetError(Option("within"), explanation, conflicts[0], ".")

@@ -19,7 +19,7 @@ from coreset.io.table import Table
 from coreset.io.write import Output, holds_extra_columns, is_tabular, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
 from coreset.report import Reportable, make_data_frame
-from coreset.report.columns import truncation_notes, unit_notes, unparsed_notes, worst_columns
+from coreset.report.columns import equivalent_random_rows, truncation_notes, unit_notes, unparsed_notes, worst_columns
 from coreset.report.document import Document, Facts
 from coreset.sampling.constraints import RowConstraints, exclusion_columns, exclusion_facts
 from coreset.sampling.encoded import BatchEncoder
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from coreset.sampling.figures import SelectionFigures
 
 NO_SUSPECTED_ERRORS = (
-    "Only a teacher finds doubtful rows. Give ",
+    "Suspected label errors are found only when rows are chosen with both ",
     Option("purpose", "training"),
     " and ",
     Option("label"),
@@ -60,16 +60,16 @@ class Divergences:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Reportable):
-    """The coreset, and how well it stands for the full dataset.
+    """The chosen rows, and how well they represent the full dataset.
 
     Attributes:
         indices: The sorted positions of the chosen rows.
         purpose: What the rows were chosen for.
-        divergence: The divergence of the coreset, of the best trial and of the median trial.
+        divergence: The divergence on the latent axes of the coreset, and of the best and the median random trial.
         per_axis: The coreset's divergence on each latent axis.
         trial_scores: The divergence of every trial.
-        cached: Whether the model was reused.
-        refined: Whether swaps improved on the best trial.
+        cached: Whether the encoder came from the cache or from `model`, and so was not fitted again.
+        refined: Whether the best trial was then improved by swapping rows.
         within: With `within=`, the tolerance, the largest distance, and the size of a random sample that would meet it.
         radius: For coverage, the largest distance from a row to its nearest chosen row.
     """
@@ -84,7 +84,7 @@ class Selection(Reportable):
     within: Within | None
     radius: float | None
     _dataset: Dataset
-    _encoder: BatchEncoder
+    _batch_encoder: BatchEncoder
     _constraints: RowConstraints
     _counts: DatasetCounts
     _sample: Sample
@@ -95,18 +95,34 @@ class Selection(Reportable):
         return len(self.indices)
 
     def __repr__(self) -> str:
-        detail = f"divergence {self.divergence.coreset:.2g}, median trial {self.divergence.median_trial:.2g}"
-        if self._sample.weights is None:
-            detail = f"for {self.purpose}"
+        detail = f"for {self.purpose}"
+        if self.random_rows is not None:
+            detail = f"as close as about {self.random_rows:,} random rows"
         if self._sample.suspected_errors is not None:
-            detail = f"for {self.purpose}, {len(self.doubtful):,} set aside"
+            detail = f"for {self.purpose}, {pluralize(len(self.doubtful), 'suspected label error')}"
         if self.radius is not None:
             detail = f"for {self.purpose}, radius {self.radius:.3g}"
         return f"Selection({len(self):,} of {self._dataset.table.row_count:,} rows, {detail})"
 
     @cached_property
+    def random_rows(self) -> int | None:
+        """About how many random rows it would take to match the dataset's columns as closely, on average.
+
+        The figure errs on the low side. With `within=`, it is how many would meet that tolerance. It is None for
+        any other purpose than likeness, and if an option such as `balance`, `weights` or `target` changes the shares.
+        """
+        sample, dataset = self._sample, self._dataset
+        if self.within:
+            return self.within.random_rows
+        is_reweighted = sample.quotas.is_disproportionate or dataset.weights or dataset.target is not None
+        if self.purpose != "likeness" or is_reweighted:
+            return None
+        space = self._batch_encoder.model.space
+        return equivalent_random_rows(space, self._counts.frequencies, sample.chosen.frequencies)
+
+    @cached_property
     def rows(self) -> Any:
-        """The chosen rows in the caller's own container, or for a file as an Arrow table."""
+        """The chosen rows, of the same type as the data that was passed. For a file, they are an Arrow table."""
         return self._dataset.table.subset(self.indices, self._dataset.drop)
 
     @property
@@ -116,10 +132,10 @@ class Selection(Reportable):
 
     @cached_property
     def weights(self) -> NDArray[np.float64]:
-        """Weights with a mean of 1, under which a mean over the rows estimates the dataset's, or the target's.
+        """Each row's weight, with a mean of 1. A weighted mean then estimates that of the dataset, or of the target.
 
-        Rows that were chosen for training estimate nothing, and have a weight of 1 each. For coverage, a weight is the
-        number of rows that a row is nearest to.
+        Rows that were chosen for training or labelling estimate nothing, and all have a weight of 1. For coverage, a
+        row's weight is the number of the dataset's rows that it is nearest to.
         """
         return np.ones(len(self)) if self._sample.weights is None else np.array(self._sample.weights)
 
@@ -135,7 +151,7 @@ class Selection(Reportable):
 
     @property
     def label_errors(self) -> dict[str, NDArray[Any]]:
-        """The `doubtful` rows, as the columns `row`, `label_error_score` and `suggested_label`."""
+        """The suspected label errors, as the columns `row`, `label_error_score` and `suggested_label`."""
         if self._sample.suspected_errors is None:
             raise CoresetError(*NO_SUSPECTED_ERRORS)
         return dict(self._sample.suspected_errors)
@@ -163,9 +179,11 @@ class Selection(Reportable):
         write_design: bool | None = None,
         link: bool = False,
     ) -> None:
-        """Write the chosen rows as the dataset has them, in the format that the extension names.
+        """Write the chosen rows unchanged, in the format that the path's extension names.
 
-        A probability sample gets the columns that `estimate` needs, unless `write_design` is False.
+        `force` replaces an existing file, `only_new` leaves out the rows of `keep_rows`, and `write_weights` names an
+        added column of weights. `link` links to images instead of copying them. A probability sample gets the two
+        columns that `estimate` needs, unless `write_design` is False.
         """
         dataset = self._dataset
         output = Output(path, force, dataset.drop, link)
@@ -204,7 +222,7 @@ class Selection(Reportable):
         write_rows(self._dataset.table, extra_columns["removed_row"], output, extra_columns)
 
     def write_doubtful(self, path: Path | str, *, force: bool = False, link: bool = False) -> None:
-        """Write the `doubtful` rows, the most suspect first, each with its score and the suggested label."""
+        """Write the suspected label errors, the most suspect first, each with its score and the suggested label."""
         table, columns = self._dataset.table, self.label_errors
         rows = columns.pop("row")
         # A file of corrected labels may still have these columns from an earlier run.
@@ -212,8 +230,8 @@ class Selection(Reportable):
         write_ranked_rows(table, rows, Output(path, force, drop, link), columns)
 
     def to_dict(self) -> Facts:
-        """Return the facts that `--json` prints."""
-        table, sample, space = self._dataset.table, self._sample, self._encoder.model.space
+        """Return the result as plain values, which are those that the command prints as JSON."""
+        table, sample, space = self._dataset.table, self._sample, self._batch_encoder.model.space
         measure = sample.trials.scorer.scoring.measure
         facts = {
             "data": table.name,
@@ -221,6 +239,7 @@ class Selection(Reportable):
             "size": len(self),
             "asked": sample.quotas.request.size,
             "purpose": self.purpose,
+            "random_rows": self.random_rows,
             "certainty": list(self._dataset.certainty),
             "within": asdict(self.within) if self.within else None,
             "lots": None,  # A probability sample puts its inclusion probabilities here.
@@ -251,12 +270,12 @@ class Selection(Reportable):
 
     def to_document(self, **outputs: object) -> Document:
         facts: Facts = self.to_dict() | outputs
-        return selection_document(facts, load_purpose(self.purpose).report(facts), lambda: self._load_figures(facts))
+        return selection_document(facts, load_purpose(self.purpose).report(facts), self._load_figures)
 
-    def _load_figures(self, facts: Facts) -> "SelectionFigures":
+    def _load_figures(self) -> "SelectionFigures":
         from coreset.sampling.figures import load_figures
 
-        return load_figures(self._encoder, self._sample, [column["name"] for column in facts["worst_columns"]])
+        return load_figures(self._batch_encoder, self._sample)
 
     @property
     def _is_new(self) -> BoolArray:
@@ -284,7 +303,8 @@ class Selection(Reportable):
         table, option = self._dataset.table, Option("write_weights")
         if self._sample.weights is None:
             purpose = Option("purpose", self.purpose)
-            raise CoresetError("No weights make rows ", purpose, " estimate the parent. Leave out ", option, ".")
+            cause = " have no weights, because they do not represent the full dataset. Leave out "
+            raise CoresetError("Rows that are chosen with ", purpose, cause, option, ".")
         if name in table.original.schema.names and name not in self._dataset.drop:
             raise CoresetError(f'{table.name} already has a column "{name}". Give ', option, " another name.")
 
@@ -304,12 +324,12 @@ class Selection(Reportable):
         name = self._dataset.label
         if not name:
             return None
-        column = self._encoder.model.space.by_name.get(name)
+        column = self._batch_encoder.model.space.by_name.get(name)
         return {"name": name, "as": "classes" if column is None or has_classes(column) else "number"}
 
     def _class_facts(self) -> list[dict[str, Any]]:
         """Count the rows of each class in the dataset and in the coreset, the commonest class first."""
-        if not self._encoder.auxiliary.strata:
+        if not self._batch_encoder.auxiliary.strata:
             return []
         totals, chosen = self._counts.class_counts.tolist(), self._sample.chosen.class_counts.tolist()
         classes = zip(self._counts.class_names, totals, chosen, strict=True)
@@ -317,12 +337,12 @@ class Selection(Reportable):
         return sorted(facts, key=lambda fact: -fact["rows"])
 
     def _notes(self) -> list[str]:
-        table, model = self._dataset.table, self._encoder.model
+        table, model = self._dataset.table, self._batch_encoder.model
         notes = [*table.notes, *unparsed_notes(self._counts.unparsed), *self._sample.notes]
         if self._constraints.representatives is not None:
-            duplicates = pluralize(table.row_count - len(self._constraints.representatives), "row")
-            notes.append(f"--unique passed over {duplicates} that copy others.")
-        return [*notes, *truncation_notes(table, model, self._encoder.runtime), *unit_notes(model.space.columns)]
+            duplicates = pluralize(table.row_count - len(self._constraints.representatives), "duplicate row")
+            notes.append(f"{Option('unique', True)} skipped {duplicates}.")
+        return [*notes, *truncation_notes(table, model, self._batch_encoder.runtime), *unit_notes(model.space.columns)]
 
 
 def selection_design(selection: Selection) -> "SampleDesign | None":
@@ -331,10 +351,10 @@ def selection_design(selection: Selection) -> "SampleDesign | None":
 
 
 def writes_design(selection: Selection, output: Output) -> bool:
-    """Whether the design is written by default. A format such as .npy goes without, unless that would mislead."""
+    """Return whether the design is written by default. A format such as .npy omits it, unless that would mislead."""
     if selection_design(selection) is None:
         return False
-    return selection._encoder.auxiliary.is_oversampled or holds_extra_columns(selection._dataset.table, output)
+    return selection._batch_encoder.auxiliary.is_oversampled or holds_extra_columns(selection._dataset.table, output)
 
 
 def earlier_rows(selection: Selection) -> "EarlierRows":
@@ -349,8 +369,8 @@ def earlier_rows(selection: Selection) -> "EarlierRows":
             table = _copy_rows(source, selection.indices)
         except CoresetError as error:
             raise CoresetError(
-                f"The earlier selection was too large to hold, and {source.name} no longer has its rows. "
-                "Write a large selection before its data changes, and pass that file instead."
+                f"The rows of the earlier selection were too many to keep in memory, and {source.name} has changed. "
+                "Write a large selection to a file before its data changes, and pass that file instead."
             ) from error
     else:
         table = open_table(selection.rows)
@@ -382,7 +402,7 @@ def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = Fals
         within=sample.within,
         radius=sample.radius,
         _dataset=data.dataset,
-        _encoder=data.encoder,
+        _batch_encoder=data.batch_encoder,
         _constraints=problem.constraints,
         _counts=problem.counts,
         _sample=sample,

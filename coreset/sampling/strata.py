@@ -9,7 +9,7 @@ import numpy as np
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence import FrequencyVectors
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError
 from coreset.features.categorical import fold_case
 from coreset.features.space import EncodedRows, UnparsedValues, add_unparsed
 from coreset.model.fitted import FittedModel
@@ -156,9 +156,5 @@ def _check_stratum_count(count: int, auxiliary: AuxiliaryColumns) -> None:
     if count > MAX_STRATA:
         names = " and ".join(f'"{stratum.column.name}"' for stratum in auxiliary.strata)
         raise CoresetError(
-            f"The values of {names} make over {MAX_STRATA:,} strata. Give ",
-            Option("label"),
-            " or ",
-            Option("stratify"),
-            " fewer.",
+            f"The values of {names} make over {MAX_STRATA:,} strata. Stratify by columns that have fewer values."
         )

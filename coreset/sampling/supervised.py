@@ -70,7 +70,7 @@ def find_unlabelled_rows(data: EncodedDataset) -> IntArray:
 
 def check_is_estimator(student: object) -> None:
     if isinstance(student, type) or not hasattr(student, "__sklearn_tags__"):
-        raise CoresetError(f"student takes a scikit-learn estimator, such as SVC(), not {student!r}.")
+        raise CoresetError(Option("student"), f" takes a scikit-learn estimator, such as SVC(), not {student!r}.")
 
 
 def wrap_student(estimator: BaseEstimator, dataset: Dataset, rows: IntArray, points: Float32Array) -> UserStudent:
@@ -81,7 +81,7 @@ def wrap_student(estimator: BaseEstimator, dataset: Dataset, rows: IntArray, poi
 
 
 def is_pipeline(estimator: object) -> bool:
-    """A pipeline does its own encoding, so it is given the data's own columns."""
+    """Return whether this is a pipeline, which does its own encoding and so is given the data's own columns."""
     return hasattr(estimator, "steps")
 
 

@@ -63,9 +63,7 @@ class Target:
         if not counts.any():
             raise CoresetError(
                 Option("target"),
-                " has none of the data's classes. Remove its label column, or leave out ",
-                Option("label"),
-                ".",
+                " has none of the dataset's classes. Correct its classes, or remove that column from it.",
             )
         return counts.astype(float)
 
@@ -119,7 +117,8 @@ def read_target(table: Table, data: EncodedDataset) -> Target:
     for column in data.model.space.matched:
         if column.name not in alignment.sources:
             raise CoresetError(
-                f'Column "{column.name}" of {table.name} does not hold what the data\'s does. Try ',
+                Option("target"),
+                f' has no column "{column.name}" of the same type as in {data.table.name}. Add one, or skip it with ',
                 Option("ignore"),
                 ".",
             )
@@ -132,7 +131,7 @@ def read_target(table: Table, data: EncodedDataset) -> Target:
         label = align_column(class_column[0].column, sample, label_names[0]) or class_column[0].column
         auxiliary = AuxiliaryColumns((replace(class_column[0], column=replace(label, name=label_names[0])),))
         case_sensitive = label.case_sensitive
-    encoder = BatchEncoder(table, data.model.aligned_to(alignment), data.encoder.runtime, auxiliary)
+    encoder = BatchEncoder(table, data.model.aligned_to(alignment), data.batch_encoder.runtime, auxiliary)
     rows = encoder.encode(sample.cells, 0)
     return Target(rows, _estimate_density_ratio(rows.features, data), bool(label_names), case_sensitive)
 
@@ -140,8 +139,8 @@ def read_target(table: Table, data: EncodedDataset) -> Target:
 def _estimate_density_ratio(target: EncodedRows, data: EncodedDataset) -> DensityRatioEstimate:
     """Half of the anchors are the dataset's rows nearest to the target's, so regions are small where it is dense."""
     metric = data.metric
-    sample = TableSample(data.table, data.encoder.columns)
-    dataset_cloud = metric.shared_cloud(data.encoder.encode_features(sample.cells))
+    sample = TableSample(data.table, data.batch_encoder.columns)
+    dataset_cloud = metric.shared_cloud(data.batch_encoder.encode_features(sample.cells))
     target_cloud = metric.shared_cloud(target)
     probes = target_cloud.take(stratified_rows(len(target_cloud), _ANCHORS // 2))
     nearest = np.hstack(list(cross_distances(probes, dataset_cloud))).argmin(1)

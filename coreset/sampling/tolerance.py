@@ -76,9 +76,12 @@ def smallest_sample_within(problem: Problem, select: Callable[[Problem], Sample]
             break
         size = _next_size(last, tolerance * _TARGET_SHARE, total)
     if best is None:
-        closest = f' {last.size:,} rows leave a gap of {100 * last.distance:.2g}% in "{last.column}".' if last else ""
         option = Option("within", str(problem.options.constraints.within))
-        raise CoresetError(f"No size below the parent's {total:,} rows is ", option, f".{closest} Allow a larger gap.")
+        cause = f"No subset of fewer than all {total:,} rows of {problem.data.table.name} meets "
+        closest = ""
+        if last:
+            closest = f' With {last.size:,} rows, the distance is {100 * last.distance:.2g}% in "{last.column}".'
+        raise CoresetError(cause, option, f".{closest} Allow a larger distance.")
     random_rows = _equivalent_random_size(problem, best, tolerance)
     return replace(best.sample, within=Within(tolerance, best.distance, best.column, random_rows))
 
@@ -87,7 +90,7 @@ def _parse_tolerance(options: Options) -> float:
     given = options.constraints.within
     tolerance = parse_share(given)
     if not 0 < tolerance < 1:
-        raise CoresetError(Option("within"), f' takes a gap between 0 and 100%, such as 1% or 0.01, not "{given}".')
+        raise CoresetError(Option("within"), f' takes a distance below 100%, such as 1% or 0.01, not "{given}".')
     return tolerance
 
 

@@ -91,7 +91,7 @@ def split(
         else:
             parts = _split_balanced(encoded, clusters, sizes, options.search.seed)
         cache_frequencies(model, parts.total_frequencies)
-        return Split(dataset, encoded.encoder, parts, clusters, finder.detached())
+        return Split(dataset, encoded.batch_encoder, parts, clusters, finder.detached())
 
 
 def _read_times(dataset: Dataset, options: Options) -> TimeColumn | None:

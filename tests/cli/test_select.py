@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -30,10 +31,11 @@ def test_the_default_command_runs_twice_on_the_example(cli):
     first = Path("example.coreset.csv").read_bytes()
     assert (status, first.count(b"\n"), len(pd.read_csv("example.csv"))) == (0, 1_001, 20_000)
     assert "made-up" in err
+    assert re.match(r"Result +It would take about [\d,]+ random rows", out.splitlines()[1])
     assert max(map(len, out.splitlines())) <= 80
     assert all(
         word in out
-        for word in ("customer (id)", "fraud", "median trial", "best of 200", "random", "example.coreset.csv")
+        for word in ("customer (id)", "fraud", "median trial", "best of 200", "worst columns", "example.coreset.csv")
     )
     assert cli("select", "--size", 1000, "--trials", 200)[0] == 0
     assert Path("example.coreset.csv").read_bytes() == first
@@ -81,7 +83,7 @@ def test_a_coreset_is_extended_and_only_the_new_rows_written(cli, shop):
 def test_changed_class_shares_are_announced_and_their_weights_written(cli, shop):
     out = cli("select", shop, *QUICK, "--label", -1, "--balance", "--write-weights", "w", "--drop", "colour")[1]
     chosen = pd.read_csv("shop.coreset.csv")
-    assert "bent on purpose" in out
+    assert "differ from the dataset's on purpose" in out
     assert list(chosen) == ["height", "income", "visits", "kind", "w"]
     assert chosen.groupby("kind")["w"].sum()["rare"] / 50 == pytest.approx((pd.read_csv(shop)["kind"] == "rare").mean())
 
@@ -102,6 +104,7 @@ def test_markup_and_control_codes_stay_text(cli):
         (None, (), "No such file"),
         ("", (), "empty"),
         ("a,b\n", (), "no rows"),
+        ("a,b\n1,2\n3,4\n", (), "The default size of 1,000"),
         ("a,b\n1,2\n3,4\n", ("--size", 3), "more than the 2 rows"),
         ("a,b\n1,2\n3,4\n", ("--size", 1, "--label", "c"), 'no column "c"'),
         ("a,b\n1,x\n1,x\n", ("--size", 1), "nothing to match on"),

@@ -112,7 +112,7 @@ def test_a_row_that_fits_several_after_losing_digits_is_refused(option, key):
 def test_a_key_keeps_corrected_rows_and_replaces_those_that_have_left(cli):
     ORDERS[:300].to_csv("orders.csv", index=False)
     command = "select", "orders.csv", "--size", 60, "--encoder", "pca", "--key", "order"
-    cli(*command, "-o", "monday.csv")
+    cli(*command[:-2], "-o", "monday.csv")
     ORDERS[100:].assign(income=lambda rows: rows["income"] * 1.1, visits=1)[::-1].to_csv("orders.csv", index=False)
     status, out, _ = cli(*command, "--keep-rows", "monday.csv", "-o", "tuesday.csv", "--json")
     monday, tuesday = (set(pd.read_csv(f"{day}.csv")["order"]) for day in ("monday", "tuesday"))
@@ -139,7 +139,7 @@ def test_every_row_with_an_excluded_key_stays_out_and_an_absent_key_is_no_error(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"key": "ordre"}, 'Did you mean "order"'),
+        ({"key": "ordre", "keep_rows": ORDERS[:5]}, 'Did you mean "order"'),
         ({"key": "order", "keep_rows": TABLE[:5]}, 'no column "order", which --key needs'),
         ({"key": "colour", "keep_rows": ORDERS[:5]}, "--key must tell rows apart"),
         ({"key": "order", "keep_rows": ORDERS[:2].assign(order=["A1", None])}, "Row 1 .* no value for --key"),

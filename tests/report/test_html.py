@@ -38,10 +38,17 @@ def comparison():
     return coreset.compare(odd_table(0, [0.25] * 4), odd_table(1, [0.7, 0.1, 0.1, 0.1]), **QUICK)
 
 
+@pytest.fixture(scope="module")
+def page_path(comparison, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "page.html"
+    comparison.report(path)
+    return path
+
+
 @pytest.mark.parametrize("width", [360, 1_280])
-def test_in_a_browser_the_page_fits_and_users_text_stays_text(comparison, tmp_path, width):
+def test_in_a_browser_the_page_fits_and_users_text_stays_text(page_path, tmp_path, width):
     browser = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium on PATH")
-    comparison.report(tmp_path / "page.html")
+    shutil.copy(page_path, tmp_path)
     (tmp_path / "probe.html").write_text(PROBE % width)
     flags = [*FLAGS.split(), "--disable-component-update", "--allow-file-access-from-files", "--dump-dom"]
     flags += [
@@ -57,14 +64,13 @@ def test_in_a_browser_the_page_fits_and_users_text_stays_text(comparison, tmp_pa
     assert {"<i>a</i>", *ODD[1:]} <= set(seen["labels"])
 
 
-def test_a_page_refers_to_nothing_outside_it_and_a_notebook_shows_the_same(comparison, tmp_path):
-    comparison.report(tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text("utf-8")
+def test_a_page_refers_to_nothing_outside_it_and_a_notebook_shows_the_same(comparison, page_path):
+    page = page_path.read_text("utf-8")
     assert not re.search(r"https?:|<script|(src|href)=\"(?!data:|#)", page)
     assert comparison._repr_html_() in page
     assert comparison.verdict in unescape(page)
     with refused("--force"):
-        comparison.report(tmp_path / "page.html")
+        comparison.report(page_path)
 
 
 def test_the_page_of_785_columns_is_under_2_mb(tmp_path):
@@ -79,8 +85,9 @@ def test_a_selections_page_has_its_trials_a_map_and_the_chosen_images(tmp_path):
         Image.fromarray(rng.integers(0, 256, (9, 9, 3), np.uint8)).save(tmp_path / f"{index}.png")
     selection = coreset.select(tmp_path, 6, embed="pixels", **QUICK)
     page = unescape(selection._repr_html_())
-    assert "The trials' scores" in page
-    assert "40 of the parent's rows and 6 of the coreset's" in page
+    assert page.index("random rows to match") < page.index(">random</text>") < page.index("Latent axes")
+    assert "The coreset beside the random trials" in page
+    assert "40 rows of the full dataset and 6 of the coreset" in page
     assert re.findall(r'<img src="data:image/jpeg[^>]* title="([^"]*)"', page) == selection.rows.column(0).to_pylist()
 
 

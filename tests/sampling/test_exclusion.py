@@ -39,7 +39,7 @@ def test_a_benchmark_that_shares_only_its_label_hides_no_leakage():
 
 
 def test_a_kept_row_may_not_be_a_duplicate_of_an_excluded_one():
-    with refused("Row 300 is in --keep-rows, and is a copy"):
+    with refused("Row 300 is in --keep-rows, but is a duplicate"):
         pick(POOL, 10, keep_rows=[300], exclude_rows=[SOURCES[300]])
 
 
@@ -63,7 +63,7 @@ def test_chats_are_decontaminated_and_the_reasons_are_written(cli, tmp_path):
     )
     removed = pd.read_json("removed.jsonl", lines=True)
     assert (status, np.loadtxt("rows.txt").tolist()) == (0, REMAINING)
-    assert f"{(SOURCES < 20).sum()} rows like a row of first.csv" in out
+    assert f"{(SOURCES < 20).sum()} rows similar to an item of first.csv" in out
     source_rows = removed["removed_source_row"] + 20 * (removed["removed_source"] == "second.csv")
     assert source_rows.tolist() == SOURCES[removed["removed_row"]].tolist()
     exact = json.loads(cli(*command, "--size", 10, "--near", 1, "--json", "--force")[1])["removed"]
@@ -117,3 +117,9 @@ def test_every_split_of_a_folder_is_kept_or_excluded(tmp_path):
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
     assert pick(TABLE[:200], 60, keep_rows=tmp_path).indices[:50].tolist() == list(range(50))
     assert pick(TABLE[:200], 150, exclude_rows=tmp_path).indices.tolist() == list(range(50, 200))
+
+
+def test_an_error_calls_two_tables_in_memory_by_two_names():
+    table = mixed_table(100)
+    with refused("the data lacks 2 rows of the table in .keep_rows."):
+        pick(table, 10, keep_rows=mixed_table(2, seed=1))

@@ -45,7 +45,7 @@ def test_large_groups_keep_their_share():
         group = np.repeat(np.arange(600), sizes)
         selection = pick(mixed_table(len(group), seed), 300, group=group, seed=seed)
         assert len(selection) == 300
-        assert "asked for" not in notes_of(selection)
+        assert "instead of" not in notes_of(selection)
         is_in_large_group = sizes[group] > 3
         errors.append(is_in_large_group[selection.indices].mean() - is_in_large_group.mean())
     assert np.mean(errors) == pytest.approx(0, abs=0.05)
@@ -59,7 +59,7 @@ def test_a_size_that_whole_groups_cannot_meet_is_reported():
 
 def test_groups_too_large_to_be_chosen_are_reported():
     group = np.where(np.arange(4_000) < 1_200, 0, np.arange(4_000) // 5)
-    assert "can stand for 30% of the data" in notes_of(pick(TABLE, 200, group=group))
+    assert "30% of the rows to represent have no similar row" in notes_of(pick(TABLE, 200, group=group))
 
 
 def test_a_kept_group_larger_than_the_size_is_refused():

@@ -90,7 +90,7 @@ def test_any_combination_of_constraints_is_met_or_rightly_refused(seed, small_pa
     [
         ({"balance": True}, "Give --label"),
         ({"label": "income", "min_per_class": 2}, "--as"),
-        ({"weights": np.zeros(400)}, "all 0"),
+        ({"weights": np.zeros(400)}, "0 for every row"),
     ],
 )
 def test_a_problem_without_classes_or_weight_is_refused(options, message):

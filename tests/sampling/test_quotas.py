@@ -161,4 +161,4 @@ def test_minimums_that_add_up_to_more_than_the_size_are_refused_with_their_sum()
 
 
 def test_a_minimum_that_was_given_is_not_suggested():
-    assert "--min-per-class" not in notes_of(pick(TABLE, 30, label="kind", min_per_class=5))
+    assert "min_per_class" not in notes_of(pick(TABLE, 30, label="kind", min_per_class=5))

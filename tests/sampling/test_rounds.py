@@ -87,7 +87,7 @@ def test_answers_are_carried_into_the_next_file(read, tmp_path):
     ("options", "edit", "reason"),
     [
         ({"pool": POOL[:500]}, lambda rows: rows, "have changed"),
-        ({"weights": np.resize([2, 3], 600)}, lambda rows: rows, "other --weights"),
+        ({"weights": np.resize([2, 3], 600)}, lambda rows: rows, "a different `weights`"),
         ({}, lambda rows: rows[1:], "not one whole sample"),
     ],
 )

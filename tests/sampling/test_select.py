@@ -40,7 +40,7 @@ def test_the_same_bytes_of_another_type_do_not_share_a_cached_model():
     ("options", "message"),
     [
         ({"size": 2_001}, "more than the 2,000 rows"),
-        ({"size": 0}, "is no rows"),
+        ({"size": 0}, "asks for no rows"),
         ({"size": "150%"}, "a share up to 100%"),
         ({"size": -3}, "takes a count"),
         ({"label": "Kidn"}, 'Did you mean "kind"'),
@@ -54,7 +54,7 @@ def test_the_same_bytes_of_another_type_do_not_share_a_cached_model():
         ({"ignore": list(TABLE)}, "nothing to match on"),
         ({"memory": "lots"}, "such as 2GB"),
         ({"memory": "1MB"}, "too little"),
-        ({"group": "colour", "unique": True}, "not with --unique"),
+        ({"group": "colour", "unique": True}, "--unique does not combine with --group"),
         ({"certainty": np.ones(2_000)}, "Add --for evaluation"),
     ],
 )

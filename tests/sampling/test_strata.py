@@ -12,7 +12,7 @@ def test_a_new_class_and_an_unparsed_value_in_the_last_row_are_seen(tmp_path):
     table.to_csv(tmp_path / "late.csv", index=False)
     selection = pick(tmp_path / "late.csv", 100, label="kind", min_per_class=1)
     assert selection.indices[-1] == 29_999
-    assert '"height" has 1 stray word, such as "tall"' in selection.to_dict()["notes"][0]
+    assert '"height" has 1 unparsed value, such as "tall"' in selection.to_dict()["notes"][0]
 
 
 def test_too_many_strata_are_refused_midway_with_no_warning(small_partitions, monkeypatch, recwarn):

@@ -40,7 +40,7 @@ def test_a_targets_class_shares_hold():
 def test_a_target_beyond_the_datasets_range_is_reported():
     table = TABLE.assign(height=np.random.default_rng(0).random(4_000))
     target = table[:500].assign(height=lambda rows: rows["height"] + 5)
-    assert "No chosen row can stand for" in notes_of(pick(table, 200, target=target))
+    assert "have no similar row in the subset" in notes_of(pick(table, 200, target=target))
 
 
 def test_a_target_with_other_columns_is_refused():

@@ -1,5 +1,7 @@
 """Finding the size from a tolerance."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.stats import ks_2samp
@@ -54,7 +56,7 @@ def test_levels_that_share_a_bin_are_still_told_apart():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"within": "0.001%"}, "No size below the parent's 4,000 rows"),
+        ({"within": "0.001%"}, "No subset of fewer than all 4,000 rows"),
         ({"within": "2%", "exclude_rows": (TABLE["colour"] == "grey").to_numpy()}, 'in "colour"'),
         ({"within": 1}, "such as 1% or 0.01"),
         ({"within": "1%", "size": 100}, "--size"),
@@ -71,8 +73,7 @@ def test_the_summary_gives_the_distance_and_the_random_rows(cli):
     TABLE.to_csv("data.csv", index=False)
     status, out, _ = cli("select", "data.csv", "--within", "3%", "--encoder", "pca")
     assert status == 0
-    assert "Every column is within 3%" in out
-    assert "random rows" in out
+    assert re.search(r"Every column is within 3% .* about [\d,]+ random rows", " ".join(out.split()))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -85,5 +85,5 @@ def test_the_kept_top_of_a_tail_does_not_stand_for_the_rest_of_it(seed):
 
 def test_a_note_says_when_no_weights_can_stand_for_excluded_rows():
     is_tall = (TABLE["height"] > 1).to_numpy()
-    assert "even weighted means are off" in notes_of(pick(TABLE, 400, exclude_rows=is_tall))
+    assert "even weighted means may be biased" in notes_of(pick(TABLE, 400, exclude_rows=is_tall))
     assert "unbiased" not in notes_of(pick(TABLE, 400, purpose="evaluation", exclude_rows=is_tall))

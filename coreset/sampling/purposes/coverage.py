@@ -1,4 +1,4 @@
-"""`--for coverage`: every kind of row. It takes the edge cases first, and then the rows that greedy k-center adds."""
+"""`--for coverage`: rare and extreme rows. It takes the edge cases first, and then the rows of greedy k-center."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,19 +26,9 @@ from coreset.sampling.report import PurposeReport
 from coreset.sampling.sample import ChosenRows, RowRecorder, Sample, concatenate_chosen
 from coreset.sampling.trials import run_trials
 
-_NOT_REPRESENTATIVE = (
-    "Rare rows are over-represented on purpose. --write-weights NAME adds the number of rows that each is nearest to."
-)
-_REFUSALS = {
-    "group": "chooses single rows",
-    **dict.fromkeys(("stratify", "balance", "min_per_class"), "takes every level and has no quotas"),
-    "target": "does not match a distribution",
-    **dict.fromkeys(("preset", "layers", "steps", "epochs", "batch_size"), "trains no autoencoder"),
-}
-
 
 def select_for_coverage(problem: Problem) -> Sample:
-    """Cover the edge cases, and then the space. The trials serve only as a yardstick for the rows' divergence."""
+    """Cover the edge cases, and then the space. The trials serve only as a baseline for the rows' divergence."""
     trials = run_trials(problem)
     edge_cases, traversal = _read_dataset(problem)
     required, notes = _cover_edge_cases(problem, edge_cases)
@@ -83,8 +73,8 @@ def _read_dataset(problem: Problem) -> tuple[EdgeCases, FarthestFirstTraversal]:
     ids = [column.name for column in model.space.columns if column.reason == "id"]
     sources = {name: name for name in ids if name in data.table.schema.names} | dict(model.sources)
     point_space = PointSpace.fit(model.space, data.table, sources)
-    reader = _PartitionReader(data.table, point_space, sources, data.auxiliary, data.encoder.runtime)
-    partitions = data.partitions.with_columns([*data.encoder.columns, *sources.values()])
+    reader = _PartitionReader(data.table, point_space, sources, data.auxiliary, data.batch_encoder.runtime)
+    partitions = data.partitions.with_columns([*data.batch_encoder.columns, *sources.values()])
     store, edge_cases, loaders = ArrayStore(partitions.spare_bytes), EdgeCases(), []
     constraints = problem.constraints.by_partition(partitions.starts)
     for block, cases in partitions.map("Reading", reader, partitions.starts, constraints):
@@ -105,21 +95,24 @@ def _cover_edge_cases(problem: Problem, edge_cases: EdgeCases) -> tuple[IntArray
     notes = []
     if names := edge_cases.excluded_columns():
         columns = abbreviate_list([f'"{printable(name, 30)}"' for name in names])
-        notes.append(f"Some edge cases of {columns} are left out, since only rows that cannot be chosen have them.")
+        notes.append(
+            f"Some edge cases of {columns} are missing, because they occur only in rows that cannot be chosen."
+        )
     rows = edge_cases.cover(memory)
     if kept_count + len(rows) > problem.size and wide:
         notes.append(
             f"The minima and maxima of {len(wide):,} numeric columns are left out. "
-            f"--size {kept_count + len(rows):,} would include them."
+            f"{Option('size', kept_count + len(rows))} would include them."
         )
         rows = edge_cases.cover(memory, without_extremes=wide)
     if kept_count + len(rows) > problem.size:
         name, case_count = edge_cases.largest_column()
         fix: list[str | Option] = ["Give ", Option("size", kept_count + len(rows)), " or more, or leave out "]
         fix.append(f'"{name}" and its {case_count:,} values' if case_count > len(rows) / 2 else "some columns")
-        beside_kept = f", beside the {kept_count:,} kept" if kept_count else ""
+        beside_kept = f" beside the {kept_count:,} kept" if kept_count else ""
         raise CoresetError(
-            f"Every level, missing value, minimum and maximum takes {pluralize(len(rows), 'row')}{beside_kept}. ",
+            f"It takes {pluralize(len(rows), 'row')}{beside_kept} to cover every category, missing value, minimum and "
+            "maximum. ",
             *fix,
             " with ",
             Option("ignore"),
@@ -140,11 +133,17 @@ def _report(facts: Facts) -> PurposeReport:
     """Report the radius. These rows differ from the dataset on purpose, so a divergence would read as a failure."""
     coverage = facts["coverage"]
     rows = "row that is not excluded" if facts["removed"] else "row"
-    headline = f"Every {rows} is within {coverage['radius']:.3g} of a chosen row, in standard deviations."
+    headline = f"Every {rows} is within {coverage['radius']:.3g} standard deviations of a chosen row."
     needed = pluralize(coverage["edge_case_rows"], "new row" if facts["kept"] else "row")
-    edge_cases = Section("Edge cases", [f"The levels, missing values, minima and maxima took {needed}."])
-    summary = [edge_cases, Section("Radius", [headline]), Section("Weights", [_NOT_REPRESENTATIVE])]
-    return PurposeReport(headline, summary, [edge_cases], shows_histograms=False)
+    lines = [f"It took {needed} to cover the categories, missing values, minima and maxima."]
+    if 2 * coverage["edge_case_rows"] > facts["size"]:
+        lines.append(f"That left few rows to cover the rest, so a larger {Option('size')} may lower the radius a lot.")
+    weights = (
+        "Rare rows are over-represented on purpose. "
+        f"{Option('write_weights', 'NAME')} adds the number of rows that each one is nearest to."
+    )
+    edge_cases = Section("Edge cases", lines)
+    return PurposeReport(headline, [edge_cases, Section("Weights", [weights])], [edge_cases], shows_histograms=False)
 
 
-PURPOSE = Purpose(select_for_coverage, _report, refuses=_REFUSALS)
+PURPOSE = Purpose(select_for_coverage, _report)

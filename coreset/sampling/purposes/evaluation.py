@@ -34,6 +34,7 @@ from coreset.sampling.sample import (
 from coreset.sampling.trials import run_trials
 
 _CERTAIN = 1 - 1e-9  # A row with a higher inclusion probability is taken with certainty.
+_FILLED_QUOTA = "some rows cannot be drawn because the kept rows fill their quota"
 
 
 class _Draws(NamedTuple):
@@ -48,7 +49,7 @@ class _Draws(NamedTuple):
 
 
 def select_for_evaluation(problem: Problem) -> Sample:
-    """Draw a probability sample. The trials serve only as a yardstick for its divergence."""
+    """Draw a probability sample. The trials serve only as a baseline for its divergence."""
     constraints, data = problem.constraints, problem.data
     problem = replace(problem, request=replace(problem.request, is_probability_sample=True))
     if constraints.earlier_samples:  # The rounds must be independent, although they are usually given the same seed.
@@ -58,10 +59,10 @@ def select_for_evaluation(problem: Problem) -> Sample:
         from coreset.sampling.cluster_sample import draw_clusters
         from coreset.sampling.groups import GroupProblem
 
-        stated = GroupProblem.of(problem)
-        problem, trials = stated.problem, stated.run_trials()[0]
-        chosen, design, group_facts = draw_clusters(stated)
-        oversampling, notes = np.ones(len(design)), stated.notes(chosen)
+        grouped = GroupProblem.of(problem)
+        problem, trials = grouped.problem, grouped.run_trials()[0]
+        chosen, design, group_facts = draw_clusters(grouped)
+        oversampling, notes = np.ones(len(design)), grouped.notes(chosen)
     else:
         trials, notes = run_trials(problem), []
         chosen, design, oversampling = _draw_rows(problem)
@@ -73,7 +74,7 @@ def select_for_evaluation(problem: Problem) -> Sample:
         try:
             design = pool_rounds(constraints.earlier_samples, chosen.rows, design, oversampling)
         except NotPooledError as reason:
-            notes.append(f"The earlier sample's rows represent only themselves, because {reason}.")
+            notes.append(f"The earlier sample is not pooled, so its rows represent only themselves: {reason}.")
 
     weights = normalize_weights(design.weights)
     notes.append(_validity_note(problem, design.excluded, has_equal_weights=np.ptp(weights) < 1e-6))
@@ -186,9 +187,7 @@ def _design_error(problem: Problem) -> CoresetError | None:
             "The inclusion probabilities only approximate ", Option("target"), consequence, "Leave it out."
         )
     if _has_unreachable_rows(problem):
-        return CoresetError(
-            "The kept rows leave no room to draw some others", consequence, "Raise ", Option("size"), "."
-        )
+        return CoresetError(_FILLED_QUOTA.capitalize(), consequence, "Raise ", Option("size"), ".")
     return None
 
 
@@ -198,15 +197,15 @@ def _validity_note(problem: Problem, excluded_count: int, has_equal_weights: boo
     Where the sum of the weights varies from draw to draw, a weighted mean is a ratio, and is not quite unbiased.
     """
     constraints, has_clusters = problem.constraints, problem.data.dataset.group is not None
-    drawn = "This is a cluster sample" if has_clusters else "This is a stratified probability sample"
+    drawn = "This is a cluster sample" if has_clusters else "This is a stratified sample"
     means = "means" if has_equal_weights else "weighted means"
     if problem.target:
         return f"{drawn}, but it only approximates the target, so its {means} may be biased."
     if _has_unreachable_rows(problem):
-        return f"{drawn}, but the kept rows leave no room to draw some others, so it may be biased. Raise --size."
+        return f"{drawn}, but {_FILLED_QUOTA}, so it may be biased. Raise {Option('size')}."
     if excluded_count:
         excluded = pluralize(excluded_count, "excluded row")
-        return f"{drawn}. Its {means} estimate those of the data without its {excluded}."
+        return f"{drawn}. Its {means} estimate those of the dataset without its {excluded}."
     is_oversampled = has_clusters or problem.data.auxiliary.is_oversampled or problem.quotas.is_disproportionate
     if is_oversampled or constraints.representatives is not None or (problem.is_reweighted and not has_equal_weights):
         return f"{drawn}, so its {means} estimate those of the full dataset."
@@ -230,24 +229,21 @@ def _report(facts: Facts) -> PurposeReport:
     design = facts["lots"]
     probabilities = _describe_probabilities(design)
     if scores := facts["certainty"] or list(filter(None, [design["proportional_to"]])):
-        strata = f"along {abbreviate_list([printable(name, 24) for name in scores])}"
+        strata = [f"The sample is stratified by {abbreviate_list([printable(name, 24) for name in scores])}."]
     else:
-        strata = (
-            "along the matched columns. If a model's confidence predicts the answer, give --certainty. "
-            "For a total of money, give --proportional-to."
-        )
+        strata = [
+            "The sample is stratified by the columns that were used.",
+            f"If a model's confidence predicts what you will measure, give it as {Option('certainty')}.",
+            f"To estimate a total of money, give the known amounts as {Option('proportional_to')}.",
+        ]
     if facts.get("write_design"):
-        next_step = "Fill in a column of answers, then: coreset estimate FILE COLUMN"
+        next_step = "Add a column with what you measure, and run: coreset estimate FILE COLUMN"
     else:
-        next_step = "The output has no design columns, which coreset estimate needs. A table such as .csv holds them."
-    rounds = [f"{design['rounds']}, which are pooled. Estimate from all of them."] if design["rounds"] > 1 else []
-    summary = [
-        Section("Design", [probabilities]),
-        Section("Strata", [strata]),
-        Section("Rounds", rounds),
-        Section("Next", [next_step]),
-    ]
-    return PurposeReport(f"A sample to estimate from. {probabilities}", summary)
+        next_step = "coreset estimate needs two design columns, which this output lacks. A .csv file can hold them."
+    rounds = [f"{design['rounds']} rounds are pooled, so estimate from all of them."] if design["rounds"] > 1 else []
+    sections = [Section("Design", [probabilities, *strata]), Section("Rounds", rounds)]
+    headline = "This is a probability sample, so estimates from it have confidence intervals."
+    return PurposeReport(headline, [*sections, Section("Next", [next_step])], sections)
 
 
 def _describe_probabilities(design: Facts) -> str:
@@ -257,10 +253,10 @@ def _describe_probabilities(design: Facts) -> str:
     text = (
         f"The inclusion probability is {lowest}."
         if lowest == highest
-        else f"Inclusion probabilities are {lowest} to {highest}."
+        else f"The inclusion probabilities range from {lowest} to {highest}."
     )
     if design["certain"]:
-        text += f" Taken with certainty: {pluralize(design['certain'], 'row')}."
+        text += f" It is 1 for {pluralize(design['certain'], 'other row')}."
     return text
 
 
@@ -268,9 +264,4 @@ def _format_probability(probability: float) -> str:
     return f"1 in {1 / probability:,.1f}".removesuffix(".0")
 
 
-PURPOSE = Purpose(
-    select_for_evaluation,
-    _report,
-    own_options=("certainty", "proportional_to", "write_design"),
-    constrain=_choose_representatives,
-)
+PURPOSE = Purpose(select_for_evaluation, _report, constrain=_choose_representatives)

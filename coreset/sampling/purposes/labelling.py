@@ -1,4 +1,4 @@
-"""`--for labelling`: the rows to label next. The method itself is in `coreset.active_learning`."""
+"""`--for labelling`: active learning, or the rows to label next. The method itself is in `coreset.active_learning`."""
 
 from dataclasses import replace
 from difflib import get_close_matches
@@ -43,7 +43,7 @@ _BYTES_FOR_MODELS = 150_000_000
 def select_for_labelling(problem: Problem) -> Sample:
     """Choose a varied batch of the rows that a model is least certain of, or typical rows if there is no model yet.
 
-    The trials serve only as a yardstick for the batch's divergence.
+    The trials serve only as a baseline for the batch's divergence.
     """
     data, dataset = problem.data, problem.data.dataset
     trials, rng = run_trials(problem), problem.rng(Stream.LABELLING)
@@ -203,28 +203,28 @@ def _describe_absent_column(dataset: Dataset, name: str) -> str:
 
 
 def _check_options(dataset: Dataset, options: Options) -> None:
-    student = options.search.student
-    if student is None:
-        return
-    if dataset.probabilities:
-        raise CoresetError(Option("student"), " and ", Option("probabilities"), " each give a model. Leave out one.")
-    check_is_estimator(student)
+    if options.search.student is not None:
+        check_is_estimator(options.search.student)
 
 
 def _report(facts: Facts) -> PurposeReport:
     """Report the labels so far. These rows differ from the pool on purpose, so a divergence would read as a failure."""
     labelling = facts["labelling"]
     if labelling["has_model"]:
-        headline = "These are varied rows that the model is least certain of, so never score a model on them."
+        headline = "Label these rows next. They are a varied batch of those that the model is least certain of."
     elif labelling["labelled"]:
         headline = "The labels so far are too few or too alike to learn from, so these rows cover what they miss."
     else:
-        headline = "No row has a label yet, so these are typical rows from every large region of the pool."
-    lines = [headline]
+        headline = "No row has a label yet, so these are typical rows from every large region of the dataset."
+    lines = ["These rows do not represent the full dataset, so never score a model on them."]
     if labelling["sampled"]:
-        lines.append(f"They come from a random sample of {labelling['candidates']:,} rows.")
-    sections = [Section("Labels", _describe_labels(labelling)), Section("Progress", _describe_change(labelling))]
-    return PurposeReport(headline, [*sections, Section("Batch", lines)], sections, shows_histograms=False)
+        lines.append(f"They were chosen from a random sample of {labelling['candidates']:,} rows.")
+    sections = [
+        Section("Labels", _describe_labels(labelling)),
+        Section("Progress", _describe_change(labelling)),
+        Section("Batch", lines),
+    ]
+    return PurposeReport(headline, sections, sections, shows_histograms=False)
 
 
 def _describe_labels(labelling: Facts) -> list[str]:
@@ -250,18 +250,9 @@ def _describe_change(labelling: Facts) -> list[str]:
     return [f"{cause} changed {change['share']:.1%} of the predictions{extent}."]
 
 
-_NO_QUOTAS = "has no quotas, since the classes of its rows are unknown"
-_NO_DISTRIBUTION = "does not match a distribution"
 PURPOSE = Purpose(
     select_for_labelling,
     _report,
-    own_options=("labels", "probabilities", "student"),
-    refuses={
-        **dict.fromkeys(("stratify", "balance", "min_per_class"), _NO_QUOTAS),
-        **dict.fromkeys(("weights", "target"), _NO_DISTRIBUTION),
-        "group": "chooses single rows",
-        "preset": "is no part of the published recipe",
-    },
     open=open_pool,
     check=_check_options,
     constrain=_exclude_labelled_rows,

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from coreset.errors import pluralize
+from coreset.features.columns import EMBEDDED_KINDS
 from coreset.optimize.refine import RefinementGoal
 from coreset.report.document import Bar, Facts, Grid, Section, printable
 from coreset.sampling.problem import Problem
@@ -55,35 +57,35 @@ def _select_rows(problem: Problem) -> Sample:
 
 def _report(facts: Facts) -> PurposeReport:
     """Report how close the subset is to the full dataset, beside random subsets."""
+    columns = facts["worst_columns"][:_MAX_SUMMARY_COLUMNS]
+    rows = [(printable(column["name"], 30), f"{column['gap']:.2%}", f"{column['random']:.2%}") for column in columns]
+    distances = Grid(rows, ("worst columns", "coreset", "random"), right_aligned=[1, 2])
+
     divergence = facts["divergence"]
-    names = {"median_trial": "median trial", "best_trial": f"best of {facts['trials']:,}", "coreset": "coreset"}
+    names = {"coreset": "coreset", "best_trial": f"best of {facts['trials']:,} trials", "median_trial": "median trial"}
     largest = max(divergence.values())
-    divergence_rows = [(name, f"{divergence[key]:.6f}", Bar(divergence[key], largest)) for key, name in names.items()]
-    column_rows = [
-        (printable(column["name"], 30), f"gap {column['gap']:.4f}", f"random {column['random']:.4f}")
-        for column in facts["worst_columns"][:_MAX_SUMMARY_COLUMNS]
-    ]
-    summary = [
-        Section("Divergence", grid=Grid(divergence_rows, right_aligned=[1])),
-        Section("Worst", grid=Grid(column_rows)),
-    ]
-    if facts["within"]:
-        headline = _describe_tolerance(facts["within"])
-        summary.insert(0, Section("Within", [headline]))
-    else:
-        headline = (
-            f"The coreset's divergence is {divergence['coreset']:.2g}. Of {facts['trials']:,} random subsets, "
-            f"the median scored {divergence['median_trial']:.2g} and the best {divergence['best_trial']:.2g}."
+    bars = [(name, f"{divergence[key]:.6f}", Bar(divergence[key], largest)) for key, name in names.items()]
+    summary = [Section("Distance", grid=distances), Section("Divergence", grid=Grid(bars, right_aligned=[1]))]
+    return PurposeReport(_describe_match(facts), summary, shows_trials=True)
+
+
+def _describe_match(facts: Facts) -> str:
+    """Say how many random rows would do as well, unless the rows are not meant to look like random ones."""
+    if within := facts["within"]:
+        return (
+            f"Every column is within {100 * within['tolerance']:g}% of the full dataset, which would take about "
+            f'{within["random_rows"]:,} random rows. The farthest is "{printable(within["column"], 30)}", '
+            f"at {100 * within['gap']:.3g}%."
         )
-    return PurposeReport(headline, summary, shows_trials=True)
+    if facts["size"] == facts["rows"]:
+        return "These are all the rows of the dataset."
+    if facts["random_rows"] is None:
+        largest = max((column["gap"] for column in facts["worst_columns"]), default=0)
+        return f"Every column is within about {largest:.2%} of the distribution that your options ask for."
+    text = f"It would take about {pluralize(facts['random_rows'], 'random row')} to match the columns as closely."
+    if any(column["kind"] in EMBEDDED_KINDS for column in facts["columns"]):
+        text += " Text, images and vectors count only by their first principal components."
+    return text
 
 
-def _describe_tolerance(within: Facts) -> str:
-    return (
-        f"Every column is within {100 * within['tolerance']:g}% of the parent, and the farthest is "
-        f'"{printable(within["column"], 30)}" at {100 * within["gap"]:.3g}%. '
-        f"That would take about {within['random_rows']:,} random rows."
-    )
-
-
-PURPOSE = Purpose(select_for_likeness, _report, own_options=("within", "effort"))
+PURPOSE = Purpose(select_for_likeness, _report)

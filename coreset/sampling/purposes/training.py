@@ -18,6 +18,7 @@ from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool
 from coreset.optimize.refine import RefinementGoal, refine
+from coreset.option_spec import find_conflict
 from coreset.options import Options
 from coreset.report.document import Facts, Grid, Section
 from coreset.sampling.constraints import RowConstraints
@@ -41,24 +42,25 @@ from coreset.teacher_student.students import StratumQuotas, select_by_reducible_
 
 _MAX_CLASSES_SHOWN = 10
 _TRAINING = Option("purpose", "training")
-_NOT_REPRESENTATIVE = (
-    "The rows are those that models learn most from. They are not meant to look like the parent, and no weights make "
-    "them estimate it, so never score a model on them."
+_HEADLINE = (
+    "These are the rows that models learn most from. They do not represent the full dataset, so never use them to "
+    "score a model or to estimate a statistic."
 )
-_NO_LABEL = "With no label to learn, these are typical rows. With --label, --for training chooses far better ones."
 
 
 def select_for_training(problem: Problem) -> Sample:
-    """Choose rows by a teacher and students. The trials serve only as a yardstick for their divergence.
+    """Choose rows by a teacher and students. The trials serve only as a baseline for their divergence.
 
     Excluded rows are not in the teacher's sample, so the labels of a test set never reach it.
     """
     data = problem.data
     if data.dataset.label is None:
         # The first batch for labelling has no quotas, groups or weights, so with those the rows are merely typical.
-        purpose = likeness if labelling.PURPOSE.find_refused(problem.options) else labelling
+        given = problem.options.constraints.given_values() | {"purpose": "labelling"}
+        purpose = likeness if find_conflict(given) else labelling
         typical = purpose.PURPOSE.select(problem)
-        return replace(typical, notes=[_NO_LABEL, *typical.notes])
+        note = f"There is no label, so these are only typical rows. With {Option('label')}, they would train better."
+        return replace(typical, notes=[note, *typical.notes])
     trials = run_trials(problem)
     pool = draw_learning_sample(problem)
     labelled, task, class_names = _build_task(data, pool)
@@ -109,30 +111,20 @@ def _format_labels(task: LearningTask, labels: Float64Array, class_names: list[s
 
 
 def _check_options(dataset: Dataset, options: Options) -> None:
+    """These rules depend on whether there is a label, which the dataset itself may supply."""
     if options.search.student is not None:
-        _check_student(dataset, options.search.student)
+        if dataset.label is None:
+            raise CoresetError(Option("student"), " needs a label to learn. Give ", Option("label"), ".")
+        check_is_estimator(options.search.student)
     if dataset.label is None:
         return
-    cause: list[str | Option]
-    if dataset.group is not None:
-        cause = ["chooses single rows, and ", Option("group"), " takes only whole groups"]
-    elif dataset.weights is not None:
-        cause = ["does not match a distribution, which is what ", Option("weights"), " changes"]
-    elif dataset.target is not None:
-        cause = ["does not match a distribution, which is what ", Option("target"), " names"]
-    elif options.model.original:
-        cause = ["is no part of the recipe that ", Option("preset", "original"), " follows"]
-    elif isinstance(dataset.table, MultiLabelTable):
-        cause = ["learns one answer a row, and the label is lists of tags"]
-    else:
-        return
-    raise CoresetError(_TRAINING, " ", *cause, ". Use ", Option("purpose", "likeness"), ".")
-
-
-def _check_student(dataset: Dataset, student: object) -> None:
-    if dataset.label is None:
-        raise CoresetError("A student needs ", _TRAINING, " and a label.")
-    check_is_estimator(student)
+    fix = ". Use ", Option("purpose", "likeness"), "."
+    for option in options.constraints.given():
+        if option.keyword in ("group", "weights", "target"):
+            reason = "chooses single rows" if option.keyword == "group" else "does not match a distribution"
+            raise CoresetError(option, " does not combine with ", _TRAINING, f", which {reason}", *fix)
+    if isinstance(dataset.table, MultiLabelTable):
+        raise CoresetError(_TRAINING, " needs one label for each row, but this label holds lists of tags", *fix)
 
 
 def _ignore_unlabelled_rows(data: EncodedDataset, constraints: RowConstraints, size: int) -> RowConstraints:
@@ -144,7 +136,7 @@ def _ignore_unlabelled_rows(data: EncodedDataset, constraints: RowConstraints, s
     if size > usable:
         raise CoresetError(
             _TRAINING,
-            f' takes only rows with a label, and {usable:,} have a value of "{data.dataset.label}". '
+            f' takes only rows with a label, and only {usable:,} have a value of "{data.dataset.label}". '
             "That is fewer than ",
             Option("size", size),
             ".",
@@ -163,7 +155,7 @@ def _build_task(data: EncodedDataset, pool: CandidatePool) -> tuple[CandidatePoo
     class_names = factorize_levels(cells, label.format, label.case_sensitive)[1] if has_classes(label) else []
     positions = np.flatnonzero(~np.isnan(values))
     if len(np.unique(values[positions])) < 2:
-        raise CoresetError(_TRAINING, f' needs two values of the label to tell apart, and "{label.name}" has fewer.')
+        raise CoresetError(_TRAINING, f' needs a label with two or more values, and "{label.name}" has fewer.')
     labelled = pool if len(positions) == len(pool) else pool.take(positions)
     return labelled, LearningTask.of(input_matrix(data, labelled), values[positions], has_classes(label)), class_names
 
@@ -210,14 +202,15 @@ def _report(facts: Facts) -> PurposeReport:
     if not teacher:
         return (labelling if "labelling" in facts else likeness).PURPOSE.report(facts)
     judged = f"a sample of {teacher['judged']:,}" if teacher["sampled"] else f"{teacher['judged']:,}"
-    lines = [f"{pluralize(teacher['set_aside'], 'row')} of {judged}, whose labels are wrong or hard to predict."]
+    suspects = pluralize(teacher["set_aside"], "suspected label error")
+    lines = [f"Found {suspects} in {judged} rows. Those labels are wrong or hard to predict."]
     if teacher["set_aside"]:
-        lines[0] += " --write-doubtful FILE writes them."
+        lines[0] += f" {Option('write_doubtful', 'FILE')} writes their rows."
     if teacher["unlabelled"]:
-        lines.append(f"{pluralize(teacher['unlabelled'], 'row')} with no label.")
+        lines.append(f"Skipped {pluralize(teacher['unlabelled'], 'row')} with no label.")
     classes = teacher["set_aside_by_class"]
     if len(classes) > _MAX_CLASSES_SHOWN:
-        lines.append(f"Of {len(classes):,} classes with such rows, these lost the largest share.")
+        lines.append(f"Of the {len(classes):,} classes with suspected errors, these have the largest share.")
     rows = [
         [
             counts["name"],
@@ -227,15 +220,8 @@ def _report(facts: Facts) -> PurposeReport:
         ]
         for counts in classes[:_MAX_CLASSES_SHOWN]
     ]
-    set_aside = Section("Set aside", lines, Grid(rows, ["class", "set aside", "of", "share"], right_aligned=[1, 2, 3]))
-    summary = [Section("Training", [_NOT_REPRESENTATIVE]), set_aside]
-    return PurposeReport(_NOT_REPRESENTATIVE, summary, [set_aside], shows_histograms=False)
+    sections = [Section("Set aside", lines, Grid(rows, ["class", "suspected", "of", "share"], right_aligned=[1, 2, 3]))]
+    return PurposeReport(_HEADLINE, sections, sections, shows_histograms=False)
 
 
-PURPOSE = Purpose(
-    select_for_training,
-    _report,
-    own_options=("student", "write_doubtful"),
-    check=_check_options,
-    constrain=_ignore_unlabelled_rows,
-)
+PURPOSE = Purpose(select_for_training, _report, check=_check_options, constrain=_ignore_unlabelled_rows)

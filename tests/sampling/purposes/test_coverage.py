@@ -48,7 +48,7 @@ def edge_cases(table):
 
 
 def size_that_would_do(table, **options):
-    with pytest.raises(CoresetError, match="Every level") as error:
+    with pytest.raises(CoresetError, match="to cover every category") as error:
         cover(table, 5, **options)
     return int(re.search(r"size=(\d+)", str(error.value))[1])
 
@@ -112,7 +112,7 @@ def test_the_radius_is_that_of_greedy_k_center_and_the_weights_count_the_nearest
 
 def test_a_small_size_does_without_the_extremes_of_a_wide_table_and_says_so():
     points = np.random.default_rng(0).normal(size=(500, 60))
-    size = int(re.search(r"--size (\d+) would include them", notes_of(cover(points, 10)))[1])
+    size = int(re.search(r"size=(\d+) would include them", notes_of(cover(points, 10)))[1])
     rows = cover(points, size).rows
     assert np.array_equal([rows.min(0), rows.max(0)], [points.min(0), points.max(0)])
 
@@ -190,8 +190,8 @@ def test_the_command_reports_the_radius_and_writes_the_weights(cli):
     radius = json.loads(output)["coverage"]["radius"]
     assert status == 0
     assert pd.read_csv("data.coreset.csv")["rows"].sum() == 400
-    assert f"within {radius:.3g} of" in Path("page.html").read_text(encoding="utf-8")
-    assert f"within {radius:.3g} of" in "".join(cli(*command)[1:])
+    assert f"within {radius:.3g} standard deviations of" in Path("page.html").read_text(encoding="utf-8")
+    assert f"within {radius:.3g} standard deviations of" in "".join(cli(*command)[1:])
 
 
 def test_the_sampler_takes_every_class():

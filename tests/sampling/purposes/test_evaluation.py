@@ -26,8 +26,9 @@ def test_every_row_has_the_same_inclusion_probability(small_partitions):
     table, times_drawn = mixed_table(600), np.zeros(600)
     table.loc[:2, "kind"] = "tiny"
     table.loc[3:8, "income"] = 500
+    model = coreset.fit(table, label="kind", encoder="pca", cache=False)
     for seed in range(150):
-        times_drawn[probability_sample(60, table, label="kind", seed=seed).indices] += 1
+        times_drawn[probability_sample(60, table, label="kind", model=model, seed=seed).indices] += 1
     assert times_drawn.var() == pytest.approx(150 * 0.1 * 0.9, rel=0.2)
     assert times_drawn[:3].sum() == pytest.approx(45, abs=18)
     assert times_drawn[3:9].sum() == pytest.approx(90, abs=22)

@@ -202,8 +202,8 @@ TABLE = mixed_table(100)
         ({"probabilities": np.ones(7)}, "has 7 rows"),
         ({"probabilities": np.ones(100), "student": LinearSVC()}, "Leave out one"),
         ({"label": partly(TABLE["kind"], 50), "student": LinearRegression()}, "must be a classifier"),
-        ({"group": "colour"}, "does not combine with --group"),
-        ({"balance": True}, "does not combine with --balance"),
+        ({"group": "colour"}, "--group does not combine with --for labelling"),
+        ({"balance": True}, "--balance does not combine with --for labelling"),
         ({"purpose": "likeness", "labels": TABLE[:5]}, "Add --for labelling"),
     ],
 )

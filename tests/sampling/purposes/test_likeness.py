@@ -15,6 +15,8 @@ def test_the_coreset_has_its_size_and_never_diverges_more_than_the_best_trial(se
     rows = int(rng.choice([1, 2, 3, 5, 12, 60, 400]))
     size = int(rng.choice([1, min(2, rows), rows, max(1, rows - 1), rng.integers(1, rows + 1)]))
     options = {"measure": MEASURES[seed % 5], "combine": rng.choice(COMBINES), "smoothing": rng.choice([0, 1])}
+    if options["measure"] in ("squared-error", "ks"):
+        del options["smoothing"]
     selection = pick(mixed_table(rows, seed), size, label=rng.choice([None, "kind", "income"]), **options)
     assert len(selection) == size
     assert selection.indices.tolist() == sorted(set(selection.indices) & set(range(rows)))
@@ -83,6 +85,50 @@ def test_levels_that_the_model_does_not_name_are_still_told_apart(seed):
     addresses = np.char.add(as_classes(np.arange(3_000) % 150), "@example.org")
     rows = pick(mixed_table(3_000, seed)[["height"]].assign(sender=addresses), 300, seed=seed).indices
     assert np.bincount(rows % 150, minlength=150).std() < 0.4
+
+
+def mean_distance_from(table):
+    """Return a function that gives some rows' mean Kolmogorov-Smirnov or total variation distance, from the values."""
+    columns = [(np.unique(column, return_inverse=True)[1], column.dtype.kind in "fi") for _, column in table.items()]
+
+    def mean_distance(rows):
+        distances = []
+        for codes, is_ordered in columns:
+            errors = np.bincount(codes[rows], minlength=codes.max() + 1) / len(rows) - np.bincount(codes) / len(codes)
+            distances.append(np.abs(errors.cumsum()).max() if is_ordered else np.abs(errors).sum() / 2)
+        return np.mean(distances)
+
+    return mean_distance
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("table_rows", "size", "options"),
+    [
+        (20_000, 100, {}),
+        (20_000, 1_000, {"label": "kind"}),
+        (600, 150, {}),
+        (5_000, 200, {"refine": False}),
+        (5_000, 200, {"keep_rows": np.arange(150)}),
+    ],
+)
+def test_the_reported_number_of_random_rows_is_as_close_as_the_coreset(table_rows, size, options, seed):
+    table, rng = mixed_table(table_rows, seed), independent_rng(seed)
+    selection, mean_distance = pick(table, size, seed=seed, **options), mean_distance_from(table)
+    assert selection.random_rows < table_rows
+    at_random = np.mean([mean_distance(rng.permutation(table_rows)[: selection.random_rows]) for _ in range(40)])
+    # The figure errs on the low side, since it assumes that the rows within each bin of a histogram are random.
+    assert 0.95 < at_random / mean_distance(selection.indices) < 1.35
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"label": "kind", "balance": True}, {"weights": "visits"}, {"target": mixed_table(99)}, {"purpose": "evaluation"}],
+)
+def test_rows_that_are_not_meant_to_look_like_the_dataset_are_not_compared_with_random_rows(options):
+    selection = pick(mixed_table(300), 30, **options)
+    assert selection.random_rows is None
+    assert "random rows" not in selection.to_document().summary[0].paragraphs[0]
 
 
 @pytest.fixture(scope="module", params=[1, -1], ids=["right tail", "left tail"])

@@ -169,20 +169,20 @@ def test_with_no_label_the_rows_are_the_first_batch_for_labelling_and_a_note_say
     assert np.array_equal(selection.indices, pick(ring(), 50, purpose="labelling").indices)
     stratified = pick(ring(), 50, purpose="training", stratify="side")
     assert np.array_equal(stratified.indices, pick(ring(), 50, stratify="side").indices)
-    assert "--label" in selection.to_dict()["notes"][0]
-    with refused("Give --for training and --label"):
+    assert "`label`" in selection.to_dict()["notes"][0]
+    with refused("both --for training and --label"):
         selection.doubtful  # noqa: B018
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"group": np.arange(200) // 2}, "whole groups"),
+        ({"group": np.arange(200) // 2}, "--group does not combine"),
         ({"weights": np.ones(200)}, "--weights"),
         ({"target": ring(50)}, "--target"),
-        ({"preset": "original", "encoder": "autoencoder"}, "--preset original"),
+        ({"preset": "original", "encoder": "autoencoder"}, "--preset does not combine"),
         ({"label": [["a"], ["a", "b"]] * 100}, "tags"),
-        ({"label": ["same"] * 200}, "two values"),
+        ({"label": ["same"] * 200}, "two or more values"),
         ({"label": ["a", "b"] * 10 + [None] * 180}, "20 have a value"),
         ({"columns": ["side"]}, "no column to predict"),
         ({"student": "forest"}, "scikit-learn estimator"),
@@ -208,12 +208,12 @@ def test_the_command_writes_the_suspected_label_errors_and_shows_no_divergence(c
     status, out, _ = cli(*command, "--for", "training", "--write-doubtful", "doubtful.csv", "--report", "page.html")
     doubtful = pd.read_csv("doubtful.csv")
     assert status == 0
-    assert f"{len(doubtful)} rows of 400" in out
+    assert f"{len(doubtful)} suspected label errors in 400 rows" in out
     assert len(doubtful.merge(table[:10])) >= 8
     for text in (" ".join(out.split()), (tmp_path / "page.html").read_text()):
         assert "not meant to look like the parent" in text
         assert "divergence" not in text.lower()
-    assert "Give --for training" in cli(*command, "--write-doubtful", "doubtful.csv")[2]
+    assert "Add --for training" in cli(*command, "--write-doubtful", "doubtful.csv")[2]
     assert "No weights make" in cli(*command, "--for", "training", "--write-weights", "weight")[2]
     assert json.loads(cli(*command, "--json")[1])["teacher"] is None
 
