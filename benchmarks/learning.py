@@ -1,6 +1,6 @@
 """Learning curves: gradient boosting on rows chosen for training, beside random, stratified and uncertainty sampling.
 
-    python -m benchmarks.learning --data FOLDER [--sets magic letter] [--seeds 1] [--chart docs/learning.png]
+    python -m benchmarks.learning --data FOLDER [--sets magic letter] [--seeds 1] [--chart docs/images/learning.png]
 
 Uncertainty sampling starts from 125 random rows and grows by a fifth at a time. It adds the rows where extra trees'
 two likeliest classes are closest or, for a number, where the trees disagree most. The chart is of the first set.
