@@ -63,7 +63,8 @@ def brief_training(monkeypatch):
     """Train briefly, for the tests that do not judge how good a model or a training subset is."""
     monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 2)
     monkeypatch.setattr("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1)
-    monkeypatch.setattr("coreset.evaluation.evaluator._BOOSTING_ROUNDS", 10)
+    monkeypatch.setattr("coreset.evaluation.evaluator._BOOSTING_ROUNDS", 3)
+    monkeypatch.setattr("coreset.evaluation.evaluator._FOREST_TREES", 5)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Choose a batch of rows to label, given how much each row's label is wanted.
+"""Choose a batch of rows to label, given each row's priority.
 
 With no model yet, the batch matches the pool's distribution by kernel herding (Chen, Welling and Smola, 2010). With
 one, it covers the uncertain rows by greedy facility location, as in uncertainty herding (Bae et al., 2024), but
@@ -13,8 +13,8 @@ from coreset.active_learning.uncertainty import Assessment, ForestProximity
 from coreset.arrays import BoolArray, Float32Array, Float64Array, IntArray
 
 _MAX_SHARD_QUOTA = 256  # A larger batch is chosen in shards of similar rows, so that the time stays linear in its size.
-_MAX_CANDIDATES = 2_500  # A shard chooses among this many rows,
-_MAX_REFERENCE_ROWS = 6_000  # and measures their worth on this many.
+_MAX_CANDIDATES = 2_500  # A shard chooses among this many candidates.
+_MAX_REFERENCE_ROWS = 6_000  # It measures how well the candidates cover this many rows.
 _BLOCK_ROWS = 500  # Similarities are computed for this many rows at a time.
 _HERDING_BANDWIDTH = 0.4  # The squared bandwidth of the herding kernel, as a share of the total variance.
 _HERDING_SWEEPS = 2
@@ -23,7 +23,7 @@ _HERDING_SWEEPS = 2
 def choose_batch(
     points: Float32Array, is_free: BoolArray, size: int, assessment: Assessment | None, rng: np.random.Generator
 ) -> IntArray:
-    """Return the positions of `size` free rows. The other rows have a label or await one, and cover those near them.
+    """Return the positions of `size` free rows. The other rows are labelled or pending, and cover their neighbours.
 
     `points` has the shape (rows, columns).
     """
@@ -99,7 +99,7 @@ def _herd(reference: Float32Array, size: int) -> IntArray:
     is_repeat = np.ones(len(candidates), bool)
     is_repeat[np.unique(candidates, axis=0, return_index=True)[1]] = False
     for _ in range((1 + _HERDING_SWEEPS) * size):
-        if len(picks) == size:  # The oldest pick makes way, and may be picked again.
+        if len(picks) == size:  # The oldest pick is removed, and may be picked again.
             crowding -= similarities[picks.pop(0)]
         gains = density - crowding / (len(picks) + 1) - 2 * is_repeat
         gains[picks] = -np.inf
@@ -133,7 +133,7 @@ def _gaussian_similarities(
     for start in range(0, len(covering), _BLOCK_ROWS):
         np.minimum(nearest, _squared_distances(covering[start : start + _BLOCK_ROWS], reference).min(0), out=nearest)
     distances = _squared_distances(reference[:_MAX_CANDIDATES], reference)
-    # The bandwidth is the usual distance to the nearest label once a batch has been added, so it shrinks by the round.
+    # The bandwidth is the median distance to the nearest label once a batch is added, so it shrinks every round.
     expected = np.minimum(nearest, distances[:size].min(0))
     expected = expected[expected > 1e-5 * float(reference.var(0).sum())]
     squared_bandwidth = float(np.median(expected)) if len(expected) else float(reference.var(0).sum()) or 1

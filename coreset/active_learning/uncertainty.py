@@ -53,9 +53,9 @@ class ForestProximity:
 
 @dataclass(frozen=True)
 class Assessment:
-    """What the labels so far say about where more are needed."""
+    """Where more labels are needed, according to the labels so far."""
 
-    priority: Float64Array  # How much each row's label is wanted, which is above 0 and at most 1.
+    priority: Float64Array  # How useful each row's label would be. It is above 0 and at most 1.
     proximity: ForestProximity | None  # It is None if the probabilities were given, and the labels are too few.
     predictions: Float32Array  # The shape is (rows, classes), or (rows, 1) for a number.
 
@@ -72,7 +72,7 @@ class Predictor:
     student: UserStudent | None = None  # The user's own model, in place of ours.
 
     def assess(self, probabilities: Float64Array | None = None) -> Assessment | None:
-        """Return None if no model can be trained yet. Given `probabilities` take the place of a model's."""
+        """Rate every row, or return None if no model can be trained yet. Given `probabilities` replace a model's."""
         can_learn = self._can_learn_from(self._train)
         if probabilities is None and not can_learn:
             return None
@@ -110,7 +110,7 @@ class Predictor:
 
     @cached_property
     def _task(self) -> LearningTask:
-        """Every class is kept apart, however few rows it has yet. The targets of the unlabelled rows are never read."""
+        """The task, in which even the smallest class is learnt. The targets of unlabelled rows are never read."""
         known = self.labels[np.isin(self.labelled, self._train)]
         task = LearningTask.of(self.points, known, self.has_classes)
         if self.has_classes:
@@ -131,8 +131,8 @@ class Predictor:
     def _learners(self) -> list[Learner]:
         """The user's model, or else a forest, with a linear model beside it if that is far more accurate.
 
-        The rows on which a forest is uncertain teach other models too, and those of a linear model do so much less.
-        A small lead is no evidence either, since the labelled rows were chosen for being hard for the forest.
+        The rows that a forest is uncertain of help other models too, and those of a linear model help much less. A
+        small lead for the linear model proves nothing, since the labelled rows were chosen as hard for the forest.
         """
         if self.student:
             self.student.check_suits(self._task)

@@ -11,16 +11,18 @@ from coreset.dataset.dataset import Dataset, open_dataset
 from coreset.drift.continuing import find_continuing_columns
 from coreset.drift.findings import (
     BROKEN,
+    CURRENT_PREFIX,
     DETECTABLE,
     LARGE,
     NOT_JUDGED,
+    REFERENCE_PREFIX,
     AxisTests,
     ColumnFinding,
     Thresholds,
     apply_alarms,
-    excuse_distances,
     judge_columns,
     judge_learnt_axes,
+    overrule_distances,
 )
 from coreset.drift.fit import find_model_columns, is_model, open_reference, stored_history
 from coreset.drift.history import HistoryLearner, count_time_columns
@@ -83,23 +85,20 @@ def compare(p: Any, q: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison
 def compare(p: Any, q: Any, second: Any, /, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparisons: ...
 @document_options(*OPTIONS)
 def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -> Comparison | Comparisons:
-    """Test the current data `q` for drift from the reference data `p`. With several of `q`, the result is a list.
+    """Test the current data `q` for drift from the reference `p`. With several current datasets, the result is a list.
 
     Each is anything that `select` reads, and `p` may also be a model from `fit`, or its file. Every option of
     `coreset compare` is a keyword, such as `tolerance=0.05` or `tolerance={"price": 0.3}`. `measure` may be a function
     of two frequency vectors. `features`, and a `label` that is not a column, take a list of one array for each dataset.
 
     If `p` has one date column and spans many periods as long as `q`, then `q` has drifted only if it differs by more
-    than those periods did. `time` and `period` ask for that, and `period="none"` for two-sample tests instead.
+    than those periods did. `time` and `period` choose the column and the length, and `period="none"` turns this off.
     """
     options = parse_options(keywords, *OPTIONS)
     tolerances = parse_tolerances(options.drift)  # A wrong value is refused before it has cost any training.
     currents = [q, *more]
     reference_options, current_options = _options_for_each(options, p, currents)
-    if options.duplicates.find_copies and is_model(p):
-        raise CoresetError(
-            Option("find_copies", True), f" needs the rows of P, and {p} is a model. Name its data instead."
-        )
+    _check_duplicate_options(options.duplicates, p)
     with running(options.resources):
         tables = _open_in_turn(currents, current_options)
         reference, dataset = open_reference(p, reference_options)
@@ -117,6 +116,12 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
         monitor = Monitor(reference, history, learner, thresholds, options.resources) if history else None
         comparisons = [_compare_table(reference, finder, monitor, table, thresholds, options) for table in tables]
     return Comparisons(comparisons) if more else comparisons[0]
+
+
+def _check_duplicate_options(options: DuplicateOptions, reference: object) -> None:
+    """A model holds no rows, so the options for finding duplicates of them would have no effect."""
+    if is_model(reference) and (given := replace(options, find_copies=options.find_copies or None).given()):
+        raise CoresetError(given[0], f" needs the reference's rows, and {reference} is a model. Name its data instead.")
 
 
 def _compare_table(
@@ -139,7 +144,7 @@ def _compare_table(
     counter = HistogramCounter(model, profile.edges, profile.cluster_centres, table, runtime)
     histograms, unparsed, _ = counter.count_table(options.resources)
     table_notes = [*table.notes, *unparsed_notes(unparsed), *truncation_notes(table, model, runtime)]
-    notes = [f"P: {note}" for note in reference.notes] + [f"Q: {note}" for note in table_notes]
+    notes = [REFERENCE_PREFIX + note for note in reference.notes] + [CURRENT_PREFIX + note for note in table_notes]
 
     # Run the checks and the tests, and judge their results.
     space = _space_with_date_parts(alignment, profile, sample)
@@ -155,11 +160,11 @@ def _compare_table(
     learnt = judge_learnt_axes(tests, columns)
     alarms = []
     if period_check:
-        columns, learnt = excuse_distances(columns, learnt)
+        columns, learnt = overrule_distances(columns, learnt)
         alarms = period_check.alarms
         notes += period_check.notes
     elif any(axis.status == NOT_JUDGED for axis in learnt):
-        # The learnt axes would have seen a broken relation, had a column not been allowed to move them.
+        # A column was allowed to move the learnt axes, so they cannot show a broken relation between the others.
         alarms = check_relations(model, sample, readable, thresholds)
     columns = [column for column in columns if column.name not in thresholds.ignored]
 
@@ -178,11 +183,12 @@ def _compare_table(
 
 
 def _suggest_history(reference: FittedModel, monitor: Monitor | None, continuing: Collection[str]) -> list[str]:
-    """Point to the history's options, if the current data is of another period and yet was judged as a sample."""
+    """Suggest the history's options, if the current data is from another period but was compared as a sample."""
+    advice = "To allow for how the reference itself varied over time, give"
     if monitor and monitor.history.time in continuing:
-        return ["Q is of a later or an earlier time. To judge it by how P's own periods varied, give the period."]
+        return [f"The current data is from another period. {advice} {Option('period')}."]
     if continuing and count_time_columns(reference.space) > 1:
-        return ["P has several date columns. To judge Q by how P's own periods varied, name one as the time."]
+        return [f"The reference has several date columns. {advice} one of them as {Option('time')}."]
     return []
 
 
@@ -192,11 +198,7 @@ def _align_columns(reference: FittedModel, sample: TableSample) -> Alignment:
         example = reference.space.matched[0].name
         raise CoresetError(
             f'{sample.table.name} has none of the columns of {reference}, such as "{example}". '
-            "Columns are matched by name, so check ",
-            Option("header", True),
-            " and ",
-            Option("separator"),
-            ".",
+            "Columns are matched by name, so check that its header and its separator were read correctly."
         )
     return alignment
 
@@ -327,7 +329,7 @@ def _arrays_for_each(columns: ColumnOptions, dataset_count: int) -> list[dict[st
         if len(arrays) != dataset_count:
             raise CoresetError(
                 Option(name),
-                f" needs an array for each data set, in their order: {dataset_count}, not {len(arrays):,}.",
+                f" needs an array for each dataset, in their order. That is {dataset_count}, not {len(arrays):,}.",
             )
         for dataset_keywords, array in zip(keywords, arrays, strict=True):
             dataset_keywords[name] = array
@@ -341,6 +343,6 @@ def _open_in_turn(currents: list[object], options: list[Options]) -> Iterator[Ta
     """
     for data in currents:
         if is_model(data):
-            raise CoresetError(f"{data} is a model, which can stand only for the first data set. Name it first.")
+            raise CoresetError(f"{data} is a model, which can only be the reference. Name it first.")
     tables = (open_dataset(data, data_options).table for data, data_options in zip(currents, options, strict=True))
     return chain([next(tables)], tables)

@@ -1,4 +1,4 @@
-"""The figures that describe a period: which ones a table gets, on what scale each is judged, and what it is called."""
+"""The figures, or statistics, that describe a period: which ones a table gets, their scales and their names."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from coreset.model.profile import Figure
 from coreset.report.histograms import format_percent, format_value, quote_level
 
 QUARTER_SECONDS = DAY_SECONDS // 4
-_MAX_LEVELS = 32  # This many of a column's commonest levels get a figure of their own.
-_MIN_KEY_LEVELS = 100  # A category with so many common levels is also checked as a key.
+_MAX_LEVELS = 32  # This many of a column's commonest categories get a figure of their own.
+_MIN_KEY_LEVELS = 100  # A column with this many common categories is also checked as a key.
 _MIN_SPREAD = 1e-4  # A constant column may move by rounding, and by no more.
 _FENCE_RANGES = 2  # An outlier lies this many times the width of the reference's range beyond it.
 _MIN_SKEWNESS = 0.3  # A column with this quantile skewness varies by factors, and not by amounts.
@@ -36,12 +36,14 @@ class FigureKind:
     scale: Literal["share", "count", "value", "plain"]
     min_change: float  # A smaller change than this times the tolerance and the figure's spread never raises an alarm.
     noise: float  # This times the figure's spread, over the root of the rows, is its standard error.
-    max_odd: float  # A history's odd periods widen the range up to this. Beyond it, they were faults themselves.
+    max_extreme: (
+        float  # The history's extreme periods widen the range up to this. Beyond it, they were faults themselves.
+    )
     is_load: bool = True  # Whether it checks how the data was loaded, as opposed to its distribution.
 
 
-def _share(name: str, max_odd: float, min_change: float = 1, is_load: bool = True) -> FigureKind:
-    return FigureKind(name, f"{{value}} {name}", "share", min_change, 0.5, max_odd, is_load)
+def _share(name: str, max_extreme: float, min_change: float = 1, is_load: bool = True) -> FigureKind:
+    return FigureKind(name, f"{{value}} {name}", "share", min_change, 0.5, max_extreme, is_load)
 
 
 def _relation(name: str, phrase: str) -> FigureKind:
@@ -53,23 +55,23 @@ KINDS = {
     "duplicates": _share("duplicate rows", 0.3),
     "rows": FigureKind("rows", "{value} rows", "count", 4, 1, 1.25),
     "missing": _share("missing values", 0.2),
-    "lower": _share("in lower case", 0.7),
-    "upper": _share("in capitals", 0.7),
-    "padded": _share("padded with spaces", 0.7),
-    "midnight": _share("at midnight", 0.5),
-    "quarter": _share("between {hours}", 0.6, min_change=1.5),
+    "lower": _share("values in lower case", 0.7),
+    "upper": _share("values in capitals", 0.7),
+    "padded": _share("values padded with spaces", 0.7),
+    "midnight": _share("times at midnight", 0.5),
+    "quarter": _share("times between {hours}", 0.6, min_change=1.5),
     "distinct": FigureKind("distinct values", "{value} distinct values", "count", 7, 0, 2),
     "repeats": _share("repeated values", 0.4),
     "typical": FigureKind("typical value", "a typical value of {value}", "value", 2.5, 1, 2, is_load=False),
     "lag": FigureKind("days after {other}", "typically {value} days after {other}", "value", 2.5, 1, 2, is_load=False),
     "whole": _share("whole numbers", 0.8, min_change=2),
-    "below": _share("far below the usual range", 0.5),
-    "above": _share("far above the usual range", 0.5),
+    "below": _share("values far below the usual range", 0.5),
+    "above": _share("values far above the usual range", 0.5),
     "zeros": _share("zeros", np.inf, min_change=2, is_load=False),
     "negative": _share("negative values", np.inf, min_change=2, is_load=False),
     "level": _share("{level}", np.inf, min_change=1.5, is_load=False),
-    "rare": _share("new or rare levels", np.inf, is_load=False),
-    "commonest": _share("with one value", np.inf, min_change=2, is_load=False),
+    "rare": _share("new or rare categories", np.inf, is_load=False),
+    "commonest": _share("rows with the same value", np.inf, min_change=2, is_load=False),
     "spread": FigureKind("spread", "{value} times the history's spread", "count", 5, 1.5, np.inf, is_load=False),
     "content": FigureKind("mean rank of {part}", "a mean rank of {value} in {part}", "plain", 2.5, 1, 1, is_load=False),
     "correlation": _relation("rank correlation", "a rank correlation of {value} with {other}"),
@@ -77,7 +79,7 @@ KINDS = {
     "agreement": _relation("association", "an association of {value} with {other}"),
 }
 RELATIONS = ("correlation", "explained", "agreement")
-MOVED_BY_LEVEL = ("zeros", "negative", "commonest")  # These shares change when a column's values rise or fall.
+MOVED_BY_TREND = ("zeros", "negative", "commonest")  # These shares change when a column's values rise or fall.
 OF_WHOLE_PERIODS = ("rows", "quarter", "midnight", "distinct", "repeats")  # These mean nothing for a part of one.
 ONLY_TOO_HIGH = ("duplicates", "below", "above", "rare")  # Less of these is never a fault.
 
@@ -122,7 +124,7 @@ def holds_dates(column: Column, axis: NumericAxis) -> bool:
 
 
 def _is_key(column: Column, axis: NumericAxis | CategoricalAxis | None) -> bool:
-    """Tell whether a column identifies things: an id, a counter, or a category of many levels."""
+    """Tell whether a column identifies things: an id, a counter, or a column of many categories."""
     if isinstance(axis, CategoricalAxis):
         return not 0 < len(axis.levels) < _MIN_KEY_LEVELS
     return column.reason == "id" or (column.kind == "number" and column.is_sequential and not column.date_part)

@@ -33,6 +33,10 @@ DRIFT = "drift"
 TOO_FEW_ROWS = "too few rows"
 PASS = "pass"
 
+# A note on one of the two datasets starts with one of these.
+REFERENCE_PREFIX = "Reference: "
+CURRENT_PREFIX = "Current data: "
+
 ERROR_AXIS = -2  # This is the index of the reconstruction error among the histograms.
 CLUSTER_AXIS = -1
 _UNNAMED = ""  # The axes that summarise a wide run of columns belong to no column, and have this name.
@@ -73,9 +77,9 @@ class AxisFinding(Record):
 
 @dataclass(frozen=True)
 class Alarm(Record):
-    """A figure that lies outside its normal range."""
+    """A statistic of the current data that lies outside its normal range. `figure` is its name."""
 
-    column: str  # It is empty for a figure of whole rows.
+    column: str  # It is empty for a statistic of whole rows, such as their number.
     figure: str
     value: float
     low: float
@@ -116,7 +120,7 @@ class AxisTests:
     Attributes:
         reference_counts: The counts that were tested against. On a learnt axis, they are the nearest plausible ones.
         distances: The Kolmogorov-Smirnov or total variation distances.
-        effect_sizes: The distances as they are compared with the tolerance, after a correction for chance.
+        effect_sizes: The distances as they are compared with the tolerance, less the part due to sampling noise.
         p_values: Each is adjusted for all the others, so the smallest is the p-value of the whole comparison.
     """
 
@@ -206,7 +210,7 @@ def _bonferroni_weights(reference: FittedModel, unreadable: Collection[str]) -> 
 
 
 def _severity_rank(status: str, distance: float) -> tuple[int, float]:
-    """Sort the worst first. The status comes first, so that a distance of mere chance never outranks a real one."""
+    """Sort the worst first. The status comes first, so that sampling noise never outranks a real change."""
     return _WORST_FIRST.index(status), -distance
 
 
@@ -219,8 +223,8 @@ def judge_columns(
         by_distance = findings.get(broken.name)
         findings[broken.name] = _combine(by_distance, broken) if by_distance else broken
     for names, status, change in (
-        (tests.alignment.missing, LOST, "Q has no such column"),
-        (tests.alignment.retyped, RETYPED, "Q holds another kind of value"),
+        (tests.alignment.missing, LOST, "the current data has no such column"),
+        (tests.alignment.retyped, RETYPED, "the current data holds another type of value"),
     ):
         for name in names:
             findings[name] = ColumnFinding(name, tests.space.by_name[name].kind, status, 1.0, None, change)
@@ -267,7 +271,7 @@ def _combine(by_distance: ColumnFinding, broken: ColumnFinding) -> ColumnFinding
     return replace(broken, gap=max(by_distance.gap, broken.gap), p_value=p_value)
 
 
-def excuse_distances(
+def overrule_distances(
     columns: list[ColumnFinding], learnt: list[AxisFinding]
 ) -> tuple[list[ColumnFinding], list[AxisFinding]]:
     """Withdraw the findings that rest on two-sample tests, because a history decides what is normal instead."""
@@ -276,7 +280,7 @@ def excuse_distances(
 
 
 def apply_alarms(tests: AxisTests, columns: list[ColumnFinding], alarms: list[Alarm]) -> list[ColumnFinding]:
-    """Let the first alarm on each column describe it. Columns of one status are in the order of their alarms."""
+    """Describe each column by its first alarm. Those columns come right after any that could not be read."""
     findings = {column.name: column for column in columns}
     alarmed: dict[str, ColumnFinding] = {}
     for alarm in alarms:

@@ -37,18 +37,19 @@ if TYPE_CHECKING:
     from coreset.keywords import FitKeywords
 
 OPTIONS = (HistoryOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
+_FIT_AGAIN = "Fit the model again with that option."
 
 
 @document_options(*OPTIONS)
 def fit(data: Any, **keywords: Unpack["FitKeywords"]) -> FittedModel:
     """Learn the columns, the encoder and the frequency vectors of `data`, which is anything that `select` reads.
 
-    The result stands in for the data in `compare`, lends its encoder to `select(model=...)`, and has `save(path)`.
+    The result can be the reference in `compare` and the encoder in `select(model=...)`. Write it with `save(path)`.
     If the data has one date column and spans many periods, the model also learns how those periods differ.
     """
     options = parse_options(keywords, *OPTIONS)
     if is_model(data):
-        raise CoresetError(f"{data} is a model already. Name the data to fit.")
+        raise CoresetError(f"{data} is already a model. Name the dataset to fit instead.")
     with running(options.resources):
         dataset = open_dataset(data, options)
         model = _fit_with_profile(dataset, options)
@@ -95,10 +96,11 @@ def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedMode
         model = replace(FittedModel.load(Path(saved)), name=display_name(saved))
     register_inputs(model.inputs)
     if model.profile is None:
-        raise CoresetError(f"{model} holds no counts to compare with. Make a model with: coreset fit DATA")
+        raise CoresetError(f"{model} holds only an encoder, so it cannot be a reference. Run: coreset fit DATA")
     for option, value in _shaping_options(replace(options.columns, ignore=(), drop=()), options.model).items():
         if model.settings.get("given", {}).get(option.as_flag()) != value:
-            raise CoresetError(option, f" shapes a model, and {model} was fitted otherwise. Give it to coreset fit.")
+            cause = f" cannot change {model}, which is already fitted."
+            raise CoresetError(option, f"{cause} Leave it out, or fit the model again with it.")
     return model
 
 
@@ -110,14 +112,12 @@ def stored_history(model: FittedModel, options: HistoryOptions) -> History | Non
     if not options.given():
         return history
     if history is None:
-        raise CoresetError(options.given()[0], f" needs a history, and {model} has none. Give it to coreset fit.")
+        raise CoresetError(options.given()[0], f" needs a history, and {model} has none. {_FIT_AGAIN}")
     if options.time is not None and history.time not in find_model_columns(model, [options.time]):
-        raise CoresetError(Option("time"), f' is "{history.time}" in {model}. Give another to coreset fit.')
+        raise CoresetError(Option("time"), f' differs from "{history.time}", the time column of {model}. {_FIT_AGAIN}')
     series = [series for series in history.series if options.period in (None, series.period)]
     if not series:
-        raise CoresetError(
-            Option("period", options.period), f" is not one that {model} learnt. Give it to coreset fit."
-        )
+        raise CoresetError(Option("period", options.period), f" is not a period that {model} has learnt. {_FIT_AGAIN}")
     return replace(history, series=series, is_requested=True)
 
 

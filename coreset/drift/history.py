@@ -24,8 +24,8 @@ from coreset.options import Options
 from coreset.runtime.context import embedding_runtime
 
 NO_PERIOD = "none"
-_MANY_PERIODS = 10  # Unless an option asks for it, a history needs this many periods,
-_MIN_USUAL_ROWS = 20  # of which most have this many rows.
+_MANY_PERIODS = 10  # Unless an option asks for a history, it needs this many periods.
+_MIN_USUAL_ROWS = 20  # Unless an option names the period, most periods must have this many rows.
 _MAX_PERIODS = 1_100  # Only the latest periods are kept. These are three years of days, or six weeks of hours.
 _UNIX_UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # These are the seconds in each usual unit of Unix time.
 _MAX_UNIX_SECONDS = 1e10
@@ -57,7 +57,7 @@ class HistoryLearner:
         self._groupings: dict[str, Grouping] = {}
 
     def outline(self) -> History | None:
-        """Read the times alone. Return a history without figures, or None if the data has none."""
+        """Read only the time column. Return a history without figures, or None if the data has none."""
         column = None if self.options.period == NO_PERIOD else self._find_time_column()
         if column is None:
             return None
@@ -65,7 +65,7 @@ class HistoryLearner:
         seconds_per_unit = _seconds_per_unit(self.model.space, column)
         assert seconds_per_unit is not None
         all_times = Timeline.read(self.table, Clock(column.name, column.format, seconds_per_unit), self.resources)
-        timeline = all_times.without_strays()
+        timeline = all_times.without_outliers()
         for name in [self.options.period] if self.options.period else PERIODS:
             if grouping := _whole_periods(timeline, PERIODS[name], is_requested, bool(self.options.period)):
                 self._groupings[name] = grouping
@@ -126,10 +126,10 @@ class HistoryLearner:
                 raise CoresetError(Option("time"), " takes the name or the position of a column.")
             column = space.by_name[self.table.find_column(given)]
             if column.reason == "by request":
-                raise CoresetError(Option("time"), f' names "{column.name}", which the other options leave out.')
+                raise CoresetError(Option("time"), f' names "{column.name}", which is left out. Include that column.')
             if _seconds_per_unit(space, column) is None:
                 advice = " If they are seconds since 1970, add "
-                cause = f' takes a column of dates, and "{column.name}" does not read as one.{advice}'
+                cause = f' takes a column of dates, and "{column.name}" holds something else.{advice}'
                 raise CoresetError(Option("time"), cause, Option("kinds", f"{column.name}=date"), ".")
             return column
         candidates = [column for column in space.columns if _seconds_per_unit(space, column) is not None]
@@ -137,16 +137,16 @@ class HistoryLearner:
             return candidates[0]
         if self.options.period:
             found = pluralize(len(candidates), "date column")
-            cause = f" needs one column of times, and {self.table.name} has {found}. Name it with "
+            cause = f" needs exactly one date column, and {self.table.name} has {found}. Name one with "
             raise CoresetError(Option("period"), cause, Option("time"), ".")
         return None
 
     def _too_short_error(self, column: Column, timeline: Timeline) -> CoresetError:
         period = PERIODS[self.options.period or "day"]
-        count = np.count_nonzero(~timeline.count_periods(period)[2])
+        covered = pluralize(int(np.count_nonzero(~timeline.count_periods(period)[2])), f"whole {period.name}")
         return CoresetError(
-            f'"{column.name}" in {self.table.name} has {pluralize(int(count), f"whole {period.name}")}, and learning '
-            f"what is normal takes {MIN_PERIODS} in a row. Give a longer history, or another ",
+            f'"{column.name}" in {self.table.name} covers {covered}, and a history '
+            f"needs at least {MIN_PERIODS} consecutive ones. Give a longer history, or a shorter ",
             Option("period"),
             ".",
         )

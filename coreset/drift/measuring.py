@@ -2,7 +2,7 @@
 
 Rows are counted exactly. Most other figures come from a uniform sample of each period. Duplicates and repeated keys
 would vanish from such a sample, so they are counted among the rows whose *value* hashes below a threshold, which keeps
-or drops all copies together (distinct sampling; Gibbons, 2001).
+or drops all duplicates together (distinct sampling; Gibbons, 2001).
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,7 +60,7 @@ class Grouping:
 
     @property
     def rates(self) -> Float64Array:
-        return np.minimum(1, _SAMPLE_ROWS / self.rows)
+        return _SAMPLE_ROWS / np.maximum(self.rows, _SAMPLE_ROWS)
 
 
 def identify_cells(cells: ArrowArray) -> tuple[HashArray, dict[str, BoolArray]]:
@@ -133,7 +133,7 @@ def _is_measurement(space: FeatureSpace, name: str) -> bool:
 
 
 class FigureMeter:
-    """Measures figures in a table. `sources` gives the table's name for each column that it can be read for."""
+    """Measures figures in a table. `sources` gives the table's own name for each readable column."""
 
     def __init__(
         self,
@@ -268,7 +268,7 @@ class FigureMeter:
         return hashes, sample
 
     def _read_values(self, batch: pa.Table, seconds: Float64Array) -> Features:
-        """Return the sampled rows' numbers and levels."""
+        """Return the sampled rows' numbers and categories."""
         space = self.model.space
         sample: Features = {(self.time, "number"): seconds % DAY_SECONDS}
         for name, kinds in self._kinds.items():

@@ -1,14 +1,15 @@
-"""Judge the current data by the reference's history: cut it into periods, and hold each figure to its normal range."""
+"""Judge the current data by the reference's history: cut it into periods, and check each figure's normal range."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.drift.figures import (
     KINDS,
-    MOVED_BY_LEVEL,
+    MOVED_BY_TREND,
     OF_WHOLE_PERIODS,
     ONLY_TOO_HIGH,
     RELATIONS,
@@ -16,7 +17,7 @@ from coreset.drift.figures import (
     from_scale,
     to_scale,
 )
-from coreset.drift.findings import DRIFT, PASS, TOO_FEW_ROWS, Alarm, PeriodFinding, Thresholds
+from coreset.drift.findings import CURRENT_PREFIX, DRIFT, PASS, TOO_FEW_ROWS, Alarm, PeriodFinding, Thresholds
 from coreset.drift.history import HistoryLearner
 from coreset.drift.measuring import FigureMeter, Grouping, relation_values
 from coreset.drift.normal import Decomposition, decompose
@@ -40,8 +41,8 @@ _MIN_FILLED_SHARE = 0.55  # Data that spans less of a week or a month is cut int
 _MIN_LENGTH_RATIO = 4  # By default, longer data is cut into periods only if the history is this many times as long.
 _MIN_DAYS_BEFORE = 90  # A date may lie this long before the history, or as long as the history is.
 _MIN_DAYS_AFTER = 730  # It may lie this long after it, or three times as long as the history is.
-_STRAY_PERIOD_SHARE = 0.02  # The first and last periods are stray rows, if they have less than this of the usual rows.
-_EXPECTED_SHARE = 0.9  # A period without rows is pointed out if the history has rows in this share of those like it.
+_MIN_END_PERIOD_SHARE = 0.02  # Periods at either end with less than this share of the usual rows are skipped.
+_EXPECTED_SHARE = 0.9  # A weekday or an hour is expected to have rows if it did in this share of the history.
 _KIND_ORDER = {kind: rank for rank, kind in enumerate(KINDS)}
 
 
@@ -80,8 +81,8 @@ class Norms:
         tolerances = np.array([_tolerance_of(figure, thresholds) for figure in self.figures])
         self._min_change = (spreads * tolerances * [kind.min_change for kind in kinds])[:, None]
         self._noise = (spreads * [kind.noise for kind in kinds])[:, None]
-        self._max_odd = np.array([kind.max_odd for kind in kinds])[:, None]
-        self._odd = _share_bursts(self.figures, self._parts.odd)
+        self._max_extreme = np.array([kind.max_extreme for kind in kinds])[:, None]
+        self._extreme = _share_bursts(self.figures, self._parts.extreme)
         self._is_load = np.array([kind.is_load for kind in kinds])[:, None]
         self._is_judged = np.array([_is_judged(figure, period, thresholds) for figure in self.figures])
 
@@ -97,11 +98,11 @@ class Norms:
         centre = parts.centre(indices)
         rows = np.vstack([np.exp(centre[:1]), rows[1:]])  # The noise of a count depends on what is expected.
         sampling = _STANDARD_ERRORS * self._noise / np.sqrt(np.fmax(rows, 1))
-        usual = np.maximum(parts.noise[:, None], np.minimum(self._odd[:, :, None], self._max_odd))
+        usual = np.maximum(parts.noise[:, None], np.minimum(self._extreme[:, :, None], self._max_extreme))
         noise = np.maximum(usual, sampling)
         reach = parts.reach(indices, self.period.window)
         # No slow trend, not even a fault that lasted for weeks of the history, excuses a plainly broken load.
-        reach = np.where(self._is_load, np.clip(self._max_odd - noise, 0, reach), reach)
+        reach = np.where(self._is_load, np.clip(self._max_extreme - noise, 0, reach), reach)
         below, above = np.maximum(noise + reach, self._min_change)
         years_after = np.maximum(indices - self.indices[-1], 0) * self.period.seconds / (365 * DAY_SECONDS)
         level_moves: dict[str, Float64Array] = {}
@@ -110,7 +111,7 @@ class Norms:
                 level_moves[figure.column] = np.nan_to_num(reach[:, index].max(axis=0)) / figure.spread
             elif figure.kind in ("rows", "distinct"):
                 above[index] += years_after * np.log(_YEARLY_GROWTH)
-            elif figure.kind in MOVED_BY_LEVEL:
+            elif figure.kind in MOVED_BY_TREND:
                 for side in (below, above):
                     side[index] = np.hypot(side[index], _SHARE_PER_DEVIATION * level_moves[figure.column])
             elif figure.kind in ONLY_TOO_HIGH:
@@ -143,28 +144,41 @@ class Norms:
 
     def make_alarm(self, ranges: Ranges, index: int, position: int) -> Alarm:
         value, low, high = (float(array[index, position]) for array in (ranges.values, ranges.low, ranges.high))
-        return _make_alarm(self.namer, self.figures[index], value, low, high, self.period.with_article)
+        return _make_alarm(self.namer, self.figures[index], value, low, high, f"a normal {self.period.name}")
+
+    def missing_periods(self, indices: IntArray) -> IntArray:
+        """Return the periods that these skip, except those such as Sundays that the history usually lacks too."""
+        cycle = max(self.period.cycles, default=1)
+        calendar = np.arange(self.indices[0], self.indices[-1] + 1)
+        filled, total = (np.bincount(each % cycle, minlength=cycle) for each in (self.indices, calendar))
+        skipped = np.setdiff1d(np.arange(indices[0], indices[-1]), indices)
+        return skipped[(filled > _EXPECTED_SHARE * total)[skipped % cycle]]
+
+    @cached_property
+    def allows_missing_periods(self) -> bool:
+        """Whether the history itself has periods without rows, such as holidays, beyond those that recur."""
+        cycle = max(self.period.cycles, default=1)
+        skipped = np.setdiff1d(np.arange(self.indices[0], self.indices[-1]), self.indices)
+        return bool(np.isin(skipped % cycle, self.indices % cycle).any())
 
 
-def _share_bursts(figures: list[Figure], odd: Float64Array) -> Float64Array:
-    """Let each level of a column rise as far as any of its levels has.
+def _share_bursts(figures: list[Figure], extreme: Float64Array) -> Float64Array:
+    """Let the share of each of a column's categories rise as far as that of any of them has.
 
-    Where rows come in clusters, as the lines of one large order do, the next burst may well be in another level.
+    Where rows come in clusters, as the lines of one large order do, the next burst may well be in another category.
     """
-    odd = odd.copy()
+    extreme = extreme.copy()
     for column in {figure.column for figure in figures if figure.kind == "level"}:
-        levels = [
-            at for at, figure in enumerate(figures) if figure.column == column and figure.kind in ("level", "rare")
-        ]
-        odd[1, levels] = np.fmax.reduce(odd[1, levels])
-    return odd
+        is_category = [figure.column == column and figure.kind in ("level", "rare") for figure in figures]
+        extreme[1, is_category] = np.fmax.reduce(extreme[1, is_category])
+    return extreme
 
 
 def _make_alarm(namer: FigureNamer, figure: Figure, value: float, low: float, high: float, subject: str) -> Alarm:
     if figure.kind in ("rows", "distinct"):  # Rounding must not put a count that is too low or high within the range.
         low, high = float(np.ceil(low)), float(np.floor(high))
     normal = " to ".join(dict.fromkeys(namer.format(figure, end) for end in (low, high)))
-    message = f"{namer.describe(figure, value)}, where {subject} has {normal}"
+    message = f"{namer.describe(figure, value)}, but {subject} has {normal}"
     return Alarm(figure.column, namer.name(figure), value, low, high, message, KINDS[figure.kind].is_load)
 
 
@@ -185,7 +199,7 @@ class PeriodCheck:
     norms: Norms
     ranges: Ranges
     periods: list[PeriodFinding]
-    date_alarms: list[Alarm]  # This concerns the rows that belong to no period. One period has it among its own.
+    date_alarms: list[Alarm]  # These concern rows in no period. Data of a single period has them among its own.
     notes: list[str]
 
     @property
@@ -226,7 +240,7 @@ class Monitor:
         if period is None:
             return None
         norms = self._learn_norms(period)
-        grouping, is_partial, notes = self._cut(timeline, period, is_whole=not plausible.rows)
+        grouping, is_partial, notes = self._cut(timeline, norms, is_whole=not plausible.rows)
 
         meter = FigureMeter(model, self.history.figures, table, sources, time, clock, runtime)
         ((values, rows),) = meter.measure([grouping], self._resources)
@@ -234,11 +248,7 @@ class Monitor:
         needs_whole = [each.kind in OF_WHOLE_PERIODS or not KINDS[each.kind].is_load for each in norms.figures]
         ranges.excess[np.ix_(np.array(needs_whole), is_partial)] = 0
         date_alarms = self._check_dates(all_times, plausible)
-        if grouping.period is None:
-            first_alarms, date_alarms = date_alarms, []
-        else:
-            first_alarms = []
-            notes += _note_empty_periods(grouping.indices, norms)
+        first_alarms, date_alarms = ([], date_alarms) if grouping.period else (date_alarms, [])
 
         periods = []
         for position, (index, count) in enumerate(zip(grouping.indices.tolist(), grouping.rows.tolist(), strict=True)):
@@ -253,7 +263,7 @@ class Monitor:
         return first - before, last + max(3 * (last - first), _MIN_DAYS_AFTER * DAY_SECONDS)
 
     def _choose_period(self, timeline: Timeline) -> PeriodLength | None:
-        """Return the period that the data fills. Data of another length is cut into shorter ones."""
+        """Return the length of period that the data fills, or else a shorter one to cut it into."""
         history = self.history
         known = [PERIODS[series.period] for series in history.series]
         extent = timeline.extent + history.resolution
@@ -276,23 +286,35 @@ class Monitor:
             self._norms[period.name] = Norms(self.history, period, self._thresholds, self._namer)
         return self._norms[period.name]
 
-    def _cut(self, timeline: Timeline, period: PeriodLength, is_whole: bool) -> tuple[Grouping, BoolArray, list[str]]:
+    def _cut(self, timeline: Timeline, norms: Norms, is_whole: bool) -> tuple[Grouping, BoolArray, list[str]]:
         """Return the periods to judge, which of them are partial, and notes on what was left out.
 
         A load that is one period long is judged whole, even if it does not start when the calendar's period does.
         """
+        period = norms.period
         if is_whole or timeline.fits_in(period, self.history.resolution):
             index = period.index(np.array([timeline.quantile(0.5)]))
             return Grouping(None, index, np.array([timeline.total])), np.zeros(1, bool), []
         indices, rows, _ = timeline.count_periods(period)
         usual_rows = np.sort(rows)[np.searchsorted(np.sort(rows).cumsum(), rows.sum() / 2)]
-        first, last = indices[rows >= _STRAY_PERIOD_SHARE * usual_rows][[0, -1]]
+        first, last = indices[rows >= _MIN_END_PERIOD_SHARE * usual_rows][[0, -1]]
         start, stop = period.start(np.array([first, last + 1])).astype(np.int64)
         inner = timeline.between(start, stop - 1)
         indices, rows, is_partial = inner.count_periods(period)
         notes = []
-        if stray_rows := timeline.rows - inner.rows:
-            notes.append(f"Q: {pluralize(stray_rows, 'row')} before or after its periods had no part in the outcome.")
+        if outside_rows := timeline.rows - inner.rows:
+            skipped = pluralize(outside_rows, "row")
+            notes.append(f"{CURRENT_PREFIX}{skipped} before or after the periods did not count towards the verdict.")
+        missing = norms.missing_periods(indices)
+        if len(missing):
+            notes.append(f"{CURRENT_PREFIX}There are no rows for {abbreviate_list(list(map(period.label, missing)))}.")
+        if not norms.allows_missing_periods:  # Each missing period is then judged, as one that has no rows.
+            at = np.searchsorted(indices, missing)
+            indices, rows, is_partial = (
+                np.insert(indices, at, missing),
+                np.insert(rows, at, 0),
+                np.insert(is_partial, at, 0),
+            )
         return Grouping(period, indices, rows), is_partial, notes
 
     def _check_dates(self, all_times: Timeline, plausible: Timeline) -> list[Alarm]:
@@ -311,25 +333,14 @@ class Monitor:
         day = PERIODS["day"]
         example = np.setdiff1d(all_times.seconds, plausible.seconds)[0]
         seen, first, last = map(day.label, day.index(np.array([example, self.history.first, self.history.last])))
-        message = f"{format_percent(share)} dates as far off as {seen}, where the history runs from {first} to {last}"
+        message = f"{format_percent(share)} dates far outside the history of {first} to {last}, such as {seen}"
         return [Alarm(time, "dates far off", share, 0.0, high, message, True)]
-
-
-def _note_empty_periods(indices: IntArray, norms: Norms) -> list[str]:
-    """Name the periods without rows, except those such as Sundays that the history usually lacks too."""
-    period = norms.period
-    cycle = max(period.cycles, default=1)
-    calendar = np.arange(norms.indices[0], norms.indices[-1] + 1)
-    filled, total = (np.bincount(each % cycle, minlength=cycle) for each in (norms.indices, calendar))
-    empty = np.setdiff1d(np.arange(indices[0], indices[-1]), indices)
-    labels = [period.label(index) for index in empty[(filled > _EXPECTED_SHARE * total)[empty % cycle]]]
-    return [f"Q: there are no rows for {abbreviate_list(labels)}."] if labels else []
 
 
 def check_relations(
     model: FittedModel, sample: TableSample, sources: Mapping[str, str], thresholds: Thresholds
 ) -> list[Alarm]:
-    """Check, in a sample, that the reference's related columns still are. This is for data without a history."""
+    """Check in a sample that the reference's related columns are still related, for data without a history."""
     namer = FigureNamer(model.space)
     alarms = []
     for relation in model.profiled.relations or ():
@@ -343,5 +354,5 @@ def check_relations(
         weakest = relation.value - np.copysign(margin, relation.value)
         if (weakest - strength) * relation.value > 0:
             low, high = sorted((weakest, np.sign(relation.value)))
-            alarms.append(_make_alarm(namer, relation, strength, float(low), float(high), "a sample of P"))
+            alarms.append(_make_alarm(namer, relation, strength, float(low), float(high), "a sample of the reference"))
     return alarms

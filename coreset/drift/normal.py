@@ -1,9 +1,9 @@
 """Learn the normal range of each figure from its history. Everything here is on the scale on which it is judged.
 
-A series is taken apart into a slow level (a running median), a weekly or daily pattern, and noise. The range at some
-time is centred on the level and the pattern. It is as wide as the noise, and widens with the distance from the history
-by as much as the level moved there over so long a time. Medians and quantiles are used throughout, so that a few odd
-periods change little.
+A series is decomposed into a slow level (a running median), a weekly or daily pattern, and noise. The normal range is
+centred on the level plus the pattern, and is as wide as the noise. Outside the history it widens by as much as the
+level has moved over that length of time. Medians and quantiles are used throughout, so that a few extreme periods have
+little effect.
 """
 
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ from coreset.drift.timeline import PeriodLength
 MIN_PERIODS = 6  # A figure needs a value in this many periods.
 _STANDARD_DEVIATIONS = 4.5  # With a hundred normal figures, one period in 1,500 has one beyond this.
 _SHORT_HISTORY_PERIODS = 8  # The range is wider by this over the number of periods, since its estimate is less sure.
-_SCALE_QUANTILE = 0.85  # The noise is measured by this quantile of its size,
-_SCALE_FACTOR = 1.44  # which is this many standard deviations of a normal distribution.
-_ODD_SHARE = 0.01  # This share of the periods on each side has no say in the range.
-_ODD_MARGIN = 1.25  # The range reaches this many times as far as the oddest of the others,
-_ODD_DEVIATIONS = 1.5  # and this many standard deviations more.
+_SCALE_QUANTILE = 0.85  # The noise is measured by this quantile of the absolute residuals.
+_SCALE_FACTOR = 1.44  # That quantile is this many standard deviations of a normal distribution.
+_EXTREME_SHARE = 0.01  # This share of the periods on each side has no effect on the range.
+_EXTREME_MARGIN = 1.25  # The range reaches this many times as far as the most extreme of the other periods.
+_EXTREME_DEVIATIONS = 1.5  # It then reaches this many standard deviations further.
 _MIN_PATTERN_PERIODS = 3  # A weekday or an hour needs this many periods for an effect of its own.
 _PATTERN_GAIN = 0.9  # A pattern is used if it leaves at most this share of the noise.
-_ONWARD_MARGIN = 1.5  # The level may move on by this many times as much as it has,
-_BACKWARD_MARGIN = 1.25  # or turn and move by this many times as much the other way.
+_ONWARD_MARGIN = 1.5  # The level may move this many times as far as it already has in the same direction.
+_BACKWARD_MARGIN = 1.25  # It may also turn, and move this many times as far in the opposite direction.
 _LAG_COUNT = 12
 _MAX_SPANS = 3  # A trend is carried on for at most this many lengths of the history.
 
@@ -38,7 +38,7 @@ class Decomposition:
     level: Float64Array  # It is NaN for a figure that has too few values.
     pattern: Float64Array  # There is a column for each position in the cycle.
     noise: Float64Array  # This is how far noise reaches on either side.
-    odd: Float64Array  # This is how far the odd periods reach, with shape (2, figures): below, and above.
+    extreme: Float64Array  # This is how far the extreme periods reach, with shape (2, figures): below, and above.
     lags: Float64Array
     movement: Float64Array  # This is the level's largest fall and rise within each lag, with shape (2, figures, lags).
 
@@ -60,7 +60,7 @@ class Decomposition:
 
 
 def decompose(values: Float64Array, indices: IntArray, period: PeriodLength) -> Decomposition:
-    """Take apart series of shape (figures, periods), in which NaN stands for a value that is not known."""
+    """Decompose series of shape (figures, periods), in which NaN stands for a value that is not known."""
     counts = np.count_nonzero(~np.isnan(values), axis=1)
     values = np.where(counts[:, None] >= MIN_PERIODS, values, np.nan)
     pattern, inflation = _fit_pattern(values - _running_median(values, period.window), indices, period.cycles)
@@ -70,9 +70,9 @@ def decompose(values: Float64Array, indices: IntArray, period: PeriodLength) -> 
 
     deviation = _quantile(np.abs(residuals), _SCALE_QUANTILE) / _SCALE_FACTOR
     noise = _STANDARD_DEVIATIONS * deviation * (1 + _SHORT_HISTORY_PERIODS / np.maximum(counts, 1))
-    extremes = np.array([_quantile(side * residuals, 1 - _ODD_SHARE) for side in (-1, 1)])
-    odd = _ODD_MARGIN * extremes + _ODD_DEVIATIONS * deviation
-    return Decomposition(indices, level, pattern, noise, odd, *_measure_movement(level, indices))
+    tails = np.array([_quantile(side * residuals, 1 - _EXTREME_SHARE) for side in (-1, 1)])
+    extreme = _EXTREME_MARGIN * tails + _EXTREME_DEVIATIONS * deviation
+    return Decomposition(indices, level, pattern, noise, extreme, *_measure_movement(level, indices))
 
 
 def _quantile(values: Float64Array, share: float) -> Float64Array:

@@ -12,7 +12,7 @@ from coreset.report.document import Band, BandChart, Facts, Grid, printable
 
 _MAX_CHARTS = 24
 _MIN_CHARTS = 4  # The page has this many even if no figure raised an alarm.
-_MIN_HISTORY_PERIODS = 60  # A chart shows this many of the history's last periods, or as many as Q has.
+_MIN_HISTORY_PERIODS = 60  # A chart shows this many of the history's last periods, or as many as the current data.
 _MAX_SUMMARY_ALARMS = 6
 
 
@@ -48,7 +48,7 @@ def list_alarms(facts: Facts, max_count: int = _MAX_SUMMARY_ALARMS) -> list[str]
     """Return a line for each of the first alarms, unless the table of several periods has them."""
     alarms = facts["alarms"] if len(facts["periods"]) == 1 else []
     lines = [_describe_alarm(alarm) for alarm in alarms[:max_count]]
-    return [*lines, f"and {len(alarms) - max_count:,} more"] if len(alarms) > max_count else lines
+    return [*lines, f"and {pluralize(len(alarms) - max_count, 'more alarm')}"] if len(alarms) > max_count else lines
 
 
 def timeline_charts(checks: Sequence[PeriodCheck]) -> list[BandChart]:
@@ -90,7 +90,7 @@ def _chart_figure(norms: Norms, index: int, history: Ranges, current: Ranges) ->
         reference=to_band(history, slice(-max(_MIN_HISTORY_PERIODS, len(current.indices)), None)),
         other=to_band(current, slice(None)),
         is_marked=excess > 1,
-        legend=("P", "Q", "normal", "alarm"),
+        legend=("reference", "current", "normal range", "alarm"),
         is_share=KINDS[figure.kind].scale == "share",
         caption=caption,
     )

@@ -11,7 +11,7 @@ from coreset.drift.figures import QUARTER_SECONDS, RELATIONS, compress_values
 from coreset.drift.relations import CodedColumn, measure_relation
 from coreset.model.profile import Figure
 
-MIN_PERIOD_ROWS = 10  # A smaller period is only counted, since its figures would mean little and give its rows away.
+MIN_PERIOD_ROWS = 10  # A smaller period is only counted, since its figures would be noisy and reveal its rows.
 ABSENT = np.uint64(0)  # This is the hash of a missing value.
 
 Feature = tuple[str, str]  # This is a column's name, and what is known of each of its cells, such as "number".
@@ -127,7 +127,7 @@ class PeriodSamples:
         below_threshold = self._count_distinct(name)[0]
         estimates = below_threshold / [period.rate for period in self._periods]
         for index in np.flatnonzero(below_threshold < MIN_PERIOD_ROWS):
-            # The threshold lets too few of a key's values through if it has only some. The row sample has those.
+            # Too few values of a key pass the threshold if it has few distinct ones, but the row sample has them all.
             estimates[index] = _count_hashes(self._features[name, "hash"][self._slices[index]])[0]
         return estimates
 

@@ -31,7 +31,7 @@ _COMMON_BIN_RADIUS = 0.01  # Its bin reaches this many standard deviations, so t
 
 _MAX_CLUSTERS = 48
 _ROWS_PER_CLUSTER = 30
-_MIN_CLUSTER_ROWS = 10  # The centre of fewer rows would give them away.
+_MIN_CLUSTER_ROWS = 10  # The centre of fewer rows would reveal them.
 _KMEANS_ITERATIONS = 10
 _ROWS_PER_CHUNK = 2_048  # This many rows are assigned to clusters at once.
 

@@ -40,7 +40,7 @@ from coreset.report.histograms import (
     quote_level,
 )
 
-_LARGE_RATIO = 10  # A share that changes by this factor is held to a tolerance that is as many times smaller.
+_LARGE_RATIO = 10  # A share that changes by this factor gets a tolerance that is as many times smaller.
 _SAME_VALUE_RADIUS = 0.05  # A common value that moved by less than this share of itself is not a new one.
 _MAX_CODES = 32  # A numeric column with no more distinct values than this may hold the codes of categories.
 _MIN_CODE_SHARE = 0.9  # The codes must then cover this share of its values.
@@ -170,7 +170,7 @@ class _NumericChecker:
     def run(self, continues: bool) -> Iterator[QualityCheck]:
         yield _check_growth("missing values", *self._proportions(_MISSING_BIN))
         yield _check_loss("missing values", *self._proportions(_MISSING_BIN))
-        yield _check_growth("filled cells", *self._proportions(_PRESENT_BINS))
+        yield _check_growth("non-missing values", *self._proportions(_PRESENT_BINS))
         # A counter may run on without limit, whereas a time has a plausible range.
         is_counter = continues and len(self.axis.edges) > 0 and not plausible_time_range(self.column, self.axis)
         if not is_counter:
@@ -187,7 +187,7 @@ class _NumericChecker:
         counts = count_outliers(self.values, self.column, self.axis)
         for side, reference_count, current_count in zip(("below", "above"), self.sketch.counts, counts, strict=True):
             current = Proportion(current_count, len(self.values))
-            description = f"{format_percent(current.value)} of rows lie far {side} P's range"
+            description = f"{format_percent(current.value)} of rows lie far {side} the reference's range"
             yield QualityCheck(description, current, Proportion(reference_count, self.sketch.sample_size))
 
     def _check_repeated_value(self) -> Iterator[QualityCheck]:
@@ -205,7 +205,7 @@ class _NumericChecker:
         worst = np.argmax(counts / len(self.values) - _LARGE_RATIO * nearby_counts / reference_size)
         current = Proportion(counts[worst], len(self.values))
         value = format_value(distinct[worst], self.column)
-        description = f"{format_percent(current.value)} of rows hold {value}, which is rare in P"
+        description = f"{format_percent(current.value)} of rows hold {value}, which is rare in the reference"
         yield QualityCheck(description, current, Proportion(nearby_counts[worst], reference_size), len(distinct))
 
     def _check_lost_code(self) -> QualityCheck:
@@ -238,13 +238,13 @@ class _ValueChecker:
         if not continues:
             yield self._check_most_grown(list(self.values))
             yield from self._check_new_values(self.values)
-            yield from self._check_lost_level()
-        elif self._has_calendar_levels():
+            yield from self._check_lost_category()
+        elif self._has_calendar_categories():
             # Another month or weekday is expected, but any other new value is not.
             unexpected = Counter({value: count for value, count in self.values.items() if not is_calendar_word(value)})
             yield from self._check_new_values(unexpected)
 
-    def _has_calendar_levels(self) -> bool:
+    def _has_calendar_categories(self) -> bool:
         if self.axis is None or not self.axis.levels:
             return False
         return all(is_calendar_word(level) for level in self.axis.levels if level != MISSING)
@@ -256,7 +256,7 @@ class _ValueChecker:
         worst = int(np.argmax(current_counts / current_total - _LARGE_RATIO * reference_counts / reference_totals))
 
         is_id_format = self.column.reason == "id" and candidates[worst] != MISSING
-        subject = "ids of another form" if is_id_format else quote_level(candidates[worst])
+        subject = "ids of another format" if is_id_format else quote_level(candidates[worst])
         reference = Proportion(reference_counts[worst], reference_totals[worst])
         return _check_growth(subject, reference, Proportion(current_counts[worst], current_total), len(candidates))
 
@@ -277,7 +277,7 @@ class _ValueChecker:
     def _check_new_values(self, values: Counter[str]) -> Iterator[QualityCheck]:
         """Compare the share of unseen values with its Good-Turing estimate (Good, 1953).
 
-        By chance, as many new rows fall in an empty bucket as the reference has rows that are alone in theirs.
+        Without drift, new rows fall in an empty bucket about as often as reference rows are alone in theirs.
         """
         bucket_counts = self.sketch.counts
         values = without_levels(values, self.axis)
@@ -294,7 +294,7 @@ class _ValueChecker:
         examples = [] if self.column.reason == "id" else [value for value, _ in new_values.most_common()]
         yield QualityCheck(describe_new_levels(current.value, examples), current, reference)
 
-    def _check_lost_level(self) -> Iterator[QualityCheck]:
+    def _check_lost_category(self) -> Iterator[QualityCheck]:
         if self.axis is None or self.reference_counts is None or self.current_counts is None or not self.axis.levels:
             return
         levels = self.axis.levels
@@ -313,12 +313,12 @@ def _check_wording(sketch: ColumnSketch, texts: list[Terms]) -> Iterator[Quality
     if new_by_text:
         current = Proportion(len(new_by_text), len(texts))
         examples = quote_commonest_terms(new_by_text)
-        description = f"{format_percent(current.value)} of rows have wording that is rare in P: {examples}"
+        description = f"{format_percent(current.value)} of rows have wording that is rare in the reference: {examples}"
         yield QualityCheck(description, current, Proportion(0, reference_size), own_p_value=p_value)
 
     novelty_counts = count_novelty(texts, sketch.term_counts, is_counted=False)
     for first_bin in range(1, len(sketch.novelty_counts)):
         novel_bins = slice(first_bin, None)
         current = Proportion.of_bins(novelty_counts, novel_bins)
-        description = f"{format_percent(current.value)} of rows are largely of words that P lacks"
+        description = f"{format_percent(current.value)} of rows consist largely of words that the reference lacks"
         yield QualityCheck(description, current, Proportion.of_bins(sketch.novelty_counts, novel_bins))

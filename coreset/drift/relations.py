@@ -1,4 +1,4 @@
-"""Measure how closely two columns are related, and find the pairs that are worth checking.
+"""Measure how closely two columns are related, and find the pairs that are related enough to check.
 
 Each measure is near 0 for unrelated columns, and 1 (or -1) if one column determines the other. It is returned with
 the effective number of rows behind it.
@@ -17,7 +17,7 @@ from coreset.model.profile import Figure
 _MAX_COLUMNS = 64  # Relations are looked for among this many columns.
 _MAX_RELATIONS = 64
 _MAX_PARTNERS = 2  # Each column keeps its relations with this many others.
-_MIN_STRENGTH = 0.25  # The loss of a weaker relation could not be told from chance.
+_MIN_STRENGTH = 0.25  # The loss of a weaker relation could not be told from sampling noise.
 _MIN_STANDARD_ERRORS = 5
 _MIN_ROWS = 8
 _MAX_NUMERIC_GROUPS = 32  # A numeric column with no more values than this also groups the rows, as a category does.
@@ -113,8 +113,8 @@ def _agreement(column: CodedColumn, groups: CodedColumn) -> tuple[float, float]:
         return _UNKNOWN
     cells, cell_counts = np.unique(group_codes * len(counts) + codes, return_counts=True)
     observed = (cell_counts * (cell_counts - 1) / (groups.counts[cells // len(counts)] - 1)).sum() / len(codes)
-    by_chance = counts @ (counts - 1) / (len(codes) * (len(codes) - 1))
-    return float(np.sqrt(np.clip((observed - by_chance) / (1 - by_chance), 0, 1))), float(rows)
+    expected = counts @ (counts - 1) / (len(codes) * (len(codes) - 1))
+    return float(np.sqrt(np.clip((observed - expected) / (1 - expected), 0, 1))), float(rows)
 
 
 def find_relations(values: Mapping[str, np.ndarray]) -> list[Figure]:

@@ -37,25 +37,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Reportable):
-    """How far the current data, Q, lies from the reference data, P."""
+    """How far the current data (`q`) has drifted from the reference (`p`)."""
 
     verdict: str
     """The outcome and its reasons, in words."""
     outcome: str
     """One of "drift", "too few rows" and "pass"."""
     drift: bool
-    """Whether a figure is outside its normal range, a distance is significant and large, or a column is broken."""
+    """Whether a statistic left its normal range, a distribution changed much, or a data-quality check failed."""
     passed: bool
     """Whether there is no drift and there were enough rows to tell. This is what an automatic check should ask."""
     enough_rows: bool
     rule: str
-    """What decided the outcome: P's "history", or tests that take P and Q for two random "samples"."""
+    """What decided the outcome: the reference's "history", or tests that treat the datasets as two random "samples"."""
     period: str | None
     """The length of the history's periods, such as "day"."""
     periods: list[PeriodFinding]
-    """The outcome for each of Q's periods. It is empty without a history."""
+    """The outcome for each period of the current data. It is empty without a history."""
     alarms: list[Alarm]
-    """The figures that lie outside their normal ranges, in all periods."""
+    """The statistics that lie outside their normal ranges, in all periods."""
     p_value: float
     """The p-value of the two-sample tests, adjusted for all the columns and learnt axes. A history overrules it."""
     not_judged: list[str]
@@ -67,12 +67,12 @@ class Comparison(Reportable):
     phrases: list[PhraseFinding]
     """The phrases that grew and then those that shrank, in each text column that differs. A model file gives none."""
     copies: Facts | None
-    """How many of Q's `rows` have a duplicate in P, and `by` what they were matched. None if they were not counted."""
+    """How many current `rows` have a duplicate in the reference, and `by` what they matched. None if not counted."""
     p_frequencies: Float64Array
-    """P's frequency vectors, of shape (latent axes, bins)."""
+    """The reference's frequency vectors, of shape (latent axes, bins)."""
     q_frequencies: Float64Array
     per_axis: Float64Array
-    """The divergence of Q from P on each latent axis."""
+    """The divergence of the current data from the reference on each latent axis."""
     divergence: float
 
     _tests: AxisTests
@@ -87,14 +87,14 @@ class Comparison(Reportable):
 
     @cached_property
     def random(self) -> dict[str, float | None]:
-        """The median divergence of as many random rows: `separate` ones from P's source, and a `subset` of P."""
+        """The median divergence of as many random rows: `separate` new ones, and a `subset` of the reference."""
         reference = self._tests.reference
         first = reference.latent_axes.start - reference.learnt_axes.start
         training_counts = reference.profiled.training_counts[first : first + reference.latent_dim]
         return random_divergences(self._scorer, training_counts[:, : reference.bin_count], self._tests.current.rows)
 
     def to_frame(self) -> "DataFrame":
-        """Return a pandas table with a row for each of Q's periods if it has several, and otherwise for each column."""
+        """Return a pandas table with a row for each period if there are several, and otherwise for each column."""
         if len(self.periods) > 1:
             return make_data_frame(period_records(self.to_dict()["periods"]))
         return make_data_frame(self.columns)
@@ -137,7 +137,7 @@ class Comparison(Reportable):
         }
 
     def _not_compared(self) -> list[dict[str, str]]:
-        """List P's columns that have no finding, each with the reason."""
+        """List the reference's columns that have no finding, each with the reason."""
         compared = {column.name for column in self.columns} | (self._tests.space.by_name.keys() - self.not_judged)
         return [
             {"name": column.name, "kind": "ignored", "reason": "by request" if column.is_tracked else column.reason}
@@ -160,7 +160,7 @@ class Comparison(Reportable):
 
 
 class Comparisons(list[Comparison], Reportable):
-    """A list with a comparison for each Q."""
+    """A list with a comparison for each current dataset."""
 
     def __init__(self, comparisons: Iterable[Comparison]):
         super().__init__(comparisons)
@@ -175,7 +175,7 @@ class Comparisons(list[Comparison], Reportable):
         return all(comparison.passed for comparison in self)
 
     def to_frame(self) -> "DataFrame":
-        """Return a pandas table with a row for each Q, or for each period of a Q that has several."""
+        """Return a pandas table with a row for each dataset, or for each period of one that has several."""
         return make_data_frame(overview_records(self.to_dict()))
 
     def to_dict(self) -> Facts:

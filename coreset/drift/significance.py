@@ -26,7 +26,7 @@ class AxisStatistics(NamedTuple):
 
     p_values: Float64Array
     distances: Float64Array  # Kolmogorov-Smirnov for ordered bins, and total variation for the others.
-    effect_sizes: Float64Array  # These are the distances, less the part of a total variation that chance explains.
+    effect_sizes: Float64Array  # These are the distances, less the part of a total variation that is sampling noise.
 
 
 def compare_histograms(reference: Float64Array, current: Float64Array, is_ordered: BoolArray) -> AxisStatistics:
@@ -211,7 +211,7 @@ def random_divergences(scorer: DivergenceScorer, training: Float64Array, size: i
 def _source_shares(reference: Float64Array, training: Float64Array) -> Float64Array:
     """Estimate the share of new rows in each bin.
 
-    The reference's shares are moved toward those of its unseen rows, as far as the two differ by more than chance.
+    The reference's shares are moved toward those of its unseen rows, as far as the two differ by more than noise.
     """
     shares = normalize(reference)
     unseen = reference - training

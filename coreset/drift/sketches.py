@@ -6,6 +6,7 @@ Values and terms are counted in hash buckets, so a model file reveals none of th
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -26,6 +27,7 @@ from coreset.model.profile import ColumnSketch, Histograms
 from coreset.report.columns import text_embedders
 
 _MIN_BUCKETS = 251
+_ID_PREFIX = re.compile(r"(\D{1,8})\d")
 _FILLED = "filled"  # This value stands for any text, image or vector that is present.
 _MAX_NAMED_VALUES = 512  # This many of a column's commonest values are kept for messages and charts.
 
@@ -128,14 +130,18 @@ def count_values(sample: TableSample, source: str, column: Column) -> Counter[st
 
 def _id_prefix(value: str) -> str:
     """Return what comes before the first digit: "AX-" for "AX-120"."""
-    match = re.match(r"(\D{1,8})\d", value)
+    match = _ID_PREFIX.match(value)
     return match[1] if match else ""
 
 
 def _character_classes(value: str) -> str:
     """Return the classes of character that a value has: "-9a" for "AX-120"."""
-    masked = re.sub(r"\d", "9", re.sub(r"[^\W\d_]", "a", value))
-    return "".join(sorted(set(masked)))
+    return "".join(sorted(set(map(_character_class, value))))
+
+
+@lru_cache(4_096)
+def _character_class(character: str) -> str:
+    return re.sub(r"\d", "9", re.sub(r"[^\W\d_]", "a", character))
 
 
 def without_levels(values: Counter[str], axis: CategoricalAxis | None) -> Counter[str]:

@@ -134,8 +134,8 @@ def find_new_terms(
 ) -> tuple[list[Terms], float]:
     """Find the terms that are common in these texts and almost absent from the reference's.
 
-    Return the new terms of each text that has any, and the p-value of there being so many such texts. Chance always
-    brings some new terms, which is why their number needs a test of its own.
+    Return the new terms of each text that has any, and the p-value of there being so many such texts. Any sample
+    has some new terms, which is why their number needs a test of its own.
     """
     counts = Counter(chain.from_iterable(texts))
     buckets = _hash_terms(counts, len(reference_counts))

@@ -17,11 +17,11 @@ DAY_SECONDS = 86_400
 _TICK_SECONDS = 600  # A timeline counts the rows in steps of this length.
 _MAX_SECONDS = 1e12  # No calendar reaches further from 1970.
 _FIRST_MONDAY = -3 * DAY_SECONDS  # The first of January 1970 was a Thursday.
-_MIN_SHARE_IN_PERIOD = 0.85  # A load is one period's if so many of its rows fit in one. The rest may have come late.
+_MIN_SHARE_IN_PERIOD = 0.85  # Data is one period if this share of its rows fits in one. The rest may be late.
 _TAIL_SHARE = 0.02  # The extent of the times leaves out this share of the rows at each end.
-_FENCE_RANGES = 10  # A time is a stray if it lies this many interquartile ranges beyond the quartiles.
-_PARTIAL_MARGIN = 0.1  # A first or last period is partial if it lacks this share of its length that the others have,
-_PARTIAL_ROW_SHARE = 0.9  # and has less than this share of their usual rows.
+_FENCE_RANGES = 10  # A time is an outlier if it lies this many interquartile ranges beyond the quartiles.
+_PARTIAL_MARGIN = 0.1  # A first or last period may be partial if it is shorter than the others by this share.
+_PARTIAL_ROW_SHARE = 0.9  # It is partial if it also has less than this share of their usual rows.
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Timeline:
         is_inside = (self.seconds >= first) & (self.seconds <= last)
         return replace(self, seconds=self.seconds[is_inside], counts=self.counts[is_inside])
 
-    def without_strays(self) -> "Timeline":
+    def without_outliers(self) -> "Timeline":
         """Leave out the times that are far from all the others, such as those that were reset to 1970."""
         low, high = self.quantile(0.25), self.quantile(0.75)
         margin = _FENCE_RANGES * (high - low + DAY_SECONDS)

@@ -24,8 +24,8 @@ from coreset.drift.text import PhraseFinding
 from coreset.errors import pluralize
 from coreset.report.document import Facts
 
-_GROSS_DISTANCE = 0.3  # If the rows could not show even this distance to be significant, they are too few to pass.
-_HINT_P_VALUE = 0.05  # The verdict calls a p-value between alpha and this a hint.
+_OBVIOUS_DISTANCE = 0.3  # If even this distance would not be significant, there are too few rows to pass.
+_WEAK_P_VALUE = 0.05  # The verdict calls a p-value between alpha and this weak evidence.
 _MAX_NAMED_DRIFTING = 3  # The verdict names this many columns of each status.
 _MAX_NAMED_NOT_JUDGED = 8
 _MAX_NAME_LENGTH = 40
@@ -66,24 +66,24 @@ def judge_samples(tests: AxisTests, findings: Findings) -> tuple[str, str, bool]
         outcome, text = TOO_FEW_ROWS, _describe_too_few_rows(*rows)
     else:
         outcome, text = PASS, _describe_pass(tests.thresholds, findings.p_value)
-    return outcome, f"{text} Judged as two random samples.", enough_rows
+    return outcome, f"{text} The datasets were compared as two random samples.", enough_rows
 
 
 def judge_periods(check: PeriodCheck, findings: Findings) -> tuple[str, str, bool]:
     """Return the outcome by the reference's history, its explanation, and whether there were enough rows."""
     periods, unit = check.periods, check.norms.period
     judged = [period for period in periods if period.outcome != TOO_FEW_ROWS]
-    rule = f"Judged by how {pluralize(len(check.norms.indices), unit.name)} of P varied."
+    rule = f"The normal ranges come from {pluralize(len(check.norms.indices), unit.name)} of the reference."
     if len(periods) > len(judged) > 0:
-        rule += f" Too few rows to judge {pluralize(len(periods) - len(judged), unit.name)}."
+        rule += f" {pluralize(len(periods) - len(judged), unit.name)} had too few rows to judge."
     if findings.has_drift:
         return DRIFT, f"Drift: {'; '.join(_list_period_reasons(check, findings))}. {rule}", bool(judged)
     if not judged:
         rows = pluralize(max(period.rows for period in periods), "row")
-        return TOO_FEW_ROWS, f"Too few rows to tell: no {unit.name} in Q has more than {rows}. {rule}", False
-    if len(periods) == 1:
-        return PASS, f"Passed: every figure is normal for {unit.with_article}. {rule}", True
-    return PASS, f"Passed: every figure is normal in {pluralize(len(judged), unit.name)}. {rule}", True
+        cause = f"no {unit.name} of the current data has more than {rows}"
+        return TOO_FEW_ROWS, f"Too few rows to tell: {cause}. {rule}", False
+    scope = f"for {unit.with_article}" if len(periods) == 1 else f"in all {pluralize(len(judged), unit.name)}"
+    return PASS, f"Passed: every statistic is normal {scope}. {rule}", True
 
 
 def _list_period_reasons(check: PeriodCheck, findings: Findings) -> list[str]:
@@ -106,39 +106,37 @@ def _list_period_reasons(check: PeriodCheck, findings: Findings) -> list[str]:
 
 
 def _has_enough_rows(reference_rows: int, current_rows: int, alpha: float) -> bool:
-    """Tell whether a gross distance in one column would be significant, by the Kolmogorov-Smirnov tail bound."""
+    """Tell whether an obvious distance in one column would be significant, by the Kolmogorov-Smirnov tail bound."""
     effective_rows = reference_rows * current_rows / (reference_rows + current_rows)
-    return 2 * math.exp(-2 * effective_rows * _GROSS_DISTANCE**2) < alpha
+    return 2 * math.exp(-2 * effective_rows * _OBVIOUS_DISTANCE**2) < alpha
 
 
 def _list_reasons(columns: list[ColumnFinding], p_value: float) -> list[str]:
     by_status = {status: [column for column in columns if column.status == status] for status in DRIFTING}
     reasons = []
     if lost := by_status[LOST]:
-        reasons.append(f"Q lacks {_list_columns(lost)}")
+        reasons.append(f"the current data lacks {_list_columns(lost)}")
     if retyped := by_status[RETYPED]:
-        reasons.append(f"Q holds another kind of value in {_list_columns(retyped)}")
+        reasons.append(f"the column type has changed in {_list_columns(retyped)}")
     if large := by_status[LARGE]:
         distance = f"{large[0].gap:.2f}" if len(large) == 1 else f"up to {large[0].gap:.2f}"
-        reasons.append(f"the gap is large in {_list_columns(large)} ({distance}, {_format_p_value(p_value)})")
+        evidence = f"distance {distance}, {_format_p_value(p_value)}"
+        reasons.append(f"the distribution of {_list_columns(large)} has changed ({evidence})")
     if broken := by_status[BROKEN]:
-        worst = broken[0]
-        if len(broken) == 1:
-            reasons.append(f"{_list_columns(broken)} is broken ({worst.change})")
-        else:
-            reasons.append(f"{_list_columns(broken)} are broken (in {_quote(worst.name)}, {worst.change})")
+        detail = broken[0].change if len(broken) == 1 else f"in {_quote(broken[0].name)}, {broken[0].change}"
+        reasons.append(f"{_list_columns(broken)} failed a data-quality check ({detail})")
     return reasons
 
 
 def _describe_learnt(findings: Findings) -> str:
     axis = max((axis for axis in findings.learnt if axis.status == LARGE), key=lambda axis: axis.gap)
-    evidence = f"{axis.name}: gap {axis.gap:.2f}, {_format_p_value(findings.p_value)}"
-    return f"no single column's gap is large, but the rows as a whole differ ({evidence})"
+    evidence = f"{axis.name}: distance {axis.gap:.2f}, {_format_p_value(findings.p_value)}"
+    return f"no single column has changed much, but the rows as a whole differ ({evidence})"
 
 
 def _describe_too_few_rows(reference_rows: int, current_rows: int) -> str:
-    rows = f"{pluralize(current_rows, 'row')} in Q and {reference_rows:,} in P"
-    return f"Too few rows to tell: with {rows}, even a gap of {_GROSS_DISTANCE} could be chance."
+    rows = f"{pluralize(current_rows, 'current row')} and {pluralize(reference_rows, 'reference row')}"
+    return f"Too few rows to tell: with {rows}, even a distance of {_OBVIOUS_DISTANCE} could be sampling noise."
 
 
 def _describe_pass(thresholds: Thresholds, p_value: float) -> str:
@@ -146,9 +144,9 @@ def _describe_pass(thresholds: Thresholds, p_value: float) -> str:
     if p_value < thresholds.alpha:
         limit = "its tolerance" if thresholds.column_tolerances else f"the tolerance of {thresholds.tolerance:g}"
         return f"Passed: the datasets differ slightly ({evidence}), but no column exceeds {limit}."
-    if p_value < _HINT_P_VALUE:
-        return f"Passed: {evidence} hints at a difference, but is not below {thresholds.alpha:g}."
-    return f"Passed: no detectable difference ({evidence})."
+    if p_value < _WEAK_P_VALUE:
+        return f"Passed: there is only weak evidence of a difference ({evidence}, not below {thresholds.alpha:g})."
+    return f"Passed: the datasets do not differ significantly ({evidence})."
 
 
 def describe_not_judged(names: list[str], findings: Findings) -> str:

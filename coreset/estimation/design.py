@@ -18,7 +18,7 @@ WEIGHT_COLUMN = "coreset_weight"  # It holds each row's sampling weight.
 STRATUM_COLUMN = "coreset_cell"  # It holds the rest of the design, in a phrase that `_PHRASE` matches.
 DESIGN_COLUMNS = (WEIGHT_COLUMN, STRATUM_COLUMN)
 
-# No spreadsheet rounds a phrase or takes it for a date. It includes the sample's size, so a lost row is noticed.
+# A spreadsheet cannot round a phrase or read it as a date. It has the sample's size, so a lost row is noticed.
 # The shortest is "7 of 200 from 5000 with probability 0.04". Version 0.2.0 wrote "7 of 200 at chance 0.04".
 _PHRASE = re.compile(
     r"(?P<number>\d{1,15}) of (?P<sample_size>\d{1,15})(?: from (?P<dataset_size>\d{1,15})(?P<weighted> weighted)?)?"
@@ -49,7 +49,7 @@ class SampleDesign:
     is_weighted: bool = False  # Whether each of the dataset's rows counts as many times as `--weights` says.
     # The measure of size to which the probability is proportional, or 0. It is at least the row's known amount.
     sizes: Float64Array | float = 0.0
-    duplicates: IntArray | int = 1  # The row was taken at random from so many duplicates, and answers for them all.
+    duplicates: IntArray | int = 1  # The row was drawn at random from this many duplicates, and represents them all.
     rounds: IntArray | int = 0  # The round in which the row was drawn, counted from 0.
     shares: tuple[float, ...] = (1.0,)  # Each round's share in its blend with all the rounds before it.
 
@@ -210,8 +210,8 @@ def _read_columns(table: Table) -> tuple[Float64Array, Float64Array]:
 def _check_cells(name: str, column: str, is_valid: BoolArray) -> None:
     if not is_valid.all():
         raise CoresetError(
-            f'Row {np.argmin(is_valid):,} of {name} has lost its "{column}". '
-            "Restore that cell, or delete the row if it was not drawn."
+            f'Row {np.argmin(is_valid):,} of {name} has an empty or edited "{column}". '
+            "Restore that cell, or delete the row if it is not part of the sample."
         )
 
 
@@ -232,7 +232,7 @@ def _check_complete(name: str, phrases: _Phrases, rounds: IntArray) -> None:
     if found < drawn:
         raise CoresetError(
             f"Only {found:,} of the {drawn:,} rows that were drawn are in {name}. Give the files of all rounds, and "
-            "put back any deleted rows, labelled or not. For a part of the sample, use ",
+            "put back any deleted rows, even unlabelled ones. To estimate for a part of the dataset, use ",
             Option("by"),
             ".",
         )

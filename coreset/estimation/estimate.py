@@ -21,16 +21,16 @@ from coreset.io.memory import as_column, to_dense
 from coreset.io.table import Table
 from coreset.option_spec import document_options
 from coreset.options import EstimateOptions, ReadOptions, parse_options, parse_share
-from coreset.sources import open_table
+from coreset.sources import open_table, read_options_for_each
 
 if TYPE_CHECKING:
     from coreset.keywords import EstimateKeywords
 
-# Given an option's value and its keyword, it returns the variables that this stands for. There is one, except that a
-# model's predictions may have one for each class.
+# Given an option's value and its keyword, it returns the variables that the value stands for. That is one variable,
+# except that a model's predictions may have one for each class.
 _Resolve = Callable[[Any, str], list[Variable]]
 
-_MIN_VARIANCE_RATIO = 1e-8  # A margin that this much less variance would not reach is out of reach.
+_MIN_VARIANCE_RATIO = 1e-8  # A margin that needs the variance to shrink by more than this factor is unreachable.
 _BISECTIONS = 14
 
 
@@ -41,8 +41,8 @@ def estimate(sample: object, column: str | int, **options: Unpack["EstimateKeywo
     `sample` is a path or a table, or a list of them if its rounds are in several.
     """
     parsed = parse_options(options, EstimateOptions, ReadOptions)
-    is_several = isinstance(sample, list | tuple) and len(sample) > 0 and all(map(_is_table, sample))
-    tables = [open_table(piece, parsed.reading) for piece in (sample if is_several else [sample])]  # type: ignore[attr-defined]
+    pieces = sample if isinstance(sample, list | tuple) and sample and all(map(_is_table, sample)) else [sample]
+    tables = list(map(open_table, pieces, read_options_for_each(pieces, parsed.reading)))
 
     def resolve(given: Any, keyword: str) -> list[Variable]:
         if not isinstance(given, str) and np.ndim(given):
@@ -70,8 +70,9 @@ def estimate_values(design: SampleDesign, values: object, **options: Any) -> Est
         columns = [as_column(keyword, column) for column in (to_dense(given).T if is_matrix else [given])]
         if len(columns[0]) != len(design):
             raise CoresetError(
-                f"{keyword} has {pluralize(len(columns[0]), 'value')}, and the sample {pluralize(len(design), 'row')}. "
-                "Give one for each of selection.indices, in that order."
+                Option(keyword),
+                f" has {pluralize(len(columns[0]), 'value')}, but the sample has {pluralize(len(design), 'row')}. "
+                "Give one value for each of selection.indices, in that order.",
             )
         return [Variable(keyword, [(cells, None)]) for cells in columns]
 
@@ -83,15 +84,16 @@ def _estimate(design: SampleDesign, variable: Variable, resolve: _Resolve, optio
     statistic = _build_statistic(design, variable, resolve, options)
     if statistic.is_missing.any() and not options.skip_empty and not (isinstance(statistic, Mean) and statistic.bounds):
         raise CoresetError(
-            f"{_describe_missing(statistic)}, and they could hold anything. Fill them in, or give ",
+            f"{_describe_missing(statistic)}, which could bias the estimate. Fill them in, or give ",
             Option("skip_empty", True),
-            " to estimate only for the rows that have one.",
+            " to estimate only for the rows that have a value.",
         )
     domains = {} if options.by is None else resolve(options.by, "by")[0].slices()
     overall = _estimate_in_domain(statistic, np.ones(len(design), bool), options)
     slices = {name: _estimate_in_domain(statistic, domain, options) for name, domain in domains.items()}
     notes = [*statistic.notes(), *_population_notes(statistic, options)]
-    notes += _open_end_notes(statistic, [overall, *slices.values()])
+    explanations = (_explain_open_ends(statistic, result) for result in (overall, *slices.values()))
+    notes += dict.fromkeys(filter(None, explanations))
     return replace(overall, slices=slices, notes=notes + _margin_notes(overall, design, options))
 
 
@@ -164,49 +166,47 @@ def _population_notes(statistic: Statistic, options: EstimateOptions) -> list[st
     if statistic.design.excluded:
         notes.append(f"This is for the dataset without its {pluralize(statistic.design.excluded, 'excluded row')}.")
     if statistic.is_missing.any() and options.skip_empty:
-        notes.append(f"{_describe_missing(statistic)}. This is only for the rows that have one.")
+        notes.append(f"{_describe_missing(statistic)}. The estimate is only for rows that have a value.")
     elif statistic.is_missing.any():
         notes.append(
-            f"{_describe_missing(statistic)}, so the interval allows for any answer there. "
-            "Fill them in, or give --skip-empty if the question does not apply to them."
+            f"{_describe_missing(statistic)}, so the confidence interval allows for any answer there. "
+            f"Fill them in, or give {Option('skip_empty', True)} if the question does not apply to them."
         )
     return notes
 
 
-def _open_end_notes(statistic: Statistic, estimates: list[Estimate]) -> list[str]:
-    """Say why some intervals have no end, and what would give them one."""
-    notes = []
-    for result in estimates:
-        finite_ends = isfinite(result.low) + isfinite(result.high)
-        if isnan(result.value):
-            notes.append(f'"{statistic.name}" is undefined where the sample has no rows of the kind that it needs.')
-        elif finite_ends < 2 and statistic.kind == "quantile":
-            notes.append("An end is open where too few rows lie beyond the quantile. --margin says how many would do.")
-        elif finite_ends == 1:
-            notes.append(f'"{statistic.name}" is too skewed for this many rows to bound it. {_skew_advice(statistic)}')
-        elif (
-            not finite_ends
-            and isinstance(statistic, Mean)
-            and np.count_nonzero(np.nan_to_num(statistic.values)) < MIN_UNITS <= result.rows
-        ):
-            notes.append(
-                f'"{statistic.name}" differs from 0 in too few rows to show how large its values may be. '
-                "Draw with --proportional-to a known amount that limits them. For a count, write yes and no."
+def _explain_open_ends(statistic: Statistic, result: Estimate) -> str | None:
+    """Say why an interval is unbounded at one end or both, and what would bound it. Return None if it is not."""
+    name, finite_ends = f'"{statistic.name}"', isfinite(result.low) + isfinite(result.high)
+    see_margin = f"give {Option('margin')} to see how many more rows are needed."
+    by_amount = f"Draw the sample with {Option('proportional_to')} a known amount"
+    if isnan(result.value):
+        return f"{name} is undefined where the sample lacks the values or the classes that it needs."
+    if finite_ends == 2:
+        return None
+    if statistic.kind == "quantile":
+        return f"An interval is unbounded where too few rows lie beyond the quantile. You can {see_margin}"
+    if isinstance(statistic, Mean) and not finite_ends and result.rows >= MIN_UNITS:
+        if np.count_nonzero(np.nan_to_num(statistic.values)) < MIN_UNITS:
+            return (
+                f"{name} is 0 in nearly all rows, so the sample cannot show how large its other values may be. "
+                f"{by_amount} that limits them. If this is a count of rows, write the values as yes and no."
             )
-        elif not finite_ends:
-            units = "groups" if statistic.units.has_clusters else "rows"
-            notes.append(f"Under {MIN_UNITS} random {units}, or values that are nearly all equal, give no interval.")
-    return list(dict.fromkeys(notes))
-
-
-def _skew_advice(statistic: Statistic) -> str:
-    if statistic.design.is_proportional or statistic.kind == "metric":
-        return "--margin says how many more rows would."
-    return "Draw with --proportional-to a known amount that the values grow with, or see --margin for more rows."
+        if statistic.has_two_tails and len(statistic.units) >= MIN_UNITS:
+            return (
+                f"{name} has long tails on both sides, which a sample of this size cannot bound. You can {see_margin}"
+            )
+    if finite_ends == 1:
+        cause = f"{name} is too skewed for a sample of this size, so one end of its interval is unbounded."
+        if statistic.design.is_proportional or statistic.kind == "metric" or statistic.units.has_clusters:
+            return f"{cause} You can {see_margin}"
+        return f"{cause} {by_amount} that the values grow with, or {see_margin}"
+    units = "groups" if statistic.units.has_clusters else "rows"
+    return f"There is no interval for fewer than {MIN_UNITS} random {units}, or for values that are nearly all equal."
 
 
 def _margin_notes(overall: Estimate, design: SampleDesign, options: EstimateOptions) -> list[str]:
-    margin = f'a margin of {options.margin} in "{overall.name}"'
+    margin = f'a margin of error of {options.margin} in "{overall.name}"'
     if options.margin is None:
         return []
     if overall.more_rows is None:
@@ -214,7 +214,8 @@ def _margin_notes(overall: Estimate, design: SampleDesign, options: EstimateOpti
     if not overall.more_rows:
         return [f"This sample already reaches {margin}."]
     about = "About" if isfinite(overall.high - overall.low) else "At least"  # The unseen tail can only add variance.
+    size = Option("size", len(design) + overall.more_rows)
     return [
         f"{about} {pluralize(overall.more_rows, 'more row')} would reach {margin}. "
-        f"Repeat the select with --size {len(design) + overall.more_rows}, and this sample as --keep-rows."
+        f"Select again with {size}, and give this sample as {Option('keep_rows')}."
     ]

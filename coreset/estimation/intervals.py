@@ -100,6 +100,7 @@ class Linearization:
     # The same if the sample is too skewed to show what to expect. It is infinite unless the values have a limit.
     unseen_if_skewed: Range
     skewness: float = 0.0  # That of the estimate, if the values have a long tail.
+    has_two_tails: bool = False  # Whether the values have a long tail on the other side too.
     bias: float = 0.0  # That of the estimate. A metric has some if its classes have few rows each.
     bounds: Range = UNBOUNDED  # The range that the true value must lie in.
     effective_size: float | None = None
@@ -116,12 +117,13 @@ class Linearization:
         bias = self.bias * variance_ratio  # It is itself noisy, so only half of it may shorten a side.
         low, high = low - max(bias, bias / 2), high - min(bias, bias / 2)
 
-        # The sample may have missed a rare kind of unit altogether. The rule of three bounds how many units' worth of
-        # the data those can make up, and each end of the interval allows for so many.
+        # The sample may have missed a rare kind of unit altogether. The rule of three bounds how much of the data
+        # such units can make up, and each end of the interval allows for that much.
         missed = -log(1 - level) * variance_ratio
         skewness = self.skewness * sqrt(variance_ratio)
-        down = (self.unseen_if_skewed if skewness < -_MAX_SKEWNESS else self.unseen)[0]
-        up = (self.unseen_if_skewed if skewness > _MAX_SKEWNESS else self.unseen)[1]
+        downward, upward = (abs(skewness), abs(skewness)) if self.has_two_tails else (-skewness, skewness)
+        down = (self.unseen_if_skewed if downward > _MAX_SKEWNESS else self.unseen)[0]
+        up = (self.unseen_if_skewed if upward > _MAX_SKEWNESS else self.unseen)[1]
         low = max(min(low, self.value + missed * down), self.bounds[0])
         high = min(max(high, self.value + missed * up), self.bounds[1])
         return Interval(self.value, float(low), float(high), self.effective_size)
@@ -169,18 +171,28 @@ def _skewed_margin(variance: float, slope: float, critical_value: float) -> floa
     return shift + sqrt(critical_value**2 * variance + shift**2)
 
 
-def skewness_of_total(terms: Float64Array, values: Float64Array) -> float:
+def skewness_of_total(terms: Float64Array, values: Float64Array, size: float = inf) -> float:
     """Return the skewness of the sum of `terms`, or 0 unless the `values` behind them have a long tail on one side.
 
     The values are those of the whole sample, since a slice may lack its tail by chance, or seem to have one. A single
-    outlier is no tail unless all the other values are equal.
+    outlier is no tail unless all the other values are equal. Values that are not independent count only as
+    their effective sample `size`.
     """
     skewness = _skewness(values)
     side = float(np.sign(skewness))
     others = np.sort(side * values)[:-1]
     if abs(skewness) < _MIN_TAIL_SKEWNESS or (np.ptp(others) and _skewness(others) < _MIN_TAIL_SKEWNESS / 2):
         return 0.0
-    return side * max(abs(skewness) / sqrt(len(values)), side * _skewness(terms) / sqrt(len(terms)))
+    return side * max(abs(skewness) / sqrt(min(len(values), size)), side * _skewness(terms) / sqrt(len(terms)))
+
+
+def has_two_tails(values: Float64Array, unit_count: int) -> bool:
+    """Tell whether values of both signs, such as sales and refunds, have a long tail on each side."""
+    if not values.min(initial=0) < 0 < values.max(initial=0):
+        return False
+    deviations = values - np.median(values)
+    skewness = min(_skewness(np.maximum(side * deviations, 0)) for side in (-1, 1))
+    return skewness > max(_MIN_TAIL_SKEWNESS, _MAX_SKEWNESS * sqrt(unit_count))
 
 
 def _skewness(values: Float64Array) -> float:

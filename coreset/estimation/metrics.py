@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray
-from coreset.errors import CoresetError, Option, did_you_mean
+from coreset.errors import CoresetError, Option, did_you_mean, first_line
 from coreset.estimation.design import SampleDesign
 from coreset.estimation.intervals import (
     MIN_UNITS,
@@ -45,7 +45,7 @@ MetricFunction = Callable[..., Any]
 
 _MAX_EVALUATIONS = 400  # A metric is computed about this many times, however large the sample is.
 _STEP = 1e-3  # The share by which weights are raised to find a derivative.
-_UNSEEN_ROWS = 3  # So many rows' worth of an extreme case are added, to see how far the metric could move.
+_UNSEEN_ROWS = 3  # This many extreme rows are added, to see how far the metric could move.
 _METRIC = Option("metric")
 
 
@@ -309,9 +309,8 @@ def _check_function(statistic: ModelMetric, name: str) -> None:
             statistic.truth[rows], [model[rows] for model in statistic.predictions], statistic.design.weights[rows]
         )
     except (TypeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        rule = " must give one number for the truth, the predictions and sample_weight"
-        raise CoresetError(_METRIC, f"{rule}, but {name} failed: {cause}.") from error
+        rule = " must return one number, given the true values, the predictions and sample_weight"
+        raise CoresetError(_METRIC, f"{rule}, but {name} failed: {first_line(error)}.") from error
 
 
 def _with_class(predicted: Variable, wanted: str) -> Variable:
@@ -362,13 +361,13 @@ def _with_own_metric(statistic: ModelMetric, name: str, column: str) -> ModelMet
         )
     class_columns = [statistic.truth] if name == "auc" else [statistic.truth, *statistic.predictions]
     if len({labels.dtype for labels in class_columns}) > 1:
-        raise CoresetError(f'"{column}" and the predictions must name the classes alike, and only one holds numbers.')
+        raise CoresetError(f'"{column}" and the predictions mix numbers and words. Write the classes alike in both.')
     classes = np.unique(np.concatenate([labels[has_value] for labels in class_columns]))
     is_binary = set(classes) <= {0, 1} or set(classes) <= {-1, 1}
     if not is_binary and (name == "auc" or len(classes) <= 2):
         example = f"{classes[-1]:g}" if isinstance(classes[-1], float) else classes[-1]
         raise CoresetError(
-            option, f' needs to know the positive class. Give yes and no, or write "{column}={example}".'
+            option, f' needs to know the positive class. Use yes and no, or name it as in "{column}={example}".'
         )
 
     def encode(labels: Labels) -> IntArray:
@@ -380,11 +379,10 @@ def _with_own_metric(statistic: ModelMetric, name: str, column: str) -> ModelMet
             raise CoresetError(option, " needs a score in ", Option("predicted"), ", such as a probability.")
         ranks = [np.unique(scores, return_inverse=True)[1] for scores in statistic.predictions]
         return replace(statistic, predictions=ranks, has_scores=True)
+    macro_average = f"The {name} is the macro average over the {len(classes):,} classes in the sample."
     return replace(
         statistic,
         function=partial(_f_score, _RECALL_SHARES[name], is_binary),
         predictions=list(map(encode, statistic.predictions)),
-        definition=""
-        if is_binary
-        else f"The {name} is the macro average over the {len(classes):,} classes in the sample.",
+        definition="" if is_binary else macro_average,
     )

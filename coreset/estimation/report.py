@@ -6,6 +6,7 @@ from coreset.report.document import Document, Facts, Grid, Page, Section, printa
 
 WHOLE_DATASET = "(whole)"  # The name of the overall estimate in a table of slices.
 _MAX_SHOWN_SLICES = 40  # The terminal shows this many slices of each estimate.
+_MAX_STATED_ESTIMATES = 3  # The headline gives this many of the estimates in words.
 _MAX_NAME_LENGTH = 32
 
 
@@ -13,29 +14,41 @@ def estimates_document(facts: Facts) -> Document:
     """Build the report from a list of `estimates`, each an `Estimate.to_dict()`, and the `sample`'s name if known."""
     estimates = facts["estimates"]
     notes = list(dict.fromkeys(note for estimate in estimates for note in estimate["notes"]))
-    notes.append("A simple random sample of the effective size would do as well as this one.")
+    if any(estimate["worth"] is not None for estimate in estimates):
+        notes.append("The effective size is the size of a simple random sample that would be as precise as this one.")
     slice_count = max(len(estimate["slices"]) for estimate in estimates)
-    omitted = f"These are the {_MAX_SHOWN_SLICES} largest of {slice_count:,} slices. --json has them all."
-    heading = estimates[0]["kind"].replace("rate", "mean").title()
+    omitted = f"Only the {_MAX_SHOWN_SLICES} largest of {slice_count:,} slices are shown. --json has them all."
+    headline = " ".join(map(_state_estimate, estimates[:_MAX_STATED_ESTIMATES]))
     summary = [
-        Section(heading, grid=_build_grid(estimates, _MAX_SHOWN_SLICES)),
-        Section("Note", [*notes, omitted] if slice_count > _MAX_SHOWN_SLICES else notes),
+        Section("Sample", [facts["sample"]] if "sample" in facts else []),
+        Section("", grid=_build_grid(estimates, _MAX_SHOWN_SLICES)),  # With no heading, it gets the full width.
+        Section("", [*notes, omitted] if slice_count > _MAX_SHOWN_SLICES else notes),
     ]
 
     def build_pages() -> list[Page]:
-        section = Section("Figures", notes, _build_grid(estimates, slice_count))
-        return [Page(estimates[0]["name"], f"{describe_estimate(estimates[0])}.", [section])]
+        section = Section("Estimates", notes, _build_grid(estimates, slice_count))
+        return [Page(estimates[0]["name"], headline, [section])]
 
-    headline = f"Estimated for the full dataset from {facts.get('sample', 'a sample')}."
     return Document(facts, headline, summary, build_pages)
+
+
+def _state_estimate(estimate: Facts) -> str:
+    """Say in one sentence what was estimated, with its value and its confidence interval."""
+    # The name of a quantile or a metric already says which statistic it is.
+    is_named = estimate["kind"] in ("quantile", "metric")
+    subject = f"The {estimate['name']}" if is_named else f'The {estimate["kind"]} of "{estimate["name"]}"'
+    if not isfinite(estimate["value"]):
+        return f"{subject} cannot be estimated from this sample."
+    value, interval = format_estimate(estimate)
+    return f"{subject} is estimated at {value} ({100 * estimate['level']:g}% confidence interval: {interval})."
 
 
 def _build_grid(estimates: list[Facts], max_slices: int) -> Grid:
     named = []
     for estimate in estimates:
         named.append((printable(estimate["name"], _MAX_NAME_LENGTH), estimate))
-        for level, slice_estimate in list(estimate["slices"].items())[:max_slices]:
-            named.append((f"  {printable(level or '(empty)', _MAX_NAME_LENGTH - 2)}", slice_estimate))
+        for value, slice_estimate in list(estimate["slices"].items())[:max_slices]:
+            named.append((f"  {printable(value or '(empty)', _MAX_NAME_LENGTH - 2)}", slice_estimate))
     counts = {"rows": "rows", "worth": "effective size"}
     if any(estimate["more_rows"] is not None for _, estimate in named):
         counts["more_rows"] = "more rows"
@@ -54,7 +67,7 @@ def describe_estimate(estimate: Facts) -> str:
 
 
 def format_estimate(estimate: Facts) -> tuple[str, str]:
-    """Return the value and the interval, to as many digits as the interval's width makes worth reading."""
+    """Return the value and the interval, rounded to the digits that the interval's width justifies."""
     margins = [abs(estimate[end] - estimate["value"]) for end in ("low", "high") if isfinite(estimate[end])]
     margin = sum(margins) / len(margins) if margins else 0.0
     is_rate = estimate["kind"] == "rate"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Estimate(Displayable):
-    """A statistic of the dataset. Where the sample cannot bound it, `low` or `high` is infinite."""
+    """A statistic of the full dataset. If the sample cannot bound it, `low` or `high` is infinite."""
 
     name: str
     kind: str  # One of "mean", "rate", "total", "quantile" and "metric".
@@ -22,7 +22,7 @@ class Estimate(Displayable):
     high: float  # The upper end of the confidence interval.
     level: float  # The confidence level, such as 0.95.
     rows: int  # How many of the sample's rows have a value.
-    worth: int | None  # The effective sample size: a random sample of this size would do as well as this whole one.
+    worth: int | None  # The effective sample size: a simple random sample of this size would be as precise.
     slices: dict[str, "Estimate"] = field(default_factory=dict)  # The estimate for each value of `by`.
     notes: list[str] = field(default_factory=list)
     more_rows: int | None = None  # With `margin`, about how many rows the whole sample must grow by to reach it.
@@ -48,5 +48,5 @@ class Estimate(Displayable):
         )
 
     def in_words(self) -> tuple[str, str]:
-        """Return the value and the interval, to as many digits as the interval's width makes worth reading."""
+        """Return the value and the interval, rounded to the digits that the interval's width justifies."""
         return format_estimate(self.to_dict())

@@ -10,6 +10,7 @@ from math import inf, isfinite, nan, sqrt
 import numpy as np
 
 from coreset.arrays import BoolArray, Float64Array
+from coreset.errors import Option
 from coreset.estimation.design import SampleDesign
 from coreset.estimation.intervals import (
     MIN_UNITS,
@@ -20,6 +21,7 @@ from coreset.estimation.intervals import (
     SamplingUnits,
     Shape,
     effective_size,
+    has_two_tails,
     skewness_of_total,
 )
 from coreset.estimation.variables import Variable
@@ -88,7 +90,7 @@ class Mean(Statistic):
 
     @classmethod
     def of(cls, variables: Sequence[Variable], design: SampleDesign, level: float, is_total: bool) -> "Mean":
-        """Values that are all 0 or 1 are taken for yes and no.
+        """Build the statistic. Values that are all 0 or 1 are read as no and yes.
 
         The exception is a total of nothing but zeros, as in an audit that found no error. Its unit is unknown.
         """
@@ -115,12 +117,15 @@ class Mean(Statistic):
     def is_missing(self) -> BoolArray:
         return np.isnan(self.values)
 
+    @cached_property
+    def has_two_tails(self) -> bool:
+        return not self.bounds and has_two_tails(self.values[~self.is_missing], len(self.units))
+
     def notes(self) -> list[str]:
         if not self.design.is_weighted:
             return []
-        if self.is_total:
-            return ["The sample was drawn with --weights, so in this total each value is multiplied by its weight."]
-        return ["The sample was drawn with --weights, so this is a weighted mean."]
+        effect = "in this total each value is multiplied by its weight" if self.is_total else "this is a weighted mean"
+        return [f"The sample was drawn with {Option('weights')}, so {effect}."]
 
     def estimate(self, domain: BoolArray) -> IntervalAt:
         linearization = self.linearize(self.values, domain, self.units)
@@ -144,7 +149,7 @@ class Mean(Statistic):
         return lambda variance_ratio: Interval(value, lowest(variance_ratio).low, highest(variance_ratio).high)
 
     def linearize(self, values: Float64Array, domain: BoolArray, units: SamplingUnits) -> Linearization:
-        """A mean is a ratio of two totals. Taylor linearisation gives its error as that of a total of residuals."""
+        """Linearise the estimate. A mean is a ratio of two totals, so its error is that of a total of residuals."""
         weights = self.design.weights * domain
         denominator = 1.0 if self.is_total else float(weights.sum())
         value = float(weights @ np.where(domain, values, 0)) / denominator
@@ -156,6 +161,7 @@ class Mean(Statistic):
         variance = units.variance(terms)
         tails = _Tails.of(self, values, residuals, domain, units)
         unseen, unseen_if_skewed = tails.unseen(self, denominator)
+        size = effective_size(influence, variance, self.design)
         return Linearization(
             value=value,
             shape=self._shape,
@@ -165,9 +171,10 @@ class Mean(Statistic):
             step=tails.weighted_exposure / denominator,
             unseen=unseen,
             unseen_if_skewed=unseen_if_skewed,
-            skewness=0.0 if self.bounds else skewness_of_total(terms, tails.residual_ratios),
+            skewness=0.0 if self.bounds else tails.skewness(terms, size),
+            has_two_tails=self.has_two_tails,
             bounds=self._bounds_of_estimate(tails),
-            effective_size=effective_size(influence, variance, self.design),
+            effective_size=size,
         )
 
     @property
@@ -194,6 +201,7 @@ class _Tails:
 
     ratios: Float64Array
     residual_ratios: Float64Array  # The same for the residuals of a mean.
+    row_ratios: Float64Array  # The ratio of each random row. These differ from `ratios` only if there are clusters.
     mean_ratio: float  # That of the domain.
     mean_residual_ratio: float
     exposure: float  # The mean unsampled exposure of the domain's units.
@@ -220,9 +228,11 @@ class _Tails:
         for numbers in np.where(sizes > 0, [values, residuals], 0):
             ratios.append(units.totals(numbers)[exposures > 0] / exposures[exposures > 0])
             means.append(float(design.weights @ (numbers * domain) / (design.weights @ (sizes * domain))))
+        random_rows = units.rows[sizes[units.rows] > 0]
         return cls(
             ratios=ratios[0],
             residual_ratios=ratios[1],
+            row_ratios=values[random_rows] / sizes[random_rows],
             mean_ratio=means[0],
             mean_residual_ratio=means[1],
             exposure=float(unsampled.sum() / max(len(unsampled), 1)),
@@ -238,6 +248,13 @@ class _Tails:
         """Whether enough units differ from the usual one to show what others may be like. Rare errors do not."""
         unusual = np.abs(self.ratios - np.median(self.ratios)) > 1e-9 * np.abs(self.ratios).max()
         return bool(unusual.sum() >= min(MIN_UNITS, _MIN_UNUSUAL_SHARE * len(unusual)))
+
+    def skewness(self, terms: Float64Array, effective_size: float | None) -> float:
+        """Return the skewness of the estimate. A few dozen clusters' means can hide a tail that their rows show."""
+        of_units = skewness_of_total(terms, self.residual_ratios)
+        if not self.has_clusters:
+            return of_units
+        return max(of_units, skewness_of_total(terms, self.row_ratios, effective_size or inf), key=abs)
 
     def unseen(self, mean: Mean, denominator: float) -> tuple[Range, Range]:
         """Return `Linearization.unseen` and `unseen_if_skewed`."""
@@ -261,7 +278,7 @@ class _Tails:
     def _limits(self) -> Range:
         """Return the range of the ratios. Scores and shares of an amount stay within 1, and others have no limit."""
         shows_scale = self.is_by_amount or np.count_nonzero(self.ratios) >= MIN_UNITS
-        limit = 1 if shows_scale and np.abs(self.ratios).max() <= 1 + 1e-4 else inf
+        limit = 1 if shows_scale and np.abs(self.row_ratios).max() <= 1 + 1e-4 else inf
         return (0 if self.is_never_negative else -limit), limit
 
 

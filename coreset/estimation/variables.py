@@ -74,7 +74,7 @@ class Variable:
         if self.first_non_number is not None:
             raise CoresetError(
                 f'"{self.name}" holds "{self.first_non_number[:40]}", which is not a finite number, a yes or a no. '
-                f'Fix that cell, or ask about one value with "{self.name}=VALUE".'
+                f'Fix that cell, or estimate the share of one value with "{self.name}=VALUE".'
             )
         if np.isnan(self.parsed).all():
             raise CoresetError(f'"{self.name}" is empty. Fill it in for the rows that were drawn.')
@@ -88,7 +88,7 @@ class Variable:
     @cached_property
     def words(self) -> NDArray[np.object_]:
         """Each cell as normalised text, in which "1.0" is "1" and an empty cell is `MISSING`."""
-        pieces = [factorize_values(cells, self._level_format(cells, decimal)) for cells, decimal in self.pieces]
+        pieces = [factorize_values(cells, self._category_format(cells, decimal)) for cells, decimal in self.pieces]
         return np.concatenate([np.array(values, object)[codes] for codes, values in pieces])
 
     def slices(self) -> dict[str, BoolArray]:
@@ -110,13 +110,13 @@ class Variable:
         """
         levels = unify_case(self.words)
         known = sorted(set(levels.tolist()) - {MISSING})
-        wanted = factorize_values(pa.array([value]), self._level_format(*self.pieces[0]))[1][0]
+        wanted = factorize_values(pa.array([value]), self._category_format(*self.pieces[0]))[1][0]
         matches = [wanted] if wanted in known else [level for level in known if level.lower() == wanted.lower()]
         if not matches:
             raise CoresetError(f'No row has "{value}" in "{self.column}". {did_you_mean(value, known)}')
         return np.where(levels == MISSING, np.nan, levels == matches[0])
 
-    def _level_format(self, cells: ArrowArray, decimal: str | None) -> ValueFormat:
+    def _category_format(self, cells: ArrowArray, decimal: str | None) -> ValueFormat:
         """Return the format in which the cells are compared with each other. Dates stay as they are written."""
         if pa.types.is_nested(cells.type):
             raise CoresetError(f'"{self.column}" holds lists. Name a column with one value in each row.')
@@ -124,6 +124,6 @@ class Variable:
 
 
 def unify_case(words: NDArray[np.object_]) -> NDArray[np.object_]:
-    """Spell each level as it first appears, unless letter case tells the levels apart."""
+    """Write each value as it first appears, unless letter case distinguishes the values."""
     codes, levels = factorize_levels(pa.array(words, pa.string()), _TEXT, is_case_sensitive(Counter(words.tolist())))
     return np.array(levels, object)[codes]

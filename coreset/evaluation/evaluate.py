@@ -59,10 +59,12 @@ def evaluate(
     seed: int = 0,
     **keywords: Unpack["EvaluateKeywords"],
 ) -> Evaluation:
-    """Hold rows out at random, then train on coresets of both purposes, on random subsets and on all the rest.
+    """Measure whether coresets of your data train better models than random rows do.
 
-    `estimator` takes the place of the quick models. A pipeline gets the data's own columns, and any other
-    estimator their encoded numbers. `training=False` leaves out the coresets for training, which take most of the time.
+    Some rows are held out at random. Models are trained on coresets for likeness and for training, on random subsets
+    and on all the other rows, and are scored on the held-out rows. `estimator` replaces the built-in models. A pipeline
+    gets the data's own columns, and any other estimator gets them encoded as numbers. `training=False` skips the
+    coresets for training, which take most of the time.
     """
     options = replace(
         parse_options({"label": label, **keywords}, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions),
@@ -102,7 +104,7 @@ def _resolve_sizes(options: EvaluateOptions, holdout: Holdout) -> list[int]:
     if sizes[0] < _MIN_SIZE or sizes[-1] == available:
         raise CoresetError(
             Option("sizes"),
-            f" must be from {_MIN_SIZE} to {available - 1:,}, one less than the rows that are not held out.",
+            f" must be from {_MIN_SIZE} to {available - 1:,}, since only {available:,} rows are left to train on.",
         )
     return sizes
 

@@ -23,13 +23,14 @@ R2 = "R²"
 _PREDICTION_METRICS = {ACCURACY: metrics.accuracy_score, BALANCED_ACCURACY: metrics.balanced_accuracy_score}
 _MIN_PROBABILITY = 1e-4  # Log loss clips here, since forests and nearest neighbours give probabilities of exactly 0.
 _IMBALANCE = 0.4  # A label is imbalanced if its rarest class is smaller than this times the mean size of a class.
+_FOREST_TREES = 50
 _BOOSTING_ROUNDS = 60
 _MAX_BOOSTED_TREES = 360
 _MAX_BOOSTED_CLASSES = 30
 
 
 def choose_metric(labels: NDArray[Any], has_classes: bool) -> str:
-    """Accuracy is used only for balanced classes, since otherwise always guessing the commonest would score well."""
+    """Choose the score. Accuracy suits only balanced classes, or always guessing the commonest would score well."""
     if not has_classes:
         return R2
     counts = np.unique(labels, return_counts=True)[1]
@@ -41,9 +42,9 @@ def choose_metric(labels: NDArray[Any], has_classes: bool) -> str:
 def quick_models(has_classes: bool) -> dict[str, BaseEstimator]:
     """Return a linear model, extra trees and nearest neighbours, by name."""
     if has_classes:
-        trees = ensemble.ExtraTreesClassifier(50, random_state=0)
+        trees = ensemble.ExtraTreesClassifier(_FOREST_TREES, random_state=0)
         return {"linear": LogisticRegression(max_iter=200), "extra trees": trees, "3-NN": KNeighborsClassifier(3)}
-    trees = ensemble.ExtraTreesRegressor(50, max_features="sqrt", random_state=0)
+    trees = ensemble.ExtraTreesRegressor(_FOREST_TREES, max_features="sqrt", random_state=0)
     return {"linear": Ridge(), "extra trees": trees, "3-NN": KNeighborsRegressor(3)}
 
 
@@ -94,7 +95,7 @@ class Evaluator:
         return SubsetScores(by_name.pop("score"), seconds, by_name)
 
     def _measure_regressor(self, model: BaseEstimator, test_rows: object) -> dict[str, float]:
-        """The bias is the mean error, in standard deviations of the label."""
+        """Return the metrics. The bias is the mean error, in standard deviations of the label."""
         labels, predictions = self.labels[self.test], np.ravel(model.predict(test_rows))
         return {
             "score": metrics.r2_score(labels, predictions),
@@ -103,9 +104,10 @@ class Evaluator:
         }
 
     def _measure_classifier(self, model: BaseEstimator, test_rows: object) -> dict[str, float]:
-        """The bias is the relative error in the predicted rate of the rarest class. NaN marks what is not defined.
+        """Return the metrics, with NaN for any that is not defined.
 
-        For more than two classes, the AUC is the mean over the classes of one against the rest.
+        The bias is the relative error in the predicted rate of the rarest class. For more than two classes, the AUC is
+        the mean over the classes of one against the rest.
         """
         labels, class_count = self.labels[self.test], int(self.labels.max()) + 1
         class_scores = _class_scores(model, test_rows, class_count)

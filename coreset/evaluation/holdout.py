@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coreset.arrays import Float32Array, IntArray
 from coreset.dataset.auxiliary import has_classes
 from coreset.dataset.dataset import Dataset
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.space import fit_space
 from coreset.features.table_sample import TableSample, count_cells_per_row
 from coreset.features.type_inference import infer_column
@@ -71,7 +71,7 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
     """Take the labelled rows of a bounded uniform sample, and hold some of them out at random."""
     table, name = dataset.table, dataset.label
     if name is None:
-        raise CoresetError("evaluate needs the column to predict, with one value a row. Give ", Option("label"), ".")
+        raise CoresetError("evaluate needs a column to predict, with one value per row. Give ", Option("label"), ".")
     sample = TableSample(
         table, [name], min(_MAX_ROWS, _MAX_CELLS // count_cells_per_row(table.schema, table.schema.names))
     )
@@ -81,7 +81,10 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
     rows, values = sample.rows[is_labelled], values[is_labelled]
     distinct, classes = np.unique(values, return_inverse=True)
     if len(rows) < _MIN_ROWS or len(distinct) < 2:
-        raise CoresetError(f'evaluate needs {_MIN_ROWS} rows with a label, and two values of it. "{name}" has fewer.')
+        raise CoresetError(
+            f'"{name}" has {pluralize(len(distinct), "distinct value")} in {pluralize(len(rows), "labelled row")}, '
+            f"and evaluate needs at least two values and {_MIN_ROWS} rows. Give another label or more rows."
+        )
     test, train = np.split(rng.permutation(len(rows)), [min(_MAX_TEST_ROWS, int(_TEST_SHARE * len(rows)))])
     labels = classes if has_classes(label) else values
     return Holdout(dataset, rows, labels, has_classes(label), np.sort(train), np.sort(test))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
+from coreset.errors import Option
 from coreset.report.document import Document, Facts, Grid, Line, LineChart, Page, Section
 
 # Each entry of the facts' `sizes` has the results of a purpose's coresets under this key.
@@ -16,51 +17,48 @@ _NUMBER_BIAS = "Bias is the mean prediction less the true mean, in standard devi
 BETTER = "better"
 SAME = "no clear gain"
 WORSE = "worse"
+_OUTCOME_WORDS = {BETTER: "better", SAME: "about as well", WORSE: "worse"}
 
 
 def evaluation_document(facts: Facts) -> Document:
     """Build the report from `Evaluation.to_dict()`. If a page was written, `report` has its path."""
+    answer = _describe_answer(facts["label"], facts["sizes"])
     summary = [
-        Section("Method", [_describe_method(facts)]),
-        Section("Scores", grid=_score_grid(facts)),
-        Section("Worth", grid=_effective_size_grid(facts)),
+        Section("Details", [facts["verdict"].removeprefix(answer).strip()]),
+        Section("Scores", [_describe_method(facts)], _score_grid(facts)),
+        _effective_size_section(facts, "Gain"),
         _model_section(facts),
-        Section("Verdict", [facts["verdict"]]),
         Section("Note", facts["notes"]),
         Section("Wrote", [facts["report"]] if facts.get("report") else []),
     ]
-    return Document(facts, f"{_title(facts)}.", summary, partial(_build_pages, facts))
+    return Document(facts, answer, summary, partial(_build_pages, facts))
 
 
 def _build_pages(facts: Facts) -> list[Page]:
     sections = [
         Section("Scores", [_describe_method(facts), *facts["notes"]], _score_grid(facts), [_learning_curves(facts)]),
-        Section("Worth", grid=_effective_size_grid(facts)),
+        _effective_size_section(facts, "Effective sample size"),
         _model_section(facts),
     ]
-    outcomes = [results[key]["outcome"] for results in facts["sizes"] for key in _purpose_keys(facts).values()]
-    return [Page(_title(facts), facts["verdict"], sections, tone="good" if BETTER in outcomes else "fair")]
-
-
-def _title(facts: Facts) -> str:
-    return f"Predicting {facts['label']} in {facts['data']}"
+    title = f"Predicting {facts['label']} in {facts['data']}"
+    return [Page(title, facts["verdict"], sections, tone="good" if _best_coreset(facts["sizes"]) else "fair")]
 
 
 def _describe_method(facts: Facts) -> str:
     return (
-        f"The mean {facts['metric']} of {', '.join(facts['models'])}, on {facts['held_out']:,} rows held out at "
-        "random, ± its standard deviation between subsets. Worth is how many random rows score as well as a coreset."
+        f"The mean {facts['metric']} of {', '.join(facts['models'])} on {facts['held_out']:,} held-out rows of "
+        f"{facts['data']}, ± its standard deviation between subsets:"
     )
 
 
-def _purpose_keys(facts: Facts) -> dict[str, str]:
+def _purpose_keys(sizes: list[Facts]) -> dict[str, str]:
     """Return the key of each purpose that was tried."""
-    return {purpose: key for purpose, key in _PURPOSE_KEYS.items() if facts["sizes"][0][key]}
+    return {purpose: key for purpose, key in _PURPOSE_KEYS.items() if sizes[0][key]}
 
 
 def _subset_keys(facts: Facts) -> dict[str, str]:
     """Return the key of each type of subset that was tried: the coresets, then the random subsets."""
-    return _purpose_keys(facts) | {"random": "random"}
+    return _purpose_keys(facts["sizes"]) | {"random": "random"}
 
 
 def _score_grid(facts: Facts) -> Grid:
@@ -76,9 +74,9 @@ def _score_grid(facts: Facts) -> Grid:
     return _right_aligned_grid(rows, ["rows", *keys])
 
 
-def _effective_size_grid(facts: Facts) -> Grid:
+def _effective_size_section(facts: Facts, heading: str) -> Section:
     """Tabulate how many random rows score as well as each coreset, and how long training takes at each size."""
-    keys = _purpose_keys(facts)
+    keys = _purpose_keys(facts["sizes"])
     rows = []
     for results in facts["sizes"]:
         effective_sizes = [_format_effective_size(results[key]) for key in keys.values()]
@@ -86,7 +84,8 @@ def _effective_size_grid(facts: Facts) -> Grid:
     all_rows = facts["everything"]
     blanks = [""] * len(keys)
     rows.append([f"all {all_rows['size']:,}", *blanks, f"{all_rows['seconds']:.2f} s"])
-    return _right_aligned_grid(rows, ["rows", *keys, "time to train"])
+    explanation = "The effective sample size, which is how many random rows score as well as each coreset:"
+    return Section(heading, [explanation], _right_aligned_grid(rows, ["rows", *keys, "time to train"]))
 
 
 def _format_effective_size(result: Facts) -> str:
@@ -118,12 +117,12 @@ def _right_aligned_grid(rows: Sequence[Sequence[str]], header: Sequence[str]) ->
 
 def _learning_curves(facts: Facts) -> LineChart:
     lines = []
-    for purpose, key in _purpose_keys(facts).items():
+    for purpose, key in _purpose_keys(facts["sizes"]).items():
         points = [{"size": results["size"], **results[key]} for results in facts["sizes"]]
         lines.append(_learning_curve(purpose, points))
     lines.append(_learning_curve("random", facts["random_curve"]))
     lines.append(_learning_curve("all rows", [facts["everything"]]))
-    caption = "Bands reach one standard deviation between subsets."
+    caption = "The bands show one standard deviation between subsets."
     return LineChart("Score by size", lines, "training rows", facts["metric"], log_x=True, caption=caption)
 
 
@@ -136,27 +135,41 @@ def _learning_curve(name: str, points: list[Facts]) -> Line:
     )
 
 
-def describe_outcomes(purpose: str, outcomes: dict[int, str]) -> str:
-    """Say in one sentence how a purpose did at each size."""
-    better = _list_sizes(outcomes, BETTER)
-    same = _list_sizes(outcomes, SAME)
-    worse = _list_sizes(outcomes, WORSE)
-    if better:
-        clauses = [f"A coreset --for {purpose} trains better than random rows at {better} rows"]
-    else:
-        clauses = [f"A coreset --for {purpose} trains no better than random rows, beyond noise"]
-    if better and same:
-        clauses.append(f"at {same} the gain is within noise")
-    if worse:
-        clauses.append(f"at {worse} it is worse")
-    return "; ".join(clauses) + "."
+def describe_verdict(label: str, sizes: list[Facts], losses: dict[str, dict[str, list[int]]]) -> str:
+    """Say whether a coreset helps, how each purpose did at each size, and which models lose under each purpose."""
+    sentences = [_describe_answer(label, sizes)]
+    for purpose, key in _purpose_keys(sizes).items():
+        clauses = []
+        for outcome, words in _OUTCOME_WORDS.items():
+            if matching := [results["size"] for results in sizes if results[key]["outcome"] == outcome]:
+                clauses.append(f"{words} at {_list_sizes(matching)}")
+        sentences.append(f"Compared with random rows, {Option('purpose', purpose)} trains {', and '.join(clauses)}.")
+        if models := [f"{model} at {_list_sizes(at)}" for model, at in losses.get(purpose, {}).items()]:
+            sentences.append(f"With that purpose, some models score worse than on random rows: {'; '.join(models)}.")
+    return " ".join(sentences)
 
 
-def describe_losses(purpose: str, losses: dict[str, list[int]]) -> str:
-    """Name the models that score worse than on random rows, and the sizes at which they do."""
-    models = [f"{model} at {', '.join(f'{size:,}' for size in sizes)} rows" for model, sizes in losses.items()]
-    return f"With --for {purpose}, these models score worse than on random rows: {'; '.join(models)}."
+def _describe_answer(label: str, sizes: list[Facts]) -> str:
+    best = _best_coreset(sizes)
+    if best is None:
+        return f'A coreset does not help to predict "{label}": it trains no better than random rows.'
+    purpose, size, effective_size = best
+    return (
+        f'A coreset helps to predict "{label}". In the best case, {size:,} rows chosen with '
+        f"{Option('purpose', purpose)} score as well as {effective_size:,} random rows."
+    )
 
 
-def _list_sizes(outcomes: dict[int, str], wanted: str) -> str:
-    return ", ".join(f"{size:,}" for size, outcome in outcomes.items() if outcome == wanted)
+def _best_coreset(sizes: list[Facts]) -> tuple[str, int, int] | None:
+    """Return the purpose, size and effective sample size of the coreset with the largest gain, if any has one."""
+    winners = [
+        (purpose, results["size"], results[key]["worth"])
+        for results, (purpose, key) in product(sizes, _purpose_keys(sizes).items())
+        if results[key]["outcome"] == BETTER
+    ]
+    return max(winners, key=lambda winner: winner[2] / winner[1], default=None)
+
+
+def _list_sizes(sizes: list[int]) -> str:
+    *others, last = (f"{size:,}" for size in sizes)
+    return f"{', '.join(others)} and {last} rows" if others else f"{last} rows"

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.evaluation.evaluator import SubsetScores
-from coreset.evaluation.report import BETTER, SAME, WORSE, describe_losses, describe_outcomes, evaluation_document
+from coreset.evaluation.report import BETTER, SAME, WORSE, describe_verdict, evaluation_document
 from coreset.io.table import Table
 from coreset.report import Reportable, make_data_frame
 from coreset.report.document import Document, Facts
@@ -95,27 +95,17 @@ class Evaluation(Reportable):
 
     @property
     def verdict(self) -> str:
-        """For each purpose, the sizes at which it beats random rows, and any model that does worse than on those."""
-        purposes = {"likeness": self.coresets, "training": self.trainings}
-        outcomes = {
-            purpose: {size: runs.compare_with(self.randoms[size]) for size, runs in by_size.items()}
-            for purpose, by_size in purposes.items()
-            if by_size
-        }
-        sentences = [describe_outcomes(purpose, by_size) for purpose, by_size in outcomes.items()]
-        if not any(BETTER in by_size.values() for by_size in outcomes.values()):
-            sentences.insert(0, "On this data a coreset does not help.")
-        for purpose, by_size in purposes.items():
-            if len(self.models) > 1 and (losses := self._losing_sizes(by_size)):
-                sentences.append(describe_losses(purpose, losses))
-        return " ".join(sentences)
+        """Whether a coreset helps, the sizes at which each purpose beats random rows, and any model that does worse."""
+        purposes = {"likeness": self.coresets, "training": self.trainings} if len(self.models) > 1 else {}
+        losses = {purpose: self._losing_sizes(by_size) for purpose, by_size in purposes.items()}
+        return describe_verdict(self.label, [self._size_facts(size) for size in self.coresets], losses)
 
     def to_dict(self) -> Facts:
         """Return the facts that `--json` prints."""
         training_size = max(self.randoms)
         used, notes = training_size + self._test_size, list(self._table.notes)
         if used < self._table.row_count:
-            notes.append(f"{used:,} rows were used: those with a label, in a uniform sample if there were many.")
+            notes.append(f"{used:,} rows were used. Rows without a label are skipped, and a large dataset is sampled.")
         return {
             "data": self._table.name,
             "rows": self._table.row_count,

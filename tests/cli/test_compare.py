@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,18 +8,31 @@ import coreset
 from coreset.cli import run
 
 
-@pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch, request):
-    """Write P and several Q. A test may give the data's seed as this fixture's parameter."""
-    seed = getattr(request, "param", 0)
-    monkeypatch.chdir(tmp_path)
-    coreset.example(1_500, 2 * seed).to_pandas().to_csv("p.csv", index=False)
+@pytest.fixture(scope="module")
+def seed(request):
+    return getattr(request, "param", 0)
+
+
+@pytest.fixture(scope="module")
+def originals(seed, tmp_path_factory):
+    """A folder with a reference and several current datasets."""
+    folder = tmp_path_factory.mktemp("compared")
+    coreset.example(1_500, 2 * seed).to_pandas().to_csv(folder / "p.csv", index=False)
     same = coreset.example(400, 2 * seed + 1).to_pandas()
-    same.to_csv("same.csv", index=False)
-    same.assign(age=same.age + 10).to_parquet("older.parquet")
-    same[:5].to_csv("few.csv", index=False)
-    same.drop(columns="plan").to_csv("less.csv", index=False)
-    same.assign(region="[red]<b>\x1b[2J").rename(columns={"rating": "[/bold]"}).to_csv("odd.csv", index=False)
+    same.to_csv(folder / "same.csv", index=False)
+    same.assign(age=same.age + 10).to_parquet(folder / "older.parquet")
+    same[:5].to_csv(folder / "few.csv", index=False)
+    same.drop(columns="plan").to_csv(folder / "less.csv", index=False)
+    odd = same.assign(region="[red]<b>\x1b[2J").rename(columns={"rating": "[/bold]"})
+    odd.to_csv(folder / "odd.csv", index=False)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def files(originals, tmp_path, monkeypatch):
+    """Give each test its own files. The reference's model is cached for them all."""
+    monkeypatch.chdir(shutil.copytree(originals, tmp_path / "files"))
+    monkeypatch.setenv("CORESET_CACHE_DIR", f"{originals}-cache")
 
 
 def compare(line):
@@ -44,7 +58,7 @@ def compare(line):
         ("p.csv p.csv same.csv --fail-above 0.0001", 1),
     ],
 )
-@pytest.mark.parametrize("files", range(3), indirect=True)
+@pytest.mark.parametrize("seed", range(3), indirect=True)
 def test_the_exit_status_tells_drift(line, status):
     assert compare(line) == status
 
@@ -78,11 +92,11 @@ def test_json_has_what_python_gives_and_a_list_for_several(capsys):
     assert Path("both.html").read_text().count("<h1>") == 3  # the table of both, then each
 
 
-@pytest.mark.parametrize("files", range(3), indirect=True)
+@pytest.mark.parametrize("seed", range(3), indirect=True)
 def test_several_data_sets_give_one_table_with_a_row_each(capsys):
     compare("p.csv same.csv older.parquet few.csv")
     title, *_, same, older, few = capsys.readouterr().out.splitlines()
-    assert title.startswith("Drift: of 3 data sets, 1 drifted, 1 had too few rows to tell, 1 passed.")
+    assert title.startswith("Drift: of 3 datasets, 1 drifted, 1 had too few rows to tell, 1 passed.")
     assert same.split()[:3] == ["same.csv", "400", "pass"]
     assert older.split()[2::2] == ["drift", "age"]
     assert "too few rows" in few

@@ -40,7 +40,7 @@ def column(comparison, name):
 
 
 @pytest.mark.parametrize("measure", MEASURES)
-def test_a_data_set_is_at_exactly_zero_from_itself(p, model, measure):
+def test_a_dataset_is_at_exactly_zero_from_itself(p, model, measure):
     result = coreset.compare(model, p, measure=measure)
     assert (result.divergence, result.p_value, result.drift) == (0, 1, False)
     assert {finding["gap"] for finding in result.columns} == {0}
@@ -281,20 +281,22 @@ def test_vectors_that_move_or_change_their_length_are_drift(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_features_and_labels_are_given_for_each_data_set(seed):
+def test_features_and_labels_are_given_for_each_dataset(seed):
     rng = np.random.default_rng(seed)
     rows, features = rng.normal(size=(2, 500, 3)), [rng.normal(mean, size=(500, 8)) for mean in (0, 1)]
     result = coreset.compare(*rows, features=features, label=[np.arange(500) % 3, np.arange(500) % 2], **QUICK)
     assert {finding["name"] for finding in result.columns if finding["status"] == "large"} == {"features", "label"}
-    with refused("--features needs an array for each data set"):
+    with refused("--features needs an array for each dataset"):
         coreset.compare(*rows, features=features[0])
 
 
 def test_a_model_refuses_options_that_it_was_not_fitted_with(p, q):
     model = coreset.fit(p[:500], ignore="age", **QUICK)
     assert not coreset.compare(model, q.drop(columns="age"), ignore="age").drift
-    with refused("--latent-dim shapes a model"):
+    with refused("--latent-dim cannot change .*, which is already fitted"):
         coreset.compare(model, q, latent_dim=8)
+    with refused("--near needs the reference's rows"):
+        coreset.compare(model, q, near=0.6)
 
 
 def test_what_cannot_be_compared_is_refused(model, q):

@@ -67,7 +67,7 @@ def test_each_type_of_damage_is_caught_and_its_column_is_named(feed, model, days
     }
     assert causes["loaded twice"] == ("", "duplicate rows")
     assert causes["nine tenths lost"] == ("", "rows")
-    assert causes["lower case"] == ("region", "in lower case")
+    assert causes["lower case"] == ("region", "values in lower case")
     assert causes["one key for all"] == ("parcel_id", "distinct values")
     assert causes["a broken join"] == ("distance", 'rank correlation with "minutes"')
 
@@ -86,7 +86,7 @@ def test_an_alarm_says_what_was_seen_and_what_is_normal(model, days):
     result = coreset.compare(model, day)
     (alarm,) = result.alarms
     assert alarm.value == pytest.approx(day.price.isna().mean())
-    assert f'"price" has {100 * alarm.value:.3g}% missing values, where a day has 0% to' in result.verdict
+    assert f'"price" has {100 * alarm.value:.3g}% missing values, but a normal day has 0% to' in result.verdict
     assert (result.columns[0].name, result.columns[0].status) == ("price", "broken")
 
 
@@ -151,14 +151,13 @@ def test_the_period_is_as_long_as_the_load(period, hours):
 
 
 def test_many_periods_give_a_row_each_with_the_outcome_of_each_alone(feed, model, days, cli):
-    loads = [days[0], feed.damage(days[1])["loaded twice"], days[2], days[4]]
+    loads = [days[0], feed.damage(days[1])["loaded twice"], days[2], days[3]]
     together, apart = coreset.compare(model, pd.concat(loads)), coreset.compare(model, *loads)
     for frame in (together.to_frame(), apart.to_frame()):
         assert frame.period.tolist() == [str(load.sent[0].date()) for load in loads]
         assert frame.rows.tolist() == [len(load) for load in loads]
         assert frame.outcome.tolist() == ["pass", "drift", "pass", "pass"]
     assert together.periods == [result.periods[0] for result in apart]
-    assert "no rows for 2024-02-15" in json.loads(render_json(together.to_dict()))["notes"][0]
 
     model.save("model.safetensors")
     pd.concat(loads).to_csv("days.csv", index=False)
@@ -171,6 +170,16 @@ def test_many_periods_give_a_row_each_with_the_outcome_of_each_alone(feed, model
         "pass",
     ]
     assert Path("page.html").read_text(encoding="utf-8").split("<h3>")[1].startswith("Duplicate rows")
+
+
+def test_a_day_without_rows_is_drift_unless_the_history_had_such_days(model, history, days):
+    load = pd.concat([*days[:3], days[4]])
+    result = coreset.compare(model, load)
+    assert [(period.period, period.rows) for period in result.periods if period.alarms] == [("2024-02-15", 0)]
+    assert result.drift
+    assert "no rows for 2024-02-15" in json.loads(render_json(result.to_dict()))["notes"][0]
+    with_holiday = history[history.sent.dt.date != history.sent[3_000].date()]
+    assert coreset.compare(with_holiday, load, period="day", **QUICK).passed
 
 
 def test_a_period_in_which_the_data_ends_is_not_judged_by_its_rows(model, days):
@@ -222,7 +231,7 @@ def test_a_text_column_and_a_second_date_are_judged_by_their_history(history, da
 
 def test_a_column_of_times_of_day_is_no_second_date(history, days):
     tables = (table.assign(clock=table.sent.dt.time) for table in (history, days[0]))
-    assert coreset.compare(*tables, **QUICK).verdict.startswith("Passed: every figure")
+    assert coreset.compare(*tables, **QUICK).verdict.startswith("Passed: every statistic")
 
 
 def test_a_column_of_very_many_levels_is_charted_as_several_bars():
@@ -247,9 +256,9 @@ def test_what_cannot_give_a_history_is_refused(model, history, days):
         coreset.fit(history[:500], time="region", **QUICK)
     with refused("whole month"):
         coreset.fit(history, period="month", **QUICK)
-    with refused("has 0 date columns. Name it with --time"):
+    with refused("has 0 date columns. Name one with --time"):
         coreset.fit(history[:500].drop(columns="sent"), period="day", **QUICK)
-    with refused("--period week is not one that"):
+    with refused("--period week is not a period that"):
         coreset.compare(model, days[0], period="week")
-    with refused('--time is "sent"'):
+    with refused('--time differs from "sent"'):
         coreset.compare(model, days[0], time="price")

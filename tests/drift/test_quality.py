@@ -80,7 +80,7 @@ SEEN_BY_SKETCHES = [
     ("month", 13, "4% of rows lie far above"),
     ("article", "none yet", '"none yet" grew'),
     ("trip_id", None, "missing values grew"),
-    ("trip_id", "n-1", "ids of another form"),
+    ("trip_id", "n-1", "ids of another format"),
 ]
 
 

@@ -53,7 +53,8 @@ def changed_texts(texts, change):
 def test_a_small_share_of_new_wording_is_drift_even_against_a_model_file(change, texts, model):
     result = coreset.compare(model, pd.DataFrame({"text": changed_texts(texts, change)}))
     assert (result.drift, result.phrases, result.copies) == (True, [], None)
-    assert ("words that P lacks" if change == "language" else "wording that is rare in P") in result.columns[0].change
+    words = "words that the reference lacks" if change == "language" else "wording that is rare in the reference"
+    assert words in result.columns[0].change
 
 
 def test_other_rows_of_the_same_source_pass_even_with_many_duplicates(texts, model):
@@ -84,8 +85,8 @@ def test_phrases_explain_drift_in_the_terminal_the_json_and_the_page(cli, tmp_pa
     assert (phrase["phrase"], phrase["q_share"]) == (opening, 0.1)
     assert phrase["examples"][0] == {"row": 0, "text": current[0]}
     assert f'"{opening}" grew' in out
-    assert f"Q row 0: {opening}" in out
-    assert f"Q row 0: {opening}" in (tmp_path / "page.html").read_text()
+    assert f"current row 0: {opening}" in out
+    assert f"current row 0: {opening}" in (tmp_path / "page.html").read_text()
 
 
 def test_ordinary_samples_of_real_questions_pass(real_data, seed):

@@ -95,7 +95,7 @@ def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(dr
         (lambda rows: rows[rows["wrong"] == 0], {}, "of the 200 rows that were drawn"),
         (lambda rows: pd.concat([rows[1:], rows[-1:]]), {}, "is repeated"),
         (lambda rows: rows.assign(coreset_weight=rows["coreset_weight"].shift()), {}, 'Row 0 .* "coreset_weight"'),
-        (lambda rows: rows.assign(coreset_cell=7), {}, 'lost its "coreset_cell"'),
+        (lambda rows: rows.assign(coreset_cell=7), {}, 'edited "coreset_cell"'),
         (lambda rows: rows.assign(wrong=None), {}, "is empty"),
         (lambda rows: rows.assign(wrong=["unsure", *rows["wrong"][1:]]), {}, 'holds "unsure"'),
         (lambda rows: rows.assign(wrong=np.inf), {}, "not a finite number"),
@@ -111,7 +111,7 @@ def test_a_damaged_sample_or_a_bad_question_is_refused_by_cause(edit, options, m
 
 
 def test_values_must_follow_the_chosen_rows(drawn):
-    with refused("2,000 values, and the sample 200 rows"):
+    with refused("2,000 values, but the sample has 200 rows"):
         drawn[0].estimate(WRONG)
     with refused("in another order"):
         drawn[0].estimate(drawn[0].rows["height"].sort_values())
@@ -126,7 +126,8 @@ def test_the_commands_lead_from_a_dataset_to_an_interval(cli):
     assert "Divergence" not in out
     status, out, _ = cli("estimate", "check.csv", "wrong", "income", "--by", "kind", "--level", "90")
     assert status == 0
-    assert "90% interval" in out
+    assert out.startswith('The rate of "wrong" is estimated at')
+    assert "90% confidence interval" in " ".join(out.split())
     assert f"{100 * coreset.estimate('check.csv', 'wrong').value:.1f}%" in out
     assert "Add --for evaluation" in cli("select", "pool.csv", "--write-design")[2]
 

@@ -122,6 +122,26 @@ def test_the_order_of_many_small_classes_in_the_file_does_not_hide_their_roundin
     assert all(result.low <= classes.mean() <= result.high for result in results)
 
 
+@pytest.mark.parametrize("scale", [1, 1e-3])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tail_that_only_the_rows_of_a_few_clusters_show_is_allowed_for(seed, scale):
+    """At the smaller scale every cluster's mean is below 1, which must not pass for the limit of a score."""
+    design = SampleDesign(np.full(900, 1e6), np.full(900, 1e-6), np.repeat(np.arange(1, 31), 30))
+    values = np.random.default_rng(seed).lognormal(0, 1.5, (30, 30))
+    values[:2, 0] = 2_000
+    values *= scale * np.linspace(90, 110, 30)[:, None] / values.mean(axis=1, keepdims=True)  # The means have no tail.
+    result = estimate_values(design, values.ravel())
+    assert 0 < result.low < result.high == np.inf
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_sales_and_refunds_with_two_long_tails_are_bounded_on_neither_side(seed):
+    amounts = np.random.default_rng(seed).lognormal(0, 2, 300)
+    result = estimate_values(even_design(300), np.where(np.arange(300) % 10, amounts, -amounts / 5))
+    assert (result.low, result.high) == (-np.inf, np.inf)
+    assert "both sides" in result.notes[0]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_rows_of_a_cluster_count_as_one_draw_even_after_being_written(seed):
     cluster_means = np.random.default_rng(seed).normal(size=400)

@@ -108,7 +108,7 @@ def test_only_the_end_of_a_long_tail_is_open(seed):
     skewed = rng.lognormal(0, 2, 200)
     assert np.isinf(ends(estimate(skewed))).tolist() == [False, True]
     assert np.isinf(ends(estimate(-skewed, total=True))).tolist() == [True, False]
-    assert "--proportional-to" in estimate(skewed).notes[0]
+    assert "`proportional_to`" in estimate(skewed).notes[0]
     assert estimate(np.zeros(200), total=True).high == np.inf  # No error was seen, but one could be of any size.
     for values in (rng.normal(size=200), rng.laplace(size=200), skewed / skewed.max()):
         result = estimate(values, by=np.arange(200) % 10)

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import coreset
+from coreset.teacher_student import students
 from tests.helpers import mixed_table
 from tests.refusals import refused
 from tests.sampling.helpers import independent_rng
@@ -21,9 +23,15 @@ QUICK = {"encoder": "pca", "cache": False, "training": False}
 
 
 @pytest.fixture(autouse=True)
-def few_rounds(monkeypatch):
-    monkeypatch.setattr("coreset.teacher_student.students._ROUNDS", 2)
-    monkeypatch.setattr("coreset.teacher_student.calibration._BOOSTING_SUBSETS", 1)
+def one_teacher(monkeypatch, brief_training):
+    """Let all of a test's coresets for training share one teacher, since they are chosen from the same rows."""
+    assessments, assess = [], students.assess_labels
+
+    def assess_once(*arguments):
+        assessments[:] = assessments or [assess(*arguments)]
+        return assessments[0]
+
+    monkeypatch.setattr(students, "assess_labels", assess_once)
 
 
 def evaluate_nearest_neighbour(points, labels, size, **options):
@@ -41,7 +49,7 @@ def test_rows_for_training_are_found_to_beat_both_others_where_labels_are_noisy(
     assert result.trainings[100].score == pytest.approx(linear.randoms[3_000].score, abs=0.04)
     assert result.trainings[100].score > result.coresets[100].score + 0.04
     assert result.training_worth[100] == pytest.approx(3_000)  # 1-NN learns the noise of any number of random rows.
-    assert "--for training trains better" in result.verdict
+    assert 'purpose="training" trains better' in result.verdict
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,6 +59,7 @@ def test_a_coreset_is_found_to_help_where_coverage_matters(seed):
     result = evaluate_nearest_neighbour(points, checkerboard, 150, seed=seed)
     assert result.worth[150] > 200
     assert "trains better" in result.verdict
+    assert f"score as well as {round(result.worth[150]):,} random rows" in result.to_document().headline
 
 
 def test_it_says_plainly_when_a_coreset_does_not_help():
@@ -77,20 +86,22 @@ def test_a_missing_or_useless_label_is_refused():
         coreset.evaluate(pd.DataFrame({"x": np.arange(99) / 7, "y": "same"}), "y")
 
 
-def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path, brief_training):
-    mixed_table(600).to_csv("shop.csv", index=False)
-    arguments = "evaluate", "shop.csv", "--label", "kind", "--sizes", "30,10%", "--repeats", 2, "--encoder", "pca"
+def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
+    mixed_table(400).to_csv("shop.csv", index=False)
+    arguments = "evaluate", "shop.csv", "--label", "kind", "--sizes", "15,10%", "--repeats", 2, "--encoder", "pca"
     facts = json.loads(cli(*arguments, "--json", "--report", "page.html")[1])
-    assert [entry["size"] for entry in facts["sizes"]] == [30, 45]
-    assert facts["verdict"] in (tmp_path / "page.html").read_text()
+    page = unescape((tmp_path / "page.html").read_text())
+    assert [entry["size"] for entry in facts["sizes"]] == [15, 30]
+    assert facts["verdict"] in page
     assert "boosting" in facts["models"]
-    assert f"{facts['sizes'][0]['training']['score']:.3f} ± " in (tmp_path / "page.html").read_text()
+    assert f"{facts['sizes'][0]['training']['score']:.3f} ± " in page
     summary, likeness = cli(*arguments, "--no-training")[1], facts["sizes"][0]["coreset"]
+    assert summary.startswith("A coreset")
     assert f"{likeness['score']:.3f}" in summary
     assert f"{likeness['metrics']['linear']['log_loss']:.3f}" in summary
 
 
-def test_the_callers_warning_filters_are_left_as_they_were(brief_training):
+def test_the_callers_warning_filters_are_left_as_they_were():
     coreset.evaluate(mixed_table(300), "kind", [30], repeats=2, **QUICK)  # Imports add filters of their own.
     before = list(warnings.filters)
     coreset.evaluate(mixed_table(300), "kind", [30], repeats=3, jobs=4, **QUICK)

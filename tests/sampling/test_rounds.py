@@ -46,6 +46,26 @@ def test_rounds_of_different_designs_give_an_unbiased_total_and_a_valid_interval
     assert np.mean([result.low <= ERRORS.sum() <= result.high for result in results]) >= 0.85
 
 
+@pytest.mark.parametrize(("option", "first", "total"), [("group_count", 30, 60), ("size", 200, 400)])
+def test_rounds_of_clusters_give_an_unbiased_mean_and_an_interval_of_the_right_width(option, first, total):
+    rng = np.random.default_rng(1)
+    sizes = rng.geometric(0.2, 300)
+    groups = np.repeat(np.arange(300), sizes)
+    values = (rng.normal(size=300) + sizes / 10)[groups] + rng.normal(size=len(groups))
+    pool = pd.DataFrame({"household": groups, "x": rng.normal(size=len(groups))})
+    model, results = coreset.fit(pool[["x"]], encoder="pca", cache=False), []
+    for seed in range(30):
+        options = {"pool": pool, "group": "household", "model": model, "seed": seed}
+        earlier = draw(**{"size": None, option: first}, **options)
+        sample = draw(**{"size": None, option: total}, keep_rows=earlier, **options)
+        assert len(sample._design().shares) == 2
+        results.append(sample.estimate(values[sample.indices]))
+    means, lows, highs = np.array([(result.value, result.low, result.high) for result in results]).T
+    assert means.mean() == pytest.approx(values.mean(), abs=3 * means.std() / 30**0.5)
+    assert np.mean((lows <= values.mean()) & (values.mean() <= highs)) >= 0.85
+    assert (highs - lows).mean() / 4 == pytest.approx(means.std(), rel=0.3)
+
+
 def test_three_rounds_give_one_estimate_however_they_are_divided_among_files(cli, tmp_path):
     options = {"proportional_to": "amount"}
     answered(draw(60, **options), "1.csv").to_csv("first.csv", sep=";", decimal=",", index=False)
