@@ -36,9 +36,9 @@ _EXIT_TOO_FEW_ROWS = 3
 )
 def compare(
     p: Annotated[
-        str, typer.Argument(help="The reference data: a file, a quoted glob, a folder, or a model from 'coreset fit'.")
+        str, typer.Argument(metavar="P", help="The reference data: a file, a quoted glob, a folder, or a fitted model.")
     ],
-    q: Annotated[list[str], typer.Argument(help="The current data. Several are each compared with P.")],
+    q: Annotated[list[str], typer.Argument(metavar="Q", help="The current data. Several are each compared with P.")],
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="Exit with status 1 on drift, or 3 if there are too few rows.")
     ] = False,

@@ -98,7 +98,7 @@ def select(
     from coreset.report.terminal import showing_progress
     from coreset.sampling.selection import NO_SUSPECTED_ERRORS, writes_design
 
-    # The API checks the other options. These belong to the methods that write its result.
+    # The methods that write the result would refuse these options too, but only after all the work.
     given: Keywords = {"only_new": only_new or None, "write_design": write_design}
     given |= {"write_removed": write_removed, "write_doubtful": write_doubtful}
     given |= {keyword: options[keyword] or None for keyword in ("keep_rows", "exclude_rows", "exclude_like")}

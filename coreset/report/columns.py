@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -128,7 +129,8 @@ def worst_columns(
 def equivalent_random_rows(space: FeatureSpace, dataset: FrequencyVectors, subset: FrequencyVectors) -> int | None:
     """Return how many random rows would be as close to the dataset as the subset is, on average over the columns.
 
-    The result is rounded down to two significant digits. It is None if no column is matched.
+    The result is rounded down to two significant digits. Rare categories count only by the bins that they share.
+    It is None if no column is matched.
     """
     matched = {column.name for column in space.matched}
     indices = [index for index, axis in enumerate(space.axes) if axis.name in matched]
@@ -139,7 +141,7 @@ def equivalent_random_rows(space: FeatureSpace, dataset: FrequencyVectors, subse
         return row_count
     column_bins = FINE_BINS if len(space.searched_axes) >= len(indices) else COARSE_BINS  # A very wide table has few.
     total_distance, ordered, unordered = 0.0, list[Float64Array](), list[Float64Array]()
-    for index in indices[:: -(-len(indices) // _MAX_COMPARED_AXES)]:
+    for index in indices[:: ceil(len(indices) / _MAX_COMPARED_AXES)]:
         axis, counts = space.axes[index], dataset.columns[index]
         distance = float(histogram_distance(counts, subset.columns[index], isinstance(axis, NumericAxis)))
         if isinstance(axis, NumericAxis):

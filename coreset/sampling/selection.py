@@ -18,6 +18,7 @@ from coreset.io.atomic import atomic_file, check_writable
 from coreset.io.table import Table
 from coreset.io.write import Output, holds_extra_columns, is_tabular, write_ranked_rows, write_rows
 from coreset.model.fitted import column_facts
+from coreset.option_spec import check_requirements
 from coreset.report import Reportable, make_data_frame
 from coreset.report.columns import equivalent_random_rows, truncation_notes, unit_notes, unparsed_notes, worst_columns
 from coreset.report.document import Document, Facts
@@ -88,6 +89,7 @@ class Selection(Reportable):
     _constraints: RowConstraints
     _counts: DatasetCounts
     _sample: Sample
+    _given: frozenset[str]  # The keywords of the constraints that were given.
     _inputs: Sequence[Path | str]
     _snapshot: Table | None = None
 
@@ -217,6 +219,7 @@ class Selection(Reportable):
 
     def write_removed(self, path: Path | str, *, force: bool = False) -> None:
         """Write the excluded rows, with the columns of `removed` after their own."""
+        self._check_has_effect("write_removed")
         extra_columns = {f"removed_{name}": values for name, values in self.removed.items()}
         output = Output(path, force, self._dataset.drop)
         write_rows(self._dataset.table, extra_columns["removed_row"], output, extra_columns)
@@ -281,11 +284,17 @@ class Selection(Reportable):
     def _is_new(self) -> BoolArray:
         return ~np.isin(self.indices, self._constraints.kept)
 
+    def _check_has_effect(self, keyword: str) -> None:
+        check_requirements(dict.fromkeys([keyword, *self._given], True) | {"purpose": self.purpose})
+
     def _find_written(self, only_new: bool) -> BoolArray | slice:
-        if only_new and not self._is_new.any():
+        if not only_new:
+            return slice(None)
+        self._check_has_effect("only_new")
+        if not self._is_new.any():
             cause = f"There is no new row to write, because the {len(self):,} kept rows count toward "
             raise CoresetError(cause, Option("size"), ". Raise it by the number of new rows that you want.")
-        return self._is_new if only_new else slice(None)
+        return self._is_new
 
     def _design(self) -> "SampleDesign":
         """Return the sampling design, or refuse if confidence intervals cannot be computed from one."""
@@ -407,6 +416,7 @@ def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = Fals
         _counts=problem.counts,
         _sample=sample,
         _inputs=data.table.inputs,
+        _given=frozenset(problem.options.constraints.given_values()),
         _snapshot=_copy_rows(source, rows) if take_snapshot else None,
     )
     if not source.paths and not source.spooled:

@@ -157,5 +157,5 @@ def test_a_large_selection_whose_file_has_changed_is_refused(tmp_path, monkeypat
     first = pick(path, 40)
     assert kept_rows(pick(path, 60, keep_rows=first)) == first.indices.tolist()
     TABLE[::-1].to_csv(path, index=False)
-    with refused("too large to hold"):
+    with refused("too many to keep in memory"):
         pick(path, 60, keep_rows=first)

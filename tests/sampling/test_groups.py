@@ -54,7 +54,7 @@ def test_large_groups_keep_their_share():
 def test_a_size_that_whole_groups_cannot_meet_is_reported():
     selection = pick(TABLE, 230, group=np.arange(4_000) // 100)
     assert len(selection) == 200
-    assert "200 rows where 230" in selection.to_dict()["notes"][0]
+    assert "200 rows instead of 230" in selection.to_dict()["notes"][0]
 
 
 def test_groups_too_large_to_be_chosen_are_reported():
@@ -138,8 +138,8 @@ def test_rows_with_no_group_are_not_counted_as_groups(cli, tmp_path):
 @pytest.mark.parametrize(
     ("size", "options", "message"),
     [
-        (None, {"group_count": 2}, "Name their column with --group"),
-        (100, {"group": "colour", "group_count": 2}, "both give the size"),
+        (None, {"group_count": 2}, "no effect on its own. Add --group"),
+        (100, {"group": "colour", "group_count": 2}, "--size does not combine with --group-count"),
         (None, {"group": "colour", "group_count": 5}, 'more than the 4 groups of "colour"'),
         (None, {"group": "colour", "group_count": 2, "keep_rows": range(50)}, "rows of 4 groups"),
     ],

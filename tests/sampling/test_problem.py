@@ -43,7 +43,10 @@ def random_problem(seed):
         "refine": False,
     }
     size = int(rng.integers(1, rows * 0.7))
-    return table, size, {name: value for name, value in all_options.items() if rng.random() < 0.3}
+    options = {name: value for name, value in all_options.items() if rng.random() < 0.3}
+    if "purpose" in options:
+        options.pop("refine", None)  # A probability sample is never refined, and refuses the option.
+    return table, size, options
 
 
 @pytest.mark.parametrize("seed", range(150))

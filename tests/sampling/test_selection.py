@@ -13,6 +13,7 @@ from scipy import sparse
 
 from coreset.sampling.encoded import BatchEncoder
 from tests.helpers import mixed_table, pick, points_of
+from tests.refusals import refused
 from tests.sampling.helpers import assert_frozen
 
 TABLE = mixed_table()
@@ -46,6 +47,14 @@ def test_a_named_index_is_written(tmp_path, extension):
     selection.write(path)
     written = pd.read_csv(path) if extension == "csv" else pd.read_parquet(path)
     assert written.to_dict("list") == selection.rows.reset_index().to_dict("list")
+
+
+def test_outputs_that_need_kept_or_excluded_rows_are_refused_without_them(tmp_path):
+    selection = pick(TABLE[:100], 10)
+    with refused("--only-new has no effect"):
+        selection.write(tmp_path / "new.csv", only_new=True)
+    with refused("--write-removed has no effect"):
+        selection.write_removed(tmp_path / "removed.csv")
 
 
 def test_a_selection_is_frozen():

@@ -211,10 +211,10 @@ def test_the_command_writes_the_suspected_label_errors_and_shows_no_divergence(c
     assert f"{len(doubtful)} suspected label errors in 400 rows" in out
     assert len(doubtful.merge(table[:10])) >= 8
     for text in (" ".join(out.split()), (tmp_path / "page.html").read_text()):
-        assert "not meant to look like the parent" in text
+        assert "do not represent the full dataset" in text
         assert "divergence" not in text.lower()
     assert "Add --for training" in cli(*command, "--write-doubtful", "doubtful.csv")[2]
-    assert "No weights make" in cli(*command, "--for", "training", "--write-weights", "weight")[2]
+    assert "have no weights" in cli(*command, "--for", "training", "--write-weights", "weight")[2]
     assert json.loads(cli(*command, "--json")[1])["teacher"] is None
 
 
