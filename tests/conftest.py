@@ -68,6 +68,12 @@ def brief_training(monkeypatch):
 
 
 @pytest.fixture
+def few_components(monkeypatch):
+    """Reduce texts to few principal components, for the tests that do not judge how well texts are matched."""
+    monkeypatch.setattr("coreset.features.projection._RANDOMIZED_COMPONENTS", 16)
+
+
+@pytest.fixture
 def small_partitions(monkeypatch):
     """Returns a function that makes partitions of about so many cells, so that a small table has many."""
     return lambda cells: monkeypatch.setattr("coreset.dataset.partitions.PARTITION_CELLS", cells)

@@ -147,7 +147,7 @@ def test_a_file_that_is_not_provably_a_part_is_never_removed(shop, tmp_path, cha
         }
         changed[change].to_csv(paths["validation"], index=False)
     before = contents(tmp_path)
-    with refused("shop.validation.csv would pass for a part"):
+    with refused("shop.validation.csv could be mistaken for a part"):
         coreset.split(shop).write("parts", force=True)
     assert contents(tmp_path) == before
 

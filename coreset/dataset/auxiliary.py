@@ -1,4 +1,4 @@
-"""Auxiliary columns, which steer the sampling instead of being matched: strata, weights, groups and the like."""
+"""Read the auxiliary columns, which define the sampling design: strata, weights, groups, confidences and amounts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -81,8 +81,8 @@ class ConfidenceColumns:
             content = "an empty cell" if cell is None or is_missing(str(cell)) else f'"{cell}"'
             raise CoresetError(
                 Option("certainty"),
-                f' takes a probability from 0 to 1 in every row, and "{name}" has {content}. '
-                "Rescale the column, and put 0.5 where nothing is known.",
+                f' needs a probability from 0 to 1 in every row, but "{name}" has {content}. '
+                "Rescale the column, and use 0.5 for unknown values.",
             )
         return np.minimum(values, 1)
 
@@ -101,11 +101,11 @@ class AmountColumn:
 
     @classmethod
     def fit(cls, table: Table, name: str) -> "AmountColumn":
-        """The whole column is read, because a few rows may hold most of the amount."""
+        """Find the mean magnitude. It takes the whole column, because a few rows may hold most of the amount."""
         column = cls(name, infer_answer_format(TableSample(table, [name]).cells[name], name, table.decimal))
         total = sum(np.nansum(np.abs(column.read(batch))) for batch in table.batches(table.batch_size, 0, [name]))
         if not total:
-            raise CoresetError(Option("proportional_to"), f' needs amounts, and "{name}" is 0 or empty in every row.')
+            raise CoresetError(Option("proportional_to"), f' needs amounts, but "{name}" is 0 or empty in every row.')
         return replace(column, mean_magnitude=float(total) / table.row_count)
 
     def read(self, batch: pa.Table) -> Float64Array:
@@ -113,7 +113,7 @@ class AmountColumn:
         amounts = parse_numbers(batch[self.name], self.format)
         for cell in batch[self.name].filter(from_numpy(~np.isfinite(amounts))).unique().to_pylist():
             if cell is not None and not is_missing(str(cell)):
-                cause = f' takes numbers, and "{self.name}" holds "{str(cell)[:40]}". Fix or empty that cell.'
+                cause = f' needs numbers, but "{self.name}" holds "{str(cell)[:40]}". Fix or empty that cell.'
                 raise CoresetError(Option("proportional_to"), cause)
         return amounts
 
@@ -140,11 +140,8 @@ class AuxiliaryColumns:
     @property
     def names(self) -> list[str]:
         names = [stratum.column.name for stratum in self.strata]
-        names += [
-            name
-            for name in (self.weights and self.weights.name, self.group, self.amounts and self.amounts.name)
-            if name
-        ]
+        others = self.weights and self.weights.name, self.group, self.amounts and self.amounts.name
+        names += [name for name in others if name]
         return [*names, *self.confidence.formats] if self.confidence else names
 
     def read_weights(self, batch: pa.Table, start: int) -> Float64Array:
@@ -156,9 +153,9 @@ class AuxiliaryColumns:
         if not is_valid.all():
             row = int(is_valid.argmin())
             cell = cells[row].as_py()
-            content = "empty" if cell in (None, "") else f'"{cell}"'
+            content = "an empty cell" if cell in (None, "") else f'"{cell}"'
             raise CoresetError(
-                Option("weights"), f" takes numbers of 0 or more, and row {start + row:,}'s is {content}."
+                Option("weights"), f" needs numbers of 0 or more, but row {start + row:,} has {content}. Fix that cell."
             )
         return weights
 
@@ -184,7 +181,7 @@ def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryC
     names = [None if label else dataset.label, *dataset.stratify, dataset.weights]
     for name in filter(None, [*names, dataset.group]):
         if pa.types.is_nested(dataset.table.schema.field(name).type) and name != dataset.label:
-            raise CoresetError(f'Column "{name}" holds lists, so it cannot give strata, weights or groups.')
+            raise CoresetError(f'Column "{name}" holds lists, but strata, weights and groups need one value a row.')
     names_to_infer = list(dict.fromkeys(name for name in names if name))
     if names_to_infer:
         auxiliary = _infer_from_sample(dataset, label, names_to_infer)

@@ -49,7 +49,10 @@ class Dataset:
         names = tuple(match_names(self.column_spec.names, self.target.schema.names))
         if not names:
             raise CoresetError(
-                Option("target"), f" {self.target.name} has none of the matched columns of {self.table.name}."
+                f"{name_apart(self.target, self.table, Option('target'))} has none of the matched columns of "
+                f"{self.table.name}. Give ",
+                Option("target"),
+                " a table with the same column names.",
             )
         return replace(self.column_spec, names=names, label=self.label if self.label in names else None)
 
@@ -86,7 +89,7 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
 
     drop = find_columns(original, columns.drop)
     if len(drop) == len(original.schema):
-        raise CoresetError(Option("drop"), f" leaves no column of {table.name} to write.")
+        raise CoresetError(Option("drop"), f" leaves no column of {table.name} to write. Keep at least one.")
     target = None if constraints.target is None else open_table(constraints.target)
     dataset = Dataset(table, spec, label, stratify, weights, group, certainty, drop, target, amounts=amounts)
     if not label or not _is_multi_label(table, label):
@@ -131,12 +134,13 @@ class _ColumnResolver:
             given = index.get_level_values(given)
         if _is_name(given, self.original):
             return self.original.find_column(int(given) if hasattr(given, "__index__") else str(given))
+        keyword = "stratify" if role == "stratum" else role
         if _is_list_of_names(given, self.original):
-            option = Option("stratify" if role == "stratum" else role)
-            raise CoresetError(option, f" takes one column, not {len(given)}. Join them into one, and name that.")
+            option = Option(keyword)
+            raise CoresetError(option, f" takes one column, not {len(given)}. Combine them into one column first.")
         from coreset.io.derived import with_column
 
-        check_index_order(role, given, self.original.index)
+        check_index_order(keyword, given, self.original.index)
         name = _unused_name(self.table, role)
         self.table = with_column(self.table, name, given)
         return name
@@ -163,7 +167,7 @@ def _unused_name(table: Table, name: str) -> str:
 
 
 def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
-    """Refuse a pandas series whose index is the data's in another order.
+    """Refuse a pandas Series that has the dataset's index in another order.
 
     pandas pairs values with rows by the index, and scikit-learn by position. When they disagree, neither is safe.
     """
@@ -171,8 +175,8 @@ def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
         return
     if not given.index.equals(index) and given.index.isin(index).all():
         raise CoresetError(
-            f"The {role}'s index is the data's in another order. "
-            "Pass series.loc[data.index] to pair them by it, or series.to_numpy() to pair them by position."
+            f"The {role} Series has the same index as the dataset, but in another order. "
+            "Pass series.loc[data.index] to pair them by index, or series.to_numpy() to pair them by position."
         )
 
 
@@ -198,3 +202,8 @@ def _with_tag_columns(dataset: Dataset, label: str) -> Dataset:
     spec = replace(spec, names=tuple(names), label=table.label, kinds={**spec.kinds, table.label: "category"})
     stratify = (*dataset.stratify, *table.indicator_columns)
     return replace(dataset, table=table, column_spec=spec, label=table.label, stratify=stratify)
+
+
+def name_apart(source: Table, table: Table, option: Option) -> str:
+    """Name the table that an option gave. Tables in memory all have the dataset's name, so the option names those."""
+    return f"the table in {option}" if source.name == table.name else source.name

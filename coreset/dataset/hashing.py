@@ -104,7 +104,7 @@ def hash_across_types(cells: ArrowArray) -> HashArray:
 
 
 def hash_groups(cells: ArrowArray) -> HashArray:
-    """Hash the ids of groups. Spaces around an id are padding, which must not part it from its group."""
+    """Hash the ids of groups. Spaces around an id are padding, and are ignored."""
     cells = plain_array(cells)
     return hash_across_types(pc.utf8_trim_whitespace(cells) if is_text(cells.type) else cells)
 
@@ -194,8 +194,8 @@ def _without_zero_fractions(
     if is_whole.any():
         is_whole[is_whole] = match_regex(cells.filter(from_numpy(is_whole)), r"^-?(?:0|[1-9]\d*)\.0$")
         lengths = lengths - 2 * is_whole
-    has_idle_sign = (lengths == 2) & (data[starts] == ord("-")) & (data[starts + 1] == ord("0"))
-    return starts + has_idle_sign, lengths - has_idle_sign
+    is_minus_zero = (lengths == 2) & (data[starts] == ord("-")) & (data[starts + 1] == ord("0"))
+    return starts + is_minus_zero, lengths - is_minus_zero
 
 
 def _hash_nested(cells: pa.Array, single_precision: bool) -> HashArray:

@@ -1,7 +1,7 @@
 """Open a pool in which few rows have a label, and find its labels and the predictions of the user's own model.
 
 The labels come from a column or an array that is partly filled, and from earlier batches that the user has filled in.
-They are no part of the matched columns, so one fitted model serves every round.
+They are not among the matched columns, so one fitted model serves every round.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import Float64Array, IntArray, no_rows
-from coreset.dataset.dataset import Dataset, check_index_order, open_dataset, resolve_column
+from coreset.dataset.dataset import Dataset, check_index_order, name_apart, open_dataset, resolve_column
 from coreset.dataset.labels import NO_LABELS, KnownLabels, Probabilities
 from coreset.dataset.lookup import RowLookup
 from coreset.errors import CoresetError, Option, pluralize
@@ -77,23 +77,22 @@ def _read_labels(table: Table, name: str, options: Options) -> _Batch:
     """Read the cells of a column that are not empty. Numbers get one form, however the table writes them."""
     data_type = table.schema.field(name).type
     if pa.types.is_nested(data_type):
-        raise CoresetError(Option("purpose", "labelling"), f' takes one label for each row, and "{name}" holds lists.')
+        raise CoresetError(Option("purpose", "labelling"), f' needs one label for each row, but "{name}" holds lists.')
     is_float = pa.types.is_floating(data_type)
-    is_filled_pieces, pieces, count = [], [], 0
+    masks, labels = [], []
     for batch in table.batches(table.batch_size, 0, [name]):
         codes, values = factorize_values(batch[name], _NUMBER if is_float else _TEXT)
         is_filled = np.array([value != MISSING for value in values], bool)[codes]
-        is_filled_pieces.append(is_filled)
-        pieces += [values[code] for code in codes[is_filled]]
-        count += int(is_filled.sum())
-        check_memory(_BYTES_PER_LABEL * count, options.resources.memory, Option("label"))
-    rows = np.flatnonzero(np.concatenate(is_filled_pieces))
-    if is_float or not count:
-        return _Batch(rows, pieces)
-    cells = from_strings(pieces)
+        masks.append(is_filled)
+        labels += [values[code] for code in codes[is_filled]]
+        check_memory(_BYTES_PER_LABEL * len(labels), options.resources.memory, Option("label"))
+    rows = np.flatnonzero(np.concatenate(masks))
+    if is_float or not labels:
+        return _Batch(rows, labels)
+    cells = from_strings(labels)
     value_format = infer_format(cells, name, table.decimal, table.dates)
     if value_format.value_type != "number":
-        return _Batch(rows, pieces)
+        return _Batch(rows, labels)
     codes, values = factorize_values(cells, replace(value_format, sentinel=None))
     return _select_filled(rows, [values[code] for code in codes])
 
@@ -110,20 +109,26 @@ def _read_label_files(table: Table, name: str | None, taken: IntArray, options: 
     for given in options.constraints.labels:
         if name is None or not (isinstance(given, str | Path) or _is_table(given)):
             raise CoresetError(
-                _LABELS, " takes earlier batches, and ", Option("label"), " the name of their label's column."
+                _LABELS,
+                " needs the earlier batches as files or tables, and the name of their label column in ",
+                Option("label"),
+                ".",
             )
         subset = open_table(given)
+        subset_name = name_apart(subset, table, _LABELS)
         filled = _read_labels(subset, subset.find_column(name), options)
         if not len(filled.rows):
-            raise CoresetError(f'{subset.name} has no value of "{name}". Fill it in, or leave it out of ', _LABELS, ".")
+            raise CoresetError(
+                f'{subset_name} has no labels in "{name}". Fill some in, or remove it from ', _LABELS, "."
+            )
         found = RowLookup(table, _LABELS, options.resources, key, taken=taken, ignored=ignored).find_table(subset)
         lost = np.intersect1d(found.unmatched, filled.rows)
         if len(lost):
-            message = f"{table.name} lacks {pluralize(len(lost), 'labelled row')} of {subset.name}"
+            message = f"Could not find {pluralize(len(lost), 'labelled row')} of {subset_name} in {table.name}"
             if not key or len(lost) == len(filled.rows):
                 fix = ("Check ",) if key else ("Name a column that identifies rows with ",)
                 raise CoresetError(f"{message}, such as row {lost[0]}. ", *fix, Option("key"), ".")
-            log.warning("%s. They are skipped.", message)
+            log.warning("%s. Those labels are skipped.", message)
         label_of = dict(zip(filled.rows.tolist(), filled.labels, strict=True))
         batch = _select_filled(found.rows, [label_of.get(source, MISSING) for source in found.sources.tolist()])
         taken = np.union1d(taken, batch.rows)
@@ -136,7 +141,7 @@ def _is_table(given: object) -> bool:
 
 
 def _merge(name: str | None, batches: list[_Batch], declared_kind: str | None, has_files: bool) -> KnownLabels:
-    """Join the sources, of which a later one corrects an earlier one, and read the labels as classes or numbers."""
+    """Merge the sources, and read the labels as classes or numbers. A later source overrides an earlier one."""
     all_rows = np.concatenate([no_rows(), *(batch.rows for batch in batches)])
     if not len(all_rows):
         return replace(NO_LABELS, name=name)
@@ -149,7 +154,7 @@ def _merge(name: str | None, batches: list[_Batch], declared_kind: str | None, h
     numbers = parse_numbers(cells, _NUMBER)
     is_number = np.isfinite(numbers)
     if declared_kind == "number" and not is_number.any():
-        raise CoresetError(f'The label "{name}" holds no numbers. Leave out ', Option("kinds"), ".")
+        raise CoresetError(f'The label "{name}" holds no numbers. Remove it from ', Option("kinds"), ".")
     is_numeric = is_number.mean() >= _MIN_NUMERIC_SHARE and not _are_class_numbers(numbers[is_number])
     if declared_kind == "number" or (declared_kind is None and is_numeric):
         return KnownLabels(name, rows, numbers, None, is_latest).filter(is_number)
@@ -180,5 +185,8 @@ def _find_probabilities(table: Table, given: object) -> Probabilities | None:
     check_index_order("probabilities", given, table.index)
     source = open_table(given if is_file else np.asarray(given))
     if source.row_count != table.row_count:
-        raise CoresetError(_PROBABILITIES, f" has {source.row_count:,} rows, but {table.name} has {table.row_count:,}.")
+        raise CoresetError(
+            _PROBABILITIES,
+            f" needs a row for each of the {table.row_count:,} rows of {table.name}, not {source.row_count:,}.",
+        )
     return Probabilities(source, source.schema.names)

@@ -40,20 +40,22 @@ class Probabilities:
     names: Sequence[str]
 
     def read(self, rows: IntArray) -> Float64Array:
-        """Return shape (rows, classes) for sorted rows. A single column is the probability of one of two classes."""
+        """Return the sorted rows' probabilities, with shape (rows, classes). A single column means two classes."""
         cells, columns = self.table.take(rows, self.names), []
         for name in self.names:
             column = combine_chunks(cells[name])
             if not pa.types.is_nested(column.type):
                 columns.append(parse_numbers(column, infer_format(column, name, self.table.decimal, None)))
-            elif hasattr(column, "value_lengths") and len(column.value_lengths().unique()) == 1 > column.null_count:
+            elif (
+                hasattr(column, "value_lengths") and not column.null_count and len(column.value_lengths().unique()) == 1
+            ):
                 columns.append(to_floats(column.flatten()).reshape(len(rows), -1))
             else:
-                raise CoresetError(_PROBABILITIES, f' needs lists of one length, and "{name}" has others.')
+                raise CoresetError(_PROBABILITIES, f' needs lists of one length, but those in "{name}" differ.')
         matrix = np.column_stack(columns)
         is_valid = (matrix >= 0) & (matrix <= 1 + 1e-6)
         if not is_valid.all():
             row, value = rows[is_valid.all(1).argmin()], matrix[~is_valid][0]
             content = "no number" if np.isnan(value) else f"{value:g}"
-            raise CoresetError(_PROBABILITIES, f" takes numbers from 0 to 1, and row {row:,} has {content}.")
+            raise CoresetError(_PROBABILITIES, f" needs numbers from 0 to 1, but row {row:,} has {content}.")
         return matrix if matrix.shape[1] > 1 else np.hstack([matrix, 1 - matrix])

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, HashArray, IntArray, no_rows
-from coreset.dataset.dataset import check_index_order
+from coreset.dataset.dataset import check_index_order, name_apart
 from coreset.dataset.hashing import hash_cells
 from coreset.dataset.matching import EqualRows, RowMatcher
 from coreset.dataset.resaved import is_missing_cell
@@ -86,7 +86,9 @@ class RowLookup:
             if len(numbers) != table.row_count:
                 rows = pluralize(table.row_count, "row")
                 raise CoresetError(
-                    option, f" is a mask of {len(numbers):,} values for {rows}. Give one a row, and no header."
+                    option,
+                    f" is a mask of {len(numbers):,} values, but {table.name} has {rows}. "
+                    "Give one value for each row, with no header.",
                 )
             check_index_order("mask", given, table.index)
             return np.flatnonzero(numbers)
@@ -99,9 +101,13 @@ class RowLookup:
         outside = numbers[(numbers < 0) | (numbers >= table.row_count)]
         if len(outside):
             raise CoresetError(
-                option, f" names row {outside[0]}, and those of {table.name} are 0 to {table.row_count - 1}."
+                option,
+                f" names row {outside[0]}, but the rows of {table.name} are numbered 0 to {table.row_count - 1}.",
             )
         return np.unique(numbers)
+
+    def _name_of(self, subset: Table) -> str:
+        return name_apart(subset, self.table, self.option)
 
     def _matcher(self, subset: Table, names: Mapping[str, str]) -> RowMatcher:
         return RowMatcher(self.table, subset, names, self.resources)
@@ -110,8 +116,10 @@ class RowLookup:
         """Find the rows that have the subset's keys. A key that is listed twice counts once."""
         names = match_names(self.key, subset.schema.names)
         if absent := [name for name in self.key if name not in names]:
-            raise CoresetError(f'{subset.name} has no column "{absent[0]}", which ', _KEY, " needs to find its rows.")
-        _check_keys_are_filled(subset, list(names.values()))
+            raise CoresetError(
+                f'{self._name_of(subset)} has no column "{absent[0]}", which ', _KEY, " needs to find its rows."
+            )
+        _check_keys_are_filled(subset, self._name_of(subset), list(names.values()))
         equal = self._matcher(subset, names).find_equal()
         self._check_unambiguous(np.flatnonzero(equal.is_ambiguous), subset)
         sources = equal.sources
@@ -120,7 +128,7 @@ class RowLookup:
             first, second = equal.rows[sources == counts.argmax()][:2]
             raise CoresetError(
                 _KEY,
-                f" must tell rows apart, but rows {first} and {second} of {self.table.name} have the same key. "
+                f" must identify each row, but rows {first} and {second} of {self.table.name} have the same key. "
                 "Name more columns, as in ",
                 Option("key", f"{self.key[0]},COLUMN"),
                 ".",
@@ -129,9 +137,9 @@ class RowLookup:
         return FoundRows(equal.rows, subset, distinct[~equal.is_found[distinct]], sources)
 
     def _find_earlier(self, earlier: EarlierRows) -> FoundRows:
-        """Find a selection's rows where they were, which tells them from equal rows, or else by their content."""
+        """Find a selection's rows at their former positions, which tells equal rows apart, or else by their content."""
         subset, names = earlier.table, _shared_columns(self.table, earlier.table)
-        for positions in self._former_places(earlier) if names else ():
+        for positions in self._likely_positions(earlier) if names else ():
             unchanged = self._unchanged_columns(subset, positions, names)
             found = FoundRows(np.sort(positions), subset, no_rows(), np.argsort(positions))
             if len(unchanged) == len(names):
@@ -143,7 +151,7 @@ class RowLookup:
                     return found
         return self._find_by_content(subset, is_earlier=True)
 
-    def _former_places(self, earlier: EarlierRows) -> Iterator[IntArray]:
+    def _likely_positions(self, earlier: EarlierRows) -> Iterator[IntArray]:
         """Yield the positions that a selection's labels now have, and then those that its rows had, if they exist."""
         index = self.table.index
         if earlier.labels is not None and index is not None and earlier.labels.is_unique and index.is_unique:
@@ -166,7 +174,7 @@ class RowLookup:
         }
 
     def _find_by_content(self, subset: Table, is_earlier: bool = False) -> FoundRows:
-        """Find rows by the columns that both tables have. Those that are left are sought without a filled-in column."""
+        """Find rows by the columns that both tables have. Retry the rest without any column that was filled in."""
         found = FoundRows(no_rows(), subset, np.arange(subset.row_count))
         names = {name: other for name, other in _shared_columns(self.table, subset).items() if name not in self.ignored}
         if not names:
@@ -174,8 +182,8 @@ class RowLookup:
         matcher = self._matcher(subset, names)
         equal = matcher.find_equal()
         found = self._assign(found, equal, matcher)
-        if len(found.unmatched) and 0 < len(steady := _steady_columns(matcher, is_earlier)) < len(names):
-            matcher = self._matcher(subset, steady)
+        if len(found.unmatched) and 0 < len(stable := _stable_columns(matcher, is_earlier)) < len(names):
+            matcher = self._matcher(subset, stable)
             equal = matcher.find_equal()
             found = self._assign(found, equal, matcher)
         self._check_unambiguous(found.unmatched[equal.is_ambiguous[found.unmatched]], subset)
@@ -201,8 +209,8 @@ class RowLookup:
             is_assigned[:] = True
         elif is_partial and not is_assigned.all():
             count = pluralize(len(np.unique(hashes[~is_assigned])), "row")
-            message = "%s of %s fit several rows on the shared columns. The first are taken."
-            log.warning(message, count, matcher.sought.name)
+            message = "For %s of %s, several rows of %s match in the shared columns. The first match is taken."
+            log.warning(message, count, self._name_of(matcher.sought), self.table.name)
         unmatched = np.delete(found.unmatched, partners[partners >= 0])
         all_rows = np.concatenate([found.rows, rows[is_assigned]])
         sources = np.concatenate([found.sources, found.unmatched[partners[is_assigned]]])
@@ -212,8 +220,8 @@ class RowLookup:
     def _check_unambiguous(self, ambiguous: IntArray, subset: Table) -> None:
         if len(ambiguous):
             raise CoresetError(
-                f"Row {ambiguous[0]} of {subset.name} has lost digits or leading zeros, and now fits several rows of "
-                f"{self.table.name}. Give ",
+                f"Row {ambiguous[0]} of {self._name_of(subset)} has lost digits or leading zeros, so it matches "
+                f"several rows of {self.table.name}. Give ",
                 self.option,
                 " the file as it was first written, or name an intact column with ",
                 _KEY,
@@ -241,16 +249,16 @@ def _shared_columns(table: Table, subset: Table) -> dict[str, str]:
     }
 
 
-def _steady_columns(matcher: RowMatcher, is_earlier: bool) -> dict[str, str]:
+def _stable_columns(matcher: RowMatcher, is_earlier: bool) -> dict[str, str]:
     """Leave out the columns that were filled in since: in the subset, or if it is an earlier selection, in the data."""
     sample, subset_sample = matcher.samples
-    steady = {}
+    stable = {}
     for name, other in matcher.names.items():
         is_missing = is_missing_cell(sample.cells[name])
         is_missing_in_subset = is_missing_cell(subset_sample.cells[other])
         if not _was_filled_in(is_missing, is_missing_in_subset) and not (is_earlier and is_missing_in_subset.all()):
-            steady[name] = other
-    return steady
+            stable[name] = other
+    return stable
 
 
 def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) -> bool:
@@ -259,13 +267,13 @@ def _was_filled_in(missing_in_table: BoolArray, missing_in_subset: BoolArray) ->
     return bool(missing_in_table.all() or (table_share > 0.3 and missing_in_subset.mean() < table_share - noise))
 
 
-def _check_keys_are_filled(subset: Table, names: list[str]) -> None:
+def _check_keys_are_filled(subset: Table, subset_name: str, names: list[str]) -> None:
     for number, batch in enumerate(subset.batches(subset.batch_size, 0, names)):
         is_empty = np.all([hash_cells(cells) == 0 for cells in batch.columns], axis=0)
         if is_empty.any():
             row = number * subset.batch_size + int(is_empty.argmax())
             raise CoresetError(
-                f"Row {row} of {subset.name} has no value for ", _KEY, ". Fill it in, or remove the row."
+                f"Row {row} of {subset_name} has no value for ", _KEY, ". Fill it in, or remove the row."
             )
 
 
@@ -292,7 +300,7 @@ def _as_row_numbers(given: Any, table: Table) -> IntArray | None:
     if is_instance_of(given, "pandas", "Index") and table.index is not None:
         if not table.index.is_unique or not given.isin(table.index).all():
             raise CoresetError(
-                "Rows given as an index must each name one row of the data. Give their positions instead."
+                f"Each label of a pandas Index must name exactly one row of {table.name}. Give row numbers instead."
             )
         return np.asarray(table.index.get_indexer(given), np.int64)
     if any(hasattr(given, name) for name in _TABLE_ATTRIBUTES):

@@ -1,7 +1,7 @@
 """Find the rows of a table that equal those of another, which may be in another format or have been saved again.
 
-Stored values are compared first. A row that has no exact match gets a second attempt, which forgives what a spreadsheet
-loses, and which counts only if all the rows that fit are equal to one another.
+Stored values are compared first. A row that has no exact match gets a second attempt, which ignores the details that a
+spreadsheet loses. That match counts only if all the rows that fit are equal to one another.
 """
 
 from collections.abc import Mapping
@@ -188,7 +188,7 @@ class RowMatcher:
     def _find_originals(self, candidates: pa.Table, resaved: pa.Table) -> tuple[IntArray, IntArray]:
         """For each resaved row, return a candidate that it could have come from, and the number of such candidates.
 
-        The less a match must forgive the better it is, so the precision is lowered only for rows that have none yet.
+        A more precise match is better, so the precision is lowered only for rows that have none yet.
         """
         originals, counts = np.zeros((2, len(resaved)), np.int64)
         for precision in (DOUBLE_PRECISION, SPREADSHEET_PRECISION, SINGLE_PRECISION):

@@ -1,6 +1,7 @@
 """Cluster the rows of one table that are duplicates as a whole, so that one of them can stand for all.
 
-A false pair would lose data. So every text, image and embedding must be near, and operators, signs and labels equal.
+A false match would lose data. So every text, image and embedding must be similar, and the labels, operators and signs
+must be equal. Short texts must also have the same numbers and equally many negations.
 """
 
 import re
@@ -181,24 +182,26 @@ def cluster_lines(facts: dict[str, Any]) -> list[str]:
     """Put the figures of `cluster_facts` into sentences."""
     columns, basis = facts["columns"], facts["by"]
     if not columns:
-        return ["Copies were not looked for, as no column is matched."]
+        return ["There was no search for duplicates, because every column is ignored."]
     if facts["rows"]:
-        relation = "equal to" if basis == ROWS else "exact or near copies of"
-        clusters = f"{facts['families']:,} {'family' if facts['families'] == 1 else 'families'}"
+        verb = "duplicates" if facts["rows"] == 1 else "duplicate"
         lines = [
-            f"{facts['rows']:,} of the {basis} are {relation} others, in {clusters} of up to {facts['largest']:,}."
+            f"{facts['rows']:,} of the {basis} {verb} an earlier one{'' if basis == ROWS else ', exactly or nearly'}. "
+            f"That makes {pluralize(facts['families'], 'duplicate cluster')} of up to {facts['largest']:,} rows."
         ]
     elif basis == ROWS:
         lines = ["No two rows are equal."]
     else:
         quoted = ", ".join(f'"{name}"' for name in columns)
         compared = quoted if len(columns) <= _MAX_LISTED_COLUMNS else pluralize(len(columns), "column")
-        lines = [f"No {basis} are copies of one another, comparing {compared}."]
+        lines = [f"No duplicates or near-duplicates were found among the {basis} in {compared}."]
     if facts["crowded"]:
-        lines.append(f"{pluralize(facts['crowded'], 'row')} were so much alike that their copies had to be nearer.")
+        lines.append(
+            f"{facts['crowded']:,} similar rows formed one long chain, so a stricter threshold was used for them."
+        )
     if facts["unlinked"]:
         lines.append(
-            f"{facts['unlinked']:,} rows share a text or an image that is too common to keep in one part, "
-            "and differ otherwise."
+            f"{facts['unlinked']:,} otherwise different rows share a very common text or image, such as a stock "
+            "answer. They were not treated as duplicates, and may be in different parts."
         )
     return lines

@@ -1,6 +1,7 @@
 """Decide which columns of a table are compared to find duplicates.
 
-A table's *bases* are its images, its texts and its embeddings. With none, rows are duplicates only if they are equal.
+Rows are compared on a *basis*: their images, their texts or their embeddings. A *plain* table has none of these, and
+its rows are duplicates only if they are equal.
 """
 
 import re
@@ -19,6 +20,7 @@ from coreset.features.columns import Column, ColumnSpec
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.features.text import SPACELESS_SCRIPTS, extract_texts, has_text, nested_values
 from coreset.features.type_inference import infer_columns
+from coreset.features.vector import vector_width
 from coreset.io.interop import ArrowArray, from_numpy, to_floats
 from coreset.io.table import Table
 from coreset.options import DEFAULT_SIMILARITY
@@ -66,7 +68,7 @@ class TableContent:
     matched: list[Column]  # These are the columns that are not ignored.
     tracked: list[Column]  # These also include columns that are constant in the sample, but may vary in the table.
     names_by_basis: dict[str, list[str]]  # Each basis that the table allows has its columns, the most reliable first.
-    short_texts: list[str]  # Separate records may share these texts, but a model could learn them by heart.
+    short_texts: list[str]  # Separate records may share these texts, but a model could memorise them.
     attachments: list[str]  # These refer to images that are not embedded: in lists, in chats or by URL.
     numbered_columns: list[Column]  # Together, these hold one embedding.
     searched_names: list[str]  # A benchmark's item may be in any of these.
@@ -110,12 +112,14 @@ def infer_content(table: Table, column_spec: ColumnSpec, roles: tuple[str, ...] 
     features = [column for column in matched if column.name != column_spec.label]
     images = [column.name for column in features if column.kind == "image"]
     image_lists = [column.name for column in features if _is_image_list(column, sample)]
-    worded = [column for column in features if column.name not in image_lists and not _is_tag_list(column, sample)]
-    prose = [column.name for column in worded if _is_prose(column, features, sample, column_spec)]
+    text_like = [column for column in features if column.name not in image_lists and not _is_tag_list(column, sample)]
+    prose = [column.name for column in text_like if _is_prose(column, features, sample, column_spec)]
     short_texts = [
-        column.name for column in worded if column.name not in prose and _is_short_text(column, sample, column_spec)
+        column.name for column in text_like if column.name not in prose and _is_short_text(column, sample, column_spec)
     ]
-    searched_names = [column.name for column in worded if column.kind == "text" or column.name in prose + short_texts]
+    searched_names = [
+        column.name for column in text_like if column.kind == "text" or column.name in prose + short_texts
+    ]
     if not all(map(is_context, prose)):
         prose, short_texts = ([name for name in names if not is_context(name)] for names in (prose, short_texts))
 
@@ -213,14 +217,9 @@ def _is_prose(column: Column, features: list[Column], sample: TableSample, colum
 
 
 def _is_embedding(column: Column, sample: TableSample) -> bool:
-    return column.kind == "vector" and vector_width(sample.cells[column.name]) >= _MIN_EMBEDDING_WIDTH
-
-
-def vector_width(vectors: ArrowArray) -> int:
-    """Return the length of the vectors, or 0 for a sparse matrix, whose rows are counts or flags."""
-    if pa.types.is_map(vectors.type):
-        return 0
-    return int(pc.max(pc.list_value_length(vectors)).as_py())
+    """Tell whether a column holds long, dense vectors. The rows of a sparse matrix are counts or flags."""
+    cells = sample.cells[column.name]
+    return column.kind == "vector" and not pa.types.is_map(cells.type) and vector_width(cells) >= _MIN_EMBEDDING_WIDTH
 
 
 def mean_word_count(cells: ArrowArray) -> float:

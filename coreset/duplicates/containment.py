@@ -111,13 +111,13 @@ class ContainmentIndex:
         self._seeds = _choose_seeds(cores, self._sources)
 
     def search(self, texts: pa.LargeStringArray) -> Occurrences:
-        """Return where items occur. Which of these count is for `confirm` to say, once all texts have been searched."""
+        """Return where items occur. `confirm` filters the occurrences once all texts have been searched."""
         letters = extract_letters(texts)
         found = Occurrences.empty(len(texts))
-        while (count := _search_texts(letters, self._items, self._seeds, self._min_similarity, found)) > len(
-            found.texts
-        ):
+        count = _search_texts(letters, self._items, self._seeds, self._min_similarity, found)
+        if count > len(found.texts):  # They did not all fit.
             found = Occurrences.empty(count)
+            _search_texts(letters, self._items, self._seeds, self._min_similarity, found)
         return found.take(np.arange(count))
 
     def confirm(self, found: Occurrences) -> Occurrences:
@@ -212,7 +212,7 @@ def _choose_seeds(items: _Items, sources: IntArray) -> _Seeds:
 
 @kernel
 def _fill_seeds(items: _Items, seed_counts: IntArray, counts: ByteArray, keys: HashArray, positions: IntArray) -> None:
-    """An item that is shorter than a seed is its own seed."""
+    """Fill in each seed's letters and where it ends. An item that is shorter than a seed is its own seed."""
     seed = 0
     for item, piece_count in enumerate(seed_counts):
         start, length = items.starts[item], items.stops[item] - items.starts[item]
@@ -354,11 +354,11 @@ def _edit_similarity(
 def _seed_extends(texts: Letters, row: int, stop: int, items: _Items, item: int, item_stop: int) -> bool:
     """Tell whether the match of a seed goes on for as many letters again, which a chance match seldom does."""
     before = after = 0
-    room = min(stop - texts.offsets[row], item_stop - items.starts[item], 2 * _SEED_LETTERS)
-    while before < room and texts.codes[stop - before - 1] == items.codes[item_stop - before - 1]:
+    available = min(stop - texts.offsets[row], item_stop - items.starts[item], 2 * _SEED_LETTERS)
+    while before < available and texts.codes[stop - before - 1] == items.codes[item_stop - before - 1]:
         before += 1
-    room = min(texts.offsets[row + 1] - stop, items.stops[item] - item_stop, _SEED_LETTERS)
-    while after < room and texts.codes[stop + after] == items.codes[item_stop + after]:
+    available = min(texts.offsets[row + 1] - stop, items.stops[item] - item_stop, _SEED_LETTERS)
+    while after < available and texts.codes[stop + after] == items.codes[item_stop + after]:
         after += 1
     return before + after >= 2 * _SEED_LETTERS
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.arrays import BoolArray, Float64Array, IntArray, run_starts
+from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.duplicates.columns import TableContent, count_words, is_context, mean_word_count
 from coreset.duplicates.containment import INDEX_BYTES_PER_LETTER, MIN_SHARING_ITEMS, ContainmentIndex, Occurrences
@@ -36,7 +36,7 @@ _MIN_STOCK_REPEATS = 3  # and each occurs this often on average.
 
 
 class BenchmarkItems(NamedTuple):
-    """The distinct texts of a benchmark that must stay out of the data."""
+    """A benchmark's distinct texts. A row of the dataset that contains one is contaminated."""
 
     texts: pa.LargeStringArray
     rows: IntArray  # This is the first row of the benchmark that has each text.
@@ -56,8 +56,8 @@ def read_items(
     """
     check_memory(benchmark.row_count * benchmark.row_bytes, memory, f"Reading {benchmark.name}")
     cells = pa.concat_tables(benchmark.batches(benchmark.batch_size))
-    namesakes = set(match_names(content.searched_names, cells.schema.names).values())
-    fields = [field for field in _read_fields(cells, roles, namesakes) if len(field.segments.rows)]
+    same_named = set(match_names(content.searched_names, cells.schema.names).values())
+    fields = [field for field in _read_fields(cells, roles, same_named) if len(field.segments.rows)]
     if not fields:
         return BenchmarkItems(pa.nulls(0, pa.large_string()), np.empty(0, np.int64))
 
@@ -106,7 +106,7 @@ def _row_texts(batch: pa.Table, roles: tuple[str, ...]) -> pa.LargeStringArray:
     return join_lines([chat_turns(cells, roles).join_by_row(len(cells)) for cells in batch.columns])
 
 
-def _read_fields(cells: pa.Table, roles: tuple[str, ...], namesakes: set[str]) -> Iterator[_Field]:
+def _read_fields(cells: pa.Table, roles: tuple[str, ...], same_named: set[str]) -> Iterator[_Field]:
     """Yield the texts of each column, of each field that is nested in one, and of the turns of chats."""
     for column in cells.schema.names:
         if is_context(column) and len(cells.schema) > 1:
@@ -120,7 +120,7 @@ def _read_fields(cells: pa.Table, roles: tuple[str, ...], namesakes: set[str]) -
                 yield _to_field("later", later_turns.texts, rows[later_turns.rows])
             elif is_string(values.type) and not holds_image_references(values):
                 words = name_as_words(name)
-                is_known_text = name in namesakes or cells.schema.names == [name]
+                is_known_text = name in same_named or cells.schema.names == [name]
                 if is_known_text and not _PROMPT_NAME.search(words) and not _ANSWER_NAME.search(words):
                     words = "text"
                 field = _to_field(words, extract_texts(values), rows)
@@ -129,16 +129,14 @@ def _read_fields(cells: pa.Table, roles: tuple[str, ...], namesakes: set[str]) -
 
 
 def _split_turns(chats: pa.Array, roles: tuple[str, ...]) -> tuple[TextSegments, TextSegments]:
-    """Return each chat's first request, and its other requests. Where no user speaks, answers are the other ones."""
+    """Return each chat's first request, and its other requests. If no user speaks, all turns are later ones."""
     turns = chat_turns(chats, roles or (USER,))
     if not len(turns.rows):
         every_turn = read_turns(chats)
         turns = TextSegments(every_turn.texts, every_turn.rows).filter(~every_turn.is_by([SYSTEM]))
         if every_turn.is_by([ASSISTANT]).any():
             return turns.filter(np.zeros(len(turns.rows), bool)), turns
-    is_first = np.zeros(len(turns.rows), bool)
-    is_first[run_starts(turns.rows)] = True
-    return turns.filter(is_first), turns.filter(~is_first)
+    return turns.filter(turns.is_first), turns.filter(~turns.is_first)
 
 
 def _to_field(name: str, texts: pa.LargeStringArray, rows: IntArray) -> _Field:

@@ -22,7 +22,7 @@ from coreset.duplicates.lsh import MIN_OVERSIZED_ROWS, OVERSIZED_SHARE
 from coreset.errors import CoresetError, Option
 from coreset.features.columns import Column
 from coreset.io.table import Table
-from coreset.options import Options, ResourceOptions
+from coreset.options import DEFAULT_SIMILARITY, Options, ResourceOptions
 from coreset.runtime.context import embedding_runtime
 
 Count = TypeVar("Count")
@@ -44,7 +44,16 @@ class DuplicateFinder:
     def __post_init__(self) -> None:
         if self.options.constraints.unique and self.is_off:
             raise CoresetError(
-                Option("unique", True), " needs to know the copies. Leave out ", Option("find_copies", False), "."
+                Option("unique", True),
+                " needs the search for duplicates. Leave out ",
+                Option("find_copies", False),
+                ".",
+            )
+        if self.options.duplicates.near != DEFAULT_SIMILARITY and self.content.linked_basis == ROWS:
+            raise CoresetError(
+                Option("near"),
+                f" has no effect, because {self.dataset.table.name} has no texts, images or embeddings, and other "
+                "rows are duplicates only if they are equal. Leave it out.",
             )
 
     @property
@@ -79,7 +88,7 @@ class DuplicateFinder:
         return link_duplicates(self.content, self.criteria, self.resources, max_cluster_rows, is_unique)
 
     def link_for_exclusion(self) -> DuplicateClusters | None:
-        """Return the rows that must stay out together. A short text, such as a product's title, excludes no others."""
+        """Return the clusters that are excluded as a whole. A short text, such as a product's title, links no rows."""
         if self.is_off:
             return None
         content = replace(self.content, short_texts=[])
@@ -94,7 +103,7 @@ class DuplicateFinder:
         return not self.is_off and self._basis != ROWS
 
     def detached(self) -> "DuplicateFinder":
-        """Return a finder that a result can keep: it holds no sample, reports no progress and uses no cluster."""
+        """Return a finder that a result can keep: it holds no sample, and has no callback or Dask scheduler."""
         resources = replace(self.resources, progress=None, scheduler=None)
         return replace(self, options=replace(self.options, resources=resources))
 
@@ -112,8 +121,10 @@ class DuplicateFinder:
             if self._is_cheap(row_count):
                 return count(), []
         except CoresetError as error:
-            return None, [f"Copies were not counted. {error.with_flags}"]
-        return None, ["Copies were not counted in so many rows. --find-copies counts them."]
+            return None, ["Duplicates were not counted. " + "".join(map(str, error.parts))]
+        return None, [
+            f"Duplicates were not counted, because the data is large. {Option('find_copies', True)} counts them."
+        ]
 
     def _is_cheap(self, row_count: int) -> bool:
         if self._basis == ROWS:

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coreset.arrays import Float32Array, HashArray, IntArray, run_starts
+from coreset.arrays import Float32Array, HashArray, IntArray
 from coreset.dataset.hashing import RowHasher
 from coreset.dataset.partitions import Partitions, as_read
 from coreset.duplicates.columns import DuplicateCriteria, TableContent, count_words
 from coreset.duplicates.images import PhotoHasher
-from coreset.duplicates.letters import remove_numbering
+from coreset.duplicates.letters import count_negations, remove_numbering
 from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, RandomGrid, Signatures, hash_operators, minhash_texts
 from coreset.features.boilerplate import Boilerplate, find_boilerplate, remove_boilerplate
 from coreset.features.chat import USER, holds_chats, is_turn_list
@@ -53,7 +53,7 @@ _MISSING_TEXTS = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
 
 
 class BatchReader(Protocol):
-    """What is known in advance of a task on batches: its columns, and how many numbers it makes of each row."""
+    """A task's columns, and the width of the embeddings that it computes. They decide the size of a batch."""
 
     @property
     def names(self) -> list[str]: ...
@@ -69,7 +69,7 @@ class TextHasher:
     roles_by_column: Mapping[str, tuple[str, ...]]  # In a column of chats, only these roles count. Empty means all.
     boilerplate: Boilerplate
     by_segments: bool = False  # If true, each column and each turn also gets a signature of its own.
-    is_strict: bool = False  # If true, accents, operators and signs count.
+    is_strict: bool = False  # If true, accents, operators, signs and negations count.
     is_linking: bool = False  # If true, numbering does not count, and each chat's first request gets a signature too.
     chat_names: tuple[str, ...] = ()
 
@@ -132,7 +132,8 @@ class TextHasher:
 
     def _minhash(self, texts: pa.LargeStringArray) -> Signatures:
         """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers."""
-        signatures = minhash_texts(remove_boilerplate(texts, self.boilerplate), self.is_strict)
+        own_texts = remove_boilerplate(texts, self.boilerplate)
+        signatures = minhash_texts(own_texts, self.is_strict)
         if len(self.boilerplate):
             lengths = signatures.lengths[:, 0]
             has_digits = signatures.digit_hashes[:, 0] != 0
@@ -143,6 +144,7 @@ class TextHasher:
             signatures.put(np.flatnonzero(needs_template), with_template._replace(lengths=lengths))
         if self.is_strict:
             signatures.keys[:, 0] = hash_operators(texts)  # Those within boilerplate count too.
+            signatures.digit_hashes[:, 0] += count_negations(own_texts)  # Like numbers, they must agree in short texts.
         return signatures
 
 
@@ -220,7 +222,9 @@ SignatureHasher = TextHasher | VectorHasher | NumberedColumnsHasher | PhotoHashe
 
 
 def check_signature_memory(signature_count: int, resources: ResourceOptions) -> None:
-    check_memory(signature_count * (SIGNATURE_BYTES + _LINKING_BYTES_PER_SIGNATURE), resources.memory, "Finding copies")
+    check_memory(
+        signature_count * (SIGNATURE_BYTES + _LINKING_BYTES_PER_SIGNATURE), resources.memory, "Finding duplicates"
+    )
 
 
 def hash_values(values: Iterable[str | bytes]) -> HashArray:
@@ -238,7 +242,7 @@ def map_batches(
     """Run a task on each batch of the hasher's columns, and yield the batch's first row number with the result."""
     width = SLOTS + hasher.embedding_width + table.row_bytes  # A text is copied several times while it is hashed.
     partitions = Partitions(table, hasher.names, as_read, resources, width, result_bytes=result_bytes)
-    return zip(partitions.starts, partitions.map("Reading for copies", task), strict=True)
+    return zip(partitions.starts, partitions.map("Hashing rows", task), strict=True)
 
 
 def hash_plain_rows(table: Table, hasher: RowHasher, resources: ResourceOptions) -> HashArray:
@@ -262,7 +266,7 @@ def _identifying_roles(cells: ArrowArray) -> tuple[str, ...]:
 
 
 def _column_texts(batch: pa.Table, roles_by_column: Mapping[str, tuple[str, ...]]) -> list[pa.LargeStringArray]:
-    """Return each column's texts. A mark such as N/A becomes empty, and a chat without the roles is taken whole."""
+    """Return each column's texts. A marker such as N/A becomes empty, and a chat without the roles is taken whole."""
     column_texts = []
     for name, roles in roles_by_column.items():
         texts = extract_texts(batch[name], roles) if roles else _whole_texts(batch[name])
@@ -278,7 +282,7 @@ def _whole_texts(cells: ArrowArray) -> pa.LargeStringArray:
 
 
 def blank_missing(texts: pa.LargeStringArray) -> pa.LargeStringArray:
-    """Replace each mark of a missing value, such as N/A, with an empty text."""
+    """Replace each marker of a missing value, such as N/A, with an empty text."""
     is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(texts)), _MISSING_TEXTS)
     return extract_texts(pc.if_else(is_missing, pa.nulls(len(texts), texts.type), texts))
 
@@ -286,10 +290,8 @@ def blank_missing(texts: pa.LargeStringArray) -> pa.LargeStringArray:
 def _first_of_several_turns(chats: ArrowArray, roles: tuple[str, ...]) -> pa.LargeStringArray:
     """Return the first request of each chat that has several, which the chats that branch from it have too."""
     turns = chat_turns(chats, roles)
-    is_opening = np.zeros(len(turns.rows), bool)
-    is_opening[run_starts(turns.rows)] = True
     has_several = np.bincount(turns.rows)[turns.rows] > 1
-    return turns.filter(is_opening & has_several).join_by_row(len(chats))
+    return turns.filter(turns.is_first & has_several).join_by_row(len(chats))
 
 
 def _is_list(cells: ArrowArray) -> bool:

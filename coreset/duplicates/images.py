@@ -15,6 +15,7 @@ from coreset.features.chat import holds_chats, read_turns
 from coreset.features.image import ImageCell, is_image, open_image
 from coreset.features.table_sample import stratified_rows
 from coreset.features.text import extract_texts, nested_values
+from coreset.features.type_inference import IMAGE_SUFFIX
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
 from coreset.io.value_formats import is_missing
@@ -26,7 +27,7 @@ _WIDTH = 3 * _SIDE * _SIDE
 _FITTED_IMAGES = 512
 _PROBED_VALUES = 16
 _MAX_PATH_LENGTH = 4_096  # A longer reference is the image's data.
-_IMAGE_REFERENCE = re.compile(r"^data:image/|\.(png|jpe?g|webp|bmp|gif|tiff?)(\?\S*)?$", re.IGNORECASE)
+_IMAGE_REFERENCE = re.compile(rf"^data:image/|{IMAGE_SUFFIX}(\?\S*)?$", re.IGNORECASE)
 _ROBOFLOW_EXPORT = re.compile(r"([^/\\]+)\.rf\.[0-9a-zA-Z]{20,}\.\w+$")  # The group names the original photo.
 
 
@@ -104,7 +105,7 @@ def _spectra(references: Sequence[ImageCell], table: Table, jobs: int) -> Float3
 
 
 def _spectrum(reference: ImageCell, table: Table) -> Float32Array:
-    """Return the magnitudes of a thumbnail's discrete cosine transform, or zeros if the image is not at hand.
+    """Return the magnitudes of a thumbnail's discrete cosine transform, or zeros if the image cannot be read.
 
     A flip changes only the coefficients' signs. A quarter turn also transposes them, so each pair is put in order.
     """

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coreset.arrays import HashArray, IntArray
-from coreset.io.interop import to_mask
+from coreset.io.interop import to_floats, to_mask
 from coreset.runtime.compute import kernel, kernel_step
 
 ByteArray = NDArray[np.uint8]
@@ -33,6 +33,12 @@ _REPLACEMENTS = (
     (r"[^\x00-\x7f\PS]", chr(SYMBOL_MARK) + r"\0"),
 )
 _NUMBERING = r"(?i)^\s*(?:(?:q|question|problem|exercise|task|example|item|no\.?)\s*)?[#(\[]?\d+[.:)\]]\s+"
+# These are the negations of English, and the commonest of some other languages. The longer ones also count within
+# words, so that a lost space changes nothing. A word such as "another" then counts too, but equally in both texts.
+_NEGATION = (
+    r"(?i)not|n['’]t|never|without|nicht|kein|niet|não|[不没沒]|\b(?:no|non|none|pas)\b|(?:^|\s)не\s"
+    r"|(?:do|does|did|is|are|was|were|has|have|had|ca|wo|could|would|should)nt\b"
+)
 _BREAKS = dict.fromkeys('\n\t:"`<>[]{}|#*', FIELD_BREAK) | dict.fromkeys(" '-", WORD_BREAK)
 _BREAK_OF_BYTE = np.array([_BREAKS.get(chr(byte), CLAUSE_BREAK) for byte in range(128)], np.uint8)
 _IS_OPERATOR_BYTE = np.array([chr(byte) in "+-*/^<=>" for byte in range(128)])
@@ -70,6 +76,11 @@ def remove_numbering(texts: pa.LargeStringArray) -> pa.LargeStringArray:
     return pc.replace_with_mask(
         texts, is_numbered, pc.replace_substring_regex(texts.filter(is_numbered), _NUMBERING, "")
     )
+
+
+def count_negations(texts: pa.LargeStringArray) -> NDArray[np.uint32]:
+    """Count the words such as "not", which reverse a text's meaning while hardly changing its letters."""
+    return to_floats(pc.count_substring_regex(texts, _NEGATION)).astype(np.uint32)
 
 
 def utf8_buffers(texts: pa.LargeStringArray) -> tuple[ByteArray, IntArray]:

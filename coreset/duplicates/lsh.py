@@ -79,7 +79,7 @@ def _link_rows(
         for distance in range(1, _WINDOW + 1):
             positions = np.flatnonzero(is_linked[distance - 1])
             first_rows = merge_clusters(first_rows, ordered_rows[positions], ordered_rows[positions - distance])
-        report_progress("Finding copies", signatures.row_count * done // len(rounds), signatures.row_count)
+        report_progress("Finding duplicates", signatures.row_count * done // len(rounds), signatures.row_count)
     return first_rows
 
 

@@ -22,7 +22,6 @@ from coreset.duplicates.columns import (
     TableContent,
     infer_content,
     mean_word_count,
-    vector_width,
 )
 from coreset.duplicates.decontamination import read_items, search_items
 from coreset.duplicates.hashing import (
@@ -39,6 +38,7 @@ from coreset.errors import CoresetError, Option
 from coreset.features.alignment import align_column
 from coreset.features.categorical import is_binary
 from coreset.features.columns import ColumnSpec, match_names
+from coreset.features.vector import vector_width
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.compute import check_memory
@@ -82,12 +82,12 @@ def find_contaminated(
             found.append(Matches(rows, sources, similarity, TEXTS))
         elif not found:
             raise IncomparableError(
-                f"{benchmark.name} has no texts like those of {table.name}, so ",
+                f"{pair.other_name} has no texts to look for in {table.name}, so ",
                 Option("exclude_like"),
-                " would keep nothing out. Give it a table with a column of questions or chats.",
+                " would exclude nothing. Give it a table with a column of questions or chats.",
             )
     if not found:
-        raise pair.incomparable(f"has no {content.linked_basis} like those")
+        raise pair.incomparable(content.linked_basis)
     return _best_matches(found)
 
 
@@ -124,6 +124,7 @@ class _TablePair:
         self.content = infer_content(table, criteria.column_spec, criteria.roles)
         every_column = ColumnSpec(tuple(other.schema.names), frozenset(), {}, None, None)
         self.other_content = infer_content(other, every_column)
+        self.other_name = "the other table" if other.name == table.name else other.name
         self.other_name_of = match_names(self.content.names_by_basis[ROWS], other.schema.names)
 
     def match(self, resources: ResourceOptions, query_other: bool = False) -> Matches:
@@ -171,7 +172,7 @@ class _TablePair:
             hashers = self._text_hashers() if basis == TEXTS else self._vector_hashers(basis)
             if hashers:
                 return basis, hashers[0], hashers[1]
-        raise self.incomparable(f"has no {self.content.basis} like those")
+        raise self.incomparable(self.content.basis)
 
     def _text_hashers(self) -> tuple[TextHasher, TextHasher] | None:
         """Compare the texts column by column if both tables have the same columns, and otherwise by segments."""
@@ -199,10 +200,10 @@ class _TablePair:
         With few or short rows, no column may be recognised as text. The one with the most words is then taken.
         """
         names = self.content.names_by_basis[TEXTS]
-        namesakes = [self.other_name_of[name] for name in names if name in self.other_name_of]
+        same_named = [self.other_name_of[name] for name in names if name in self.other_name_of]
         texts = [column.name for column in self.other_content.matched if column.kind == "text"]
-        if namesakes or texts:
-            return list(dict.fromkeys(namesakes + texts))
+        if same_named or texts:
+            return list(dict.fromkeys(same_named + texts))
         cells = self.other_content.sample.cells
         candidates = [name for name in cells.schema.names if _holds_words(self.other_content, name)]
         candidates.sort(key=lambda name: mean_word_count(cells[name]))
@@ -234,19 +235,20 @@ class _TablePair:
             if other_name and align_column(column, self.other_content.sample, other_name):
                 names[column.name] = other_name
             elif column.name != self.criteria.column_spec.label:
-                raise self.incomparable(f'has no column like "{column.name}"')
+                raise self.incomparable(f'column "{column.name}"')
         if not names:
-            raise self.incomparable("has no column like those")
+            raise self.incomparable("columns")
         return names
 
-    def incomparable(self, problem: str) -> IncomparableError:
+    def incomparable(self, unpaired: str) -> IncomparableError:
+        """Return the error for another table that lacks something of the first, such as its "images"."""
         return IncomparableError(
-            f"{self.other_content.table.name} {problem} of {self.content.table.name}, so their rows cannot be "
-            "compared. Name the columns that both have with ",
+            f"{self.other_name} has nothing that corresponds to the {unpaired} of "
+            f"{self.content.table.name}, so their rows cannot be compared. Name the columns that both have with ",
             Option("columns"),
-            ", or a column of text with ",
+            ", or declare a text column with ",
             Option("kinds"),
-            " COLUMN=text.",
+            ".",
         )
 
 

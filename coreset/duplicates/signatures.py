@@ -41,11 +41,14 @@ _SCALE_NEIGHBOUR = 10  # The scale is the median distance to the neighbour of th
 
 
 class Signatures(NamedTuple):
-    """A signature for each row and each compared column. It is a named tuple so that kernels can take it."""
+    """A signature for each row and each compared column. It is a named tuple so that kernels can take it.
+
+    Every field but `slots` has the shape (rows, columns).
+    """
 
     slots: ByteArray  # The shape is (rows, columns, SLOTS). An empty slot holds 0.
-    digit_hashes: NDArray[np.uint32]  # Each is a hash of the numbers in a text. The shape is (rows, columns).
-    lengths: NDArray[np.uint32]  # Each counts the letters and digits in a text. The shape is (rows, columns).
+    digit_hashes: NDArray[np.uint32]  # Each hashes what must agree in short texts, such as their numbers.
+    lengths: NDArray[np.uint32]  # Each counts the letters and digits in a text.
     keys: NDArray[np.uint32]  # Each is a hash of what must agree exactly, such as operators and the label.
 
     @classmethod

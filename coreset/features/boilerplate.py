@@ -94,8 +94,7 @@ def _find_shingles(words: TextSegments) -> _Shingles:
     """Return the shingles of the words, whose `rows` are their lines."""
     positions = np.arange(len(words.rows))
     line_stops = np.cumsum(np.bincount(words.rows))[words.rows]
-    starts_line = np.diff(words.rows, prepend=-1) > 0
-    starts = positions[starts_line | (positions + _SHINGLE_WORDS <= line_stops)]
+    starts = positions[words.is_first | (positions + _SHINGLE_WORDS <= line_stops)]
     stops = np.minimum(starts + _SHINGLE_WORDS, line_stops[starts])
     word_hashes = _hash_words(words.texts)
     hashes = np.zeros(len(starts), np.uint64)

@@ -59,15 +59,15 @@ class Turns(NamedTuple):
     """The turns of a column's chats, in order. A cell that is no chat has none."""
 
     texts: pa.LargeStringArray
-    roles: pa.LargeStringArray  # They are spelled as in the data.
+    roles: pa.LargeStringArray  # They are written as in the data.
     rows: IntArray
     attachments: list[tuple[int, str]]  # Each image or other file in a turn has its row, and its path, URL or data.
 
     def is_by(self, roles: Collection[str]) -> BoolArray:
         """Mark the turns that have one of these roles, by any of its names."""
         wanted = set(map(_normalize_role, roles))
-        spellings = [role for role in self.roles.unique().to_pylist() if _normalize_role(role) in wanted]
-        return to_mask(pc.is_in(self.roles, from_strings(spellings).cast(_TEXT_TYPE)))
+        variants = [role for role in self.roles.unique().to_pylist() if _normalize_role(role) in wanted]
+        return to_mask(pc.is_in(self.roles, from_strings(variants).cast(_TEXT_TYPE)))
 
 
 class _Turn(NamedTuple):
@@ -114,11 +114,11 @@ def check_roles(roles: Collection[str], columns: Iterable[ArrowArray]) -> None:
     speakers = {role for cells in columns for role in read_turns(cells).roles.unique().to_pylist()} - {""}
     if not speakers:
         raise CoresetError(
-            Option("roles"), " needs a column of chats, and none is matched. Leave out ", Option("roles"), "."
+            Option("roles"), " needs a column of chats, but none of the columns in use is one. Leave it out."
         )
     if unknown := set(map(_normalize_role, roles)) - set(map(_normalize_role, speakers)):
         examples = ", ".join(sorted(speakers)[:10])
-        raise CoresetError(f'No turn has the role "{min(unknown)}". ', Option("roles"), f" takes {examples}.")
+        raise CoresetError(f'No turn has the role "{min(unknown)}". Give ', Option("roles"), f" any of {examples}.")
 
 
 def _read_plain_turns(chats: pa.Array) -> Turns | None:

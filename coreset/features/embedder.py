@@ -78,7 +78,7 @@ class Embedder:
         model = find_model(str(self.model), [self.kind])
         if model.digest != self.model_digest:
             raise CoresetError(
-                f"{self.model} has changed since the ", Option("model"), " file was made. Run 'coreset fit' again."
+                f"{self.model} has changed since the model file was made. Make that file again with: coreset fit"
             )
         matrix = np.zeros((len(cells), self.width), np.float32)
         if present := non_missing_cells(self.kind, cells):
@@ -112,7 +112,9 @@ def fit_embedder(
 
     present = non_missing_cells(kind, cells)
     if not present:
-        raise CoresetError(f'Column "{name}" is empty, so there is nothing to embed. Try ', Option("ignore"), ".")
+        raise CoresetError(
+            f'Column "{name}" is empty, so there is nothing to embed. Skip it with ', Option("ignore"), "."
+        )
     image_digest = _digest_image_files(kind, name, sample.table, runtime.jobs)  # A missing file stops the run here.
     width = embed_cells(model, list(present.values()), sample.table, runtime).shape[1]
     return replace(embedder, width=width, model=model.name, model_digest=model.digest, image_digest=image_digest)

@@ -52,7 +52,7 @@ def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "I
         image = Image.open(io.BytesIO(content), formats=formats)
         if min_side:
             image.draft(None, (min_side, min_side))
-        with _room_to_decode(image.width * image.height, name):
+        with _memory_to_decode(image.width * image.height, name):
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return _to_rgb(image)
@@ -60,11 +60,11 @@ def open_image(cell: ImageCell, table: Table, min_side: int | None = None) -> "I
         raise
     except Exception as error:  # Each decoder raises its own errors for a damaged file.
         cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).partition("\n")[0]
-        raise CoresetError(f"{name()} is a broken image: {cause.rstrip('.')}. Mend or remove it.") from error
+        raise CoresetError(f"{name()} is a broken image: {cause.rstrip('.')}. Replace or remove it.") from error
 
 
 @contextmanager
-def _room_to_decode(pixels: int, name: Callable[[], str]) -> Iterator[None]:
+def _memory_to_decode(pixels: int, name: Callable[[], str]) -> Iterator[None]:
     """Let threads take turns at images so large that memory could not hold one for each thread."""
     jobs, memory = current_limits()
     needed = _DECODING_BYTES_PER_PIXEL * pixels
@@ -112,7 +112,7 @@ def image_digest(cell: ImageCell, table: Table) -> bytes:
 
 @contextmanager
 def _image_file(cell: str, table: Table) -> Iterator[Path]:
-    """Provide the path of an image's file, and turn a failure to read it into one line."""
+    """Provide the path of an image's file, and turn a failure to read it into a `CoresetError`."""
     path = _resolve_path(cell, table)
     try:
         if path.is_file():
@@ -121,7 +121,9 @@ def _image_file(cell: str, table: Table) -> Iterator[Path]:
         cause = "there is no such file"
     except OSError as error:
         cause = str(error.strerror)
-    raise CoresetError(f"Cannot read the image {path}: {cause}. Mend its path, or ", Option("ignore"), " its column.")
+    raise CoresetError(
+        f"Cannot read the image {path}: {cause}. Fix its path, or skip its column with ", Option("ignore"), "."
+    )
 
 
 def _resolve_path(cell: str, table: Table) -> Path:

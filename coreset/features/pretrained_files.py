@@ -52,9 +52,9 @@ def choose_models(embed: str | None, column_kinds: Collection[str]) -> dict[str,
         if not kinds:
             raise CoresetError(
                 _EMBED,
-                " needs a text or image column, and none is matched. Name one with ",
+                " needs a text or image column, but none was found. Leave it out, or declare one with ",
                 Option("kinds"),
-                " COLUMN=text.",
+                ".",
             )
         names = [embed] if Path(embed).is_dir() else [name.strip() for name in embed.split(",")]
         for name in names:
@@ -87,7 +87,7 @@ def find_model(name: str, kinds: Collection[str]) -> PretrainedModel:
         _check_safe(name, folder)
         return PretrainedModel(name, kind, folder, _hash_model(folder))
     except (OSError, LookupError, AttributeError, TypeError) as error:  # The JSON may have any structure.
-        raise CoresetError(f"{name} is damaged: {first_line(error)}. Fetch the model again.") from error
+        raise CoresetError(f"{name} is damaged: {first_line(error)}. Download the model again.") from error
 
 
 def module_folders(folder: Path) -> list[Path]:
@@ -169,7 +169,7 @@ def _detect_kind(name: str, folder: Path) -> str:
         return "image"
     if any((folder / file).exists() for file in ("modules.json", "tokenizer.json", "tokenizer_config.json")):
         return "text"
-    raise CoresetError(f"{name} is no model for sentence-transformers or timm. Give ", _EMBED, " one that is.")
+    raise CoresetError(f"{name} is not a sentence-transformers or timm model. Give ", _EMBED, " one that is.")
 
 
 def _check_kind(name: str, model_kind: str, column_kinds: Collection[str]) -> None:
@@ -177,7 +177,7 @@ def _check_kind(name: str, model_kind: str, column_kinds: Collection[str]) -> No
         needed = _main_kind(column_kinds)
         raise CoresetError(
             Option("embed", name),
-            f" is for {model_kind} columns, and the data has {needed} columns only. "
+            f" is for {model_kind} columns, but the dataset has only {needed} columns. "
             f"Name a {_LIBRARIES[needed]} model, or leave out ",
             _EMBED,
             ".",
@@ -190,12 +190,14 @@ def _check_safe(name: str, folder: Path) -> None:
     has_custom_module = any(not module_type.startswith("sentence_transformers.") for module_type in module_types)
     configs = " ".join(file.read_text(errors="replace") for file in folder.rglob("*config.json"))
     if has_custom_module or _REMOTE_CODE.search(configs):
-        raise CoresetError(f"{name} brings code of its own, which is never run. Give ", _EMBED, " another model.")
+        raise CoresetError(f"{name} needs to run code of its own, which is unsafe. Give ", _EMBED, " another model.")
     # A library falls back to a pickle wherever no safetensors file lies beside it.
     folders_with_pickles = [module for module in module_folders(folder) if _has_pickle(module)]
     if not all(map(_has_safetensors, [folder, *folders_with_pickles])):
         raise CoresetError(
-            f"{name} lacks model.safetensors, and no other weights are read. Give ", _EMBED, " another model."
+            f"{name} has no model.safetensors, and other weight files are unsafe to load. Give ",
+            _EMBED,
+            " another model.",
         )
 
 
@@ -216,7 +218,7 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes()) if path.exists() else []
     except (OSError, ValueError) as error:
-        raise CoresetError(f"{path} is damaged: {first_line(error)}. Fetch the model again.") from error
+        raise CoresetError(f"{path} is damaged: {first_line(error)}. Download the model again.") from error
 
 
 def _hash_model(folder: Path) -> str:

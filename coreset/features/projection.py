@@ -21,6 +21,7 @@ _MAX_COMPONENTS = 512
 _RANDOMIZED_COMPONENTS = 192  # The randomised method finds this many, unless a dense matrix needs more.
 _MIN_RANDOMIZED_VARIANCE = 0.75  # A dense matrix needs more if those explain less than this share.
 _POWER_ITERATIONS = 3
+_CHUNK_ROWS = 512  # So many rows in double precision stay in the processor's cache.
 
 
 class _QuantizedMatrix(NamedTuple):
@@ -123,10 +124,16 @@ def _randomized_pca(matrix: Matrix, centre: Float32Array, max_components: int) -
 
 def _orthonormal_basis(columns: Float32Array) -> Float32Array:
     """Return a basis for the columns' span. For a tall matrix, using the Gram matrix is much quicker than QR."""
-    precise = columns.astype(float)
-    eigenvalues, eigenvectors = np.linalg.eigh(precise.T @ precise)
+    used = np.flatnonzero(columns.any(axis=1))  # A few short texts leave most of the n-gram buckets empty.
+    chunks = np.split(used, range(_CHUNK_ROWS, len(used), _CHUNK_ROWS))
+    precise_chunks = (columns[rows].astype(float) for rows in chunks)
+    eigenvalues, eigenvectors = np.linalg.eigh(sum(chunk.T @ chunk for chunk in precise_chunks))
     is_kept = eigenvalues > 1e-11 * eigenvalues.max(initial=0)
-    return (precise @ (eigenvectors[:, is_kept] / np.sqrt(eigenvalues[is_kept]))).astype(np.float32)
+    whitening = eigenvectors[:, is_kept] / np.sqrt(eigenvalues[is_kept])
+    basis = np.zeros((len(columns), is_kept.sum()), np.float32)
+    for rows in chunks:
+        basis[rows] = columns[rows].astype(float) @ whitening
+    return basis
 
 
 def _multiply(left: Matrix, right: Float32Array) -> Float32Array:

@@ -34,6 +34,11 @@ class TextSegments(NamedTuple):
         order = np.argsort(rows, kind="stable")
         return cls(pa.concat_arrays([part.texts for part in parts]).take(from_numpy(order)), rows[order])
 
+    @property
+    def is_first(self) -> BoolArray:
+        """A mask of each row's first piece."""
+        return np.diff(self.rows, prepend=-1) > 0
+
     def filter(self, mask: BoolArray) -> "TextSegments":
         """Return the pieces for which the mask is true."""
         return TextSegments(self.texts.filter(from_numpy(mask)), self.rows[mask])

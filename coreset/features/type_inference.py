@@ -24,13 +24,15 @@ from coreset.features.columns import Column, ColumnSpec, scalar_formats
 from coreset.features.date_parts import find_date_parts, name_as_words
 from coreset.features.table_sample import TableSample
 from coreset.io.interop import ArrowArray, from_strings
+from coreset.io.paths import IMAGE_SUFFIXES
 from coreset.io.table import IMAGE_PATHS_KEY
 from coreset.io.value_formats import COMPACT_DATE, ValueFormat, identity_format
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|[ug]uid|key|ssn|phone|e-?mail)$)|[a-z]I[dD]$")
 _SERIAL_NAME = re.compile(r"(^| )(no|nr|num|number|index|idx|row|rowid|serial|seq|sequence)$|^unnamed")
 _TIME_NAME = re.compile(r"time|stamp|date|epoch|clock|unix|utc|created|updated|modified|(^| )(t|ts|dt|at|when)$")
-_IMAGE_PATH = re.compile(r"\.(png|jpe?g|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+IMAGE_SUFFIX = f"(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"
+_IMAGE_PATH = re.compile(f"{IMAGE_SUFFIX}$", re.IGNORECASE)
 
 _MIN_ROWS_FOR_ID = 20  # In fewer rows, the values of any column may all differ.
 _MAX_KEY_LEVELS = 200  # A column that is named like an id and has more values is a foreign key, not a category.

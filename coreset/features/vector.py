@@ -80,7 +80,10 @@ def _to_dense_matrix(lists: pa.Array, width: int, name: str) -> NDArray[np.float
     wrong_lengths = lengths[is_present & (lengths != width)]
     if len(wrong_lengths):
         raise CoresetError(
-            f'Column "{name}" has vectors of {width} and of {wrong_lengths[0]} numbers. Try ', Option("ignore"), "."
+            f'Column "{name}" has vectors of {width} and of {wrong_lengths[0]} numbers. '
+            "Give them one length, or skip the column with ",
+            Option("ignore"),
+            ".",
         )
     items = lists.flatten()
     can_view = items.type == pa.float32() and not items.null_count

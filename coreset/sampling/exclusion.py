@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from coreset.arrays import IntArray, no_rows
-from coreset.dataset.dataset import Dataset
+from coreset.dataset.dataset import Dataset, name_apart
 from coreset.dataset.lookup import FoundRows, RowLookup
 from coreset.duplicates.columns import ROWS, DuplicateCriteria
 from coreset.duplicates.finder import DuplicateFinder
@@ -179,14 +179,9 @@ def _criteria_without_features(finder: DuplicateFinder) -> DuplicateCriteria:
     return replace(finder.criteria, column_spec=spec)
 
 
-def _name_apart(source: Table, table: Table, option: Option) -> str:
-    """Name the table that an option gave. Tables in memory all have the dataset's name, so the option names those."""
-    return f"the table in {option}" if source.name == table.name else source.name
-
-
 def _describe_unmatched(found: FoundRows, lookup: RowLookup) -> str:
     assert found.subset is not None
-    table, name = lookup.table, _name_apart(found.subset, lookup.table, lookup.option)
+    table, name = lookup.table, name_apart(found.subset, lookup.table, lookup.option)
     if not match_names(table.schema.names, found.subset.schema.names):
         return f"{name} shares no column with {table.name}"
     return f"{table.name} lacks {pluralize(len(found.unmatched), 'row')} of {name}, such as row {found.unmatched[0]}"

@@ -3,8 +3,8 @@
 The parts are chosen in turn, and the last one is what is left. Only histograms are matched: matching whole rows would
 give each test row a close neighbour in the training set, and scores would be optimistic.
 
-`split_rows` chooses each part as `select` would. `split_groups` and `split_units` keep sets of rows whole, and
-`Groups` stands for either.
+`split_rows` chooses each part as `select` would. `split_groups` keeps the user's groups whole, and `split_units` also
+the duplicate clusters. In the code that those two share, a "group" is either.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ from coreset.splitting.units import Units, classify_units, find_units
 # Rare classes are spread over the parts only if that moves at most this many rows or groups, or this share of a part.
 _MAX_MOVED = 3
 _MAX_MOVED_SHARE = 0.05
-# A unit would sway a score if it has more rows than this, and more than this share of the smallest part.
+# A unit would dominate a test score if it has more rows than this, and more than this share of the smallest part.
 _LARGE_UNIT_ROWS = 10
 _LARGE_UNIT_SHARE = 0.1
 _MIN_SINGLE_ROWS_PER_PART = 2  # Fewer single rows cannot restore the balance that larger units upset.
@@ -137,7 +137,8 @@ def _class_bounds(
     """Return the fewest and the most of each class that the first of several parts may take.
 
     A class gives every part one member if it can, and in any case keeps one for training. With very many rare classes
-    that would distort the proportions, and then there are no bounds. Each counts as `part_counts` parts.
+    that would distort the proportions, and then there are no bounds. `part_counts` says into how many parts each
+    remaining part will be split again.
     """
     proportional = available * size / available.sum()
     has_one_for_each = available >= sum(part_counts)
@@ -159,7 +160,7 @@ def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> Bala
     listing = list_groups(data, counts, RowConstraints(), count_latent=False)
     if len(listing.groups) < len(sizes):
         groups = pluralize(len(listing.groups), "group")
-        raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer.")
+        raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Each part needs one.")
     # Each part takes a pass, so with many of them it pays to hold every row's group and not to look it up again.
     units = find_units(data, None) if len(sizes) > _MAX_PARTS_IN_TURN else None
     group_index = units.in_partition if units else listing.group_index
@@ -172,8 +173,8 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
     groups = classify_units(units, data, min_stratum_rows=len(units.labels) / min(sizes.values()))
     if len(groups) < len(sizes):
         raise CoresetError(
-            f"{data.table.name} has too few {units.noun} for {len(sizes)} parts: {len(groups)}. "
-            "Ask for fewer, or split with ",
+            f"{data.table.name} has too few {units.noun} ({len(groups)}) for {len(sizes)} parts. "
+            "Ask for fewer parts, or ",
             *units.alternative,
             ".",
         )
@@ -206,7 +207,10 @@ def _with_size_note(parts: BalancedParts, sizes: dict[str, int], groups: Groups,
     errors = {name: abs(parts.frequencies[name].rows - size) for name, size in sizes.items()}
     if all(errors[name] <= max(1, _NOTABLE_SIZE_ERROR * size) for name, size in sizes.items()):
         return parts
-    note = f"The sizes are not those asked for, as the {noun} stay whole. The largest has {groups.sizes.max():,} rows."
+    note = (
+        f"The parts differ from the requested sizes, because the {noun} are never divided. "
+        f"The largest has {groups.sizes.max():,} rows."
+    )
     return replace(parts, notes=(note, *parts.notes))
 
 
@@ -307,7 +311,8 @@ def _missing_class_notes(swapper: GroupSwapper, is_in_training: BoolArray) -> tu
     missing = [f'"{name}"' for number, name in enumerate(counts.class_names) if number not in present]
     if not missing:
         return ()
-    return (f"Whole groups leave train without {len(missing):,} of the classes, such as {', '.join(missing[:3])}.",)
+    examples = ", ".join(missing[:3])
+    return (f"The training set lacks {len(missing):,} of the classes, such as {examples}, since groups stay whole.",)
 
 
 def _classes_in_training(

@@ -1,8 +1,8 @@
-"""Where the parts of a split are written, and what becomes of the parts that an earlier split left there.
+"""Plan where the parts of a split are written, and which files of an earlier split are removed.
 
 A *stale* part is one that the new split does not replace, such as a validation set when the new split has none. It must
-not stay, since its rows are now in training. But a name proves nothing, so a file is removed only if its rows show that
-it is such a part. Otherwise the split is refused.
+not stay, since its rows are now in the training set. A file's name is not enough evidence to delete it, so it is
+removed only if its rows show that it is such a part. Otherwise the split is refused.
 """
 
 import re
@@ -55,12 +55,17 @@ def plan_outputs(
     for path in stale:
         check_not_input(path, table.inputs)
     if stale and not force:
-        raise CoresetError(f"{stale[0]} is a part of an earlier split. Add ", Option("force", True), " to remove it.")
+        raise CoresetError(
+            f"{stale[0]} is left over from an earlier split. Add ", Option("force", True), " to remove it."
+        )
     return paths, stale
 
 
 def assign_roles(name: str, names: Sequence[str]) -> dict[str, list[str]]:
-    """Return the parts that the settings in this part's folder train, validate and test on. A fold is validated on."""
+    """Return the training, validation and test parts that a config file, such as YOLO's, lists in this part's folder.
+
+    A fold's own folder names that fold for validation.
+    """
     folds = [other for other in names if re.fullmatch(r"fold\d+", other)]
     fold, _, side = name.partition(".")
     if side:
@@ -111,8 +116,8 @@ def _prove_stale(table: Table, earlier: PathsByPart, names: Sequence[str]) -> li
         available = unclaimed if name in disjoint else table_hashes
         if name not in hashes or len(earlier) == 1 or len(_multiset_difference(hashes[name], [available])):
             raise CoresetError(
-                f"{earlier[name]} would pass for a part of this split, and is not an unedited part of an earlier one. "
-                "Move it, or write to another folder."
+                f"{earlier[name]} could be mistaken for a part of this split. It is not safe to remove, because it "
+                "is not an unedited part of an earlier split. Move it, or write to another folder."
             )
         if name in disjoint:
             unclaimed = _multiset_difference(unclaimed, [hashes[name]])
@@ -120,7 +125,7 @@ def _prove_stale(table: Table, earlier: PathsByPart, names: Sequence[str]) -> li
 
 
 def _hash_parts(table: Table, paths: PathsByPart) -> tuple[list[str], dict[str, IntArray]]:
-    """Return the columns that the parts have, and each one's hashes. Files that the table cannot give are left out."""
+    """Return the parts' columns, and each part's row hashes. Unreadable files and those of other data are skipped."""
     columns: list[str] = []
     hashes = {}
     for name, path in paths.items():
@@ -134,7 +139,7 @@ def _hash_parts(table: Table, paths: PathsByPart) -> tuple[list[str], dict[str, 
 
 
 def _hash_rows(table: Table, columns: Sequence[str]) -> IntArray:
-    """Hash the text of each row, forgiving nothing, so that a corrected cell makes another row."""
+    """Hash the exact text of each row, so that any edit changes the hash."""
     hashes = [
         np.fromiter(map(hash, zip(*map(_as_text, batch.columns), strict=True)), np.int64)
         for batch in table.batches(table.batch_size, columns=columns)

@@ -29,13 +29,13 @@ from coreset.splitting.temporal import TemporalParts, time_leakage_notes
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_GROUPS_NOTE = "Whole groups may leave larger gaps than the random rows shown beside them."
+_GROUPS_NOTE = "Groups stay whole, so the distances may exceed those of a random split that ignores the groups."
 _HELD_OUT_PARTS = ("validation", "test")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Split(Displayable):
-    """The parts of a dataset, as sorted positions. Every row is in exactly one part, unless the split is by time."""
+    """The parts of a dataset, as sorted row numbers. Every row is in exactly one part, unless the split is by time."""
 
     _dataset: Dataset
     _encoder: BatchEncoder
@@ -51,7 +51,7 @@ class Split(Displayable):
         return map(self.rows, self.names)
 
     def __getitem__(self, name: str) -> IntArray:
-        """Return the positions of the part that has one of `names`."""
+        """Return the row numbers of a part. Its name must be in `names`."""
         if name not in self.names:
             raise KeyError(name)
         return self._parts.rows_of(name)
@@ -70,10 +70,12 @@ class Split(Displayable):
 
     @property
     def test(self) -> IntArray:
+        """The test set. It is empty if only folds were asked for."""
         return self._union(["test"])
 
     @property
     def validation(self) -> IntArray:
+        """The validation set. It is empty unless one was asked for."""
         return self._union(["validation"])
 
     @property
@@ -100,13 +102,13 @@ class Split(Displayable):
         return facts
 
     def rows(self, name: str) -> Any:
-        """Return a part's rows in the caller's own container, or for a file as an Arrow table."""
+        """Return a part's rows in the same type as the input, or as an Arrow table if the input was a file."""
         return self._dataset.table.subset(self[name], self._dataset.drop)
 
     def write(self, folder: Path | str = ".", *, force: bool = False, link: bool = False) -> dict[str, Path | str]:
-        """Write NAME.train.EXT and so on, all or none, and return their paths.
+        """Write each part to a file such as NAME.train.EXT, and return the paths. If one fails, none is written.
 
-        With `force`, they replace an earlier split of the data, and those of its parts that this one lacks are removed.
+        With `force`, the files replace an earlier split of the dataset, and its leftover parts are removed.
         """
         table = self._dataset.table
         paths, stale_parts = plan_outputs(table, self.names, folder, force)

@@ -1,12 +1,12 @@
-"""`split`: divide a dataset into parts with the same columns and classes, and with no leakage between them."""
+"""`split`: divide a dataset into parts that have the same distribution, with no data leakage between them."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from coreset.dataset.dataset import Dataset, open_dataset
+from coreset.dataset.dataset import open_dataset
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.finder import DuplicateFinder
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.table import Table, check_not_split
 from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.option_spec import document_options
@@ -26,7 +26,6 @@ from coreset.runtime.compute import check_memory
 from coreset.runtime.context import running
 from coreset.sampling.encoded import EncodedDataset
 from coreset.sampling.quotas import parse_size
-from coreset.sampling.refinement import check_no_effort
 from coreset.splitting.balanced import BalancedParts, split_groups, split_rows, split_units
 from coreset.splitting.result import Split
 from coreset.splitting.temporal import TemporalParts, TimeColumn, period_names, plan_periods, split_by_time
@@ -58,11 +57,13 @@ def split(
     device: str = "auto",
     **keywords: Unpack["SplitKeywords"],
 ) -> Split:
-    """Split `data` into train and `test` (20% by default), and a `validation` part or `folds` if asked for.
+    """Split `data` into a training set and a `test` set (20% by default), and optionally `validation` or `folds`.
 
-    Rows that share any text or image stay on one side, and with `unique` so do equal rows. Only the columns'
-    histograms and the classes are balanced. Matching whole rows would give each test row a close neighbour in training,
-    and scores would be optimistic. With `time` nothing is balanced: the test rows are the latest.
+    Every part gets the same class shares and the same histogram of each column. Whole rows are not matched, because
+    that would give each test row a close neighbour in the training set, and scores would be optimistic.
+
+    To prevent data leakage, rows that share a text or an image, or a near-duplicate of one, stay in one part. With
+    `unique`, so do equal rows. With `time`, nothing is balanced, and the latest rows are the test set.
     """
     options = replace(
         parse_options({"label": label, **keywords}, ColumnOptions, DuplicateOptions, ReadOptions, ResourceOptions),
@@ -72,12 +73,12 @@ def split(
         search=SearchOptions(seed=seed, effort=effort),
     )
     if time is not None:
-        check_no_effort(options, "the times decide each row's part")
+        _check_nothing_to_balance(options)
     with running(options.resources):
         dataset = open_dataset(data, options, expand_tags=True)
         finder = DuplicateFinder(dataset, options)
         sizes = part_sizes(dataset.table, options.split)
-        times = _read_times(dataset, options)
+        times = None if time is None else TimeColumn.read(dataset.table, time, dataset.column_spec.kinds)
         periods = plan_periods(times, sizes, times.parse_gap(gap)) if times else {}
 
         check_memory(_BYTES_PER_LISTED_ROW * max(sizes.values()), options.resources.memory, "Listing the largest part")
@@ -94,14 +95,14 @@ def split(
         return Split(dataset, encoded.batch_encoder, parts, clusters, finder.detached())
 
 
-def _read_times(dataset: Dataset, options: Options) -> TimeColumn | None:
-    if options.split.time is None:
-        return None
-    if options.constraints.stratify:
-        raise CoresetError(
-            Option("time"), " settles each row's part, so no shares can be kept. Leave out ", Option("stratify"), "."
-        )
-    return TimeColumn.read(dataset.table, options.split.time, dataset.column_spec.kinds)
+def _check_nothing_to_balance(options: Options) -> None:
+    """Refuse the options that have no effect on a split by time."""
+    search = options.search
+    given = {"stratify": bool(options.constraints.stratify), "effort": search.effort > 1, "seed": search.seed != 0}
+    for name, is_given in given.items():
+        if is_given:
+            cause = ", because each row's time alone decides its part. Leave it out."
+            raise CoresetError(Option(name), " has no effect with ", Option("time"), cause)
 
 
 def _split_balanced(
@@ -128,11 +129,14 @@ def part_sizes(table: Table, options: SplitOptions) -> dict[str, int]:
     sizes = {name: parse_size(size, table.row_count, table.name, name) for name, size in asked.items()}
     remaining, fold_count = table.row_count - sum(sizes.values()), options.folds or 1
     if remaining < fold_count:
-        causes = [Option(name, str(size)) for name, size in asked.items()]
+        causes: list[str | Option] = [Option(name, str(size)) for name, size in asked.items()]
+        if test is not None and options.test is None:
+            causes[0] = f"the default test set of {test}"
         if options.folds:
             causes.append(Option("folds", fold_count))
         listed = [part for cause in causes for part in (" and ", cause)][1:]
-        raise CoresetError(f"The {table.row_count:,} rows of {table.name} are too few for ", *listed, ".")
+        rows = pluralize(table.row_count, "row")
+        raise CoresetError(f"{table.name} has {rows}, too few for ", *listed, ". Every part needs at least one row.")
     if not options.folds:
         return {**sizes, "train": remaining}
     fold_size, extra_rows = divmod(remaining, fold_count)

@@ -44,7 +44,7 @@ class TimeColumn:
     """The time of every row: seconds for dates, and otherwise the column's own numbers."""
 
     name: str
-    description: str  # What messages call it.
+    description: str  # This is what messages call it.
     is_date: bool
     values: Float64Array  # They are counted from `origin`.
     origin: int = 0  # It is not 0 only if floats that count from 0 would merge different instants.
@@ -53,7 +53,7 @@ class TimeColumn:
     def read(cls, table: Table, given: object, kinds: Mapping[str, str]) -> "TimeColumn":
         """Read the column that a name or a position refers to, or take an array. `kinds` are the declared types."""
         table, name = resolve_column(table.original, "time", given)
-        description = f'"{name}"' if table is table.original else "the times"
+        description = f'"{name}"' if table is table.original else "the array"
         sample = TableSample(table, [name])
         declared = kinds.get(name) if kinds.get(name) in ("date", "number") else None
         value_format = choose_format(sample, name, declared)
@@ -61,14 +61,14 @@ class TimeColumn:
         if _are_long_integers(cells):  # In a text file, nanoseconds since 1970 look like ids.
             value_format = ValueFormat("number")
         if value_format.value_type not in ("date", "number") or value_format.date_order == TIME_OF_DAY:
-            raise CoresetError(_TIME, f" takes dates or numbers, and {description} holds neither.")
+            raise CoresetError(_TIME, f" needs dates or numbers, but {description} holds neither.")
         batches = table.batches(table.batch_size, 0, [name])
         values = np.concatenate([parse_numbers(batch[name], value_format) for batch in batches])
         missing = np.flatnonzero(~np.isfinite(values))
         if len(missing):
             raise CoresetError(
                 _TIME,
-                f" needs a time in every row, and {description} has none in {pluralize(len(missing), 'row')}, "
+                f" needs a time in every row, but {description} has none in {pluralize(len(missing), 'row')}, "
                 f"such as row {missing[0]}. Fill them in or remove them.",
             )
         if declared == "date" and value_format.value_type == "number":
@@ -89,10 +89,11 @@ class TimeColumn:
             if bool(unit) == self.is_date or not amount:
                 return amount * _SECONDS.get(unit, 1)
         if self.is_date:
-            raise CoresetError(_GAP, f' takes a span such as 7d, in s, min, h, d or w, not "{gap}".')
-        raise CoresetError(_GAP, f' takes a plain number, as {self.description} holds numbers, not "{gap}".')
+            raise CoresetError(_GAP, f' needs a duration such as 7d, not "{gap}". The units are s, min, h, d and w.')
+        raise CoresetError(_GAP, f' needs a plain number, not "{gap}", because {self.description} holds numbers.')
 
     def format(self, value: float) -> str | float:
+        """Return a time as the report shows it."""
         if self.is_date:
             return str(np.datetime64(self.origin + round(value), "s")).removesuffix("T00:00:00")
         return self.origin + int(value) if value.is_integer() else value
@@ -158,12 +159,18 @@ class TemporalParts:
             is_used |= is_inside
             if len(period.repeats):
                 left_out = pluralize(len(period.repeats), "row")
-                notes.append(f"{name} leaves out {left_out} with a copy or a group in an earlier part.")
+                notes.append(
+                    f"To prevent data leakage, {name} leaves out {left_out} with a duplicate or a group member in an "
+                    "earlier part."
+                )
             size, requested = int(is_inside.sum()), self.requested_sizes.get(name)
             if requested and abs(size - requested) > _NOTABLE_SIZE_ERROR * requested:
-                notes.append(f"Whole instants and any gap give {name} {size:,} rows for {requested:,}.")
+                cause = "rows with the same time stay together"
+                if name == "validation" and period.stop < self.periods.get("test", period).start:
+                    cause += f", and {_GAP} shortens it"
+                notes.append(f"The {name} set has {pluralize(size, 'row')} instead of {requested:,}, because {cause}.")
         if not is_used.all():
-            notes.insert(0, f"--gap leaves {pluralize(int((~is_used).sum()), 'row')} in no part.")
+            notes.insert(0, f"{_GAP} leaves {pluralize(int((~is_used).sum()), 'row')} out of every part.")
         return notes
 
 
@@ -208,8 +215,8 @@ def _block_starts(times: TimeColumn, sizes: list[float]) -> list[float]:
     if len(instants) < len(sizes):
         raise CoresetError(
             _TIME,
-            f" finds {pluralize(len(instants), 'instant')} in {times.description}, too few for {len(sizes)} parts in "
-            "a row, as none is ever cut through. Ask for fewer, or name a finer column.",
+            f" finds only {pluralize(len(instants), 'distinct time')} in {times.description}, too few for "
+            f"{len(sizes)} consecutive periods. Ask for fewer parts, or name a column with finer times.",
         )
     rows_before, starts = np.cumsum(counts) - counts, [0]
     for number, ideal_start in enumerate(np.cumsum(sizes)[:-1], 1):
@@ -234,7 +241,7 @@ def split_by_time(
 
 
 def _without_repeats(times: TimeColumn, periods: dict[str, Period], units: Units) -> dict[str, Period]:
-    """The past stays whole. A later part loses the rows of the units that were seen before it."""
+    """Remove from each held-out part the rows whose unit is in an earlier part. Training sets keep all their rows."""
     result, is_seen = {}, np.zeros(units.labels.max() + 1, bool)
     for name, period in periods.items():
         if name.endswith("train"):
@@ -243,11 +250,10 @@ def _without_repeats(times: TimeColumn, periods: dict[str, Period], units: Units
         repeats = rows[is_seen[units.labels[rows]]]
         if 2 * len(repeats) > len(rows):
             raise CoresetError(
+                f"A split by time would drop {len(repeats):,} of the {len(rows):,} rows of {name}, because they "
+                f"belong to {units.noun} that began in an earlier part. Leave out ",
                 _TIME,
-                f" cannot keep whole the {units.noun}: {len(repeats):,} of the {len(rows):,} rows of {name} "
-                "continue earlier ones. Split with no ",
-                _TIME,
-                ", or with ",
+                ", or ",
                 *units.alternative,
                 ".",
             )
@@ -271,8 +277,8 @@ def time_leakage_notes(space: FeatureSpace) -> list[str]:
     for axis in space.numbers:
         column = space.by_name[axis.name]
         if column.is_sequential and (column.kind == "date" or is_unix_time(column.name, axis.centre, axis.centre)):
-            name = f'"{column.name}"'
             return [
-                f"The parts mix the dates of {name}, which flatters a forecast. --time {name} tests on the latest rows."
+                f'Every part covers the same dates of "{column.name}", which makes a forecast\'s score optimistic. '
+                f"To test on the latest rows, use {Option('time', column.name, quoted=True)}."
             ]
     return []

@@ -11,7 +11,7 @@ from coreset.arrays import HashArray, IntArray, factorize, frequency_ranks, max_
 from coreset.dataset.auxiliary import StratumColumn
 from coreset.duplicates.clusters import DuplicateClusters
 from coreset.duplicates.columns import ROWS
-from coreset.errors import Option
+from coreset.errors import Message, Option
 from coreset.features.categorical import fold_case
 from coreset.optimize.groups import Groups
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
@@ -19,11 +19,11 @@ from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 
 @dataclass(frozen=True)
 class Units:
-    """The unit of every row, with the words that messages use for them."""
+    """The unit of every row, and how messages refer to the units."""
 
     labels: IntArray  # Each row's unit, numbered from 0.
     noun: str
-    alternative: tuple[str | Option, ...]  # How to split without them.
+    alternative: Message  # This tells how to split without them.
 
     def in_partition(self, partition: EncodedPartition) -> IntArray:
         return self.labels[partition.start : partition.start + len(partition)]
@@ -33,11 +33,13 @@ def find_units(data: EncodedDataset, clusters: DuplicateClusters | None) -> Unit
     """Return the units, or None if every row may be placed on its own."""
     has_groups = data.dataset.group is not None
     if clusters is None or not clusters.duplicate_count:
-        return Units(_group_labels(data), "groups", ("no ", Option("group"))) if has_groups else None
-    alternative = ("no ", Option("unique", True)) if clusters.basis == ROWS else (Option("find_copies", False),)
+        return Units(_group_labels(data), "groups", ("leave out ", Option("group"))) if has_groups else None
+    alternative: Message = ("allow data leakage with ", Option("find_copies", False))
+    if clusters.basis == ROWS:
+        alternative = ("leave out ", Option("unique", True))
     if not has_groups:
-        return Units(clusters.labels, "families of copies", alternative)
-    return Units(_link_groups(_group_labels(data), clusters.labels), "groups joined by their copies", alternative)
+        return Units(clusters.labels, "duplicate clusters", alternative)
+    return Units(_link_groups(_group_labels(data), clusters.labels), "groups linked by duplicates", alternative)
 
 
 def _group_labels(data: EncodedDataset) -> IntArray:

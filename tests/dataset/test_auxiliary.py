@@ -18,7 +18,7 @@ def test_negative_weights_are_refused():
 @pytest.mark.parametrize(
     ("certainty", "message"),
     [
-        ("income", 'from 0 to 1 in every row, and "income" has'),
+        ("income", 'from 0 to 1 in every row, but "income" has'),
         ("colour", "from 0 to 1"),
         ((TABLE["visits"] / 100).shift(), "an empty cell"),
     ],

@@ -60,7 +60,7 @@ def test_a_row_with_a_corrected_cell_is_still_excluded():
 
 def test_a_kept_row_that_matches_several_rows_is_reported(caplog):
     assert pick(TABLE, 50, keep_rows=TABLE[["colour", "kind"]][:1]).indices[0] == 0
-    assert "fit several rows" in caplog.text
+    assert "The first match is taken" in caplog.text
 
 
 def test_a_pandas_index_names_rows_by_their_labels():
@@ -89,7 +89,7 @@ def test_a_mask_in_another_order_than_the_data_is_refused():
 
 @pytest.mark.parametrize("dtype", [bool, int, float, object])
 def test_a_mask_of_another_length_is_refused(dtype):
-    with refused("a mask of 3,999 values for 4,000 rows"):
+    with refused("a mask of 3,999 values, but .* has 4,000 rows"):
         pick(TABLE, 100, exclude_rows=(np.arange(3_999) % 2 == 0).astype(dtype))
 
 

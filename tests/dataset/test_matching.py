@@ -105,7 +105,7 @@ def test_rows_are_found_after_a_spreadsheet_has_lost_something(cells, resave, tm
 @pytest.mark.parametrize("key", [(), "id"])
 def test_a_row_that_fits_several_after_losing_digits_is_refused(option, key):
     table = TABLE[["colour"]].assign(id=2**60 + np.arange(400))
-    with refused("Row 0 .* fits several rows"):
+    with refused("Row 0 .* matches several rows"):
         pick(table, 50, key=key, **{option: table[:5].astype({"id": float})})
 
 
@@ -141,7 +141,7 @@ def test_every_row_with_an_excluded_key_stays_out_and_an_absent_key_is_no_error(
     [
         ({"key": "ordre", "keep_rows": ORDERS[:5]}, 'Did you mean "order"'),
         ({"key": "order", "keep_rows": TABLE[:5]}, 'no column "order", which --key needs'),
-        ({"key": "colour", "keep_rows": ORDERS[:5]}, "--key must tell rows apart"),
+        ({"key": "colour", "keep_rows": ORDERS[:5]}, "--key must identify each row"),
         ({"key": "order", "keep_rows": ORDERS[:2].assign(order=["A1", None])}, "Row 1 .* no value for --key"),
         ({"key": "order", "exclude_rows": [5, 6]}, 'row numbers or values of "order"'),
     ],

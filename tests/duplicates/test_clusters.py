@@ -49,7 +49,21 @@ def test_the_similarity_threshold_can_be_set(seed):
 
 def test_long_documents_with_one_vocabulary_differ_and_an_edited_one_does_not():
     documents = [f"{text} Saved in 2020." for text in sentences(30, words=5_000)]
-    assert labels_of([*documents, documents[3][200:].replace("2020", "2021")]) == [*range(30), 3]
+    assert labels_of([*documents, documents[3][200:].replace("2020", "not 2021")]) == [*range(30), 3]
+
+
+@pytest.mark.parametrize(
+    ("affirmed", "negated", "variant"),
+    [
+        ("is", "is not", "isn’t"),
+        ("can", "cannot", "cant"),
+        ("has a", "has no", "HAS NO"),
+        ("ist", "ist nicht", "istnicht"),
+    ],
+)
+def test_a_negation_makes_another_text_however_it_is_written(affirmed, negated, variant):
+    texts = [f"My new card {words} working in the shops abroad" for words in (affirmed, negated, variant)]
+    assert labels_of([*texts, *sentences(30)])[:3] == [0, 1, 1]
 
 
 def test_empty_texts_are_duplicates_of_nothing():

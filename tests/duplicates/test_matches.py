@@ -55,7 +55,7 @@ def test_a_duplicate_needs_every_column_and_contamination_only_one():
 
 @pytest.mark.parametrize("benchmark", [{"text": ["", None, "N/A"]}, {"id": ["q1", "q2"], "answer": ["A", "B"]}])
 def test_a_benchmark_without_items_is_refused(benchmark):
-    with refused("--exclude-like would keep nothing out"):
+    with refused("--exclude-like would exclude nothing"):
         matches_of(find_contaminated, pa.table({"text": QUESTIONS}), pa.table(benchmark))
 
 
@@ -76,7 +76,7 @@ def test_plain_rows_match_if_pandas_joins_them_even_without_the_label(tmp_path):
 
 def test_tables_with_nothing_in_common_are_refused():
     numbers = pa.table({"size": np.sin(range(50))})
-    with refused("has no texts like those of"):
+    with refused("the other table has no texts to look for in the table"):
         matches_of(find_contaminated, pa.table({"text": QUESTIONS}), numbers)
-    with refused('has no column like "size" of'):
+    with refused('has nothing that corresponds to the column "size" of'):
         matches_of(find_contaminated, numbers, pa.table({"text": QUESTIONS}))

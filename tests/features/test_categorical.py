@@ -6,7 +6,7 @@ import coreset
 from tests.helpers import mixed_table, pick
 
 
-def test_no_frequent_customer_is_named_in_a_model(tmp_path):
+def test_no_frequent_customer_is_named_in_a_model(tmp_path, few_components):
     rng = np.random.default_rng(0)
     customers = np.where(rng.random(3_000) < 0.1, 0, rng.integers(0, 1_000, 3_000))
     people = {

@@ -23,11 +23,11 @@ def folder_of(tmp_path, files):
 @pytest.mark.parametrize(
     ("files", "kind", "message"),
     [
-        (TEXT, "image", "is for text columns, and the data has image columns only"),
-        (IMAGE, "text", "is for image columns, and the data has text columns only"),
-        ({"notes.txt": ""}, "text", "is no model"),
-        ({"config.json": IMAGE["config.json"], "pytorch_model.bin": ""}, "image", "lacks model.safetensors"),
-        (TEXT | {"modules.json": [MODULE, MODULE | {"path": "2"}], "2/a.bin": ""}, "text", "lacks model.safetensors"),
+        (TEXT, "image", "is for text columns, but the dataset has only image columns"),
+        (IMAGE, "text", "is for image columns, but the dataset has only text columns"),
+        ({"notes.txt": ""}, "text", "is not a sentence-transformers or timm model"),
+        ({"config.json": IMAGE["config.json"], "pytorch_model.bin": ""}, "image", "has no model.safetensors"),
+        (TEXT | {"modules.json": [MODULE, MODULE | {"path": "2"}], "2/a.bin": ""}, "text", "has no model.safetensors"),
         (TEXT | {"modules.json": [MODULE | {"type": "custom.Layer"}]}, "text", "code of its own"),
         (TEXT | {"config.json": {"attn_implementation": "owner/kernel"}}, "text", "code of its own"),
         (TEXT | {"config.json": {"auto_map": {"AutoModel": "owner--code.Model"}}}, "text", "code of its own"),

@@ -47,18 +47,18 @@ def test_sharegpts_roles_and_contents_in_parts_are_understood():
 
 def test_a_role_that_never_speaks_is_refused():
     check_roles(["USER"], [CHATS])
-    with refused(r'No turn has the role "usr"\. --roles takes User, system, user'):
+    with refused(r'No turn has the role "usr"\. Give --roles any of User, system, user'):
         check_roles(["usr"], [CHATS])
     with refused("needs a column of chats"):
         check_roles(["user"], [pa.array(["Hi"])])
 
 
-def test_a_shared_prompt_and_a_stock_answer_do_not_change_the_selection():
+def test_a_shared_prompt_and_a_stock_answer_do_not_change_the_selection(few_components):
     wrapped = chat_table(QUESTIONS, ["Let me look into that."] * 300)
     assert np.array_equal(pick(wrapped, 30).indices, pick(pa.table({"messages": QUESTIONS}), 30).indices)
 
 
-def test_roles_that_are_not_named_do_not_change_the_selection():
+def test_roles_that_are_not_named_do_not_change_the_selection(few_components):
     table = chat_table(QUESTIONS, sentences(300, seed=1))
     expected = pick(pa.table({"messages": QUESTIONS}), 30).indices
     assert np.array_equal(pick(table, 30, roles="user,system").indices, expected)
@@ -67,7 +67,7 @@ def test_roles_that_are_not_named_do_not_change_the_selection():
         pick(table, 30, roles="usr")
 
 
-def test_a_model_file_keeps_the_roles_and_none_of_the_prompt(tmp_path):
+def test_a_model_file_keeps_the_roles_and_none_of_the_prompt(tmp_path, few_components):
     path = tmp_path / "model.safetensors"
     coreset.fit(chat_table(QUESTIONS, sentences(300, seed=1)), roles=["system", "user"], encoder="pca").save(path)
     assert PROMPT[:20].encode() not in path.read_bytes()

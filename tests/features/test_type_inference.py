@@ -86,6 +86,11 @@ def test_repeated_values_are_an_id_when_the_name_says_so_and_they_are_many():
     assert (inferred_type(keys, "amount"), inferred_type(keys % 30, "store_id")) == ("number", "number")
 
 
+@pytest.mark.parametrize("suffix", ["png", "JPG", "avif", "ppm"])
+def test_paths_are_images_in_every_format_that_is_read(suffix):
+    assert inferred_type([f"photos/{step}.{suffix}" for step in STEPS]) == "image"
+
+
 def test_the_user_overrides_an_inferred_type():
     assert inferred_type(1_700_000_000 + STEPS, kinds={"x": "date"}) == "date"
     assert inferred_type(STEPS % 50, kinds={"X": "category"}) == "category"

@@ -49,7 +49,7 @@ def test_every_column_type_survives_bit_for_bit(tmp_path):
     assert coreset.compare(tmp_path / "model", table).divergence == 0
 
 
-def test_no_id_free_text_or_rare_level_reaches_a_model_or_the_cache(tmp_path):
+def test_no_id_free_text_or_rare_level_reaches_a_model_or_the_cache(tmp_path, few_components):
     table = coreset.example(400).to_pandas()
     table["note"] = [f"the customer {customer} wrote to us again" for customer in table.customer]
     table.loc[3, ["customer", "note"]] = ["PLANTEDid", "my password is PLANTEDtext you know"]

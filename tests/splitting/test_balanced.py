@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.stats import ks_2samp
-from sklearn.neighbors import KNeighborsClassifier
 
 import coreset
 from tests.helpers import mixed_table
@@ -34,14 +34,17 @@ def test_a_split_does_not_make_a_score_optimistic():
 
     def accuracy(points, classes, test):
         train = np.setdiff1d(np.arange(len(points)), test)
-        return KNeighborsClassifier(1).fit(points[train], classes[train]).score(points[test], classes[test])
+        nearest = train[cdist(points[test], points[train]).argmin(1)]
+        return (classes[nearest] == classes[test]).mean()
 
     balanced_scores, random_scores = [], []
     for seed in range(100):
         rng = independent_rng(seed)
         points = np.repeat(rng.normal(size=(750, 8)), 2, 0) + rng.normal(0, 0.1, (1_500, 8))
         classes = np.repeat(rng.integers(0, 5, 750), 2)
-        balanced_scores.append(accuracy(points, classes, coreset.split(points, 0.2, label=classes, seed=seed).test))
+        balanced_scores.append(
+            accuracy(points, classes, coreset.split(points, 0.2, label=classes, seed=seed, cache=False).test)
+        )
         random_scores.append(accuracy(points, classes, rng.choice(1_500, 300, replace=False)))
     assert np.mean(balanced_scores) == pytest.approx(np.mean(random_scores), abs=0.025)
 
@@ -103,7 +106,7 @@ def test_a_test_part_takes_its_share_of_large_groups():
 
 def test_groups_that_miss_the_size_are_reported():
     notes = coreset.split(TABLE, 0.2, group=np.arange(4_000) // 1_400).to_dict()["notes"]
-    assert "The sizes are not those asked for" in notes[0]
+    assert "The parts differ from the requested sizes" in notes[0]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -118,5 +121,5 @@ def test_classes_that_whole_groups_keep_out_of_training_are_named():
     labels = np.char.add("k", groups.astype(str))
     parts = coreset.split(TABLE, label=labels, group=groups)
     note = notes_of(parts)
-    assert "without 2 of the classes" in note
+    assert "lacks 2 of the classes" in note
     assert all(f'"{label}"' in note for label in set(labels[parts.test]))

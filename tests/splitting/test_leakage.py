@@ -21,6 +21,11 @@ PROMPTS = [sentences(100)[source] for source in SOURCES]
 ANSWERS, OTHERS = sentences(160, 25, seed=1), sentences(160, seed=2)
 
 
+@pytest.fixture(autouse=True)
+def quick_projection(few_components):
+    """Duplicates are found without the principal components, which only balance the parts."""
+
+
 def assert_no_leak(data, sources=SOURCES, **options):
     split = coreset.split(data, 0.3, cache=False, **options)
     assert not set(sources[split.train]) & set(sources[split.test])
@@ -54,6 +59,7 @@ TABLES = {
     "numbered": {"text": [f"Question {row}: {text}" for row, text in enumerate(PROMPTS)]},
     "optional vowels": {"text": ARABIC + list(map(with_vowels, ARABIC[:60]))},
     "a list of images": {"text": OTHERS, "images": [[f"missing/{source}.png"] for source in SOURCES]},
+    "an embedding in nested lists": {"pose": VECTORS.reshape(-1, 10, 4).tolist()},
     "an embedding in columns": {f"emb_{index}": column for index, column in enumerate(VECTORS.T)},
 }
 
@@ -83,7 +89,7 @@ def test_stock_answers_do_not_chain_the_table_together(answer_count):
     stock = np.array(ANSWERS)[np.random.default_rng(0).integers(answer_count, size=160)]
     split = assert_no_leak(pa.table({"prompt": PROMPTS, "response": stock}), kinds={"response": "text"})
     assert split.copies["unlinked"] > 0
-    assert "No held-out row has a copy" not in str(split.to_document().summary)
+    assert "No held-out row has a duplicate" not in str(split.to_document().summary)
 
 
 def test_a_products_title_links_no_sales():
@@ -95,8 +101,8 @@ def test_a_products_title_links_no_sales():
 def test_a_split_says_what_it_compared(cli):
     pd.DataFrame({"text": OTHERS}).to_csv("texts.csv", index=False)
     pd.DataFrame({"id": range(160), "year": 2020}).to_csv("ids.csv", index=False)
-    assert 'comparing "text"' in cli("split", "texts.csv")[1]
-    assert "not looked for" in cli("split", "ids.csv", "--unique")[1]
+    assert 'among the texts in "text"' in " ".join(cli("split", "texts.csv")[1].split())
+    assert "no search for duplicates" in cli("split", "ids.csv", "--unique")[1]
 
 
 @settings(max_examples=4)

@@ -22,6 +22,8 @@ def test_every_row_is_in_one_part_of_the_size_asked_for():
     [
         ({"test": "100%"}, "too few"),
         ({"test": 0.6, "validation": 0.5}, "too few"),
+        ({"validation": 0.9}, "too few for the default test set of 20% and --validation 0.9"),
+        ({"near": 0.9}, "--near has no effect, because .* has no texts"),
         ({"folds": 1}, "--folds"),
         ({"folds": 5, "group": "kind"}, "groups"),
     ],
@@ -39,6 +41,7 @@ def test_the_command_writes_every_row_once(cli, tmp_path):
     assert (status, train[0], test[0], len(test)) == (0, header, header, 801)
     assert sorted(train[1:] + test[1:]) == sorted(rows)
     assert "shop.test.csv" in out
+    assert " ".join(out.split()).startswith("Split the 4,000 rows of shop.csv into train (3,200) and test (800). The")
     assert "--force" in cli("split", "shop.csv")[2]
     assert cli("split", "shop.csv", "-o", "parts")[0] == 0
     assert len(list((tmp_path / "parts").iterdir())) == 2

@@ -31,7 +31,7 @@ def test_later_parts_begin_at_the_instant_nearest_to_their_size(time):
 def test_a_gap_is_taken_from_the_earlier_part(time, gap):
     split = coreset.split(TABLE, time=time, gap=gap)
     assert [days(split.train), days(split.test)] == [(0, 72, 730), (80, 99, 200)]
-    assert split.to_dict()["notes"] == ["--gap leaves 70 rows in no part."]
+    assert split.to_dict()["notes"] == ["`gap` leaves 70 rows out of every part."]
 
 
 def test_folds_roll():
@@ -68,12 +68,13 @@ def test_a_later_duplicate_of_a_text_is_not_tested_on():
     [
         ({"time": "colour"}, "dates or numbers"),
         ({"time": np.where(DAY == 3, np.nan, DAY)}, "none in 10 rows"),
-        ({"time": DAY // 50, "folds": 2}, "2 instants"),
+        ({"time": DAY // 50, "folds": 2}, "2 distinct times"),
         ({"time": "when", "gap": 7}, "such as 7d"),
         ({"time": "when", "gap": "1m"}, "such as 7d"),
         ({"time": DAY, "gap": "7d"}, "plain number"),
         ({"time": "when", "gap": "90d"}, "leaves train no rows"),
-        ({"time": "when", "group": "colour"}, "continue earlier ones"),
+        ({"time": "when", "group": "colour"}, "groups that began in an earlier part.*leave out --group"),
+        ({"time": "when", "seed": 1}, "--seed has no effect with --time"),
         ({"time": "when", "stratify": "colour"}, "--stratify"),
         ({"gap": "7d"}, "--time"),
     ],

@@ -12,6 +12,8 @@ from tests.helpers import mixed_table
 from tests.refusals import refused
 from tests.sampling.helpers import independent_rng
 
+pytestmark = pytest.mark.usefixtures("few_components")  # `distance_ratios` is set up earlier, and has all of them.
+
 
 def questions(original_count, duplicate_count, seed=0):
     """Return a table of texts and their near-duplicates, and each row's original."""
@@ -90,7 +92,7 @@ def test_groups_that_share_a_question_are_joined():
     author = np.random.default_rng(0).integers(300, size=600)
     folds = coreset.split(table, folds=3, group=author).folds
     assert max_parts_per_unit(sources, folds) == max_parts_per_unit(author, folds) == 1
-    with refused(r"joined by their copies.*--no-find-copies"):
+    with refused(r"linked by duplicates.*--no-find-copies"):
         coreset.split(table, folds=3, group=author % 3)
 
 
@@ -127,7 +129,7 @@ def test_the_commands_count_the_duplicates_that_a_careless_split_leaks(cli, tmp_
         {"n": int(source), "messages": chat(text, "Let me see.")} for text, source in zip(texts, sources, strict=True)
     ]
     (tmp_path / "chats.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    assert "200 of the texts are exact or near copies" in cli("inspect", "chats.jsonl")[1]
+    assert "200 of the texts duplicate an earlier one" in cli("inspect", "chats.jsonl")[1]
     for flags, leaks in (((), False), (("--no-find-copies", "--force"), True)):
         assert ("200 of the texts" in cli("split", "chats.jsonl", *flags)[1]) != leaks
         train, test = (pd.read_json(f"chats.{name}.jsonl", lines=True)["n"] for name in ("train", "test"))
@@ -139,7 +141,7 @@ def test_the_commands_count_the_duplicates_that_a_careless_split_leaks(cli, tmp_
 def test_a_count_that_only_informs_gives_way_to_size_and_memory(monkeypatch):
     table = mixed_table(300)
     monkeypatch.setattr("coreset.duplicates.hashing._EXACT_BYTES_PER_ROW", 10**12)
-    assert "Copies were not counted" in coreset.split(table).to_dict()["notes"][-1]
+    assert "Duplicates were not counted" in coreset.split(table).to_dict()["notes"][-1]
     monkeypatch.undo()
     monkeypatch.setattr("coreset.duplicates.finder._MAX_CHEAP_CELLS", 100)
     assert coreset.inspect(table).copies is None
