@@ -160,7 +160,7 @@ def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> Bala
     listing = list_groups(data, counts, RowConstraints(), count_latent=False)
     if len(listing.groups) < len(sizes):
         groups = pluralize(len(listing.groups), "group")
-        raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Each part needs one.")
+        raise CoresetError(f"{data.table.name} has {groups}, too few for {len(sizes)} parts. Ask for fewer parts.")
     # Each part takes a pass, so with many of them it pays to hold every row's group and not to look it up again.
     units = find_units(data, None) if len(sizes) > _MAX_PARTS_IN_TURN else None
     group_index = units.in_partition if units else listing.group_index
