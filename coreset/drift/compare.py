@@ -121,7 +121,7 @@ def compare(p: Any, q: Any, *more: Any, **keywords: Unpack["CompareKeywords"]) -
 def _check_duplicate_options(options: DuplicateOptions, reference: object) -> None:
     """A model holds no rows, so the options for finding duplicates of them would have no effect."""
     if is_model(reference) and (given := replace(options, find_copies=options.find_copies or None).given()):
-        raise CoresetError(given[0], f" needs the reference's rows, and {reference} is a model. Name its data instead.")
+        raise CoresetError(given[0], " needs the reference's rows, and a model has none. Name its data instead.")
 
 
 def _compare_table(
@@ -197,7 +197,7 @@ def _align_columns(reference: FittedModel, sample: TableSample) -> Alignment:
     if not alignment.sources and not alignment.retyped:
         example = reference.space.matched[0].name
         raise CoresetError(
-            f'{sample.table.name} has none of the columns of {reference}, such as "{example}". '
+            f'{sample.table.name} has none of the reference\'s columns, such as "{example}". '
             "Columns are matched by name, so check that its header and its separator were read correctly."
         )
     return alignment
@@ -289,7 +289,7 @@ def resolve_thresholds(
             column_tolerances |= dict.fromkeys(find_model_columns(reference, [given]), tolerance)
     ignored = frozenset(find_model_columns(reference, ignore))
     if ignored.issuperset(reference.space.names):
-        raise CoresetError(Option("ignore"), f" leaves no column of {reference} to compare.")
+        raise CoresetError(Option("ignore"), " leaves no column of the reference to compare.")
     return Thresholds(alpha, tolerances[None], column_tolerances, ignored)
 
 
@@ -343,6 +343,6 @@ def _open_in_turn(currents: list[object], options: list[Options]) -> Iterator[Ta
     """
     for data in currents:
         if is_model(data):
-            raise CoresetError(f"{data} is a model, which can only be the reference. Name it first.")
+            raise CoresetError("A model can only be the reference, and not the current data. Name it first.")
     tables = (open_dataset(data, data_options).table for data, data_options in zip(currents, options, strict=True))
     return chain([next(tables)], tables)

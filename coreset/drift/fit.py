@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from coreset.keywords import FitKeywords
 
 OPTIONS = (HistoryOptions, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions)
-_FIT_AGAIN = "Fit the model again with that option."
+_FIT_AGAIN = "Fit it again with that option."
 
 
 @document_options(*OPTIONS)
@@ -99,8 +99,7 @@ def _open_model(saved: FittedModel | Path | str, options: Options) -> FittedMode
         raise CoresetError(f"{model} holds only an encoder, so it cannot be a reference. Run: coreset fit DATA")
     for option, value in _shaping_options(replace(options.columns, ignore=(), drop=()), options.model).items():
         if model.settings.get("given", {}).get(option.as_flag()) != value:
-            cause = f" cannot change {model}, which is already fitted."
-            raise CoresetError(option, f"{cause} Leave it out, or fit the model again with it.")
+            raise CoresetError(option, " cannot change a model that is already fitted. Leave it out, or fit again.")
     return model
 
 
@@ -112,12 +111,16 @@ def stored_history(model: FittedModel, options: HistoryOptions) -> History | Non
     if not options.given():
         return history
     if history is None:
-        raise CoresetError(options.given()[0], f" needs a history, and {model} has none. {_FIT_AGAIN}")
+        raise CoresetError(options.given()[0], f" needs a history, and the model has none. {_FIT_AGAIN}")
     if options.time is not None and history.time not in find_model_columns(model, [options.time]):
-        raise CoresetError(Option("time"), f' differs from "{history.time}", the time column of {model}. {_FIT_AGAIN}')
+        raise CoresetError(
+            Option("time"), f' differs from "{history.time}", the time column of the model. {_FIT_AGAIN}'
+        )
     series = [series for series in history.series if options.period in (None, series.period)]
     if not series:
-        raise CoresetError(Option("period", options.period), f" is not a period that {model} has learnt. {_FIT_AGAIN}")
+        raise CoresetError(
+            Option("period", options.period), f" is not a period that the model has learnt. {_FIT_AGAIN}"
+        )
     return replace(history, series=series, is_requested=True)
 
 

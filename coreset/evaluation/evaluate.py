@@ -7,6 +7,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from coreset.arrays import IntArray
 from coreset.dataset.dataset import open_dataset
@@ -113,12 +114,23 @@ def _build_evaluator(holdout: Holdout, estimator: object, options: Options) -> E
     if estimator is None:
         models = quick_boosting(holdout.labels, holdout.has_classes) | quick_models(holdout.has_classes)
     else:
+        _check_estimator(estimator, holdout)
         models = {type(estimator).__name__: estimator}
     if is_pipeline(estimator):
         inputs = raw_inputs(holdout.dataset, holdout.rows)
     else:
         inputs = holdout.encoded_inputs(embedding_runtime(options.model, options.resources))
     return Evaluator(models, inputs, holdout.labels, holdout.test, choose_metric(holdout.labels, holdout.has_classes))
+
+
+def _check_estimator(estimator: object, holdout: Holdout) -> None:
+    """Refuse an estimator that cannot learn the label, before any time is spent on selecting."""
+    is_estimator = hasattr(estimator, "get_params") and not isinstance(estimator, type)
+    is_other_type = is_regressor if holdout.has_classes else is_classifier
+    if not is_estimator or is_other_type(estimator):
+        values, example = ("classes", "LogisticRegression()") if holdout.has_classes else ("numbers", "Ridge()")
+        cause = f' must be a scikit-learn model for the {values} in "{holdout.dataset.label}", such as {example}.'
+        raise CoresetError(Option("estimator"), cause)
 
 
 def _build_problem(holdout: Holdout, size: int, options: Options) -> Problem:

@@ -293,14 +293,14 @@ def test_features_and_labels_are_given_for_each_dataset(seed):
 def test_a_model_refuses_options_that_it_was_not_fitted_with(p, q):
     model = coreset.fit(p[:500], ignore="age", **QUICK)
     assert not coreset.compare(model, q.drop(columns="age"), ignore="age").drift
-    with refused("--latent-dim cannot change .*, which is already fitted"):
+    with refused("--latent-dim cannot change a model that is already fitted"):
         coreset.compare(model, q, latent_dim=8)
     with refused("--near needs the reference's rows"):
         coreset.compare(model, q, near=0.6)
 
 
 def test_what_cannot_be_compared_is_refused(model, q):
-    with refused("has none of the columns"):
+    with refused("has none of the reference's columns"):
         coreset.compare(model, np.eye(3))
     with refused("Name it first"):
         coreset.compare(q, model)

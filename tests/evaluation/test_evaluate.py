@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -84,6 +84,14 @@ def test_a_missing_or_useless_label_is_refused():
         coreset.evaluate(mixed_table())
     with refused("two values"):
         coreset.evaluate(pd.DataFrame({"x": np.arange(99) / 7, "y": "same"}), "y")
+
+
+@pytest.mark.parametrize(
+    ("label", "estimator"), [("kind", Ridge()), ("height", LogisticRegression()), ("kind", "forest"), ("height", Ridge)]
+)
+def test_an_estimator_that_cannot_learn_the_label_is_refused(label, estimator):
+    with refused(f'must be a scikit-learn model for the .* in "{label}"'):
+        coreset.evaluate(mixed_table(100), label, estimator=estimator)
 
 
 def test_the_command_prints_scores_and_writes_a_page(cli, tmp_path):
