@@ -198,9 +198,9 @@ class PhraseFinding(Record):
 
     column: str
     phrase: str
-    p_share: float  # This is the share of P's rows that have the phrase.
+    p_share: float  # This is the share of the reference's rows that have the phrase.
     q_share: float
-    examples: list[dict[str, Any]]  # Each has a `row` and a `text`, from Q if the phrase grew and from P if it shrank.
+    examples: list[dict[str, Any]]  # Each has a `row` and a `text`, from the dataset where the phrase is commoner.
 
 
 def find_changed_phrases(
