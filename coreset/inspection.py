@@ -17,6 +17,7 @@ from coreset.features.pretrained_files import PIXELS
 from coreset.features.space import UnparsedValues, find_unparsed
 from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import infer_columns
+from coreset.io.interop import to_python_values
 from coreset.option_spec import document_options
 from coreset.options import ColumnOptions, DuplicateOptions, Options, ReadOptions, ResourceOptions, parse_options
 from coreset.report import Displayable, Record, make_data_frame
@@ -41,7 +42,7 @@ class ColumnFacts(Record):
     """How one column will be read."""
 
     name: str
-    kind: str
+    kind: str  # The column type, such as "number" or "category".
     reason: str | None  # Why the column is ignored, if it is.
     missing: float  # The share of missing values in a sample of the rows.
     examples: list[str]
@@ -49,7 +50,7 @@ class ColumnFacts(Record):
 
 @dataclass(frozen=True, repr=False)
 class Inspection(Displayable):
-    """What `inspect` returns."""
+    """How a dataset will be read: its format, its number of rows, its columns, and what is skipped."""
 
     data: str
     format: str
@@ -57,7 +58,7 @@ class Inspection(Displayable):
     columns: list[ColumnFacts]
     notes: list[str]
     copies: Facts | None  # The counts of duplicates, or None if they were not looked for.
-    plan: dict[str, str | int]  # What was guessed about the file, as the keywords that would say the same.
+    plan: dict[str, str | int]  # What was detected about the file, as the equivalent keywords.
 
     def __repr__(self) -> str:
         parts = [f"{self.data}, {pluralize(self.rows, 'row')}", *describe_columns(self.columns), *self.notes]
@@ -77,10 +78,10 @@ class Inspection(Displayable):
         notes = list(self.notes)
         if len(listed) > _MAX_LISTED_COLUMNS:
             listed = listed[:20] + listed[-5:]
-            notes.append(f"{len(self.columns) - len(listed):,} more columns are in --json.")
+            notes.append(f"{len(self.columns) - len(listed):,} columns are not shown. The JSON report lists them all.")
         grid = _column_grid(listed)
-        duplicates = Section("Copies", cluster_lines(self.copies) if self.copies else [])
-        title = f"{self.data}: {self.rows:,} rows, {len(self.columns):,} columns"
+        duplicates = Section("Duplicates", cluster_lines(self.copies) if self.copies else [])
+        title = f"{self.data}: {pluralize(self.rows, 'row')}, {pluralize(len(self.columns), 'column')}"
         flags = " ".join(f"{Option(key).as_flag()} {shlex.quote(str(value))}" for key, value in self.plan.items())
         plan = Section("Read as", [flags] if flags else [])
         summary = [Section("Format", [self.format]), plan, duplicates, Section("Note", notes), Section("", grid=grid)]
@@ -93,7 +94,7 @@ def _column_grid(columns: list[ColumnFacts]) -> Grid:
     for column in columns:
         examples = printable(", ".join(column.examples), 33)
         rows.append((printable(column.name, 22), column.reason or column.kind, f"{column.missing:.1%}", examples))
-    return Grid(rows, ("column", "kind", "missing", "examples"), right_aligned=[2])
+    return Grid(rows, ("column", "type", "missing", "examples"), right_aligned=[2])
 
 
 @document_options(*_OPTION_GROUPS)
@@ -128,25 +129,22 @@ def _inspect_column(sample: TableSample, column: Column) -> ColumnFacts:
     cells = sample.cells[column.name]
     if pa.types.is_nested(cells.type):
         missing_count = cells.null_count
-        examples = [_cell_text(cell) for cell in cells.drop_null()[:_EXAMPLE_COUNT]]
+        examples = _as_texts(cells.drop_null()[:_EXAMPLE_COUNT])
     elif column.format.value_type in ("number", "date"):
         is_missing = np.isnan(sample.numbers(column.name, column.format))
         missing_count = int(is_missing.sum())
         rows = np.flatnonzero(~is_missing)[:_EXAMPLE_CANDIDATES].tolist()
-        examples = list(dict.fromkeys(_cell_text(cells[row]) for row in rows))
+        examples = list(dict.fromkeys(text for row in rows for text in _as_texts(cells.slice(row, 1))))
     else:
         counts = sample.counts(column.name, column.format)
         missing_count = counts[MISSING]
-        examples = [level for level, _ in counts.most_common(_EXAMPLE_COUNT + 1) if level != MISSING]
+        examples = [value for value, _ in counts.most_common(_EXAMPLE_COUNT + 1) if value != MISSING]
     examples = [example[:_MAX_EXAMPLE_LENGTH] for example in examples[:_EXAMPLE_COUNT]]
     return ColumnFacts(column.name, column.kind, column.reason or None, missing_count / len(cells), examples)
 
 
-def _cell_text(cell: pa.Scalar) -> str:
-    try:
-        return str(cell.as_py()).strip()
-    except (OverflowError, ValueError):  # Python's dates end with the year 9999, and Arrow's do not.
-        return " ".join(pa.repeat(cell, 1).to_string()[1:-1].split())
+def _as_texts(cells: pa.Array) -> list[str]:
+    return [str(value).strip() for value in to_python_values(cells)]
 
 
 def _find_duplicates(

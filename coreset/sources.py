@@ -8,13 +8,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import IO, AnyStr, Literal, TypeGuard
 
-from coreset.errors import CoresetError, pluralize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import files_behind, register_inputs
-from coreset.io.files import BLOCK_BYTES, MAX_CACHED_BYTES, InputFile
+from coreset.io.files import BLOCK_BYTES, MAX_CACHED_BYTES, InputFile, incomplete_download_error
 from coreset.io.paths import (
     AND_THE_REST,
     BUCKET_SCHEMES,
@@ -53,11 +53,16 @@ _BINARY_SUFFIXES = (".parquet", ".feather", ".arrow", ".npy", ".npz", ".xlsx")
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
 # The formats that are recognised only in order to refuse them, with the bytes that their files start with.
 _UNSUPPORTED_SIGNATURES = {
-    "pickle": (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
-    "PDF": (b"%PDF-",),
-    "HDF5 file": (b"\x89HDF",),
-    "image": (b"\x89PNG", b"\xff\xd8\xff"),
+    "a pickle": (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+    "a PDF": (b"%PDF-",),
+    "an HDF5 file": (b"\x89HDF",),
+    "an image": (b"\x89PNG", b"\xff\xd8\xff"),
 }
+_FORMAT_OPTIONS = ("encoding", "separator", "quote", "header", "header_lines", "skip", "footer", "sheet")
+
+
+class SharedReadOptions(ReadOptions):
+    """Options that were given for several inputs at once, so that an input need not have a use for each."""
 
 
 def open_table(data: object, reading: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
@@ -76,7 +81,11 @@ def _open_new_table(data: object, reading: ReadOptions) -> Table:
     locations = _as_locations(data)
     table = _open_locations(locations, reading) if locations else _open_object(data, reading)
     if reading.statement_count and not table.from_database:
-        raise CoresetError(reading.database_option, f" is for a database, which {table.name} is not. Leave it out.")
+        raise CoresetError(reading.database_option, f" is for a database, and {table.name} is not one. Leave it out.")
+    for keyword in () if isinstance(reading, SharedReadOptions) else _FORMAT_OPTIONS:
+        if (value := getattr(reading, keyword)) is not None and keyword not in table.read_options:
+            option = Option(keyword, value if isinstance(value, bool) else None)
+            raise CoresetError(option, f" has no effect on {table.name} ({table.format}). Leave it out.")
     if not table.row_count:
         raise CoresetError(f"{table.name} has no rows.")
     if not len(table.schema):
@@ -87,7 +96,7 @@ def _open_new_table(data: object, reading: ReadOptions) -> Table:
 
 
 def open_each_split(data: object) -> list[Table]:
-    """Open the data, and if it is a folder of splits also those that are not for training."""
+    """Open the data. If it is a folder of splits, return a table for each split, with the training split first."""
     table = open_table(data)
     return [table, *(open_table([*map(Path, files)]) for files in table.other_splits)]
 
@@ -111,6 +120,8 @@ def local_file(name: Path | str) -> Iterator[Path]:
 
 def read_options_for_each(inputs: Sequence[object], reading: ReadOptions) -> list[ReadOptions]:
     """Return the options for each of several inputs. A table or query is given once for all databases, or once each."""
+    if len(inputs) > 1:
+        reading = SharedReadOptions(**{field.name: getattr(reading, field.name) for field in fields(reading)})
     if not reading.statement_count:
         return [reading] * len(inputs)
     database_positions = [position for position, data in enumerate(inputs) if is_database(data)]
@@ -142,7 +153,7 @@ def _as_locations(data: object) -> list[Location]:
     """
     if isinstance(data, str | os.PathLike):
         if not os.fspath(data):
-            raise CoresetError("The name of the data is empty.")
+            raise CoresetError("The path of the data is an empty string. Give a file, a folder or a URL.")
         return [_as_location(data)]
     if isinstance(data, list | tuple) and all(map(_names_data, data)):
         return [_as_location(item) for item in data]
@@ -211,7 +222,7 @@ def _read_to_end(file: IO[AnyStr], name: str) -> Iterator[bytes]:
         raise CoresetError(f"Cannot read {name} to its end: {str(error).rstrip('.')}.") from error
     # A truncated response from `urlopen` raises nothing, but its `length` counts the bytes that never came.
     if getattr(file, "length", None):
-        raise CoresetError(f"The download of {name} broke off before its end. Try again.")
+        raise incomplete_download_error(name)
 
 
 def _open_locations(locations: Sequence[Location], reading: ReadOptions) -> Table:
@@ -247,13 +258,13 @@ def _download(locations: Sequence[Location]) -> tuple[list[TemporaryCopy], list[
     urls = list(dict.fromkeys(location for location in locations if isinstance(location, str)))
     for url in urls:
         if scheme_of(url) not in (*WEB_SCHEMES, *STORE_SCHEMES):
-            known = "a path, one postgresql:// URL, or http(s)://, s3://, gs://, az:// or hf:// files"
-            raise CoresetError(f"Cannot read {display_name(url)} here. Name {known}.")
+            known = "a path, a single postgresql:// URL, or files at http(s)://, s3://, gs://, az:// or hf://"
+            raise CoresetError(f"Cannot read {display_name(url)}: such a URL is not supported here. Give {known}.")
     if len(set(map(_origin, locations))) > 1:
-        raise CoresetError("The files of one data set must be all local, all on the web or all in one bucket.")
+        raise CoresetError("The files of one dataset must be all local, all on the web or all in one bucket.")
     first_name = display_name(urls[0])
     if extension_of(first_name) in IMAGE_SUFFIXES:
-        raise CoresetError(f"{first_name} is an image. Copy the images to a local folder, and name that.")
+        raise CoresetError(f"{first_name} is a remote image. Copy the images to a local folder, and give that folder.")
 
     if scheme_of(urls[0]) in WEB_SCHEMES:
         from coreset.connectors.web import download_file
@@ -336,7 +347,7 @@ def _open_files(name: str, files: Sequence[Path], root: Path, reading: ReadOptio
 
         with_rows = [table for table in tables if table.row_count]
         table = MultiFileTable(name, with_rows or tables, root)
-    notes = [f"Passed over {source.name}, which is empty." for source in sources if not source.signature]
+    notes = [f"Skipped {source.name}, which is empty." for source in sources if not source.signature]
     table.notes = [*notes, *table.notes]
     return table
 
@@ -370,7 +381,7 @@ def _open_zip(source: InputFile, members: list[str]) -> Table | None:
 
         return NumpyFile(source)
     if len(members) != 1:
-        raise CoresetError(f"{source.name} holds {len(members):,} files. Unpack it, and name the ones to read.")
+        raise CoresetError(f"{source.name} holds {len(members):,} files. Unzip it, and give the files to read.")
     return None
 
 
@@ -408,11 +419,11 @@ def _check_may_be_text(source: InputFile, start: bytes) -> None:
     """Refuse a file of a format that we do not read, or one whose extension claims a binary format that it is not."""
     for file_format, signatures in _UNSUPPORTED_SIGNATURES.items():
         if start.startswith(signatures):
-            advice = "Name its folder." if file_format == "image" else "Export the rows to CSV or Parquet."
-            raise CoresetError(f"{source.name} is a kind of file that is not read: {file_format}. {advice}")
+            advice = "Give the folder of images." if file_format == "an image" else "Export the rows to CSV or Parquet."
+            raise CoresetError(f"{source.name} is {file_format}, which cannot be read as a table. {advice}")
     extension = extension_of(source.inner_name)
     if extension in _BINARY_SUFFIXES:
-        raise CoresetError(f"{source.name} is damaged, or is no {extension} file. If it is text, rename it to .csv.")
+        raise CoresetError(f"{source.name} is damaged, or is not a {extension} file. If it is text, rename it to .csv.")
 
 
 def _open_text(source: InputFile, reading: ReadOptions) -> Table:

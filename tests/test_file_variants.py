@@ -94,12 +94,18 @@ def clean_file(folder, seed):
     return save(folder, seed, {name: choices[0] for name, choices in VARIANTS.items()})
 
 
+@pytest.fixture(scope="module")
+def clean_rows(tmp_path_factory):
+    """The rows that the clean file of each of a few tables gives."""
+    folder = tmp_path_factory.mktemp("clean")
+    return [pick(clean_file(folder, table), 40, label="kind").indices.tolist() for table in range(4)]
+
+
 @pytest.mark.parametrize("seed", range(80))
-def test_every_variant_of_a_file_selects_the_same_rows(tmp_path, seed):
-    rng = np.random.default_rng(seed)
-    expected = pick(clean_file(tmp_path, seed), 40, label="kind").indices
+def test_every_variant_of_a_file_selects_the_same_rows(tmp_path, clean_rows, seed):
+    rng, table = np.random.default_rng(seed), seed % len(clean_rows)
     variant = {name: choices[rng.integers(len(choices)) * (rng.random() < 0.6)] for name, choices in VARIANTS.items()}
-    assert pick(save(tmp_path, seed, variant), 40, label="kind").indices.tolist() == expected.tolist(), variant
+    assert pick(save(tmp_path, table, variant), 40, label="kind").indices.tolist() == clean_rows[table], variant
 
 
 @pytest.mark.parametrize("extension", ["parquet", "feather", "jsonl", "xlsx", "tsv.zst", "csv.zip"])

@@ -3,9 +3,11 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from coreset.io.write import Output, check_output
-from coreset.sources import open_table
+from coreset.options import ReadOptions
+from coreset.sources import open_table, read_options_for_each
 from tests.refusals import refused
 
 
@@ -42,3 +44,21 @@ def test_an_open_file_is_read_from_where_it_stands_and_never_written_to(write, r
     assert (table.name, read(table)) == (str(path), {"café": ["crème"], "n": ["1"]})
     with refused("is the input"):
         check_output(table, Output(path, force=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("a.csv", "a,b\n1,2\n", {"sheet": "2"}),
+        ("a.jsonl", '{"a": 1}\n', {"skip": 1}),
+        ("a.json", '[{"a": 1}]', {"sheet": "data"}),
+        ("a.txt", "One line of prose\nAnd then another\n", {"footer": 1}),
+    ],
+)
+def test_a_reading_option_that_has_no_effect_is_refused_unless_it_may_be_for_another_input(
+    write, name, content, option
+):
+    path, reading = write(content, name), ReadOptions(**option)
+    with refused(f"--{next(iter(option))} has no effect on .*{name}"):
+        open_table(path, reading)
+    assert open_table(path, read_options_for_each([path, "other"], reading)[0]).row_count

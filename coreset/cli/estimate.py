@@ -35,7 +35,7 @@ def estimate(
     from coreset.estimation.report import estimates_document
 
     later_rounds = list(takewhile(_names_file, columns[:-1]))
-    opened = [open_data([name], options) for name in (sample, *later_rounds)]
+    opened = [open_data([name], options, bool(later_rounds)) for name in (sample, *later_rounds)]
     tables, options = [table for table, _ in opened], opened[0][1]
     estimates = [coreset.estimate(tables, column, **options).to_dict() for column in columns[len(later_rounds) :]]
     facts = {

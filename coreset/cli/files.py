@@ -34,20 +34,21 @@ class _Location:
         return self.text
 
 
-def open_data(data: Sequence[str], options: Keywords) -> tuple["Table", Keywords]:
+def open_data(data: Sequence[str], options: Keywords, is_one_of_several: bool = False) -> tuple["Table", Keywords]:
     """Open the data with the reading options, and return it with the options that remain for the API.
 
     The API could open it too, but this lets a command check its outputs before the work starts.
     """
     from coreset.io.atomic import register_inputs
     from coreset.runtime.compute import limited
-    from coreset.sources import open_table
+    from coreset.sources import SharedReadOptions, open_table
 
     # The API registers these files too, but only once the work has started.
     register_inputs(options[keyword] for keyword in _FILE_OPTIONS if options.get(keyword))
     register_inputs(name for keyword in ROW_FILE_OPTIONS for name in options.get(keyword) or ())
     remaining = dict(options)
-    reading = ReadOptions(**{field.name: remaining.pop(field.name) for field in fields(ReadOptions)})
+    given = {field.name: remaining.pop(field.name) for field in fields(ReadOptions)}
+    reading = SharedReadOptions(**given) if is_one_of_several else ReadOptions(**given)
     source = data[0] if len(data) == 1 else [_Location(name) for name in data]
     with limited(options.get("jobs"), options.get("memory")):
         return open_table(source, reading), remaining

@@ -121,7 +121,7 @@ def select(
         output = output or str(default_output(table))
         if write_doubtful and not (options["label"] or table.label):
             raise CoresetError(*NO_SUSPECTED_ERRORS)
-        check_output(table, Output(output, replace_output))
+        check_output(table, Output(output, replace_output, link=link))
         other_rows = [path for path in (write_removed, write_doubtful) if path]
         for path in other_rows:
             check_output(table, Output(path, force))

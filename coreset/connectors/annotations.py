@@ -59,9 +59,9 @@ class Manifest(ABC):
     def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> Content:
         """Return the file's content for these images alone, without these columns of the table."""
 
-    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> Content:
+    def render_part(self, part: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> Content:
         """Return the file's content for one part of a split. It may refer to the other parts."""
-        return self.render_subset(own.images, drop)
+        return self.render_subset(part.images, drop)
 
     def is_unedited_subset(self, file: Path, chosen: Collection[Path]) -> bool:
         """Return whether a file still holds what `render_subset` wrote for these images."""
@@ -127,10 +127,8 @@ def check_files_exist(manifest_path: Path, files: Sequence[Path]) -> None:
     # Unlike Path.is_file, this raises nothing for a name that is too long.
     missing = [file for file in files if not os.path.isfile(file)]  # noqa: PTH113
     if missing:
-        others = f" and {len(missing) - 1:,} more that are" if len(missing) > 1 else ", which is"
-        raise CoresetError(
-            f"{manifest_path} names {missing[0]}{others} not there. Add what is missing, or remove its entry."
-        )
+        others = f" and {len(missing) - 1:,} more, which are" if len(missing) > 1 else ", which is"
+        raise CoresetError(f"{manifest_path} lists {missing[0]}{others} missing. Add the file, or remove its entry.")
 
 
 def words_in(name: str) -> list[str]:
@@ -146,7 +144,7 @@ def distinctive_words(name: str) -> set[str]:
 def split_named_by(name: str) -> str | None:
     """Return the split, "train", "val" or "test", that a name such as valid or instances_train2017 mentions first."""
     key, is_partition, _ = name.partition("=")
-    words = [] if is_partition and key != "split" else words_in(name)  # mode=night_train is a value, and no split.
+    words = [] if is_partition and key != "split" else words_in(name)  # mode=night_train is a value, not a split.
     return next((_SPLIT_BY_WORD[word] for word in words if word in _SPLIT_BY_WORD), None)
 
 
@@ -190,7 +188,7 @@ def find_class_folders(root: Path, relative_paths: Sequence[Path], depth: int) -
         parent: {entry.name for entry in list_folder(parent) if entry.is_dir()} for parent in sorted(parents)
     }
     fullest = max(classes_by_parent.values(), key=len)
-    if len(fullest) >= len(relative_paths):  # These are folders of single samples, and no classes.
+    if len(fullest) >= len(relative_paths):  # These are folders of single samples, not classes.
         return []
     return [
         parent / name
@@ -238,7 +236,7 @@ def _read_voc_classes(file: Path) -> list[str]:
     try:
         names = ElementTree.fromstring(content).findall("object/name")
     except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise CoresetError(f"{file} is not valid XML: {error}. Mend or remove it.") from error
+        raise CoresetError(f"{file} is not valid XML: {error}. Fix or remove it.") from error
     return [name.text.strip() for name in names if name.text]
 
 
@@ -250,5 +248,5 @@ def _read_labelme_classes(file: Path) -> list[str]:
         return [str(shape["label"]) for shape in json.loads(text)["shapes"]]
     except (ValueError, KeyError, TypeError) as error:
         raise CoresetError(
-            f"{file} is not valid LabelMe JSON with a label for each shape. Mend or remove it."
+            f"{file} is not valid LabelMe JSON with a label for each shape. Fix or remove it."
         ) from error

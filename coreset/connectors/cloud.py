@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from pyarrow import fs
 
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, changed_data_error
+from coreset.io.files import incomplete_download_error
 from coreset.io.listing import LISTING_FILES, LOG_FOLDERS, list_files, may_be_parquet
 from coreset.io.paths import DELTA_LOG, IMAGE_SUFFIXES, extension_of, scheme_of
 from coreset.io.remote import connect_to_store, fixed_prefix, is_object, list_folder, object_stamp, relative_copy_path
@@ -39,7 +40,7 @@ def download_objects(urls: Sequence[str]) -> tuple[TemporaryCopy, list[Path]]:
         is_one_file = len(paths) == 1 and paths[0].is_file()
         files = paths if is_one_file else list_files(paths)[0]
         if extension_of(files[0]) in IMAGE_SUFFIXES:
-            raise CoresetError(f"{urls[0]} holds images, which are read only from a local folder. Copy them to one.")
+            raise CoresetError(f"{urls[0]} holds remote images. Copy them to a local folder, and give that folder.")
         for file in files:
             _download_object(store, file, copy)
     return copy, paths
@@ -92,5 +93,7 @@ def _download_object(store: fs.FileSystem, file: Path, copy: TemporaryCopy) -> N
     before = object_stamp(store, key)
     with store.open_input_stream(key, compression=None) as stream:
         copy.write(file, iter(partial(stream.read, _BLOCK_BYTES), b""))
-    if not before or file.stat().st_size != before.size or object_stamp(store, key) != before:
-        raise CoresetError(f"{file} changed or broke off while it was being read. Try again.")
+    if not before or object_stamp(store, key) != before:
+        raise changed_data_error(str(file))
+    if file.stat().st_size != before.size:
+        raise incomplete_download_error(file)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from coreset.connectors.annotations import (
     ClassesByImage,
@@ -22,10 +22,10 @@ from coreset.connectors.annotations import (
 from coreset.connectors.sidecars import is_mirror_name
 from coreset.errors import CoresetError
 from coreset.io.files import InputFile
+from coreset.io.json_layouts import JsonObject
 from coreset.io.json_stream import SpilledArray, encode_document, load_document
 from coreset.io.paths import absolute_path
 
-JsonObject = dict[str, Any]
 Value = TypeVar("Value")
 
 _OBJECT_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
@@ -67,15 +67,15 @@ class CocoFile(Manifest):
             names = [parse_path(str(image["file_name"])) for image in content["images"]]
             classes_per_entry, mask_names = self._read_annotations(content)
         except KeyError as error:
-            raise CoresetError(f'{path} lacks "{error.args[0]}" where COCO needs it. Mend or remove it.') from error
+            raise CoresetError(f'{path} lacks "{error.args[0]}", which COCO requires. Fix or remove it.') from error
         except (TypeError, AttributeError) as error:
-            raise CoresetError(f"{path} is not laid out as COCO's annotations are. Mend or remove it.") from error
+            raise CoresetError(f"{path} does not follow the COCO format. Fix or remove it.") from error
         folders = _candidate_folders(path)
         mask_folders = [folder for folder in folders if mask_names and _may_hold_masks(folder, path)]
         self.images = _locate_images(names, [folder for folder in folders if folder not in mask_folders], path)
         self.masks = _locate_images(list(mask_names.values()), mask_folders, path)
         if self.images and mask_names and not self.masks:
-            raise CoresetError(f"None of the masks that {path} names is there. Put them in {path.with_suffix('')}.")
+            raise CoresetError(f"All the masks that {path} lists are missing. Put them in {path.with_suffix('')}.")
         self.sidecars: SidecarsByImage = {}
         if self.images:
             self.sidecars = {self.images[entry]: [mask] for entry, mask in zip(mask_names, self.masks, strict=True)}
@@ -88,18 +88,18 @@ class CocoFile(Manifest):
             return load_document(lambda: codecs.iterdecode(self._source.raw_blocks(), "utf-8-sig"), str(self.path))
         except json.JSONDecodeError as error:
             cause = f"{error.msg.removesuffix(' at').lower()} at character {error.colno:,} of line {error.lineno:,}"
-            raise CoresetError(f"{self.path} is not valid JSON: {cause}. Mend or remove it.") from error
+            raise CoresetError(f"{self.path} is not valid JSON: {cause}. Fix or remove it.") from error
         except CoresetError:
             raise
         except (ValueError, RecursionError) as error:
-            raise CoresetError(f"{self.path} does not read as JSON in UTF-8. Mend or remove it.") from error
+            raise CoresetError(f"{self.path} is not valid JSON in UTF-8. Fix or remove it.") from error
 
     def _read_annotations(self, content: JsonObject) -> tuple[list[list[str]], dict[int, Path]]:
         """Return the classes of each entry in the list of images, and any panoptic masks by those positions."""
         name_by_id = {category["id"]: str(category["name"]) for category in content.get("categories") or ()}
         position_by_id = {image["id"]: position for position, image in enumerate(content["images"])}
         if len(position_by_id) < len(content["images"]):
-            raise CoresetError(f"{self.path} gives two images the same id, so their annotations cannot be told apart.")
+            raise CoresetError(f"{self.path} gives two images the same id. Give each image an id of its own.")
         classes: list[list[str]] = [[] for _ in position_by_id]
         mask_names = {}
         for annotation in content.get("annotations") or ():
@@ -115,7 +115,7 @@ class CocoFile(Manifest):
         if annotation[key] not in values_by_id:
             raise CoresetError(
                 f"An annotation in {self.path} has the {key} {annotation[key]!r}, which the file does not list. "
-                "Mend or remove it."
+                "Fix or remove it."
             )
         return values_by_id[annotation[key]]
 
@@ -211,6 +211,6 @@ def _best_folder(names: list[Path], folders: list[Path], coco_path: Path) -> Pat
     best = [folder for folder, score in scores.items() if score == best_score]
     if len({(folder / names[0]).resolve() for folder in best}) > 1:
         raise CoresetError(
-            f"The images of {coco_path} may be those in {best[0]} or in {best[1]}. Move it in with its own."
+            f"The images of {coco_path} may be those in {best[0]} or in {best[1]}. Move it into the right folder."
         )
     return best[0]

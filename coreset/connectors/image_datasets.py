@@ -67,17 +67,17 @@ def open_images(folder: Path, files: Sequence[Path]) -> ImageFolder:
     table = _build_table(folder, images, annotations, classes)
     if used_masks := sorted(masks.intersection(table.paths)):
         count = pluralize(len(used_masks), "mask")
-        table.notes = [*table.notes, f"Found {count}, such as {used_masks[0].name}. A mask is written with its image."]
+        table.notes = [*table.notes, f"Found {count}, such as {used_masks[0].name}. Each is written with its image."]
     if skipped := sorted(set(all_images) - set(table.paths)):
         count = pluralize(len(skipped), "image")
-        table.notes = [*table.notes, f"Passed over {count} that the annotations leave out, such as {skipped[0].name}."]
+        table.notes = [*table.notes, f"Skipped {count} that the annotations do not list, such as {skipped[0].name}."]
     return table
 
 
 def open_listed_images(file: Path) -> ImageFolder | None:
     """Open the images that a COCO file or a VOC image set lists. YOLO's settings are refused, and others give None."""
     if is_yolo_settings(file):
-        raise CoresetError(f"{file} holds YOLO's settings. Name the data set's folder, or one part's.")
+        raise CoresetError(f"{file} holds YOLO's settings. Give the dataset's folder, or that of one split.")
     if file.is_file() and (root := voc_root(absolute_path(file))):
         return _open_image_set(file, root)
     if not is_coco_file(file):
@@ -145,9 +145,7 @@ def _relevant_manifests(manifests: list[SomeManifest], images: Sequence[Path], f
 
 
 def _no_images_error(manifest_path: Path) -> CoresetError:
-    return CoresetError(
-        f"None of the images that {manifest_path} names is there. Mend each file_name, or move the file."
-    )
+    return CoresetError(f"All the images that {manifest_path} lists are missing. Fix each file_name, or move the file.")
 
 
 def _add_named_sidecars(sidecars: SidecarsByImage, manifests: Sequence[CocoFile | MetadataFile]) -> SidecarsByImage:
@@ -164,7 +162,7 @@ def _add_named_sidecars(sidecars: SidecarsByImage, manifests: Sequence[CocoFile 
 def _choose_rows(
     images: Sequence[Path], masks: set[Path], owners: set[Path], manifests: Sequence[Manifest]
 ) -> list[Path]:
-    """Return the images that a data loader would see. The `owners` are those that have sidecars, and are no masks.
+    """Return the images that a data loader would see. The `owners` have sidecars, and are not masks.
 
     In a folder that the manifests mention, those are the images that they list. Elsewhere they are all but the masks,
     including any whose own image is missing.
@@ -183,7 +181,7 @@ def _choose_rows(
 
 
 def _merge_classes(sources: Sequence[ClassesByImage]) -> ClassesByImage:
-    """The source that covers the most images comes first, since each may name the classes in its own way."""
+    """Merge the classes, preferring the source that covers the most images, since each may name them differently."""
     return dict(ChainMap(*sorted(sources, key=len, reverse=True)))
 
 

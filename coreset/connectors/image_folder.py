@@ -65,10 +65,10 @@ class ImageFolder(ArrowTable, FolderTable):
             self.splits = sorted(set(columns[SPLIT_COLUMN].to_pylist()) - {""})
         if self.splits:
             split_names = ", ".join(self.splits)
-            self.notes = [f"It has the parts {split_names}. They are no classes, and an image stays in its own."]
+            self.notes = [f"Found the splits {split_names}. They are not classes, and each image stays in its split."]
 
     def fingerprint_parts(self) -> Iterator[BytesLike]:
-        """The images' paths count relative to the folder, so that moving it keeps the fingerprint."""
+        """Hash the images with their relative paths, so that moving the folder keeps the fingerprint."""
 
         def hash_images(start: int) -> bytes:
             images = self.images[start : start + FILES_PER_HASHING_TASK]
@@ -90,15 +90,15 @@ class ImageFolder(ArrowTable, FolderTable):
             is_inside_input = resolved.is_relative_to(self._folder.resolve()) and ".coreset" not in resolved.suffixes
             holds_input = folder.exists() and any(_lies_in(Path(path), resolved) for path in self.inputs)
             if is_inside_input or holds_input:
-                raise CoresetError(f"{folder} overlaps the input, which is never written to. Name another folder.")
+                raise CoresetError(f"{folder} overlaps the input, which is never overwritten. Choose another folder.")
             check_parent_folder(folder)
             if folder.exists() and not folder.is_dir():
-                raise CoresetError(f"{folder} is a file. Name a folder, or a .txt or .csv file for a list of paths.")
+                raise CoresetError(f"{folder} is a file. Give a folder, or a .txt or .csv file for a list of paths.")
             existing = list(_files_and_links(resolved))
             if existing and not force:
                 raise already_exists_error(folder)
             if foreign := self._find_foreign_file(existing, resolved):
-                raise CoresetError(f"{folder} holds other files, such as {foreign.name}. Name another folder.")
+                raise CoresetError(f"{folder} holds other files, such as {foreign.name}. Choose another folder.")
 
     def _find_foreign_file(self, files: Sequence[Path], output_folder: Path) -> Path | None:
         """Return the first file that no earlier output would hold, such as an annotation that was edited there."""
@@ -145,10 +145,12 @@ class ImageFolder(ArrowTable, FolderTable):
                 with create_file_like(destination, [original]) as file:
                     file.writelines(InputFile(original).raw_blocks())
 
-    def _write_manifests(self, folder: Path, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> None:
+    def _write_manifests(self, folder: Path, part: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> None:
         for manifest in self._annotations.manifests:
-            if manifest.is_always_written or any(image in own.images for image in manifest.images):
-                content = manifest.render_part(own, parts, drop) if parts else manifest.render_subset(own.images, drop)
+            if manifest.is_always_written or any(image in part.images for image in manifest.images):
+                content = (
+                    manifest.render_part(part, parts, drop) if parts else manifest.render_subset(part.images, drop)
+                )
                 with create_file_like(self._prepare_destination(manifest.path, folder), [manifest.path]) as file:
                     file.writelines(as_pieces(content))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.connectors.annotations import ClassesByImage, Manifest, SidecarsByImage, parse_path, read_bytes
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, first_line
 from coreset.io.arrow import ParquetTable
 from coreset.io.convert import write_parquet
 from coreset.io.csv import open_delimited_text
@@ -64,10 +64,10 @@ class MetadataFile(Manifest):
     def _files_in_row(self, row: dict[str, object], row_number: int) -> list[Path]:
         names = [parse_path(str(name)) for cell in row.values() for name in _as_list(cell) if name]
         if not names:
-            raise CoresetError(f"Row {row_number:,} of {self.path} has no file_name. Mend or remove it.")
+            raise CoresetError(f"Row {row_number:,} of {self.path} has no file_name. Fix or remove it.")
         if any(name.is_absolute() or ".." in name.parts for name in names):
             raise CoresetError(
-                f"Row {row_number:,} of {self.path} needs a file_name that starts from that file's folder."
+                f"Row {row_number:,} of {self.path} has a file_name outside its folder. Use a relative path."
             )
         return [absolute_path(self.path.parent / name) for name in names]
 
@@ -131,8 +131,8 @@ def align_metadata(
     try:
         data = pa.concat_tables([file.data for file in files], promote_options="permissive")
     except pa.ArrowException as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise CoresetError(f"{files[0].path} and its like disagree on a column's type: {cause}.") from error
+        problem = f"{files[0].path} and the other metadata files differ in a column's type"
+        raise CoresetError(f"{problem}: {first_line(error)}. Save them with the same types.") from error
     if not data.num_columns:
         return {}, {}
     image_of_row = [image for file in files for image in file.images]

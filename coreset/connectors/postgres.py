@@ -62,7 +62,7 @@ def connect_to_postgres(url: str, action: str = "read") -> Iterator["Cursor"]:
     name = display_name(url)
     # From such a URL, libpq would look up a part of the password as a host name.
     if "@" in url and not re.fullmatch(r"\w+://[^@/]*@[^@]*", url):
-        raise CoresetError(f"The URL of {name} has a stray @ or /. In a password, write them as %40 and %2F.")
+        raise CoresetError(f"The URL of {name} has a misplaced @ or /. In a password, write them as %40 and %2F.")
     driver = import_optional("adbc_driver_postgresql.dbapi", "sql", name)
     try:
         with driver.connect(url) as connection, connection.cursor() as cursor:

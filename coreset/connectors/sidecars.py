@@ -54,7 +54,7 @@ def find_sidecars(images: Sequence[Path]) -> SidecarsByImage:
             if not in_mirror and mirror in folders and "mask" in mirror.name.lower():
                 raise CoresetError(
                     f"No mask in {mirror} is named after an image in {folder}. "
-                    "Start each mask's name with its image's, or name the images' folder alone."
+                    "Start each mask's name with its image's, or give only the folder of images."
                 )
             pairs += in_mirror
         for image, file in pairs:

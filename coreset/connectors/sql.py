@@ -23,6 +23,7 @@ from coreset.io.locks import copy_keeping_locks, is_working_file
 from coreset.io.paths import summarize_error
 from coreset.io.streams import SpooledTable
 from coreset.io.table import Table
+from coreset.io.text_files import unknown_encoding_error
 from coreset.options import ReadOptions
 from coreset.runtime.storage import TemporaryFolder
 
@@ -81,6 +82,7 @@ class DatabaseTable(SpooledTable):
     ) -> None:
         super().__init__(chunks, statement.name, format, paths)
         self.stem = statement.stem
+        self.read_options = ("encoding",) if format == "SQLite" else ()
         self.decimal = "."  # Numbers that arrive as text were formatted by the database.
 
 
@@ -97,7 +99,7 @@ def choose_statement(database: str, reading: ReadOptions, list_tables: Callable[
         if len(candidates) > _MAX_LISTED_TABLES:
             listed += ", ..."
         raise CoresetError(
-            f"{database} has {len(candidates):,} tables: {listed}. Name one with ",
+            f"{database} has {len(candidates):,} tables: {listed}. Choose one with ",
             Option("table"),
             ", or give a ",
             Option("query"),
@@ -138,7 +140,7 @@ def _display_names(tables: list[QualifiedName]) -> list[str]:
 
 def _check_is_main_file(source: InputFile) -> None:
     if is_working_file(source.path):
-        raise CoresetError(f"{source.name} is a database's working file. Name the database beside it.")
+        raise CoresetError(f"{source.name} is a database's log or lock file. Give the database file beside it.")
 
 
 def open_sqlite(source: InputFile, reading: ReadOptions) -> Table:
@@ -210,7 +212,7 @@ def _checking_unchanged(name: str, *files: Path) -> Iterator[None]:
 
 
 class _FallbackDecoder:
-    """Decodes SQLite's text, which is whatever bytes were stored. It counts the cells that are not UTF-8."""
+    """A decoder for SQLite's text, which may be any bytes. It counts the cells that are not UTF-8."""
 
     def __init__(self, encoding: str) -> None:
         self.encoding = encoding
@@ -224,7 +226,7 @@ class _FallbackDecoder:
         try:
             return content.decode(self.encoding, "backslashreplace")
         except LookupError:
-            raise CoresetError(Option("encoding", self.encoding), " is unknown. Give one such as cp1252.") from None
+            raise unknown_encoding_error(self.encoding) from None
 
 
 class _LargeInteger:
@@ -284,7 +286,7 @@ def open_duckdb(source: InputFile, reading: ReadOptions) -> Table:
             # A read-only connection would still let COPY write other files.
             statement_types = [parsed.type for parsed in connection.extract_statements(statement.sql)]
             if statement_types != [duckdb.StatementType.SELECT]:
-                raise CoresetError(Option("query"), f" takes one SELECT statement, since {source.name} is only read.")
+                raise CoresetError(Option("query"), f" takes one SELECT statement, since {source.name} is read-only.")
             relation = connection.sql(statement.sql)
             casts = [_duckdb_cast(sql_type) for sql_type in relation.types]
             while True:

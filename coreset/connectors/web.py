@@ -16,6 +16,7 @@ from urllib3.exceptions import HTTPError, ProtocolError
 
 from coreset import __version__
 from coreset.errors import CoresetError
+from coreset.io.files import incomplete_download_error
 from coreset.io.paths import display_name, scheme_of, split_login, summarize_error
 from coreset.runtime.storage import TemporaryCopy, copy_blocks
 
@@ -48,7 +49,7 @@ def download_file(url: str) -> TemporaryCopy:
     except CoresetError:
         raise
     except ProtocolError:
-        raise _incomplete_error(name) from None
+        raise incomplete_download_error(name) from None
     except (HTTPError, HTTPException, OSError, ValueError) as error:
         raise CoresetError(f"Cannot read {name}: {summarize_error(_root_cause(error), url)}.") from None
 
@@ -70,7 +71,7 @@ def _download(url: str, name: str) -> TemporaryCopy:
         with _get(url, name) as response:
             size = sum(map(len, response.stream(_BLOCK_BYTES, decode_content=False)))
         if size != copy.path.stat().st_size:
-            raise _incomplete_error(name)
+            raise incomplete_download_error(name)
     return copy
 
 
@@ -94,7 +95,7 @@ def _get(url: str, name: str) -> Iterator[urllib3.BaseHTTPResponse]:
             if not 200 <= response.status < 300:
                 raise CoresetError(f"Cannot read {name}: the server answered {response.status} {response.reason}.")
             if _is_partial(response):
-                raise _incomplete_error(name)
+                raise incomplete_download_error(name)
             yield response
         finally:
             response.close()
@@ -131,7 +132,3 @@ def _root_cause(error: BaseException) -> BaseException:
         if wrapped is None:
             return error
         error = wrapped
-
-
-def _incomplete_error(name: str) -> CoresetError:
-    return CoresetError(f"The download of {name} broke off before its end. Try again.")

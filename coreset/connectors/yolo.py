@@ -106,7 +106,7 @@ def _read_classes(label_file: Path, names_by_file: Mapping[Path, ClassNames]) ->
     for number in numbers:
         if number not in names:
             raise CoresetError(
-                f"{label_file} has class {number}, which {names_file} does not name. Mend one of the two."
+                f"{label_file} has class {number}, which {names_file} does not name. Fix one of the two files."
             )
     return [names[number] for number in numbers]
 
@@ -118,8 +118,8 @@ def _read_class_numbers(label_file: Path) -> list[int]:
             numbers.append(int(match["class_number"]))
         elif line.strip():
             raise CoresetError(
-                f"Line {line_number:,} of {label_file} is no YOLO label, "
-                "which is a class's number and 4 or more coordinates. Mend or remove it."
+                f"Line {line_number:,} of {label_file} is not a YOLO label, "
+                "which has a class number and 4 or more coordinates. Fix or remove it."
             )
     return numbers
 
@@ -183,8 +183,8 @@ class YoloSettings(Manifest):
     def render_subset(self, chosen: Collection[Path], drop: Sequence[str]) -> bytes:
         return self._render({split: self._locations_in_subset(split, chosen) for split in self._locations_by_split})
 
-    def render_part(self, own: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> bytes:
-        """The dataset's own held-out images serve where the split has no such part, and failing those its test set."""
+    def render_part(self, part: DatasetCopy, parts: CopiesByRole, drop: Sequence[str]) -> bytes:
+        """Point to the other parts. If one is missing, use the dataset's held-out images, or else the test part."""
         locations = {
             split: [str(path) for path in paths]
             for split, paths in self._locations_by_split.items()
@@ -193,7 +193,7 @@ class YoloSettings(Manifest):
         validation_key = "validation" if "validation" in self._settings and "val" not in self._settings else "val"
         for role, copies in parts.items():
             paths = [copy.path_of(location) for copy in copies for location in self._locations_of(copy.images)]
-            relative_paths = [Path(os.path.relpath(path, own.path_of(self.path.parent))).as_posix() for path in paths]
+            relative_paths = [Path(os.path.relpath(path, part.path_of(self.path.parent))).as_posix() for path in paths]
             locations[validation_key if role == "val" else role] = relative_paths
         if validation_key not in locations and "test" in locations:  # YOLO does not train without a validation set.
             locations[validation_key] = locations["test"]
@@ -253,7 +253,7 @@ def _load_yaml(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"Line {mark.line + 1:,} of {path}" if mark else path
-        raise CoresetError(f"{where} is not valid YAML. Mend or remove it.") from error
+        raise CoresetError(f"{where} is not valid YAML. Fix or remove it.") from error
     return content if isinstance(content, dict) else {}
 
 

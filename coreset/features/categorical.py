@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from coreset.arrays import BinArray
-from coreset.io.interop import ArrowArray, combine_chunks, view_values
+from coreset.io.interop import ArrowArray, combine_chunks, to_python_values, view_values
 from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, parse_numbers
 
 MISSING = ""  # Every missing value is normalised to this.
@@ -107,7 +107,7 @@ def is_case_sensitive(counts: Counter[str]) -> bool:
 
 
 def _normalize_values(distinct: pa.Array, value_format: ValueFormat) -> list[str]:
-    values = [_normalize_string(cell) for cell in distinct.to_pylist()]
+    values = [_normalize_string(cell) for cell in to_python_values(distinct)]
     values = [MISSING if value.casefold() in CERTAIN_MARKERS else value for value in values]
     if value_format.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
         return values

@@ -26,7 +26,7 @@ def open_arff(text: TextFile, options: ReadOptions) -> "ArffTable | None":
         return None
     rows = lines[declarations.end() :]
     if not rows or rows.startswith(b"{"):
-        raise CoresetError(f"{text.name} is an ARFF file with sparse rows, or none. Export the rows to CSV.")
+        raise CoresetError(f"{text.name} is an ARFF file whose rows are sparse or missing. Export the rows to CSV.")
     names = ["".join(groups) for groups in _ATTRIBUTE.findall(text.decode(declarations[0]))]
     plan = plan_reading(
         text, skipped + declarations[0], rows, ReadOptions(separator=",", header=False, skip=0, footer=0)
@@ -38,6 +38,8 @@ def open_arff(text: TextFile, options: ReadOptions) -> "ArffTable | None":
 class ArffTable(CsvTable):
     """A file in Weka's ARFF format, in which comments start with "%" and declarations take the place of a header."""
 
+    read_options = ("encoding", "skip")
+
     def __init__(self, text: TextFile, plan: ReadPlan) -> None:
         super().__init__(text, plan)
         self.format = f"ARFF, {text.encoding}"
@@ -48,5 +50,7 @@ class ArffTable(CsvTable):
 
     def format_preamble(self, drop: Sequence[str], added: Sequence[str]) -> bytes:
         if drop or added:
-            raise CoresetError(f"The columns of {self.name} cannot be changed in ARFF. Write a .csv file with -o.")
+            raise CoresetError(
+                f"Columns cannot be added or dropped in an ARFF file such as {self.name}. Write a .csv file."
+            )
         return self.preamble

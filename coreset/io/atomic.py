@@ -52,7 +52,7 @@ def files_behind(data: Any) -> list[str]:
 
 
 def lasting_name(name: Path | str) -> Path | str:
-    """Return a name that still holds after a change of directory. A downloaded file is known by its URL."""
+    """Return a name that stays valid after a change of directory. A downloaded file is known by its URL."""
     if str(name) == STANDARD_STREAM:
         return _STANDARD_INPUT
     name = as_local(name)
@@ -68,7 +68,7 @@ def as_bucket_url(path: Path | str) -> str | None:
     """Return the URL of an output in a bucket, or None for a local output. Any other URL is refused."""
     url = as_url(as_local(path))
     if url and scheme_of(url) not in BUCKET_SCHEMES:
-        raise CoresetError(f"Cannot write to {display_name(url)}. Name a file, or an s3://, gs:// or az:// URL.")
+        raise CoresetError(f"Cannot write to {display_name(url)}. Give a local path, or an s3://, gs:// or az:// URL.")
     return url
 
 
@@ -106,7 +106,7 @@ def check_writable(path: Path | str, force: bool, inputs: Inputs = ()) -> None:
         if is_stream(path):
             return
         if path.is_dir():
-            raise CoresetError(f"{path} is a folder. Name a file to write.")
+            raise CoresetError(f"{path} is a folder. Give the name of a file to write.")
         check_not_input(path, inputs)
         if path.is_file() and not force:
             raise already_exists_error(path)
@@ -123,7 +123,7 @@ def check_not_input(path: Path | str, inputs: Inputs) -> None:
     else:
         is_input = False
     if is_input:
-        raise CoresetError(f"{display_name(path)} is the input, which is never written to. Name another file.")
+        raise CoresetError(f"{display_name(path)} is the input, which is never overwritten. Choose another output.")
 
 
 def _statuses(paths: Inputs) -> Iterator[os.stat_result]:
@@ -269,8 +269,8 @@ class _Transaction:
         try:
             # Uploads are slow and likelier to fail, so they go first. Every old file leaves before a new one comes,
             # so that not even a killed process leaves the two side by side.
-            for kind in (_BucketChange, _LocalChange):
-                changes = [change for change in self.changes if isinstance(change, kind)]
+            for change_type in (_BucketChange, _LocalChange):
+                changes = [change for change in self.changes if isinstance(change, change_type)]
                 for change in changes:
                     change.back_up()
                 for change in changes:
@@ -306,21 +306,21 @@ def transaction() -> Iterator[None]:
 
 @contextmanager
 def _joining_transaction() -> Iterator[_Transaction]:
-    """Provide the enclosing transaction or a new one. If the block fails, its own changes are dropped from it."""
+    """Provide a new transaction. If the block succeeds, it joins the enclosing one, or else is committed."""
     enclosing = _current_transaction.get()
-    own = _Transaction()
-    token = _current_transaction.set(own)
+    inner = _Transaction()
+    token = _current_transaction.set(inner)
     try:
-        yield own
+        yield inner
         if enclosing is None:
-            own.commit()
+            inner.commit()
         else:
-            enclosing.changes += own.changes
-            enclosing.new_folders += own.new_folders
-            own = _Transaction()
+            enclosing.changes += inner.changes
+            enclosing.new_folders += inner.new_folders
+            inner = _Transaction()
     finally:
         _current_transaction.reset(token)
-        own.clean_up()
+        inner.clean_up()
 
 
 @contextmanager

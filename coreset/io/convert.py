@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.errors import CoresetError, Option
+from coreset.errors import CoresetError, Option, first_line
 from coreset.io.files import UnclosableWriter
 from coreset.io.interop import combine_chunks, take_rows
 from coreset.io.nested import flatten
@@ -50,8 +50,8 @@ def convert_rows(
             chunks = iter([take_rows(pa.concat_tables(chunks, promote_options="default"), np.argsort(order))])
         WRITERS[extension](chunks, file)
     except (pa.ArrowException, OverflowError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise CoresetError(f"Cannot write {table.name} as {extension}: {cause}. Try another format.") from error
+        problem = f"Cannot write {table.name} as {extension}: {first_line(error)}."
+        raise CoresetError(f"{problem} Try another format.") from error
 
 
 def _peek_schema(chunks: Chunks) -> tuple[pa.Schema, Chunks]:
@@ -138,7 +138,7 @@ def write_text(chunks: Chunks, file: IO[bytes]) -> None:
     for chunk in chunks:
         lines = [as_text(value) for value in _python_values(chunk.column(0))]
         if any("\n" in line or "\r" in line or not line.strip() for line in lines):
-            raise CoresetError("Some text is empty or spans lines, which a .txt file cannot hold. Write .csv with -o.")
+            raise CoresetError("A .txt file cannot hold a text that is empty or spans lines. Write a .csv file.")
         file.write("".join(f"{line}\n" for line in lines).encode())
 
 
@@ -223,7 +223,7 @@ def _column_to_numpy(name: str, column: pa.Array) -> np.ndarray:
     is_list = not pa.types.is_map(column.type) and hasattr(column, "value_lengths")
     if not is_list or column.null_count or len(column.value_lengths().unique()) != 1:
         raise CoresetError(
-            f'Column "{name}" does not fit a NumPy array. Write .parquet with -o, or ', Option("drop"), " it."
+            f'Column "{name}" does not fit a NumPy array. Write a .parquet file, or pass ', Option("drop", name), "."
         )
     items = _column_to_numpy(name, column.flatten())
     return items.reshape(len(column), -1, *items.shape[1:])
@@ -250,8 +250,8 @@ def write_sheet(rows: Iterable[Sequence[object]], file: IO[bytes], name: str) ->
         for column, value in enumerate(cells):
             if _write_cell(sheet, row, column, value, time_formats) != 0:
                 raise CoresetError(
-                    "A sheet holds 1,048,576 rows, 16,384 columns and 32,767 characters a cell, "
-                    f"and row {row + 1:,} goes past that. Write another format with -o."
+                    f"Row {row + 1:,} exceeds Excel's limits of 1,048,576 rows, 16,384 columns and 32,767 characters "
+                    "in a cell. Write another format."
                 )
     workbook.close()
     file.write(content.getbuffer())

@@ -15,8 +15,18 @@ from pyarrow import csv as arrow_csv
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option, pluralize
-from coreset.io.extra_rows import TAIL_ROWS, describe_legend, find_legend, find_totals, is_comment
+from coreset.io.extra_rows import (
+    ROWS_BELOW_BREAK,
+    TAIL_ROWS,
+    check_one_table,
+    describe_legend,
+    find_legend,
+    find_totals,
+    is_comment,
+)
+from coreset.io.interop import combine_chunks
 from coreset.io.layout import Row
+from coreset.io.numbers import match_regex
 from coreset.io.read_plan import PlainTextPlan, ReadPlan, plan_reading, read_first_lines
 from coreset.io.records import Records, line_ending, may_have_padding, strip_line_ending
 from coreset.io.table import ColumnNames, ExtraColumns, unique_names
@@ -48,6 +58,7 @@ class CsvTable(IndexedTable):
     """A table of delimited text. Blank lines, comments, repeated headers, totals and a legend are skipped."""
 
     untyped = True
+    read_options: Sequence[str] = ("encoding", "separator", "quote", "header", "header_lines", "skip", "footer")
     _last_rows: list[Row]  # The last rows of data, among which totals are looked for.
 
     def __init__(self, text: TextFile, plan: ReadPlan) -> None:
@@ -65,6 +76,8 @@ class CsvTable(IndexedTable):
         self._skipped_lines = dict(plan.skipped_lines)
 
         self.build_index()
+        if not plan.layout.is_given:
+            self._check_one_table(plan.first_rows[: self.row_count])
         self.notes = plan.notes + self._describe_skipped()
         totals, notes = find_totals(self, plan.first_rows, self._last_rows)
         self.notes += notes
@@ -94,6 +107,29 @@ class CsvTable(IndexedTable):
     def _describe_skipped(self) -> list[str]:
         notes = [f"Skipped {pluralize(count, noun)}." for noun, count in self._skipped_counts.items()]
         return notes + describe_legend(self._legend)
+
+    def _check_one_table(self, first_rows: list[Row]) -> None:
+        """Refuse a second table that starts among the first rows, or below a blank line or a comment anywhere."""
+        body = self._plan.layout.body
+        header = Records(self._plan.header, self.dialect)
+        header_rows = [header.cells(index, self.text.codec) for index in range(len(header))]
+        check_one_table(self.name, first_rows, header_rows, body)
+        value_columns = [self._names[position] for position, column in body.columns.items() if column.value_type]
+        if not value_columns or self._width == 1 or not len(starts := self.find_rows_below_breaks()):
+            return
+        # A file may have thousands of blank lines, so Arrow first rules out those with only numbers below them.
+        groups = np.minimum(starts[:, None] + np.arange(ROWS_BELOW_BREAK), self.row_count - 1)
+        rows = np.unique(groups)
+        columns = self.take(rows, value_columns).columns
+        has_word = np.any([match_regex(combine_chunks(column), r"\pL") for column in columns], axis=0)
+        if not has_word.any():
+            return
+        rows = np.unique(groups[np.isin(groups, rows[has_word]).any(axis=1)])
+        lines = Records(b"".join(line for block in self.read_lines(rows) for line in block), self.dialect)
+        suspects: list[Row] = []
+        for index, is_below_break in enumerate(np.isin(rows, starts).tolist()):
+            suspects += [[""]] * is_below_break + [lines.cells(index, self.text.codec)]
+        check_one_table(self.name, suspects, header_rows, body)
 
     def _skip_totals(self, rows: IntArray) -> None:
         lines = [strip_line_ending(line) for block in self.read_lines(rows) for line in block]
@@ -174,7 +210,9 @@ class CsvTable(IndexedTable):
         )
         self._legend = find_legend(rows_from_end, self._plan.layout.body, self._plan.footer)
         if self._plan.footer and sum(map(any, self._legend)) < self._plan.footer:
-            raise CoresetError(Option("footer", self._plan.footer), f" is more lines than can be cut off {self.name}.")
+            raise CoresetError(
+                Option("footer", self._plan.footer), f" is too many lines to skip at the end of {self.name}."
+            )
         return last_row + 1 - len(self._legend)
 
     def _check_quotes(self, records: Records, offset: int) -> None:
@@ -193,7 +231,7 @@ class CsvTable(IndexedTable):
             line = self.text.locate(offset + int(records.starts[misfits[0]]))
             fault = f"{line} has {pluralize(cell_counts[misfits[0]], 'cell')} where the table has {self._width:,}."
             raise CoresetError(
-                f"{fault} Fix the line, or set ",
+                f"{fault} Fix the line, or move any second table to its own file. If the layout was misread, set ",
                 Option("separator"),
                 ", ",
                 Option("quote"),

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from coreset.arrays import Float64Array
 from coreset.io.interop import map_distinct, map_strings, to_floats, to_mask, view_values
-from coreset.io.numbers import match_regex
+from coreset.io.numbers import TRIAL_CELLS, match_regex
 from coreset.options import DAY_FIRST, MONTH_FIRST
 
 TIME_OF_DAY = "time"  # This takes the place of a date order for a column that has times without dates.
@@ -23,7 +23,6 @@ FIRST_YEAR = 1969  # Unless a column shows otherwise, a year of two digits lies 
 _SECONDS_PER_DAY = 86_400
 _SPREADSHEET_DAY_OF_1970 = 25_569
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
 
 # These patterns recognise a date or a time in lower case, and split it into named groups.
 _MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -31,8 +30,8 @@ _MONTH_ABBREVIATIONS = [name[:3] for name in _MONTH_NAMES]
 _MONTH = "|".join([*_MONTH_NAMES, "sept", *_MONTH_ABBREVIATIONS])
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DATE_FIELD = rf"(?:\d{{1,4}}|{_MONTH})"
-_GAP = r"(?:(?:st|nd|rd|th)?[-/., ]+)"
-_SEPARATED_DATE = rf"{_DATE_FIELD}(?:{_GAP}{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
+_DELIMITER = r"(?:(?:st|nd|rd|th)?[-/., ]+)"
+_SEPARATED_DATE = rf"{_DATE_FIELD}(?:{_DELIMITER}{_DATE_FIELD}){{1,2}}"  # 1/2/24, March 3rd, 2024, 2024-03
 _SAS_DATE = rf"\d\d?(?:{_MONTH})\d\d(?:\d\d)?"  # 01JAN2024
 _FULL_YEAR = r"(?:1[6-9]|2[01])\d\d"  # With no day beside it, only 1600 to 2199 is taken for a year.
 _PART_OF_YEAR = r"(?:q[1-4]|[1-4]q|[hs][12]|[mw]\d\d)"  # A quarter, a half, a month or an ISO week.
@@ -57,11 +56,11 @@ _MARK = r"(?:st|nd|rd|th)?[-/.]+"  # Numbers that are separated by spaces or com
 # Each layout is a pattern, and how to rewrite it as "year|month|day". A month without a day stands for its first day.
 _DATE_LAYOUTS = (
     (rf"(\d{{4}}){_MARK}{_MONTH_NUMBER}{_MARK}{_DAY}", r"\1|\2|\3"),  # 2024/3/5
-    (rf"(\d{{4}}){_GAP}({_MONTH}){_GAP}{_DAY}", r"\1|\2|\3"),  # 2024 Mar 5
-    (rf"{_DAY}{_GAP}?({_MONTH}){_GAP}?{_YEAR}", r"\3|\2|\1"),  # 5 March 2024, 05MAR24
-    (rf"({_MONTH}){_GAP}{_DAY}{_GAP}{_YEAR}", r"\3|\1|\2"),  # March 5th, 2024
-    (rf"{_LIKELY_YEAR}(?:[-/](\d\d)|{_GAP}({_MONTH}))", r"\1|\2\3|1"),  # 2024-03, 2024 Mar
-    (rf"(?:(\d\d)[-/]|({_MONTH}){_GAP}){_LIKELY_YEAR}", r"\3|\1\2|1"),  # 03/2024, Mar 2024
+    (rf"(\d{{4}}){_DELIMITER}({_MONTH}){_DELIMITER}{_DAY}", r"\1|\2|\3"),  # 2024 Mar 5
+    (rf"{_DAY}{_DELIMITER}?({_MONTH}){_DELIMITER}?{_YEAR}", r"\3|\2|\1"),  # 5 March 2024, 05MAR24
+    (rf"({_MONTH}){_DELIMITER}{_DAY}{_DELIMITER}{_YEAR}", r"\3|\1|\2"),  # March 5th, 2024
+    (rf"{_LIKELY_YEAR}(?:[-/](\d\d)|{_DELIMITER}({_MONTH}))", r"\1|\2\3|1"),  # 2024-03, 2024 Mar
+    (rf"(?:(\d\d)[-/]|({_MONTH}){_DELIMITER}){_LIKELY_YEAR}", r"\3|\1\2|1"),  # 03/2024, Mar 2024
     (rf"({_MONTH})-(\d\d)", r"\2|\1|1"),  # Mar-24, as spreadsheets write it
 )
 _AMBIGUOUS_DATE_LAYOUTS = {
@@ -111,7 +110,7 @@ def try_parse_iso(cells: pa.Array) -> Float64Array | None:
     """Parse the strings if they are all in ISO 8601, either all with a UTC offset or all without. Else return None."""
     for timestamp_type in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
-            cells[:_TRIAL_CELLS].cast(timestamp_type)
+            cells[:TRIAL_CELLS].cast(timestamp_type)
             return temporal_to_seconds(cells.cast(timestamp_type))
         except pa.ArrowInvalid:
             continue

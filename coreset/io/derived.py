@@ -102,7 +102,9 @@ class JoinedTable(ExtendedTable):
                 f"{column_source} has {column_table.row_count:,} rows, but {base.name} has {base.row_count:,}."
             )
         if name in base.schema.names:
-            raise CoresetError(f'{base.name} already has a column "{name}". Name that column, or rename it.')
+            raise CoresetError(
+                f'{base.name} already has a column "{name}". Give that column by its name, or rename it.'
+            )
         self._column_table = column_table
         self._field = column_table.schema.field(0).with_name(name)
         super().__init__(base, [self._field])
@@ -167,7 +169,7 @@ def with_matrix(table: Table, name: str, matrix: object) -> Table:
     data_type = vectors.schema.types[0]
     is_dense = pa.types.is_fixed_size_list(data_type) and pa.types.is_primitive(data_type.value_type)
     if len(vectors.schema) != 1 or not (is_dense or pa.types.is_map(data_type)):
-        raise CoresetError(Option("features"), f" takes one matrix of numbers, which {vectors.name} is not.")
+        raise CoresetError(Option("features"), f" takes one matrix of numbers, and {vectors.name} is not one.")
     return JoinedTable(table, name, vectors)
 
 
@@ -194,7 +196,7 @@ class MultiLabelTable(ExtendedTable):
         self.label = label
         self.row_bytes = base.row_bytes + len(self.indicator_columns) + 16
         if len(counts) > MAX_TAGS:
-            note = f'"{tags_column}" has {len(counts):,} tags. Only the {MAX_TAGS} commonest are kept at their shares.'
+            note = f'"{tags_column}" has {len(counts):,} tags. Only the {MAX_TAGS} most frequent are stratified on.'
             self.notes = [*self.notes, note]
 
     def _count_tags(self, base: Table) -> Counter[str]:

@@ -17,42 +17,35 @@ _NON_ASCII_WORD = re.compile(
     rb"[\x80-\xff](?:[\x80-\xff]|[A-Za-z]{2})|[A-Za-z](?:[A-Za-z][\x80-\xff]|[\x80-\xff][A-Za-z])"
 )
 _BETWEEN_WORDS = re.compile(rb'(?<!\0)[\d,;"\t\r\n]+(?!\0)')
-# If it may choose among all encodings, the detector takes a few Western accents for letters of another alphabet.
+# With further encodings of the Latin alphabet, such as cp850 or cp1257, the detector often misreads Western accents.
 _DETECTED_ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "mac-roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949"),
+    *("cp1252", "mac-roman", "cp1250", "cp1254"),  # The Latin alphabet.
+    *("cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),  # Cyrillic, Greek, Hebrew, Arabic and Thai.
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),  # Japanese, Chinese and Korean.
 )
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Those of UTF-32 have zero bytes.
 
 
 def detect_encoding(blocks: Iterator[bytes], name: str) -> str:
-    """Return the likeliest encoding of the file of this name, from its blocks."""
+    """Return the most likely encoding of a file, given its blocks of bytes. Messages call the file `name`."""
     sample = _sample_non_ascii_cells(blocks)
     if sample is None:
         return "utf-8"
     import chardet
 
-    candidates = ("cp1252",) if _has_only_a_few_accents(sample) else _DETECTED_ENCODINGS
-    encoding = chardet.detect(sample, include_encodings=candidates, empty_input_encoding="cp1252")["encoding"]
+    encoding = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, empty_input_encoding="cp1252")["encoding"]
     if encoding is None:
-        fault = f"{name} is neither text nor a known format."
-        raise CoresetError(f"{fault} If it is text, name its ", Option("encoding"), ".")
+        problem = f"{name} is neither text nor a supported format."
+        raise CoresetError(f"{problem} If it is text, give its encoding with ", Option("encoding"), ".")
     return encoding
 
 
-def _has_only_a_few_accents(sample: bytes) -> bool:
-    """Test for one or two words with Western accents, in which the detector would see another language by chance."""
-    if re.search(rb"[\0\x80-\xbf]|[\xc0-\xff]{3}", sample):  # These are signs of UTF, or of another alphabet.
-        return False
-    words = {word for word in re.findall(rb"[A-Za-z\xc0-\xff]+", sample) if not word.isascii()}
-    return len(words) <= 2 and all(re.search(rb"[A-Za-z]", word) for word in words)
-
-
 def _sample_non_ascii_cells(blocks: Iterator[bytes]) -> bytes | None:
-    """Return the first cells that are not plain ASCII, each once, however far down they are. None if all are.
+    """Return the first distinct cells that are not ASCII, however far down they are, or None if the file has none.
 
-    Only these tell encodings apart, and among a table's numbers and repeats the detector would miss them. It knows
-    languages by their pairs of letters, so a few plain cells go first, for context.
+    Only these cells tell encodings apart, and the detector would miss them among a table's numbers and repeated values.
+    It recognises a language by its pairs of letters, so a few ASCII cells are put first to give it context.
     """
     for block in blocks:
         if block.isascii() and b"\0" not in block:

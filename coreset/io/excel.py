@@ -16,10 +16,11 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from coreset.arrays import IntArray
-from coreset.errors import CoresetError, did_you_mean, pluralize, quote_row
+from coreset.errors import CoresetError, Option, did_you_mean, pluralize, quote_row
 from coreset.io.arrow import ArrowTable
 from coreset.io.convert import write_sheet
 from coreset.io.extra_rows import (
+    ROWS_BELOW_BREAK,
     TAIL_ROWS,
     check_one_table,
     describe_layout,
@@ -40,7 +41,7 @@ from coreset.runtime.compute import check_memory, current_limits
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
-Grid = list[list[object]]  # A sheet's rows of cells. An empty cell is an empty string.
+CellRows = list[list[object]]  # A sheet's rows of cells. An empty cell is an empty string.
 CellRange = tuple[tuple[int, int], tuple[int, int]]  # The first and the last (row, column) of a range.
 
 _PREVIEW_ROWS = 200  # The layout is found from this many rows.
@@ -54,7 +55,7 @@ _FORMULA_CELL = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*<
 @dataclass(frozen=True)
 class _Sheet:
     name: str
-    grid: Grid
+    grid: CellRows
     merged_ranges: list[CellRange]
     other_names: list[str]  # The names of the workbook's other sheets.
 
@@ -63,6 +64,7 @@ class WorkbookTable(ArrowTable):
     """The table on one sheet of a workbook, which is read whole."""
 
     suffix = ".xlsx"
+    read_options = ("sheet", "header", "header_lines", "skip", "footer")
 
     def __init__(self, source: InputFile, options: ReadOptions) -> None:
         self._source = source
@@ -78,7 +80,6 @@ class WorkbookTable(ArrowTable):
         preview = [_row_to_text(row) for row in sheet.grid[start : start + _PREVIEW_ROWS]]
         body = Body(preview, len(preview[0]))
         layout = find_layout(self.name, preview, body, options, (), start)
-        check_one_table(self.name, preview, layout, options)
         first_data_row = start + layout.first_data_row
         self._preamble = sheet.grid[:first_data_row]
         self._header_row = None if layout.header_row is None else start + layout.header_row
@@ -88,17 +89,22 @@ class WorkbookTable(ArrowTable):
         _check_formulas_have_values(source, sheet.name, first_data_row)
         _fill_merged_cells(sheet, first_data_row)
         repeatable_rows = [sheet.grid[start + index] for index in find_repeatable_rows(preview, layout)]
-        self._rows, legend, skipped_notes = _find_data_rows(
-            sheet.grid[first_data_row:], body, repeatable_rows, options.footer
-        )
+        rows, legend = _split_off_legend(sheet.grid[first_data_row:], body, options.footer)
+        if not layout.is_given:
+            check_one_table(self.name, _rows_below_breaks(rows), preview[: layout.first_data_row], body)
+        self._rows = [row for row in rows if not (_is_blank(row) or row in repeatable_rows or _is_comment(row, body))]
+        skipped_count = len(rows) - len(self._rows)
         self._load_columns(header)
         total_notes = self._drop_totals(header)
 
         notes = describe_layout(preview, layout)
         if sheet.other_names and options.sheet is None:
             others = quote_row([", ".join(sheet.other_names)])
-            notes.append(f'Read sheet "{sheet.name}" and not {others} (--sheet chooses).')
-        self.notes = notes + describe_legend(legend) + skipped_notes + total_notes
+            notes.append(f'Read the sheet "{sheet.name}" and skipped {others}. Choose another with {Option("sheet")}.')
+        notes += describe_legend(legend)
+        if skipped_count:
+            notes.append(f"Skipped {pluralize(skipped_count, 'empty, comment or repeated header row')}.")
+        self.notes = notes + total_notes
         self.read_plan = {
             "sheet": sheet.name,
             "skip": start + layout.top_row,
@@ -170,18 +176,20 @@ def _fill_merged_cells(sheet: _Sheet, first_data_row: int) -> None:
             row[left : left + 1] = sheet.grid[top][left : left + 1]  # A merged range may lie outside the grid.
 
 
-def _find_data_rows(
-    grid: Grid, body: Body, repeatable_rows: Grid, footer: int | None
-) -> tuple[Grid, list[Row], list[str]]:
-    """Return the rows of data, the legend below them, and a note on any blank rows, comments or repeated headers."""
+def _split_off_legend(grid: CellRows, body: Body, footer: int | None) -> tuple[CellRows, list[Row]]:
+    """Return the rows down to the last row of data, and the legend below them."""
     stop = len(grid)
     while stop and _is_blank(grid[stop - 1]):
         stop -= 1
     legend = find_legend(map(_row_to_text, reversed(grid[:stop])), body, footer)
-    above = grid[: stop - len(legend)]
-    rows = [row for row in above if not (_is_blank(row) or row in repeatable_rows or _is_comment(row, body))]
-    skipped = pluralize(len(above) - len(rows), "empty, comment or repeated header row")
-    return rows, legend, [f"Skipped {skipped}."] if len(rows) < len(above) else []
+    return grid[: stop - len(legend)], legend
+
+
+def _rows_below_breaks(grid: CellRows) -> list[Row]:
+    """Return each blank row or title as text, with the few rows below it."""
+    breaks = [index for index, row in enumerate(grid) if _is_blank(row[1:])] if grid and len(grid[0]) > 1 else []
+    nearby = {min(index + step, len(grid) - 1) for index in breaks for step in range(ROWS_BELOW_BREAK)}
+    return [_row_to_text(grid[index]) for index in sorted(nearby)]
 
 
 def _is_blank(cells: Iterable[object]) -> bool:
@@ -243,9 +251,9 @@ def _read_sheet(source: InputFile, wanted: str | None) -> _Sheet:
         sheet = _choose_data_sheet(sheets) if len(sheets) > 1 else sheets[0]
         merged_ranges = _read_ods_merged_ranges(source, sheet.name) if is_open_document else sheet.merged_cell_ranges
         other_names = [name for name in names if name != sheet.name]
-        last_row, last_column = sheet.end or (0, 0)  # One stray cell far away makes the whole rectangle a grid.
+        last_row, last_column = sheet.end or (0, 0)  # A single distant cell makes the grid this large.
         check_memory(8 * last_row * (last_column + 16), current_limits().memory, f"Reading {source.name}")
-        grid = cast(Grid, sheet.to_python(skip_empty_area=False))
+        grid = cast(CellRows, sheet.to_python(skip_empty_area=False))
         return _Sheet(sheet.name, grid, merged_ranges, other_names)
 
 

@@ -1,7 +1,7 @@
-"""Find the rows among and below a table's data that are not data: comments, repeated headers, a legend and totals.
+"""Find the rows that are not data: comments, repeated headers, a legend below the table, totals and a second table.
 
-A label is not evidence enough of a total, since a company may be called Total and a total may be called "Gesamt". So a
-row is only taken for one if its numbers are the sums of other rows.
+A label alone does not identify a total, since a company may be called Total and a total may be called "Gesamt". So a
+row counts as a total only if its numbers are the sums of other rows.
 """
 
 import re
@@ -21,9 +21,9 @@ from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType
 from coreset.io.numbers import match_regex
 from coreset.io.table import Table
 from coreset.io.value_formats import ValueFormat, looks_like_value, parse_numbers
-from coreset.options import ReadOptions
 
 TAIL_ROWS = 60  # A first or last row is compared with this many neighbours, to see whether it may be a total.
+ROWS_BELOW_BREAK = 5  # A second table is recognised from this many rows below a blank line or a title.
 
 _MAX_LEGEND_ROWS = 1000
 _LEGEND_LABEL = re.compile(
@@ -75,19 +75,19 @@ def find_repeatable_rows(rows: Sequence[Row], layout: Layout) -> range:
     return range(0) if is_word_list or names_are_values else range(layout.first_data_row)
 
 
-def check_one_table(name: str, rows: Sequence[Row], layout: Layout, options: ReadOptions) -> None:
-    """Refuse a file in which other names follow a blank line or a title, since they start another table."""
-    if options.header is not None or options.header_lines is not None:
-        return
-    body, header = layout.body, rows[layout.top_row : layout.first_data_row]
-    data = rows[layout.first_data_row :]
-    for previous, row, following in zip(data, data[1:], data[2:], strict=False):
-        if any(previous[1:]) or body.width == 1 or not body.is_full(row) or row in header or len(set(row)) < len(row):
+def check_one_table(name: str, rows: Sequence[Row], header: Sequence[Row], body: Body) -> None:
+    """Refuse rows among which other column names follow a blank line or a title, since those start another table.
+
+    `rows` lie below the `header` and above any legend. Those that are far from a blank line or title may be left out.
+    """
+    for index, (previous, row) in enumerate(pairwise(rows), 1):
+        names = [cell for cell in row if cell]
+        if any(previous[1:]) or row in header or len(set(names)) < max(2, len(names)):
             continue
-        has_names = body.classify(row) == RowType.NAMES and body.count_odd_cells(row) > 1
-        if has_names and body.is_full(following) and body.classify(following) == RowType.DATA:
+        has_names = body.classify(row) == RowType.NAMES and (body.count_odd_cells(row) > 1 or body.is_odd_pair(row))
+        if has_names and any(looks_like_value(cell) for below in rows[index + 1 : index + 3] for cell in below):
             raise CoresetError(
-                f"{name} has a second table, from {quote_row(row)}. Save each table by itself, or pass ",
+                f"{name} has a second table, which starts at {quote_row(row)}. Save each table as a file, or pass ",
                 Option("header", True),
                 " to read that line as a row.",
             )
@@ -138,7 +138,7 @@ def _starts_legend(row: Row, previous: Row, body: Body) -> bool:
         return not (fits and any(map(looks_like_value, row)))
     is_prose = " " in row[0] and not body.starts_with(_PHRASE)
     if fits and any(row[1:]):
-        # Such a row is data with a stray word, unless it has more odd cells, or explains a flag of one letter.
+        # Such a row is data with a misplaced word, unless it has more odd cells, or explains a flag of one letter.
         is_odd = is_prose or body.count_odd_cells(row) > 1 or len(row[0]) < 2 < len(row[1])
         return not any(previous) and is_odd and not any(map(looks_like_value, row))
     is_phrase = len(" ".join(row).split()) > 2 and body.width > 1 and not body.starts_with(_PHRASE)
@@ -155,12 +155,15 @@ def describe_layout(rows: Sequence[Row], layout: Layout) -> list[str]:
     """Return notes for the user on the rows above the data that were skipped, and on a missing header."""
     notes = []
     if titles := [row for row in rows[: layout.top_row] if any(row)]:
-        notes.append(f"Skipped {pluralize(len(titles), 'line')} above the table, from {quote_row(titles[0])}.")
+        notes.append(f"Skipped {pluralize(len(titles), 'line')} above the table, starting at {quote_row(titles[0])}.")
+    if layout.is_given:
+        return notes
+    option = Option("header", True)
     if layout.header_row is None:
-        notes.append("The first row is data, not names, so the columns are numbered from 0 (--header overrides).")
+        notes.append(f"Found no header, so the columns are numbered from 0. If the first row is one, pass {option}.")
     else:
         for row in rows[layout.header_row + 1 : layout.first_data_row]:
-            notes.append(f"Took {quote_row(row)} for part of the header (--header makes it a row).")
+            notes.append(f"Read {quote_row(row)} as part of the header. If it is a row of data, pass {option}.")
     return notes
 
 
@@ -168,7 +171,7 @@ def describe_legend(legend: Sequence[Row]) -> list[str]:
     lines = [row for row in legend if any(row)]
     if not lines:
         return []
-    return [f"Skipped {pluralize(len(lines), 'line')} below the table, from {quote_row(lines[0])}."]
+    return [f"Skipped {pluralize(len(lines), 'line')} below the table, starting at {quote_row(lines[0])}."]
 
 
 def has_total_label(row: Row) -> bool:
@@ -197,14 +200,14 @@ def find_totals(table: Table, head: Sequence[Row], tail: Sequence[Row]) -> tuple
     notes = [f"Skipped {pluralize(len(totals), 'total row')}."] if totals else []
     kept = set(column_sums.candidates) - totals
     if is_labelled and kept and column_sums.candidate_values.any():
-        notes.append(f'Kept {pluralize(len(kept), "row")} with the word "total", since the sums do not bear it out.')
+        notes.append(f'Kept {pluralize(len(kept), "row")} with the word "total", since the numbers do not add up.')
     return np.array(sorted(totals), np.int64), notes
 
 
 def _find_suspects(
     row_count: int, head: Sequence[Row], tail: Sequence[Row], number_format: ValueFormat
 ) -> dict[int, Row]:
-    """Return the first and the last row, by row number, if they are labelled as totals or have outsize numbers."""
+    """Return the first and the last row, by row number, if they are labelled as totals or have very large numbers."""
     if row_count <= 2 or not head or not tail:
         return {}
     rows_from_end = {0: head[:TAIL_ROWS], row_count - 1: tail[::-1]}

@@ -58,7 +58,7 @@ class InputFile:
     """One input file, which gives the same bytes on every pass or else raises an error.
 
     An input that cannot be read twice, such as standard input or a named pipe, is kept in memory or in a temporary
-    file. Of a database that only its engine may open, nothing but the header can be read.
+    file. If the file is a database that only its engine may open, just its header can be read here.
     """
 
     def __init__(self, path: Path | str, max_cached_bytes: int = MAX_CACHED_BYTES) -> None:
@@ -169,7 +169,7 @@ class InputFile:
                 yield block
 
     def read_range(self, offset: int, size: int) -> bytes:
-        """Return a part of content that is not compressed, or is cached. Threads may call this side by side."""
+        """Return a part of content that is not compressed, or is cached. Several threads may call this at once."""
         if self.decompressed is not None:
             self.check_unchanged()
             return self.decompressed[offset : offset + size]
@@ -241,6 +241,10 @@ class InputFile:
                 return archive.open(self.members()[0])
 
 
+def incomplete_download_error(name: Path | str) -> CoresetError:
+    return CoresetError(f"The download of {name} broke off before its end. Try again.")
+
+
 def database_header(path: Path) -> bytes | None:
     """Return the header of a database whose locks we would release by opening it, and None for any other file."""
     if path.stat().st_size % _MIN_PAGE_BYTES and ".wal" not in path.name:  # DuckDB's log may have any size.
@@ -259,7 +263,7 @@ def read_start(path: Path, size: int) -> bytes:
 
 
 def hash_file(path: Path) -> bytes:
-    """Return the SHA-256 hash of a file. One that was hashed lately is read again only if it has changed."""
+    """Return the SHA-256 hash of a file. One that was hashed recently is read again only if it has changed."""
     status = path.stat()
     return _hash_version(str(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 

@@ -61,7 +61,7 @@ def from_numpy(values: np.ndarray) -> pa.Array:
         list_size = int(np.prod(values.shape[1:]))
         return pa.FixedSizeListArray.from_arrays(from_numpy(values.reshape(-1)), list_size)
     if values.dtype.kind == "c":
-        raise CoresetError("Complex numbers cannot be matched. Give their real and imaginary parts as columns.")
+        raise CoresetError("Complex numbers are not supported. Give their real and imaginary parts as two columns.")
     if values.dtype.kind not in "biuf":
         return from_objects(values)
     # Arrow holds only the machine's own byte order, and no long doubles.
@@ -120,6 +120,16 @@ def to_mask(flags: pa.Array) -> BoolArray:
     return mask & to_mask(flags.is_valid()) if flags.null_count else mask
 
 
+def to_python_values(array: ArrowArray) -> list[object]:
+    """Convert values to Python's. A date that Python cannot hold, such as one after the year 9999, becomes text."""
+    try:
+        return array.to_pylist()
+    except (OverflowError, ValueError):
+        if len(array) > 1:
+            return [value for row in range(len(array)) for value in to_python_values(array.slice(row, 1))]
+        return [" ".join(pa.repeat(array[0], 1).to_string()[1:-1].split())]
+
+
 def list_lengths(lists: pa.Array) -> IntArray:
     """Return the length of each list, with 0 for nulls."""
     import pyarrow.compute as pc
@@ -157,7 +167,7 @@ def cast_table(table: pa.Table, schema: pa.Schema, data_name: str) -> pa.Table:
         except pa.ArrowException as error:
             raise CoresetError(
                 f'Column "{field.name}" of {data_name} has a value that does not fit {field.type}, '
-                "as other rows need. Give the column one type throughout."
+                "the type of its other rows. Give the whole column one type."
             ) from error
     return pa.Table.from_arrays(columns, schema=schema)
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from coreset.arrays import IntArray
-from coreset.errors import CoresetError, quote_row
+from coreset.errors import CoresetError, Option, quote_row
 from coreset.io.arrow import ArrowTable, Flattening
 from coreset.io.convert import as_json, write_json_array
 from coreset.io.files import InputFile
@@ -66,6 +66,7 @@ class JsonLinesTable(IndexedTable):
 
     format = "JSON Lines"
     suffix = ".jsonl"
+    read_options = ("encoding",)
 
     def __init__(self, text: TextFile) -> None:
         super().__init__(text)
@@ -104,7 +105,9 @@ class JsonLinesTable(IndexedTable):
         except (json.JSONDecodeError, RecursionError) as error:
             raise CoresetError(f"{self.text.locate(offset)} {_describe_error(error)}.") from error
         if not isinstance(row, dict):
-            raise CoresetError(f"{self.text.locate(offset)} is not a JSON object, as every line must be.")
+            raise CoresetError(
+                f"{self.text.locate(offset)} is not a JSON object. In JSON Lines, every line must be one."
+            )
         return row
 
     def load_lines(self, lines: list[bytes]) -> list[JsonObject]:
@@ -152,13 +155,15 @@ class JsonDocumentTable(Table):
             self._table = _table_of_objects(objects, self.name)
         self.schema, self.notes = self._table.schema, self._table.notes
         self.row_count, self.row_bytes = self._table.row_count, self._table.row_bytes
+        self.buffer_bytes = self._table.buffer_bytes
         self.read_plan = {"encoding": text.encoding}
         if self._rows.layout != "records":
             self.format = f'JSON, layout "{self._rows.layout}"'
         if self._rows.path:
             self.read_plan = {**self.read_plan, "sheet": self._rows.key}
-            others = f", and not {quote_row([', '.join(other_keys)])} (--sheet chooses)" if other_keys else ""
-            self.notes = [f'Read the table under "{self._rows.key}"{others}.', *self.notes]
+            others = f" and skipped {quote_row([', '.join(other_keys)])}. Choose another with {Option('sheet')}"
+            self.notes = [f'Read the table under "{self._rows.key}"{others if other_keys else ""}.', *self.notes]
+        self.read_options = list(self.read_plan)
 
     def read_chunks(self, size: int, start: int, columns: ColumnNames) -> Iterator[pa.Table]:
         return self._table.read_chunks(size, start, columns)
@@ -180,10 +185,11 @@ class JsonDocumentTable(Table):
         return True
 
     def copy_to(self, rows: IntArray, file: IO[bytes], drop: Sequence[str], extra: ExtraColumns) -> None:
+        chosen: Iterator[JsonObject]
         if isinstance(self._table, JsonLinesTable):
             chosen = chain.from_iterable(map(self._table.load_lines, self._table.read_lines(rows)))
         else:
-            chosen = chain(map(list(self._rows.objects).__getitem__, rows))
+            chosen = map(list(self._rows.objects).__getitem__, rows)
         objects = _edit_objects(chosen, drop, extra)
         if not self._rows.path and self._rows.layout == "records":
             write_json_array((as_json(row).encode(errors="backslashreplace") for row in objects), file)
@@ -234,8 +240,8 @@ class _TypeInference:
         """Return the table's schema, if the values were whole rows."""
         if _is_sparse(self._count_per_column(), self.count, _MAX_SPARSE_TABLE_COLUMNS, _MIN_TABLE_DENSITY):
             raise CoresetError(
-                f"{file_name} has {len(self.fields):,} different keys and a row has few of them, so they name no "
-                'columns. Put them under one key, as in {"items": {...}}.'
+                f"{file_name} has {len(self.fields):,} different keys and each row has few of them, so they cannot be "
+                'columns. Nest them under one key, as in {"items": {...}}.'
             )
         return pa.schema([(key, field.to_arrow_type()) for key, field in self.fields.items()])
 

@@ -59,9 +59,9 @@ def find_rows(document: object, name: str, key: str | None) -> tuple[JsonRows, l
         if isinstance(document, dict):
             raise CoresetError(
                 f"{name} is one JSON object, with no array of records or other table in it. "
-                "If it is a single row, name the file .jsonl."
+                "If it is a single row, rename the file to end in .jsonl."
             )
-        raise CoresetError(f"{name} is neither an array of JSON objects nor one object a line.")
+        raise CoresetError(f"{name} holds no table. Save an array of JSON objects, or one object on each line.")
     chosen = _choose_table(tables, name, key)
     if chosen.layout == "index":  # A row of this layout may hold a long array.
         chosen = replace(chosen, objects=[load_spilled(row) for row in chosen.objects])
@@ -125,7 +125,7 @@ def _are_alike_objects(members: list[Any]) -> bool:
 
 
 def _choose_table(tables: list[JsonRows], name: str, key: str | None) -> JsonRows:
-    """Return the table under a key. Without one, it is under "data" or far the longest, and no other is like it."""
+    """Return the table under a key, or else the one under "data" or by far the longest, if no other is like it."""
     by_key = {table.key: table for table in tables}
     if key is not None and tables[0].path:
         if key not in by_key:
@@ -146,7 +146,8 @@ def _choose_table(tables: list[JsonRows], name: str, key: str | None) -> JsonRow
 def _orient(table: JsonRows, name: str) -> JsonRows:
     """Find whether an object of objects has a member for each row, as `table` assumes, or for each column.
 
-    A column has one type of value. Failing that, rows have numbers or dates for keys, or are far more numerous.
+    The values of a column have one type. If that does not decide, rows have numbers or dates as keys, or are far more
+    numerous than columns.
     """
     by_row = dict(zip(table.labels, table.objects, strict=True))
     by_column = _transpose(by_row)
@@ -157,7 +158,7 @@ def _orient(table: JsonRows, name: str) -> JsonRows:
     )
     if not any(evidence):
         raise CoresetError(
-            f"{name} is one JSON object of objects, which may be its rows or its columns. Save an array of records."
+            f"{name} is one JSON object, whose keys may be its rows or its columns. Save it as an array of records."
         )
     if next(filter(None, evidence)) > 0:
         return table

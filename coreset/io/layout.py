@@ -2,7 +2,7 @@
 
 The table's *body* is the longest run of rows with one width and steady cell types. It shows what a row of data looks
 like, and every other line is judged against it. The header is the nearest line of names above the data, with any units
-below it. Where a line could be a header or a row, and nothing settles which, the file is refused.
+below it. If a line could be either the header or a row of data, the file is refused.
 """
 
 import re
@@ -14,7 +14,17 @@ from functools import cached_property
 from itertools import pairwise
 
 from coreset.errors import CoresetError, Option, quote_row
-from coreset.io.value_formats import cell_type, is_missing, looks_like_value
+from coreset.io.value_formats import (
+    are_questions,
+    are_years,
+    cell_type,
+    is_common_name,
+    is_missing,
+    is_sentence,
+    is_unit,
+    looks_like_value,
+    mask_digits,
+)
 from coreset.options import ReadOptions
 
 Row = Sequence[str]  # A row's cells, as trimmed text.
@@ -27,13 +37,6 @@ _MAX_WORD_METADATA = 12  # Beside a table of words, more rows of words than this
 _SAMPLE_COLUMNS = 16  # A wide table is judged by this many columns at each end.
 _VALUE_TYPES = ("number", "date", "boolean")
 _MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
-    r"|[KCFth]|USD|EUR|GBP"
-    r"|(?i:deg\w*|pp[mbt]|percent|pct|rpm|mph|lbs?|oz|ft|mi|ha|sec|min|hrs?|yrs?|utc"
-    r"|[ymdhs]{2,4}(?:[-/:. ][ymdhs]{2,4})+"
-    r"|(?:second|minute|hour|day|year|met(?:er|re)|gram|thousand|million)s)"
-)
 
 
 class RowType(Enum):
@@ -50,38 +53,45 @@ class _BodyColumn:
     def __init__(self, cells: Iterable[str], types: Iterable[str]) -> None:
         self.counts = Counter(cells)
         self.types = Counter(types)
-        self.has_gaps = bool(self.types.pop("missing", 0))
+        self.has_missing = bool(self.types.pop("missing", 0))
         value_type = max(_VALUE_TYPES, key=self.types.__getitem__)
         self.value_type = value_type if 2 * self.types[value_type] > self.types.total() else None
 
     @cached_property
     def patterns(self) -> Counter[str]:
-        return Counter(map(_mask_digits, self.counts.elements()))
+        return Counter(map(mask_digits, self.counts.elements()))
 
     @cached_property
     def sentence_share(self) -> float:
         return sum(count for cell, count in self.counts.items() if is_sentence(cell)) / self.counts.total()
 
-    def is_like(self, cell: str, own_copies: int) -> bool:
-        """Test whether a word recurs in the column, or differs only in its digits from most of it."""
-        pattern = _mask_digits(cell)
-        shares_pattern = "0" in pattern and 2 * self.patterns[pattern] > self.counts.total() + own_copies
-        return self.counts[cell] > own_copies or shares_pattern
+    def is_like(self, cell: str, own_count: int) -> bool:
+        """Test whether a word recurs in the column, or differs only in its digits from most of the column's cells.
+
+        `own_count` is how often the word's own row is among the column's rows.
+        """
+        pattern = mask_digits(cell)
+        shares_pattern = "0" in pattern and 2 * self.patterns[pattern] > self.counts.total() + own_count
+        return self.counts[cell] > own_count or shares_pattern
+
+    def is_named_by(self, cell: str) -> bool:
+        """Test whether a word is a common name for a column, in a column whose values are not such words."""
+        return is_common_name(cell) and sum(map(is_common_name, self.counts.elements())) <= 2
 
     def has_rare_case(self, cell: str) -> bool:
         alike = sum(other.islower() == cell.islower() for other in self.counts.elements())
         return alike <= 2 and self.counts.total() > 12  # The two may be this line and one above it.
 
-    def is_unlike(self, cell: str, own_copies: int) -> bool:
+    def is_unlike(self, cell: str, own_count: int) -> bool:
         """Test whether a cell is a word above values, or a new word above categories, codes or sentences."""
-        if is_missing(cell) or self.is_like(cell, own_copies):
+        if is_missing(cell) or self.is_like(cell, own_count):
             return False
         if self.value_type:
             return cell_type(cell) != self.value_type
         size = self.counts.total()
-        is_category = 4 * (len(self.counts) - own_copies - ("" in self.counts)) <= size
+        is_category = 4 * (len(self.counts) - own_count - ("" in self.counts)) <= size
         is_code = sum(count for pattern, count in self.patterns.items() if "0" in pattern) > 0.75 * size
-        lacks_digits = "0" not in _mask_digits(cell)
+        lacks_digits = "0" not in mask_digits(cell)
         return is_category or (is_code and lacks_digits) or (self.sentence_share > 0.9 and len(cell.split()) < 3)
 
 
@@ -130,13 +140,13 @@ class Body:
 
     def classify(self, row: Row) -> RowType:
         """Judge a row by its cells above columns of values: they are words in a header, and values in a row of data."""
-        pairs, copies = self._pair(row), self._count_copies(row)
+        pairs, own_count = self._pair(row), self._count_equal_rows(row)
         values = [cell for cell, column in pairs if cell_type(cell) == column.value_type]
         if values and self._are_column_labels(row):
             return RowType.NAMES
         words = [(cell, column) for cell, column in pairs if cell_type(cell) != column.value_type]
-        for_data = len(values) + sum(column.is_like(cell, copies) for cell, column in words)
-        for_names = sum(bool(column.value_type) and column.is_unlike(cell, copies) for cell, column in words)
+        for_data = len(values) + sum(column.is_like(cell, own_count) for cell, column in words)
+        for_names = sum(bool(column.value_type) and column.is_unlike(cell, own_count) for cell, column in words)
         if self.width == 1 and is_sentence(row[0]) and self.columns[0].sentence_share > 0.5:
             return RowType.DATA
         if for_data == for_names:
@@ -144,27 +154,32 @@ class Body:
         return RowType.DATA if for_data > for_names else RowType.NAMES
 
     def count_odd_cells(self, row: Row) -> int:
-        """Count the cells that are unlike their columns. One may be a slip in a row of data, but hardly two."""
-        copies = self._count_copies(row)
-        return sum(column.is_unlike(cell, copies) for cell, column in self._pair(row))
+        """Count the cells that are unlike their columns. A row of data may have one by mistake, but rarely two."""
+        own_count = self._count_equal_rows(row)
+        return sum(column.is_unlike(cell, own_count) for cell, column in self._pair(row))
 
     def is_odd_pair(self, row: Row) -> bool:
-        """Test whether both of two words are unlike their columns, if only by a letter case that no row shares."""
-        odd = [column.is_unlike(cell, 1) or column.has_rare_case(cell) for cell, column in self._pair(row)]
-        return self.width == sum(odd) == 2
+        """Test whether both cells of a row are unlike their columns, if only by letter case or as common names."""
+        is_odd = [
+            column.is_unlike(cell, 1) or column.has_rare_case(cell) or column.is_named_by(cell)
+            for cell, column in self._pair(row)
+        ]
+        return self.width == sum(is_odd) == 2
 
-    def count_odd_gaps(self, row: Row) -> int:
+    def count_odd_missing(self, row: Row) -> int:
         """Count the cells that are missing above a column in which no other is."""
-        return sum(is_missing(row[at]) and not column.has_gaps for at, column in self.columns.items() if at < len(row))
+        return sum(
+            is_missing(row[at]) and not column.has_missing for at, column in self.columns.items() if at < len(row)
+        )
 
     def is_typical(self, row: Row) -> bool:
         """Test whether a row is surely data, and not metadata that happens to have a number in the right place."""
         if len(row) != self.width or self.count_odd_cells(row) or self.classify(row) == RowType.NAMES:
             return False
         pairs = [(cell, column) for cell, column in self._pair(row) if column.value_type]
-        return self.width > 2 or all(column.patterns[_mask_digits(cell)] for cell, column in pairs)
+        return self.width > 2 or all(column.patterns[mask_digits(cell)] for cell, column in pairs)
 
-    def has_stray_words(self) -> bool:
+    def has_unparsed_words(self) -> bool:
         return any(column.value_type and column.types["word"] for column in self.columns.values())
 
     def is_annotation(self, row: Row) -> bool:
@@ -172,18 +187,18 @@ class Body:
         if _is_markup(row):
             return self.width > 1 and self._rows[tuple(row)] <= 1
         if len(row) != self.width:
-            return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in row) > len(row)
+            return 2 * sum(map(is_unit, row)) > len(row)
         cells = [cell for cell, column in self._pair(row) if column.value_type and cell != "1"]
-        return bool(cells) and all(map(_UNIT.fullmatch, cells)) and self.classify(row) != RowType.DATA
+        return bool(cells) and all(map(is_unit, cells)) and self.classify(row) != RowType.DATA
 
     def _pair(self, row: Row) -> list[tuple[str, _BodyColumn]]:
         """Return the cells that are not missing, each with its column."""
         return [(row[at], column) for at, column in self.columns.items() if at < len(row) and not is_missing(row[at])]
 
-    def _count_copies(self, row: Row) -> int:
-        """Count the body's rows that are this one. Among varied rows, an equal one is likely a repeated header."""
-        copies = self._rows[tuple(row)]
-        return copies if len(self._rows) > 4 else min(1, copies)
+    def _count_equal_rows(self, row: Row) -> int:
+        """Count the body's rows that equal this one. Among varied rows, those are probably repeated headers."""
+        count = self._rows[tuple(row)]
+        return count if len(self._rows) > 4 else min(1, count)
 
     def _are_column_labels(self, row: Row) -> bool:
         """Test whether a row's numbers name the columns: they are years or steps in order, and those below are not."""
@@ -193,8 +208,8 @@ class Body:
         labels = [row[position] for position in positions]
         if not others or not _is_strictly_monotonic(labels):
             return False
-        if _are_years(labels):
-            return 2 * sum(map(_are_years, others)) < len(others)
+        if are_years(labels):
+            return 2 * sum(map(are_years, others)) < len(others)
         counts_from = ["0"] if len(positions) == len(row) else ["0", "1"]
         if labels[0] in counts_from and labels == [str(int(labels[0]) + at - positions[0]) for at in positions]:
             # pandas numbers unnamed columns, and leaves the name of its index empty.
@@ -215,7 +230,7 @@ def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[
             else:
                 run_types = [old if new == "missing" else new for new, old in pairs]
         run.append(index)
-        value_count = sum(kind in _VALUE_TYPES for kind in run_types)
+        value_count = sum(run_type in _VALUE_TYPES for run_type in run_types)
         score = len(run) * (5 if value_count else 2), value_count  # Of two lone rows, the data has more values.
         if score > best[0]:
             best = score, run
@@ -242,6 +257,7 @@ class Layout:
     header_row: int | None  # None if the table has no header.
     first_data_row: int
     body: Body
+    is_given: bool = False  # Whether the user said where the header is, or that there is none.
 
     @property
     def top_row(self) -> int:
@@ -258,11 +274,10 @@ def find_layout(
     """
     lines = _FirstLines(name, rows, body, phrases, skipped)
     top = lines.find_top() if options.skip is None else lines.filled[0]
-    if options.header_lines is not None:
-        return Layout(top if options.header_lines else None, min(len(rows), top + options.header_lines), body)
-    if options.header:
-        return Layout(top, top + 1, body)
-    if options.header is None and (len(rows[top]) != body.width or body.classify(rows[top]) != RowType.DATA):
+    header_lines = options.header if options.header_lines is None else options.header_lines
+    if header_lines is not None:
+        return Layout(top if header_lines else None, min(len(rows), top + header_lines), body, is_given=True)
+    if len(rows[top]) != body.width or body.classify(rows[top]) != RowType.DATA:
         return Layout(top, lines.find_end_of_header(top), body)
     return Layout(None, top, body)
 
@@ -285,19 +300,19 @@ class _FirstLines:
         """Return the index of the header, or of the first row of data if there is no header."""
         searched = self.filled[: sum(index < self.body.start for index in self.filled) + _MAX_METADATA_ROWS]
         full = [index for index in searched if self.body.is_full(self.rows[index]) and not self._is_title(index)]
-        top, doubtful = (full or self.filled)[0], None
+        top, alternative = (full or self.filled)[0], None
         for index in full[1:]:
             verdict = self._is_header_below_metadata(top, index)
             if verdict:
-                top, doubtful = index, None
+                top, alternative = index, None
             elif verdict is None:
-                doubtful = index
-        if doubtful:
-            raise self._two_headers_error(top, doubtful)
+                alternative = index
+        if alternative:
+            raise self._two_headers_error(top, alternative)
         row_type = self.body.classify(self.rows[top])
         if row_type == RowType.NAMES or (row_type == RowType.UNSURE and self.body.count_odd_cells(self.rows[top])):
             return top
-        # This line is no sure header, so the emptier ones above it may belong to the table.
+        # This line is not certainly the header, so the emptier lines above it may belong to the table.
         for index in reversed([index for index in self.filled if index < top]):
             if self._is_title(index):
                 break
@@ -315,6 +330,9 @@ class _FirstLines:
         if row_type == RowType.DATA or _is_markup(row) or row in self.rows[top:index]:
             return False
         first, *between = [self.rows[other] for other in self.filled if top <= other < index]
+        is_below_phrase = not between and " " in first[0] and not is_common_name(first[0])
+        if body.width == 1 and row_type == RowType.UNSURE and is_below_phrase and body.columns[0].is_named_by(row[0]):
+            return None  # The phrase may be a title above the column's name.
         between = [other for other in between if not COMMENT_MARK.match(other[0]) or body.is_typical(other)]
         has_data_begun = 2 * sum(map(body.is_typical, between)) > len(between)
         has_names = row_type == RowType.NAMES
@@ -330,7 +348,7 @@ class _FirstLines:
         is_fuller = _count_filled(row) > max(map(_count_filled, (first, *between)))
         has_values_between = any(looks_like_value(cell) for other in between for cell in other)
         may_continue_header = body.classify(first) != RowType.DATA and not (has_values_between or is_set_apart)
-        if may_continue_header and (body.is_annotation(row) or _are_questions(row)):
+        if may_continue_header and (body.is_annotation(row) or are_questions(row)):
             return False
         if not has_names and (body.width == 1 or not self._may_be_metadata(top)):
             return False
@@ -342,7 +360,7 @@ class _FirstLines:
         if is_above_units or (has_names and odd_cells > 1):
             return True
         if has_names:
-            return None if odd_cells and not body.has_stray_words() else False
+            return None if odd_cells and not body.has_unparsed_words() else False
         return None if odd_cells > 1 or between or any(map(looks_like_value, first)) else False
 
     def _may_be_metadata(self, index: int) -> bool:
@@ -395,20 +413,16 @@ class _FirstLines:
             return not any(map(looks_like_value, row))
         if body.classify(row) != RowType.NAMES or (row[0] and any(map(looks_like_value, row))):
             return False
-        return body.count_odd_cells(row) + body.count_odd_gaps(row) >= 2 or _are_questions(row) or not row[0]
+        return body.count_odd_cells(row) + body.count_odd_missing(row) >= 2 or are_questions(row) or not row[0]
 
     def _two_headers_error(self, upper: int, lower: int) -> CoresetError:
         return CoresetError(
             f"The header of {self.name} may be {quote_row(self.rows[upper])} or {quote_row(self.rows[lower])}. Pass ",
             Option("skip", self.skipped + upper),
-            " or ",
+            " for the first or ",
             Option("skip", self.skipped + lower),
-            ".",
+            " for the second.",
         )
-
-
-def is_sentence(cell: str) -> bool:
-    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
 
 
 def _is_remark(row: Row) -> bool:
@@ -418,10 +432,6 @@ def _is_remark(row: Row) -> bool:
     return is_padded or bool(mark and row[0][mark.end() : mark.end() + 1] in (" ", "#"))
 
 
-def _are_questions(row: Row) -> bool:
-    return 2 * sum(cell.endswith("?") and " " in cell for cell in row) >= len(row)
-
-
 def _is_markup(row: Row) -> bool:
     """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
     return all(_MARKUP.fullmatch(cell) for cell in row if cell)
@@ -429,14 +439,6 @@ def _is_markup(row: Row) -> bool:
 
 def _count_filled(row: Row) -> int:
     return sum(map(bool, row))
-
-
-def _mask_digits(cell: str) -> str:
-    return re.sub(r"[-+]?\d+", "0", cell)
-
-
-def _are_years(cells: Sequence[str]) -> bool:
-    return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
 
 
 def _is_strictly_monotonic(cells: Sequence[str]) -> bool:

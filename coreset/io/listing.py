@@ -33,6 +33,7 @@ _HUGGING_FACE_STATE = "state.json"  # `Dataset.save_to_disk` lists its data file
 LISTING_FILES = (_HUGGING_FACE_STATE, DATASET_CARD)  # The listing depends on the content of these.
 # `datasets` never takes these for data.
 _SETTINGS_FILES = ("config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+_MIN_PAIRED_FILES = 3  # Fewer tables with an image each are taken to be data with plots of it.
 
 # `split` gives its parts such names as shop.train.csv and shop.fold2.test.csv.gz.
 PART_NAME = re.compile(
@@ -60,7 +61,7 @@ class Listing(NamedTuple):
 
 
 def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -> Listing:
-    """Choose the files to read. The `annotation_files` of images are read in another way, so are not called skipped."""
+    """Choose the files to read. The `annotation_files` of images are read elsewhere, so no note calls them skipped."""
     named = [match for path in given for match in _resolve_glob(path)]
     listed = [file for path in named for file in (_walk(path, set()) if path.is_dir() else [path])]
 
@@ -73,7 +74,7 @@ def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -
     is_one_folder = len(given) == 1 and given[0].is_dir()
     configuration = default_configuration(given[0], candidates) if is_one_folder else None
     main_files = _files_of_main_format(configuration.files) if configuration else []
-    if not main_files or extension_of(main_files[0]) in IMAGE_SUFFIXES:  # Images have rules of their own.
+    if not main_files or extension_of(main_files[0]) in IMAGE_SUFFIXES:  # The splits of images are found later.
         configuration, main_files = None, _files_of_main_format(candidates)
     wanted = {*named, *main_files}
     files = list(dict.fromkeys(file for file in candidates if file in wanted))
@@ -85,6 +86,7 @@ def list_files(given: Sequence[Path], annotation_files: Collection[Path] = ()) -
         return Listing(files, notes)
 
     _check_no_transaction_log(files)
+    _check_not_annotations(files, others)
     if not configuration:
         _check_no_partition_is_skipped(files, others)
     files, temporary_notes = _skip_temporary_files(files, given)
@@ -232,7 +234,7 @@ def _note_skipped(files: Sequence[Path], noun: str) -> list[str]:
         return []
     names = ", ".join(file.name for file in files[:3])
     ellipsis = ", ..." if len(files) > 3 else ""
-    return [f"Passed over {pluralize(len(files), noun)}: {names}{ellipsis}."]
+    return [f"Skipped {pluralize(len(files), noun)}: {names}{ellipsis}."]
 
 
 def _check_no_transaction_log(files: Sequence[Path]) -> None:
@@ -242,10 +244,25 @@ def _check_no_transaction_log(files: Sequence[Path]) -> None:
     for folder in sorted(folders | ancestors):
         for table_format, log_glob in _LOG_GLOB_BY_FORMAT.items():
             if any(folder.glob(log_glob)):
-                advice = "Name that folder alone." if table_format == "Delta" else "Export its current rows to Parquet."
+                advice = (
+                    "Give that folder itself." if table_format == "Delta" else "Export its current rows to Parquet."
+                )
                 raise CoresetError(
                     f"{folder} is a table in the {table_format} format, whose files hold deleted rows too. {advice}"
                 )
+
+
+def _check_not_annotations(files: Sequence[Path], skipped: Sequence[Path]) -> None:
+    """Refuse tables that each have an image of the same name, since either may be the data and the other about it."""
+    image_by_stem = {file.stem: file for file in skipped if file.suffix.lower() in IMAGE_SUFFIXES}
+    stems = {file.stem for file in files}
+    if len(stems) >= _MIN_PAIRED_FILES and stems <= image_by_stem.keys():
+        table, image = files[0], image_by_stem[files[0].stem]
+        root = Path(os.path.commonpath([absolute_path(file) for file in (*files, *image_by_stem.values())]))
+        raise CoresetError(
+            f"Each table in {root} has an image of the same name, as {table.name} has {image.name}. "
+            f'Give "{root}/**/*{image.suffix}" to read the images, or "{root}/**/*{table.suffix}" for the tables.'
+        )
 
 
 def _check_no_partition_is_skipped(files: Sequence[Path], skipped: Sequence[Path]) -> None:
@@ -257,7 +274,7 @@ def _check_no_partition_is_skipped(files: Sequence[Path], skipped: Sequence[Path
         if is_partition and key in keys and file.parent not in read_folders and _size(file) and file.name[0] != "_":
             raise CoresetError(
                 f"{file} is not in the format of {files[0]}, so its partition would be left out. "
-                "Convert it, or name the files to read with a glob."
+                "Convert it, or give the files to read as a glob."
             )
 
 
@@ -268,7 +285,7 @@ def _skip_temporary_files(files: list[Path], given: Sequence[Path]) -> tuple[lis
     if len(temporary) == len(files):
         return files, []
     temporary.difference_update(given)
-    return [file for file in files if file not in temporary], _note_skipped(sorted(temporary), "scratch file")
+    return [file for file in files if file not in temporary], _note_skipped(sorted(temporary), "temporary file")
 
 
 def _is_temporary(file: Path, root: Path) -> bool:
@@ -286,7 +303,7 @@ def _choose_split(configuration: Configuration, files: list[Path], notes: list[s
     if skipped := set(files).difference(chosen):
         register_inputs(skipped)
         note = (
-            f'Read the split "{name}", and passed over {pluralize(len(skipped), "file")} outside it, such as '
+            f'Read the split "{name}", and skipped {pluralize(len(skipped), "file")} outside it, such as '
             f"{min(skipped).relative_to(root)}. The glob {root / '**' / f'*{chosen[0].suffix}'} reads them all."
         )
         notes = [*notes, note]

@@ -153,14 +153,17 @@ def _open_hugging_face(dataset: "datasets.Dataset") -> Table:
     def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
         return dataset.select(rows).remove_columns([name for name in drop if name in dataset.column_names])
 
-    return ContainerTable(dataset.with_format("arrow")[:], "Hugging Face data set", take_native)
+    return ContainerTable(dataset.with_format("arrow")[:], "Hugging Face dataset", take_native)
 
 
 def _open_list(items: Sequence[Any]) -> Table:
     """Open a list of strings, of dicts, or of rows of any values."""
 
     def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
-        return [items[row] for row in rows.tolist()]
+        chosen = [items[row] for row in rows.tolist()]
+        if drop and all(isinstance(item, dict) for item in chosen):
+            return [{key: value for key, value in item.items() if str(key) not in drop} for item in chosen]
+        return chosen
 
     if all(isinstance(item, str) for item in items):
         data = pa.table({"text": from_strings(items)})
@@ -185,7 +188,7 @@ def _from_object_array(array: np.ndarray) -> pa.Table:
 
 def _open_array(data: "np.ndarray | torch.Tensor") -> Table:
     if np.ma.is_masked(data):
-        raise CoresetError("The array has masked values. Make them NaN with array.filled(numpy.nan).")
+        raise CoresetError("The array has masked values. Replace them with NaN by calling array.filled(numpy.nan).")
     holds_objects = to_numpy(data).dtype.kind in "OT"  # "T" is NumPy's string type of variable length.
     if not holds_objects:
         return TensorTable(data)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import IntArray, rows_in_range
-from coreset.errors import CoresetError
+from coreset.errors import CoresetError, first_line
 from coreset.io.interop import cast_table, from_numpy, from_strings
 from coreset.io.lossless_types import cast_columns, infer_lossless_types
 from coreset.io.table import BytesLike, ColumnNames, ExtraColumns, Table
@@ -43,6 +43,7 @@ class MultiFileTable(Table):
         self.notes = _merge_notes(files)
         self.decimal = _unanimous(file.decimal for file in files)
         self.dates = _unanimous(file.dates for file in files)
+        self.read_options = [option for file in files for option in file.read_options]
         self.untyped = first.untyped
         self.spooled = first.spooled
         self.from_database = first.from_database
@@ -122,12 +123,13 @@ def _common_schema(files: Sequence[Table]) -> pa.Schema:
             having, lacking = (first, file) if column in first.schema.names else (file, first)
             raise CoresetError(
                 f'{having.name} has a column "{column}" and {lacking.name} does not. '
-                "Name only files with the same columns."
+                "Give only files with the same columns."
             )
         try:
             schema = pa.unify_schemas([schema, file.schema], promote_options="permissive")
         except pa.ArrowException as error:
-            raise CoresetError(f"The columns of {first.name} and {file.name} differ in type. {error}.") from error
+            problem = f"The columns of {first.name} and {file.name} differ in type"
+            raise CoresetError(f"{problem}: {first_line(error)}. Save both with the same types.") from error
     return schema
 
 

@@ -3,7 +3,7 @@
 The first of these that applies names each file's split: the `configs` in the dataset card, the shards' names as in
 data/train-00000-of-00002.parquet, a keyword in a folder's name, and a keyword in the file's name.
 
-We depart from `datasets` where it would lose or repeat rows without a word. One keyword alone names no split, since a
+We depart from `datasets` where it would silently lose or repeat rows. One keyword alone names no split, since a
 train is also a vehicle. A folder named key=value is data. And folders that each hold their own splits are taken for
 configurations, and never joined.
 """
@@ -55,7 +55,7 @@ def default_configuration(root: Path, files: Sequence[Path]) -> Configuration | 
         entries = {str(entry["config_name"]): entry for entry in _read_config_entries(card)}
         declared = {name: _resolve_entry(entry, root, files) for name, entry in entries.items()}
     except (KeyError, TypeError, AttributeError) as error:
-        raise CoresetError(f'The "configs" in {card} are not laid out as Hugging Face defines. Fix them.') from error
+        raise CoresetError(f'The "configs" in {card} do not follow the Hugging Face format. Fix them.') from error
     present = {name: configuration for name, configuration in declared.items() if configuration.files}
     defaults = [name for name in present if len(present) == 1 or name == "default" or entries[name].get("default")]
     if len(defaults) == 1:
@@ -74,7 +74,7 @@ def _read_config_entries(card: Path) -> list[dict[str, Any]]:
     try:
         entries = yaml.safe_load(front_matter[1])["configs"] or []
     except yaml.YAMLError as error:
-        raise CoresetError(f"The header of {card} is not valid YAML. Fix it, or name the files to read.") from error
+        raise CoresetError(f"The header of {card} is not valid YAML. Fix it, or give the files to read.") from error
     return [entry for entry in entries if not isinstance(entry, str)]  # Old cards list only the names.
 
 
@@ -172,4 +172,4 @@ def _check_one_configuration(root: Path, files: Sequence[Path]) -> None:
 
 def _several_error(root: Path, noun: str, names: list[str]) -> CoresetError:
     shown = ", ".join(sorted(names)[:_MAX_NAMES_SHOWN]) + (", ..." if len(names) > _MAX_NAMES_SHOWN else "")
-    return CoresetError(f"{root} holds the {noun} {shown}. Name the folder of one, or a glob of the files to read.")
+    return CoresetError(f"{root} holds the {noun} {shown}. Give the folder of one, or a glob of the files to read.")

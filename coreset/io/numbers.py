@@ -16,7 +16,7 @@ from coreset.io.interop import from_numpy, map_distinct, to_floats, to_mask, vie
 
 _MIN_SENTINEL_COUNT = 3  # A number must occur this often to be taken for a marker of missing values.
 _MIN_OTHER_VALUES = 5  # It takes this many distinct values to show that a sentinel lies far from them.
-_TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
+TRIAL_CELLS = 32  # Arrow's cast is slow when it fails, and does not stop at a failure. So a few cells go first.
 
 _PLAIN_NUMBER = r"^[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 CURRENCY = r"(?:(?:US|R|C|A|NZ|HK)?[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|kr|zł)"
@@ -88,7 +88,7 @@ def parse_number_strings(cells: pa.Array, decimal: str) -> Float64Array:
 def _try_cast(cells: pa.Array) -> Float64Array | None:
     """Return the numbers if every cell is written as a program would write it, and None otherwise."""
     try:
-        cells[:_TRIAL_CELLS].cast(pa.float64())
+        cells[:TRIAL_CELLS].cast(pa.float64())
         return to_floats(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

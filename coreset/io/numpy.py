@@ -1,6 +1,5 @@
 """NumPy arrays as tables, in memory or in .npy and .npz files. Nothing in a file is ever unpickled."""
 
-import io
 import mmap
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from coreset.errors import CoresetError
 from coreset.io.files import InputFile, create_zip_member
 from coreset.io.interop import from_numpy
 from coreset.io.table import BytesLike, ColumnNames, ExtraColumns, Table, check_width, select_columns, unique_names
+from coreset.runtime.compute import check_memory, current_limits
 
 NamedArrays = Mapping[str, np.ndarray]
 
@@ -37,7 +37,7 @@ class ArrayTable(Table):
 
     def __init__(self, arrays: NamedArrays, as_vectors: bool = False) -> None:
         if any(array.ndim == 0 for array in arrays.values()):
-            raise CoresetError(f"{self.name} is a single value, not rows.")
+            raise CoresetError(f"{self.name} is a single value. Give an array of rows.")
         self._arrays = arrays
         self.row_count = len(next(iter(arrays.values())))
         self._set_schema({name: array[:0] for name, array in arrays.items()}, as_vectors)
@@ -198,7 +198,7 @@ class NumpyFile(ArrayTable):
         self._headers = {name: self._load_header(name) for name in names}
         largest = max(self._headers.values(), key=lambda header: (bool(header.shape), header.nbytes))
         if not largest.shape:
-            raise CoresetError(f"{self.name} holds a single value, not rows.")
+            raise CoresetError(f"{self.name} holds a single value. Save an array of rows.")
         self.row_count = largest.shape[0]
         empty_arrays = {
             name: np.empty((0, *header.shape[1:]), header.dtype)
@@ -207,7 +207,8 @@ class NumpyFile(ArrayTable):
         }
         self._set_schema(empty_arrays, as_vectors)
         if others := [name for name in names if name not in empty_arrays]:
-            self.notes = [f"Not matched, and written whole, for want of {self.row_count:,} rows: {', '.join(others)}."]
+            arrays = f"Arrays that do not have {self.row_count:,} rows"
+            self.notes = [f"{arrays} are ignored, and are copied whole to the output: {', '.join(others)}."]
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_loaded": {}}
@@ -220,7 +221,8 @@ class NumpyFile(ArrayTable):
                 with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as member:
                     yield member
             elif self.source.compression:
-                yield io.BytesIO(b"".join(self.source.blocks()))
+                with self.source.on_disk() as path, path.open("rb") as uncompressed:
+                    yield uncompressed
             else:
                 yield file
 
@@ -244,6 +246,7 @@ class NumpyFile(ArrayTable):
         # An array in Fortran order cannot be streamed by rows.
         should_load = header.nbytes <= self.source.max_cached_bytes or header.fortran_order
         if should_load and name not in self._loaded:
+            check_memory(header.nbytes, current_limits().memory, f"Reading {self.name}")
             with self._open(name) as file:
                 self._loaded[name] = npy.read_array(file, allow_pickle=False)
         return self._loaded.get(name)
@@ -283,7 +286,7 @@ class NumpyFile(ArrayTable):
         if self._is_archive:
             self._copy_archive(rows, file, drop, extra)
         elif extra:
-            raise CoresetError(f'A .npy file has no room for "{next(iter(extra))}". Write a .npz file with -o.')
+            raise CoresetError(f'A .npy file cannot hold the added column "{next(iter(extra))}". Write a .npz file.')
         else:
             write_npy_chunks(file, self._output_chunks("", rows, drop), len(rows))
 

@@ -132,8 +132,8 @@ def hide_secrets(message: str, names: Iterable[str]) -> str:
             secrets = [f"{login}@" if login else "", f"?{query}" if query else ""]
         for secret in filter(None, secrets):
             # The name may have been quoted by `repr`, or have lost repeated slashes as a `Path`.
-            for spelling in (secret, repr(secret)[1:-1], re.sub("/+", "/", secret)):
-                message = message.replace(spelling, "")
+            for form in (secret, repr(secret)[1:-1], re.sub("/+", "/", secret)):
+                message = message.replace(form, "")
         for password in _PASSWORD_PARAMETER.findall(name):
             message = message.replace(f"={password}", "=***")
     return message

@@ -16,13 +16,13 @@ import numpy as np
 
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option
-from coreset.io.extra_rows import check_one_table, describe_layout, find_repeatable_rows, has_total_label
-from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, find_layout, is_sentence
+from coreset.io.extra_rows import describe_layout, find_repeatable_rows, has_total_label
+from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, find_layout
 from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Records, line_ending, strip_line_ending
 from coreset.io.table import MAX_RECORD_BYTES, check_width
 from coreset.io.text_files import TextFile
-from coreset.io.value_formats import cell_type, infer_conventions, looks_like_value
+from coreset.io.value_formats import cell_type, infer_conventions, is_sentence, looks_like_value
 from coreset.options import ReadOptions
 
 _PREVIEW_BYTES = 256 << 10  # The guesses are made from about this much of the file.
@@ -65,7 +65,7 @@ class ReadPlan:
     first_rows: list[Row]  # The first rows of data.
     decimal: str | None  # The decimal mark, if the first rows show it.
     date_order: str | None  # Whether dates start with the day or the month, if the first rows show it.
-    skipped_lines: dict[bytes, str]  # Lines that are skipped wherever they stand, each with what the notes call it.
+    skipped_lines: dict[bytes, str]  # Lines that are skipped wherever they occur, each with its name in the notes.
     notes: list[str]  # What the user is told about these guesses.
     comment_marks: bytes  # A line that starts with one of these bytes may be a comment.
     footer: int | None  # The number of lines below the table, if the user gave it.
@@ -112,7 +112,7 @@ class _Preview:
 
     @property
     def splits_evenly(self) -> bool:
-        """Whether the lines have one width above 1: a long run that is not outweighed, or nine in ten of them."""
+        """Whether the lines have the same number of cells, above 1: either a long run of them, or nine in ten."""
         if self.width == 1 or len(self.fitting) < 2:
             return False
         run = self.longest_run
@@ -163,12 +163,12 @@ class _Preview:
 
 
 def plan_reading(text: TextFile, skipped: bytes, lines: bytes, options: ReadOptions) -> ReadPlan | PlainTextPlan:
-    """Decide how to read a text file from its `lines` below those `skipped`. Each option replaces a guess."""
+    """Decide how to read a text file from its `lines` below those `skipped`. An option overrides its guess."""
     if options.separator is None and _is_libsvm(lines):
         raise CoresetError(
-            f"{text.name} is a libsvm file, whose features are not read. Save it with scipy.sparse.save_npz, or pass ",
+            f"{text.name} is a libsvm file, which is not supported. Convert it with scipy.sparse.save_npz, or pass ",
             Option("separator", "none"),
-            " to take its lines as text.",
+            " to read its lines as text.",
         )
     if declared := _EXCEL_SEPARATOR_LINE.match(lines):
         skipped += declared[0]
@@ -188,7 +188,7 @@ def plan_reading(text: TextFile, skipped: bytes, lines: bytes, options: ReadOpti
             preview = _Preview(lines, Dialect(b"", quote), text.codec)
     if not any(map(any, preview.rows)):
         if options.skip:
-            raise CoresetError(f"{text.name} has no rows after ", Option("skip"), ".")
+            raise CoresetError(f"{text.name} has no rows left after ", Option("skip", options.skip), ".")
         raise CoresetError(f"{text.name} has no rows.")
     if may_be_prose and not preview.dialect.separator:
         return PlainTextPlan(skipped)
@@ -260,7 +260,7 @@ def _detect_dialect(data: bytes, codec: str, options: ReadOptions, extension: st
 
 
 def _find_best_tables(data: bytes, codec: str) -> list[_Preview]:
-    """Return the lines as split by each separator that is worth offering to CleverCSV, or nothing if all are.
+    """Return the lines as split by each of the plausible separators, or nothing if none splits them evenly.
 
     CleverCSV favours many columns, so it would split "A,NR,Y15;0.5;7.1" at the commas. Of the separators that split
     most lines evenly, the best also split the header, and leave the most text in columns of values.
@@ -361,7 +361,6 @@ def _plan_table(name: str, skipped: bytes, preview: _Preview, options: ReadOptio
     """Plan the reading of a table whose dialect is known. `skipped` holds the lines above the preview."""
     check_width(name, max(map(len, preview.rows)))
     layout = find_layout(name, preview.rows, preview.body, options, preview.find_phrases(), len(skipped.splitlines()))
-    check_one_table(name, preview.rows, layout, options)
     titles = skipped + preview.join_records(0, layout.top_row)
     marks = (COMMENT_MARK.match(line) for line in titles.decode(preview.codec, "replace").splitlines())
     first_rows = [row for row in preview.rows[layout.first_data_row :] if len(row) == preview.width and any(row)]

@@ -58,7 +58,7 @@ def connect_to_store(url: str, verb: str, *other_urls: str) -> Iterator[tuple[fs
             advice = "credentials go in the environment, and not in the URL"
             raise CoresetError(f"Cannot {verb} {display_name(given)}: {advice}.")
     if not _bucket_of(url):
-        raise CoresetError(f"Cannot {verb} {url}: it names no bucket.")
+        raise CoresetError(f"Cannot {verb} {url}: the URL has no bucket.")
     try:
         anonymous = verb == "read" and all(map(reads_anonymously, (url, *other_urls)))
         yield _file_system(url, anonymous), _path_of(url)
@@ -191,7 +191,7 @@ def _gcs_file_system(emulator: str | None, anonymous: bool) -> fs.FileSystem:
 def _azure_file_system(container: str, endpoint: str | None, anonymous: bool) -> fs.FileSystem:
     account = os.environ.get("AZURE_STORAGE_ACCOUNT_NAME")
     if not account:
-        raise CoresetError(f"az://{container} names a container. Name its account in AZURE_STORAGE_ACCOUNT_NAME.")
+        raise CoresetError(f"az://{container} needs a storage account. Set AZURE_STORAGE_ACCOUNT_NAME to its name.")
     server = urlsplit(split_login(endpoint)[1] if endpoint else f"https://{account}.blob.core.windows.net")
     # pyarrow puts the account in the path of an emulator's URLs, and in front of a domain that starts with a dot.
     is_subdomain = server.netloc.startswith(f"{account}.")
@@ -230,7 +230,7 @@ def object_exists(url: str) -> bool:
                 return False
             raise
         if file_type == fs.FileType.Directory:
-            raise CoresetError(f"{url} is a folder. Name a file to write.")
+            raise CoresetError(f"{url} is a folder. Give the name of a file to write.")
         bucket = _bucket_of(url)
         if file_type == fs.FileType.NotFound and not _bucket_may_exist(store, bucket):
             raise CoresetError(f"Cannot write {url}: there is no bucket {bucket}.")

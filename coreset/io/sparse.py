@@ -68,7 +68,7 @@ class SparseTable(Table):
         from scipy import sparse
 
         if extra:
-            raise CoresetError(f'A sparse matrix has no room for "{next(iter(extra))}". Write a .parquet file with -o.')
+            raise CoresetError(f'A sparse matrix cannot hold the column "{next(iter(extra))}". Write a .parquet file.')
         sparse.save_npz(file, self._take_matrix(rows))
 
 

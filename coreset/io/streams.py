@@ -120,7 +120,9 @@ def open_stream(data: Any) -> Table:
     """Open an object that yields or computes its rows. This is the last resort, so it refuses anything else."""
     if is_instance_of(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         splits = ", ".join(f'data["{name}"]' for name in data)
-        raise CoresetError(f"A {type(data).__name__} holds splits, which must not be mixed. Give one of {splits}.")
+        raise CoresetError(
+            f"A {type(data).__name__} holds several splits, which must not be mixed. Give one of {splits}."
+        )
     if is_instance_of(data, "datasets", "IterableDataset"):
         chunks = data.with_format("arrow").iter(_RECORDS_PER_CHUNK)
         return StreamTable(chunks, "Hugging Face stream", sys.modules["datasets"].Dataset)
@@ -156,14 +158,18 @@ def _open_iterable(data: Iterable[object]) -> Table:
     try:
         first = next(iterator)
     except StopIteration:
-        raise CoresetError(f"{_STREAM_NAME} has no rows. An iterator gives them only once.") from None
+        raise CoresetError(
+            f"{_STREAM_NAME} has no rows. If it is an iterator, it may already have been consumed."
+        ) from None
     items = chain([first], iterator)
     if is_frame(first):
         return StreamTable(_check_same_columns(map(_frame_to_arrow, items)), "frames", _converter_like(first))
     if is_instance_of(data, "torch.utils.data", "IterableDataset") and not _is_record_without_tensors(first):
         return load_items(list(items))
     if not isinstance(first, dict):
-        raise CoresetError(f"An iterator must give frames or dicts, not a {type(first).__name__}. Make it a list.")
+        raise CoresetError(
+            f"An iterator must yield data frames or dicts, not a {type(first).__name__}. Make it a list."
+        )
     return StreamTable(_records_to_chunks(items), "records", pa.Table.to_pylist)
 
 
@@ -171,9 +177,7 @@ def _records_to_chunks(items: Iterator[Any]) -> Iterator[pa.Table]:
     while records := list(islice(items, _RECORDS_PER_CHUNK)):
         for record in records:
             if not isinstance(record, dict):
-                raise CoresetError(
-                    f"{_STREAM_NAME} gives dicts and then a {type(record).__name__}. Give it only dicts."
-                )
+                raise CoresetError(f"{_STREAM_NAME} yields dicts and then a {type(record).__name__}. Yield only dicts.")
         yield from_records(records)
 
 
@@ -193,7 +197,7 @@ def _converter_like(frame: object) -> ToNative:
 def _frame_to_arrow(frame: Any) -> pa.Table:
     """Convert one frame of a stream. The named levels of a pandas index become columns."""
     if not is_frame(frame):
-        raise CoresetError(f"{_STREAM_NAME} gives frames and then a {type(frame).__name__}. Give it only frames.")
+        raise CoresetError(f"{_STREAM_NAME} yields frames and then a {type(frame).__name__}. Yield only frames.")
     if is_instance_of(frame, "polars", "DataFrame"):
         return frame.to_arrow()
     if not is_instance_of(frame, "pandas", "DataFrame"):
@@ -220,5 +224,7 @@ def _check_same_columns(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
         if not first_names:
             first_names = set(chunk.column_names)
         if differing := sorted(first_names.symmetric_difference(chunk.column_names)):
-            raise CoresetError(f'Frames 1 and {number:,} differ in column "{differing[0]}". Give all the same columns.')
+            raise CoresetError(
+                f'Only one of frames 1 and {number:,} has a column "{differing[0]}". Add it, or drop it.'
+            )
         yield chunk

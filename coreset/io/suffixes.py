@@ -1,7 +1,8 @@
-"""Parse numbers that have a suffix: a unit, a word of scale, an accountant's "Dr" or "Cr", or a statistician's flag.
+"""Parse numbers that have a suffix: a unit, a magnitude word, an accountant's "Dr" or "Cr", or a statistician's flag.
 
 Many suffixes have two meanings: "m" is metres or millions, and "Cr" is credit or crore. So the suffixes of a column are
-read together, as one family. If they form none, the column is not read as numbers.
+read together. They must be all magnitudes, all compatible units, debits and credits, or all flags, or else the column
+is not read as numbers.
 """
 
 import re
@@ -15,11 +16,11 @@ from coreset.arrays import BoolArray, Float64Array
 from coreset.io.interop import from_numpy, map_strings
 from coreset.io.numbers import CURRENCY, SUFFIXED_NUMBER, match_regex, parse_number_strings
 
-SCALE = "scale"  # This takes the place of a unit for a column whose suffixes are words of scale.
+SCALE = "scale"  # This takes the place of a unit for a column whose suffixes are magnitudes.
 
 _MIN_DISTINCT_AMOUNTS = 20  # A column of numbers with suffixes is a category unless it has this many distinct amounts.
 _MAX_DISTINCT_SUFFIXES = 8  # With more, the letters are part of a code.
-_MIN_SCALE_GAP = 1000  # Plain numbers that are this much larger than the suffixed ones show the suffix to be a scale.
+_MIN_SCALE_RATIO = 1000  # Plain numbers that are this much larger than the suffixed ones show the suffix to be a scale.
 
 _SCALE_WORDS = {
     1e3: "k thousand tsd",
@@ -30,8 +31,8 @@ _SCALE_WORDS = {
     1e12: "t tn trn trillion",
 }
 _SCALES = {word: factor for factor, words in _SCALE_WORDS.items() for word in words.split()}
-_DOUBTFUL_SCALES = frozenset({"l", "L", "m", "mm", "cr", "Cr", "CR", "b", "t", "T"})  # These are units or flags too.
-# A column with no unit is parsed with these factors. Older model files rely on the words of scale among them.
+_AMBIGUOUS_SCALES = frozenset({"l", "L", "m", "mm", "cr", "Cr", "CR", "b", "t", "T"})  # These are units or flags too.
+# A column with no unit is parsed with these factors. Older model files rely on the magnitudes among them.
 _DEFAULT_FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "mn": 1e6, "B": 1e9, "bn": 1e9, "Cr": -1.0, "CR": -1.0, "cr": -1.0}
 _METRIC_PREFIXES = {"µ": 1e-6, "m": 1e-3, "c": 1e-2, "": 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _METRIC_UNIT = re.compile(f"(?P<prefix>{'|'.join(_METRIC_PREFIXES)})(?P<base>g|m|s|l|L|B|W|Wh|Hz|V)")
@@ -49,7 +50,7 @@ def parse_suffixed_numbers(cells: pa.Array, decimal: str, unit: str) -> Float64A
 
 
 def _suffix_factor(suffix: str, unit: str) -> float:
-    """Return what a suffix multiplies its number by, or NaN if it is not of the column's family."""
+    """Return what a suffix multiplies its number by, or NaN if it is not compatible with the column's unit."""
     if not unit or _FOOTNOTE_MARK.fullmatch(suffix):
         return _DEFAULT_FACTORS.get(suffix, 1.0)
     if unit == SCALE:
@@ -61,7 +62,7 @@ def _suffix_factor(suffix: str, unit: str) -> float:
 
 
 def infer_unit(cells: pa.Array, amounts: Float64Array) -> str | None:
-    """Return how to read a column's suffixes, or None if they are not of one family.
+    """Return how to read a column's suffixes, or None if they are not compatible.
 
     The answer is SCALE, the metric unit to convert to, or an empty string for flags, debits and credits, or one unit.
     """
@@ -73,20 +74,20 @@ def infer_unit(cells: pa.Array, amounts: Float64Array) -> str | None:
     if counts and folded <= _SCALES.keys():
         has_suffix = map_strings(written, counts.__contains__) == 1
         is_money = bool(match_regex(cells.filter(from_numpy(has_suffix)), CURRENCY).any())
-        is_sure = not counts.keys() <= _DOUBTFUL_SCALES or (len(folded) > 1 and not is_metric)
-        if is_sure or _are_far_smaller(amounts, has_suffix) or (is_money and folded != {"cr"}):
+        is_certain = not counts.keys() <= _AMBIGUOUS_SCALES or (len(folded) > 1 and not is_metric)
+        if is_certain or _are_far_smaller(amounts, has_suffix) or (is_money and folded != {"cr"}):
             return SCALE
         if folded == {"cr"} and (is_money or has_suffix[~np.isnan(amounts)].all()):
             return None  # Nothing tells credit from crore.
     if is_metric:
         return metric[0][0]
-    is_one_family = len(folded) <= 1 or folded == {"dr", "cr"} or all(map(_FLAG.fullmatch, counts))
-    return "" if is_one_family and "B" not in counts else None
+    are_compatible = len(folded) <= 1 or folded == {"dr", "cr"} or all(map(_FLAG.fullmatch, counts))
+    return "" if are_compatible and "B" not in counts else None
 
 
 def _are_far_smaller(amounts: Float64Array, is_marked: BoolArray) -> bool:
     marked, others = (np.abs(amounts[mask & np.isfinite(amounts)]) for mask in (is_marked, ~is_marked))
-    return bool(len(marked) and len(others) and np.median(others) > _MIN_SCALE_GAP * np.median(marked))
+    return bool(len(marked) and len(others) and np.median(others) > _MIN_SCALE_RATIO * np.median(marked))
 
 
 def strip_suffixes(cells: pa.Array) -> pa.Array:

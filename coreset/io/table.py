@@ -51,9 +51,10 @@ class Table(ABC):
     buffer_bytes = 0  # Reading holds this much memory at times, however few rows are asked for.
     paths: Sequence[Path] = ()  # The table is read from these files.
     inputs: Sequence[Path | str] = ()  # The command that opened it reads these files, and no output may replace one.
-    other_splits: Sequence[Sequence[Path | str]] = ()  # Each holds the files of a split of its folder that is not read.
+    other_splits: Sequence[Sequence[Path | str]] = ()  # The files of each split in its folder that is not read.
     notes: Sequence[str] = ()  # Each sentence tells the user about something that was skipped.
-    read_plan: Mapping[str, str | int] = {}  # What was guessed about a file, as the options that would say the same.
+    read_plan: Mapping[str, str | int] = {}  # What was detected about a file, as the equivalent options.
+    read_options: Sequence[str] = ()  # These options of `ReadOptions` have an effect on the table's format.
     index: "pd.Index | None" = None  # A table made from a pandas object keeps its index here.
     label: str | None = None  # The source itself marks this column as the label.
     decimal: str | None = None  # This decimal mark is assumed where a column's values are ambiguous.
@@ -212,8 +213,8 @@ def check_not_split(table: Table) -> None:
     original = table.original
     if isinstance(original, FolderTable) and original.splits:
         raise CoresetError(
-            f"{original.name} already has the parts {', '.join(original.splits)}, which a new split would mix. "
-            "Name one part's folder, or the file that lists it."
+            f"{original.name} is already split into {', '.join(original.splits)}, which a new split would mix. "
+            "Give the folder of one of them, or the file that lists its images."
         )
 
 

@@ -11,14 +11,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, pairwise
 from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from coreset.arrays import IntArray, rows_in_range
-from coreset.errors import CoresetError, Option, changed_data_error
+from coreset.errors import CoresetError, Option, changed_data_error, first_line
 from coreset.io.files import BLOCK_BYTES, InputFile, skip_bytes
 from coreset.io.interop import from_strings
 from coreset.io.paths import split_suffix
@@ -94,17 +94,18 @@ class TextFile:
             for text in codecs.iterdecode(self.source.blocks(len(self.byte_order_mark)), self.encoding):
                 yield text.encode()
         except UnicodeError as error:
-            fault = f"{self.name} is not all {self.encoding}."
-            raise CoresetError(f"{fault} Name its encoding with ", Option("encoding"), ".") from error
+            raise self._encoding_error(self.name) from error
+
+    def _encoding_error(self, location: str) -> CoresetError:
+        problem = f"{location} is not {self.encoding} text."
+        return CoresetError(f"{problem} Give the file's encoding with ", Option("encoding"), ".")
 
     def decode(self, data: bytes, offset: int | None = None) -> str:
         """Decode bytes from `blocks`. If their offset is given, an error names the line."""
         try:
             return data.decode(self.codec)
         except UnicodeDecodeError as error:
-            location = self.name if offset is None else self.locate(offset + error.start)
-            fault = f"{location} is not {self.encoding} text."
-            raise CoresetError(f"{fault} Name the encoding with ", Option("encoding"), ".") from error
+            raise self._encoding_error(self.name if offset is None else self.locate(offset + error.start)) from error
 
     def to_file_encoding(self, data: bytes) -> bytes:
         """Return bytes from `blocks` as the file itself has them."""
@@ -133,14 +134,17 @@ def _detect_encoding(source: InputFile) -> str:
     return detect_encoding(chain([first], blocks), source.name)
 
 
+def unknown_encoding_error(encoding: str) -> CoresetError:
+    return CoresetError(Option("encoding", encoding, quoted=True), " is unknown. Try utf-8, utf-16 or cp1252.")
+
+
 def _normalize_encoding(encoding: str, start: bytes) -> str:
     """Return the name of a codec for this encoding that has a fixed byte order and writes no byte order mark."""
     try:
         "".encode(encoding)  # Unlike `lookup`, this refuses codecs that are not for text, such as "hex".
         name = codecs.lookup(encoding).name
     except LookupError as error:
-        given = Option("encoding", encoding, quoted=True)
-        raise CoresetError(given, " is unknown. Try utf-8, utf-16 or cp1252.") from error
+        raise unknown_encoding_error(encoding) from error
     if name in ("utf-16", "utf-32"):
         is_big_endian = start.startswith(_BYTE_ORDER_MARKS[f"{name}-be"])
         return f"{name}-be" if is_big_endian else f"{name}-le"
@@ -192,7 +196,7 @@ class IndexedTable(Table):
         return False
 
     def scan_block(self, records: Records, offset: int, is_last: bool) -> IntArray:
-        """Do as `find_rows` does, while the index is built. This is where a subclass checks the records."""
+        """Return the same as `find_rows`, while the index is built. This is where a subclass checks the records."""
         return self.find_rows(records)
 
     def raise_if_malformed(self, records: Records, offset: int) -> None:
@@ -205,7 +209,7 @@ class IndexedTable(Table):
 
     def edit_lines(self, lines: list[bytes], drop: Sequence[str], extra: ExtraColumns) -> list[bytes]:
         """Return the lines of these rows with some columns dropped and others added."""
-        raise CoresetError(f"{self.name} has no columns to add to or drop. Write a .csv or .jsonl file with -o.")
+        raise CoresetError(f"Columns cannot be added or dropped in plain text such as {self.name}. Write a .csv file.")
 
     @property
     def line_format(self) -> tuple[Hashable, ...]:
@@ -283,6 +287,19 @@ class IndexedTable(Table):
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))
+
+    def find_rows_below_breaks(self) -> IntArray:
+        """Return the rows that have more skipped lines above them than is usual. Only blocks with some are read."""
+
+        def find_in_block(block: _RowBlock, data: bytes, _: None) -> IntArray:
+            steps = np.diff(self.find_rows(Records(data, self.dialect)), prepend=-1)
+            return block.first_row + np.flatnonzero(steps > np.median(steps))
+
+        pairs = pairwise(self._blocks)
+        between_blocks = [below.first_row for above, below in pairs if above.offset + above.size < below.offset]
+        with_breaks = [block for block in self._blocks if not block.has_only_rows]
+        within_blocks = self._map_blocks(find_in_block, with_breaks, lambda block: [None]) if with_breaks else ()
+        return np.concatenate([np.array(between_blocks, np.int64), *within_blocks])
 
     def parse_rows(self, rows: IntArray, parse: Parser) -> Iterator[pa.Table]:
         """Yield these sorted rows as the given parser reads them, one block at a time."""
@@ -374,8 +391,8 @@ class IndexedTable(Table):
                 raise ValueError("the rows cannot be told apart")
         except ValueError as error:
             self.raise_if_malformed(Records(data, self.dialect), block.offset)
-            cause = str(error).partition("\n")[0][:160]
-            raise CoresetError(f"{self.text.locate(block.offset)} or a later one cannot be read: {cause}") from error
+            location = self.text.locate(block.offset)
+            raise CoresetError(f"{location}, or a later line, cannot be parsed: {first_line(error)}.") from error
         return chunk
 
 
@@ -384,6 +401,7 @@ class PlainTextTable(IndexedTable):
 
     format = "text"
     suffix = ".txt"
+    read_options = ("encoding", "separator", "skip")
 
     def __init__(self, text: TextFile, preamble: bytes) -> None:
         super().__init__(text)

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 Items: TypeAlias = "torch.utils.data.Dataset | Sequence[object]"
 
-POSITION_COLUMN = "position"  # This is the only column of a dataset of whose items nothing is kept.
+POSITION_COLUMN = "position"  # This is the only column of a dataset whose items are not loaded.
 
 
 class TorchDatasetTable(ArrayTable):
-    """A map-style torch dataset, with a column for each part of its items that `arrays` holds, or else by position."""
+    """A map-style torch dataset. It has columns for the parts of its items in `arrays`, or else only their position."""
 
-    name = "the data set"
-    format = "torch data set"
+    name = "the dataset"
+    format = "torch dataset"
     suffix = ".npz"
 
     def __init__(self, dataset: Items, arrays: NamedArrays, is_complete: bool = True) -> None:
@@ -65,8 +65,8 @@ def load_items(dataset: Items, skip_ragged: bool = False) -> TorchDatasetTable:
         item = _item_arrays(dataset[row]) if row else first_item
         ragged = [name for name in arrays if name not in item or item[name].shape != arrays[name].shape[1:]]
         if not skip_ragged and (ragged or item.keys() != arrays.keys()):
-            problem = f"Item {row} of the data set differs in shape from item 0."
-            raise CoresetError(f"{problem} Resize them alike, or give ", Option("features"), " and take `rows`.")
+            problem = f"Item {row} of the dataset differs in shape from item 0."
+            raise CoresetError(f"{problem} Resize the items to one shape, or pass ", Option("features"), ".")
         for name in ragged:
             del arrays[name]
         for name in arrays:
@@ -77,7 +77,7 @@ def load_items(dataset: Items, skip_ragged: bool = False) -> TorchDatasetTable:
 
 def _count_items(dataset: Items) -> int:
     if not hasattr(dataset, "__len__") or not len(dataset):
-        raise CoresetError("A torch data set needs a length, some items, and access to them by position.")
+        raise CoresetError("The torch dataset is empty, or has no length. Give one with __len__ and __getitem__.")
     return len(dataset)
 
 

@@ -34,6 +34,17 @@ COMPACT_DATE = "compact"  # 20240114
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
+    r"|[KCFth]|USD|EUR|GBP"
+    r"|(?i:deg\w*|pp[mbt]|percent|pct|rpm|mph|lbs?|oz|ft|mi|ha|sec|min|hrs?|yrs?|utc"
+    r"|[ymdhs]{2,4}(?:[-/:. ][ymdhs]{2,4})+"
+    r"|(?:second|minute|hour|day|year|met(?:er|re)|gram|thousand|million)s)"
+)
+_COMMON_NAME = (
+    r"(?i)(?:\w+_|(?:first|last|full|user) ?)?(?:name|id|text|label|class|category|type|status|title|description|tag"
+    r"|comment|question|answer|word|sentence|city|town|country|state|region|address|e-?mail|url|path|product)s?"
+)
 _PROBE_CELLS = 48  # This many cells are looked at one by one, to choose which parser to try on the whole sample.
 _MIN_PROBE_CELLS = 12  # This many are enough to rule out numbers.
 _MAX_UNPARSED_SHARE = 0.05  # A column keeps its type if no more than this share of its cells cannot be parsed.
@@ -61,7 +72,7 @@ def identity_format(value_format: ValueFormat) -> ValueFormat:
     return _TEXT if value_format.notation == SUFFIXED else replace(value_format, sentinel=None)
 
 
-# Single cells
+# What the cells of a line look like
 
 
 def is_missing(cell: str) -> bool:
@@ -84,6 +95,31 @@ def cell_type(cell: str) -> str:
 
 def looks_like_value(cell: str) -> bool:
     return cell_type(cell) not in ("missing", "word")
+
+
+def is_sentence(cell: str) -> bool:
+    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
+def is_common_name(cell: str) -> bool:
+    """Test whether a word often names a column. Above a column of arbitrary words, nothing else marks the header."""
+    return bool(re.fullmatch(_COMMON_NAME, cell))
+
+
+def are_years(cells: Sequence[str]) -> bool:
+    return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
+
+
+def are_questions(cells: Sequence[str]) -> bool:
+    return 2 * sum(cell.endswith("?") and " " in cell for cell in cells) >= len(cells)
+
+
+def mask_digits(cell: str) -> str:
+    return re.sub(r"[-+]?\d+", "0", cell)
 
 
 def _normalize(cell: str) -> str:
@@ -250,8 +286,8 @@ def _is_mostly_parsed(cells: pa.Array, values: Float64Array) -> bool:
     if len(parsed) in (0, len(values)):
         return len(parsed) > 0
     unparsed = _find_unparsed(cells, values)
-    is_single_slip = len(unparsed) == 1 and len(parsed) >= 3
-    if is_single_slip or len(unparsed) <= _MAX_UNPARSED_SHARE * (len(parsed) + len(unparsed)):
+    is_single_typo = len(unparsed) == 1 and len(parsed) >= 3
+    if is_single_typo or len(unparsed) <= _MAX_UNPARSED_SHARE * (len(parsed) + len(unparsed)):
         return True
     # A few distinct words among many distinct values, such as "refused" and "unknown", mark missing values.
     distinct_count = len(np.unique(parsed))
@@ -312,9 +348,11 @@ def _compare_decimals(cells: pa.Array, name: str, default: str | None) -> tuple[
     example = _find_ambiguous_cell(cells, values["."], values[","])
     if example and not default and _is_mostly_parsed(cells, values["."]):
         raise CoresetError(
-            f'"{example}" in column "{name}" may have decimals or thousands. Say which mark is decimal with ',
+            f'"{example}" in column "{name}" may have decimals or thousands. Give the decimal mark with ',
             Option("decimal", ".", quoted=True),
-            ' or ",".',
+            " or ",
+            Option("decimal", ",", quoted=True),
+            ".",
         )
     decimal = min(".,", key=lambda mark: (failures[mark], mark != (default or ".")))
     return decimal, values[decimal]
@@ -365,7 +403,7 @@ def _find_ambiguous_cell(cells: pa.Array, values: Float64Array, other_values: Fl
 def infer_answer_format(cells: ArrowArray, name: str, decimal: str | None) -> ValueFormat:
     """Infer a format in which every number counts as it is written, and none is taken for a code, date or sentinel."""
     if _stored_value_type(cells.type) in ("text", "date") and not pa.types.is_null(cells.type):
-        raise CoresetError(f'"{name}" holds {cells.type} values. Name a column of numbers, or of yes and no.')
+        raise CoresetError(f'"{name}" holds {cells.type} values. Give a column of numbers, or of yes and no.')
     inferred = infer_format(cells, name, decimal)
     return (
         replace(inferred, sentinel=None) if inferred.value_type == "number" else ValueFormat("number", decimal or ".")

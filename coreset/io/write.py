@@ -57,9 +57,11 @@ def _output_stem(table: Table) -> str:
 def check_output(table: Table, output: Output) -> None:
     """Refuse an output that could not be written, so that a command can fail before it does any work."""
     original = table.original
+    if output.link and not isinstance(original, FolderTable):
+        raise CoresetError(Option("link", True), f" is for a folder of images, and {table.name} is not one.")
     if isinstance(original, FolderTable) and _names_folder(output):
         if as_bucket_url(output.path):
-            raise CoresetError(f"Images go only to a local folder, which {output.path} is not. Write them to one.")
+            raise CoresetError(f"Cannot write images to {output.path}, which is remote. Give a local folder.")
         original.check_output_folder(Path(output.path), output.force)
         return
     check_writable(output.path, output.force, table.inputs)
@@ -70,17 +72,16 @@ def check_output(table: Table, output: Output) -> None:
 
 def is_tabular(table: Table, output: Output) -> bool:
     """Return whether the output is one file that can hold more named columns, of any type."""
-    if isinstance(table.original, FolderTable) and _names_folder(output):
-        return False
-    return _choose_format(table.original, output)[0] in _TABULAR_EXTENSIONS
+    return not _is_folder_output(table, output) and _choose_format(table.original, output)[0] in _TABULAR_EXTENSIONS
 
 
 def holds_extra_columns(table: Table, output: Output) -> bool:
-    """Return whether the output has room for more columns. A folder of images lists them in a file of its own."""
-    if isinstance(table.original, FolderTable) and _names_folder(output):
-        return True
-    extension = _choose_format(table.original, output)[0]
-    return extension in _TABULAR_EXTENSIONS
+    """Return whether the output can hold added columns. A folder of images lists them in a file of its own."""
+    return _is_folder_output(table, output) or is_tabular(table, output)
+
+
+def _is_folder_output(table: Table, output: Output) -> bool:
+    return isinstance(table.original, FolderTable) and _names_folder(output)
 
 
 def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
@@ -102,13 +103,12 @@ def write_ranked_rows(table: Table, rows: IntArray, output: Output, extra: Extra
     A folder has no order. A format that is not tabular, such as a matrix, gets just the rows in the table's order.
     """
     check_output(table, output)
-    original = table.original
-    if isinstance(original, FolderTable) and _names_folder(output):
+    if _is_folder_output(table, output):
         order = np.argsort(rows)
         write_rows(table, rows[order], output, {name: values[order] for name, values in extra.items()})
-    elif _choose_format(original, output)[0] in _TABULAR_EXTENSIONS:
-        _check_new_columns(original, extra, output)
-        _write_file(original, rows, output, extra, is_sorted=False)
+    elif is_tabular(table, output):
+        _check_new_columns(table.original, extra, output)
+        _write_file(table.original, rows, output, extra, is_sorted=False)
     else:
         write_rows(table, np.sort(rows), output)
 
@@ -117,7 +117,9 @@ def _check_new_columns(table: Table, extra: ExtraColumns, output: Output) -> Non
     for name in extra:
         if name in table.schema.names and name not in output.drop:
             raise CoresetError(
-                f'{table.name} already has a column "{name}". Choose another name, or ', Option("drop"), " it."
+                f'{table.name} already has a column "{name}". Choose another name, or leave it out with ',
+                Option("drop"),
+                ".",
             )
 
 
@@ -146,7 +148,7 @@ def _choose_format(table: Table, output: Output) -> tuple[str, str]:
         extension = _native_extension(table) or (".txt" if isinstance(table, FolderTable) else ".csv")
     if not _can_copy_as(table, extension) and not _can_convert_to(extension):
         known = ".csv, .tsv, .txt, .jsonl, .json, .parquet, .arrow, .xlsx, .npy or .npz"
-        raise CoresetError(f"Cannot tell a format from the name {output.path}. End it in {known}.")
+        raise CoresetError(f"Cannot tell a format from the name {output.path}. Give it the extension {known}.")
     return extension, compression
 
 

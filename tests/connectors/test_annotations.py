@@ -15,7 +15,7 @@ def test_files_of_the_same_stem_travel_and_captions_are_no_classes(make_dataset,
     )
     assert read(data)["label"] == ["cat", "cat", "dog"]
     assert write_subset(data, "a") == set(files_of_a)
-    assert open_table(data).notes == ["Passed over 1 other file: a.txt."]
+    assert open_table(data).notes == ["Skipped 1 other file: a.txt."]
 
 
 def test_masks_travel_and_are_no_rows(make_dataset, write_subset, read):

@@ -44,8 +44,8 @@ def test_what_a_bucket_cannot_give_is_refused(s3, select_error, write):
     assert "s3://nowhere/a.csv" in select_error("s3://nowhere/a.csv")
     assert "No file matches s3://lake/pets/*.csv" in select_error("s3://lake/pets/*.csv")
     assert "s3://lake/table is a table in the Iceberg format" in select_error("s3://lake/table/data/*.csv")
-    assert "holds images" in select_error("s3://lake/pets")
-    assert "is an image" in select_error("s3://lake/pets/cat.png")
+    assert "holds remote images" in select_error("s3://lake/pets")
+    assert "is a remote image" in select_error("s3://lake/pets/cat.png")
     assert "no bucket" in select_error("s3://")
     assert "all in one bucket" in select_error("s3://lake/table/data/a.csv", write(CSV))
     assert "hunter2" not in select_error("s3://key:hunter2@lake/a.csv")
@@ -72,7 +72,7 @@ def test_outputs_go_to_a_bucket_under_the_rules_for_files(s3, cli, select_error,
     assert "is the input" in select_error("s3://lake/in.parquet", "-o", "s3://lake/in.parquet", "--force")
     assert "is a folder" in select_error(parquet_file, "--indices", "s3://lake/out")
     assert "no bucket nowhere" in select_error(parquet_file, "-o", "s3://nowhere/a.csv")
-    assert "Name a file, or an s3://" in select_error(parquet_file, "-o", "http://127.0.0.1/a.csv")
+    assert "Give a local path, or an s3://" in select_error(parquet_file, "-o", "http://127.0.0.1/a.csv")
     assert keys_in(s3) == ["in.parquet", "out/a.parquet"]
 
 

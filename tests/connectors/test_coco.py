@@ -104,8 +104,8 @@ def test_files_that_share_a_folder_of_images_are_splits(make_dataset, read):
         images("images/", 3) | {"images/v0.png": None, "train.json": json.dumps(train), "val.json": json.dumps(val)}
     )
     assert read(data)["part"] == ["train", "train", "val"]
-    assert "Passed over 1 image that the annotations leave out, such as 2.png." in open_table(data).notes
-    with refused("already has the parts"):
+    assert "Skipped 1 image that the annotations do not list, such as 2.png." in open_table(data).notes
+    with refused("is already split into"):
         coreset.split(data, embed="pixels")
 
 
@@ -113,13 +113,13 @@ def test_files_that_share_a_folder_of_images_are_splits(make_dataset, read):
     ("content", "words"),
     [
         (json.dumps(coco(3))[:200], "is not valid JSON"),
-        (json.dumps(coco(5)), "3.png and 1 more that are not there"),
-        (json.dumps(coco(3, "x{}.png")), "None of the images"),
+        (json.dumps(coco(5)), "3.png and 1 more, which are missing"),
+        (json.dumps(coco(3, "x{}.png")), "lists are missing"),
         (json.dumps(coco(3) | {"images": coco(1)["images"]}), "has the image_id 101"),
         (json.dumps(coco(3) | {"images": coco(3)["images"] * 2}), "the same id"),
         (json.dumps(coco(3) | {"categories": CATEGORIES[:1]}), "has the category_id 9"),
         (json.dumps(coco(3) | {"annotations": [{"id": 1}]}), 'lacks "image_id"'),
-        (json.dumps(coco(3) | {"annotations": [3]}), "is not laid out"),
+        (json.dumps(coco(3) | {"annotations": [3]}), "does not follow the COCO format"),
     ],
     ids=lambda value: value[-20:],
 )

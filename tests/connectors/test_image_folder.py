@@ -25,7 +25,7 @@ def test_subfolders_of_images_are_labels(pets, read, tmp_path):
     assert read(pets) == {"path": paths, "label": ["cat", "cat", "dog"]}
     assert (pets.label, default_output(pets)) == ("label", Path("pets.coreset"))
     assert IMAGE_PATHS_KEY in pets.schema.field("path").metadata
-    assert pets.notes == ["Passed over 1 other file: notes.txt."]
+    assert pets.notes == ["Skipped 1 other file: notes.txt."]
     write_rows(pets, np.array([2]), Output(tmp_path / "list.txt"))
     assert (tmp_path / "list.txt").read_text().splitlines() == paths[2:]
 

@@ -113,10 +113,10 @@ def test_the_metadata_is_an_input_and_part_of_the_fingerprint(make_dataset):
     ("content", "words"),
     [
         (lines({"name": "a.png"}), 'no column "file_name"'),
-        (lines({"file_name": "a.png"}, {"file_name": "gone.png"}), "gone.png, which is not there"),
+        (lines({"file_name": "a.png"}, {"file_name": "gone.png"}), "gone.png, which is missing"),
         (lines({"file_name": "a.png"}, {"text": "a cat"}), "Row 2 of"),
-        (lines({"file_name": "../a.png"}), "starts from that file's folder"),
-        (lines({"file_name": "a"}), "None of the images"),
+        (lines({"file_name": "../a.png"}), "has a file_name outside its folder"),
+        (lines({"file_name": "a"}), "lists are missing"),
         (lines({"file_name": "a.png"}) + '{"file_name": "b', "is not valid JSON"),
         ("", "is empty"),
     ],

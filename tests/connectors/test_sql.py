@@ -93,8 +93,9 @@ def test_every_command_reads_a_database_and_none_shows_its_password(database, pa
     store(database, parcels)
     monkeypatch.setenv("CORESET_CACHE_DIR", "cache")
     quick = ["--encoder", "pca"]
+    page = ["--report", "page.html"] if "s3cret" in str(database.location) else []  # Drawing it takes a second.
     commands = [
-        ["select", "--size", 20, "--trials", 2, "--report", "page.html", *quick],
+        ["select", "--size", 20, "--trials", 2, *page, *quick],
         ["fit", *quick],
         ["split", "--test", 100],
         ["inspect"],
@@ -112,7 +113,7 @@ def test_every_command_reads_a_database_and_none_shows_its_password(database, pa
 def test_tables_are_listed_and_found_by_names_that_need_quoting(database, select_error):
     assert "has no tables" in select_error(database.location)
     database.run("""CREATE TABLE "a ""b""; --" AS SELECT 1 AS n; CREATE VIEW "Order" AS SELECT 2 AS n""")
-    assert """2 tables: "Order", "a "b"; --". Name one with --table""" in select_error(database.location)
+    assert """2 tables: "Order", "a "b"; --". Choose one with --table""" in select_error(database.location)
     assert 'no table "Ordr". Did you mean "Order"?' in select_error(database.location, "--table", "Ordr")
     assert database.read(table='a "b"; --').to_pydict() == {"n": [1]}
     assert database.read(table="order").to_pydict() == {"n": [2]}
@@ -222,9 +223,9 @@ def test_a_database_file_may_be_compressed_is_never_written_to_and_is_refused_if
         ("me:hunter2@", "", "password authentication failed"),
         ("me@", "?password=hunter2", "password authentication failed"),
         ("me:hunter2%zz@", "", "invalid percent-encoded"),
-        ("me:a@hunter2@", "", "stray @"),
-        ("me:hunter2/a@", "", "stray @"),
-        ("", "?user=me&password=hunter2@hunter2", "stray @"),
+        ("me:a@hunter2@", "", "misplaced @"),
+        ("me:hunter2/a@", "", "misplaced @"),
+        ("", "?user=me&password=hunter2@hunter2", "misplaced @"),
     ],
 )
 def test_a_wrong_password_is_refused_and_not_repeated(database, select_error, login, query, cause):

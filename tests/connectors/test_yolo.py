@@ -32,7 +32,7 @@ def test_the_label_is_the_distinct_classes_in_each_image(make_dataset, read):
     assert read(table)["label"] == [["cat", "dog"], [], [], ["owl"]]
     assert read(table)["part"] == ["train", "train", "train", "val"]
     assert table.label == "label"
-    assert not any("Passed over" in note for note in table.notes)
+    assert not any("Skipped" in note for note in table.notes)
 
 
 @pytest.mark.parametrize("link", [False, True])
@@ -116,9 +116,9 @@ def test_classes_txt_names_the_classes(make_dataset, write_subset, read, images,
     ("name", "content", "words"),
     [
         ("labels/train/b.txt", f"0{BOX}0 0.5 0.5\n", "Line 2 of"),
-        ("labels/train/b.txt", f"cat{BOX}", "b.txt is no YOLO label"),
-        ("labels/train/b.txt", f"0.5{BOX}", "b.txt is no YOLO label"),
-        ("labels/train/b.txt", b"\xff\x00\x80", "b.txt is no YOLO label"),
+        ("labels/train/b.txt", f"cat{BOX}", "b.txt is not a YOLO label"),
+        ("labels/train/b.txt", f"0.5{BOX}", "b.txt is not a YOLO label"),
+        ("labels/train/b.txt", b"\xff\x00\x80", "b.txt is not a YOLO label"),
         ("labels/train/b.txt", f"3{BOX}", "has class 3, which"),
         ("data.yaml", "names: [cat\ntrain: images", "data.yaml is not valid YAML"),
         ("data.yaml", "names: 3", '"names" in'),
@@ -129,7 +129,7 @@ def test_a_broken_file_is_named(make_dataset, open_error, name, content, words):
 
 
 def test_naming_the_settings_is_answered_with_what_to_name(make_dataset, open_error):
-    assert "Name the data set's folder" in open_error(make_dataset(yolo_files()) / "data.yaml")
+    assert "Give the dataset's folder" in open_error(make_dataset(yolo_files()) / "data.yaml")
 
 
 def test_a_written_list_of_images_names_the_rows_to_keep(make_dataset, cli, tmp_path):
@@ -143,7 +143,7 @@ def test_a_written_list_of_images_names_the_rows_to_keep(make_dataset, cli, tmp_
 def test_split_refuses_to_mix_parts_and_splits_one(make_dataset, cli, tmp_path):
     data = make_dataset(yolo_files())
     status, _, error = cli("split", data, *PIXELS)
-    assert (status, "already has the parts train, val" in error) == (2, True)
+    assert (status, "is already split into train, val" in error) == (2, True)
     assert cli("split", data / "images/train", "--test", 1, "-o", "parts", *PIXELS)[0] == 0
     assert sorted(file.name for file in (tmp_path / "parts").rglob("*.txt")) == ["a.txt", "b.txt"]
 

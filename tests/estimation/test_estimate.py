@@ -99,7 +99,7 @@ def test_an_empty_number_is_refused_unless_those_rows_are_left_out_on_purpose(dr
         (lambda rows: rows.assign(wrong=None), {}, "is empty"),
         (lambda rows: rows.assign(wrong=["unsure", *rows["wrong"][1:]]), {}, 'holds "unsure"'),
         (lambda rows: rows.assign(wrong=np.inf), {}, "not a finite number"),
-        (lambda rows: rows.assign(wrong=pd.Timestamp(0)), {}, "Name a column of numbers"),
+        (lambda rows: rows.assign(wrong=pd.Timestamp(0)), {}, "Give a column of numbers"),
         (lambda rows: rows, {"minus": "colour=rde"}, 'Did you mean "red"'),
         (lambda rows: rows, {"by": "color"}, 'Did you mean "colour"'),
         (lambda rows: rows, {"level": "100%"}, "--level"),

@@ -43,7 +43,7 @@ COMPRESSORS = {
     "": (bytes, bytes),
     ".gz": (gzip.compress, gzip.decompress),
     ".bz2": (bz2.compress, bz2.decompress),
-    ".xz": (lzma.compress, lzma.decompress),
+    ".xz": (lambda data: lzma.compress(data, preset=0), lzma.decompress),
     ".zst": (
         lambda data: pa.compress(data, "zstd", True),
         lambda data: pa.input_stream(pa.py_buffer(data), "zstd").read(),

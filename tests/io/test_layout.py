@@ -8,7 +8,9 @@ import pytest
 
 from coreset.errors import CoresetError
 from coreset.io.write import Output, write_rows
+from coreset.options import ReadOptions
 from coreset.sources import open_table
+from tests.refusals import refused
 
 _rng = random.Random(0)
 NAMES = ["depot", "weight", "distance"]
@@ -78,13 +80,44 @@ def test_what_a_report_adds_is_found_in_any_block(tmp_path, small_blocks, case):
     assert rows_of(open_table(save(tmp_path / "report.csv", REPORTS[case]))) == ROWS
 
 
+SECOND_TABLES = {
+    "same types": [[], ["place", "height", "depth"], *ROWS[:9]],
+    "title and units": [[], ["Table 2", "", ""], ["place", "height", "depth"], ["", "m", "m"], *ROWS[:9]],
+    "below a comment": [["# Places", "", ""], ["place", "height", "depth"], *ROWS[:9]],
+    "narrower": [[], ["place", "height", ""], *([*row[:2], ""] for row in ROWS[:9])],
+}
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+@pytest.mark.parametrize("case", SECOND_TABLES)
+def test_a_second_table_is_refused_however_far_down_it_starts(tmp_path, case, extension):
+    path = save(tmp_path / f"two.{extension}", [NAMES, *ROWS * 3, *SECOND_TABLES[case]])
+    with refused("second table, which starts at .place height.*--header"):
+        open_table(path)
+    assert open_table(path, ReadOptions(header=True)).row_count > 3 * len(ROWS)
+
+
+def test_a_second_table_is_found_wherever_the_blocks_are_cut(write, small_blocks):
+    lines = [f"Ann{letter},{len(ROWS) + at}\n" for at, letter in enumerate("abcdefghij" * 30)]
+    for count in range(230, 260):
+        with refused('second table, which starts at "city population"'):
+            open_table(write("".join(["name,score\n", *lines[:count], "\ncity,population\n", *lines[:40]])))
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+def test_blank_lines_between_groups_of_rows_start_no_second_table(tmp_path, extension):
+    groups = [*DEPOTS * 3, [["south", "NA", "NA"], *ROWS[:5]], [["south", "pending", 4], *ROWS[:5]]]
+    path = save(tmp_path / f"groups.{extension}", [NAMES, *(line for group in groups for line in [*group, []])])
+    assert open_table(path).row_count == sum(map(len, groups))
+
+
 LOOK_ALIKES = {
     "a firm called Total": [*ROWS, ["Total", 7.5, 20]],
     "an outlier": [*ROWS, ["west", 900.5, 90_000]],
     "a tag": [*ROWS, ["source:web", 1.5, 2], ["source:web", "", ""]],
     "a place": [*ROWS, ["Source of the Nile", 1.5, 2]],
-    "a stray word": [["east", "pending", 4], *ROWS],
-    "gaps": [["south", "", ""], *ROWS],
+    "an unparsed word": [["east", "pending", 4], *ROWS],
+    "missing values": [["south", "", ""], *ROWS],
 }
 
 
@@ -142,3 +175,13 @@ def test_a_line_of_words_above_two_columns_of_words_is_not_taken_for_the_header(
     assert len(read(write("name,city\nAnn,kyiv\n" + rows))["city"]) == 21
     with pytest.raises(CoresetError, match="skip"):
         read(write("Source,Staff survey\nname,city\n" + rows))
+    with pytest.raises(CoresetError, match="skip"):
+        read(write("Source,Staff survey\nName,City\n" + rows))
+
+
+def test_a_title_above_one_column_of_words_is_not_taken_for_the_header(write, read):
+    people = [f"Person{letter}" for letter in "abcdefghijklmnopqrst"]
+    assert read(write("\n".join(["Staff member", *people]))) == {"Staff member": people}
+    for title in ("Staff list", "Staff list\n"):
+        with refused('may be "Staff list" or "Name"'):
+            read(write("\n".join([title, "Name", *people])))

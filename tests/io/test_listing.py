@@ -30,7 +30,7 @@ def test_temporary_folders_are_skipped_with_a_note(write, read, tmp_path, named)
     for number, name in enumerate(["_first.csv", "part.csv", "_staging/part.csv", "sub/_tmp/0/part.csv"]):
         write(f"n\n{number}\n", f"_job/{name}")
     assert read(tmp_path / named) == {"n": ["0", "1"]}
-    assert "2 scratch files" in open_table(tmp_path / named).notes[0]
+    assert "2 temporary files" in open_table(tmp_path / named).notes[0]
     assert read(tmp_path / "_job" / "_staging") == {"n": ["2"]}
 
 
@@ -118,7 +118,7 @@ def test_a_folder_gives_the_rows_that_datasets_loads(write, read, tmp_path, name
         ("en/train-00000-of-00001 de/train-00000-of-00001", "", "configurations de, en"),
         ("en/train/0 en/test/0 de/train/0", "", "configurations de, en"),
         ("data/train_sft-00000-of-00001 data/train_gen-00000-of-00001", "", "splits train_gen, train_sft"),
-        ("a", "- {data_files: a.csv}", "are not laid out"),
+        ("a", "- {data_files: a.csv}", "do not follow the Hugging Face format"),
         ("a", "- {config_name: [", "not valid YAML"),
     ],
 )
@@ -146,3 +146,13 @@ def test_parquet_is_read_without_an_extension_and_no_partition_is_left_out(write
     write("3", "day=3/000000_0")
     with refused("its partition would be left out"):
         open_table(tmp_path)
+
+
+def test_tables_that_each_have_an_image_are_refused_until_a_glob_says_which_to_read(write, tmp_path):
+    for stem in "abc":
+        write("x,y\n1,2\n", f"pets/boxes/{stem}.csv")
+        write(b"", f"pets/images/{stem}.png")
+    with refused(r'a.csv has a.png. Give ".*pets/\*\*/\*.png" to read the images, or ".*pets/\*\*/\*.csv"'):
+        open_table(tmp_path / "pets")
+    assert open_table(tmp_path / "pets/**/*.png").schema.names == ["path"]
+    assert open_table(tmp_path / "pets/**/*.csv").schema.names == ["x", "y"]

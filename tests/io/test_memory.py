@@ -75,3 +75,9 @@ def test_the_fingerprint_tells_any_two_values_apart():
     same, again, other = (open_table(frame).fingerprint() for frame in frames)
     assert same == again != other
     assert open_table(np.zeros((2, 2))).fingerprint() != open_table(np.eye(2)).fingerprint()
+
+
+def test_a_list_of_dicts_comes_back_without_the_dropped_keys():
+    records = [{"a": 1, "secret": 2}, {"a": 3, "secret": 4}]
+    assert open_table(records).subset(np.array([1]), ["secret"]) == [{"a": 3}]
+    assert records[1] == {"a": 3, "secret": 4}

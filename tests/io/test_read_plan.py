@@ -140,13 +140,13 @@ def test_dates_above_numbers_are_names(write):
 
 def test_a_line_that_may_be_the_header_or_a_row_is_refused_until_skip_settles_it(write):
     path = write("name,score\nAnn,absent\n" + "".join(f"{letter * 3},{ord(letter)}\n" for letter in "bcdefghijk"))
-    with refused('may be "name score" or "Ann absent". Pass --skip 0 or --skip 1'):
+    with refused('may be "name score" or "Ann absent". Pass --skip 0 for the first or --skip 1 for the second'):
         open_table(path)
     assert [open_table(path, ReadOptions(skip=skip)).row_count for skip in (0, 1)] == [11, 10]
 
 
 def test_a_second_table_is_refused(write):
-    with refused('second table, from "place height depth"'):
+    with refused('second table, which starts at "place height depth"'):
         open_table(write(f"{HEADER}{ROWS}\nplace,height,depth\n{ROWS}"))
 
 
@@ -154,7 +154,7 @@ def test_the_header_and_the_footer_have_as_many_lines_as_the_options_say(write):
     path = write(f"{HEADER},kg,km\n{ROWS}\nSource: us,,\n")
     counts = [(1, 0), (2, 1), (3, 3)]
     assert [open_table(path, ReadOptions(header_lines=h, footer=f)).row_count for h, f in counts] == [42, 40, 37]
-    with refused("--footer 99 is more lines"):
+    with refused("--footer 99 is too many lines"):
         open_table(path, ReadOptions(footer=99))
 
 

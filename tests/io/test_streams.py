@@ -80,11 +80,11 @@ def broken_reader():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: iter([]), "gives them only once"),
+        (lambda: iter([]), "may already have been consumed"),
         (lambda: pa.table({"n": [1]})[:0].to_reader(), "has no rows"),
         (lambda: iter([1, 2]), "frames or dicts"),
         (lambda: iter([{"n": 1}, 2]), "dicts and then"),
-        (lambda: iter([pa.table({"a": [1]}), pa.table({"b": [1]})]), 'Frames 1 and 2 differ in column "a"'),
+        (lambda: iter([pa.table({"a": [1]}), pa.table({"b": [1]})]), 'Only one of frames 1 and 2 has a column "a"'),
         (broken_reader, "the line went dead"),
         (lambda: need("datasets").DatasetDict(train=None, test=None), r'data\["train"\], data\["test"\]'),
     ],

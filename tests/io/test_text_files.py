@@ -82,11 +82,18 @@ def test_a_wide_encoding_is_detected_even_if_the_text_is_all_ascii(write, read, 
         ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Lublin"]),
         ("cp1250", ["Plzeň", "Děčín", "Třebíč", "Brno"]),
         ("cp1250", ["Győr", "Pécs", "Kőszeg"]),
+        *(("cp1250", [*cells, "Brno"]) for cells in [["Třebíč"], ["Győr"], ["Plzeň", "Přerov"]]),
         ("cp1253", ["Αθήνα", "Θεσσαλονίκη", "Πάτρα"]),
+        ("cp1255", ["ירושלים", "חיפה", "נתניה"]),
+        ("cp1256", ["القاهرة", "الرياض", "بغداد"]),
+        ("cp874", ["กรุงเทพ", "เชียงใหม่", "ภูเก็ต"]),
+        *((encoding, ["Москва", "Казань", "Самара"]) for encoding in ["koi8-r", "cp866"]),
+        ("big5", ["台北市", "高雄市", "我們的訂單"]),
+        ("euc-jp", ["東京都の天気", "こんにちは世界"]),
         *(("cp1252", [cell]) for cell in ["£12", "12 €", "25°C", "µg/m³"]),
         *(("cp1252", [*cells, "Paris"]) for cells in [["Zoë"], ["Tromsø"], ["Genève", "Nîmes"], ["Øystein", "Åsa"]]),
     ],
 )
-def test_windows_code_pages_are_told_apart(write, read, encoding, cells):
+def test_legacy_encodings_are_told_apart(write, read, encoding, cells):
     text = "number,name\n" + "".join(f"{index},{cell}\n" for index, cell in enumerate(cells * 9))
     assert read(write(text.encode(encoding)))["name"] == cells * 9

@@ -38,3 +38,8 @@ def test_an_impossible_output_is_refused_before_the_work(table, write, tmp_path,
     write("precious", "old.csv")
     with refused(message):
         check_output(table, Output(tmp_path / name))
+
+
+def test_links_are_refused_for_rows_that_are_not_images(write, tmp_path):
+    with refused("--link is for a folder of images"):
+        write_rows(open_table(write("a\n1\n")), np.arange(1), Output(tmp_path / "out.csv", link=True))
