@@ -29,7 +29,7 @@ def row_scores(folder, name):
         linear, trees, neighbours = Ridge(), ExtraTreesRegressor, KNeighborsRegressor
     with warnings.catch_warnings(action="ignore"):
         models = [linear, trees(50, max_features="sqrt", random_state=0), neighbours(3)]
-        models = [model.fit(exam.inputs(exam.test), exam.truth[exam.test]) for model in models]
+        models = [model.fit(exam.inputs(exam.test), exam.labels[exam.test]) for model in models]
     guesses = np.array([model.predict(labelled.points) for model in models])
     scores = guesses == truth if labelled.has_classes else 1 - (guesses - truth) ** 2 / truth.var()
     return labelled.table, scores.mean(0)

@@ -2,12 +2,14 @@
 
     python -m benchmarks.sweep [--rows 20000] [--only csv group] [--python-only]
 
-Nothing is cached. "x plain" is the time through Python over that of a plain select of the same data.
-Peak memory is the command's.
+Nothing is cached. Peak memory is the command's.
 """
 
 import argparse
+import sqlite3
+import sys
 import tempfile
+from contextlib import closing
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from coreset.errors import Option
 from coreset.sampling.select import OPTIONS
 
 FLAGS = {item.name: Option(item.name).as_flag() for group in OPTIONS for item in fields(group)}
+UNCACHED_COMMANDS = ("inspect", "estimate", "subset-db")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ CASES = {
     "split by time": Case(command="split", options={"time": "joined"}),
     "evaluate": Case(command="evaluate", options={"label": "outcome", "sizes": [250], "repeats": 2}, share=0.25),
     "inspect": Case(command="inspect"),
+    "estimate": Case("sample", command="estimate", options={"by": "region"}, share=0.5),
+    "subset-db": Case(extension="db", command="subset-db", options={"root": "customers"}),
     **{extension: Case(extension=extension) for extension in ("csv.gz", "parquet", "feather", "jsonl")},
     "xlsx": Case(extension="xlsx", share=0.25),
     "npy": Case("3 columns", "npy"),
@@ -118,6 +123,16 @@ def make_table(shape, rows):
     return mixed.assign(kind=random.integers(0, 1_000, rows)) if shape == "1,000 classes" else mixed
 
 
+def write_database(rows, path):
+    """Write customers with about five orders each to a SQLite file."""
+    random = np.random.default_rng(0)
+    orders = pd.DataFrame({"customer_id": random.integers(0, rows, 5 * rows), "total": random.lognormal(size=5 * rows)})
+    with closing(sqlite3.connect(path)) as connection:
+        customers = make_table("mixed", rows)
+        customers.to_sql("customers", connection, index_label="id", dtype={"id": "INTEGER PRIMARY KEY"})
+        orders.to_sql("orders", connection, index=False, dtype={"customer_id": "INTEGER REFERENCES customers (id)"})
+
+
 def make_input(case, rows, folder):
     path = folder / f"{case.shape}-{rows}.{case.extension}".rstrip(".")
     if path.exists():
@@ -126,6 +141,11 @@ def make_input(case, rows, folder):
         for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (rows, 8, 8, 3), np.uint8)):
             (path / str(number % 5)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).resize((64, 48)).save(path / str(number % 5) / f"{number}.png")
+    elif case.shape == "sample":
+        pool = make_table("mixed", 2 * rows)
+        coreset.select(pool, rows, purpose="evaluation", encoder="pca", trials=1, cache=False).write(path)
+    elif case.extension == "db":
+        write_database(rows, path)
     elif case.extension == "npy":
         np.save(path, make_table(case.shape, rows).to_numpy())
     else:
@@ -133,22 +153,27 @@ def make_input(case, rows, folder):
     return path
 
 
+def positional_arguments(case, path):
+    return {"compare": [path, path], "estimate": [path, "spend"]}.get(case.command, [path])
+
+
 def run_python(case, path, options):
-    options = {**options, **({} if case.command == "inspect" else {"cache": False})}
-    result = getattr(coreset, case.command)(*[path] * (1 + (case.command == "compare")), **options)
+    options = options if case.command in UNCACHED_COMMANDS else {**options, "cache": False}
+    function = coreset.subset_database if case.command == "subset-db" else getattr(coreset, case.command)
+    result = function(*positional_arguments(case, path), **options)
     return result.to_dict() if hasattr(result, "to_dict") else result
 
 
 def arguments_of(case, path, options):
-    arguments = [case.command, *[path] * (1 + (case.command == "compare"))]
+    arguments = [case.command, *positional_arguments(case, path)]
     for name, value in options.items():
         flag = FLAGS.get(name, f"--{name}")
         if isinstance(value, bool):
             arguments.append(flag if value else f"--no-{flag[2:]}")
         else:
             arguments += [part for own in (value if isinstance(value, list) else [value]) for part in (flag, own)]
-    arguments += ["-o", "model.safetensors"] * (case.command == "fit")
-    return arguments + ["--no-cache", "--force"] * (case.command != "inspect")
+    arguments += {"fit": ["-o", "model.safetensors"], "subset-db": ["-o", "copy.db", "--force"]}.get(case.command, [])
+    return arguments + ["--no-cache", "--force"] * (case.command not in UNCACHED_COMMANDS)
 
 
 def sweep(name, case, arguments, folder):
@@ -158,26 +183,14 @@ def sweep(name, case, arguments, folder):
         options = {key: earlier if value == "earlier.csv" else value for key, value in case.options.items()}
         if earlier in options.values() and not earlier.exists():
             coreset.select(path, 500, encoder="pca", cache=False).write(earlier)
-        repeats = 2 if count == rows else 1
+        repeats = 2 if count == rows else 1  # The first run also loads libraries.
         python.append(min(timed(lambda: run_python(case, path, options))[1] for _ in range(repeats)))  # noqa: B023
         if not arguments.python_only:
             command.append(measure(coreset_command(*arguments_of(case, path, options)), cwd=folder))
-    plain = Case(case.shape, case.extension, options={key: own for key, own in case.options.items() if key == "embed"})
-    usual = (
-        python[1]
-        if case.command == "select" and options == plain.options
-        else timed(lambda: run_python(plain, path, plain.options))[1]
-    )
-    row = {
-        "case": name,
-        "rows": rows,
-        "Python s": python[0],
-        "at 10x": python[1],
-        "growth": python[1] / python[0],
-        "x plain": python[1] / usual,
-    }
+    row = {"case": name, "rows": rows, "Python s": python[0], "at 10x": python[1], "growth": python[1] / python[0]}
     if command:
         row |= {"command s": command[0][0], "at 10x ": command[1][0], "MB": command[0][1], "at 10x  ": command[1][1]}
+    print(row, file=sys.stderr)
     return row
 
 

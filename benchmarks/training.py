@@ -84,15 +84,15 @@ def jobs(given, size=1_000):
     for name in data.names_in(given.data, given.sets):
         options = {"label": data.LABELS[name], "purpose": "training", "cache": False}
         table, seconds, chosen = data.load(given.data, name), {}, []
-        coreset.select(
-            table.sample(1_000, random_state=0), 31, **options
-        )  # This imports the libraries and loads the kernels.
-        for count in (1, 2):
+        coreset.select(table.sample(1_000, random_state=0), 31, **options)  # This loads the libraries and the kernels.
+        for run, count in {"one job": 1, "two jobs": 2, "two jobs again": 2}.items():
             start = time.perf_counter()
             chosen.append(coreset.select(table, size, jobs=count, **options).indices)
-            seconds[count] = time.perf_counter() - start
-        times = {"one job, s": seconds[1], "two jobs, s": seconds[2], "speed-up": seconds[1] / seconds[2]}
-        rows.append({"jobs": name, **times, "same rows": np.array_equal(*chosen)})
+            seconds[run] = time.perf_counter() - start
+        # The second run with two jobs finds the first one's worker process still alive.
+        speed_ups = {f"speed-up, {run}": seconds["one job"] / seconds[run] for run in list(seconds)[1:]}
+        are_same = all(np.array_equal(indices, chosen[0]) for indices in chosen)
+        rows.append({"jobs": name, "one job, s": seconds["one job"], **speed_ups, "same rows": are_same})
     data.print_table(rows, digits=2)
 
 

@@ -24,9 +24,7 @@ class SubsetPlan:
     roles: Mapping[SqlTable, Role]
     keys: Sequence[ForeignKey]
     dependencies: Sequence[ForeignKey]  # The keys by which rows depend on root rows, and are taken along with them.
-    paths: Mapping[
-        SqlTable, KeyPath
-    ]  # The shortest path to the root from each table that depends on it, and from itself.
+    paths: Mapping[SqlTable, KeyPath]  # The shortest path to the root from itself and from each dependent table.
 
     def tables(self, *roles: Role) -> list[SqlTable]:
         return [table for table, role in self.roles.items() if role in roles]

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,6 +50,10 @@ _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
 class PostgresDatabase(Database):
+    def __init__(self, url: str, memory: str | int | None = None) -> None:
+        _check_no_key_password(url)
+        super().__init__(url, memory)
+
     @contextmanager
     def snapshot(self) -> Iterator[DatabaseSchema]:
         with connect_to_postgres(str(self.location)) as self._cursor:
@@ -78,7 +82,7 @@ class PostgresDatabase(Database):
 
     def is_among(self, table: SqlTable, alias: str, rows: IntArray) -> str:
         if len(self._partitions[table]) == 1:
-            return f"{alias}.ctid IN (SELECT unnest({_address_array(rows)}))"
+            return f"{alias}.ctid = ANY({_address_array(rows)})"
         numbers = f"'{{{','.join(map(str, ((rows >> _ADDRESS_BITS) + 1).tolist()))}}}'::int[]"
         pairs = f"unnest({numbers}, {_address_array(rows)}) AS wanted (number, address)"
         selected = f"SELECT ({oid_array(self._partitions[table])})[number], address FROM {pairs}"
@@ -132,6 +136,7 @@ class PostgresDatabase(Database):
         url, name = as_url(output), display_name(output)
         if not url or scheme_of(url) not in POSTGRES_SCHEMES:
             raise CoresetError(f"Cannot write to {name}. Name an empty Postgres database by its postgresql:// URL.")
+        _check_no_key_password(url)
         _find_client("pg_dump")
         with connect_to_postgres(url, action="write to") as cursor:
             [[relation]] = cursor.execute(_FIND_A_RELATION).fetchall()
@@ -213,6 +218,15 @@ def _run_client(command: Sequence[str], url: str, failure: str, script: Iterable
             message = log.read().decode(errors="replace")
             cause = re.search(r"(?:ERROR|FATAL|error): +(?!.*(?:ERROR|FATAL):)(.*)", message)
             raise CoresetError(f"{failure}: {summarize_error(Exception(cause[1] if cause else message), url)}.")
+
+
+def _check_no_key_password(url: str) -> None:
+    """No environment variable can carry the password of an SSL key, so it would show among psql's arguments."""
+    if "sslpassword" in parse_qs(url.rpartition("?")[2]):
+        raise CoresetError(
+            "Other users of this machine could read the URL's sslpassword. "
+            "Move it to ~/.pg_service.conf, and add service=NAME to the URL."
+        )
 
 
 def _split_password(url: str) -> tuple[str, str]:

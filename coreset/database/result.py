@@ -25,7 +25,7 @@ _REASONS: dict[Role, str] = {
     "root": "root",
     "dependent": "depends on root",
     "referenced": "referred to",
-    "lookup": "small, so whole",
+    "lookup": "lookup table",
     "link": "links copied rows",
     "whole": "copied whole",
     "empty": "left empty",
@@ -155,10 +155,17 @@ class DatabaseSubset(Displayable):
 
     def to_document(self, **outputs: object) -> Document:
         root_rows = self.summary[0].source_rows
-        headline = f"Chose {self.size:,} of the {pluralize(root_rows, 'row')} of {self.root} in {self.source}."
+        copied, total = sum(table.rows for table in self.summary), sum(table.source_rows for table in self.summary)
+        headline = (
+            f"Chose {self.size:,} of the {pluralize(root_rows, 'row')} of {self.root} in {self.source}. "
+            f"With the related rows, the copy has {copied:,} of the database's {pluralize(total, 'row')}."
+        )
         header = ("Table", "Source", "Copy", "Why", "Count error", "Sum error")
         grid = Grid([_format_row(table) for table in self.summary], header, right_aligned=(1, 2, 4, 5))
-        legend = f"The errors are those of the row count and the worst sum, scaled by {root_rows / self.size:,.2f}."
+        legend = (
+            f"The errors compare the copy's totals, multiplied by {root_rows / self.size:,.2f}, with the source's. "
+            "The sum error is that of the worst numeric column."
+        )
         sections = [Section("", grid=grid), Section("", [legend, *self.notes, _WARNING])]
         footer = "This is a dry run, so nothing was written." if self._is_dry_run else ""
         if output := outputs.get("output"):

@@ -88,7 +88,7 @@ def _find_kept_rows(
         if found.subset and len(found.unmatched):
             missing = f"{pluralize(len(found.unmatched), 'row')} of {found.subset.name}"
             advice = " a table whose columns identify them, such as the primary key."
-            raise CoresetError(f"{root.name} lacks {missing}. Give ", Option("keep_rows"), advice)
+            raise CoresetError(f"{missing} could not be found in {root.name}. Give ", Option("keep_rows"), advice)
         is_kept[found.rows] = True
     return is_kept
 
@@ -131,7 +131,6 @@ def choose_roots(
         kinds=kinds | dict.fromkeys(strata, "category"),
         stratify=list(strata),
         keep_rows=is_kept if is_kept.any() else None,
-        find_copies=False,
         memory=resources.memory,
     )
     is_chosen = np.zeros(len(is_intact), bool)

@@ -12,7 +12,7 @@ from coreset.database.result import DatabaseSubset, summarize_tables
 from coreset.database.rollup import roll_up
 from coreset.database.roots import choose_roots, find_root_constraints
 from coreset.database.traversal import BrokenRows, check_given_key, collect_rows, find_broken_rows
-from coreset.errors import CoresetError, pluralize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.atomic import lasting_name
 from coreset.io.files import InputFile
 from coreset.io.paths import POSTGRES_SCHEMES, as_local, as_url, display_name, scheme_of
@@ -115,17 +115,21 @@ def _describe_surprises(plan: SubsetPlan, size: int, rows: RowsByTable, broken: 
     """Return a note on each way in which the copy may differ from what the user expects."""
     notes = []
     if len(plan.paths) == 1:
-        notes.append(f"No table depends on {plan.root.name}. If one does, give its key with --foreign-key.")
+        notes.append(f"No table refers to {plan.root.name}. If one does, give its key with {Option('foreign_key')}.")
     if added := len(rows[plan.root]) - size:
         notes.append(
-            f"Added {pluralize(added, 'more row')} of {plan.root.name} that copied rows refer to, without dependants."
+            f"The copy has {pluralize(added, 'more row')} of {plan.root.name}, which other copied rows refer to. "
+            "The rows that depend on those were not copied."
         )
     if unrelated := [table.name for table in plan.tables("unrelated") if table.row_count]:
-        notes.append(f"No key leads to {abbreviate_list(unrelated)}. Add --foreign-key or --copy-whole to get rows.")
+        notes.append(
+            f"No foreign key leads to {abbreviate_list(unrelated)}, so no rows were copied from there. "
+            f"Add {Option('foreign_key')} or {Option('copy_whole')} to get some."
+        )
     if broken.counts:
         keys = abbreviate_list([f"{key} ({pluralize(count, 'row')})" for key, count in broken.counts.items()])
         notes.append(
-            f"The source breaks {keys}. Those rows and all that refer to them, "
-            f"{sum(map(len, broken.rows.values())):,} in all, were skipped. --keep-broken allows them."
+            f"Some rows of the source refer to missing rows: {keys}. They and all that refer to them, "
+            f"{sum(map(len, broken.rows.values())):,} in all, were skipped. {Option('keep_broken', True)} allows them."
         )
     return notes

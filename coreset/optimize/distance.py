@@ -5,7 +5,7 @@ Rows run along the last axis of every array, so that the distances from one row 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ CODE_COUNT = 256  # How many different codes a category can have.
 UNROLL = 4  # A kernel's inner loop takes this many dimensions at once.
 _BLOCK = 64  # The bytes in a cache line, and also the rows in one step of the widest vector instructions.
 _CHUNK_ROWS = 4_096  # `cross_distances` yields this many rows at a time.
-_TILE_ROWS = 2_048  # `scan_pairs` visits this many rows at a time, so that they stay in the processor's cache.
+_TILE_ROWS = 2_048  # `scan_pairs` visits about this many rows at a time, so that they stay in the processor's cache.
 _NEIGHBOUR_COUNT = 16  # `scan_pairs` deals the rows into this many buckets, and finds the nearest row of each.
 _NO_NEIGHBOUR = np.int32(0x7F000000)  # A packed distance that is larger than any real one.
 
@@ -193,9 +193,10 @@ def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int, jobs: in
     row_tags = np.arange(length, dtype=np.int32)
     row_tags[len(mass) :] = _NO_NEIGHBOUR
     distance_mask = np.int32(-1 << length.bit_length())
+    tile_rows = padded_length(ceil(length / max(1, length // _TILE_ROWS)))
 
     def scan_tile(start: int) -> PairScan:
-        stop = min(start + _TILE_ROWS, length)
+        stop = min(start + tile_rows, length)
         potential, buffer = aligned_array((2, length), np.float32)
         scan = PairScan(potential[:query_count], np.full((_NEIGHBOUR_COUNT, query_count), _NO_NEIGHBOUR), distance_mask)
         own_cloud = padded._replace(buffer=aligned_array((stop - start,), np.uint16))
@@ -203,7 +204,7 @@ def scan_pairs(cloud: PointCloud, mass: Float64Array, query_count: int, jobs: in
         return scan
 
     PROCESS.wait_for_compiler()
-    tiles = thread_map(scan_tile, range(0, length, _TILE_ROWS), jobs, spare=1)
+    tiles = thread_map(scan_tile, range(0, length, tile_rows), jobs, spare=1)
     potential, nearest, _ = next(tiles)
     for tile in tiles:
         potential += tile.potential

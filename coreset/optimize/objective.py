@@ -210,6 +210,7 @@ class JointObjective:
     typical_distance: float  # The mean distance between any two rows.
     tails: Float32Array  # How far each row lies into each long tail: (tails, rows).
     disagreement: Float32Array | None  # From `label_disagreement`, if there is a label.
+    weight_factor: float  # A factor on the usual weights of the tails and of isolation.
     pairs_per_job: float  # A shard with more pairs of rows than this is measured in several threads.
 
     def for_shard(self, shard: Shard) -> ShardObjective:
@@ -222,24 +223,26 @@ class JointObjective:
         spacing = max(float(nearest.mean()), _MIN_SPACING * self.typical_distance)
 
         isolation = neighbour_distances.mean(0)
-        hardness = [_hardness_histogram(isolation, shard.candidate_mass, tuning.ISOLATION_WEIGHT * spacing)]
+        weight = self.weight_factor * tuning.ISOLATION_WEIGHT * spacing
+        hardness = [_hardness_histogram(isolation, shard.candidate_mass, weight)]
         if self.disagreement is not None:
             weight = tuning.DISAGREEMENT_WEIGHT * self.typical_distance
             hardness.append(_hardness_histogram(self.disagreement[shard.candidates], shard.candidate_mass, weight))
 
-        tails, tail_potential = _tail_terms(self.tails.take(shard.indices, 1), shard)
+        tails, tail_potential = _tail_terms(self.tails.take(shard.indices, 1), shard, self.weight_factor)
         potential = scan.potential + tail_potential
         return ShardObjective(shard, cloud.head(candidate_count), tails, hardness, potential, spacing)
 
 
-def _tail_terms(tails: Float32Array, shard: Shard) -> tuple[Float32Array, Float64Array]:
+def _tail_terms(tails: Float32Array, shard: Shard, factor: float) -> tuple[Float32Array, Float64Array]:
     """Weight the tails that reach this shard, and return the candidates' values in them: (tails, candidates).
 
     Also return each candidate's sum of squared differences from the reference's values, up to a constant.
     """
     tails = tails[tails.any(1)]
     norms = np.sqrt(tails**2 @ np.abs(shard.mass))
-    weights = min(1, tuning.FULL_TAIL_SIZE / shard.matched_size) ** 0.5 / np.maximum(1, norms / _MAX_TAIL_NORM)
+    weight = factor * min(1, tuning.FULL_TAIL_SIZE / shard.matched_size)
+    weights = weight**0.5 / np.maximum(1, norms / _MAX_TAIL_NORM)
     weighted = tails * weights[:, None]
     totals = weighted @ shard.mass
     candidates = weighted[:, : len(shard.candidates)]

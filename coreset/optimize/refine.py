@@ -63,11 +63,10 @@ class _Visit:
     is_damped: bool = False  # Whether a shard makes up only its share of the deficit, and not all that it can.
 
     @classmethod
-    def matching(cls, histograms: Targets, sweep_count: int) -> "_Visit":
+    def matching(cls, histograms: Targets, budget: tuning.SearchBudget) -> "_Visit":
         """Early sweeps accept small losses, which leads out of poor local optima."""
-        thresholds = np.linspace(tuning.INITIAL_THRESHOLD, 0, sweep_count)
-        early_count = round(tuning.EARLY_SHARE * sweep_count)
-        return cls(histograms, thresholds[:early_count], thresholds[early_count:])
+        thresholds = np.linspace(tuning.INITIAL_THRESHOLD, 0, budget.sweeps)
+        return cls(histograms, thresholds[: budget.early_sweeps], thresholds[budget.early_sweeps :])
 
     @classmethod
     def rebalancing(cls, histograms: Targets) -> "_Visit":
@@ -115,18 +114,20 @@ def refine(
     size = int(pool.selected.sum())
 
     def column_targets(budget: tuning.SearchBudget) -> list[HistogramTargets]:
-        columns = column_histograms(pool, metric, reference.columns, budget.column_weight * typical_distance)
-        return [*columns, stratification_histograms(pool, typical_distance)]
+        weight = budget.weight_factor * tuning.COLUMN_WEIGHT * typical_distance
+        return [
+            *column_histograms(pool, metric, reference.columns, weight),
+            stratification_histograms(pool, typical_distance),
+        ]
 
     if not goal.match_joint:
         budget = tuning.search_budget(size, goal.effort)
         shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), budget, rng, jobs)
         visit = _Visit.balancing(column_targets(budget), goal.effort)
-        spacing = tuning.BALANCING_SPACING * budget.column_weight * typical_distance
+        spacing = tuning.BALANCING_SPACING * budget.weight_factor * tuning.COLUMN_WEIGHT * typical_distance
         _visit_shards(shards, lambda number: ShardObjective.blank(shards[number], spacing), visit, pool.kept, jobs)
         return _selected_mask(shards, len(pool))
 
-    latent = latent_histograms(pool, reference.latent, goal.latent_weight * tuning.LATENT_WEIGHT)
     disagreement = label_disagreement(pool, cloud, metric, rng, jobs) if metric.has_label else None
     domains = []
     if len(pool.stratum_levels) > 1:
@@ -139,9 +140,11 @@ def refine(
     shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), budget, rng, jobs)
     pairs_per_job = sum(shard.pair_count for shard in shards) / jobs
     tails = metric.tail_excesses(pool.coordinates)
-    joint = JointObjective(cloud, typical_distance, tails, disagreement, pairs_per_job)
+    joint = JointObjective(cloud, typical_distance, tails, disagreement, budget.weight_factor, pairs_per_job)
+    latent_weight = goal.latent_weight * budget.weight_factor * tuning.LATENT_WEIGHT
+    latent = latent_histograms(pool, reference.latent, latent_weight)
     columns = column_targets(budget)
-    visit = _Visit.matching([*columns, *domains, latent], budget.sweeps)
+    visit = _Visit.matching([*columns, *domains, latent], budget)
     objectives = _visit_shards(shards, lambda number: joint.for_shard(shards[number]), visit, pool.kept, jobs)
 
     # A stratum cannot make up a deficit in bins that its rows do not reach. So unless the subset is one stratum or one

@@ -78,7 +78,7 @@ DISAGREEMENT_WEIGHT = 0.5
 # With 0, a subset of 100 rows has 12% more energy and 29% larger column distances.
 SMALL_SIZE = 750
 
-# More effort makes the pool, the candidates and the shards grow, but by at most this factor, since they take memory.
+# More effort makes the pool grow by at most this factor, and the candidates and shards with it, as they take memory.
 MAX_GROWTH = 2.3
 
 
@@ -89,7 +89,9 @@ class SearchBudget(NamedTuple):
     candidates_per_slot: int
     shard_size: float
     sweeps: int
-    column_weight: float  # A larger search matches the columns as well with less weight, and spends the rest on energy.
+    early_sweeps: int  # How many of the sweeps all shards can run at once.
+    # A larger search matches the histograms and the tails as well with less weight, and spends the rest on energy.
+    weight_factor: float
 
     def shard_bytes(self, size: int) -> float:
         """Estimate the memory for the distances of one shard of a subset of `size` rows."""
@@ -97,13 +99,18 @@ class SearchBudget(NamedTuple):
 
 
 def search_budget(size: int, effort: int = 1, max_growth: float = MAX_GROWTH) -> SearchBudget:
-    """Return the sizes with which a subset of `size` rows takes about `effort` times the usual time."""
+    """Return the sizes with which a subset of `size` rows takes about `effort` times the usual time.
+
+    The exponents were chosen for the least energy at an effort of 8, with about the same column distances.
+    """
     small = max(1, SMALL_SIZE / size)
     growth = min(effort**0.4, max_growth)
+    sweeps = int(SWEEPS * small * effort / growth**0.6)
     return SearchBudget(
         pool_factor=POOL_FACTOR * small * growth,
-        candidates_per_slot=int(CANDIDATES_PER_SLOT * small * growth),
-        shard_size=MAX_SHARD_SIZE * growth,
-        sweeps=int(SWEEPS * small * effort),
-        column_weight=COLUMN_WEIGHT / growth,
+        candidates_per_slot=int(CANDIDATES_PER_SLOT * small * growth**0.7),
+        shard_size=MAX_SHARD_SIZE * growth**1.45,
+        sweeps=sweeps,
+        early_sweeps=round(sweeps * max(EARLY_SHARE, (1 - 1 / effort) / 2)),
+        weight_factor=growth**-1.7,
     )

@@ -109,9 +109,8 @@ class Cache:
                 draft.replace(path)
         except OSError as error:
             if not self._has_warned:
-                log.warning(
-                    "Nothing is cached, since %s cannot be written (%s). Try --cache-dir.", self.folder, error.strerror
-                )
+                message = "Nothing is cached, since %s cannot be written (%s). Name another folder with %s."
+                log.warning(message, self.folder, error.strerror, f"{Option('cache_dir')}")
             self._has_warned = True
         self.shrink(MAX_CACHE_BYTES)
 

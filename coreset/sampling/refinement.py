@@ -66,8 +66,9 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
 
     def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
         for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):
-            # The last rounds take over the cores that the earlier ones leave.
-            jobs = min(affordable_jobs, ceil(data.jobs / min(parallel_rounds, round_count - number)))
+            # The last rounds get spare threads, with which the slower ones take over the cores that the others leave.
+            is_among_last = round_count - number <= parallel_rounds
+            jobs = min(affordable_jobs, data.jobs, ceil(data.jobs / parallel_rounds) * (2 if is_among_last else 1))
             yield [next(pools) for _ in members], quotas[members[0]], jobs
         next(pools, None)  # This lets the pass finish and release its threads.
 

@@ -280,3 +280,9 @@ def test_a_key_is_refused_if_only_its_letter_case_tells_it_from_another_column(w
     write("a,n\n1,1\n", "shop/b.csv")
     with pytest.raises(CoresetError, match="differ only in case"):
         coreset.subset_database(tmp_path / "shop", "a", 1, foreign_key="b.a=a.ID")
+
+
+def test_the_password_of_an_ssl_key_is_refused_and_not_repeated():
+    with pytest.raises(coreset.CoresetError, match="pg_service") as refusal:
+        coreset.subset_database("postgresql://me@127.0.0.1:1/shop?sslmode=require&sslpassword=k3y", "customers")
+    assert "k3y" not in str(refusal.value)

@@ -96,7 +96,7 @@ def test_each_table_gets_the_rows_of_its_role(shop):
     assert len(copy["countries"]) == 5
     assert copy["visits"].customer.isna().sum() == 50
     assert len(copy["logs"]) == 0
-    assert "No key leads to logs" in " ".join(subset.notes)
+    assert "No foreign key leads to logs" in " ".join(subset.notes)
     summary = subset.to_frame().set_index("name")
     assert summary.rows.to_dict() == {name: len(table) for name, table in copy.items()}
     assert summary.rows_error["visits"] == 0
