@@ -145,7 +145,6 @@ _CONFLICTS = (
     Conflict(Option("probabilities"), "also gives a model", ("student",)),
     Conflict(Option("find_copies", False), "looks for no duplicates", ("near",), unless=("exclude_like",)),
     Conflict(Option("period", "none"), "does not use the dates", ("time",)),
-    Conflict(Option("cache", False), "uses no cache", ("cache_dir",)),
 )
 # Each of these options of `select` has an effect only together with one of some others.
 _REQUIREMENTS: dict[str, Sequence[Option]] = {

@@ -19,6 +19,7 @@ PURPOSES = ("likeness", "evaluation", "training", "coverage", "labelling")
 MEASURES = ("kl", "symmetric-kl", "chi-square", "squared-error", "ks")
 COMBINES = ("mean", "mean-square", "max")
 PERIODS = ("hour", "day", "week", "month", "none")
+ROW_SOURCES = ("keep_rows", "exclude_rows", "exclude_like", "labels")  # Each of these options takes several tables.
 DAY_FIRST = "day-first"
 MONTH_FIRST = "month-first"
 DEFAULT_SIMILARITY = 0.8  # Two rows that are at least this similar are near-duplicates.
@@ -183,7 +184,7 @@ class ConstraintOptions(OptionGroup):
             self._set("stratify", (self.stratify,))
         if _holds_row_values(self.certainty):
             self._set("certainty", (self.certainty,))
-        for name in ("keep_rows", "exclude_rows", "exclude_like", "labels"):
+        for name in ROW_SOURCES:
             self._set(name, _as_sources(getattr(self, name)))
         super().__post_init__()
 

@@ -54,7 +54,6 @@ def test_a_size_is_a_count_or_a_share(size, rows):
         ("evaluate --epochs 2 --steps 5", "--steps does not combine with --epochs"),
         ("compare a.csv --measure ks --smoothing 2", "--smoothing does not combine with --measure ks"),
         ("compare a.csv --period none --time a", "--time does not combine with --period none"),
-        ("split --no-cache --cache-dir c", "--cache-dir does not combine with --no-cache"),
         ("inspect --no-find-copies --near 0.9", "--near does not combine with --no-find-copies"),
         ("select --for labelling --batch-size 8", "--batch-size does not combine with --for labelling"),
         ("select --for evaluation --no-refine", "--no-refine does not combine with --for evaluation"),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from coreset.model.training_process import expect_training
 from coreset.option_spec import trains_autoencoder
-from coreset.options import ReadOptions
+from coreset.options import ROW_SOURCES, ReadOptions
 from coreset.report.document import Document
 from coreset.runtime.storage import Cache, current_inputs
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Keywords = dict[str, Any]  # The values of a command's flags, under the names that the Python API gives them.
 
-ROW_FILE_OPTIONS = ("keep_rows", "exclude_rows", "exclude_like", "labels")  # Each of these options names several files.
 _FILE_OPTIONS = ("target", "features", "model")  # Each of these options names one file.
 
 
@@ -45,7 +44,7 @@ def open_data(data: Sequence[str], options: Keywords, is_one_of_several: bool = 
 
     # The API registers these files too, but only once the work has started.
     register_inputs(options[keyword] for keyword in _FILE_OPTIONS if options.get(keyword))
-    register_inputs(name for keyword in ROW_FILE_OPTIONS for name in options.get(keyword) or ())
+    register_inputs(name for keyword in ROW_SOURCES for name in options.get(keyword) or ())
     remaining = dict(options)
     given = {field.name: remaining.pop(field.name) for field in fields(ReadOptions)}
     reading = SharedReadOptions(**given) if is_one_of_several else ReadOptions(**given)

@@ -8,7 +8,6 @@ import typer
 
 import coreset
 from coreset.cli.files import (
-    ROW_FILE_OPTIONS,
     Keywords,
     check_outputs,
     open_data,
@@ -19,6 +18,7 @@ from coreset.cli.flags import AsJson, Force, Link, Report, add_flags
 from coreset.errors import CoresetError
 from coreset.option_spec import check_requirements
 from coreset.options import (
+    ROW_SOURCES,
     ColumnOptions,
     ConstraintOptions,
     DuplicateOptions,
@@ -35,7 +35,7 @@ _EXAMPLE_PATH = Path("example.csv")
 _OPTIONS_THAT_NEED_DATA = (
     *("label", "columns", "ignore", "drop", "kinds", "features"),
     *("stratify", "group", "weights", "target", "certainty", "proportional_to", "probabilities", "key"),
-    *ROW_FILE_OPTIONS,
+    *ROW_SOURCES,
 )
 
 
@@ -104,8 +104,8 @@ def select(
     given |= {keyword: options[keyword] or None for keyword in ("keep_rows", "exclude_rows", "exclude_like")}
     given["purpose"] = None if options["purpose"] == SearchOptions.purpose else options["purpose"]
     check_requirements({keyword: value for keyword, value in given.items() if value is not None})
-    for keyword in ROW_FILE_OPTIONS:
-        options[keyword] = [Path(name) for name in options[keyword] or ()]
+    for keyword in ROW_SOURCES:
+        options[keyword] = tuple(map(Path, options[keyword] or ()))
 
     with showing_progress():
         replace_output = force

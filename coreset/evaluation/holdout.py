@@ -71,7 +71,9 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
     """Take the labelled rows of a bounded uniform sample, and hold some of them out at random."""
     table, name = dataset.table, dataset.label
     if name is None:
-        raise CoresetError("evaluate needs a column to predict, with one value per row. Give ", Option("label"), ".")
+        raise CoresetError(
+            "evaluate needs a column to predict, with one value per row. Name one with ", Option("label"), "."
+        )
     sample = TableSample(
         table, [name], min(_MAX_ROWS, _MAX_CELLS // count_cells_per_row(table.schema, table.schema.names))
     )

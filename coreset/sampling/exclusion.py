@@ -184,7 +184,8 @@ def _describe_unmatched(found: FoundRows, lookup: RowLookup) -> str:
     table, name = lookup.table, name_apart(found.subset, lookup.table, lookup.option)
     if not match_names(table.schema.names, found.subset.schema.names):
         return f"{name} shares no column with {table.name}"
-    return f"{table.name} lacks {pluralize(len(found.unmatched), 'row')} of {name}, such as row {found.unmatched[0]}"
+    rows = f"{pluralize(len(found.unmatched), 'row')} of {name}"
+    return f"{rows} could not be found in {table.name}, such as row {found.unmatched[0]}"
 
 
 def _check_kept_rows_stay(kept: IntArray, exclusions: list[Exclusion]) -> None:

@@ -10,6 +10,7 @@ from coreset.io.table import Table
 from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.option_spec import check_requirements, document_options
 from coreset.options import (
+    ROW_SOURCES,
     ColumnOptions,
     ConstraintOptions,
     DuplicateOptions,
@@ -66,7 +67,10 @@ def select(
     """
     named = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
     options = parse_options({**named, **keywords}, *OPTIONS, size=size)
-    check_requirements(options.given_values())
+    # An empty list of rows counts as given, since the first pass of a user's loop has none yet.
+    empty: dict[str, object] = {keyword: [] for keyword in ROW_SOURCES if isinstance(keywords.get(keyword), list)}
+    given = empty | options.given_values()
+    check_requirements(given)
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):
         dataset = purpose.open(data, options)
@@ -80,7 +84,7 @@ def select(
         cache_frequencies(model, problem.counts.frequencies)
         sample = purpose.select(problem)
         # The command line and `evaluate` pass an open table, and never look for these rows in other data.
-        return build_selection(problem, sample, take_snapshot=not isinstance(data, Table))
+        return build_selection(problem, sample, frozenset(given), take_snapshot=not isinstance(data, Table))
 
 
 def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Options) -> int:

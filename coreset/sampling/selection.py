@@ -89,7 +89,7 @@ class Selection(Reportable):
     _constraints: RowConstraints
     _counts: DatasetCounts
     _sample: Sample
-    _given: frozenset[str]  # The keywords of the constraints that were given.
+    _given: frozenset[str]  # The keywords of the options that were given.
     _inputs: Sequence[Path | str]
     _snapshot: Table | None = None
 
@@ -387,7 +387,7 @@ def earlier_rows(selection: Selection) -> "EarlierRows":
     return EarlierRows(table, selection.indices, None if source.index is None else source.index[selection.indices])
 
 
-def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = False) -> Selection:
+def build_selection(problem: Problem, sample: Sample, given: frozenset[str], take_snapshot: bool = False) -> Selection:
     """Build the result. It keeps no reference to the problem, whose encoded partitions may be large.
 
     With `take_snapshot`, it keeps a copy of the rows if they are few, to recognise them after their source has changed.
@@ -416,7 +416,7 @@ def build_selection(problem: Problem, sample: Sample, take_snapshot: bool = Fals
         _counts=problem.counts,
         _sample=sample,
         _inputs=data.table.inputs,
-        _given=frozenset(problem.options.constraints.given_values()),
+        _given=given,
         _snapshot=_copy_rows(source, rows) if take_snapshot else None,
     )
     if not source.paths and not source.spooled:

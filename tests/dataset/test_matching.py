@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def test_a_selection_is_found_after_its_labels_were_filled_in_or_a_score_was_com
 
 
 def test_a_selection_of_other_data_is_refused():
-    with refused("lacks 40 rows of the earlier selection.*the selection's indices"):
+    with refused("40 rows of the earlier selection could not be found.*the selection's indices"):
         pick(POINTS + 1, 60, keep_rows=pick(POINTS, 40))
 
 
@@ -133,7 +134,7 @@ def test_every_row_with_an_excluded_key_stays_out_and_an_absent_key_is_no_error(
     table = TABLE.assign(customer=np.arange(400) // 4)
     selection = pick(table, 50, exclude_rows=pd.DataFrame({"customer": [3, 3, 500, 501, 502]}), key="customer")
     assert selection.removed["row"].tolist() == [12, 13, 14, 15]
-    assert "lacks 3 rows" in caplog.text
+    assert re.search(r"\b3 rows of .* could not be found", caplog.text)
 
 
 @pytest.mark.parametrize(

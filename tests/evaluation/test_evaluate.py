@@ -80,7 +80,7 @@ def test_a_pipeline_gets_the_datas_own_columns():
 
 
 def test_a_missing_or_useless_label_is_refused():
-    with refused("Give --label"):
+    with refused("Name one with --label"):
         coreset.evaluate(mixed_table())
     with refused("two values"):
         coreset.evaluate(pd.DataFrame({"x": np.arange(99) / 7, "y": "same"}), "y")

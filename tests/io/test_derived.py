@@ -106,7 +106,7 @@ def test_compare_reads_the_lists_as_text_and_evaluate_refuses_them(seed):
     changed = tickets.assign(tags=[[*tags, "fraud"] for tags in tickets["tags"]])
     assert not coreset.compare(tickets, tickets, label="tags", encoder="pca").drift
     assert coreset.compare(tickets, changed, label="tags", encoder="pca").drift
-    with refused("one value a row"):
+    with refused("one value per row"):
         coreset.evaluate(tickets, label="tags")
 
 

@@ -72,7 +72,7 @@ def test_runs_at_once_agree_and_leave_one_entry():
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, caplog):
     (tmp_path / "file").touch()
     assert len(coreset.select(TABLE, 20, encoder="pca", cache_dir=tmp_path / "file" / "below")) == 20
-    assert "--cache-dir" in caplog.text
+    assert "`cache_dir`" in caplog.text
 
 
 def test_the_command_lists_and_clears_its_own_files_only(cli):

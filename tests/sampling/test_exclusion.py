@@ -93,7 +93,7 @@ def test_a_kept_row_that_is_not_found_is_refused():
 
 def test_a_few_excluded_rows_that_are_not_found_are_reported(caplog):
     assert pick(TABLE[:100], 50, exclude_rows=TABLE[50:110]).indices.tolist() == list(range(50))
-    assert "lacks 10 rows" in caplog.text
+    assert "10 rows of the table in `exclude_rows` could not be found" in caplog.text
 
 
 def test_a_row_that_is_both_kept_and_excluded_is_refused():
@@ -121,5 +121,11 @@ def test_every_split_of_a_folder_is_kept_or_excluded(tmp_path):
 
 def test_an_error_calls_two_tables_in_memory_by_two_names():
     table = mixed_table(100)
-    with refused("the data lacks 2 rows of the table in .keep_rows."):
+    with refused("2 rows of the table in .keep_rows. could not be found in the data"):
         pick(table, 10, keep_rows=mixed_table(2, seed=1))
+
+
+def test_an_empty_list_of_rows_allows_the_options_that_need_such_rows(tmp_path):
+    selection = pick(TABLE.assign(id=np.arange(len(TABLE))), 20, keep_rows=[], key="id")
+    selection.write(tmp_path / "new.csv", only_new=True)
+    assert len(pd.read_csv(tmp_path / "new.csv")) == 20
