@@ -45,7 +45,7 @@ def test_a_kept_row_may_not_be_a_duplicate_of_an_excluded_one():
 
 def test_an_exclusion_that_is_mostly_not_found_is_refused():
     table = mixed_table(200)
-    with refused(r"lacks \d+ rows.*--exclude-like"):
+    with refused(r"\d+ rows of .* could not be found.*--exclude-like"):
         pick(table, 100, exclude_rows=table[:100].round(1))
 
 
