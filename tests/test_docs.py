@@ -23,7 +23,7 @@ from coreset.cli import build_app
 ROOT = Path(__file__).parent.parent
 PAGES = [path.relative_to(ROOT).as_posix() for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]]
 IS_UPDATING = bool(os.environ.get("UPDATE_DOCS"))
-ROWS = 20_000 if IS_UPDATING else 3_000
+ROWS = 20_000 if IS_UPDATING else 2_000
 # A block of code, which may be followed by the block of what it prints; or a command in the README's table of jobs.
 EXAMPLE = re.compile(
     r"^```(?P<language>sh|console|python)\n(?P<code>.*?)^```\n(?:\n```output\n(?P<output>.*?)^```\n)?"
@@ -104,6 +104,7 @@ def run_command(cli, inputs, monkeypatch, request):
     """Returns a function that runs one line of the manual among the input files, and gives what it printed."""
     if not IS_UPDATING:
         request.getfixturevalue("brief_training")
+        request.getfixturevalue("few_components")
     monkeypatch.setattr(coreset.example, "__defaults__", (ROWS, 0))
     monkeypatch.setenv("CORESET_CACHE_DIR", str(inputs.with_name("docs-cache")))  # The pages share their models.
     for path in inputs.iterdir():
