@@ -179,7 +179,7 @@ def arguments_of(case, path, options):
 def sweep(name, case, arguments, folder):
     python, command, rows = [], [], int(arguments.rows * case.share)
     for count in (rows, 10 * rows):
-        path, earlier = make_input(case, count, folder), folder / f"earlier-{count}.csv"
+        path, earlier = make_input(case, count, folder), folder / f"earlier-{case.shape}-{count}.csv"
         options = {key: earlier if value == "earlier.csv" else value for key, value in case.options.items()}
         if earlier in options.values() and not earlier.exists():
             coreset.select(path, 500, encoder="pca", cache=False).write(earlier)

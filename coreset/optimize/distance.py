@@ -155,6 +155,19 @@ def cross_distances(anchors: PointCloud, cloud: PointCloud) -> Iterator[Float32A
         yield distances
 
 
+def nearest_anchors(anchors: PointCloud, cloud: PointCloud) -> IntArray:
+    """Return the index of each row's nearest anchor. The distances are packed, as `argmin` is slow along this axis."""
+    index_mask = np.int32((1 << len(anchors).bit_length()) - 1)
+    indices = np.arange(len(anchors), dtype=np.int32)[:, None]
+    nearest = []
+    for distances in cross_distances(anchors, cloud):
+        packed: PackedArray = distances.view(np.int32)
+        packed &= ~index_mask
+        packed |= indices
+        nearest.append(packed.min(0) & index_mask)
+    return np.concatenate(nearest, dtype=np.int64)
+
+
 @kernel
 def _fill_cross_distances(cloud: PaddedCloud, out: Float32Array) -> None:
     """The cloud holds the rows of the chunk, followed by the anchors."""

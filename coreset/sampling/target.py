@@ -20,7 +20,7 @@ from coreset.features.space import EncodedRows
 from coreset.features.table_sample import TableSample, stratified_rows
 from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
-from coreset.optimize.distance import PointCloud, cross_distances
+from coreset.optimize.distance import PointCloud, cross_distances, nearest_anchors
 from coreset.optimize.pool import CandidatePool, Metric
 from coreset.sampling.encoded import BatchEncoder, EncodedDataset, EncodedPartition
 
@@ -159,4 +159,4 @@ def _count_by_region(anchors: PointCloud, metric: Metric, partition: EncodedPart
 
 
 def _nearest_anchor(anchors: PointCloud, metric: Metric, rows: EncodedRows | CandidatePool) -> IntArray:
-    return np.concatenate([distances.argmin(0) for distances in cross_distances(anchors, metric.shared_cloud(rows))])
+    return nearest_anchors(anchors, metric.shared_cloud(rows))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from coreset.optimize.distance import cross_distances, scan_pairs
+from coreset.optimize.distance import cross_distances, nearest_anchors, scan_pairs
 from tests.optimize.clouds import make_cloud
 
 
@@ -11,6 +11,13 @@ def test_distances_are_those_of_one_hot_columns(dimensions, categories):
     cloud, points = make_cloud(5_000, 0, dimensions, categories)
     result = np.hstack(list(cross_distances(cloud.take(np.arange(3)), cloud)))
     assert np.allclose(result, cdist(points[:3], points), atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 64, 256])
+def test_each_row_finds_its_nearest_anchor(count):
+    cloud, points = make_cloud(5_000, 0)
+    nearest, distances = nearest_anchors(cloud.take(np.arange(count)), cloud), cdist(points, points[:count])
+    assert np.allclose(distances[np.arange(5_000), nearest], distances.min(1), rtol=1e-4)
 
 
 @pytest.mark.parametrize(
