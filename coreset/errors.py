@@ -108,9 +108,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     if close_matches := get_close_matches(word.casefold(), names, n=1):
         return f'Did you mean "{names[close_matches[0]]}"?'
     listed = [f'"{name}"' for name in names.values()]
-    if len(listed) > _MAX_NAMES_LISTED:
-        listed[_MAX_NAMES_LISTED:] = ["..."]
-    return f"The choices are {', '.join(listed)}."
+    rest = f" and {len(listed) - _MAX_NAMES_LISTED:,} more" if len(listed) > _MAX_NAMES_LISTED else ""
+    return f"The choices are {', '.join(listed[:_MAX_NAMES_LISTED])}{rest}."
 
 
 def changed_data_error(name: str) -> CoresetError:

@@ -31,7 +31,9 @@ class OptionSpec:
     def check(self, option: Option, value: Any) -> None:
         """Refuse a value that is not one of the choices, or not a number in the range."""
         if self.choices and value not in self.choices:
-            raise CoresetError(option, f' takes {", ".join(self.choices)}, not "{value}".')
+            *others, last = self.choices
+            choices = f"{', '.join(others)} or {last}" if others else last
+            raise CoresetError(option, f' takes {choices}, not "{value}".')
         if self.minimum is None:
             return
         is_whole = isinstance(self.minimum, int)

@@ -74,9 +74,13 @@ class ColumnOptions(OptionGroup):
 
     title = "Columns"
     label: Any = declare(None, "The class or target column, by name or by position, such as -1.", "COLUMN")
-    columns: Sequence[str | int] = declare((), "Use only these columns. The rest stay in the output.", "A,B", many=True)
-    ignore: Sequence[str | int] = declare((), "Do not use this column. It stays in the output.", "COLUMN", many=True)
-    drop: Sequence[str | int] = declare((), "Do not use this column, and omit it from the output.", "COLUMN", many=True)
+    columns: Sequence[str | int] = declare(
+        (), "Use only these columns. Written rows keep the others.", "A,B", many=True
+    )
+    ignore: Sequence[str | int] = declare((), "Do not use this column. Written rows keep it.", "COLUMN", many=True)
+    drop: Sequence[str | int] = declare(
+        (), "Do not use this column, and omit it from written rows.", "COLUMN", many=True
+    )
     kinds: Any = declare((), f"Set a column's type: {', '.join(COLUMN_TYPES)}.", "COLUMN=TYPE", many=True)
     features: Any = declare(None, "Your own embeddings, one for each row of the data.", "FILE.npy")
     embed: str | None = declare(None, "A pretrained model that embeds text or images, or 'pixels'.", "MODEL")
@@ -91,7 +95,7 @@ class ModelOptions(OptionGroup):
     encoder: str = declare(
         "autoencoder", "What reduces each row to a few numbers, its latent axes.", choices=("autoencoder", "pca")
     )
-    preset: str | None = declare(None, "Follow the published method exactly, with no swaps.", choices=("original",))
+    preset: str | None = declare(None, "Follow McCaffrey's method exactly, with no swaps.", choices=("original",))
     latent_dim: int = declare(4, "The number of latent axes.", "N", minimum=1, maximum=256)
     bins: int = declare(10, "The number of histogram bins on each latent axis.", "N", minimum=2, maximum=256)
     layers: Sequence[int] = declare((), "The widths of the encoder's hidden layers.", "400,30", many=True)
@@ -172,7 +176,9 @@ class ConstraintOptions(OptionGroup):
         (), "For evaluation: stratify by a model's confidence, or by earlier models' scores.", "A,B", many=True
     )
     proportional_to: Any = declare(None, "For evaluation: draw rows in proportion to this amount.", "COLUMN")
-    labels: Any = declare((), "For labelling: an earlier batch with its labels filled in.", "FILE", many=True)
+    labels: Any = declare(
+        (), "For labelling: an earlier batch with its labels filled in. Repeat it for each batch.", "FILE", many=True
+    )
     probabilities: Any = declare(None, "For labelling: your model's class probabilities, as columns or a file.", "A,B")
     within: Any = declare(
         None, "Find the size at which every column is within this distance of the dataset, such as 1%.", "X"
@@ -255,7 +261,7 @@ class HistoryOptions(OptionGroup):
     title = "History"
     time: Any = declare(None, "The column with each row's date, by default the only date column.", "COLUMN")
     period: str | None = declare(
-        None, "The time span of one batch of new data, by default that of the current data.", choices=PERIODS
+        None, "The time that one load covers. By default, 'compare' infers it from the load.", choices=PERIODS
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import coreset
-from coreset.errors import CoresetError, Option, showing_flags
+from coreset.errors import CoresetError, Option, did_you_mean, showing_flags
 from tests.helpers import mixed_table, pick
 
 
@@ -55,6 +55,11 @@ def test_an_option_is_a_flag_on_the_command_line_and_a_keyword_in_python(parts, 
 @pytest.mark.parametrize("text", ['a--b.csv has no column "--size".', "Make it again with: coreset fit DATA --force"])
 def test_plain_text_stays_as_it_is(text):
     assert str(CoresetError(text)) == CoresetError(text).with_flags == text
+
+
+@pytest.mark.parametrize(("names", "ending"), [("abcdef", '"e", "f".'), ("abcdefgh", '"e", "f" and 2 more.')])
+def test_a_long_list_of_choices_counts_those_that_it_omits(names, ending):
+    assert did_you_mean("z", names) == f'The choices are "a", "b", "c", "d", {ending}'
 
 
 def test_no_error_has_a_flag_in_its_plain_text():

@@ -66,11 +66,11 @@ def build_app(commands: Sequence[str] = COMMANDS) -> "typer.Typer":
     """Return the typer application with these commands. Only their modules are imported."""
     import typer
 
-    from coreset.cli.flags import StrictCommand, show_version_or_help
+    from coreset.cli.flags import Program, StrictCommand, show_version_or_help
 
     # Without a default for --help, typer would import pydantic to check it.
     settings = {"help_option_names": ["-h", "--help"], "default_map": {"help": False}}
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
+    app = typer.Typer(cls=Program, add_completion=False, pretty_exceptions_enable=False, context_settings=settings)
     app.callback(invoke_without_command=True)(show_version_or_help)
     for name in commands:
         python_name = name.replace("-", "_")

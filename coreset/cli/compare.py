@@ -36,9 +36,14 @@ _EXIT_TOO_FEW_ROWS = 3
 )
 def compare(
     p: Annotated[
-        str, typer.Argument(metavar="P", help="The reference data: a file, a quoted glob, a folder, or a fitted model.")
+        str,
+        typer.Argument(
+            metavar="REFERENCE", help="The reference data: a file, a quoted glob, a folder, or a fitted model."
+        ),
     ],
-    q: Annotated[list[str], typer.Argument(metavar="Q", help="The current data. Several are each compared with P.")],
+    q: Annotated[
+        list[str], typer.Argument(metavar="CURRENT", help="The current data. If you name several, each is compared.")
+    ],
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="Exit with status 1 on drift, or 3 if there are too few rows.")
     ] = False,
@@ -58,7 +63,7 @@ def compare(
     ] = None,
     **options: Any,
 ) -> None:
-    """Test the current data Q for drift from the reference data P, and show what changed."""
+    """Test the current data for drift from the reference data, and show what changed."""
     from coreset.io.atomic import register_inputs
     from coreset.report.terminal import showing_progress
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from coreset import __version__
 from coreset.errors import CoresetError, Option, format_with_flags
@@ -87,10 +87,22 @@ class StrictCommand(TyperCommand):
         return counts
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        for option in self.get_params(ctx):
-            if isinstance(option, TyperOption) and option.is_flag:
-                option.metavar = ""  # typer would show <bool>, as if a switch took a value.
+        _hide_switch_types(self.get_params(ctx))
         super().format_help(ctx, formatter)
+
+
+class Program(TyperGroup):
+    """The group of all the commands, whose help shows switches as a command's help does."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_switch_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+def _hide_switch_types(parameters: Collection[object]) -> None:
+    for option in parameters:
+        if isinstance(option, TyperOption) and option.is_flag:
+            option.metavar = ""  # typer would show <bool>, as if a switch took a value.
 
 
 def show_version_or_help(

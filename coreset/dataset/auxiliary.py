@@ -82,7 +82,7 @@ class ConfidenceColumns:
             raise CoresetError(
                 Option("certainty"),
                 f' needs a probability from 0 to 1 in every row, but "{name}" has {content}. '
-                "Rescale the column, and use 0.5 for unknown values.",
+                "Name a column of probabilities, and use 0.5 where one is unknown.",
             )
         return np.minimum(values, 1)
 

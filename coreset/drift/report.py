@@ -65,6 +65,7 @@ _STATUS_WORDS = {
 }
 _OUTCOME_PHRASES = {DRIFT: "drifted", TOO_FEW_ROWS: "had too few rows to tell", PASS: "passed"}
 _BASELINE_NAMES = {"separate": "new rows without drift", "subset": "random reference rows"}
+_DIVERGENCE_WITH_HISTORY = "Real periods diverge more than random rows do, so the verdict does not use these values."
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def comparison_document(facts: Facts, load_figures: Callable[[], ComparisonFigur
         Section("Phrases", _describe_phrases(facts["phrases"])),
         Section("Duplicates", _describe_duplicates(facts)),
         Section("Whole rows", grid=None if facts["periods"] else _axis_grid(facts)),
-        Section("Divergence", grid=_divergence_grid(facts)),
+        Section("Divergence", [_DIVERGENCE_WITH_HISTORY] if facts["periods"] else [], _divergence_grid(facts)),
         Section("Note", _collect_notes(facts)),
         Section("", grid=period_grid(facts)),
     ]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from coreset.arrays import BoolArray, Float64Array, IntArray
 from coreset.errors import CoresetError, Option
 from coreset.estimation.variables import read_cells
+from coreset.io.memory import ContainerTable
 from coreset.io.table import Table
 from coreset.io.value_formats import infer_answer_format, parse_answers
 
@@ -192,11 +193,13 @@ def read_design(tables: Sequence[Table]) -> SampleDesign:
 def _read_columns(table: Table) -> tuple[Float64Array, Float64Array]:
     """Return the table's weights, and the fields of its phrases with the shape (rows, fields)."""
     if not has_design(table):
+        hint = " Only a written file has them, so for a Selection call selection.estimate(values)."
         raise CoresetError(
             f'{table.name} lacks the columns "{WEIGHT_COLUMN}" and "{STRATUM_COLUMN}", so its inclusion probabilities '
             "are unknown. Draw the sample with ",
             Option("purpose", "evaluation"),
             ", and keep those columns.",
+            hint if isinstance(table, ContainerTable) else "",
         )
     weight_cells = read_cells(table, WEIGHT_COLUMN)
     weights = parse_answers(weight_cells, infer_answer_format(weight_cells, WEIGHT_COLUMN, table.decimal))

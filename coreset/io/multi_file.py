@@ -123,7 +123,7 @@ def _common_schema(files: Sequence[Table]) -> pa.Schema:
             having, lacking = (first, file) if column in first.schema.names else (file, first)
             raise CoresetError(
                 f'{having.name} has a column "{column}" and {lacking.name} does not. '
-                "Give only files with the same columns."
+                "They are read as one dataset, so give only files with the same columns."
             )
         try:
             schema = pa.unify_schemas([schema, file.schema], promote_options="permissive")

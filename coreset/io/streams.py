@@ -138,6 +138,10 @@ def open_stream(data: Any) -> Table:
         return StreamTable(_read_arrow_stream(data), "Arrow stream")
     if isinstance(data, Iterator | list | tuple) or is_instance_of(data, "torch.utils.data", "IterableDataset"):
         return _open_iterable(data)
+    if is_instance_of(data, "coreset.sampling.selection", "Selection"):
+        raise CoresetError(
+            "A Selection is not a table. Give selection.rows, or call selection.estimate(values) for an estimate."
+        )
     raise CoresetError(
         f"Cannot read rows from a {type(data).__name__}. "
         "Give a path, a URL, an open file, an array, a data frame, or an iterator of frames."

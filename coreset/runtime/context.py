@@ -13,7 +13,7 @@ from coreset.runtime.process import PROCESS
 from coreset.runtime.progress import log, progress_callback
 from coreset.runtime.storage import Cache, TemporaryCache, recording_inputs
 
-_COMPILING_NOTICE = "Compiling the search for this machine. Later runs skip this."
+_COMPILING_NOTICE = "Compiling code that this job needs. Later runs reuse it."
 
 
 @dataclass(frozen=True)

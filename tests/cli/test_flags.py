@@ -51,6 +51,13 @@ def test_the_first_panel_of_help_has_the_common_options(cli, command, flags):
     assert "<bool>" not in first_panel
 
 
+def test_the_help_of_the_program_shows_no_type_for_a_switch(cli):
+    status, out, _ = cli("--help")
+    assert status == 0
+    assert "--version" in out
+    assert "<bool>" not in out
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 @settings(max_examples=15)
 @given(st.data())

@@ -169,6 +169,7 @@ def test_many_periods_give_a_row_each_with_the_outcome_of_each_alone(feed, model
         "pass",
         "pass",
     ]
+    assert "so the verdict does not use these values" in " ".join(output.split())
     assert Path("page.html").read_text(encoding="utf-8").split("<h3>")[1].startswith("Duplicate rows")
 
 

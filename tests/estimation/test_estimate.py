@@ -70,6 +70,13 @@ def test_the_design_is_written_in_any_format_and_names_the_excluded_rows(extensi
     assert "without its 3 excluded rows" in result.notes[0]
 
 
+def test_a_selection_or_its_rows_as_the_sample_is_refused_with_the_method_to_call(drawn):
+    selection, _ = drawn
+    for sample in (selection, selection.rows):
+        with refused(r"call selection\.estimate\(values\)"):
+            coreset.estimate(sample, "height")
+
+
 @pytest.mark.parametrize("total", [False, True])
 def test_a_rate_holds_even_if_the_unlabelled_rows_were_all_the_mistakes(total, drawn):
     sample = drawn[1].assign(wrong=lambda rows: rows["wrong"].map({0: "no", 1: "yes"}))

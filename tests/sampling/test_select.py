@@ -50,7 +50,7 @@ def test_the_same_bytes_of_another_type_do_not_share_a_cached_model():
         ({"trials": 0}, "--trials must be"),
         ({"seed": 1.5}, "whole number"),
         ({"stratifi": "kind"}, 'Did you mean "stratify"'),
-        ({"measure": "js"}, "--measure takes kl"),
+        ({"measure": "js"}, '--measure takes kl, symmetric-kl, chi-square, squared-error or ks, not "js"'),
         ({"ignore": list(TABLE)}, "nothing to match on"),
         ({"memory": "lots"}, "such as 2GB"),
         ({"memory": "1MB"}, "too little"),
