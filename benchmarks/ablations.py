@@ -15,7 +15,7 @@ import pandas as pd
 
 import coreset
 from benchmarks import data
-from benchmarks.quality import Energy, SlicedEnergy, column_gap, in_batches, to_points
+from benchmarks.quality import Energy, SlicedEnergy, column_distance, in_batches, to_points
 from benchmarks.scores import row_scores, score_bias
 from coreset.optimize import tuning
 
@@ -38,7 +38,7 @@ def likeness(folder, sizes=(1_000, 0.2)):
             start = time.process_time()
             selection = coreset.select(table, size, seed=seed, **QUICK)
             seconds, rows = time.process_time() - start, selection.indices
-            runs.append((energy(rows), column_gap(table, rows), selection.divergence.coreset, seconds))
+            runs.append((energy(rows), column_distance(table, rows), selection.divergence.coreset, seconds))
     geometric_means = np.exp(np.log(runs).mean(0))
     return dict(zip(("energy", "columns", "divergence", "processor seconds"), geometric_means, strict=True))
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.databases [--rows 10000000] [--memory 1GB] [--postgres postgresql://me@localhost/scratch]
 
-The parent is that of benchmarks.scale. Postgres is given a new table, coreset_benchmark, which is dropped at the end.
+The dataset is that of benchmarks.scale. Postgres is given a new table, coreset_benchmark, which is dropped at the end.
 """
 
 import argparse
@@ -60,20 +60,20 @@ def race(kind, place, memory, folder):
         yield row | {"same rows": str(is_same)}
 
 
-def race_duckdb(parent, memory):
-    place = parent.with_suffix(".duckdb")
+def race_duckdb(dataset, memory):
+    place = dataset.with_suffix(".duckdb")
     with duckdb.connect(place) as connection:
-        connection.read_parquet(str(parent)).create(_TABLE)
-    return list(race("DuckDB", place, memory, parent.parent))
+        connection.read_parquet(str(dataset)).create(_TABLE)
+    return list(race("DuckDB", place, memory, dataset.parent))
 
 
-def race_postgres(parent, memory, url):
-    file = parquet.ParquetFile(parent)
+def race_postgres(dataset, memory, url):
+    file = parquet.ParquetFile(dataset)
     with dbapi.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
         cursor.adbc_ingest(_TABLE, pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches()))
         try:
             cursor.execute(f"VACUUM {_TABLE}")  # or the first reader would pay for marking the new rows
-            return list(race("Postgres", url, memory, parent.parent))
+            return list(race("Postgres", url, memory, dataset.parent))
         finally:
             cursor.execute(f"DROP TABLE {_TABLE}")
 
@@ -85,9 +85,9 @@ if __name__ == "__main__":
     parser.add_argument("--postgres", metavar="URL")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        parent = Path(scratch, "parent.parquet")
-        write(arguments.rows, parent)
+        dataset = Path(scratch, "dataset.parquet")
+        write(arguments.rows, dataset)
         measure(coreset_command("select", "--no-cache"), scratch)  # compiles the kernels
-        rows = race_duckdb(parent, arguments.memory)
-        rows += race_postgres(parent, arguments.memory, arguments.postgres) if arguments.postgres else []
+        rows = race_duckdb(dataset, arguments.memory)
+        rows += race_postgres(dataset, arguments.memory, arguments.postgres) if arguments.postgres else []
     print_table(rows)

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 import coreset
-from benchmarks.copies import greeting, letter_case, typing_slip
 from benchmarks.data import load, parser, print_table
+from benchmarks.duplicates import greeting, letter_case, typing_slip
 
 INSTRUCTIONS = (
     "Read the customer's message below, and name the topic that it is about.",

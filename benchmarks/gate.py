@@ -11,7 +11,7 @@ import coreset
 from benchmarks import data
 
 SETS = ("adult_train", "bank_marketing", "credit_default")
-PARENT_ROWS = 10_000
+DATASET_ROWS = 10_000
 DRAWS = {200: 300, 1_000: 100, 5_000: 50, 20_000: 20}  # undamaged samples of each size
 DAMAGED_SHARE, DAMAGED_DRAWS = 0.04, 2  # draws for each column
 random = np.random.default_rng(0)
@@ -23,8 +23,8 @@ class Bench:
     def __init__(self, folder, name):
         table = data.load(folder, name).sample(frac=1, random_state=0, ignore_index=True)
         table["carrier"] = random.choice([f"carrier {letter}" for letter in "abcdefghijklmnopqrstuvwxy"], len(table))
-        parent, self.pool = table[:PARENT_ROWS], table[PARENT_ROWS:]
-        self.model = coreset.fit(parent)
+        dataset, self.pool = table[:DATASET_ROWS], table[DATASET_ROWS:]
+        self.model = coreset.fit(dataset)
         self.numbers = list(table.select_dtypes("number"))
         self.complete = [column for column in table if not (table[column].isna() | table[column].eq("?")).any()]
         self.words = [column for column in table if column not in self.numbers]

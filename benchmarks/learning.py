@@ -13,7 +13,7 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.metrics import log_loss
 
 from benchmarks import data
-from benchmarks.exams import Labelled
+from benchmarks.labelled import Labelled
 from benchmarks.rivals import random_rows
 
 SIZES = (250, 500, 1_000, 2_000, 4_000, 8_000)
@@ -43,12 +43,12 @@ def _doubt(labelled, rows, seed):
 
 def marks(labelled, rows):
     """Accuracy and log loss for classes, and R² for a number."""
-    exam = labelled.exam
-    model = clone(exam.models["boosting"]).fit(labelled.points[rows], labelled.truth[rows])
-    points, truth = exam.inputs(exam.test), exam.truth[exam.test]
+    evaluator = labelled.evaluator
+    model = clone(evaluator.models["boosting"]).fit(labelled.points[rows], labelled.truth[rows])
+    points, truth = evaluator.inputs(evaluator.test), evaluator.truth[evaluator.test]
     if not labelled.has_classes:
         return {"R²": model.score(points, truth)}
-    probabilities = np.full((len(truth), exam.truth.max() + 1), _LEAST_PROBABILITY)
+    probabilities = np.full((len(truth), evaluator.truth.max() + 1), _LEAST_PROBABILITY)
     probabilities[:, model.classes_] += model.predict_proba(points)
     probabilities /= probabilities.sum(1, keepdims=True)
     loss = log_loss(truth, probabilities, labels=range(probabilities.shape[1]))

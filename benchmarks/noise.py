@@ -34,7 +34,7 @@ from coreset.runtime.context import EmbeddingRuntime
 from coreset.sources import open_table
 
 SETS = ("mnist", "adult_train", "letter", "california_housing")
-PARENT_ROWS, POOL_ROWS, CURVE_POOL_ROWS, SIZE = 10_000, 20_000, 4_000, 1_000
+REFERENCE_ROWS, POOL_ROWS, CURVE_POOL_ROWS, SIZE = 10_000, 20_000, 4_000, 1_000
 LEVELS = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 AXES = (1, 2, 4, 8, 16)
 FOUND = 0.01
@@ -45,14 +45,14 @@ class Bench:
     """P and its model, and the pool. Without `labelled`, neither has the label column."""
 
     def __init__(self, folder, name, labelled=True, **options):
-        table, label = data.load(folder, name, PARENT_ROWS + POOL_ROWS), data.LABELS[name]
-        table = table.sample(frac=1, random_state=0, ignore_index=True)[: PARENT_ROWS + POOL_ROWS]
-        self.classes = table[label][PARENT_ROWS:].to_numpy()
+        table, label = data.load(folder, name, REFERENCE_ROWS + POOL_ROWS), data.LABELS[name]
+        table = table.sample(frac=1, random_state=0, ignore_index=True)[: REFERENCE_ROWS + POOL_ROWS]
+        self.classes = table[label][REFERENCE_ROWS:].to_numpy()
         table = table if labelled else table.drop(columns=label)
-        self.parent, self.pool = table[:PARENT_ROWS], table[PARENT_ROWS:]
+        self.reference, self.pool = table[:REFERENCE_ROWS], table[REFERENCE_ROWS:]
         self.numbers = [own for own in table.select_dtypes("number") if own != label]
         self.label, self.is_pixels = label if labelled else None, name == "mnist"
-        self.model = coreset.fit(self.parent, label=self.label, **options)
+        self.model = coreset.fit(self.reference, label=self.label, **options)
 
     def tests(self, pool, size, draws):
         """Encode the pool once, and then test each draw from it as `compare` would."""
@@ -77,7 +77,7 @@ class Bench:
     def ranks_first(self, name, draws):
         """For each draw, whether a move of 0.25 standard deviations is found, with its column first."""
         pool = self.pool[:CURVE_POOL_ROWS] if self.is_pixels else self.pool
-        for tests in self.tests(pool.assign(**{name: pool[name] + self.parent[name].std() / 4}), SIZE, draws):
+        for tests in self.tests(pool.assign(**{name: pool[name] + self.reference[name].std() / 4}), SIZE, draws):
             columns = judge_columns(tests, checks={}, continuing=())
             p_value = min(finding.p_value for finding in [*columns, *judge_learnt_axes(tests, columns)])
             yield p_value < FOUND and columns[0].name == name
@@ -101,7 +101,7 @@ def replaced(bench, pool, level):
         values = pool[bench.numbers].to_numpy()
         noise = random.integers(0, 256, values.shape)
         return with_numbers(bench, pool, np.where(random.random(values.shape) < level, noise, values))
-    noise = {name: random.choice(bench.parent[name].dropna().unique(), len(pool)) for name in pool}
+    noise = {name: random.choice(bench.reference[name].dropna().unique(), len(pool)) for name in pool}
     return pd.DataFrame({name: np.where(random.random(len(pool)) < level, noise[name], pool[name]) for name in pool})
 
 
@@ -137,9 +137,11 @@ class Peers:
     """
 
     def __init__(self, bench):
-        self.bench, self.noise = bench, 1 / SIZE + 1 / PARENT_ROWS
-        self.levels = {name: bench.parent[name].dropna().unique() for name in bench.parent if name not in bench.numbers}
-        self.sorted, points = np.sort(self.codes(bench.parent), axis=1), self.points(bench.parent)
+        self.bench, self.noise = bench, 1 / SIZE + 1 / REFERENCE_ROWS
+        self.levels = {
+            name: bench.reference[name].dropna().unique() for name in bench.reference if name not in bench.numbers
+        }
+        self.sorted, points = np.sort(self.codes(bench.reference), axis=1), self.points(bench.reference)
         width = np.median(pairwise_distances(points[:SIZE]))
         self.features = RBFSampler(gamma=0.5 / width**2, n_components=1_024, random_state=0).fit(points)
         features = self.features.transform(points)
@@ -151,7 +153,7 @@ class Peers:
         return np.vstack([np.nan_to_num(table[self.bench.numbers].to_numpy(float).T, nan=np.inf), *levels])
 
     def points(self, table):
-        numbers, known = table[self.bench.numbers].astype(float), self.bench.parent[self.bench.numbers]
+        numbers, known = table[self.bench.numbers].astype(float), self.bench.reference[self.bench.numbers]
         scores = numbers / 255 if self.bench.is_pixels else ((numbers - known.mean()) / known.std()).fillna(0)
         hot = [table[name].to_numpy()[:, None] == np.asarray(own) for name, own in self.levels.items()]
         return np.hstack([scores, *hot]).astype(np.float32)
@@ -164,7 +166,7 @@ class Peers:
         low, high = (np.array([np.searchsorted(*pair, side) for pair in pairs], np.int32) for side in ("left", "right"))
         steps, found = np.arange(SIZE + 1) / SIZE, []
         for rows in draws_from(len(pool), SIZE, draws):
-            below, upto = (np.sort(own.take(rows, 1)) / PARENT_ROWS for own in (low, high))
+            below, upto = (np.sort(own.take(rows, 1)) / REFERENCE_ROWS for own in (low, high))
             gap = max((below - steps[:-1]).max(), (steps[1:] - upto).max())
             mmd = ((features[rows].mean(0) - self.centre) ** 2).sum()
             found.append((kolmogorov(gap / self.noise**0.5) * len(pairs), (self.null >= mmd).mean()))
@@ -176,9 +178,9 @@ def alarms(folder, names):
     for name in names:
         bench = Bench(folder, name)
         cases = {f"{size:,} other rows": (bench.pool, size, 1_000) for size in (50, 2_000)}
-        cases |= {f"{share}% of P": (bench.parent, PARENT_ROWS * share // 100, 100) for share in (10, 50)}
+        cases |= {f"{share}% of P": (bench.reference, REFERENCE_ROWS * share // 100, 100) for share in (10, 50)}
         rates = {case: percent(bench.scores(*own)[0] < 0.05) for case, own in cases.items()}
-        chosen = coreset.select(bench.parent, SIZE, label=bench.label).rows
+        chosen = coreset.select(bench.reference, SIZE, label=bench.label).rows
         rows.append({"p < 0.05": name, **rates, "p of the coreset": coreset.compare(bench.model, chosen).p_value})
     data.print_table(rows)
 
@@ -187,7 +189,7 @@ def power(folder, names):
     rows = []
     for name in names:
         bench = Bench(folder, name)
-        varying = [own for own in bench.numbers if bench.parent[own].std()]
+        varying = [own for own in bench.numbers if bench.reference[own].std()]
         moved = varying[:: len(varying) // 10] if bench.is_pixels else varying
         hits = [list(bench.ranks_first(own, 10 if bench.is_pixels else 40)) for own in moved]
         worst = f"{percent(hits)}; worst column {percent(min(hits, key=sum))}"
@@ -197,7 +199,7 @@ def power(folder, names):
         found |= {case: percent(bench.scores(pool, SIZE, 200)[0] < FOUND) for case, pool in spoilt.items()}
         for own, case in ((bench, "with"), (Bench(folder, name, False), "without")) if bench.is_pixels else ():
             hits = [
-                own.scores(dropped(own, own.pool[:PARENT_ROWS], 1, lost), SIZE, 20)[0] < FOUND for lost in range(10)
+                own.scores(dropped(own, own.pool[:REFERENCE_ROWS], 1, lost), SIZE, 20)[0] < FOUND for lost in range(10)
             ]
             found[f"a digit dropped, {case} the label"] = f"{percent(hits)}; worst digit {percent(min(hits, key=sum))}"
         rows += [{"data": name, "change": case, f"p < {FOUND}": rate} for case, rate in found.items()]
@@ -227,7 +229,7 @@ def curves(folder, names, draws=20):
         sections.append(Section(name, charts=charts))
     print("The least noise from which on 95% of the draws have p < 0.01:\n")
     data.print_table(rows)
-    page = Page("Growing noise in Q", f"{SIZE:,} rows against {PARENT_ROWS:,}, {draws} draws a point.", sections)
+    page = Page("Growing noise in Q", f"{SIZE:,} rows against {REFERENCE_ROWS:,}, {draws} draws a point.", sections)
     data.result_path("noise.html").write_text(render_html([page]), "utf-8")
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import coreset
 from benchmarks import data, rivals
-from benchmarks.quality import SlicedEnergy, column_gap, in_batches, to_points
+from benchmarks.quality import SlicedEnergy, column_distance, in_batches, to_points
 from benchmarks.timing import measure, timed
 
 SETS = ["adult_train", "bank_marketing", "california_housing", "letter", "magic", "online_shoppers", "skin"]
@@ -63,7 +63,7 @@ def race(arguments, name):
             options += ["--data", arguments.data] if arguments.data else []
             _, peak = measure([sys.executable, "-m", "benchmarks.peers", *options], env={"CORESET_CACHE_DIR": scratch})
             result = json.loads(Path(scratch, "rows.json").read_text())
-        found[way] = energy([points[result["rows"]]]), column_gap(table, result["rows"]), result["seconds"], peak
+        found[way] = energy([points[result["rows"]]]), column_distance(table, result["rows"]), result["seconds"], peak
     return found
 
 

@@ -33,7 +33,7 @@ def mean_distances(queries, points):
 
 
 class Energy:
-    """The exact energy distance to a parent of up to some 50,000 rows."""
+    """The exact energy distance to a dataset of up to some 50,000 rows."""
 
     def __init__(self, points):
         self.points = points
@@ -47,7 +47,7 @@ class Energy:
 
 
 class SlicedEnergy:
-    """The same over random directions, on which it is Cramér's distance. The parent may be of any size."""
+    """The same over random directions, on which it is Cramér's distance. The dataset may be of any size."""
 
     def __init__(self, batches, directions=96, bins=8_192):
         self.counts, self.total = np.zeros((directions, bins)), 0
@@ -77,8 +77,8 @@ def in_batches(points, size=100_000):
     return (points[start : start + size] for start in range(0, len(points), size))
 
 
-def column_gap(table, rows):
-    """The mean Kolmogorov-Smirnov gap of the columns."""
+def column_distance(table, rows):
+    """The mean Kolmogorov-Smirnov distance of the columns."""
     ranks = [pd.factorize(table[name], sort=True, use_na_sentinel=False)[0] for name in table]
 
     def gap(some):

@@ -1,8 +1,8 @@
-"""Time, peak memory and energy of the whole default command as the parent grows, beside twinning.
+"""Time, peak memory and energy of the whole default command as the dataset grows, beside twinning.
 
     python -m benchmarks.scale [--rows 100000 1000000 5000000 50000000] [--format parquet] [--memory 1GB]
 
-The parent is generated: ten columns from a mixture of eight correlated clusters, sorted by none.
+The dataset is generated: ten columns from a mixture of eight correlated clusters, sorted by none.
 """
 
 import argparse
@@ -28,7 +28,7 @@ numpy.savetxt(sys.argv[3], numpy.sort(rows), "%d")
 
 
 def generate(rows):
-    """The parent's rows, a run at a time. Every column has about unit variance."""
+    """The dataset's rows, a run at a time. Every column has about unit variance."""
     shape = np.random.default_rng(0)
     centres, mixing = shape.normal(size=(8, 10)), shape.normal(size=(10, 10)) / 4
     scale = np.sqrt(centres.var(0) + (mixing**2).sum(0))
@@ -51,17 +51,17 @@ def chosen_points(rows, path):
 
 
 def race(rows, arguments, folder):
-    parent, indices = folder / f"parent.{arguments.format}", folder / "rows.txt"
-    write(rows, parent)
+    dataset, indices = folder / f"dataset.{arguments.format}", folder / "rows.txt"
+    write(rows, dataset)
     energy = SlicedEnergy(generate(rows), directions=24, bins=4_096)
     for size in arguments.sizes:
         options = "--size", size, "--no-cache", "--memory", arguments.memory, "--indices", indices, "--force"
-        seconds, peak = best_of(coreset_command("select", parent, *options), folder)
-        row = {"rows": rows, "file MB": parent.stat().st_size / 1e6, "size": size, "seconds": seconds, "peak MB": peak}
+        seconds, peak = best_of(coreset_command("select", dataset, *options), folder)
+        row = {"rows": rows, "file MB": dataset.stat().st_size / 1e6, "size": size, "seconds": seconds, "peak MB": peak}
         row |= {"energy": energy(chosen_points(rows, indices)), "twinning seconds": "", "its MB": "", "its energy": ""}
         if rows <= arguments.twinning:
             step = round(100 / float(size[:-1])) if size.endswith("%") else rows // int(size)
-            row["twinning seconds"], row["its MB"] = best_of([sys.executable, "-c", _TWINNING, parent, step, indices])
+            row["twinning seconds"], row["its MB"] = best_of([sys.executable, "-c", _TWINNING, dataset, step, indices])
             row["its energy"] = energy(chosen_points(rows, indices))
         print(row, file=sys.stderr)
         yield row

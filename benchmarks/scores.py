@@ -1,4 +1,4 @@
-"""Whether a subset flatters a model: its score on the subset less its score on the parent, in points.
+"""Whether a subset flatters a model: its score on the subset less its score on the dataset, in points.
 
     python -m benchmarks.scores --data FOLDER
 
@@ -14,22 +14,22 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import coreset
 from benchmarks import data
-from benchmarks.exams import Labelled
+from benchmarks.labelled import Labelled
 
 SIZES = {"mnist": 1_000, "letter": 1_000, "bank_marketing": 1_000, "california_housing": 1_000, "banking77_train": 200}
 
 
 def row_scores(folder, name):
-    """The parent, and each of its rows' score."""
+    """The dataset, and each of its rows' score."""
     labelled = Labelled(folder, name, most=20_000, held_out=5_000)
-    exam, truth = labelled.exam, labelled.truth
+    evaluator, truth = labelled.evaluator, labelled.truth
     if labelled.has_classes:
         linear, trees, neighbours = LogisticRegression(max_iter=200), ExtraTreesClassifier, KNeighborsClassifier
     else:
         linear, trees, neighbours = Ridge(), ExtraTreesRegressor, KNeighborsRegressor
     with warnings.catch_warnings(action="ignore"):
         models = [linear, trees(50, max_features="sqrt", random_state=0), neighbours(3)]
-        models = [model.fit(exam.inputs(exam.test), exam.labels[exam.test]) for model in models]
+        models = [model.fit(evaluator.inputs(evaluator.test), evaluator.labels[evaluator.test]) for model in models]
     guesses = np.array([model.predict(labelled.points) for model in models])
     scores = guesses == truth if labelled.has_classes else 1 - (guesses - truth) ** 2 / truth.var()
     return labelled.table, scores.mean(0)

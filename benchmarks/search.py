@@ -13,7 +13,7 @@ import pyarrow as pa
 import coreset
 from benchmarks import data, scale
 from benchmarks.ablations import QUICK, TABLES
-from benchmarks.quality import Energy, SlicedEnergy, column_gap, in_batches, to_points
+from benchmarks.quality import Energy, SlicedEnergy, column_distance, in_batches, to_points
 from benchmarks.timing import timed
 
 EFFORTS = (1, 8)
@@ -35,7 +35,7 @@ def effort(folder):
         for size in (1_000, "20%"):
             for factor in EFFORTS:
                 selection, seconds = processor_timed(coreset.select, table, size, effort=factor, **QUICK)
-                figures = energy([points[selection.indices]]), column_gap(table, selection.indices), seconds
+                figures = energy([points[selection.indices]]), column_distance(table, selection.indices), seconds
                 runs.setdefault((size, factor), []).append(figures)
     for (size, factor), figures in runs.items():
         means = dict(zip(("energy", "columns", "processor seconds"), np.exp(np.log(figures).mean(0)), strict=True))

@@ -20,8 +20,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import coreset
 from benchmarks import data, rivals
-from benchmarks.exams import Labelled
-from benchmarks.quality import column_gap
+from benchmarks.labelled import Labelled
+from benchmarks.quality import column_distance
 from coreset.evaluation.evaluator import Evaluator
 
 _RIVALS = {"twinning": rivals.twinning_rows, "k-means": rivals.kmeans_rows, "facility": rivals.facility_rows}
@@ -69,12 +69,12 @@ def _correlations(labelled, size, seeds):
         for leaf in (1, 4, 16)
         for share in (0.05, 0.15, 0.4)
     }
-    exam = replace(labelled.exam, models=grid)
-    full = exam.fit_and_score(np.arange(len(labelled.table)))[0]
+    evaluator = replace(labelled.evaluator, models=grid)
+    full = evaluator.fit_and_score(np.arange(len(labelled.table)))[0]
     ways = {purpose: _coresets(labelled, size, purpose, seeds) for purpose in _PURPOSES}
     ways["random"] = [labelled.random(size, seed) for seed in range(seeds)]
     return {
-        way: float(np.mean([spearmanr(exam.fit_and_score(rows)[0], full)[0] for rows in subsets]))
+        way: float(np.mean([spearmanr(evaluator.fit_and_score(rows)[0], full)[0] for rows in subsets]))
         for way, subsets in ways.items()
     }
 
@@ -112,8 +112,11 @@ def split(folder, seeds=30):
         ours = [coreset.split(labelled.table, 0.2, label=labelled.label, seed=seed).test for seed in range(seeds)]
         for tests in (ours, [rivals.random_rows(every, len(ours[0]), seed) for seed in range(seeds)]):
             exams = [Evaluator(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests]
-            gaps.append(100 * np.mean([exam.fit_and_score(np.setdiff1d(every, exam.test))[0] for exam in exams], 0))
-        columns = float(np.mean([column_gap(labelled.table, test) for test in ours[:5]]))
+            gaps.append(
+                100
+                * np.mean([evaluator.fit_and_score(np.setdiff1d(every, evaluator.test))[0] for evaluator in exams], 0)
+            )
+        columns = float(np.mean([column_distance(labelled.table, test) for test in ours[:5]]))
         rows.append(
             {
                 "split less random": name,

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import coreset
 from benchmarks import data
-from benchmarks.exams import Labelled
+from benchmarks.labelled import Labelled
 from benchmarks.quality import Energy
 from benchmarks.timing import timed
 

@@ -1,4 +1,4 @@
-"""`--within 1%`, checked by pandas and SciPy: the size, the largest gap, the random rows that it takes, and the cost.
+"""`--within 1%`, checked by SciPy: the size, the largest distance, the random rows that it takes, and the cost.
 
 python -m benchmarks.within --data FOLDER
 """
@@ -28,7 +28,7 @@ def largest_gap(table, rows):
 
 
 def comparable(table):
-    """Free text has no such gap. Missing numbers come last."""
+    """Free text has no such distance. Missing numbers come last."""
     table = table.drop(columns="text", errors="ignore")
     numbers = table.select_dtypes("number").astype(float).fillna(np.inf)
     return numbers.join(table.drop(columns=numbers.columns).fillna("").astype("category"))

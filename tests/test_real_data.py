@@ -6,7 +6,7 @@ from scipy.stats import ttest_ind
 
 import coreset
 from benchmarks import data
-from benchmarks.exams import Labelled
+from benchmarks.labelled import Labelled
 from benchmarks.mnist_text import write_text
 from benchmarks.quality import Energy
 from tests.helpers import pick

@@ -2,9 +2,10 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import Field, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -14,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from coreset import __version__
 from coreset.errors import CoresetError, Option, format_with_flags
 from coreset.option_spec import OptionGroup, spec_of
+from coreset.options import ROW_SOURCES
 
 Command = Callable[..., None]
 
@@ -38,12 +40,15 @@ _CONVERTERS: dict[object, Callable[[Any], object]] = {
 
 
 class StrictCommand(TyperCommand):
-    """A command that refuses a repeated flag if it takes only one value. typer would silently keep the last."""
+    """A command that refuses what typer would silently misread, such as a flag of one value that is given twice."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for option, count in self._count_flags_with_values(args).items():
+        items = list(self._classify(args))
+        for option, count in Counter(item for item in items if isinstance(item, TyperOption)).items():
             if count > 1 and not option.multiple:
                 raise CoresetError(f"{option.opts[0]} takes one value, and is given {count} times. Give it once.")
+        if sum(isinstance(item, str) for item in items) > 1:
+            _check_no_file_follows_rows(items)
         # typer converts values with pydantic, whose import takes a tenth of a cached run. So typer gets only the
         # command lines that need more than `int` or `float`: those with an error or --help.
         with suppress(KeyError, ValueError):
@@ -68,27 +73,37 @@ class StrictCommand(TyperCommand):
             values[name] = parameter.callback(context, parameter, value) if parameter.callback else value
         return values
 
-    def _count_flags_with_values(self, arguments: list[str]) -> Counter[TyperOption]:
-        """Count each option that takes a value, as `--size 5`, `--size=5`, `-o FILE` or `-oFILE`."""
+    def _classify(self, arguments: list[str]) -> Iterator[TyperOption | str | None]:
+        """Yield each option that takes a value, the text of each positional argument, and None for each switch.
+
+        A value may be written as in `--size 5`, `--size=5`, `-o FILE` or `-oFILE`.
+        """
         options: dict[str, TyperOption] = {}
         for option in self.params:
             if isinstance(option, TyperOption) and not option.is_flag:
                 options |= dict.fromkeys(option.opts, option)
-        counts: Counter[TyperOption] = Counter()
         remaining = iter(arguments)
         for argument in remaining:
             if argument == "--":
                 break
             flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
-            if flag in options:
-                counts[options[flag]] += 1
+            yield options.get(flag) if argument.startswith("-") and argument != "-" else argument
             if argument in options:
                 next(remaining, None)  # The next argument is the value, even if it looks like a flag.
-        return counts
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _hide_switch_types(self.get_params(ctx))
         super().format_help(ctx, formatter)
+
+
+def _check_no_file_follows_rows(items: list[TyperOption | str | None]) -> None:
+    """In `--exclude-rows a.csv b.csv`, typer would add b.csv to the dataset, so that its rows could be chosen."""
+    for option, following in pairwise(items):
+        if isinstance(option, TyperOption) and option.name in ROW_SOURCES and isinstance(following, str):
+            raise CoresetError(
+                f"{option.opts[0]} takes one file, and {following} follows it. "
+                "Repeat the flag before each such file, and name the dataset's own files first."
+            )
 
 
 class Program(TyperGroup):

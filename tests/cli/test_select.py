@@ -199,3 +199,11 @@ def test_a_command_trains_in_a_second_process_and_gets_the_same_rows(cli, shop):
     subprocess.run([sys.executable, "-c", script, *flags, "there.txt"], check=True, capture_output=True)
     assert cli(*flags, "here.txt")[0] == 0
     assert Path("there.txt").read_text() == Path("here.txt").read_text()
+
+
+@pytest.mark.parametrize("flag", ["--keep-rows", "--exclude-rows", "--exclude-like", "--labels"])
+def test_a_second_file_after_a_flag_for_rows_does_not_join_the_dataset(flag, cli):
+    for arguments in (["data.csv", flag, "a.csv", "b.csv"], [f"{flag}=a.csv", "b.csv", "data.csv"]):
+        status, _, error = cli("select", *arguments)
+        assert status == 2 and f"{flag} takes one file, and b.csv follows it" in error
+    assert "takes one file" not in cli("select", flag, "a.csv", "data.csv")[2]

@@ -23,11 +23,11 @@ class Labelled:
         self.table, self.points, self.truth = table[:count], points[:count], truth[:count]
         test, metric = np.arange(count, len(table)), choose_metric(truth, self.has_classes)
         models = (quick_boosting(truth, self.has_classes) if boosting else {}) | quick_models(self.has_classes)
-        self.exam = Evaluator(models, points.__getitem__, truth, test, metric)
+        self.evaluator = Evaluator(models, points.__getitem__, truth, test, metric)
         self._curve = {}
 
     def score(self, rows):
-        return self.exam.fit_and_score(rows)[0].mean()
+        return self.evaluator.fit_and_score(rows)[0].mean()
 
     def coreset(self, size, seed, **options):
         return coreset.select(self.table, size, label=self.label, seed=seed, **options).indices
@@ -36,25 +36,25 @@ class Labelled:
         return stratified_rows(self.truth if self.has_classes else np.zeros(len(self.truth)), size, seed)
 
     def random_scores(self, size):
-        return self.random_marks(size).mean(1)
+        return self.random_model_scores(size).mean(1)
 
-    def random_marks(self, size):
+    def random_model_scores(self, size):
         """(subsets, models). Small subsets vary more and cost less, so more are drawn."""
         size = min(size, len(self.table))
         if size not in self._curve:
             repeats = 1 if size == len(self.table) else int(np.clip(12_000 // size, 3, 16))
             self._curve[size] = np.array(
-                [self.exam.fit_and_score(self.random(size, seed))[0] for seed in range(repeats)]
+                [self.evaluator.fit_and_score(self.random(size, seed))[0] for seed in range(repeats)]
             )
         return self._curve[size]
 
     def worth(self, subsets):
         """For each model, how many stratified random rows score as these subsets do, as a multiple of their size."""
         size = len(subsets[0])
-        scores = np.mean([self.exam.fit_and_score(rows)[0] for rows in subsets], 0)
+        scores = np.mean([self.evaluator.fit_and_score(rows)[0] for rows in subsets], 0)
         sizes = sorted({min(int(size * factor), len(self.table)) for factor in (0.5, 1, 2, 4, 8)})
-        curves = np.array([self.random_marks(count).mean(0) for count in sizes]).T
-        found = zip(self.exam.models, scores, curves, strict=True)
+        curves = np.array([self.random_model_scores(count).mean(0) for count in sizes]).T
+        found = zip(self.evaluator.models, scores, curves, strict=True)
         return {model: effective_sample_size(score, np.array(sizes), curve) / size for model, score, curve in found}
 
     def points_with_label(self):

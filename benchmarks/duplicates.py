@@ -1,7 +1,7 @@
-"""Copies found and different questions merged, and the time beside datasketch and semhash.
+"""Near-duplicates found, different questions merged, and the time, beside datasketch and semhash.
 
-python -m benchmarks.copies --data FOLDER [--rows 100000] [--tools coreset datasketch=0.65 semhash]
-python -m benchmarks.copies --data FOLDER commands|drift
+python -m benchmarks.duplicates --data FOLDER [--rows 100000] [--tools coreset datasketch=0.65 semhash]
+python -m benchmarks.duplicates --data FOLDER commands|drift
 """
 
 import codecs
