@@ -18,7 +18,7 @@ from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
 from coreset.optimize.refine import RefinementGoal, refine
 from coreset.options import Options
-from coreset.runtime.compute import thread_map
+from coreset.runtime.compute import release_memory, thread_map
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedPartition
 from coreset.sampling.problem import PartitionQuota, Problem, Stream
@@ -27,7 +27,7 @@ from coreset.sampling.trials import Trials, draw_trial
 
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
 _ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the rows of a round.
-_BYTES_PER_VALUE = 20  # A round holds each of its numbers several times.
+_BYTES_PER_VALUE = 48  # A round holds each of its numbers several times, and its thread keeps what it has freed.
 _RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round includes this much for shards.
 _SHARDS_PER_JOB = 3  # Each thread works on one shard, while others wait for their turn.
 
@@ -58,7 +58,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
 
-    spare_bytes = max(0, data.partitions.spare_bytes)
+    is_limited, spare_bytes = data.resources.memory is not None, max(0, data.partitions.spare_bytes)
     affordable_rounds = 1 + int(spare_bytes // (_BYTES_PER_VALUE * values_per_row * round_rows))
     parallel_rounds = min(data.jobs, round_count, affordable_rounds)
     affordable_shards = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
@@ -67,8 +67,9 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
         for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):
             # The last rounds get spare threads, with which the slower ones take over the cores that the others leave.
-            is_among_last = round_count - number <= parallel_rounds
-            jobs = min(affordable_jobs, data.jobs, ceil(data.jobs / parallel_rounds) * (2 if is_among_last else 1))
+            # That is not done under a memory limit, since each new thread keeps a heap of its own.
+            has_spare = round_count - number <= parallel_rounds and not is_limited
+            jobs = min(affordable_jobs, data.jobs, ceil(data.jobs / parallel_rounds) * (2 if has_spare else 1))
             yield [next(pools) for _ in members], quotas[members[0]], jobs
         next(pools, None)  # This lets the pass finish and release its threads.
 
@@ -85,7 +86,10 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
             pool = replace(pool, selected=refine(pool, data.metric, reference, goal, rng, jobs))
         return recorder.record(pool)
 
-    return concatenate_chosen(thread_map(refine_round, gather_rounds(), parallel_rounds))
+    chosen = concatenate_chosen(thread_map(refine_round, gather_rounds(), parallel_rounds))
+    if is_limited:
+        release_memory()  # Writing the rows cannot reuse what the threads have freed.
+    return chosen
 
 
 def _add_reference(
