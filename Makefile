@@ -33,9 +33,11 @@ postgres:
 	.venv/bin/python $(PIP) --editable .
 	touch $@
 
+# uv installs several times as fast as pip. torch comes from pip, whose settings may point to a build without CUDA.
 .venv-test/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python $(PIP) --no-compile --editable ".[test,cluster,text,sql,delta]"
+	.venv-test/bin/python $(PIP) --no-compile --no-deps torch uv
+	.venv-test/bin/python -m uv pip install --quiet --constraint constraints.txt --editable ".[test,cluster,text,sql,delta]"
 	touch $@
 
 # timm needs torchvision, which is tied to one build of torch.
