@@ -1,6 +1,6 @@
 """Every command, option family, format and awkward shape, on a small input and on ten times the rows.
 
-    python -m benchmarks.sweep [--rows 20000] [--only csv group] [--python-only]
+    python -m benchmarks.sweep [--rows 20000] [--only parquet group] [--python-only]
 
 Nothing is cached. Peak memory is the command's.
 """

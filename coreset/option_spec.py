@@ -146,6 +146,7 @@ _CONFLICTS = (
     Conflict(Option("within"), "matches the dataset as it is", ("balance", "min_per_class", "weights", "target")),
     Conflict(Option("probabilities"), "also gives a model", ("student",)),
     Conflict(Option("find_copies", False), "looks for no duplicates", ("near",), unless=("exclude_like",)),
+    Conflict(Option("time"), "alone decides each row's part", ("stratify", "effort", "seed")),
     Conflict(Option("period", "none"), "does not use the dates", ("time",)),
 )
 # Each of these options of `select` has an effect only together with one of some others.
@@ -182,8 +183,9 @@ def find_conflict(given: Mapping[str, object]) -> CoresetError | None:
     return None
 
 
-def check_requirements(given: Mapping[str, object]) -> None:
-    """Refuse an option of `select` that has no effect without another."""
+def check_requirements(given: Mapping[str, object], **outputs: object) -> None:
+    """Refuse an option of `select`, or one for writing its result, that has no effect without another."""
+    given = {**given, **{keyword: value for keyword, value in outputs.items() if value is not None}}
     for keyword, needed in _REQUIREMENTS.items():
         if keyword not in given or any(_is_given(option, given) for option in needed):
             continue

@@ -28,6 +28,7 @@ def test_a_result_is_at_home_in_a_notebook(make, rows, brief_training):
     result = make()
     assert len(repr(result)) < 200
     assert len(result.to_frame()) == rows
+    assert result.to_text()
     page = result._repr_html_()
     assert "<section" in page
     assert "<b>height" not in page
@@ -38,3 +39,9 @@ def test_an_evaluations_frame_has_the_scores_of_its_runs(brief_training):
     evaluation = coreset.evaluate(TABLE, "kind", [60], repeats=2, training=False, encoder="pca")
     scores = evaluation.to_frame().set_index(["subset", "size"])["score"]
     assert scores["likeness", 60] == np.mean(evaluation.coresets[60].scores)
+
+
+def test_a_results_text_is_what_the_command_prints(cli, tmp_path):
+    TABLE.to_csv(tmp_path / "shop.csv", index=False)
+    _, printed, _ = cli("inspect", tmp_path / "shop.csv")
+    assert coreset.inspect(tmp_path / "shop.csv").to_text().split() == printed.split()

@@ -35,13 +35,13 @@ _EXIT_TOO_FEW_ROWS = 3
     exclude=["features"],  # Here it is given once for each dataset, so it is declared below.
 )
 def compare(
-    p: Annotated[
+    reference: Annotated[
         str,
         typer.Argument(
             metavar="REFERENCE", help="The reference data: a file, a quoted glob, a folder, or a fitted model."
         ),
     ],
-    q: Annotated[
+    current: Annotated[
         list[str], typer.Argument(metavar="CURRENT", help="The current data. If you name several, each is compared.")
     ],
     fail_on_drift: Annotated[
@@ -69,12 +69,12 @@ def compare(
 
     if fail_above is not None and not fail_above >= 0:  # Written so, it also refuses NaN.
         raise CoresetError(Option("fail_above"), f" must be 0 or more, not {fail_above}.")
-    if [p, *q].count("-") > 1:
+    if [reference, *current].count("-") > 1:
         raise CoresetError("Standard input can be read only once. Name a file for the other dataset.")
-    register_inputs([p, *q, *(features or ())])
+    register_inputs([reference, *current, *(features or ())])
     check_outputs([report], force, as_json)
     with showing_progress():
-        result = coreset.compare(p, *q, features=features or None, **options)
+        result = coreset.compare(reference, *current, features=features or None, **options)
         if report:
             result.report(report, force=force)
     print_report(result.to_document(report=str(report) if report else None), as_json, report)

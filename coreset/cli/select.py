@@ -7,13 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import coreset
-from coreset.cli.files import (
-    Keywords,
-    check_outputs,
-    open_data,
-    prepare_to_train,
-    print_report,
-)
+from coreset.cli.files import Keywords, check_outputs, open_data, prepare_to_train, print_report
 from coreset.cli.flags import AsJson, Force, Link, Report, add_flags
 from coreset.errors import CoresetError
 from coreset.option_spec import check_requirements
@@ -96,16 +90,20 @@ def select(
     prepare_to_train(data or (), options)
     from coreset.io.write import Output, check_output, default_output
     from coreset.report.terminal import showing_progress
+    from coreset.sampling.select import parse_select_options
     from coreset.sampling.selection import NO_SUSPECTED_ERRORS, writes_design
 
-    # The methods that write the result would refuse these options too, but only after all the work.
-    given: Keywords = {"only_new": only_new or None, "write_design": write_design}
-    given |= {"write_removed": write_removed, "write_doubtful": write_doubtful}
-    given |= {keyword: options[keyword] or None for keyword in ("keep_rows", "exclude_rows", "exclude_like")}
-    given["purpose"] = None if options["purpose"] == SearchOptions.purpose else options["purpose"]
-    check_requirements({keyword: value for keyword, value in given.items() if value is not None})
     for keyword in ROW_SOURCES:
         options[keyword] = tuple(map(Path, options[keyword] or ()))
+    # The API would refuse these options too, but only after the data is opened, or even after all the work.
+    _, given = parse_select_options(options, size)
+    check_requirements(
+        given,
+        only_new=only_new or None,
+        write_design=write_design,
+        write_removed=write_removed,
+        write_doubtful=write_doubtful,
+    )
 
     with showing_progress():
         replace_output = force

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from coreset.arrays import IntArray
+from coreset.arrays import IntArray, no_rows
 from coreset.connectors.sql import quote_identifier
 from coreset.database.schema import DatabaseSchema, ForeignKey, SqlColumn, SqlTable
 from coreset.errors import CoresetError
@@ -204,7 +204,7 @@ def local_output(output: Path | str, description: str) -> Path:
 
 def distinct(*ids: IntArray) -> IntArray:
     """Return the sorted union of sets of rows. Sorting is several times as fast as the hashing of `np.unique`."""
-    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *ids]))
+    ordered = np.sort(np.concatenate([no_rows(), *ids]))
     return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
@@ -213,7 +213,7 @@ def column_ids(chunk: pa.Table, position: int = 0) -> IntArray:
 
 
 def _to_ids(chunks: Sequence[pa.Table], position: int = 0) -> IntArray:
-    return np.concatenate([np.empty(0, np.int64), *(column_ids(chunk, position) for chunk in chunks if len(chunk))])
+    return np.concatenate([no_rows(), *(column_ids(chunk, position) for chunk in chunks if len(chunk))])
 
 
 def _is_filled(key: ForeignKey) -> str:

@@ -164,8 +164,8 @@ def _columns_to_match(
         column, name = profile.column, f"column {number}"
         expressions[name] = _number_sql(column) if profile.kind == "number" else column.text_sql("c")
         kinds[name] = "category" if profile.kind == "category" else "number"
-    _, own = database.read_columns(root, expressions)
-    columns = dict(zip(expressions, map(combine_chunks, own.columns), strict=True))
+    _, cells = database.read_columns(root, expressions)
+    columns = dict(zip(expressions, map(combine_chunks, cells.columns), strict=True))
     for name, profile in zip(expressions, rollups.root_profiles, strict=True):
         if profile.kind == "date":  # Their ranks need no parsing, and have the same quantiles.
             columns[name] = pc.rank(columns[name], tiebreaker="min").cast(pa.float64())
@@ -183,16 +183,16 @@ def _columns_to_match(
 def _standardize(rollups: Rollups) -> Float32Array:
     """Return the z-scores of the rollups that vary, and of whether a root row has any rows in each dependent table."""
     pairs = zip(rollups.aggregates, rollups.values, strict=True)
-    figures = [*rollups.values, *(values > 0 for aggregate, values in pairs if aggregate.kind == "rows")]
-    figures = [values for values in figures if np.isfinite(values).all() and values.min() < values.max()]
-    scores = np.empty((len(figures), len(rollups.root_ids)), np.float32)
-    for position, values in enumerate(figures):
+    variables = [*rollups.values, *(values > 0 for aggregate, values in pairs if aggregate.kind == "rows")]
+    variables = [values for values in variables if np.isfinite(values).all() and values.min() < values.max()]
+    scores = np.empty((len(variables), len(rollups.root_ids)), np.float32)
+    for position, values in enumerate(variables):
         scores[position] = (values - values.mean(dtype=float)) / values.astype(float).std()
     return scores
 
 
-def balance_totals(scores: Float32Array, is_chosen: BoolArray, stratum: IntArray, random: np.random.Generator) -> None:
-    """Swap rows in place until the chosen ones' scores, of shape (figures, rows), sum to about zero in every figure.
+def balance_totals(scores: Float32Array, is_chosen: BoolArray, stratum: IntArray, rng: np.random.Generator) -> None:
+    """Swap rows in place until the chosen ones' scores, of shape (variables, rows), each sum to about zero.
 
     That makes a balanced sample, in the sense of Deville and Tillé (2004). Rows are swapped only within their stratum,
     and never if it is -1. Each swap is the one that most reduces the sum of the squared totals, which favours a similar
@@ -200,9 +200,9 @@ def balance_totals(scores: Float32Array, is_chosen: BoolArray, stratum: IntArray
     """
     totals = scores[:, is_chosen].sum(axis=1, dtype=float)
     for _ in range(_ROUNDS):
-        leaving = random.permutation(np.flatnonzero(is_chosen & (stratum >= 0)))[:_ROUND_CHOSEN]
+        leaving = rng.permutation(np.flatnonzero(is_chosen & (stratum >= 0)))[:_ROUND_CHOSEN]
         others = np.flatnonzero(~is_chosen & np.isin(stratum, stratum[leaving]))
-        entering = random.choice(others, min(len(others), _ROUND_OTHERS), replace=False)
+        entering = rng.choice(others, min(len(others), _ROUND_OTHERS), replace=False)
         if not len(entering):
             continue
         old, new = scores[:, leaving].astype(float), scores[:, entering].astype(float)

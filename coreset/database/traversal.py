@@ -156,13 +156,13 @@ def _find_links(database: Database, keys: Sequence[ForeignKey], rows: RowsByTabl
 
 def _sample_unowned_rows(database: Database, plan: SubsetPlan, share: float, seed: int) -> dict[SqlTable, IntArray]:
     """Rows such as the orders of guests depend on no root row, so the same share of them is drawn at random."""
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     samples = {}
     for table in plan.paths:
         keys = [key for key in plan.dependencies if key.child is table]
         if keys and not any(key.is_required for key in keys):
             rows = database.rows_without_parents(table, keys)
-            samples[table] = np.sort(random.choice(rows, round(share * len(rows)), replace=False))
+            samples[table] = np.sort(rng.choice(rows, round(share * len(rows)), replace=False))
     return samples
 
 

@@ -62,7 +62,7 @@ class Partitions(Generic[Partition]):
         min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
         self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))  # The rows in each partition but the last.
         self.starts = range(0, table.row_count, self.rows)
-        self._working_bytes = min(self.rows, table.row_count) * working_row_bytes(table, cells)
+        self._cells, self._cell_bytes = cells, [table.row_bytes]
         self._prepared_row_bytes = prepared_row_bytes
         self._result_bytes = result_bytes
         self._cached: list[Loader[Partition]] | None = None
@@ -85,8 +85,10 @@ class Partitions(Generic[Partition]):
     def with_columns(self, columns: Sequence[str]) -> "Partitions[pa.Table]":
         """Return the same partitions as they are read, uncached, for a task that needs the cells themselves."""
         other = Partitions(self.table, list(dict.fromkeys(columns)), as_read, self.resources)
-        other.rows, other.starts, other._working_bytes = self.rows, self.starts, self._working_bytes
-        other._memory_plan = self.jobs, None
+        other.rows, other.starts, other._cells = self.rows, self.starts, self._cells
+        jobs = self.jobs
+        if self._cell_bytes == [self.table.row_bytes]:  # A plan that was made for whole rows holds for any columns.
+            other._memory_plan = jobs, None
         return other
 
     def map(self, stage: str, task: Callable[..., Result], *arguments: Iterable[Any]) -> Iterator[Result]:
@@ -144,6 +146,11 @@ class Partitions(Generic[Partition]):
                 self._cached = loaders
             yield result
 
+    @property
+    def _working_bytes(self) -> int:
+        """The memory that one partition takes while it is read and prepared."""
+        return min(self.rows, self.table.row_count) * working_row_bytes(self._cell_bytes, self._cells)
+
     @cached_property
     def _memory_plan(self) -> tuple[int, Store[Partition] | None]:
         """How many partitions may be processed at once, and the function that caches one, if all of them fit.
@@ -157,7 +164,9 @@ class Partitions(Generic[Partition]):
         reserved = self._result_bytes + self.table.buffer_bytes
         spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - reserved
         if limit is not None and spare < self._working_bytes:
-            raise memory_error(reserved + self._working_bytes, limit, self.table.name)
+            self._cell_bytes = self.table.measure_cell_bytes(self.columns)  # This is slower, but gives a closer bound.
+            if spare < self._working_bytes:
+                raise memory_error(reserved + self._working_bytes, limit, self.table.name)
         cached_bytes, store = self._cache_within(inf if is_single else min(_MAX_CACHED_BYTES, spare / 4))
         affordable_jobs = (spare - cached_bytes) // self._working_bytes
         return max(1, min(job_count(self.resources.jobs), len(self.starts), affordable_jobs)), store

@@ -69,9 +69,12 @@ def sample_size(table: Table, names: Sequence[str], max_rows: int, max_cells: in
     return min(table.row_count, max_rows, max(_MIN_ROWS, min(rows_within_cells, rows_within_bytes)))
 
 
-def working_row_bytes(table: Table, cells: int) -> int:
-    """Estimate the memory that a row of so many cells takes while it is read and encoded."""
-    return 3 * table.row_bytes + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
+def working_row_bytes(cell_bytes: Sequence[int], cells: int) -> int:
+    """Estimate the memory for a row: twice its size while it is read, and a copy of the column that is being encoded.
+
+    `cell_bytes` has the size of each column's cell, or else that of the whole row. `cells` counts the row's values.
+    """
+    return 2 * sum(cell_bytes) + max(cell_bytes) + _WORKING_BYTES_PER_CELL * cells + _WORKING_BYTES_PER_ROW
 
 
 def stratified_rows(total: int, size: int) -> IntArray:

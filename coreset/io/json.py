@@ -171,6 +171,9 @@ class JsonDocumentTable(Table):
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self._table.take_chunks(rows, columns)
 
+    def measure_cell_bytes(self, columns: Sequence[str]) -> list[int]:
+        return self._table.measure_cell_bytes(columns)
+
     @property
     def stored_schema(self) -> pa.Schema:
         return self._table.stored_schema

@@ -82,6 +82,13 @@ class Table(ABC):
         """The number of rows to read at a time in a pass that has no memory budget of its own."""
         return max(1, BATCH_BYTES // max(1, self.row_bytes))
 
+    def measure_cell_bytes(self, columns: Sequence[str]) -> list[int]:
+        """Return the mean size of a cell of each of these columns. This may take a pass over the table.
+
+        A format that may hold whole rows, whichever columns are read, returns the size of a row alone.
+        """
+        return [self.row_bytes]
+
     def take(self, rows: IntArray, columns: ColumnNames = None) -> pa.Table:
         """Return the rows with these sorted numbers."""
         if not len(rows):

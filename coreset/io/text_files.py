@@ -34,6 +34,7 @@ _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size 
 _MEMORY_PER_BLOCK_BYTE = 6  # Splitting and parsing a block take this many times its size.
 _READ_AHEAD_SHARE = 0.05  # Beyond two, threads are limited to this share of `--memory`, or else of `_USUAL_MEMORY`.
 _USUAL_MEMORY = "16GB"
+_MEASURED_ROWS = 4_096
 
 _BYTE_ORDER_MARKS = {
     "utf-8": codecs.BOM_UTF8,
@@ -287,6 +288,11 @@ class IndexedTable(Table):
 
     def take_chunks(self, rows: IntArray, columns: ColumnNames = None) -> Iterator[pa.Table]:
         return self.parse_rows(rows, partial(self.parse, columns=columns))
+
+    def measure_cell_bytes(self, columns: Sequence[str]) -> list[int]:
+        rows = np.unique(np.random.default_rng(0).integers(self.row_count, size=_MEASURED_ROWS))
+        totals = np.sum([[cells.nbytes for cells in chunk.columns] for chunk in self.take_chunks(rows, columns)], 0)
+        return (totals // len(rows)).tolist()
 
     def find_rows_below_breaks(self) -> IntArray:
         """Return the rows that have more skipped lines above them than is usual. Only blocks with some are read."""

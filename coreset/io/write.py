@@ -59,7 +59,7 @@ def check_output(table: Table, output: Output) -> None:
     original = table.original
     if output.link and not isinstance(original, FolderTable):
         raise CoresetError(Option("link", True), f" is for a folder of images, and {table.name} is not one.")
-    if isinstance(original, FolderTable) and _names_folder(output):
+    if isinstance(original, FolderTable) and names_folder(output):
         if as_bucket_url(output.path):
             raise CoresetError(f"Cannot write images to {output.path}, which is remote. Give a local folder.")
         original.check_output_folder(Path(output.path), output.force)
@@ -81,7 +81,7 @@ def holds_extra_columns(table: Table, output: Output) -> bool:
 
 
 def _is_folder_output(table: Table, output: Output) -> bool:
-    return isinstance(table.original, FolderTable) and _names_folder(output)
+    return isinstance(table.original, FolderTable) and names_folder(output)
 
 
 def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns = MappingProxyType({})) -> None:
@@ -91,7 +91,7 @@ def write_rows(table: Table, rows: IntArray, output: Output, extra: ExtraColumns
     rows = np.asarray(rows, np.int64)
     extra = {name: np.asarray(values) for name, values in extra.items()}
     _check_new_columns(table, extra, output)
-    if isinstance(table, FolderTable) and _names_folder(output):
+    if isinstance(table, FolderTable) and names_folder(output):
         table.write_folder(rows, Path(output.path), output.link, extra, output.drop, output.parts)
     else:
         _write_file(table, rows, output, extra)
@@ -152,8 +152,8 @@ def _choose_format(table: Table, output: Output) -> tuple[str, str]:
     return extension, compression
 
 
-def _names_folder(output: Output) -> bool:
-    """Return whether images would go to this output as a folder. Otherwise it gets a list of their paths."""
+def names_folder(output: Output) -> bool:
+    """Return whether an output's name is that of a folder, and not that of a stream or of a file in a known format."""
     return not is_stream(output.path) and not _can_convert_to(extension_of(output.path))
 
 

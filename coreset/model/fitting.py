@@ -134,7 +134,8 @@ def _sample_limits(options: ModelOptions) -> tuple[int, int]:
 def _check_memory_to_fit(table: Table, spec: ColumnSpec, options: ModelOptions) -> None:
     """Refuse too low a memory limit before the sample is read. The error suggests enough for the whole command."""
     rows = sample_size(table, spec.names, *_sample_limits(options))
-    sampling = rows * working_row_bytes(table, count_cells_per_row(table.schema, spec.names)) + table.buffer_bytes
+    cells = count_cells_per_row(table.schema, spec.names)
+    sampling = rows * working_row_bytes([table.row_bytes], cells) + table.buffer_bytes
     training = 0 if options.encoder == "pca" else torch_import_bytes()
     later = _MAX_RESULT_BYTES_PER_ROW * table.row_count + _network_bytes(0, options)
     if _runs_pretrained_model(table, spec):

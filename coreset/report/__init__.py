@@ -27,6 +27,12 @@ class Displayable(ABC):
     def to_document(self, **outputs: object) -> Document:
         """Return the report on this result. The command line adds the files that it wrote to the facts as `outputs`."""
 
+    def to_text(self) -> str:
+        """Return the summary that the command prints."""
+        from coreset.report.terminal import render_text
+
+        return render_text(self.to_document())
+
     def _repr_html_(self) -> str:
         # The renderer is imported late, since its templates and charts take a second to load.
         from coreset.report.html import render_fragment

@@ -23,7 +23,18 @@ _MAX_WIDTH = 80  # In characters, however wide the terminal is.
 
 
 def print_summary(document: Document, stderr: bool = False) -> None:
-    """Print the headline, each section beside its heading, the sections that need the full width, and the footer."""
+    console = _make_console(stderr)
+    # A character that the terminal's encoding lacks must not make the command fail.
+    console.file.write(_render(document, console).encode(console.encoding, "replace").decode(console.encoding))
+
+
+def render_text(document: Document) -> str:
+    """Return the summary without styles, whatever the terminal is."""
+    return _render(document, Console(width=_MAX_WIDTH, color_system=None, markup=False, force_jupyter=False)).rstrip()
+
+
+def _render(document: Document, console: Console) -> str:
+    """Return the headline, each section beside its heading, the sections that need the full width, and the footer."""
     sections = [section for section in document.summary if section.has_content]
     table = RichTable.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
@@ -32,7 +43,6 @@ def print_summary(document: Document, stderr: bool = False) -> None:
         if section.heading:
             table.add_row(section.heading, _render_content(section))
 
-    console = _make_console(stderr)
     with console.capture() as captured:
         console.print(Text(printable(document.headline), style="bold"), table, sep="\n")
         for section in sections:
@@ -40,9 +50,7 @@ def print_summary(document: Document, stderr: bool = False) -> None:
                 console.print(_render_content(section))
         if document.footer:
             console.print(Text(printable(document.footer), style="bold"))
-    # rich pads each line with spaces, and would fail on a character that the terminal's encoding lacks.
-    text = "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
-    console.file.write(text.encode(console.encoding, "replace").decode(console.encoding))
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())  # rich pads each line with spaces.
 
 
 def _make_console(stderr: bool = False) -> Console:

@@ -15,7 +15,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.process_executor import ShutdownExecutorError
 from threadpoolctl import ThreadpoolController
 
-from coreset.runtime.compute import thread_map
+from coreset.runtime.compute import current_limits, thread_map
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ class Workers:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type:
+        if error_type or current_limits().memory is not None:  # Idle processes would hold memory beyond the call.
             self._stop_processes()
 
     def run(self, tasks: Sequence[Callable[[], Result]], on_done: Callable[[int], None] | None = None) -> list[Result]:

@@ -23,6 +23,13 @@ class RowStatus(NamedTuple):
     is_kept: BoolArray
 
 
+class DensityRatio(NamedTuple):
+    """How much denser a target is than the dataset, in each of some regions. It is a factor for each row's weight."""
+
+    ratios: Float64Array
+    regions: NDArray[np.uint8]  # The region of each row.
+
+
 @dataclass(frozen=True)
 class Exclusion:
     """Rows that stay out of the subset for one reason."""
@@ -58,6 +65,7 @@ class RowConstraints:
     cluster_weights: Float64Array | None = None  # For each representative, the weight of its whole cluster.
     cluster_sizes: IntArray | None = None  # For each representative, the number of rows in its cluster.
     earlier_samples: tuple[EarlierSample, ...] = ()
+    density_ratio: DensityRatio | None = None  # From `--target`.
 
     def by_partition(self, starts: range) -> Iterator["RowConstraints"]:
         """Yield the constraints of each partition, with the rows numbered from its start."""
@@ -71,6 +79,8 @@ class RowConstraints:
                 local = replace(
                     local, representatives=representatives, cluster_weights=self.cluster_weights[first:last]
                 )
+            if ratio := self.density_ratio:
+                local = replace(local, density_ratio=DensityRatio(ratio.ratios, ratio.regions[slice(*span)]))
             yield local
 
     def status(self, row_count: int, weights: Float64Array | None) -> RowStatus:

@@ -28,7 +28,7 @@ from coreset.options import Options
 from coreset.sampling.constraints import RowConstraints, RowStatus
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.quotas import QuotaRequest, Quotas, allocate_quotas, round_within_groups
-from coreset.sampling.strata import DatasetCounts, DensityRatio, count_dataset, row_status
+from coreset.sampling.strata import DatasetCounts, count_dataset, row_status
 
 if TYPE_CHECKING:
     from coreset.sampling.target import Target
@@ -58,7 +58,6 @@ class PartitionQuota:
 
     seed: Seed
     constraints: RowConstraints  # The rows are numbered from the partition's start.
-    density_ratio: DensityRatio | None
     stratum_levels: BinArray  # The levels of each counted stratum that the partition has: (columns, strata).
     stratum_segment: IntArray  # The segment of each of those strata.
     search_stratum: IntArray  # For each segment, the stratum within which its rows are swapped or drawn.
@@ -70,7 +69,7 @@ class PartitionQuota:
         return np.random.default_rng((*self.seed, stream))
 
     def status(self, partition: EncodedPartition) -> RowStatus:
-        return row_status(partition, self.constraints, self.density_ratio)
+        return row_status(partition, self.constraints)
 
     def draw_probabilities(self, partition: EncodedPartition) -> tuple[IntArray, Float64Array]:
         """Return each row's segment, and its inclusion probability given the rounded quotas."""
@@ -198,7 +197,8 @@ def build_problem(
         from coreset.sampling.target import read_target
 
         target = read_target(data.dataset.target, data)
-    counts = count_dataset(data, constraints, target.density_ratio if target else None)
+        constraints = replace(constraints, density_ratio=target.density_ratio)
+    counts = count_dataset(data, constraints)
     request = QuotaRequest(
         size=size,
         min_per_class=options.constraints.min_per_class,
@@ -244,7 +244,6 @@ def _allocate_to_partitions(problem: Problem, quotas: Quotas, rng: np.random.Gen
         quota = PartitionQuota(
             seed=(*problem.seed, number),
             constraints=constraints,
-            density_ratio=problem.target.density_ratio if problem.target else None,
             stratum_levels=levels[:, counts.segment_stratum[counted]],
             stratum_segment=pooled_segment[counted] - pooled.start,
             search_stratum=search_stratum[pooled],

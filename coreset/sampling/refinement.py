@@ -12,12 +12,10 @@ from math import ceil
 import numpy as np
 
 from coreset.divergence import FrequencyVectors
-from coreset.errors import CoresetError, Option
 from coreset.optimize import tuning
 from coreset.optimize.clustering import thin_pool
 from coreset.optimize.pool import CandidatePool, Metric, concatenate_pools
 from coreset.optimize.refine import RefinementGoal, refine
-from coreset.options import Options
 from coreset.runtime.compute import release_memory, thread_map
 from coreset.runtime.progress import report_progress
 from coreset.sampling.encoded import EncodedPartition
@@ -30,12 +28,6 @@ _ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the
 _BYTES_PER_VALUE = 48  # A round holds each of its numbers several times, and its thread keeps what it has freed.
 _RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round includes this much for shards.
 _SHARDS_PER_JOB = 3  # Each thread works on one shard, while others wait for their turn.
-
-
-def check_no_effort(options: Options, reason: str) -> None:
-    """Refuse `--effort` in a run that swaps no single rows, for the given reason."""
-    if options.search.effort > 1:
-        raise CoresetError(Option("effort"), f" applies only to swapping single rows, but {reason}. Leave it out.")
 
 
 def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) -> ChosenRows:

@@ -1,5 +1,6 @@
 """`select`: choose a small subset of rows that represents a whole dataset."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -66,11 +67,7 @@ def select(
     Every option of the `coreset select` command is a keyword, such as `min_per_class=20` or `refine=False`.
     """
     named = {"label": label, "trials": trials, "seed": seed, "encoder": encoder, "cache": cache}
-    options = parse_options({**named, **keywords}, *OPTIONS, size=size)
-    # An empty list of rows counts as given, since the first pass of a user's loop has none yet.
-    empty: dict[str, object] = {keyword: [] for keyword in ROW_SOURCES if isinstance(keywords.get(keyword), list)}
-    given = empty | options.given_values()
-    check_requirements(given)
+    options, given = parse_select_options({**named, **keywords}, size)
     purpose = load_purpose(options.search.purpose)
     with running(options.resources):
         dataset = purpose.open(data, options)
@@ -84,7 +81,21 @@ def select(
         cache_frequencies(model, problem.counts.frequencies)
         sample = purpose.select(problem)
         # The command line and `evaluate` pass an open table, and never look for these rows in other data.
-        return build_selection(problem, sample, frozenset(given), take_snapshot=not isinstance(data, Table))
+        return build_selection(problem, sample, given, take_snapshot=not isinstance(data, Table))
+
+
+def parse_select_options(keywords: Mapping[str, Any], size: object) -> tuple[Options, dict[str, object]]:
+    """Return the checked options, and those that were given, on which the options for writing the result depend."""
+    options = parse_options(keywords, *OPTIONS, size=size)
+    # An empty list of rows counts as given, since the first pass of a user's loop has none yet.
+    listed = {keyword: keywords[keyword] for keyword in ROW_SOURCES if isinstance(keywords.get(keyword), list)}
+    # The result keeps these, so a placeholder stands for anything that could be large, such as a table.
+    given: dict[str, object] = {
+        keyword: value if isinstance(value, str | bool) else "..."
+        for keyword, value in (listed | options.given_values()).items()
+    }
+    check_requirements(given)
+    return options, given
 
 
 def _resolve_size(size: int | float | str | None, dataset: Dataset, options: Options) -> int:

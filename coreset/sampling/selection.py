@@ -1,6 +1,6 @@
 """`Selection`: what `select` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -89,7 +89,7 @@ class Selection(Reportable):
     _constraints: RowConstraints
     _counts: DatasetCounts
     _sample: Sample
-    _given: frozenset[str]  # The keywords of the options that were given.
+    _given: Mapping[str, object]  # The options that were given.
     _inputs: Sequence[Path | str]
     _snapshot: Table | None = None
 
@@ -189,7 +189,6 @@ class Selection(Reportable):
         """
         dataset = self._dataset
         output = Output(path, force, dataset.drop, link)
-        only_new |= load_purpose(self.purpose).only_new
         is_written = self._find_written(only_new)
         extra_columns = {}
         if self._sample.carried_columns and holds_extra_columns(dataset.table, output):
@@ -211,7 +210,7 @@ class Selection(Reportable):
 
     def write_indices(self, path: Path | str, *, force: bool = False, only_new: bool = False) -> None:
         """Write the numbers of the chosen rows, counted from 0, one on each line."""
-        rows = self.indices[self._find_written(only_new or load_purpose(self.purpose).only_new)]
+        rows = self.indices[self._find_written(only_new)]
         check_writable(path, force, self._inputs)
         with atomic_file(path, self._inputs) as file:
             for start in range(0, len(rows), _LINES_PER_WRITE):
@@ -219,7 +218,7 @@ class Selection(Reportable):
 
     def write_removed(self, path: Path | str, *, force: bool = False) -> None:
         """Write the excluded rows, with the columns of `removed` after their own."""
-        self._check_has_effect("write_removed")
+        check_requirements(self._given, write_removed=path)
         extra_columns = {f"removed_{name}": values for name, values in self.removed.items()}
         output = Output(path, force, self._dataset.drop)
         write_rows(self._dataset.table, extra_columns["removed_row"], output, extra_columns)
@@ -284,13 +283,10 @@ class Selection(Reportable):
     def _is_new(self) -> BoolArray:
         return ~np.isin(self.indices, self._constraints.kept)
 
-    def _check_has_effect(self, keyword: str) -> None:
-        check_requirements(dict.fromkeys([keyword, *self._given], True) | {"purpose": self.purpose})
-
     def _find_written(self, only_new: bool) -> BoolArray | slice:
-        if not only_new:
+        if not only_new and not load_purpose(self.purpose).only_new:
             return slice(None)
-        self._check_has_effect("only_new")
+        check_requirements(self._given, only_new=True)
         if not self._is_new.any():
             cause = f"There is no new row to write, because the {len(self):,} kept rows count toward "
             raise CoresetError(cause, Option("size"), ". Raise it by the number of new rows that you want.")
@@ -387,7 +383,9 @@ def earlier_rows(selection: Selection) -> "EarlierRows":
     return EarlierRows(table, selection.indices, None if source.index is None else source.index[selection.indices])
 
 
-def build_selection(problem: Problem, sample: Sample, given: frozenset[str], take_snapshot: bool = False) -> Selection:
+def build_selection(
+    problem: Problem, sample: Sample, given: Mapping[str, object], take_snapshot: bool = False
+) -> Selection:
     """Build the result. It keeps no reference to the problem, whose encoded partitions may be large.
 
     With `take_snapshot`, it keeps a copy of the rows if they are few, to recognise them after their source has changed.

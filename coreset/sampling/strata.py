@@ -1,6 +1,5 @@
 """The first pass over the data, which counts the rows in each stratum and the dataset's frequency vectors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,15 +10,13 @@ from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError
 from coreset.features.categorical import fold_case
-from coreset.features.space import EncodedRows, UnparsedValues, add_unparsed
+from coreset.features.space import UnparsedValues, add_unparsed
 from coreset.model.fitted import FittedModel
 from coreset.sampling.constraints import RowConstraints, RowStatus
 from coreset.sampling.encoded import EncodedDataset, EncodedPartition
 from coreset.sampling.quotas import Strata
 
 MAX_STRATA = 60_000
-
-DensityRatio = Callable[[EncodedRows], Float64Array]  # Gives a factor for each row's weight, toward a target.
 
 
 @dataclass(frozen=True)
@@ -44,22 +41,19 @@ class DatasetCounts:
         return np.split(stratum_values[self.segment_stratum], self.segment_bounds[1:-1])
 
 
-def row_status(
-    partition: EncodedPartition, constraints: RowConstraints, density_ratio: DensityRatio | None
-) -> RowStatus:
+def row_status(partition: EncodedPartition, constraints: RowConstraints) -> RowStatus:
     """Return the rows' status under the partition's own constraints, with their final sampling weights."""
     weight, is_free, is_kept = constraints.status(len(partition), partition.weights)
     if partition.oversampling is not None:
         weight = weight * partition.oversampling
-    if density_ratio is not None:
-        weight = weight * density_ratio(partition.features)
+    if ratio := constraints.density_ratio:
+        weight = weight * ratio.ratios[ratio.regions]
     return RowStatus(weight, is_free, is_kept)
 
 
 def count_dataset(
     data: EncodedDataset,
     constraints: RowConstraints,
-    density_ratio: DensityRatio | None = None,
     known_frequencies: FrequencyVectors | None = None,
 ) -> DatasetCounts:
     """Count the rows in each stratum. The frequency vectors are counted too, unless they are given or cached."""
@@ -67,7 +61,7 @@ def count_dataset(
     case_rules = [stratum.column.case_sensitive for stratum in data.auxiliary.strata] or [True]
     numberings = [_LevelNumbering(case_sensitive) for case_sensitive in case_rules]
     unparsed, segment_levels, segment_sums = UnparsedValues(), [], []
-    task = partial(_count_partition, data.model, frequencies is None, density_ratio)
+    task = partial(_count_partition, data.model, frequencies is None)
     for counts in data.partitions.map("Counting", task, constraints.by_partition(data.partitions.starts)):
         frequencies = _add_optional(frequencies, counts.frequencies)
         weighted = _add_optional(weighted, counts.weighted_frequencies)
@@ -109,11 +103,10 @@ class _PartitionCounts:
 def _count_partition(
     model: FittedModel,
     needs_frequencies: bool,
-    density_ratio: DensityRatio | None,
     partition: EncodedPartition,
     constraints: RowConstraints,
 ) -> _PartitionCounts:
-    weight, is_free, is_kept = row_status(partition, constraints, density_ratio)
+    weight, is_free, is_kept = row_status(partition, constraints)
     sums = [np.bincount(partition.stratum, values) for values in (None, weight, weight * is_free, is_free, is_kept)]
     bins, latent = partition.features.bins, partition.latent
     return _PartitionCounts(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coreset.arrays import Float64Array, IntArray
 from coreset.dataset.auxiliary import AuxiliaryColumns
@@ -22,28 +23,14 @@ from coreset.io.table import Table
 from coreset.model.fitted import FittedModel
 from coreset.optimize.distance import PointCloud, cross_distances, nearest_anchors
 from coreset.optimize.pool import CandidatePool, Metric
+from coreset.runtime.compute import check_memory
+from coreset.sampling.constraints import DensityRatio
 from coreset.sampling.encoded import BatchEncoder, EncodedDataset, EncodedPartition
 
 _MAX_TARGET_ROWS = 65_536
 _MAX_TARGET_CELLS = 12_000_000
-_ANCHORS = 256  # The density ratio is estimated in at most this many regions.
+_ANCHORS = 256  # The density ratio is estimated in at most this many regions, so that a region's number is one byte.
 _UNIFORM_SHARE = 0.02  # This share of the candidates is drawn without regard to the target.
-
-
-@dataclass(frozen=True)
-class DensityRatioEstimate:
-    """How much denser the target is than the dataset, in the Voronoi regions around some anchor rows."""
-
-    metric: Metric
-    anchors: PointCloud
-    ratios: Float64Array
-    region_shares: Float64Array  # Each region's share of the dataset, after weighting by the ratios.
-
-    def __call__(self, rows: EncodedRows) -> Float64Array:
-        return self.ratios[self.regions(rows)]
-
-    def regions(self, rows: EncodedRows | CandidatePool) -> IntArray:
-        return _nearest_anchor(self.anchors, self.metric, rows)
 
 
 @dataclass(frozen=True)
@@ -51,7 +38,9 @@ class Target:
     """The target's encoded rows, or a uniform sample of them if it is large."""
 
     rows: EncodedPartition
-    density_ratio: DensityRatioEstimate
+    density_ratio: DensityRatio  # Its regions are the Voronoi cells around some anchor rows.
+    regions: NDArray[np.uint8]  # The region of each of the target's own rows.
+    region_shares: Float64Array  # Each region's share of the dataset, after weighting by the ratios.
     has_classes: bool
     case_sensitive: bool  # Whether letter case tells its classes apart.
 
@@ -83,10 +72,11 @@ class Target:
 
         When refinement takes several rounds, each round gets the share of every region that its candidates have.
         """
-        features, estimate, count = self.rows.features, self.density_ratio, len(self.rows)
+        features, count = self.rows.features, len(self.rows)
         if not is_only_round:
-            round_mass = np.bincount(estimate.regions(candidates), candidates.mass, len(estimate.region_shares))
-            mass = mass * ((round_mass / np.maximum(estimate.region_shares, 1e-300))[estimate.regions(features)] + 1e-9)
+            candidate_regions = self.density_ratio.regions[candidates.rows]
+            round_mass = np.bincount(candidate_regions, candidates.mass, len(self.region_shares))
+            mass = mass * ((round_mass / np.maximum(self.region_shares, 1e-300))[self.regions] + 1e-9)
             mass *= candidates.mass.sum() / mass.sum()
         return CandidatePool(
             rows=np.full(count, -1),
@@ -133,30 +123,35 @@ def read_target(table: Table, data: EncodedDataset) -> Target:
         case_sensitive = label.case_sensitive
     encoder = BatchEncoder(table, data.model.aligned_to(alignment), data.batch_encoder.runtime, auxiliary)
     rows = encoder.encode(sample.cells, 0)
-    return Target(rows, _estimate_density_ratio(rows.features, data), bool(label_names), case_sensitive)
+
+    anchors = _choose_anchors(rows.features, data)
+    dataset_regions, dataset_counts = _find_dataset_regions(anchors, data)
+    regions = _nearest_anchor(anchors, data.metric, rows)
+    ratios = normalize(np.bincount(regions, minlength=len(anchors))) / np.maximum(normalize(dataset_counts), 1e-300)
+    ratios = ratios * (dataset_counts > 0) + _UNIFORM_SHARE
+    region_shares = normalize(ratios * dataset_counts)
+    return Target(
+        rows, DensityRatio(ratios, dataset_regions), regions, region_shares, bool(label_names), case_sensitive
+    )
 
 
-def _estimate_density_ratio(target: EncodedRows, data: EncodedDataset) -> DensityRatioEstimate:
+def _choose_anchors(target: EncodedRows, data: EncodedDataset) -> PointCloud:
     """Half of the anchors are the dataset's rows nearest to the target's, so regions are small where it is dense."""
-    metric = data.metric
     sample = TableSample(data.table, data.batch_encoder.columns)
-    dataset_cloud = metric.shared_cloud(data.batch_encoder.encode_features(sample.cells))
-    target_cloud = metric.shared_cloud(target)
+    dataset_cloud = data.metric.shared_cloud(data.batch_encoder.encode_features(sample.cells))
+    target_cloud = data.metric.shared_cloud(target)
     probes = target_cloud.take(stratified_rows(len(target_cloud), _ANCHORS // 2))
     nearest = np.hstack(list(cross_distances(probes, dataset_cloud))).argmin(1)
-    anchors = dataset_cloud.take(np.union1d(nearest, stratified_rows(len(dataset_cloud), _ANCHORS // 2)))
-
-    by_partition = data.partitions.map("Counting", partial(_count_by_region, anchors, metric))
-    dataset_counts = sum(by_partition, np.zeros(len(anchors)))
-    target_counts = np.bincount(_nearest_anchor(anchors, metric, target), minlength=len(anchors))
-    ratios = normalize(target_counts) / np.maximum(normalize(dataset_counts), 1e-300)
-    ratios = ratios * (dataset_counts > 0) + _UNIFORM_SHARE
-    return DensityRatioEstimate(metric, anchors, ratios, normalize(ratios * dataset_counts))
+    return dataset_cloud.take(np.union1d(nearest, stratified_rows(len(dataset_cloud), _ANCHORS // 2)))
 
 
-def _count_by_region(anchors: PointCloud, metric: Metric, partition: EncodedPartition) -> IntArray:
-    return np.bincount(_nearest_anchor(anchors, metric, partition.features), minlength=len(anchors))
+def _find_dataset_regions(anchors: PointCloud, data: EncodedDataset) -> tuple[NDArray[np.uint8], Float64Array]:
+    """Return the region of each of the dataset's rows, and the number of rows in each region."""
+    check_memory(2 * data.table.row_count, data.resources.memory, Option("target"))
+    by_partition = list(data.partitions.map("Counting", partial(_nearest_anchor, anchors, data.metric)))
+    counts = sum((np.bincount(regions, minlength=len(anchors)) for regions in by_partition), np.zeros(len(anchors)))
+    return np.concatenate(by_partition), counts
 
 
-def _nearest_anchor(anchors: PointCloud, metric: Metric, rows: EncodedRows | CandidatePool) -> IntArray:
-    return nearest_anchors(anchors, metric.shared_cloud(rows))
+def _nearest_anchor(anchors: PointCloud, metric: Metric, partition: EncodedPartition) -> NDArray[np.uint8]:
+    return nearest_anchors(anchors, metric.shared_cloud(partition.features)).astype(np.uint8)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import BoolArray, Float64Array, IntArray, no_rows
 from coreset.divergence import FrequencyVectors
-from coreset.errors import CoresetError, pluralize
+from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.derived import RowSubset
 from coreset.model.fitted import FittedModel
 from coreset.optimize.allocation import allocate_proportionally
@@ -29,7 +29,7 @@ from coreset.sampling.group_swaps import GroupIndex, GroupSwapper, HistogramFeat
 from coreset.sampling.groups import list_groups
 from coreset.sampling.problem import Problem, Seed
 from coreset.sampling.quotas import QuotaRequest, Strata
-from coreset.sampling.refinement import check_no_effort, refine_best_trial
+from coreset.sampling.refinement import refine_best_trial
 from coreset.sampling.sample import RowRecorder
 from coreset.sampling.strata import count_dataset
 from coreset.sampling.trials import run_trials
@@ -155,7 +155,6 @@ def _class_bounds(
 
 def split_groups(data: EncodedDataset, sizes: dict[str, int], seed: int) -> BalancedParts:
     """Split by the values of the group column."""
-    check_no_effort(data.options, "groups stay whole")
     counts = count_dataset(data, RowConstraints())
     listing = list_groups(data, counts, RowConstraints(), count_latent=False)
     if len(listing.groups) < len(sizes):
@@ -181,7 +180,9 @@ def split_units(data: EncodedDataset, units: Units, sizes: dict[str, int], seed:
     is_single = groups.sizes[units.labels] == 1
     swapper = GroupSwapper(data, count_dataset(data, RowConstraints()), groups, units.in_partition)
     if 2 * is_single.sum() < len(is_single) or is_single.sum() < _MIN_SINGLE_ROWS_PER_PART * len(sizes):
-        check_no_effort(data.options, f"most rows are in {units.noun}, which stay whole")
+        if data.options.search.effort > 1:
+            cause = f" applies only to swapping single rows, but most rows are in {units.noun}, which stay whole."
+            raise CoresetError(Option("effort"), cause, " Leave it out.")
         return _with_size_note(_split_by_swaps(swapper, sizes, seed), sizes, groups, units.noun)
 
     is_large = groups.sizes > max(_LARGE_UNIT_ROWS, _LARGE_UNIT_SHARE * min(sizes.values()))

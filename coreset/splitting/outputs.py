@@ -27,7 +27,7 @@ from coreset.io.atomic import (
 from coreset.io.listing import PART_NAME
 from coreset.io.paths import as_local
 from coreset.io.table import FolderTable, Table
-from coreset.io.write import Output, check_output, default_output
+from coreset.io.write import Output, check_output, default_output, names_folder
 from coreset.runtime.storage import recording_inputs
 from coreset.sources import open_table
 
@@ -38,6 +38,8 @@ def plan_outputs(
     table: Table, names: Sequence[str], folder: Path | str, force: bool
 ) -> tuple[PathsByPart, list[Path | str]]:
     """Return each part's path, and the stale parts to remove. Refuse if either cannot be done."""
+    if not names_folder(Output(folder)) and not Path(as_local(folder)).is_dir():
+        raise CoresetError(f"A split writes a file for each part, so it cannot write to {folder}. Name a folder.")
     paths = {name: path_in(folder, default_output(table, name)) for name in names}
     if is_missing_folder(folder):
         check_parent_folder(Path(as_local(folder)))

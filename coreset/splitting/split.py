@@ -9,13 +9,12 @@ from coreset.duplicates.finder import DuplicateFinder
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.io.table import Table, check_not_split
 from coreset.model.fitting import cache_frequencies, load_or_fit
-from coreset.option_spec import document_options
+from coreset.option_spec import document_options, find_conflict
 from coreset.options import (
     ColumnOptions,
     ConstraintOptions,
     DuplicateOptions,
     ModelOptions,
-    Options,
     ReadOptions,
     ResourceOptions,
     SearchOptions,
@@ -72,8 +71,10 @@ def split(
         model=ModelOptions("pca", device=device),
         search=SearchOptions(seed=seed, effort=effort),
     )
-    if time is not None:
-        _check_nothing_to_balance(options)
+    given = options.given_values()
+    given.pop("unique", None)  # Unlike a selection, a split can keep both groups and duplicate clusters whole.
+    if conflict := find_conflict(given):
+        raise conflict
     with running(options.resources):
         dataset = open_dataset(data, options, expand_tags=True)
         finder = DuplicateFinder(dataset, options)
@@ -93,16 +94,6 @@ def split(
             parts = _split_balanced(encoded, clusters, sizes, options.search.seed)
         cache_frequencies(model, parts.total_frequencies)
         return Split(dataset, encoded.batch_encoder, parts, clusters, finder.detached())
-
-
-def _check_nothing_to_balance(options: Options) -> None:
-    """Refuse the options that have no effect on a split by time."""
-    search = options.search
-    given = {"stratify": bool(options.constraints.stratify), "effort": search.effort > 1, "seed": search.seed != 0}
-    for name, is_given in given.items():
-        if is_given:
-            cause = ", because each row's time alone decides its part. Leave it out."
-            raise CoresetError(Option(name), " has no effect with ", Option("time"), cause)
 
 
 def _split_balanced(

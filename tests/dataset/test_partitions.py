@@ -6,6 +6,9 @@ import signal
 import pytest
 from joblib import parallel_config
 
+from coreset.dataset.partitions import Partitions, as_read
+from coreset.options import ResourceOptions
+from coreset.sources import open_table
 from tests.helpers import mixed_table, pick
 from tests.refusals import refused
 from tests.sampling.helpers import sorted_table
@@ -37,6 +40,20 @@ def test_memory_is_reserved_for_the_chosen_rows(monkeypatch):
     assert len(pick(mixed_table(2_000), 100, memory="1GB")) == 100
     with refused("--memory 1GB is too little"):
         pick(mixed_table(2_000), 1_500, memory="1GB")
+
+
+def test_the_unused_columns_of_a_text_file_need_no_memory(monkeypatch, tmp_path):
+    path = tmp_path / "notes.jsonl"
+    mixed_table(2_000).assign(note="none " * 400).to_json(path, orient="records", lines=True)
+    table = open_table(path)
+    # The notes take 4 MB, and the other columns less than a tenth of that.
+    monkeypatch.setattr("coreset.dataset.partitions.spare_bytes", lambda _: table.buffer_bytes + 3 * 10**6)
+    resources = ResourceOptions(memory="1GB")
+    assert Partitions(table, table.schema.names[:-1], as_read, resources).jobs == 1
+    with refused("--memory 1GB is too little"):
+        _ = Partitions(table, ["note"], as_read, resources).jobs
+    with refused("--memory 1GB is too little"):
+        _ = Partitions(table, table.schema.names[:-1], as_read, resources).with_columns(["note"]).jobs
 
 
 def test_a_file_that_changes_between_passes_is_noticed(tmp_path):

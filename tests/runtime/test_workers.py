@@ -4,6 +4,7 @@ from functools import partial
 import psutil
 import pytest
 
+from coreset.runtime.compute import limited
 from coreset.runtime.workers import Workers
 
 
@@ -28,3 +29,9 @@ def test_calls_run_here_once_the_process_has_died():
         psutil.Process(workers.call(os.getpid)).kill()
         assert [workers.call(os.getpid), workers.call(os.getpid)] == [os.getpid()] * 2
     assert Workers(jobs=2, processes=1).call(os.getpid) != os.getpid()
+
+
+def test_no_process_outlives_a_call_with_a_memory_limit():
+    with limited(None, "50GB"), Workers(jobs=2, processes=1) as workers:
+        worker = workers.call(os.getpid)
+    assert not psutil.pid_exists(worker)

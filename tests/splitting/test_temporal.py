@@ -74,7 +74,7 @@ def test_a_later_duplicate_of_a_text_is_not_tested_on():
         ({"time": DAY, "gap": "7d"}, "plain number"),
         ({"time": "when", "gap": "90d"}, "leaves train no rows"),
         ({"time": "when", "group": "colour"}, "groups that began in an earlier part.*leave out --group"),
-        ({"time": "when", "seed": 1}, "--seed has no effect with --time"),
+        ({"time": "when", "seed": 1}, "--seed does not combine with --time"),
         ({"time": "when", "stratify": "colour"}, "--stratify"),
         ({"gap": "7d"}, "--time"),
     ],

@@ -204,8 +204,8 @@ def _report(facts: Facts) -> PurposeReport:
     judged = f"a sample of {teacher['judged']:,}" if teacher["sampled"] else f"{teacher['judged']:,}"
     suspects = pluralize(teacher["set_aside"], "suspected label error")
     lines = [f"Found {suspects} in {judged} rows. Those labels are wrong or hard to predict."]
-    if teacher["set_aside"]:
-        lines[0] += f" {Option('write_doubtful', 'FILE')} writes their rows."
+    if teacher["set_aside"] and not facts.get("doubtful_file"):
+        lines[0] += f" {Option('write_doubtful')} writes their rows."
     if teacher["unlabelled"]:
         lines.append(f"Skipped {pluralize(teacher['unlabelled'], 'row')} with no label.")
     classes = teacher["set_aside_by_class"]

@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVC
 
 import coreset
+from coreset.report.terminal import render_text
 from tests.helpers import mixed_table, pick
 from tests.refusals import refused
 
@@ -143,6 +144,8 @@ def test_label_errors_are_counted_by_class_and_written_in_order_with_the_right_l
     pd.testing.assert_frame_equal(written[table.columns], table.iloc[selection.doubtful].reset_index(drop=True))
     assert written["label_error_score"].is_monotonic_decreasing
     assert written["suggested_label"][:10].tolist() == truth[selection.doubtful[:10]].tolist()
+    assert "write_doubtful" in selection.to_text()
+    assert "write_doubtful" not in render_text(selection.to_document(doubtful_file=name))
     by_class = selection.to_dict()["teacher"]["set_aside_by_class"]
     assert {counts["name"]: counts["set_aside"] for counts in by_class} == written["side"].value_counts().to_dict()
     assert {counts["name"]: counts["judged"] for counts in by_class} == table["side"].value_counts().to_dict()
