@@ -71,7 +71,7 @@ def open_dataset(data: object, options: Options, expand_tags: bool = False) -> D
     label = resolver.resolve_optional("label", original.label if columns.label is None else columns.label)
     weights = resolver.resolve_optional("weights", constraints.weights)
     group = resolver.resolve_optional("group", constraints.group)
-    stratify = tuple(dict.fromkeys(resolver.resolve("stratum", given) for given in constraints.stratify))
+    stratify = tuple(dict.fromkeys(name for given in constraints.stratify for name in resolver.resolve_strata(given)))
     certainty = find_columns(original, [given for given in constraints.certainty if _is_name(given, original)])
     for given in constraints.certainty:
         if not _is_name(given, original):
@@ -145,6 +145,11 @@ class _ColumnResolver:
         self.table = with_column(self.table, name, given)
         return name
 
+    def resolve_strata(self, given: object) -> tuple[str, ...]:
+        if isinstance(given, str) and "," in given:
+            return find_columns(self.original, [given])
+        return (self.resolve("stratum", given),)
+
     def resolve_optional(self, role: str, given: object) -> str | None:
         return None if given is None else self.resolve(role, given)
 
@@ -166,8 +171,8 @@ def _unused_name(table: Table, name: str) -> str:
     return unique_names([*table.schema.names, name])[-1]
 
 
-def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
-    """Refuse a pandas Series that has the dataset's index in another order.
+def check_index_order(role: str, given: Any, index: "pd.Index | None", owner: str = "data") -> None:
+    """Refuse a pandas Series that has the index of the rows in another order. `owner` is their name in Python.
 
     pandas pairs values with rows by the index, and scikit-learn by position. When they disagree, neither is safe.
     """
@@ -175,8 +180,8 @@ def check_index_order(role: str, given: Any, index: "pd.Index | None") -> None:
         return
     if not given.index.equals(index) and given.index.isin(index).all():
         raise CoresetError(
-            f"The {role} Series has the same index as the dataset, but in another order. "
-            "Pass series.loc[data.index] to pair them by index, or series.to_numpy() to pair them by position."
+            f"The {role} Series has the same index as the rows, but in another order. "
+            f"Pass series.loc[{owner}.index] to pair them by index, or series.to_numpy() to pair them by position."
         )
 
 

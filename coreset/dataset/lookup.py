@@ -1,7 +1,7 @@
 """Find the rows that an option such as `--keep-rows` refers to: by number, by mask, by content or by key."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +18,7 @@ from coreset.dataset.resaved import is_missing_cell
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.columns import match_names
 from coreset.io.files import database_header
-from coreset.io.interop import is_instance_of, take_rows
+from coreset.io.interop import from_objects, is_frame, is_instance_of, take_rows
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
 from coreset.runtime.progress import log
@@ -61,23 +61,44 @@ class RowLookup:
     taken: IntArray = field(default_factory=no_rows)  # Among equal rows, those that are not in here are preferred.
     ignored: tuple[str, ...] = ()  # These columns of the table are not compared.
 
-    def find(self, given: object) -> FoundRows:
+    def find(self, given: Any) -> FoundRows:
         """Find the rows that are given as row numbers, a mask, a file of either, `EarlierRows` or an earlier subset."""
         if isinstance(given, EarlierRows):
             return self._find_by_key(given.table) if self.key else self._find_earlier(given)
-        if self.key and is_instance_of(given, "pandas", "Series") and getattr(given, "name", None) in self.key:
-            return self._find_by_key(open_table(given))
         if isinstance(given, str | Path):
             numbers = _read_row_numbers(Path(given))
         else:
-            numbers = _as_row_numbers(given, self.table)
-        if numbers is not None:
-            return FoundRows(self._check_numbers(numbers, given), None, no_rows())
-        return self.find_table(open_table(given))
+            numbers = _as_row_numbers(given, self.table, self.option)
+        if numbers is None:
+            return self.find_table(open_table(given))
+        if len(numbers) and not _is_mask(numbers) and self._holds_keys(given):
+            return self._find_by_key(open_table(given.to_frame()))
+        return FoundRows(self._check_numbers(numbers, given), None, no_rows())
 
     def find_table(self, subset: Table) -> FoundRows:
         """Find the rows of an open table, by their key or else by their content."""
         return self._find_by_key(subset) if self.key else self._find_by_content(subset)
+
+    def _holds_keys(self, given: Any) -> bool:
+        """Whether whole numbers are a Series or an Index with the key's name. Any other column's name is refused.
+
+        Such a name does not tell what the numbers are: `df["id"]` holds values, and `df["id"].argsort()` positions.
+        """
+        name = given.name if hasattr(given, "to_frame") else None
+        is_level = self.table.index is not None and name in self.table.index.names
+        if not isinstance(name, str) or (is_level and is_instance_of(given, "pandas", "Index")):
+            return False
+        if match_names(self.key, [name]):
+            return True
+        is_column = bool(match_names(self.table.schema.names, [name]))
+        if is_column or is_level:
+            as_values = "values.to_frame()" if is_column else "pandas.Index(values)"
+            raise CoresetError(
+                self.option,
+                f' holds numbers that could be row numbers or values of "{name}". '
+                f"Pass {as_values} if they are values, or values.to_numpy() if they are row numbers.",
+            )
+        return False
 
     def _check_numbers(self, numbers: IntArray, given: object) -> IntArray:
         """Return the sorted rows that a mask or a list of row numbers names."""
@@ -181,6 +202,13 @@ class RowLookup:
             return found
         matcher = self._matcher(subset, names)
         equal = matcher.find_equal()
+        if self.excludes and 2 * len(names) <= len(self.table.schema) and not _are_mostly_distinct(equal.sought_hashes):
+            # A few columns whose values repeat do not identify rows. On their own they list the values to exclude,
+            # such as customers. Beside other columns they may be only a label that both tables happen to have.
+            if len(names) < len(subset.schema):
+                return found
+            self._check_unambiguous(np.flatnonzero(equal.is_ambiguous), subset)
+            return FoundRows(equal.rows, subset, np.flatnonzero(~equal.is_found))
         found = self._assign(found, equal, matcher)
         if len(found.unmatched) and 0 < len(stable := _stable_columns(matcher, is_earlier)) < len(names):
             matcher = self._matcher(subset, stable)
@@ -196,7 +224,7 @@ class RowLookup:
         """Give each unmatched row one of the rows that equal it. A row that is sought twice takes two.
 
         If only some columns were compared, any of the rows that fit may be the one meant, so all are excluded. That
-        would be wrong for columns such as a label, which do not even tell the sought rows apart.
+        would be wrong where the columns have so few values that they do not even tell the sought rows apart.
         """
         sought_hashes = equal.sought_hashes[found.unmatched]
         is_free = np.isin(equal.hashes, sought_hashes) & ~np.isin(equal.rows, found.rows)
@@ -205,7 +233,7 @@ class RowLookup:
         partners = _find_partners(hashes, sought_hashes)
         is_assigned = partners >= 0
         is_partial = len(matcher.names) < len(self.table.schema) - len(self.ignored)
-        if is_partial and self.excludes and 2 * len(np.unique(equal.sought_hashes)) > len(equal.sought_hashes):
+        if is_partial and self.excludes and _are_mostly_distinct(equal.sought_hashes):
             is_assigned[:] = True
         elif is_partial and not is_assigned.all():
             count = pluralize(len(np.unique(hashes[~is_assigned])), "row")
@@ -227,6 +255,10 @@ class RowLookup:
                 _KEY,
                 ".",
             )
+
+
+def _are_mostly_distinct(hashes: HashArray) -> bool:
+    return 2 * len(np.unique(hashes)) > len(hashes)
 
 
 def _find_partners(hashes: HashArray, other_hashes: HashArray) -> IntArray:
@@ -295,7 +327,7 @@ def _read_row_numbers(path: Path) -> IntArray | None:
     return np.array(text.split(), np.int64) if is_list else None
 
 
-def _as_row_numbers(given: Any, table: Table) -> IntArray | None:
+def _as_row_numbers(given: Any, table: Table, option: Option) -> IntArray | None:
     """Return the row numbers or the mask that an object holds, or None if it holds rows."""
     if is_instance_of(given, "pandas", "Index") and table.index is not None:
         if not table.index.is_unique or not given.isin(table.index).all():
@@ -303,11 +335,15 @@ def _as_row_numbers(given: Any, table: Table) -> IntArray | None:
                 f"Each label of a pandas Index must name exactly one row of {table.name}. Give row numbers instead."
             )
         return np.asarray(table.index.get_indexer(given), np.int64)
+    if is_frame(given) and isinstance(given, Sized) and not len(given):
+        return no_rows()
     if any(hasattr(given, name) for name in _TABLE_ATTRIBUTES):
         return None
-    values = np.asarray(list(given) if isinstance(given, set) else given)
+    values = np.asarray(list(given) if isinstance(given, Set) else given)
     if values.ndim != 1:
         return None
+    if values.dtype == object and (cells := from_objects(values)).type == pa.bool_() and cells.null_count:
+        raise CoresetError(option, " is a mask with missing values. Replace them with True or False.")
     if len(values) and _are_booleans(values):
         return values.astype(bool)
     return values.astype(np.int64) if values.dtype.kind in "iu" or not len(values) else None

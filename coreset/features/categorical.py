@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import BinArray
 from coreset.io.interop import ArrowArray, combine_chunks, to_python_values, view_values
-from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, parse_numbers
+from coreset.io.value_formats import MISSING_MARKERS, YES_OR_NO, ValueFormat, parse_numbers
 
 MISSING = ""  # Every missing value is normalised to this.
 MAX_EXACT_INTEGER = 2**53  # From here on, different integers may be equal as floats.
@@ -94,13 +94,16 @@ def fold_case(value: str, case_sensitive: bool) -> str:
 def is_case_sensitive(counts: Counter[str]) -> bool:
     """Infer whether letter case tells levels apart, as with the grades a and A or the genotypes Aa and AA.
 
-    It does if short values are common in more than one case. A rare variant is more likely a typing error.
+    It does if short values are common in more than one case. A rare variant is more likely a typing error, and so
+    is any variant of an answer in a column of yes and no.
     """
     variant_counts = defaultdict(list)
     for value, count in counts.items():
         if len(value) <= _MAX_CODE_LENGTH:
             variant_counts[value.casefold()].append(count)
-    mixed_case = [variants for variants in variant_counts.values() if len(variants) > 1]
+    answers = {word: YES_OR_NO[word] for word in map(str.casefold, counts) if word in YES_OR_NO}
+    typed = answers if len(set(answers.values())) == 2 else {}
+    mixed_case = [variants for value, variants in variant_counts.items() if len(variants) > 1 and value not in typed]
     majority_rows = sum(map(max, mixed_case))
     minority_rows = sum(map(sum, mixed_case)) - majority_rows
     return minority_rows > majority_rows / 3

@@ -28,6 +28,12 @@ def is_instance_of(data: object, module: str, *class_names: str) -> bool:
     return isinstance(data, tuple(getattr(sys.modules[module], name) for name in class_names))
 
 
+def is_frame(data: object) -> bool:
+    """Return whether this is a data frame of pandas, or of any library that exports tables to Arrow."""
+    exports_to_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
+    return exports_to_arrow or is_instance_of(data, "pandas", "DataFrame")
+
+
 def is_map_style_dataset(data: object) -> bool:
     """Return whether this is a torch dataset whose items are fetched by position."""
     module = "torch.utils.data"

@@ -205,15 +205,15 @@ class Body:
         positions = [at for at, column in self.columns.items() if at < len(row) and column.value_type == "number"]
         positions = [position for position in positions if cell_type(row[position]) == "number"]
         others = [[other[position] for position in positions] for other in self._sample if other is not row]
-        labels = [row[position] for position in positions]
-        if not others or not _is_strictly_monotonic(labels):
+        if not others or not _is_strictly_monotonic(labels := [row[position] for position in positions]):
             return False
         if are_years(labels):
             return 2 * sum(map(are_years, others)) < len(others)
         counts_from = ["0"] if len(positions) == len(row) else ["0", "1"]
         if labels[0] in counts_from and labels == [str(int(labels[0]) + at - positions[0]) for at in positions]:
             # pandas numbers unnamed columns, and leaves the name of its index empty.
-            return not row[0] or all("." in cell or is_missing(cell) for other in others for cell in other)
+            is_long = row[0] == "0" and len(labels) >= 5 and not any(map(_is_strictly_monotonic, others))
+            return is_long or not row[0] or all("." in cell or is_missing(cell) for other in others for cell in other)
         return len(labels) >= 10 and not any(map(_is_strictly_monotonic, others))
 
 

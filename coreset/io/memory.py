@@ -18,6 +18,7 @@ from coreset.io.interop import (
     from_numpy,
     from_objects,
     from_strings,
+    is_frame,
     is_instance_of,
     is_map_style_dataset,
     to_numpy,
@@ -58,12 +59,6 @@ def open_in_memory(data: Any) -> Table | None:
         is_stream_of_frames = bool(data) and all(map(is_frame, data))
         return None if is_stream_of_frames else _open_list(data)
     return _open_other_frame(data)
-
-
-def is_frame(data: object) -> bool:
-    """Return whether this is a data frame of pandas, or of any library that exports tables to Arrow."""
-    exports_to_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
-    return exports_to_arrow or is_instance_of(data, "pandas", "DataFrame")
 
 
 class ContainerTable(ArrowTable):
@@ -146,7 +141,16 @@ def _open_other_frame(data: object) -> Table | None:
             chosen = chosen.drop(drop, strict=False)
         return chosen.to_native()
 
-    return ContainerTable(frame.to_arrow(), str(wrapped.implementation), take_native)
+    return ContainerTable(from_frame(frame), str(wrapped.implementation), take_native)
+
+
+def from_frame(data: Any) -> pa.Table:
+    """Convert a data frame that narwhals supports. Arrow has no 128-bit integers, so those become text."""
+    import narwhals
+
+    frame = narwhals.from_native(data, eager_only=True)
+    huge = [name for name, dtype in frame.schema.items() if dtype in (narwhals.Int128, narwhals.UInt128)]
+    return frame.with_columns(frame[name].cast(narwhals.String) for name in huge).to_arrow()
 
 
 def _open_hugging_face(dataset: "datasets.Dataset") -> Table:
@@ -189,6 +193,8 @@ def _from_object_array(array: np.ndarray) -> pa.Table:
 def _open_array(data: "np.ndarray | torch.Tensor") -> Table:
     if np.ma.is_masked(data):
         raise CoresetError("The array has masked values. Replace them with NaN by calling array.filled(numpy.nan).")
+    if isinstance(data, np.ndarray) and data.dtype.names and data.dtype.hasobject:
+        return _open_records(data, data.dtype.names)
     holds_objects = to_numpy(data).dtype.kind in "OT"  # "T" is NumPy's string type of variable length.
     if not holds_objects:
         return TensorTable(data)
@@ -198,6 +204,15 @@ def _open_array(data: "np.ndarray | torch.Tensor") -> Table:
         return data[rows][:, ~np.isin(names, drop)] if drop else data[rows]
 
     return ContainerTable(_from_object_array(data.astype(object)), "array", take_native)
+
+
+def _open_records(data: np.ndarray, fields: Sequence[str]) -> Table:
+    """Open a structured array in which some fields hold Python objects, as `DataFrame.to_records` makes for text."""
+
+    def take_native(rows: IntArray, drop: Sequence[str]) -> NativeRows:
+        return data[rows][[name for name in fields if name not in drop]]
+
+    return ContainerTable(pa.table({name: from_numpy(data[name]) for name in fields}), "array", take_native)
 
 
 class TensorTable(ArrayTable):
@@ -222,7 +237,7 @@ def as_column(name: str, values: Any) -> ArrowArray:
     if is_instance_of(values, "pandas", "Series"):
         return _from_series(values)
     if is_instance_of(values, "polars", "Series"):
-        return values.to_arrow()
+        return from_frame(values.to_frame()).column(0)
     if isinstance(values, list | tuple):
         if any(isinstance(value, str) for value in values):
             return from_objects(values)

@@ -15,8 +15,8 @@ from coreset.arrays import IntArray
 from coreset.errors import CoresetError
 from coreset.io.arrow import RowGroupFile, RowGroupMetadata
 from coreset.io.files import InputFile
-from coreset.io.interop import ArrowArray, cast_table, from_objects, is_instance_of
-from coreset.io.memory import PandasTable, from_records, is_frame
+from coreset.io.interop import ArrowArray, cast_table, from_objects, is_frame, is_instance_of
+from coreset.io.memory import PandasTable, from_frame, from_records
 from coreset.io.paths import summarize_error
 from coreset.io.table import ColumnNames, NativeRows, Table, coalesce, unique_names
 from coreset.io.torch_datasets import load_items
@@ -143,7 +143,7 @@ def open_stream(data: Any) -> Table:
             "A Selection is not a table. Give selection.rows, or call selection.estimate(values) for an estimate."
         )
     raise CoresetError(
-        f"Cannot read rows from a {type(data).__name__}. "
+        f"Cannot read rows from an object of type {type(data).__name__}. "
         "Give a path, a URL, an open file, an array, a data frame, or an iterator of frames."
     )
 
@@ -172,7 +172,7 @@ def _open_iterable(data: Iterable[object]) -> Table:
         return load_items(list(items))
     if not isinstance(first, dict):
         raise CoresetError(
-            f"An iterator must yield data frames or dicts, not a {type(first).__name__}. Make it a list."
+            f"An iterator must yield data frames or dicts, not items of type {type(first).__name__}. Make it a list."
         )
     return StreamTable(_records_to_chunks(items), "records", pa.Table.to_pylist)
 
@@ -203,7 +203,7 @@ def _frame_to_arrow(frame: Any) -> pa.Table:
     if not is_frame(frame):
         raise CoresetError(f"{_STREAM_NAME} yields frames and then a {type(frame).__name__}. Yield only frames.")
     if is_instance_of(frame, "polars", "DataFrame"):
-        return frame.to_arrow()
+        return from_frame(frame)
     if not is_instance_of(frame, "pandas", "DataFrame"):
         return pa.table(frame)
     named_levels = [name for name in frame.index.names if name and name not in frame.columns]

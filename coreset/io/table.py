@@ -114,6 +114,8 @@ class Table(ABC):
                 return matches[0]
             if matches:
                 raise CoresetError(f'{self.name} has both "{matches[0]}" and "{matches[1]}". Give the exact name.')
+            if self.index is not None and column in self.index.names:
+                raise CoresetError(f'"{column}" is in the index of {self.name}. Make it a column with reset_index().')
         if not re.fullmatch(r"-?\d+", wanted):
             raise CoresetError(f'{self.name} has no column "{column}". {did_you_mean(wanted, names)}')
         if not -len(names) <= int(wanted) < len(names):

@@ -33,7 +33,7 @@ DURATION = "duration"  # 2 days 08:05:05
 COMPACT_DATE = "compact"  # 20240114
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
+YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
     r"|[KCFth]|USD|EUR|GBP"
@@ -416,4 +416,4 @@ def parse_answers(cells: ArrowArray, value_format: ValueFormat) -> Float64Array:
     is_unparsed = np.isnan(values)
     if not is_unparsed.any() or _stored_value_type(cells.type) is not None:
         return values
-    return np.where(is_unparsed, _parse_words(_to_strings(cells), _YES_OR_NO), values)
+    return np.where(is_unparsed, _parse_words(_to_strings(cells), YES_OR_NO), values)

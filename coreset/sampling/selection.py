@@ -168,7 +168,7 @@ class Selection(Reportable):
         index = self._dataset.table.original.index
         if index is not None:
             for given in (values, *map(options.get, ("predicted", "minus", "by"))):
-                check_index_order("answer", given, index[self.indices])
+                check_index_order("answer", given, index[self.indices], "selection.rows")
         return estimate_values(self._design(), values, **options)
 
     def write(

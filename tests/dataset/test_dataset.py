@@ -14,6 +14,8 @@ TABLE = mixed_table()
 def test_columns_are_separated_by_commas_unless_a_name_has_them():
     table = TABLE.rename(columns={"height": "tall, really"})
     assert list(pick(table, 9, drop=["tall, really", "income, visits"]).rows) == ["colour", "kind"]
+    together, apart = (pick(table, 30, stratify=names).indices for names in ("colour,kind", ["colour", "kind"]))
+    assert together.tolist() == apart.tolist()
 
 
 def test_a_column_of_a_multi_index_can_be_the_label():

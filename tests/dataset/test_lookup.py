@@ -9,6 +9,7 @@ from tests.helpers import mixed_table, pick
 from tests.refusals import refused
 
 TABLE = mixed_table(4_000)
+ORDERS = TABLE[:200].assign(order=np.random.default_rng(0).permutation(200))
 
 
 def test_an_earlier_subset_is_found_after_it_was_labelled_and_the_dataset_grew(tmp_path):
@@ -68,6 +69,40 @@ def test_a_pandas_index_names_rows_by_their_labels():
     assert set(pick(shuffled, 60, keep_rows=TABLE.index[:50]).rows.index) > set(range(50))
 
 
+@pytest.mark.parametrize("given", [ORDERS["order"][:50], pd.Index(ORDERS["order"][:50])], ids=["series", "index"])
+def test_numbers_with_the_name_of_a_column_are_never_taken_for_row_numbers(given):
+    with refused('could be row numbers or values of "order". Pass values.to_frame'):
+        pick(ORDERS, 50, exclude_rows=given)
+    assert pick(ORDERS, 50, exclude_rows=given, key="order").removed["row"].tolist() == list(range(50))
+
+
+def test_numbers_with_the_name_of_the_index_are_never_taken_for_row_numbers():
+    indexed, orders = ORDERS.set_index("order"), ORDERS["order"][:50]
+    with refused("Pass pandas.Index"):
+        pick(indexed, 50, exclude_rows=orders)
+    with refused("reset_index"):
+        pick(indexed, 50, exclude_rows=orders, key="order")
+    assert pick(indexed, 50, exclude_rows=pd.Index(orders)).removed["row"].tolist() == list(range(50))
+
+
+def test_a_mask_that_was_computed_from_the_key_is_a_mask():
+    is_early = ORDERS["order"] < 50
+    assert set(pick(ORDERS, 50, keep_rows=is_early, key="order").rows["order"]) == set(range(50))
+
+
+def test_a_repeated_value_excludes_all_its_rows_but_a_shared_label_excludes_none():
+    table = ORDERS.assign(customer=np.arange(200) // 10)
+    held_out = table[:100:2]
+    assert pick(table, 50, exclude_rows=held_out[["customer"]]).removed["row"].tolist() == list(range(100))
+    with refused("could not be found.*--key"):
+        pick(table, 50, exclude_rows=held_out[["customer"]].assign(note="seen"))
+
+
+def test_an_empty_frame_keeps_and_excludes_nothing():
+    selection = pick(ORDERS, 50, keep_rows=ORDERS[:0], exclude_rows=ORDERS[:0])
+    assert selection.indices.tolist() == pick(ORDERS, 50).indices.tolist()
+
+
 def test_a_row_number_beyond_the_dataset_is_refused():
     with refused("0 to 3999"):
         pick(TABLE, 100, keep_rows=[4_000])
@@ -94,5 +129,5 @@ def test_a_mask_of_another_length_is_refused(dtype):
 
 
 def test_a_mask_with_a_missing_value_is_refused_without_a_traceback():
-    with refused("shares no column"):
+    with refused("a mask with missing values"):
         pick(TABLE, 100, exclude_rows=pd.Series([True, False, None, True] * 1_000, dtype="boolean"))

@@ -120,7 +120,7 @@ def test_a_damaged_sample_or_a_bad_question_is_refused_by_cause(edit, options, m
 def test_values_must_follow_the_chosen_rows(drawn):
     with refused("2,000 values, but the sample has 200 rows"):
         drawn[0].estimate(WRONG)
-    with refused("in another order"):
+    with refused(r"in another order. Pass series.loc\[selection.rows.index\]"):
         drawn[0].estimate(drawn[0].rows["height"].sort_values())
 
 

@@ -32,3 +32,12 @@ def test_no_frequent_customer_is_named_in_a_model(tmp_path, few_components):
 def test_variants_of_one_class_merge_and_real_classes_do_not(cells, classes):
     table = pd.DataFrame({"x": np.random.default_rng(0).random(200), "y": cells})
     assert {entry["name"] for entry in pick(table, 20, label="y").to_dict()["classes"]} == classes
+
+
+@pytest.mark.parametrize(
+    ("values", "class_count"),
+    [(["Yes", "yes", "No", "no", "unsure"], 3), (["Y", "y", "N", "n"], 2), (["AA", "Aa", "aa", "N", "n"], 5)],
+)
+def test_letter_case_tells_short_codes_apart_but_not_answers(values, class_count):
+    table = mixed_table(200).assign(answer=np.resize(values, 200))
+    assert len(pick(table, 30, label="answer").to_dict()["classes"]) == class_count

@@ -40,6 +40,7 @@ def test_arrow_polars_and_lists_come_back_as_they_came(read):
         (np.arange(6.0).reshape(3, 2), {"0": 2, "1": 3}),
         (np.arange(12).reshape(3, 2, 2), {"0": [4, 5, 6, 7]}),
         (np.array([(1, "a"), (2, "b"), (3, "c")], [("n", "i4"), ("s", "U1")]), {"n": 2, "s": "b"}),
+        (np.array([(1, "a"), (2, "b"), (3, "c")], [("n", "i4"), ("s", "O")]), {"n": 2, "s": "b"}),
         (np.array([[1, "a"], [2, "b"], [3, "c"]], object), {"0": 2, "1": "b"}),
     ],
 )
@@ -47,6 +48,15 @@ def test_an_arrays_shape_gives_its_columns(array, second):
     table = open_table(array)
     assert next(table.batches(1, 1)).to_pylist() == [second]
     np.testing.assert_array_equal(table.subset(ROWS), array[ROWS], strict=True)
+    assert table.fingerprint() == open_table(array.copy()).fingerprint()
+
+
+def test_the_128_bit_integers_of_polars_keep_every_digit(read):
+    polars = pytest.importorskip("polars")
+    ids = [10**30 + row for row in range(3)]
+    frame = polars.DataFrame({"id": polars.Series(ids, dtype=polars.Int128)})
+    assert read(frame) == read(frame.lazy()) == {"id": list(map(str, ids))}
+    assert open_table(frame).subset(ROWS).equals(frame[ROWS])
 
 
 def test_tensors_and_torch_datasets_come_back_as_torch(read):

@@ -35,7 +35,7 @@ def test_near_duplicates_of_excluded_rows_stay_out(given):
 
 def test_a_benchmark_that_shares_only_its_label_hides_no_leakage():
     benchmark = POOL[250:300].rename(columns={"text": "question"})
-    assert SOURCES[pick(POOL, 300, exclude_rows=benchmark).indices].max() < 250
+    assert pick(POOL, 300, exclude_rows=benchmark).removed["row"].tolist() == np.flatnonzero(SOURCES >= 250).tolist()
 
 
 def test_a_kept_row_may_not_be_a_duplicate_of_an_excluded_one():
