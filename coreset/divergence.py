@@ -29,8 +29,9 @@ def count_bins(bins: BinArray, bin_count: int, weights: Float64Array | None = No
 @kernel
 def _add_counts(bins: BinArray, weights: Float64Array, counts: Float64Array) -> None:
     for axis in range(len(bins)):
+        axis_bins, axis_counts = bins[axis], counts[axis]
         for row in range(len(weights)):
-            counts[axis, bins[axis, row]] += weights[row]
+            axis_counts[axis_bins[row]] += weights[row]
 
 
 def normalize(counts: Float64Array) -> Float64Array:

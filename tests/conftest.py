@@ -109,4 +109,5 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(files, "BLOCK_BYTES", 257)
     monkeypatch.setattr(text_files, "_MIN_LAST_BLOCK_BYTES", 100)
     monkeypatch.setattr(text_files, "_BLOCK_BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(text_files, "_SPAN_ROWS", 3)
     monkeypatch.setattr(table, "BATCH_BYTES", 1000)

@@ -166,7 +166,8 @@ class FeatureSpace:
         for column_unparsed in thread_map(encode_axis, range(self.category_axes.stop), jobs, len(self.axes)):
             unparsed |= column_unparsed
 
-        direct = scores[: len(self.direct)] * self.coordinate_weights[:, None]
+        direct = scores[: len(self.direct)]
+        direct *= self.coordinate_weights[:, None]
         indicators = [bins[index] == axis.missing_bin for index, axis in enumerate(self.direct) if axis.has_missing]
         wide_scores = scores[len(self.direct) : len(self.direct) + len(self.wide)]
         coordinates = [direct, *indicators]

@@ -16,8 +16,9 @@ from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from coreset.arrays import IntArray, rows_in_range
+from coreset.arrays import IntArray, factorize, rows_in_range
 from coreset.errors import CoresetError, Option, changed_data_error, first_line
 from coreset.io.files import BLOCK_BYTES, InputFile, skip_bytes
 from coreset.io.interop import from_strings
@@ -28,6 +29,7 @@ from coreset.runtime.compute import check_memory, current_limits, job_count, par
 
 MAX_PARSED_CELLS = 4_000_000  # This many cells at most are parsed at once.
 
+_SPAN_ROWS = 64  # The index notes where a row begins once in so many rows.
 _MIN_LAST_BLOCK_BYTES = 64 << 10  # The last block must be large enough to hold any legend below the data.
 _BLOCK_BYTES_PER_COLUMN = 4 << 10  # Parsing a block has a cost for each column, so wide tables get larger blocks.
 _MAX_WIDE_BLOCK_BYTES = 24 << 20  # The number of columns raises a block's size no further than this.
@@ -161,10 +163,19 @@ class _RowBlock:
     first_row: int
     row_count: int
     has_only_rows: bool  # False if some of its records are skipped, such as comments or blank lines.
+    span_starts: NDArray[np.uint32]  # Where each span of its rows begins, so that a row is found without a full split.
 
     def local_rows(self, rows: IntArray) -> IntArray:
         """Return those of the table's sorted rows that lie in this block, counted from its first row."""
         return rows_in_range(rows, self.first_row, self.first_row + self.row_count)
+
+    def narrow(self, data: bytes, local_rows: IntArray) -> tuple[bytes, int, IntArray]:
+        """Return the text of only the spans that hold these rows, its number of rows, and the rows' places in it."""
+        spans, positions = factorize(local_rows // _SPAN_ROWS)
+        bounds = np.append(self.span_starts, self.size)
+        text = b"".join(data[start:stop] for start, stop in np.c_[bounds[spans], bounds[spans + 1]].tolist())
+        row_count = int(np.minimum(_SPAN_ROWS, self.row_count - _SPAN_ROWS * spans).sum())
+        return text, row_count, _SPAN_ROWS * positions + local_rows % _SPAN_ROWS
 
 
 class IndexedTable(Table):
@@ -227,7 +238,8 @@ class IndexedTable(Table):
             if len(rows):
                 size = int(records.ends[rows[-1]])
                 has_only_rows = bool(rows[-1] + 1 == len(rows))
-                self._blocks.append(_RowBlock(offset, size, self.row_count, len(rows), has_only_rows))
+                span_starts = records.starts[rows[::_SPAN_ROWS]].astype(np.uint32)
+                self._blocks.append(_RowBlock(offset, size, self.row_count, len(rows), has_only_rows, span_starts))
                 self.newline = line_ending(records[rows[0]]) or self.newline
             offset += records.size
             self.row_count += len(rows)
@@ -373,9 +385,12 @@ class IndexedTable(Table):
         return thread_map(lambda call: task(call[0], call[1](), call[2]), calls, threads, spare=1)
 
     def _take_lines(self, block: _RowBlock, data: bytes, local_rows: IntArray) -> list[bytes]:
+        row_count = block.row_count
+        if block.has_only_rows:
+            data, row_count, local_rows = block.narrow(data, local_rows)
         records = Records(data, self.dialect)
         row_records = np.arange(len(records)) if block.has_only_rows else self.find_rows(records)
-        if len(row_records) != block.row_count:
+        if len(row_records) != row_count:
             raise changed_data_error(self.name)
         return records.take(row_records[local_rows])
 

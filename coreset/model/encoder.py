@@ -34,8 +34,8 @@ class EncoderInputs:
         coordinate_count = len(self.coordinates)
         inputs = np.empty((coordinate_count + len(self.one_hot_axes), bins.shape[1]), np.float32)
         inputs[:coordinate_count] = encoded.coordinates[self.coordinates, rows]
-        has_level = bins[self.one_hot_axes] == self.one_hot_bins[:, None]
-        np.multiply(has_level, self.one_hot_values[:, None], out=inputs[coordinate_count:])
+        inputs[coordinate_count:] = bins[self.one_hot_axes] == self.one_hot_bins[:, None]
+        inputs[coordinate_count:] *= self.one_hot_values[:, None]
         return inputs.T
 
 
@@ -83,7 +83,7 @@ class Encoder:
         centres, factors = scaling
         bins = np.empty((len(centres), encoded.bins.shape[1]), np.uint16)
         for rows in self._chunks(encoded):
-            latent = np.ascontiguousarray(self._forward(self.encoder_layers, self.inputs(encoded, rows)).T)
+            latent = self._forward(self.encoder_layers, self.inputs(encoded, rows)).T
             if not self.uses_sigmoid:
                 latent = _sigmoid((latent - centres[:, None]) * factors[:, None])
             bins[:, rows] = np.minimum(latent * bin_count, bin_count - 1)
@@ -118,18 +118,20 @@ class Encoder:
         return (slice(start, start + chunk_rows) for start in range(0, encoded.bins.shape[1], chunk_rows))
 
     def _forward(self, layers: list[Layer], values: Float32Array) -> Float32Array:
+        """Apply the layers to values of shape (rows, inputs)."""
+        values = values.T  # NumPy's loops are fastest along a long last axis.
+        zeros = np.zeros(values.shape[1], np.float32)  # It also compares with an array faster than with a scalar.
         for depth, (weights, biases) in enumerate(layers, 1):
-            values = values @ weights
-            values += biases
+            values = weights.T @ values
+            values += biases[:, None]
             if depth < len(layers):
-                zeros = np.zeros_like(biases)  # NumPy compares with an array much faster than with a scalar.
                 values = np.tanh(values, out=values) if self.uses_sigmoid else np.maximum(values, zeros, out=values)
-        return _sigmoid(values) if self.uses_sigmoid else values
+        return (_sigmoid(values) if self.uses_sigmoid else values).T
 
 
 def _sigmoid(values: Float32Array) -> Float32Array:
-    """Return the logistic function, by way of tanh, which cannot overflow."""
-    return np.asarray(np.tanh(values / 2) / 2 + 0.5, np.float32)
+    with np.errstate(over="ignore"):  # An infinite denominator rightly gives 0.
+        return np.asarray(1 / (1 + np.exp(-values)), np.float32)
 
 
 def fit_pca_layers(inputs: Float32Array, latent_dim: int) -> tuple[list[Layer], list[Layer]]:

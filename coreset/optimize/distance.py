@@ -5,6 +5,7 @@ Rows run along the last axis of every array, so that the distances from one row 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, prod
 from typing import NamedTuple, TypeVar
 
@@ -73,10 +74,12 @@ class PointCloud:
         variances = self.coordinates[:, :: len(self) // 256 + 1].var(1)
         return replace(self, coordinates=self.coordinates[np.argsort(-variances, kind="stable")[:count]])
 
+    @cached_property
     def typical_distance(self) -> float:
-        """Estimate the mean distance between two rows. It serves as a unit, so it is 1 if all rows are equal."""
+        """An estimate of the mean distance between two rows. It serves as a unit, so it is 1 if all rows are equal."""
         sample = self.take(np.arange(0, len(self), len(self) // 128 + 1))
-        return float(next(cross_distances(sample, sample)).mean()) or 1.0
+        count = len(sample)
+        return float(scan_pairs(sample, np.full(count, 1 / count), count).potential.mean()) or 1.0
 
     def padded(self) -> PaddedCloud:
         codes = pad(self.codes)

@@ -27,11 +27,11 @@ from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, run_s
 from coreset.divergence import count_bins
 from coreset.optimize import tuning
 from coreset.optimize.clustering import bisect_clusters
-from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, Scalar, pad, scan_pairs
+from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, UInt16Array, pad, scan_pairs
 from coreset.optimize.pool import CandidatePool, Metric, recode_levels
 from coreset.optimize.shards import Shard
 from coreset.optimize.swaps import DistanceTerms, HistogramTerms
-from coreset.runtime.compute import thread_map
+from coreset.runtime.compute import kernel, thread_map
 
 _MAX_UNITS = 2**16 - 1  # The histogram terms between two rows must add up within 16 bits.
 _CATEGORY_WEIGHT = 1 / 3  # The mean difference in rank of two random rows, so that a category counts as a number does.
@@ -82,7 +82,9 @@ class HistogramTargets:
         """Return what adding these counts to the target adds to the potentials of some rows."""
         weights = self.weights[:, None] * (spacing if self.in_spacing_units else 1)
         by_bin = -weights * counts if self.positions is None else _ordered_potential(counts, weights * self.positions)
-        return _look_up(by_bin, self.bins.take(indices, 1)).sum(0)
+        potential = np.zeros(len(indices))
+        _add_bin_values(by_bin, self.bins.take(indices, 1), potential)
+        return potential
 
     def reweighted(self, factor: float) -> "HistogramTargets":
         return replace(self, weights=factor * self.weights)
@@ -128,8 +130,10 @@ def _hardness_histogram(hardness: Float32Array, mass: Float64Array, weight: floa
     The positions follow the values as well as their ranks, since the few hardest rows make much of a model's loss.
     """
     ranks = np.arange(1, _HARDNESS_BINS + 1) * len(hardness) // (_HARDNESS_BINS + 1)
-    quantiles = np.sort(hardness)[ranks]
-    bins = np.searchsorted(quantiles[:-1], hardness).astype(np.uint16)[None]
+    order = np.argsort(hardness)
+    quantiles = hardness[order[ranks]]
+    bins = np.empty((1, len(hardness)), np.uint16)
+    bins[0, order] = np.searchsorted(quantiles[:-1], hardness[order])  # Sorted values are found several times as fast.
     by_rank = HistogramTargets.ordered(bins, count_bins(bins, _HARDNESS_BINS, mass), weight)
     positions = by_rank.positions + (quantiles - quantiles[0]) / (4 * hardness.std() or 1)
     return replace(by_rank, weights=weight * positions[:, -1], positions=positions / positions[:, -1:])
@@ -155,21 +159,41 @@ def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTe
             bin_positions = np.rint(histogram.positions * (histogram.weights[:, None] / unit))
             positions.append(_look_up(bin_positions.astype(np.uint16), histogram.bins))
             bin_potential = _ordered_potential(histogram.target, unit * bin_positions)
-        potential += _look_up(bin_potential, histogram.bins).sum(0)
+        _add_bin_values(bin_potential, histogram.bins, potential)
     padded_weights = np.concatenate([*mismatch_weights, np.zeros(UNROLL, np.uint16)])
     return HistogramTerms(pad(np.vstack(positions)), pad(np.vstack(codes)), padded_weights, np.float32(unit)), potential
 
 
 def _ordered_potential(counts: Float64Array, positions: Float64Array) -> Float64Array:
     """Return each bin's sum of distances to the counted rows, relative to the first bin's. All are (axes, bins)."""
-    cumulative = np.cumsum(counts, 1)
-    slopes = 2 * cumulative[:, :-1] - cumulative[:, -1:]  # The rows below a step, minus the rows above it.
     potential = np.zeros(counts.shape)
-    np.cumsum(slopes * np.diff(positions), 1, out=potential[:, 1:])
+    _fill_ordered_potential(np.ascontiguousarray(counts), counts.sum(1), positions, potential)
     return potential
 
 
-def _look_up(values: NDArray[Scalar], bins: BinArray) -> NDArray[Scalar]:
+@kernel
+def _fill_ordered_potential(
+    counts: Float64Array, totals: Float64Array, positions: Float64Array, out: Float64Array
+) -> None:
+    for axis in range(len(counts)):
+        slope = -totals[axis]  # The rows below a step, minus the rows above it.
+        potential = 0.0
+        for step in range(counts.shape[1] - 1):
+            slope += 2 * counts[axis, step]
+            potential += slope * (positions[axis, step + 1] - positions[axis, step])
+            out[axis, step + 1] = potential
+
+
+@kernel
+def _add_bin_values(values: Float64Array, bins: BinArray, totals: Float64Array) -> None:
+    """Add to each row's total the value of its bin on every axis. `values` is (axes, bins), and `bins` (axes, rows)."""
+    for axis in range(len(bins)):
+        axis_values, axis_bins = values[axis], bins[axis]
+        for row in range(len(totals)):
+            totals[row] += axis_values[axis_bins[row]]
+
+
+def _look_up(values: UInt16Array, bins: BinArray) -> UInt16Array:
     """Give each row the value of its bin: (axes, bins) and (axes, rows) in, (axes, rows) out."""
     axis_offsets = values.shape[1] * np.arange(len(bins))[:, None]
     return values.take(bins + axis_offsets)
@@ -207,7 +231,6 @@ class JointObjective:
     """What is measured once for a whole pool, so that each shard's joint distribution can be matched."""
 
     cloud: PointCloud
-    typical_distance: float  # The mean distance between any two rows.
     tails: Float32Array  # How far each row lies into each long tail: (tails, rows).
     disagreement: Float32Array | None  # From `label_disagreement`, if there is a label.
     weight_factor: float  # A factor on the usual weights of the tails and of isolation.
@@ -219,14 +242,14 @@ class JointObjective:
         candidate_count = len(shard.candidates)
         scan = scan_pairs(cloud, shard.mass, candidate_count, ceil(shard.pair_count / self.pairs_per_job))
         neighbour_distances = scan.neighbour_distances
-        nearest = np.minimum(neighbour_distances.min(0), self.typical_distance)
-        spacing = max(float(nearest.mean()), _MIN_SPACING * self.typical_distance)
+        nearest = np.minimum(neighbour_distances.min(0), self.cloud.typical_distance)
+        spacing = max(float(nearest.mean()), _MIN_SPACING * self.cloud.typical_distance)
 
         isolation = neighbour_distances.mean(0)
         weight = self.weight_factor * tuning.ISOLATION_WEIGHT * spacing
         hardness = [_hardness_histogram(isolation, shard.candidate_mass, weight)]
         if self.disagreement is not None:
-            weight = tuning.DISAGREEMENT_WEIGHT * self.typical_distance
+            weight = tuning.DISAGREEMENT_WEIGHT * self.cloud.typical_distance
             hardness.append(_hardness_histogram(self.disagreement[shard.candidates], shard.candidate_mass, weight))
 
         tails, tail_potential = _tail_terms(self.tails.take(shard.indices, 1), shard, self.weight_factor)

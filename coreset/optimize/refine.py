@@ -110,21 +110,20 @@ def refine(
     if goal.freeze_latent_below:
         pool = _freeze_latent_bins(pool, reference.latent < goal.freeze_latent_below)
     cloud = metric.cloud(pool, pool.mass)
-    typical_distance = cloud.typical_distance()
     size = int(pool.selected.sum())
 
     def column_targets(budget: tuning.SearchBudget) -> list[HistogramTargets]:
-        weight = budget.weight_factor * tuning.COLUMN_WEIGHT * typical_distance
+        weight = budget.weight_factor * tuning.COLUMN_WEIGHT * cloud.typical_distance
         return [
             *column_histograms(pool, metric, reference.columns, weight),
-            stratification_histograms(pool, typical_distance),
+            stratification_histograms(pool, cloud.typical_distance),
         ]
 
     if not goal.match_joint:
         budget = tuning.search_budget(size, goal.effort)
         shards = build_shards(pool, PointCloud.blank(len(pool)), np.ones(len(pool)), budget, rng, jobs)
         visit = _Visit.balancing(column_targets(budget), goal.effort)
-        spacing = tuning.BALANCING_SPACING * budget.weight_factor * tuning.COLUMN_WEIGHT * typical_distance
+        spacing = tuning.BALANCING_SPACING * budget.weight_factor * tuning.COLUMN_WEIGHT * cloud.typical_distance
         _visit_shards(shards, lambda number: ShardObjective.blank(shards[number], spacing), visit, pool.kept, jobs)
         return _selected_mask(shards, len(pool))
 
@@ -133,14 +132,14 @@ def refine(
     if len(pool.stratum_levels) > 1:
         from coreset.optimize.domains import domain_targets
 
-        domains = domain_targets(pool, metric, cloud, typical_distance)
+        domains = domain_targets(pool, metric, cloud, cloud.typical_distance)
 
     # A shard with domains holds a number for every pair of its candidates, so it cannot afford to grow.
     budget = tuning.search_budget(size, goal.effort, max_growth=1 if domains else tuning.MAX_GROWTH)
     shards = build_shards(pool, cloud, metric.outlyingness(pool.coordinates), budget, rng, jobs)
     pairs_per_job = sum(shard.pair_count for shard in shards) / jobs
     tails = metric.tail_excesses(pool.coordinates)
-    joint = JointObjective(cloud, typical_distance, tails, disagreement, budget.weight_factor, pairs_per_job)
+    joint = JointObjective(cloud, tails, disagreement, budget.weight_factor, pairs_per_job)
     latent_weight = goal.latent_weight * budget.weight_factor * tuning.LATENT_WEIGHT
     latent = latent_histograms(pool, reference.latent, latent_weight)
     columns = column_targets(budget)

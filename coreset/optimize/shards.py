@@ -17,6 +17,8 @@ from coreset.optimize.distance import PointCloud
 from coreset.optimize.pool import OUTLIER_THRESHOLD, CandidatePool
 from coreset.optimize.swaps import Slots
 
+_SMALL_SHARD_SIZE = 150
+
 
 @dataclass(frozen=True)
 class Shard:
@@ -89,7 +91,9 @@ def build_shards(
             matched_size=max(size, stratum_quotas[pool.stratum[candidates[0]]]),
         )
         shards.append(shard)
-    return shards
+    # Large shards start early, so that threads end together. Small ones come before them, as they can make up for
+    # little of what the others leave.
+    return sorted(shards, key=lambda shard: (len(shard.selected) > _SMALL_SHARD_SIZE, -shard.pair_count))
 
 
 def _label_shards(

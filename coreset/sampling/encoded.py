@@ -22,8 +22,10 @@ from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 
 _BYTES_PER_CHOSEN_ROW = 11  # The memory that is reserved for each row of the result.
 _CANDIDATES_PER_CHOSEN_ROW = 50
-_ROUND_BYTES = 200 * 10**6  # The memory that a full round of refinement takes, unless its rows are very wide.
-_MIN_ROUND_ROWS = 40_000
+_VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once, in one round of refinement.
+_ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the rows of a round.
+_ROUND_COPIES = 4  # A round holds each of its encoded rows this many times.
+_ROUND_OVERHEAD_BYTES = 400  # It also has masses, labels and orders for each row, and its thread keeps what it frees.
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,11 @@ class EncodedDataset:
         self.batch_encoder = BatchEncoder(table, model, runtime, self.auxiliary)
         self.metric = Metric.of(space)
         bin_arrays = len(space.axes) + len(space.categories) + model.latent_dim
-        row_bytes = 4 * space.dimensions + 2 * bin_arrays + 24
+        row_bytes = 4 * space.dimensions + 2 * bin_arrays + _auxiliary_row_bytes(self.auxiliary)
+        values_per_row = max(1, space.dimensions + len(space.axes) // 2)
+        self.round_rows = int(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
+        self.candidate_bytes = _ROUND_COPIES * row_bytes + _ROUND_OVERHEAD_BYTES  # The memory for each row of a round.
+        candidate_count = min(self.round_rows, table.row_count, _CANDIDATES_PER_CHOSEN_ROW * subset_size)
         self.partitions = Partitions(
             table,
             self.batch_encoder.columns,
@@ -119,7 +125,7 @@ class EncodedDataset:
             options.resources,
             width=model.encoded_width(table),
             prepared_row_bytes=row_bytes,
-            result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size + _search_bytes(table.row_count, row_bytes, subset_size),
+            result_bytes=_BYTES_PER_CHOSEN_ROW * subset_size + self.candidate_bytes * candidate_count,
         )
 
     def read_weights(self) -> Float64Array | None:
@@ -134,7 +140,7 @@ class EncodedDataset:
         return np.concatenate([parse(batch, number * rows) for number, batch in batches])
 
 
-def _search_bytes(row_count: int, row_bytes: int, subset_size: int) -> int:
-    """Estimate the memory for the candidates of one round of refinement, which holds each of them several times."""
-    most = max(_ROUND_BYTES, 4 * row_bytes * _MIN_ROUND_ROWS)
-    return min(most, (4 * row_bytes + 300) * min(row_count, _CANDIDATES_PER_CHOSEN_ROW * subset_size))
+def _auxiliary_row_bytes(auxiliary: AuxiliaryColumns) -> int:
+    """Return the size of a row's stratum and of the other values that an `EncodedPartition` has beside its features."""
+    optional = auxiliary.weights, auxiliary.group, auxiliary.confidence, auxiliary.amounts, auxiliary.is_oversampled
+    return 8 * (1 + sum(map(bool, optional)))

@@ -23,9 +23,6 @@ from coreset.sampling.problem import PartitionQuota, Problem, Stream
 from coreset.sampling.sample import ChosenRows, RowRecorder, concatenate_chosen, kept_surplus
 from coreset.sampling.trials import Trials, draw_trial
 
-_VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once.
-_ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the rows of a round.
-_BYTES_PER_VALUE = 48  # A round holds each of its numbers several times, and its thread keeps what it has freed.
 _RESERVED_SHARD_BYTES = 32e6  # The memory that is set aside for a round includes this much for shards.
 _SHARDS_PER_JOB = 3  # Each thread works on one shard, while others wait for their turn.
 
@@ -39,9 +36,7 @@ def collect_best_trial(problem: Problem, trials: Trials, recorder: RowRecorder) 
 def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, recorder: RowRecorder) -> ChosenRows:
     """Thin each partition to some candidates, and refine together as many partitions as fit in one round."""
     data, quotas = problem.data, problem.partition_quotas
-    space = data.model.space
-    values_per_row = max(1, space.dimensions + len(space.axes) // 2)
-    round_rows = float(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
+    round_rows = data.round_rows
     budget = tuning.search_budget(problem.size, goal.effort)
     pool_factor = budget.pool_factor
     round_count = min(len(quotas), ceil(min(data.table.row_count, pool_factor * problem.size) / round_rows))
@@ -51,7 +46,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
 
     is_limited, spare_bytes = data.resources.memory is not None, max(0, data.partitions.spare_bytes)
-    affordable_rounds = 1 + int(spare_bytes // (_BYTES_PER_VALUE * values_per_row * round_rows))
+    affordable_rounds = 1 + int(spare_bytes // (data.candidate_bytes * round_rows))
     parallel_rounds = min(data.jobs, round_count, affordable_rounds)
     affordable_shards = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
     affordable_jobs = max(1, int(affordable_shards / _SHARDS_PER_JOB))

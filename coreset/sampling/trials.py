@@ -144,7 +144,8 @@ def make_trial_sampler(stratum: IntArray, probability: Float64Array, rng: np.ran
     rank = ((1 - probability / (probability.max() or 1)) * (_PROBABILITY_RANKS - 1)).round().astype(np.int64)
     keys = np.where(probability > 0, stratum, stratum.max() + 1) * (rank.max() + 1) + rank
     order = shuffled_argsort(keys, rng)[: np.count_nonzero(probability)]
-    midpoints = np.cumsum(probability[order]) - probability[order] / 2
+    ordered = probability[order]
+    midpoints = np.cumsum(ordered) - ordered / 2
     zones = np.arange(round(probability.sum()) + 1)
     edges = np.searchsorted(midpoints, zones)
     edges = np.maximum.accumulate(edges - zones) + zones  # No zone may be empty.
@@ -169,7 +170,7 @@ def _draw_and_count(
     picks = np.empty(len(edges) - 1, np.int64)
     for trial in range(len(counts)):
         _draw_one_per_zone(edges, key, first_trial + trial, picks)
-        for zone in range(len(picks)):
-            row = np.uint64(picks[zone])
-            for axis in range(len(latent)):
-                counts[trial, axis, latent[axis, row]] += 1
+        for axis in range(len(latent)):
+            bins, bin_counts = latent[axis], counts[trial, axis]
+            for zone in range(len(picks)):
+                bin_counts[bins[np.uint64(picks[zone])]] += 1

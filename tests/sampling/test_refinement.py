@@ -31,7 +31,7 @@ def test_a_subset_too_large_for_one_round_is_still_well_matched(
     small_partitions, monkeypatch, size, rows_per_round, seed
 ):
     small_partitions(5_000)
-    monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (rows_per_round, rows_per_round))
+    monkeypatch.setattr("coreset.sampling.encoded._ROUND_ROW_BOUNDS", (rows_per_round, rows_per_round))
     monkeypatch.setattr("coreset.optimize.tuning.SMALL_SIZE", 0)
     table = sorted_table(12_000, seed)
     rows = pick(table, size, seed=seed).indices
@@ -52,7 +52,7 @@ def test_an_oversampled_rare_class_matches_that_class_as_a_whole(small_partition
 
 def test_rounds_and_waves_give_the_same_rows_for_any_number_of_jobs(small_partitions, monkeypatch):
     small_partitions(2_000)
-    monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (2_000, 2_000))
+    monkeypatch.setattr("coreset.sampling.encoded._ROUND_ROW_BOUNDS", (2_000, 2_000))
     monkeypatch.setattr("coreset.optimize.tuning.MAX_SHARD_SIZE", 20)
     table = mixed_table(6_000)
     serial, *parallel = (pick(table, 1_500, effort=2, jobs=jobs).indices.tolist() for jobs in (1, 2, 16))

@@ -24,7 +24,7 @@ def test_rows_look_like_a_shifted_target_that_has_no_label(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_target_is_matched_across_rounds(small_partitions, monkeypatch, seed):
     small_partitions(15_000)
-    monkeypatch.setattr("coreset.sampling.refinement._ROUND_ROW_BOUNDS", (6_000, 6_000))
+    monkeypatch.setattr("coreset.sampling.encoded._ROUND_ROW_BOUNDS", (6_000, 6_000))
     rng = independent_rng(seed)
     dataset, target = rng.normal(size=(20_000, 3)), rng.normal(0.3, 0.8, (5_000, 3))
     rows = pick(dataset, 1_500, target=target, seed=seed).rows
