@@ -45,10 +45,10 @@ def marks(labelled, rows):
     """Accuracy and log loss for classes, and R² for a number."""
     evaluator = labelled.evaluator
     model = clone(evaluator.models["boosting"]).fit(labelled.points[rows], labelled.truth[rows])
-    points, truth = evaluator.inputs(evaluator.test), evaluator.truth[evaluator.test]
+    points, truth = evaluator.inputs(evaluator.test), evaluator.labels[evaluator.test]
     if not labelled.has_classes:
         return {"R²": model.score(points, truth)}
-    probabilities = np.full((len(truth), evaluator.truth.max() + 1), _LEAST_PROBABILITY)
+    probabilities = np.full((len(truth), evaluator.labels.max() + 1), _LEAST_PROBABILITY)
     probabilities[:, model.classes_] += model.predict_proba(points)
     probabilities /= probabilities.sum(1, keepdims=True)
     loss = log_loss(truth, probabilities, labels=range(probabilities.shape[1]))

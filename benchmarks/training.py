@@ -111,10 +111,14 @@ def split(folder, seeds=30):
         )
         ours = [coreset.split(labelled.table, 0.2, label=labelled.label, seed=seed).test for seed in range(seeds)]
         for tests in (ours, [rivals.random_rows(every, len(ours[0]), seed) for seed in range(seeds)]):
-            exams = [Evaluator(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests]
+            evaluators = [
+                Evaluator(models, labelled.points.__getitem__, labelled.truth, test, "accuracy") for test in tests
+            ]
             gaps.append(
                 100
-                * np.mean([evaluator.fit_and_score(np.setdiff1d(every, evaluator.test))[0] for evaluator in exams], 0)
+                * np.mean(
+                    [evaluator.fit_and_score(np.setdiff1d(every, evaluator.test))[0] for evaluator in evaluators], 0
+                )
             )
         columns = float(np.mean([column_distance(labelled.table, test) for test in ours[:5]]))
         rows.append(
