@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 
 import coreset
 from benchmarks.data import parser, print_table
+from benchmarks.estimates import describe, summarize
 
 DESIGNS = {
     "100 customers": {"group": "CustomerID", "group_count": 100},
@@ -42,15 +43,18 @@ def coverage(sales, seeds, options):
         "number of errors": (is_wrong, True),
         "share of bulk orders": (sales["Quantity"].to_numpy() >= 12, False),
         "mean log price": (np.log1p(sales["UnitPrice"].to_numpy()), False),
+        "mean price": (sales["UnitPrice"].to_numpy(), False),
     }
     model = coreset.fit(sales[["Quantity", "UnitPrice"]], encoder="pca", cache=False)
-    hits = dict.fromkeys(questions, 0)
+    estimates = {name: [] for name in questions}
     for seed in range(seeds):
         sample = coreset.select(sales, purpose="evaluation", model=model, trials=1, seed=seed, **options)
         for name, (values, is_total) in questions.items():
-            estimate = sample.estimate(values[sample.indices], total=is_total)
-            hits[name] += estimate.low <= (values.sum() if is_total else values.mean()) <= estimate.high
-    return {name: 100 * count / seeds for name, count in hits.items()}
+            estimates[name].append(sample.estimate(values[sample.indices], total=is_total))
+    return {
+        name: describe(*summarize(estimates[name], values.sum() if is_total else values.mean()))
+        for name, (values, is_total) in questions.items()
+    }
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The role of each table in a subset, which follows from the schema and the choice of a root table."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NoReturn
@@ -16,6 +17,9 @@ _MAX_LOOKUP_ROWS = 1_000
 _MAX_LINK_ATTRIBUTES = 3  # A link table has at most this many columns beside its keys, such as an id and two dates.
 _MAX_LINKS_PER_ROW = 50  # A table with more rows than this for each row that it could link is a log of events.
 _MAX_LISTED_ROOTS = 6
+# The keys do not tell a shop's customers from its catalogue, but it is the customers whose records belong together.
+_OWNER_NAME = re.compile(r"(?i)(customer|client|user|account|member|patient|student|tenant|person|people)s?$")
+_OWNER_FACTOR = 3  # A table with such a name is this many times as likely a root.
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,8 @@ def _ask_for_root(schema: DatabaseSchema, keys: Sequence[ForeignKey]) -> NoRetur
             description = (
                 f"{table.name} ({pluralize(table.row_count, 'row')}, {pluralize(len(paths), 'dependent table')})"
             )
-            scores[description] = math.log(table.row_count) * sum(1 / len(path) for path in paths)
+            factor = _OWNER_FACTOR if _OWNER_NAME.search(table.name) else 1
+            scores[description] = factor * math.log(table.row_count) * sum(1 / len(path) for path in paths)
     request = "Name the table to sample with ", Option("root"), "."
     if scores:
         likely = sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_LISTED_ROOTS]

@@ -24,6 +24,8 @@ from coreset.runtime.progress import report_progress
 from coreset.sampling.quotas import parse_size
 from coreset.sources import database_engine
 
+_NOTABLE_EXCESS = 1.25  # A table with several paths to the root gets a note if it has this many times its share.
+
 
 @document_options(SubsetOptions)
 def subset_database(
@@ -121,6 +123,13 @@ def _describe_surprises(plan: SubsetPlan, size: int, rows: RowsByTable, broken: 
             f"The copy has {pluralize(added, 'more row')} of {plan.root.name}, which other copied rows refer to. "
             "The rows that depend on those were not copied."
         )
+    for table in plan.tables("dependent"):
+        has_several_paths = sum(key.child is table for key in plan.dependencies) > 1
+        if has_several_paths and len(rows[table]) > _NOTABLE_EXCESS * table.row_count * size / plan.root.row_count:
+            notes.append(
+                f"{table.name} has more than its share of rows, because each is copied if any of its foreign keys "
+                f"leads to a chosen row of {plan.root.name}."
+            )
     if unrelated := [table.name for table in plan.tables("unrelated") if table.row_count]:
         notes.append(
             f"No foreign key leads to {abbreviate_list(unrelated)}, so no rows were copied from there. "

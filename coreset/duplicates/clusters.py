@@ -1,7 +1,7 @@
 """Cluster the rows of one table that are duplicates as a whole, so that one of them can stand for all.
 
 A false match would lose data. So every text, image and embedding must be similar, and the labels, operators and signs
-must be equal. Short texts must also have the same numbers and equally many negations.
+must be equal. Short texts must also have the same numbers, equally many negations and the same wording.
 """
 
 import re
@@ -24,20 +24,23 @@ from coreset.duplicates.hashing import (
     map_batches,
 )
 from coreset.duplicates.images import list_images
+from coreset.duplicates.letters import Letters
 from coreset.duplicates.lsh import cluster_signatures
 from coreset.duplicates.signatures import Signatures
+from coreset.duplicates.wording import Wording, find_vocabulary, short_letters
 from coreset.errors import pluralize
 from coreset.features.chat import ASSISTANT
 from coreset.features.date_parts import name_as_words
 from coreset.features.text import extract_texts
-from coreset.io.interop import from_numpy, view_values
-from coreset.options import ResourceOptions
-from coreset.runtime.compute import job_count, spare_bytes
+from coreset.io.interop import from_numpy, take_rows, view_values
+from coreset.options import DEFAULT_SIMILARITY, ResourceOptions
+from coreset.runtime.compute import check_memory, job_count, spare_bytes
 
 _SORTING_BYTES_PER_ROW = 56  # Each thread takes this much.
 _LABEL_NAME = re.compile(r"(^| )(label|class|target|category|intent|sentiment|answer|y)s?$")
 _MAX_LABEL_WORDS = 3  # An assistant's answer of no more words than this is the chat's label.
 _MAX_LISTED_COLUMNS = 3
+_VOCABULARY_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -72,18 +75,30 @@ def find_clusters(
     names = [name for part in hasher.parts for name in part.names]
     check_signature_memory(table.row_count * len(names), resources)
     signatures = Signatures.empty(table.row_count, len(names))
-    for start, batch_signatures in map_batches(hasher, table, hasher, resources, signatures.slots.nbytes):
+    batches, letter_bytes = [], 0
+    for start, (batch_signatures, letters) in map_batches(hasher, table, hasher, resources, signatures.slots.nbytes):
         signatures.put(start + np.arange(batch_signatures.row_count), batch_signatures)
-    first_rows, oversized_rows = cluster_within_memory(signatures, criteria.min_similarity, resources)
+        batches.append(letters)
+        letter_bytes += sum(array.nbytes for column in letters for array in column)
+        bytes_to_come = letter_bytes * (table.row_count - start) // max(start, batch_signatures.row_count, 1)
+        check_memory(letter_bytes, resources.memory, "Finding duplicates", later=2 * bytes_to_come)
+    wording = None
+    if any(batches):
+        sample = content.sample.cells
+        rows = np.arange(0, len(sample), -(-len(sample) // _VOCABULARY_ROWS))
+        wording = Wording.of(batches, find_vocabulary(hasher.hash_texts(take_rows(sample, rows))[1]))
+    del batches
+    first_rows, oversized_rows = cluster_within_memory(signatures, criteria.min_similarity, resources, wording)
     return DuplicateClusters(number_clusters(first_rows), content.basis, names, oversized_rows)
 
 
 def cluster_within_memory(
-    signatures: Signatures, min_similarity: float, resources: ResourceOptions
+    signatures: Signatures, min_similarity: float, resources: ResourceOptions, wording: Wording | None = None
 ) -> tuple[IntArray, int]:
     """Run `cluster_signatures` in as many threads as there is memory for."""
     jobs_in_memory = spare_bytes(resources.memory) // (_SORTING_BYTES_PER_ROW * max(1, signatures.row_count)) - 1
-    return cluster_signatures(signatures, min_similarity, max(1, min(job_count(resources.jobs), jobs_in_memory)))
+    jobs = max(1, min(job_count(resources.jobs), jobs_in_memory))
+    return cluster_signatures(signatures, min_similarity, jobs, wording)
 
 
 def number_clusters(first_rows: IntArray) -> IntArray:
@@ -110,6 +125,7 @@ class _WholeRowHasher:
     label_names: list[str]
     chat_names: list[str]  # Only the requests of these chats are compared, and their short answers are labels.
     attachments: list[str]
+    compares_wording: bool  # A similarity below the default asks for texts with other words to be merged.
 
     @classmethod
     def fit(cls, content: TableContent, criteria: DuplicateCriteria, class_names: Collection[str]) -> "_WholeRowHasher":
@@ -126,7 +142,8 @@ class _WholeRowHasher:
 
         plain_names = [column.name for column in content.matched if column.name not in (*vector_names, *text_names)]
         label_names = [name for name in plain_names if _LABEL_NAME.search(name_as_words(name))]
-        return cls(parts, sorted({*class_names, *label_names}), chat_names, content.attachments)
+        compares_wording = criteria.min_similarity >= DEFAULT_SIMILARITY
+        return cls(parts, sorted({*class_names, *label_names}), chat_names, content.attachments, compares_wording)
 
     @property
     def names(self) -> list[str]:
@@ -137,8 +154,22 @@ class _WholeRowHasher:
     def embedding_width(self) -> int:
         return sum(part.embedding_width for part in self.parts)
 
-    def __call__(self, batch: pa.Table) -> Signatures:
-        signatures = Signatures.concatenate([part(batch)[0] for part in self.parts], axis=1)
+    def hash_texts(self, batch: pa.Table) -> tuple[list[Signatures], list[Letters]]:
+        """Return each text column's signatures, and the letters of its short texts if their wording is compared."""
+        signatures, letters = [], []
+        for part in self.parts:
+            if isinstance(part, TextHasher):
+                for texts in part.read_texts(batch):
+                    column_signatures, hashed_texts = part.hash_column(texts)
+                    signatures.append(column_signatures)
+                    if self.compares_wording:
+                        letters.append(short_letters(texts, hashed_texts))
+        return signatures, letters
+
+    def __call__(self, batch: pa.Table) -> tuple[Signatures, list[Letters]]:
+        of_vectors = [part(batch)[0] for part in self.parts if isinstance(part, VectorHasher)]
+        of_texts, letters = self.hash_texts(batch)
+        signatures = Signatures.concatenate([*of_vectors, *of_texts], axis=1)
         keys = np.zeros(len(batch), np.uint64)
         for name in self.label_names:
             keys = splitmix64(keys + _hash_texts(extract_texts(batch[name])))
@@ -147,7 +178,7 @@ class _WholeRowHasher:
         references, rows = list_images(batch.select(self.attachments))
         np.add.at(keys, rows, hash_values(references))
         signatures.keys[:] += keys.astype(np.uint32)[:, None]
-        return signatures
+        return signatures, letters
 
 
 def _hash_texts(texts: pa.LargeStringArray) -> HashArray:

@@ -109,7 +109,7 @@ class TextHasher:
         return [remove_numbering(texts) for texts in (*column_texts, *openings)]
 
     def hash_texts(self, column_texts: list[pa.LargeStringArray]) -> Signatures:
-        return Signatures.concatenate([self._minhash(texts) for texts in column_texts], axis=1)
+        return Signatures.concatenate([self.hash_column(texts)[0] for texts in column_texts], axis=1)
 
     def __call__(self, batch: pa.Table) -> tuple[Signatures, IntArray]:
         """Return the signatures, and the row of the batch that each one is from."""
@@ -118,7 +118,7 @@ class TextHasher:
             return self.hash_texts(column_texts), np.arange(len(batch))
         segments = self._segments(batch, column_texts)
         texts = pa.concat_arrays([segment.texts for segment in segments])
-        return self._minhash(texts), np.concatenate([segment.rows for segment in segments])
+        return self.hash_column(texts)[0], np.concatenate([segment.rows for segment in segments])
 
     def _segments(self, batch: pa.Table, column_texts: list[pa.LargeStringArray]) -> list[TextSegments]:
         """Return each row's whole text, and then those of its columns and turns that are more than boilerplate."""
@@ -130,9 +130,12 @@ class TextHasher:
         parts = [part.filter(has_text(remove_boilerplate(part.texts, self.boilerplate))) for part in parts]
         return [TextSegments(join_lines(column_texts), rows), *parts]
 
-    def _minhash(self, texts: pa.LargeStringArray) -> Signatures:
-        """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers."""
-        own_texts = remove_boilerplate(texts, self.boilerplate)
+    def hash_column(self, texts: pa.LargeStringArray) -> tuple[Signatures, pa.LargeStringArray]:
+        """Hash the texts without their boilerplate, unless a template is filled in with little else than numbers.
+
+        Also return the texts as they were hashed.
+        """
+        hashed_texts = own_texts = remove_boilerplate(texts, self.boilerplate)
         signatures = minhash_texts(own_texts, self.is_strict)
         if len(self.boilerplate):
             lengths = signatures.lengths[:, 0]
@@ -142,10 +145,11 @@ class TextHasher:
             # However long the template is, the text counts as short, so that its numbers must agree.
             lengths = np.minimum(with_template.lengths, _MAX_FILL_IN_LETTERS)
             signatures.put(np.flatnonzero(needs_template), with_template._replace(lengths=lengths))
+            hashed_texts = pc.if_else(from_numpy(needs_template), texts, own_texts)
         if self.is_strict:
             signatures.keys[:, 0] = hash_operators(texts)  # Those within boilerplate count too.
             signatures.digit_hashes[:, 0] += count_negations(own_texts)  # Like numbers, they must agree in short texts.
-        return signatures
+        return signatures, hashed_texts
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, splitmix64
 from coreset.duplicates.letters import mix_bits
 from coreset.duplicates.signatures import SIGNATURE_BYTES, SLOTS, Signatures, similarity
+from coreset.duplicates.wording import Wording
 from coreset.runtime.compute import kernel, thread_map
 from coreset.runtime.progress import report_progress
 
@@ -38,20 +39,23 @@ class _SortedRows(NamedTuple):
     rows: IntArray
 
 
-def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int) -> tuple[IntArray, int]:
+def cluster_signatures(
+    signatures: Signatures, min_similarity: float, jobs: int, wording: Wording | None = None
+) -> tuple[IntArray, int]:
     """Cluster the rows by single linkage: a duplicate of a duplicate is in the same cluster.
 
     A chain of similar rows can grow too long to be the duplicates of one thing. The rows of such an oversized cluster
-    are linked again, each time with a threshold that is halfway closer to 1.
+    are linked again, each time with a threshold that is halfway closer to 1. Given their `wording`, similar rows are
+    linked only if they share it.
 
     Return the first row of each row's cluster, and the number of distinct rows that were in oversized clusters.
     """
-    first_equal, rows = _find_equal_signatures(signatures)
+    first_equal, rows = _find_equal_signatures(signatures, wording)
     max_size = max(MIN_OVERSIZED_ROWS, OVERSIZED_SHARE * len(rows))
     first_rows = np.arange(signatures.row_count)
     oversized_count = 0
     for _ in range(_MAX_ATTEMPTS):
-        first_rows = _link_rows(signatures, rows, min_similarity, first_rows, jobs)
+        first_rows = _link_rows(signatures, rows, min_similarity, first_rows, jobs, wording)
         sizes = np.bincount(first_rows[rows])
         rows = rows[sizes[first_rows[rows]] > max_size]
         if not len(rows):
@@ -63,7 +67,12 @@ def cluster_signatures(signatures: Signatures, min_similarity: float, jobs: int)
 
 
 def _link_rows(
-    signatures: Signatures, rows: IntArray, min_similarity: float, first_rows: IntArray, jobs: int
+    signatures: Signatures,
+    rows: IntArray,
+    min_similarity: float,
+    first_rows: IntArray,
+    jobs: int,
+    wording: Wording | None,
 ) -> IntArray:
     """Merge the clusters of those rows that are similar. A row's cluster is represented by its first row."""
 
@@ -71,6 +80,10 @@ def _link_rows(
         ordered = _sort_rows(signatures, rows, round_number)
         is_linked = np.zeros((_WINDOW, len(rows)), bool)
         _mark_similar_neighbours(signatures, ordered, min_similarity, first_rows, is_linked)
+        if wording:
+            for distance, marks in enumerate(is_linked, 1):
+                positions = np.flatnonzero(marks)
+                marks[positions] = wording.is_shared(ordered.rows[positions], ordered.rows[positions - distance])
         return ordered.rows, is_linked
 
     rounds = _rounds(signatures)
@@ -126,12 +139,12 @@ def _rounds(signatures: Signatures) -> range:
     return range(_ROUNDS_PER_COLUMN * signatures.column_count)
 
 
-def _find_equal_signatures(signatures: Signatures) -> tuple[IntArray, IntArray]:
+def _find_equal_signatures(signatures: Signatures, wording: Wording | None = None) -> tuple[IntArray, IntArray]:
     """Return the first row with each row's signature, and the first row of each distinct, non-empty signature.
 
     The distinct rows are ordered by their hashes, so that the order of the file decides nothing.
     """
-    hashes = np.zeros(signatures.row_count, np.uint64)
+    hashes = wording.hash_rows() if wording else np.zeros(signatures.row_count, np.uint64)
     for column in range(signatures.column_count):
         hashes += splitmix64(signatures.keys[:, column].astype(np.uint64))
         slot_words = signatures.slots[:, column].view(np.uint64).T

@@ -23,6 +23,7 @@ UNBOUNDED = (-inf, inf)
 # Cochran's (1977) rule asks for 25 × skewness² rows, which keeps the skewness of their mean below this.
 _MAX_SKEWNESS = 0.2
 _MIN_TAIL_SKEWNESS = 2  # The skewness of the exponential distribution. A milder tail needs no open end.
+_DOMINANT_SKEWNESS = 0.6  # This is a share of the largest skewness that n values can have, which is about √n.
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,11 @@ def skewness_of_total(terms: Float64Array, values: Float64Array, size: float = i
     if abs(skewness) < _MIN_TAIL_SKEWNESS or (np.ptp(others) and _skewness(others) < _MIN_TAIL_SKEWNESS / 2):
         return 0.0
     return side * max(abs(skewness) / sqrt(min(len(values), size)), side * _skewness(terms) / sqrt(len(terms)))
+
+
+def has_dominant_value(values: Float64Array) -> bool:
+    """Tell whether one or two values make up most of the variance."""
+    return abs(_skewness(values)) > _DOMINANT_SKEWNESS * sqrt(len(values))
 
 
 def has_two_tails(values: Float64Array, unit_count: int) -> bool:

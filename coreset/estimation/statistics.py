@@ -21,6 +21,7 @@ from coreset.estimation.intervals import (
     SamplingUnits,
     Shape,
     effective_size,
+    has_dominant_value,
     has_two_tails,
     skewness_of_total,
 )
@@ -202,6 +203,7 @@ class _Tails:
     ratios: Float64Array
     residual_ratios: Float64Array  # The same for the residuals of a mean.
     row_ratios: Float64Array  # The ratio of each random row. These differ from `ratios` only if there are clusters.
+    values: Float64Array  # Those of all rows, including the rows that were taken with certainty.
     mean_ratio: float  # That of the domain.
     mean_residual_ratio: float
     exposure: float  # The mean unsampled exposure of the domain's units.
@@ -233,6 +235,7 @@ class _Tails:
             ratios=ratios[0],
             residual_ratios=ratios[1],
             row_ratios=values[random_rows] / sizes[random_rows],
+            values=known,
             mean_ratio=means[0],
             mean_residual_ratio=means[1],
             exposure=float(unsampled.sum() / max(len(unsampled), 1)),
@@ -250,11 +253,15 @@ class _Tails:
         return bool(unusual.sum() >= min(MIN_UNITS, _MIN_UNUSUAL_SHARE * len(unusual)))
 
     def skewness(self, terms: Float64Array, effective_size: float | None) -> float:
-        """Return the skewness of the estimate. A few dozen clusters' means can hide a tail that their rows show."""
+        """Return the skewness of the estimate.
+
+        A few dozen clusters' means can hide a tail that their rows show, and take-all clusters may hold its far end.
+        """
         of_units = skewness_of_total(terms, self.residual_ratios)
         if not self.has_clusters:
             return of_units
-        return max(of_units, skewness_of_total(terms, self.row_ratios, effective_size or inf), key=abs)
+        row_values = [self.row_ratios, self.values] if has_dominant_value(self.values) else [self.row_ratios]
+        return max(of_units, *(skewness_of_total(terms, rows, effective_size or inf) for rows in row_values), key=abs)
 
     def unseen(self, mean: Mean, denominator: float) -> tuple[Range, Range]:
         """Return `Linearization.unseen` and `unseen_if_skewed`."""

@@ -84,7 +84,8 @@ def is_standard_output(path: Path | str | None) -> bool:
     return str(path) in _STANDARD_OUTPUT_NAMES
 
 
-def output_exists(path: Path | str) -> bool:
+def output_exists(path: Path | str) -> bool | None:
+    """Return whether an output exists, or None if it is in a bucket that will not say."""
     if url := as_bucket_url(path):
         from coreset.io import remote
 
@@ -93,12 +94,16 @@ def output_exists(path: Path | str) -> bool:
 
 
 def check_writable(path: Path | str, force: bool, inputs: Inputs = ()) -> None:
-    """Refuse a file that cannot be written, that is one of the inputs, or that exists unless `force` is set."""
+    """Refuse a file that cannot be written, that is one of the inputs, or that may exist unless `force` is set."""
     if is_standard_output(path):
         return
     if url := as_bucket_url(path):
         check_not_input(url, inputs)
-        if output_exists(url) and not force:
+        exists = output_exists(url)
+        if exists is None and not force:
+            cause = f"Cannot tell whether {url} exists, because the credentials may not read it or list the bucket."
+            raise CoresetError(cause, " Add ", Option("force", True), " to write it even if that replaces an object.")
+        if exists and not force:
             raise already_exists_error(url)
         return
     path = Path(as_local(path))

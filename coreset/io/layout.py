@@ -7,18 +7,20 @@ below it. If a line could be either the header or a row of data, the file is ref
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
 
 from coreset.errors import CoresetError, Option, quote_row
 from coreset.io.value_formats import (
+    are_markup,
     are_questions,
+    are_strictly_monotonic,
     are_years,
     cell_type,
     is_common_name,
+    is_heading,
     is_missing,
     is_sentence,
     is_unit,
@@ -36,7 +38,6 @@ _MAX_METADATA_ROWS = 30  # Metadata that has the body's cell types is looked for
 _MAX_WORD_METADATA = 12  # Beside a table of words, more rows of words than this are data too.
 _SAMPLE_COLUMNS = 16  # A wide table is judged by this many columns at each end.
 _VALUE_TYPES = ("number", "date", "boolean")
-_MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
 
 
 class RowType(Enum):
@@ -78,9 +79,14 @@ class _BodyColumn:
         """Test whether a word is a common name for a column, in a column whose values are not such words."""
         return is_common_name(cell) and sum(map(is_common_name, self.counts.elements())) <= 2
 
-    def has_rare_case(self, cell: str) -> bool:
-        alike = sum(other.islower() == cell.islower() for other in self.counts.elements())
+    def is_rare(self, cell: str, trait: Callable[[str], object]) -> bool:
+        alike = sum(trait(other) == trait(cell) for other in self.counts.elements())
         return alike <= 2 and self.counts.total() > 12  # The two may be this line and one above it.
+
+    def stands_out(self, cell: str) -> bool:
+        """Test whether a cell is nearly alone in its letter case, in its sort of characters, or in not recurring."""
+        traits = str.islower, str.isalpha, lambda text: " " in text, lambda text: self.counts[text] > 1
+        return not self.is_like(cell, 1) and any(self.is_rare(cell, trait) for trait in traits)
 
     def is_unlike(self, cell: str, own_count: int) -> bool:
         """Test whether a cell is a word above values, or a new word above categories, codes or sentences."""
@@ -140,7 +146,7 @@ class Body:
 
     def classify(self, row: Row) -> RowType:
         """Judge a row by its cells above columns of values: they are words in a header, and values in a row of data."""
-        pairs, own_count = self._pair(row), self._count_equal_rows(row)
+        pairs, own_count = self.pair(row), self._count_equal_rows(row)
         values = [cell for cell, column in pairs if cell_type(cell) == column.value_type]
         if values and self._are_column_labels(row):
             return RowType.NAMES
@@ -156,13 +162,13 @@ class Body:
     def count_odd_cells(self, row: Row) -> int:
         """Count the cells that are unlike their columns. A row of data may have one by mistake, but rarely two."""
         own_count = self._count_equal_rows(row)
-        return sum(column.is_unlike(cell, own_count) for cell, column in self._pair(row))
+        return sum(column.is_unlike(cell, own_count) for cell, column in self.pair(row))
 
     def is_odd_pair(self, row: Row) -> bool:
         """Test whether both cells of a row are unlike their columns, if only by letter case or as common names."""
         is_odd = [
-            column.is_unlike(cell, 1) or column.has_rare_case(cell) or column.is_named_by(cell)
-            for cell, column in self._pair(row)
+            column.is_unlike(cell, 1) or column.is_rare(cell, str.islower) or column.is_named_by(cell)
+            for cell, column in self.pair(row)
         ]
         return self.width == sum(is_odd) == 2
 
@@ -176,7 +182,7 @@ class Body:
         """Test whether a row is surely data, and not metadata that happens to have a number in the right place."""
         if len(row) != self.width or self.count_odd_cells(row) or self.classify(row) == RowType.NAMES:
             return False
-        pairs = [(cell, column) for cell, column in self._pair(row) if column.value_type]
+        pairs = [(cell, column) for cell, column in self.pair(row) if column.value_type]
         return self.width > 2 or all(column.patterns[mask_digits(cell)] for cell, column in pairs)
 
     def has_unparsed_words(self) -> bool:
@@ -184,14 +190,14 @@ class Body:
 
     def is_annotation(self, row: Row) -> bool:
         """Test whether a row has a unit, a dash or nothing above each column of values, or only markup."""
-        if _is_markup(row):
+        if are_markup(row):
             return self.width > 1 and self._rows[tuple(row)] <= 1
         if len(row) != self.width:
             return 2 * sum(map(is_unit, row)) > len(row)
-        cells = [cell for cell, column in self._pair(row) if column.value_type and cell != "1"]
+        cells = [cell for cell, column in self.pair(row) if column.value_type and cell != "1"]
         return bool(cells) and all(map(is_unit, cells)) and self.classify(row) != RowType.DATA
 
-    def _pair(self, row: Row) -> list[tuple[str, _BodyColumn]]:
+    def pair(self, row: Row) -> list[tuple[str, _BodyColumn]]:
         """Return the cells that are not missing, each with its column."""
         return [(row[at], column) for at, column in self.columns.items() if at < len(row) and not is_missing(row[at])]
 
@@ -205,16 +211,16 @@ class Body:
         positions = [at for at, column in self.columns.items() if at < len(row) and column.value_type == "number"]
         positions = [position for position in positions if cell_type(row[position]) == "number"]
         others = [[other[position] for position in positions] for other in self._sample if other is not row]
-        if not others or not _is_strictly_monotonic(labels := [row[position] for position in positions]):
+        if not others or not are_strictly_monotonic(labels := [row[position] for position in positions]):
             return False
         if are_years(labels):
             return 2 * sum(map(are_years, others)) < len(others)
         counts_from = ["0"] if len(positions) == len(row) else ["0", "1"]
         if labels[0] in counts_from and labels == [str(int(labels[0]) + at - positions[0]) for at in positions]:
             # pandas numbers unnamed columns, and leaves the name of its index empty.
-            is_long = row[0] == "0" and len(labels) >= 5 and not any(map(_is_strictly_monotonic, others))
+            is_long = row[0] == "0" and len(labels) >= 5 and not any(map(are_strictly_monotonic, others))
             return is_long or not row[0] or all("." in cell or is_missing(cell) for other in others for cell in other)
-        return len(labels) >= 10 and not any(map(_is_strictly_monotonic, others))
+        return len(labels) >= 10 and not any(map(are_strictly_monotonic, others))
 
 
 def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[int]:
@@ -305,7 +311,7 @@ class _FirstLines:
             verdict = self._is_header_below_metadata(top, index)
             if verdict:
                 top, alternative = index, None
-            elif verdict is None:
+            elif verdict is None or ([top, index] == self.filled[:2] and self._may_be_title_and_names(top, index)):
                 alternative = index
         if alternative:
             raise self._two_headers_error(top, alternative)
@@ -327,12 +333,9 @@ class _FirstLines:
         """Test whether a line is the header, and those from `top` to it are metadata. None means that it may be."""
         body, row = self.body, self.rows[index]
         row_type = body.classify(row)
-        if row_type == RowType.DATA or _is_markup(row) or row in self.rows[top:index]:
+        if row_type == RowType.DATA or are_markup(row) or row in self.rows[top:index]:
             return False
         first, *between = [self.rows[other] for other in self.filled if top <= other < index]
-        is_below_phrase = not between and " " in first[0] and not is_common_name(first[0])
-        if body.width == 1 and row_type == RowType.UNSURE and is_below_phrase and body.columns[0].is_named_by(row[0]):
-            return None  # The phrase may be a title above the column's name.
         between = [other for other in between if not COMMENT_MARK.match(other[0]) or body.is_typical(other)]
         has_data_begun = 2 * sum(map(body.is_typical, between)) > len(between)
         has_names = row_type == RowType.NAMES
@@ -363,6 +366,18 @@ class _FirstLines:
             return None if odd_cells and not body.has_unparsed_words() else False
         return None if odd_cells > 1 or between or any(map(looks_like_value, first)) else False
 
+    def _may_be_title_and_names(self, top: int, index: int) -> bool:
+        """Test for a title above the names of one or two columns of words, where no change of type marks the header."""
+        body, first, row = self.body, self.rows[top], self.rows[index]
+        are_unsure = body.width <= 2 and body.classify(first) == body.classify(row) == RowType.UNSURE
+        if not are_unsure or all(map(is_common_name, first)) or any(map(looks_like_value, row)):
+            return False
+        if index > top + 1 and all(map(any, self.rows[index : self.filled[-1]])):  # The only blank line parts them.
+            return True
+        is_prose = is_heading(first[0]) if body.width == 1 else top in self.phrases and index not in self.phrases
+        is_odd = any(column.stands_out(cell) or column.is_named_by(cell) for cell, column in body.pair(row))
+        return (is_prose or is_odd) and (body.width == 1 or any(" " in cell for cell in first))
+
     def _may_be_metadata(self, index: int) -> bool:
         """Test whether a line could be a key and its value, or a title with punctuation, however well it fits."""
         row = self.rows[index]
@@ -371,8 +386,7 @@ class _FirstLines:
     def _is_title(self, index: int) -> bool:
         """Test whether a line is a title or a comment, which can be neither the header nor a row."""
         row, width = self.rows[index], self.body.width
-        following = self.rows[index + 1] if index + 1 < len(self.rows) else row
-        fits = len(row) == width
+        following, fits = self.rows[min(index + 1, len(self.rows) - 1)], len(row) == width
         if mark := COMMENT_MARK.match(row[0]):
             # Programs also put a mark before the names, as in "# x,y", and colours start with one.
             text = [row[0][mark.end() :].strip(), *row[1:]]
@@ -397,7 +411,7 @@ class _FirstLines:
                 end += 1
             elif any(map(looks_like_value, row)) or not any(row):
                 return end
-            elif _is_markup(row) and _count_filled(row) > 1 and body.is_annotation(row) and len(row[-1]) > 2:
+            elif are_markup(row) and _count_filled(row) > 1 and body.is_annotation(row) and len(row[-1]) > 2:
                 return index + 1  # Markup closes the header, so any rows of words above it belong to the header too.
         return end if end <= top + _MAX_HEADER_ROWS else top + 1  # So many rows of words are data.
 
@@ -432,19 +446,5 @@ def _is_remark(row: Row) -> bool:
     return is_padded or bool(mark and row[0][mark.end() : mark.end() + 1] in (" ", "#"))
 
 
-def _is_markup(row: Row) -> bool:
-    """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
-    return all(_MARKUP.fullmatch(cell) for cell in row if cell)
-
-
 def _count_filled(row: Row) -> int:
     return sum(map(bool, row))
-
-
-def _is_strictly_monotonic(cells: Sequence[str]) -> bool:
-    """Test whether the cells are numbers that only rise or only fall."""
-    try:
-        rises = {after > before for before, after in pairwise(float(cell.replace(",", ".")) for cell in cells)}
-    except ValueError:
-        return False
-    return len(set(cells)) == len(cells) and len(rises) == 1

@@ -219,15 +219,18 @@ def relative_copy_path(url: str) -> str:
     return url.rstrip("/").replace("://", "/", 1)
 
 
-def object_exists(url: str) -> bool:
-    """Return whether writing to this URL would replace an object. A URL that cannot take one is refused."""
+def object_exists(url: str) -> bool | None:
+    """Return whether writing to this URL would replace an object, or None if the store will not say.
+
+    A URL that cannot take an object is refused.
+    """
     with connect_to_store(url, "write") as (store, path):
         try:
             file_type = store.get_file_info(path).type
         except OSError as error:
-            # Credentials that may not list the bucket are denied the answer for any object that does not exist.
+            # The answer is the same for an object that may not be read, and for a missing one that may not be listed.
             if error.errno in (errno.EACCES, errno.EPERM) or "ACCESS_DENIED" in str(error):
-                return False
+                return None
             raise
         if file_type == fs.FileType.Directory:
             raise CoresetError(f"{url} is a folder. Give the name of a file to write.")

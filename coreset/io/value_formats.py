@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,7 @@ _COMMON_NAME = (
     r"(?i)(?:\w+_|(?:first|last|full|user) ?)?(?:name|id|text|label|class|category|type|status|title|description|tag"
     r"|comment|question|answer|word|sentence|city|town|country|state|region|address|e-?mail|url|path|product)s?"
 )
+_MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
 _PROBE_CELLS = 48  # This many cells are looked at one by one, to choose which parser to try on the whole sample.
 _MIN_PROBE_CELLS = 12  # This many are enough to rule out numbers.
 _MAX_UNPARSED_SHARE = 0.05  # A column keeps its type if no more than this share of its cells cannot be parsed.
@@ -101,6 +103,11 @@ def is_sentence(cell: str) -> bool:
     return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
 
 
+def is_heading(cell: str) -> bool:
+    """Test whether a cell ends in a colon or a year, or has five words that are no question."""
+    return bool(re.search(r"(:| (19|20)\d\d)$", cell)) or (len(cell.split()) > 4 and not cell.endswith("?"))
+
+
 def is_unit(cell: str) -> bool:
     return bool(_UNIT.fullmatch(cell))
 
@@ -116,6 +123,20 @@ def are_years(cells: Sequence[str]) -> bool:
 
 def are_questions(cells: Sequence[str]) -> bool:
     return 2 * sum(cell.endswith("?") and " " in cell for cell in cells) >= len(cells)
+
+
+def are_strictly_monotonic(cells: Sequence[str]) -> bool:
+    """Test whether the cells are numbers that only rise or only fall."""
+    try:
+        rises = {after > before for before, after in pairwise(float(cell.replace(",", ".")) for cell in cells)}
+    except ValueError:
+        return False
+    return len(set(cells)) == len(cells) and len(rises) == 1
+
+
+def are_markup(cells: Sequence[str]) -> bool:
+    """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
+    return all(_MARKUP.fullmatch(cell) for cell in cells if cell)
 
 
 def mask_digits(cell: str) -> str:

@@ -221,13 +221,25 @@ def test_the_hub_s_client_is_constructed(monkeypatch):
 
 
 @stores("s3")
+@pytest.mark.parametrize("rights", [{"put"}, {"put", "list"}])
+def test_an_object_that_may_not_be_read_is_replaced_only_by_force(store, s3_key, cli, select_error, write, rights):
+    store.user_rights, store.public_rights, store.objects = rights, set(), {"data.test.csv": b"old"}
+    output = "-o", "s3://lake/data.test.csv"
+    assert "may not read it or list the bucket. Add --force" in select_error(write(CSV), *output)
+    assert "--force" in cli("split", write(CSV), "-o", "s3://lake")[2]
+    assert store.objects == {"data.test.csv": b"old"}
+    assert cli("select", write(CSV), "--size", 50, "--encoder", "pca", "--trials", 2, *output, "--force")[0] == 0
+    assert CSV in store.objects["data.test.csv"]
+
+
+@stores("s3")
 def test_writing_needs_no_right_to_list(store, s3_key, cli, select_error, write):
     store.user_rights, store.public_rights = {"get", "put"}, set()
-    quick = ["--encoder", "pca", "--trials", 2]
+    quick = ["--encoder", "pca", "--trials", 2, "--force"]
     assert cli("select", "s3://lake/sales/a.csv", "--size", 50, "-o", "s3://lake/out/a.csv", *quick)[0] == 0
     assert CSV in store.objects["out/a.csv"]
     assert "Add --force" in select_error(write(CSV), "-o", "s3://lake/out/a.csv")
-    assert cli("split", write(CSV), "-o", "s3://lake/parts")[0] == 0
+    assert cli("split", write(CSV), "-o", "s3://lake/parts", "--force")[0] == 0
     assert {"parts/data.train.csv", "parts/data.test.csv"} < set(store.objects)
 
 

@@ -203,3 +203,35 @@ def test_no_input_is_replaced_even_from_another_folder(sqlite, write, tmp_path, 
     for output, message in {source: "is the input", kept: "is the input", f"{source}-journal": "log"}.items():
         with pytest.raises(CoresetError, match=message):
             subset.write(output, force=True)
+
+
+@pytest.fixture
+def make_database(tmp_path):
+    def make(script):
+        with closing(sqlite3.connect(tmp_path / "made.db")) as database:
+            database.executescript(script)
+        return tmp_path / "made.db"
+
+    return make
+
+
+def _table(name, row_count, *parents):
+    """Return the SQL for a table whose rows refer to the first ten rows of each parent, in every combination."""
+    keys = "".join(f", key{at} INT NOT NULL REFERENCES {parent} (id)" for at, parent in enumerate(parents))
+    values = "".join(f", i / {10**at} % 10" for at in range(len(parents)))
+    numbers = f"WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {row_count})"
+    return f"CREATE TABLE {name} (id INT PRIMARY KEY{keys}); INSERT INTO {name} {numbers} SELECT i{values} FROM n;"
+
+
+def test_customers_are_a_likelier_root_than_a_larger_catalogue(make_database):
+    catalogue = _table("Album", 350) + _table("Track", 3_500, "Album") + _table("Review", 900, "Track")
+    sales = _table("Customer", 60) + _table("Invoice", 400, "Customer") + _table("Line", 2_000, "Invoice", "Track")
+    with pytest.raises(CoresetError, match=r"likely ones are Customer .*, Track "):
+        coreset.subset_database(make_database(catalogue + sales), None)
+
+
+def test_a_chosen_user_has_every_message_that_they_sent_or_received(make_database):
+    source = make_database(_table("users", 10) + _table("messages", 100, "users", "users"))
+    subset = coreset.subset_database(source, "users", 2)
+    assert len(subset.tables["messages"]) == 100 - 8 * 8
+    assert any(note.startswith("messages has more than its share") for note in subset.notes)

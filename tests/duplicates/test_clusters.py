@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from coreset.options import ResourceOptions
-from tests.duplicates.making import chat, clusters_of, sentences, with_copies
+from tests.duplicates.making import PERTURBATIONS, chat, clusters_of, sentences, with_copies
 from tests.helpers import pick
 from tests.refusals import refused
 
@@ -66,6 +66,21 @@ def test_a_negation_makes_another_text_however_it_is_written(affirmed, negated, 
     assert labels_of([*texts, *sentences(30)])[:3] == [0, 1, 1]
 
 
+@pytest.mark.parametrize("prompt", ["", PROMPT + "\n"])
+def test_a_short_text_with_another_word_is_no_duplicate_but_one_with_a_typo_is(prompt):
+    commands = [
+        *(f"Please turn the kitchen light {state}" for state in ("on", "off", "up", "on Monday")),
+        *(f"Could you {verb} the front door of the house?" for verb in ("lock", "unlock", "block up")),
+        *(f"I would like to {verb} my monthly limit." for verb in ("increase", "decrease", "greatly increase")),
+        *(f"Move my whole account over to plan {plan} today." for plan in "AB"),
+        *(f"Has {person} paid for the tickets to the concert?" for person in ("he", "she")),
+    ]
+    words = [f"{text} {('he', 'she')[row % 2]} {text[::-1]}" for row, text in enumerate(sentences(40, words=4))]
+    copies = [change(text) for change in PERTURBATIONS for text in commands]
+    labels = labels_of([prompt + text for text in (*commands, *copies, *words)])
+    assert labels[: -len(words)] == list(range(len(commands))) * (1 + len(PERTURBATIONS))
+
+
 def test_empty_texts_are_duplicates_of_nothing():
     assert labels_of([*sentences(40), "", "", None, None, "N/A", "n/a", " ", "!", "!"]) == list(range(49))
 
@@ -73,7 +88,8 @@ def test_empty_texts_are_duplicates_of_nothing():
 @pytest.mark.parametrize("template", ["Where is my order {} today? It has not come yet.", PROMPT + " Ticket {}."])
 @pytest.mark.parametrize("others", [0, 500])
 def test_texts_of_a_template_with_other_numbers_stay_apart(template, others):
-    texts, truth = with_copies([template.format(number) for number in range(500)] + sentences(others), 200)
+    unrelated = sentences(others, seed=1)  # No typo turns a word of these into another of their words.
+    texts, truth = with_copies([template.format(number) for number in range(500)] + unrelated, 200)
     assert labels_of(texts) == truth.tolist()
 
 
@@ -88,7 +104,9 @@ def test_texts_that_differ_in_one_word_make_no_giant_cluster(seed):
     words = sorted(set(sentences(2_000, words=1, seed=seed)))
     alike = [f"Please translate the word {word} for my friend" for word in words]
     others, truth = with_copies(sentences(300, seed=seed), 100)
-    clusters = clusters_of(pa.table({"text": [*others, *alike, alike[0].upper()]}))
+    table = pa.table({"text": [*others, *alike, alike[0].upper()]})
+    assert clusters_of(table).sizes[300:].mean() < 1.1
+    clusters = clusters_of(table, near=0.79)  # Below the default, a text may have another word.
     assert 400 < clusters.oversized_rows <= len(alike)
     assert clusters.sizes.max() <= 100
     assert clusters.labels[:400].tolist() == truth.tolist()

@@ -135,6 +135,16 @@ def test_a_tail_that_only_the_rows_of_a_few_clusters_show_is_allowed_for(seed, s
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_tail_that_only_the_take_all_clusters_show_is_allowed_for(seed):
+    probabilities = np.where(np.arange(900) < 60, 1, 1e-3)
+    design = SampleDesign(1 / probabilities, probabilities, np.repeat(np.arange(1, 31), 30))
+    prices = np.random.default_rng(seed).lognormal(1, 0.3, 900)
+    prices[[0, 30]] = 40_000, 1_500
+    assert estimate_values(design, prices).high == np.inf
+    assert estimate_values(design, np.log(1 + prices) + np.random.default_rng(seed).normal(size=900)).high < np.inf
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_sales_and_refunds_with_two_long_tails_are_bounded_on_neither_side(seed):
     amounts = np.random.default_rng(seed).lognormal(0, 2, 300)
     result = estimate_values(even_design(300), np.where(np.arange(300) % 10, amounts, -amounts / 5))

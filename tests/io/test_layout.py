@@ -185,3 +185,35 @@ def test_a_title_above_one_column_of_words_is_not_taken_for_the_header(write, re
     for title in ("Staff list", "Staff list\n"):
         with refused('may be "Staff list" or "Name"'):
             read(write("\n".join([title, "Name", *people])))
+
+
+_NAMES = [f"Person{letter}" for letter in "abcdefghijklmnopqrst"]
+
+
+@pytest.mark.parametrize(
+    ("title", "header", "rows"),
+    [
+        ("Staff\n", "Employee", _NAMES),
+        ("Staff list:", "Employee", _NAMES),
+        ("Staff in 2024", "Employee", _NAMES),
+        ("The staff of the northern depot", "Employee", _NAMES),
+        ("Staff list", "employee", _NAMES),
+        ("Staff list", "Employee", [f"Ann {name}" for name in _NAMES]),
+        ("Stock", "Shelf", [f"AB-{number}" for number in range(20)]),
+        ("Field survey", "Habitat", ["Forest", "Coast"] * 10),
+        ("Staff list, northern depot", "Employee,Mentor", [f"{name},{name}son" for name in _NAMES]),
+        ("Source,Staff survey", "Employee,Desk", [f"{name},AB-{at}" for at, name in enumerate(_NAMES)]),
+    ],
+)
+def test_a_title_above_uncommon_names_in_a_table_of_words_is_not_taken_for_the_header(write, read, title, header, rows):
+    clean = read(write("\n".join([header, *rows])))
+    assert (list(clean), len(clean[header.split(",")[0]])) == (header.split(","), len(rows))
+    path, skip = write("\n".join([title, header, *rows])), title.count("\n") + 1
+    with refused(f"--skip {skip} for the second"):
+        open_table(path)
+    assert read(open_table(path, ReadOptions(skip=skip))) == clean
+
+
+def test_rows_with_an_empty_cell_are_not_a_blank_line_below_a_title(write, read):
+    rows = [f"{name},{name}son" if at % 3 == 2 else f"{name}," for at, name in enumerate(_NAMES)]
+    assert read(write("\n".join(["Staff member,Mentor", *rows])))["Staff member"] == _NAMES

@@ -181,3 +181,16 @@ def test_a_group_that_holds_much_of_the_data_is_in_every_cluster_sample():
     assert all(pick(table, 300, group="day", purpose="evaluation", seed=seed).indices[0] == 0 for seed in range(5))
     with refused("--size 150 is filled by the largest groups"):
         pick(table, 150, group="day", purpose="evaluation")
+
+
+@pytest.mark.parametrize("options", [{"size": 400}, {"size": None, "group_count": 40}])
+def test_a_cluster_sample_takes_the_groups_of_freak_values_so_that_its_intervals_hold(options):
+    table = days([10] * 400).assign(price=independent_rng(0).normal(10, 2, 4_000))
+    table.loc[[15, 2_500], "price"] = 20_000, -3_000
+    model, covered = coreset.fit(table, encoder="pca", cache=False, ignore="day"), 0
+    for seed in range(10):
+        sample = coreset.select(table, group="day", purpose="evaluation", model=model, trials=1, seed=seed, **options)
+        estimate = sample.estimate(sample.rows["price"])
+        covered += estimate.low <= table["price"].mean() <= estimate.high < estimate.low + 1
+        assert sample.to_dict()["lots"]["certain"] == 20
+    assert covered >= 8
