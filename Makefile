@@ -7,15 +7,20 @@ IDLE_THREADS_SLEEP = OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.venv-postgres/bin
 
-.PHONY: run test test-slow test-images postgres clean
+.PHONY: run test lint pytest test-slow test-images postgres clean
 
 run: .venv/ready
 	.venv/bin/coreset select --size 1000 --trials 200
 
-test: .venv-test/ready postgres
+test: .venv-test/ready
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv-test/ready
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
+
+pytest: .venv-test/ready postgres
 	$(IDLE_THREADS_SLEEP) .venv-test/bin/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-slow: .venv-test/ready
