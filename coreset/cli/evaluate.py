@@ -5,7 +5,15 @@ from typing import Any
 import coreset
 from coreset.cli.files import check_outputs, open_data, print_report
 from coreset.cli.flags import AsJson, Data, Force, Report, add_flags
-from coreset.options import ColumnOptions, EvaluateOptions, ModelOptions, ReadOptions, ResourceOptions, SearchOptions
+from coreset.options import (
+    ColumnOptions,
+    ConstraintOptions,
+    EvaluateOptions,
+    ModelOptions,
+    ReadOptions,
+    ResourceOptions,
+    SearchOptions,
+)
 
 
 @add_flags(
@@ -15,7 +23,7 @@ from coreset.options import ColumnOptions, EvaluateOptions, ModelOptions, ReadOp
     ReadOptions,
     ResourceOptions,
     exclude=["preset", "scheduler"],
-    include={SearchOptions: ["seed"]},
+    include={ConstraintOptions: ["group"], SearchOptions: ["seed"]},
 )
 def evaluate(data: Data, force: Force = False, as_json: AsJson = False, report: Report = None, **options: Any) -> None:
     """Compare models that are trained on coresets, on random rows and on the full dataset."""

@@ -175,13 +175,17 @@ def hash_row_numbers(start: int, count: int) -> HashArray:
     return splitmix64(~np.arange(start, start + count, dtype=np.uint64))
 
 
+def require_scalar_columns(table: Table, names: list[str | None]) -> None:
+    for name in filter(None, names):
+        if pa.types.is_nested(table.schema.field(name).type):
+            raise CoresetError(f'Column "{name}" holds lists, but strata, weights and groups need one value a row.')
+
+
 def infer_auxiliary_columns(dataset: Dataset, space: FeatureSpace) -> AuxiliaryColumns:
     """Find how to read the dataset's auxiliary columns. The label gives classes, unless it is a number to predict."""
     label = label_in_model(dataset, space)
     names = [None if label else dataset.label, *dataset.stratify, dataset.weights]
-    for name in filter(None, [*names, dataset.group]):
-        if pa.types.is_nested(dataset.table.schema.field(name).type) and name != dataset.label:
-            raise CoresetError(f'Column "{name}" holds lists, but strata, weights and groups need one value a row.')
+    require_scalar_columns(dataset.table, [name for name in (*names, dataset.group) if name != dataset.label])
     names_to_infer = list(dict.fromkeys(name for name in names if name))
     if names_to_infer:
         auxiliary = _infer_from_sample(dataset, label, names_to_infer)

@@ -23,7 +23,7 @@ from coreset.features.categorical import CERTAIN_MARKERS, factorize_values, is_b
 from coreset.features.space import FeatureSpace
 from coreset.io.interop import ArrowArray, combine_chunks, from_strings, take_rows, to_floats, to_mask, view_values
 from coreset.io.table import Table
-from coreset.io.value_formats import ValueFormat, parse_numbers
+from coreset.io.value_formats import MISSING_MARKERS, ValueFormat, parse_numbers
 from coreset.model.fitted import FittedModel
 from coreset.model.profile import Figure
 from coreset.options import ResourceOptions
@@ -63,8 +63,11 @@ class Grouping:
         return _SAMPLE_ROWS / np.maximum(self.rows, _SAMPLE_ROWS)
 
 
-def identify_cells(cells: ArrowArray) -> tuple[HashArray, dict[str, BoolArray]]:
-    """Return a hash of each cell exactly as it is stored, and flags for the letter case and padding of strings."""
+def identify_cells(cells: ArrowArray, value_format: ValueFormat) -> tuple[HashArray, dict[str, BoolArray]]:
+    """Return a hash of each cell exactly as it is stored, and flags for the letter case and padding of strings.
+
+    A marker such as "NA" may be a word among text, but among numbers, dates or booleans it is a missing value.
+    """
     cells = combine_chunks(cells)
     if isinstance(cells, pa.ExtensionArray):
         cells = cells.storage
@@ -86,7 +89,8 @@ def identify_cells(cells: ArrowArray) -> tuple[HashArray, dict[str, BoolArray]]:
     encoded = cells.cast(pa.large_string()).fill_null("").dictionary_encode()
     strings, codes = encoded.dictionary, view_values(encoded.indices, np.int32)
     trimmed = pc.utf8_trim_whitespace(strings)
-    markers = from_strings(sorted(CERTAIN_MARKERS)).cast(pa.large_string())
+    missing = CERTAIN_MARKERS if value_format.value_type == "text" else MISSING_MARKERS
+    markers = from_strings(sorted(missing)).cast(pa.large_string())
     is_present = ~to_mask(pc.is_in(pc.ascii_lower(trimmed), markers))
     flags = {
         "lower": pc.utf8_is_lower(strings),
@@ -123,7 +127,7 @@ def relation_values(space: FeatureSpace, batch: pa.Table, sources: Mapping[str, 
         if _is_measurement(space, name):
             values[name] = parse_numbers(batch[source], space.by_name[name].format)
         else:
-            values[name] = identify_cells(batch[source])[0]
+            values[name] = identify_cells(batch[source], space.by_name[name].format)[0]
     return values
 
 
@@ -257,7 +261,7 @@ class FigureMeter:
         hashes: Features = {_ROW_HASH: np.zeros(len(batch), np.uint64)}
         sample: Features = {}
         for name, source in self.sources.items():
-            cell_hashes, flags = identify_cells(batch[source])
+            cell_hashes, flags = identify_cells(batch[source], self.model.space.by_name[name].format)
             hashes[_ROW_HASH] = splitmix64(hashes[_ROW_HASH] + cell_hashes + np.uint64(1))
             if (name, "hash") in self._keys:
                 hashes[name, "hash"] = cell_hashes

@@ -64,7 +64,8 @@ _STATUS_WORDS = {
     ALIKE: "no significant change",
 }
 _OUTCOME_PHRASES = {DRIFT: "drifted", TOO_FEW_ROWS: "had too few rows to tell", PASS: "passed"}
-_BASELINE_NAMES = {"separate": "new rows without drift", "subset": "random reference rows"}
+_BASELINE_NAMES = {"separate": "a new sample with no drift", "subset": "a subset of the reference"}
+_DIVERGENCE_OF_SAMPLES = "Beside what chance alone gives a random sample of the same size:"
 _DIVERGENCE_WITH_HISTORY = "Real periods diverge more than random rows do, so the verdict does not use these values."
 
 
@@ -89,7 +90,11 @@ def comparison_document(facts: Facts, load_figures: Callable[[], ComparisonFigur
         Section("Phrases", _describe_phrases(facts["phrases"])),
         Section("Duplicates", _describe_duplicates(facts)),
         Section("Whole rows", grid=None if facts["periods"] else _axis_grid(facts)),
-        Section("Divergence", [_DIVERGENCE_WITH_HISTORY] if facts["periods"] else [], _divergence_grid(facts)),
+        Section(
+            "Divergence",
+            [_DIVERGENCE_WITH_HISTORY if facts["periods"] else _DIVERGENCE_OF_SAMPLES],
+            _divergence_grid(facts),
+        ),
         Section("Note", _collect_notes(facts)),
         Section("", grid=period_grid(facts)),
     ]

@@ -12,7 +12,7 @@ _MAX_NAME_LENGTH = 32
 
 def estimates_document(facts: Facts) -> Document:
     """Build the report from a list of `estimates`, each an `Estimate.to_dict()`, and the `sample`'s name if known."""
-    estimates = facts["estimates"]
+    estimates = [_without_unbounded_sizes(estimate) for estimate in facts["estimates"]]
     notes = list(dict.fromkeys(note for estimate in estimates for note in estimate["notes"]))
     if any(estimate["worth"] is not None for estimate in estimates):
         notes.append("The effective size is the size of a simple random sample that would be as precise as this one.")
@@ -32,6 +32,12 @@ def estimates_document(facts: Facts) -> Document:
     return Document(facts, headline, summary, build_pages)
 
 
+def _without_unbounded_sizes(estimate: Facts) -> Facts:
+    """Leave out the effective size where there is no interval, since it would suggest that the precision is known."""
+    slices = {name: _without_unbounded_sizes(each) for name, each in estimate.get("slices", {}).items()}
+    return estimate | {"worth": estimate["worth"] if _has_bound(estimate) else None, "slices": slices}
+
+
 def _state_estimate(estimate: Facts) -> str:
     """Say in one sentence what was estimated, with its value and its confidence interval."""
     # The name of a quantile or a metric already says which statistic it is.
@@ -40,7 +46,13 @@ def _state_estimate(estimate: Facts) -> str:
     if not isfinite(estimate["value"]):
         return f"{subject} cannot be estimated from this sample."
     value, interval = format_estimate(estimate)
+    if not _has_bound(estimate):
+        return f"{subject} is estimated at {value}, but this sample cannot bound the error."
     return f"{subject} is estimated at {value} ({100 * estimate['level']:g}% confidence interval: {interval})."
+
+
+def _has_bound(estimate: Facts) -> bool:
+    return isfinite(estimate["low"]) or isfinite(estimate["high"])
 
 
 def _build_grid(estimates: list[Facts], max_slices: int) -> Grid:
@@ -74,7 +86,7 @@ def format_estimate(estimate: Facts) -> tuple[str, str]:
     value, low, high = (_format_number(estimate[key], margin, is_rate) for key in ("value", "low", "high"))
     if len(margins) == 1:
         return value, f"{low} or more" if isfinite(estimate["low"]) else f"{high} or less"
-    return value, f"{low} to {high}" if margins else "unknown"
+    return value, f"{low} to {high}" if margins else "unbounded"
 
 
 def _format_number(number: float, margin: float, as_percent: bool) -> str:

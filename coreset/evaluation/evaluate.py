@@ -19,6 +19,7 @@ from coreset.model.fitting import cache_frequencies, load_or_fit
 from coreset.option_spec import document_options
 from coreset.options import (
     ColumnOptions,
+    ConstraintOptions,
     EvaluateOptions,
     ModelOptions,
     Options,
@@ -54,6 +55,7 @@ def evaluate(
     label: Any = None,
     sizes: Sequence[int | float | str] = (),
     *,
+    group: Any = None,
     estimator: Any = None,
     repeats: int = 3,
     training: bool = True,
@@ -66,6 +68,9 @@ def evaluate(
     and on all the other rows, and are scored on the held-out rows. `estimator` replaces the built-in models. A pipeline
     gets the data's own columns, and any other estimator gets them encoded as numbers. `training=False` skips the
     coresets for training, which take most of the time.
+
+    If several rows belong to one patient or customer, name that column as `group`, or pass a value for each row. Whole
+    groups are then held out, so that no model gains by recognising one.
     """
     options = replace(
         parse_options({"label": label, **keywords}, ColumnOptions, ModelOptions, ReadOptions, ResourceOptions),
@@ -74,7 +79,7 @@ def evaluate(
     )
     rng = np.random.default_rng(options.search.seed)
     with running(options.resources):
-        holdout = hold_out(open_dataset(data, options), rng)
+        holdout = hold_out(open_dataset(data, replace(options, constraints=ConstraintOptions(group=group))), rng)
         row_counts = _resolve_sizes(options.evaluate, holdout)
         evaluator = _build_evaluator(holdout, estimator, options)
         problem = _build_problem(holdout, row_counts[0], options)

@@ -1,4 +1,4 @@
-"""The labelled rows that an evaluation uses, split at random into training and test rows."""
+"""The labelled rows that an evaluation uses, split at random into training and test rows, by class and by group."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coreset.arrays import Float32Array, IntArray
-from coreset.dataset.auxiliary import has_classes
+from coreset.arrays import BoolArray, Float32Array, IntArray
+from coreset.dataset.auxiliary import AuxiliaryColumns, has_classes, require_scalar_columns
 from coreset.dataset.dataset import Dataset
 from coreset.errors import CoresetError, Option, pluralize
 from coreset.features.space import fit_space
@@ -40,8 +40,8 @@ class Holdout:
 
     @cached_property
     def training_dataset(self) -> Dataset:
-        """The training rows as a dataset of their own."""
-        return replace(self.dataset, table=InMemorySubset(self.dataset.table, self.rows[self.train]))
+        """The training rows as a dataset of their own. Its subsets are of rows, and need not keep groups whole."""
+        return replace(self.dataset, table=InMemorySubset(self.dataset.table, self.rows[self.train]), group=None)
 
     def encoded_inputs(self, runtime: EmbeddingRuntime) -> Callable[[IntArray], Float32Array]:
         """Encode all rows without the label, and return a function that gives those at some positions.
@@ -60,11 +60,16 @@ class Holdout:
 
     def random_subset(self, size: int, rng: np.random.Generator) -> IntArray:
         """Draw random training rows, stratified by class."""
-        order = rng.permutation(self.train)
-        if self.has_classes:
-            order = order[np.argsort(self.labels[order], kind="stable")]
-        systematic = ((np.arange(size) + rng.random()) * len(order) / size).astype(int)
-        return np.sort(order[systematic])
+        return _draw_stratified(self.train, self.labels if self.has_classes else None, size, rng)
+
+
+def _draw_stratified(items: IntArray, strata: IntArray | None, size: int, rng: np.random.Generator) -> IntArray:
+    """Draw a sorted systematic sample of the items, which index `strata`."""
+    order = rng.permutation(items)
+    if strata is not None:
+        order = order[np.argsort(strata[order], kind="stable")]
+    systematic = ((np.arange(size) + rng.random()) * len(order) / size).astype(int)
+    return np.sort(order[systematic])
 
 
 def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
@@ -74,8 +79,11 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
         raise CoresetError(
             "evaluate needs a column to predict, with one value per row. Name one with ", Option("label"), "."
         )
+    require_scalar_columns(table, [dataset.group])
     sample = TableSample(
-        table, [name], min(_MAX_ROWS, _MAX_CELLS // count_cells_per_row(table.schema, table.schema.names))
+        table,
+        sorted({name, dataset.group or name}),
+        min(_MAX_ROWS, _MAX_CELLS // count_cells_per_row(table.schema, table.schema.names)),
     )
     label = infer_column(sample, name, dataset.column_spec)
     values = label_values(sample.cells[name], label)
@@ -87,6 +95,44 @@ def hold_out(dataset: Dataset, rng: np.random.Generator) -> Holdout:
             f'"{name}" has {pluralize(len(distinct), "distinct value")} in {pluralize(len(rows), "labelled row")}, '
             f"and evaluate needs at least two values and {_MIN_ROWS} rows. Give another label or more rows."
         )
-    test, train = np.split(rng.permutation(len(rows)), [min(_MAX_TEST_ROWS, int(_TEST_SHARE * len(rows)))])
+    groups = np.arange(len(rows))
+    if dataset.group:
+        hashes = AuxiliaryColumns(group=dataset.group).read_groups(sample.cells, 0)
+        groups = np.unique(hashes[is_labelled], return_inverse=True)[1]
+    is_test = _choose_test_rows(groups, classes if has_classes(label) else None, rng)
     labels = classes if has_classes(label) else values
-    return Holdout(dataset, rows, labels, has_classes(label), np.sort(train), np.sort(test))
+    holdout = Holdout(dataset, rows, labels, has_classes(label), np.flatnonzero(~is_test), np.flatnonzero(is_test))
+    _check_can_be_scored(holdout)
+    return holdout
+
+
+def _choose_test_rows(groups: IntArray, classes: IntArray | None, rng: np.random.Generator) -> BoolArray:
+    """Mark the rows of some whole groups, which are numbered from 0. A group's stratum is its rarest class."""
+    group_count = int(groups.max()) + 1
+    strata = None
+    if classes is not None:
+        ranks = np.bincount(classes).argsort(kind="stable").argsort()
+        strata = np.full(group_count, len(ranks))
+        np.minimum.at(strata, groups, ranks[classes])
+    size = min(_MAX_TEST_ROWS * group_count // len(groups), int(_TEST_SHARE * group_count))
+    return np.isin(groups, _draw_stratified(np.arange(group_count), strata, max(1, size), rng))
+
+
+def _check_can_be_scored(holdout: Holdout) -> None:
+    """Refuse a holdout on which the scores would say nothing about the training rows."""
+    dataset = holdout.dataset
+    if len(holdout.train) < _MIN_ROWS * (1 - _TEST_SHARE):
+        left = pluralize(len(holdout.train), "row")
+        cause = f' leaves {left} to train on, once whole groups of "{dataset.group}" are held out. Name smaller groups.'
+        raise CoresetError(Option("group"), cause)
+    scored = np.unique(holdout.labels[holdout.test])
+    if holdout.has_classes:
+        scored = np.intersect1d(scored, holdout.labels[holdout.train])
+    if len(scored) < 2:
+        units = f'groups of "{dataset.group}"' if dataset.group else "rows"
+        raise CoresetError(
+            f'"{dataset.label}" cannot be scored, because it does not have two values that are common enough both to '
+            f"train on and to hold out. Give more {units} with its rarer values, or another ",
+            Option("label"),
+            ".",
+        )

@@ -1,7 +1,7 @@
 """Align another table with a fitted feature space, so that it is read with the reference table's types and scales.
 
-The other table may name its columns in another case, write its numbers and dates differently, lack some columns, or
-hold another type of value in them.
+The other table may name its columns in another case, write its numbers, dates and booleans differently, lack some
+columns, or hold another type of value in them.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from coreset.features.table_sample import TableSample
 from coreset.features.type_inference import infer_nested_kind
 from coreset.io.interop import ArrowArray
 from coreset.io.table import Table
-from coreset.io.value_formats import COMPACT_DATE, SUFFIXED, ValueFormat, unparsed_values
+from coreset.io.value_formats import COMPACT_DATE, ONE_OR_ZERO, SUFFIXED, TRUE_OR_FALSE, ValueFormat, unparsed_values
 
 ALIGNMENT_SAMPLE_ROWS = 4_096
 _OPTIONAL_REASONS = ("by request", "in --features")  # A column that is ignored for these reasons may be absent.
@@ -42,12 +42,14 @@ def align_sample(space: FeatureSpace, sample: TableSample) -> Alignment:
     """Align the sample's table with the space. The sample must hold each column that the two have in common."""
     other_names = sample.table.schema.names
     pairs = match_names(space.by_name, other_names)
+    not_binary = {axis.name for axis in space.numbers if len(axis.edges) > 2 or not 0 <= axis.centre <= 1}
     aligned, retyped = {}, []
     for name in space.names:
         if name not in pairs:
             continue
         column = align_column(space.by_name[name], sample, pairs[name])
-        if column is None or _has_other_width(space, column, sample.cells[pairs[name]]):
+        became_boolean = column and column.format.notation == TRUE_OR_FALSE and name in not_binary
+        if column is None or became_boolean or _has_other_width(space, column, sample.cells[pairs[name]]):
             retyped.append(name)
         else:
             aligned[name] = column
@@ -102,6 +104,10 @@ def _infer_format_like(reference: ValueFormat, sample: TableSample, source: str)
     """Infer a column's format. The reference format settles what is ambiguous, and alone defines the sentinel."""
     table = sample.table
     inferred = sample.infer_format(source, table.decimal or reference.decimal, table.dates or reference.date_order)
+    if (reference.value_type, inferred.value_type, inferred.notation) == ("boolean", "number", ""):
+        return ValueFormat("boolean", inferred.decimal, notation=ONE_OR_ZERO)
+    if (reference.value_type, inferred.value_type) == ("number", "boolean"):
+        return ValueFormat("number", notation=TRUE_OR_FALSE)
     if reference.value_type == "number" and inferred.notation == COMPACT_DATE:
         inferred = ValueFormat("number")
     if reference.notation == SUFFIXED and inferred.value_type == "number":

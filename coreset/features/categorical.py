@@ -112,7 +112,9 @@ def is_case_sensitive(counts: Counter[str]) -> bool:
 def _normalize_values(distinct: pa.Array, value_format: ValueFormat) -> list[str]:
     values = [_normalize_string(cell) for cell in to_python_values(distinct)]
     values = [MISSING if value.casefold() in CERTAIN_MARKERS else value for value in values]
-    if value_format.value_type in ("text", "date") or pa.types.is_integer(distinct.type):
+    if value_format.value_type in ("text", "date"):
+        return values
+    if value_format.value_type == "number" and pa.types.is_integer(distinct.type):
         return values
     numbers = parse_numbers(distinct, value_format).tolist()
     return [_normalize_number(number, value, value_format) for number, value in zip(numbers, values, strict=True)]
@@ -120,7 +122,8 @@ def _normalize_values(distinct: pa.Array, value_format: ValueFormat) -> list[str
 
 def _normalize_string(cell: object) -> str:
     """Collapse white space, and apply Unicode's compatibility normalisation."""
-    value = MISSING if cell is None else " ".join(str(cell).split())
+    is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
+    value = MISSING if is_missing else " ".join(str(cell).split())
     return value if value.isascii() else normalize("NFKC", value)
 
 
@@ -128,7 +131,7 @@ def _normalize_number(number: float, written: str, value_format: ValueFormat) ->
     """Return the canonical form of a parsed number or boolean. A value that a float cannot hold stays as written."""
     if math.isnan(number):
         return MISSING if written.casefold() in MISSING_MARKERS else written
-    if value_format.value_type == "boolean":
+    if value_format.value_type == "boolean" and number in (0, 1):
         return "true" if number else "false"
     if abs(number) >= MAX_EXACT_INTEGER:
         return written

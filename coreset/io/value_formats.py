@@ -32,6 +32,8 @@ MISSING_MARKERS = frozenset(
 SUFFIXED = "tagged"  # 12.5 kg
 DURATION = "duration"  # 2 days 08:05:05
 COMPACT_DATE = "compact"  # 20240114
+ONE_OR_ZERO = "digits"  # Booleans as 1 and 0, as in SQLite. Only a table that is aligned with a reference gets this.
+TRUE_OR_FALSE = "words"  # The numbers 1 and 0 as true and false, likewise.
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
@@ -59,8 +61,8 @@ class ValueFormat:
 
     value_type: str  # "number", "date", "boolean" or "text".
     decimal: str = "."
-    date_order: str = DAY_FIRST  # DAY_FIRST, MONTH_FIRST, or TIME_OF_DAY for times without dates.
-    notation: str = ""  # SUFFIXED, DURATION, COMPACT_DATE, or empty for ordinary numbers and dates.
+    date_order: str = DAY_FIRST  # Or MONTH_FIRST, TIME_OF_DAY for times alone, or empty if the dates show no order.
+    notation: str = ""  # One of the notations above, or empty for ordinary values.
     unit: str = ""  # The metric unit to which suffixed numbers are converted, or "scale" if the suffixes multiply.
     sentinel: float | None = None  # A number such as -9999 that stands for a missing value.
     first_year: int = dates.FIRST_YEAR  # A year of two digits lies in the hundred years from this one.
@@ -188,8 +190,8 @@ def _parse_array(cells: pa.Array, value_format: ValueFormat) -> Float64Array:
     if value_format.notation == DURATION:
         return dates.parse_durations(cells)
     if value_format.value_type == "date" and value_format.notation != COMPACT_DATE:
-        return dates.parse_dates(cells, value_format.date_order, value_format.first_year)
-    if value_format.value_type == "boolean":
+        return dates.parse_dates(cells, value_format.date_order or DAY_FIRST, value_format.first_year)
+    if value_format.notation == TRUE_OR_FALSE or (value_format.value_type == "boolean" and not value_format.notation):
         return _parse_words(cells, _BOOLEANS)
     return numbers.parse_number_strings(cells, value_format.decimal)
 
@@ -268,7 +270,7 @@ def infer_format(
     if stored_type == "number":
         return _format_of_numbers(parse_numbers(cells, ValueFormat("number")), name)
     if stored_type is not None:
-        return ValueFormat(stored_type)
+        return _unordered_date_format(date_order) if stored_type == "date" else ValueFormat(stored_type)
 
     cells = _to_strings(cells)
     probe = _probe(cells)
@@ -333,7 +335,7 @@ def _infer_number_format(cells: pa.Array, probe: list[str], name: str, default_d
 
 def _format_of_numbers(values: Float64Array, name: str, decimal: str = ".") -> ValueFormat:
     if dates.are_compact_dates(values, name):
-        return ValueFormat("date", notation=COMPACT_DATE)
+        return ValueFormat("date", date_order="", notation=COMPACT_DATE)
     return ValueFormat("number", decimal, sentinel=numbers.find_sentinel(values))
 
 
@@ -379,10 +381,15 @@ def _compare_decimals(cells: pa.Array, name: str, default: str | None) -> tuple[
     return decimal, values[decimal]
 
 
+def _unordered_date_format(table_order: str | None) -> ValueFormat:
+    """Return the format of dates that do not show whether the day comes first, and cannot settle that for others."""
+    return ValueFormat("date", date_order=table_order if table_order in (DAY_FIRST, MONTH_FIRST) else "")
+
+
 def _infer_date_format(cells: pa.Array, name: str, default_order: str | None) -> ValueFormat:
     """Return the date format with the order in which the most cells parse, or text if too few do."""
     if dates.try_parse_iso(cells) is not None:
-        return ValueFormat("date")
+        return _unordered_date_format(default_order)
     values = {order: dates.parse_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST, TIME_OF_DAY)}
     date_order = min(values, key=lambda order: (np.isnan(values[order]).sum(), order != default_order))
     if not _is_mostly_parsed(cells, values[date_order]):
@@ -406,6 +413,8 @@ def _infer_date_format(cells: pa.Array, name: str, default_order: str | None) ->
             Option("kinds", f"{name}=category"),
             ".",
         )
+    if np.array_equal(values[DAY_FIRST], values[MONTH_FIRST], equal_nan=True):
+        return replace(_unordered_date_format(default_order), first_year=first_year)
     return ValueFormat("date", date_order=date_order, first_year=first_year)
 
 

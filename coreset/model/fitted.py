@@ -20,6 +20,7 @@ from coreset.model.store import FORMAT_VERSION, NOT_STORED, load_model_fields, t
 from coreset.runtime.context import EmbeddingRuntime
 
 if TYPE_CHECKING:
+    from coreset.dataset.dataset import Dataset
     from coreset.features.alignment import Alignment
     from coreset.model.profile import Profile
 
@@ -157,6 +158,11 @@ def reconstruction_errors(encoder: Encoder, rows: EncodedRows) -> Float64Array:
     return np.sqrt(encoder.reconstruction_errors(rows)).round(4)
 
 
-def column_facts(columns: Sequence[Column]) -> list[dict[str, Any]]:
-    """Describe how each column was read, as every command's JSON does."""
-    return [{"name": column.name, "kind": column.kind, "reason": column.reason or None} for column in columns]
+def column_facts(columns: Sequence[Column], dataset: "Dataset | None" = None) -> list[dict[str, Any]]:
+    """Describe how each column was read, as every command's JSON does. `dataset` tells which have another use."""
+    uses = {dataset.group: "used as the group", dataset.weights: "used as the weights"} if dataset else {}
+    reasons = (column.reason and uses.get(column.name, column.reason) for column in columns)
+    return [
+        {"name": column.name, "kind": column.kind, "reason": reason or None}
+        for column, reason in zip(columns, reasons, strict=True)
+    ]

@@ -260,7 +260,7 @@ class Selection(Reportable):
             "teacher": None,  # Selection for training puts its suspected label errors here.
             "coverage": None,  # Selection for coverage puts its radius here.
             "bent": sample.quotas.is_disproportionate,
-            "columns": column_facts(space.columns),
+            "columns": column_facts(space.columns, self._dataset),
             "worst_columns": worst_columns(space, sample.trials.reference, sample.chosen.frequencies, table.row_count),
             "notes": self._notes(),
         }

@@ -130,7 +130,7 @@ class Split(Displayable):
             "time": self._parts.times.name if isinstance(self._parts, TemporalParts) else None,
             "parts": [self._part_facts(name) for name in self.names],
             "copies": self.copies,
-            "columns": column_facts(self._encoder.model.space.columns),
+            "columns": column_facts(self._encoder.model.space.columns, self._dataset),
             "notes": self._notes(),
         }
 

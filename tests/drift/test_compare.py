@@ -310,3 +310,48 @@ def test_the_adult_test_file_differs_in_its_label_alone(real_data):
     result = coreset.compare(real_data / "adult_train.csv.gz", real_data / "adult_test.csv.gz")
     assert result.columns[0]["name"] == "target"
     assert [finding["name"] for finding in result.columns if finding["status"] == "large"] == ["target"]
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_true_and_false_are_the_same_as_one_and_zero(swapped, as_text):
+    rng = np.random.default_rng(0)
+    flags = pd.DataFrame({name: rng.random(200) < 0.3 for name in ("paid", "label", "gaps")}).assign(active=True)
+    flags = flags.astype("boolean").assign(gaps=lambda table: table.gaps.mask(table.index % 9 == 0))
+    pair = [flags, flags.astype("Int64")]
+    reference, current = (table.astype("string") if as_text else table for table in pair[:: -1 if swapped else 1])
+    model = coreset.fit(reference, label="label", **QUICK)
+    assert [finding.gap for finding in coreset.compare(model, current).columns] == [0] * 4
+    changed = coreset.compare(model, current.assign(paid=current.active))
+    assert column(changed, "paid").gap == pytest.approx(1 - flags.paid.mean())
+
+
+def test_other_numbers_are_not_taken_for_booleans():
+    counts = pd.DataFrame({"visits": np.arange(200) % 5, "age": np.arange(200) % 7})
+    flags = counts.assign(visits=counts.visits > 0)
+    assert column(coreset.compare(counts, flags, **QUICK), "visits").status == "retyped"
+    assert column(coreset.compare(flags, counts, **QUICK), "visits").gap == pytest.approx(0.6)
+
+
+def test_an_empty_column_is_the_same_whatever_its_type():
+    table = pd.DataFrame({"age": np.arange(200) % 7, "remark": None})
+    assert coreset.compare(table, table.assign(remark=np.nan), **QUICK).passed
+
+
+def test_the_distance_of_a_small_table_is_within_one_bin_of_the_exact_one():
+    rng = np.random.default_rng(0)
+    reference, current = (pd.DataFrame(rng.normal(mean, size=(150, 8))).add_prefix("x") for mean in (0, 0.4))
+    for finding in coreset.compare(reference, current, **QUICK).columns:
+        assert (
+            -1e-9 <= stats.ks_2samp(reference[finding.name], current[finding.name]).statistic - finding.gap <= 10 / 150
+        )
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_iso_dates_do_not_decide_whether_the_current_dates_start_with_the_day(as_text):
+    days = pd.Series(pd.date_range("2024-03-01", periods=4).repeat(50))
+    reference = pd.DataFrame({"day": days.astype(str) if as_text else days, "age": np.arange(200) % 7})
+    current = reference.assign(day=days.dt.strftime("%m/%d/%Y"))
+    with refused("may start with the day or the month"):
+        coreset.compare(reference, current, **QUICK)
+    assert coreset.compare(reference, current, dates="month-first", **QUICK).divergence == 0

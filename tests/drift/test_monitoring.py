@@ -14,6 +14,7 @@ import coreset
 from benchmarks.feeds import deliveries
 from coreset.drift import measuring
 from coreset.drift.measuring import identify_cells
+from coreset.io.value_formats import ValueFormat
 from coreset.report.json import render_json
 from tests.refusals import refused
 
@@ -211,7 +212,7 @@ def test_a_few_duplicates_are_counted_in_a_period_that_is_sampled(model, seed):
 @settings(max_examples=25)
 @given(st.lists(st.text("aA é1", min_size=1, max_size=3).filter(str.strip), min_size=2, max_size=20))
 def test_cells_are_identified_exactly_as_they_are_written(values):
-    hashes, flags = identify_cells(pa.array(["skipped", *values])[1:])
+    hashes, flags = identify_cells(pa.array(["skipped", *values])[1:], ValueFormat("text"))
     assert (hashes[:, None] == hashes).tolist() == [[value == other for other in values] for value in values]
     assert flags["lower"].tolist() == [value.islower() for value in values]
     assert flags["padded"].tolist() == [value != value.strip() for value in values]
@@ -263,3 +264,12 @@ def test_what_cannot_give_a_history_is_refused(model, history, days):
         coreset.compare(model, days[0], period="week")
     with refused('--time differs from "sent"'):
         coreset.compare(model, days[0], time="price")
+
+
+def test_a_load_that_another_program_wrote_is_normal(tmp_path):
+    rng = np.random.default_rng(0)
+    customers = pd.Series(rng.integers(1_000, 90_000, 2_200), dtype="Int64").mask(rng.random(2_200) < 0.2)
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(2_200) * 432, "s")
+    table = pd.DataFrame({"at": times, "customer_id": customers, "paid": rng.random(2_200) < 0.3})
+    table[2_000:].astype({"paid": int}).to_csv(tmp_path / "load.csv", index=False, na_rep="NA")
+    assert coreset.compare(table[:2_000], tmp_path / "load.csv", period="day", **QUICK).alarms == []

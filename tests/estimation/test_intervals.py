@@ -150,6 +150,8 @@ def test_sales_and_refunds_with_two_long_tails_are_bounded_on_neither_side(seed)
     result = estimate_values(even_design(300), np.where(np.arange(300) % 10, amounts, -amounts / 5))
     assert (result.low, result.high) == (-np.inf, np.inf)
     assert "both sides" in result.notes[0]
+    assert "cannot bound the error" in " ".join(result.to_text().split())
+    assert "effective size is" not in result.to_text()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -14,6 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import coreset
+from coreset.dataset.dataset import open_dataset
+from coreset.evaluation.holdout import hold_out
+from coreset.options import ColumnOptions, ConstraintOptions, Options
 from coreset.teacher_student import students
 from tests.helpers import mixed_table
 from tests.refusals import refused
@@ -114,3 +117,37 @@ def test_the_callers_warning_filters_are_left_as_they_were():
     before = list(warnings.filters)
     coreset.evaluate(mixed_table(300), "kind", [30], repeats=3, jobs=4, **QUICK)
     assert warnings.filters == before
+
+
+def test_holding_out_whole_groups_gives_no_credit_for_recognising_them(cli):
+    rng = independent_rng(0)
+    patient = np.repeat(np.arange(160), 4)
+    visits = pd.DataFrame(rng.normal(size=(160, 3))[patient]).add_prefix("x").assign(y=patient % 2)  # y is only noise.
+    assert evaluate_nearest_neighbour(visits, "y", 20, repeats=2).randoms[480].score > 0.95
+    visits.assign(patient=patient).to_csv("visits.csv", index=False)
+    arguments = "--label", "y", "--group", "patient", "--sizes", 4, "--repeats", 2, "--encoder", "pca", "--no-training"
+    assert json.loads(cli("evaluate", "visits.csv", *arguments, "--json")[1])["everything"]["score"] < 0.7
+
+
+@pytest.mark.parametrize("group", [None, np.arange(400) // 2])
+def test_a_rare_class_is_always_among_the_held_out_rows(group):
+    table = pd.DataFrame({"x": np.arange(400) % 7, "fraud": np.arange(400) < 8})
+    options = Options(columns=ColumnOptions(label="fraud"), constraints=ConstraintOptions(group=group))
+    dataset = open_dataset(table, options)
+    for seed in range(20):
+        test = hold_out(dataset, independent_rng(seed)).test
+        assert (len(test), table.fraud[test].sum()) == (100, 2)
+
+
+@pytest.mark.parametrize(
+    ("label", "group", "message"),
+    [
+        (np.arange(100) == 0, None, "cannot be scored"),
+        ([f"class {row}" for row in range(100)], None, "cannot be scored"),
+        ("kind", "kind", "cannot be scored|to train on"),
+        ("kind", np.zeros(100), "leaves 0 rows to train on"),
+    ],
+)
+def test_a_holdout_that_cannot_be_scored_is_refused(label, group, message):
+    with refused(message):
+        coreset.evaluate(mixed_table(100), label, group=group, **QUICK)

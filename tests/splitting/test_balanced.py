@@ -123,3 +123,8 @@ def test_classes_that_whole_groups_keep_out_of_training_are_named():
     note = notes_of(parts)
     assert "lacks 2 of the classes" in note
     assert all(f'"{label}"' in note for label in set(labels[parts.test]))
+
+
+def test_the_summary_says_why_the_group_is_not_matched():
+    table = pd.DataFrame({"shop": np.arange(100) // 5, "age": np.arange(100) % 7})
+    assert "Ignored shop (used as the group)." in coreset.split(table, group="shop").to_text()
