@@ -24,8 +24,7 @@ _BYTES_PER_CHOSEN_ROW = 11  # The memory that is reserved for each row of the re
 _CANDIDATES_PER_CHOSEN_ROW = 50
 _VALUES_PER_ROUND = 10_000_000  # How many numbers the optimiser holds at once, in one round of refinement.
 _ROUND_ROW_BOUNDS = (40_000, 300_000)  # The lowest and the highest limit on the rows of a round.
-_ROUND_COPIES = 4  # A round holds each of its encoded rows this many times.
-_ROUND_OVERHEAD_BYTES = 400  # It also has masses, labels and orders for each row, and its thread keeps what it frees.
+_ROUND_OVERHEAD_BYTES = 480  # A round has masses, labels and orders for each row, and its thread keeps what it frees.
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,8 @@ class EncodedDataset:
         row_bytes = 4 * space.dimensions + 2 * bin_arrays + _auxiliary_row_bytes(self.auxiliary)
         values_per_row = max(1, space.dimensions + len(space.axes) // 2)
         self.round_rows = int(np.clip(_VALUES_PER_ROUND // values_per_row, *_ROUND_ROW_BOUNDS))
-        self.candidate_bytes = _ROUND_COPIES * row_bytes + _ROUND_OVERHEAD_BYTES  # The memory for each row of a round.
+        # A round holds each of its rows twice, and their coordinates twice more.
+        self.candidate_bytes = 2 * (row_bytes + 4 * space.dimensions) + _ROUND_OVERHEAD_BYTES
         candidate_count = min(self.round_rows, table.row_count, _CANDIDATES_PER_CHOSEN_ROW * subset_size)
         self.partitions = Partitions(
             table,
