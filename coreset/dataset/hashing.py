@@ -13,9 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coreset.arrays import BoolArray, Float64Array, HashArray, IntArray, positions_within, splitmix64
-from coreset.features.categorical import MAX_EXACT_INTEGER
+from coreset.features.categorical import MAX_EXACT_INTEGER, is_binary
 from coreset.io.dates import parse_dates
-from coreset.io.interop import ArrowArray, combine_chunks, from_numpy, list_lengths, to_floats, to_mask, view_values
+from coreset.io.interop import (
+    ArrowArray,
+    combine_chunks,
+    from_numpy,
+    from_strings,
+    list_lengths,
+    to_floats,
+    to_mask,
+    view_values,
+)
 from coreset.io.numbers import match_regex
 from coreset.io.table import IMAGE_PATHS_KEY, Table
 from coreset.options import DAY_FIRST
@@ -50,7 +59,16 @@ class RowHasher:
             from coreset.features.embeddings import content_hashes
 
             return content_hashes("image", batch[name].to_pylist(), self.image_folder)
-        return hash_across_types(batch[name]) if name in self.across_types else hash_cells(batch[name])
+        cells = self.read_cells(batch, name)
+        return hash_across_types(cells) if name in self.across_types else hash_cells(cells)
+
+    def read_cells(self, batch: pa.Table, name: str) -> ArrowArray:
+        """Return a column. If it holds bytes and the other table text, return the text that we write for them."""
+        if name not in self.across_types or not holds_bytes(batch[name].type):
+            return batch[name]
+        from coreset.io.convert import as_text
+
+        return from_strings([as_text(value) for value in batch[name].to_pylist()])
 
     def reads_images(self, name: str) -> bool:
         return self.image_folder is not None and holds_image_paths(self.image_folder, name)
@@ -64,6 +82,12 @@ def is_text(arrow_type: pa.DataType) -> bool:
     if pa.types.is_dictionary(arrow_type):
         return is_text(arrow_type.value_type)
     return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def holds_bytes(arrow_type: pa.DataType) -> bool:
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        return holds_bytes(arrow_type.storage_type)
+    return is_binary(arrow_type) or pa.types.is_fixed_size_binary(arrow_type)
 
 
 def plain_array(cells: ArrowArray) -> pa.Array:

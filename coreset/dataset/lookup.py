@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _TABLE_ATTRIBUTES = ("columns", "column_names", "tocsr", "schema")  # A table has one, and a list of numbers has none.
 _MIN_COLUMNS_FOR_EDITS = 3
+# An id, such as an invoice number, fits at most so many rows or this share of them. A label's class fits more.
+_MAX_ROWS_PER_ID = 4
+_MAX_SHARE_PER_ID = 1 / 2_000
 _KEY = Option("key")
 
 
@@ -47,6 +50,7 @@ class FoundRows(NamedTuple):
     subset: Table | None  # The rows that were looked up, or None if numbers or a mask were given.
     unmatched: IntArray  # The positions in `subset` of the rows that were not found.
     sources: IntArray = no_rows()  # Unless the lookup excludes, the position in `subset` of each of `rows`.
+    vague_columns: tuple[str, ...] = ()  # If the shared columns do not identify rows, these are their names.
 
 
 @dataclass(frozen=True)
@@ -202,11 +206,13 @@ class RowLookup:
             return found
         matcher = self._matcher(subset, names)
         equal = matcher.find_equal()
-        if self.excludes and 2 * len(names) <= len(self.table.schema) and not _are_mostly_distinct(equal.sought_hashes):
-            # A few columns whose values repeat do not identify rows. On their own they list the values to exclude,
-            # such as customers. Beside other columns they may be only a label that both tables happen to have.
-            if len(names) < len(subset.schema):
-                return found
+        are_repeated = 2 * len(names) <= len(self.table.schema) and not _are_mostly_distinct(equal.sought_hashes)
+        # Columns whose values repeat, in either table, do not identify rows. Beside other columns they may be only a
+        # label that both tables happen to have. On their own they list the values to exclude, such as customers.
+        have_other_columns = len(names) < min(len(subset.schema), len(self.table.schema))
+        if self.excludes and have_other_columns and (are_repeated or self._fit_many_rows(equal)):
+            return found._replace(vague_columns=tuple(names))
+        if self.excludes and are_repeated:
             self._check_unambiguous(np.flatnonzero(equal.is_ambiguous), subset)
             return FoundRows(equal.rows, subset, np.flatnonzero(~equal.is_found))
         found = self._assign(found, equal, matcher)
@@ -219,6 +225,11 @@ class RowLookup:
             edited_rows, is_found = matcher.find_edited(found.unmatched)
             found = FoundRows(np.union1d(found.rows, edited_rows), subset, found.unmatched[~is_found])
         return found
+
+    def _fit_many_rows(self, equal: EqualRows) -> bool:
+        """Whether a typical sought row fits more rows than an id would."""
+        counts = np.unique(equal.hashes, return_counts=True)[1]
+        return bool(len(counts) and np.median(counts) > max(_MAX_ROWS_PER_ID, _MAX_SHARE_PER_ID * self.table.row_count))
 
     def _assign(self, found: FoundRows, equal: EqualRows, matcher: RowMatcher) -> FoundRows:
         """Give each unmatched row one of the rows that equal it. A row that is sought twice takes two.

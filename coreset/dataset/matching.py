@@ -1,11 +1,12 @@
 """Find the rows of a table that equal those of another, which may be in another format or have been saved again.
 
 Stored values are compared first. A row that has no exact match gets a second attempt, which ignores the details that a
-spreadsheet loses. That match counts only if all the rows that fit are equal to one another.
+spreadsheet loses. If the numbers were rounded, it gets a third. Such a match counts only if all the rows that fit are
+equal to one another.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 
@@ -20,6 +21,7 @@ from coreset.dataset.resaved import (
     SINGLE_PRECISION,
     SPREADSHEET_PRECISION,
     ResavedHasher,
+    Rounding,
     infer_parsers,
 )
 from coreset.features.table_sample import TableSample
@@ -50,6 +52,11 @@ class EqualRows:
         return np.isin(self.sought_hashes, self.hashes)
 
     @property
+    def is_pending(self) -> BoolArray:
+        """Whether each sought row has neither a match nor several possible ones."""
+        return ~self.is_found & ~self.is_ambiguous
+
+    @property
     def sources(self) -> IntArray:
         """For each of `rows`, the first sought row that equals it."""
         return _first_positions(self.sought_hashes, self.hashes)
@@ -73,6 +80,7 @@ class RowMatcher:
     sought: Table
     names: Mapping[str, str]
     resources: ResourceOptions
+    roundings: Mapping[str, Rounding] = field(default_factory=dict)  # These are set for the last attempt.
 
     @cached_property
     def hashers(self) -> tuple[RowHasher, RowHasher]:
@@ -96,8 +104,12 @@ class RowMatcher:
         check_memory(_BYTES_PER_SOUGHT_ROW * self.sought.row_count, self.resources.memory, _STAGE)
         is_ambiguous = np.zeros(self.sought.row_count, bool)
         rows, hashes, sought_hashes = self._scan(*self.hashers, ~is_ambiguous)
-        exact = EqualRows(rows, hashes, sought_hashes, is_ambiguous)
-        return exact if exact.is_found.all() else self._add_resaved(exact)
+        equal = EqualRows(rows, hashes, sought_hashes, is_ambiguous)
+        if equal.is_pending.any():
+            equal = self._add_resaved(equal)
+        if equal.is_pending.any() and (roundings := self._infer_roundings()):
+            equal = replace(self, roundings=roundings)._add_resaved(equal)
+        return equal
 
     def find_edited(self, unmatched: IntArray) -> tuple[IntArray, BoolArray]:
         """Return the rows that differ from an unmatched one in a single cell, and which unmatched rows have such a row.
@@ -121,12 +133,27 @@ class RowMatcher:
         sample, sought_sample = self.samples
         parsers, sought_parsers = {}, {}
         for name, other in self.names.items():
-            parsers[name], sought_parsers[other] = infer_parsers(sample, name, sought_sample, other)
+            pair = infer_parsers(sample, name, sought_sample, other)
+            rounding = self.roundings.get(name)
+            parsers[name], sought_parsers[other] = (replace(parser, rounding=rounding) for parser in pair)
         hasher, sought_hasher = self.hashers
         return (
-            ResavedHasher(hasher.columns, (), hasher.image_folder, parsers),
-            ResavedHasher(sought_hasher.columns, (), sought_hasher.image_folder, sought_parsers),
+            ResavedHasher(hasher.columns, hasher.across_types, hasher.image_folder, parsers),
+            ResavedHasher(
+                sought_hasher.columns, sought_hasher.across_types, sought_hasher.image_folder, sought_parsers
+            ),
         )
+
+    def _infer_roundings(self) -> dict[str, Rounding]:
+        """Return the rounding of each column whose numbers have fewer digits in the sought table."""
+        (hasher, sought_hasher), (sample, sought_sample) = self._resaved_hashers, self.samples
+        return {
+            name: rounding
+            for name, other in self.names.items()
+            if hasher.parsers[name].time_step is None
+            and (rounding := Rounding.infer(sought_hasher.parse(sought_sample.cells, other).numbers))
+            and not rounding.keeps(hasher.parse(sample.cells, name).numbers)
+        }
 
     @cached_property
     def _filter_name(self) -> str:
@@ -163,7 +190,7 @@ class RowMatcher:
 
     def _add_resaved(self, exact: EqualRows) -> EqualRows:
         """Give each unmatched row the hash of the row whose resaved form it is, if there is exactly one."""
-        is_unmatched = ~exact.is_found
+        is_unmatched = exact.is_pending
         rows, rough_hashes, sought_rough_hashes = self._scan(*self._resaved_hashers, is_unmatched)
         if not len(rows):
             return exact
@@ -201,8 +228,8 @@ class RowMatcher:
             resaved_rows = pending[positions]
             for name, other in self.names.items():
                 if precision != DOUBLE_PRECISION and not hasher.reads_images(name):
-                    cells = hasher.parsers[name].parse(candidates[name]).take(candidate_rows)
-                    fits = cells.could_become(sought_hasher.parsers[other].parse(resaved[other]).take(resaved_rows))
+                    cells = hasher.parse(candidates, name).take(candidate_rows)
+                    fits = cells.could_become(sought_hasher.parse(resaved, other).take(resaved_rows))
                     candidate_rows, resaved_rows = candidate_rows[fits], resaved_rows[fits]
             originals[resaved_rows] = candidate_rows
             counts += np.bincount(resaved_rows, minlength=len(counts))

@@ -3,10 +3,14 @@
 Such a program rewrites numbers and dates in its own format. It drops leading zeros, markers such as NA, the last digits
 of long numbers and the smallest units of times. Cells are hashed without these, which finds the candidates for a match.
 `could_become` then checks that a candidate differs from the resaved cell only by digits that were lost.
+
+A column may also have been rounded to fewer digits, as Excel saves a number to CSV as it displays it. That `Rounding`
+is inferred from the resaved cells, and applied to both tables.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +23,11 @@ from coreset.dataset.hashing import (
     hash_across_types,
     hash_cells,
     hash_floats,
+    holds_bytes,
     is_text,
     plain_array,
 )
-from coreset.features.categorical import MAX_EXACT_INTEGER, is_binary
+from coreset.features.categorical import MAX_EXACT_INTEGER
 from coreset.features.table_sample import TableSample
 from coreset.io.interop import ArrowArray, from_numpy, from_strings, to_floats, to_mask, view_values
 from coreset.io.numbers import match_regex
@@ -35,12 +40,16 @@ SINGLE_PRECISION = 24
 
 _SPREADSHEET_DIGITS = 15
 _LONG_INTEGER = 10.0**_SPREADSHEET_DIGITS  # From here on, a spreadsheet replaces an integer's last digits with zeros.
+_ROUNDED_DIGITS = range(14, 5, -1)  # Numbers that have fewer digits or decimals than these would fit too many others.
 _TIME_STEPS = (60.0, 1.0, 1e-3)  # A spreadsheet may cut times to minutes, to seconds or to milliseconds.
 _MICROSECOND = 1e-6  # A float tells no finer times apart.
 _PARSER_ERROR = 4  # pandas may misread a float by so many units in the last place.
 _PLAIN_NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?[0-2]?\d?\d)?$|^-?inf$"
+# A spreadsheet writes booleans in its own language.
+_TRUE = "^(?:true|wahr|vrai|verdadero|verdadeiro|vero|waar)$"
+_FALSE = "^(?:false|falsch|faux|falso|onwaar)$"
 _MARKERS = from_strings(sorted(MISSING_MARKERS)).cast(pa.large_string())
-_MAX_MARKER_BYTES = max(len(marker.encode()) for marker in MISSING_MARKERS)
+_MAX_WORD_BYTES = max(len(word.encode()) for word in (*MISSING_MARKERS, "verdadeiro"))
 _NUMBERS = ValueFormat("number")
 _TEXT = ValueFormat("text")
 
@@ -92,12 +101,47 @@ def _has_lost_digits(original: Float64Array, resaved: Float64Array) -> BoolArray
 
 
 @dataclass(frozen=True)
+class Rounding:
+    """The limits on the digits of a column's numbers. Only Excel's General format shortens whole numbers."""
+
+    digits: int  # These are significant digits.
+    decimals: float = np.inf
+    is_general: bool = False  # That format has 11 characters, as in 0.123456789, 1234.567891 and 1.23457E+17.
+
+    @classmethod
+    def infer(cls, numbers: Float64Array) -> "Rounding | None":
+        """Return the coarsest rounding that changes none of the numbers, or None if they have all their digits."""
+        numbers = np.unique(numbers[np.isfinite(numbers)])
+        digits = list(takewhile(lambda count: cls(count).keeps(numbers), _ROUNDED_DIGITS))
+        if not digits or not len(numbers):
+            return None
+        decimals = takewhile(lambda count: cls(digits[-1], count).keeps(numbers), _ROUNDED_DIGITS)
+        return cls(digits[-1], min(decimals, default=np.inf), cls(digits[-1], is_general=True).keeps(numbers))
+
+    def keeps(self, numbers: Float64Array) -> bool:
+        return np.allclose(self.apply(numbers), numbers, rtol=1e-15, atol=0, equal_nan=True)
+
+    def apply(self, numbers: Float64Array) -> Float64Array:
+        with np.errstate(all="ignore"):
+            exponents = np.floor(np.log10(np.abs(numbers)))
+            decimals = np.clip(self.digits - 1 - exponents, 0, self.decimals)
+            if self.is_general:
+                is_scientific = (exponents < -4) | (exponents > 10)
+                decimals = np.minimum(decimals, np.where(is_scientific, 5 - exponents, 9 - np.clip(exponents, 0, 9)))
+            up, down = 10.0 ** np.maximum(decimals, 0), 10.0 ** np.maximum(-decimals, 0)
+            # A decimal that ends in 5 is rounded up, although its float may be slightly smaller.
+            rounded = np.sign(numbers) * np.floor(np.abs(numbers) * up / down * (1 + 1e-15) + 0.5) * down / up
+        return np.where(np.isfinite(rounded) & (self.is_general | (numbers != np.floor(numbers))), rounded, numbers)
+
+
+@dataclass(frozen=True)
 class CellParser:
     """Reads one table's column as values that can be compared with another table's."""
 
     format: ValueFormat
     time_step: float | None = None  # For a column of times, this is the finest unit that the resaved table has.
     is_intact: bool = False  # The cells still have what saving would have lost, so they are compared as stored.
+    rounding: Rounding | None = None
 
     def parse(self, cells: ArrowArray) -> ParsedCells:
         cells = plain_array(cells)
@@ -108,7 +152,7 @@ class CellParser:
             hashes = hash_cells(cells, single_precision=True)
             return ParsedCells(np.full(len(cells), np.nan), hashes, np.zeros(len(cells), bool))
         numbers = self._in_steps(parse_numbers(cells, _NUMBERS))
-        return self._with_long_integers(cells, numbers, hash_floats(numbers))
+        return self._hash_numbers(cells, numbers, hash_floats(numbers))
 
     def _parse_texts(self, texts: pa.Array) -> ParsedCells:
         texts = pc.utf8_trim_whitespace(pc.replace_substring(texts, "\r\n", "\n"))
@@ -120,12 +164,12 @@ class CellParser:
             is_number = match_regex(texts, _PLAIN_NUMBER)
             numbers[is_number] = to_floats(texts.filter(from_numpy(is_number)).cast(pa.float64()))
 
-        short_words = np.flatnonzero(np.isnan(numbers) & (to_floats(pc.binary_length(texts)) <= _MAX_MARKER_BYTES))
+        short_words = np.flatnonzero(np.isnan(numbers) & (to_floats(pc.binary_length(texts)) <= _MAX_WORD_BYTES))
         words = pc.ascii_lower(texts.take(from_numpy(short_words)))
         hashes[short_words[to_mask(pc.is_in(words, _MARKERS))]] = 0
-        numbers[short_words[match_regex(words, "^true$")]] = 1
-        numbers[short_words[match_regex(words, "^false$")]] = 0
-        return self._with_long_integers(texts, numbers, np.where(np.isnan(numbers), hashes, hash_floats(numbers)))
+        numbers[short_words[match_regex(words, _TRUE)]] = 1
+        numbers[short_words[match_regex(words, _FALSE)]] = 0
+        return self._hash_numbers(texts, numbers, np.where(np.isnan(numbers), hashes, hash_floats(numbers)))
 
     def _in_steps(self, values: Float64Array) -> Float64Array:
         """Copy the values, with times as whole steps. Seconds are cut off, but their fractions are rounded."""
@@ -134,9 +178,13 @@ class CellParser:
         steps = values / self.time_step
         return np.floor(steps) if self.time_step >= 1 else np.rint(steps)
 
-    def _with_long_integers(self, cells: pa.Array, numbers: Float64Array, hashes: HashArray) -> ParsedCells:
-        """Hash long integers by their digits, since different ones may be equal as floats."""
+    def _hash_numbers(self, cells: pa.Array, numbers: Float64Array, hashes: HashArray) -> ParsedCells:
+        """Apply any rounding. Hash long integers by their digits, since different ones may be equal as floats."""
         may_be_rounded = np.full(len(cells), self.time_step is None)
+        if self.rounding:
+            numbers = self.rounding.apply(numbers)
+            hashes = np.where(np.isnan(numbers), hashes, hash_floats(numbers))
+            may_be_rounded &= not self.rounding.is_general  # That format has left nothing more to lose.
         long_rows = np.flatnonzero(may_be_rounded & (np.abs(numbers) >= _LONG_INTEGER))
         if len(long_rows) and not pa.types.is_floating(cells.type):
             written = pc.ascii_ltrim(cells.take(from_numpy(long_rows)).cast(pa.large_string()), "+0")
@@ -152,7 +200,7 @@ def is_missing_cell(cells: ArrowArray) -> BoolArray:
 
 
 def _holds_scalars(arrow_type: pa.DataType) -> bool:
-    return not (pa.types.is_nested(arrow_type) or is_binary(arrow_type) or pa.types.is_fixed_size_binary(arrow_type))
+    return not (pa.types.is_nested(arrow_type) or holds_bytes(arrow_type))
 
 
 @dataclass(frozen=True)
@@ -165,7 +213,10 @@ class ResavedHasher(RowHasher):
     def hash_column(self, batch: pa.Table, name: str) -> HashArray:
         if self.reads_images(name):
             return super().hash_column(batch, name)
-        return self.parsers[name].parse(batch[name]).hash(self.precision)
+        return self.parse(batch, name).hash(self.precision)
+
+    def parse(self, batch: pa.Table, name: str) -> ParsedCells:
+        return self.parsers[name].parse(self.read_cells(batch, name))
 
 
 def infer_parsers(sample: TableSample, name: str, resaved: TableSample, resaved_name: str) -> tuple[CellParser, ...]:

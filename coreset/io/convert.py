@@ -120,6 +120,8 @@ def write_delimited(chunks: Chunks, file: IO[bytes], separator: str) -> None:
         plain_writer = csv.writer(text, delimiter=separator, lineterminator="\n")
         quoting_writer = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
         header = [chunk.column_names] if index == 0 else []
+        if header and any(map(str.isdigit, chunk.column_names)):  # Quotes tell numbered columns from a row of numbers.
+            quoting_writer.writerow(header.pop())
         for row in chain(header, _python_rows(chunk)):
             cells = [as_text(value) for value in row]
             # Without quotes, a leading # would be read back as a comment, and a carriage return as a line end.

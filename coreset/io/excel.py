@@ -32,9 +32,9 @@ from coreset.io.extra_rows import (
 )
 from coreset.io.files import InputFile
 from coreset.io.interop import from_strings
-from coreset.io.layout import Body, Row, find_layout
+from coreset.io.layout import Body, Layout, Row, find_layout
 from coreset.io.table import ExtraColumns, unique_names
-from coreset.io.value_formats import infer_conventions, looks_like_value
+from coreset.io.value_formats import infer_conventions, is_quoted_header, looks_like_value
 from coreset.options import ReadOptions
 from coreset.runtime.compute import check_memory, current_limits
 
@@ -80,6 +80,9 @@ class WorkbookTable(ArrowTable):
         preview = [_row_to_text(row) for row in sheet.grid[start : start + _PREVIEW_ROWS]]
         body = Body(preview, len(preview[0]))
         layout = find_layout(self.name, preview, body, options, (), start)
+        is_text = [[isinstance(cell, str) for cell in row] for row in sheet.grid[start : start + 2]]
+        if layout == Layout(None, 0, body) and is_quoted_header(preview[0], is_text[0], is_text[-1]):
+            layout = Layout(0, 1, body)
         first_data_row = start + layout.first_data_row
         self._preamble = sheet.grid[:first_data_row]
         self._header_row = None if layout.header_row is None else start + layout.header_row

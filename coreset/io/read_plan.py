@@ -22,7 +22,7 @@ from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Records, line_ending, strip_line_ending
 from coreset.io.table import MAX_RECORD_BYTES, check_width
 from coreset.io.text_files import TextFile
-from coreset.io.value_formats import cell_type, infer_conventions, is_sentence, looks_like_value
+from coreset.io.value_formats import cell_type, infer_conventions, is_quoted_header, is_sentence, looks_like_value
 from coreset.options import ReadOptions
 
 _PREVIEW_BYTES = 256 << 10  # The guesses are made from about this much of the file.
@@ -146,6 +146,12 @@ class _Preview:
     @property
     def value_columns(self) -> list[int]:
         return [position for position, column in self.body.columns.items() if column.value_type]
+
+    @property
+    def starts_with_quoted_header(self) -> bool:
+        lines = map(self.records.raw_cells, range(len(self.records))[:2])
+        is_quoted = [[cell.startswith(b'"') for cell in line] for line in lines]
+        return is_quoted_header(self.rows[0], is_quoted[0], is_quoted[-1])
 
     def find_phrases(self) -> Container[int]:
         """Return the lines in which each separator could be punctuation, unless the rows are written like that too."""
@@ -361,6 +367,8 @@ def _plan_table(name: str, skipped: bytes, preview: _Preview, options: ReadOptio
     """Plan the reading of a table whose dialect is known. `skipped` holds the lines above the preview."""
     check_width(name, max(map(len, preview.rows)))
     layout = find_layout(name, preview.rows, preview.body, options, preview.find_phrases(), len(skipped.splitlines()))
+    if layout == Layout(None, 0, preview.body) and preview.starts_with_quoted_header:
+        layout = Layout(0, 1, preview.body)
     titles = skipped + preview.join_records(0, layout.top_row)
     marks = (COMMENT_MARK.match(line) for line in titles.decode(preview.codec, "replace").splitlines())
     first_rows = [row for row in preview.rows[layout.first_data_row :] if len(row) == preview.width and any(row)]

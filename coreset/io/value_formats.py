@@ -119,6 +119,12 @@ def is_common_name(cell: str) -> bool:
     return bool(re.fullmatch(_COMMON_NAME, cell))
 
 
+def is_quoted_header(names: Sequence[str], is_text: Sequence[bool], is_text_below: Sequence[bool]) -> bool:
+    """Test whether a row is all stored as text, and has a whole number such as "0" above a cell that is not."""
+    pairs = zip(names, is_text_below, strict=False)
+    return all(is_text) and any(re.fullmatch(r"0|[1-9]\d*", name) and not is_below for name, is_below in pairs)
+
+
 def are_years(cells: Sequence[str]) -> bool:
     return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
 

@@ -138,15 +138,23 @@ def _match_near_duplicates(subset: Table, finder: DuplicateFinder) -> Matches | 
 
 def _check_few_unmatched(found: FoundRows, given: object, lookup: RowLookup) -> None:
     """Rows that were not found may be in the table in another format, so they are allowed only if they are few."""
+    for_benchmarks = ". For rows that need not be there, use ", Option("exclude_like"), "."
+    if found.subset and found.vague_columns:
+        columns = ",".join(found.vague_columns)
+        raise CoresetError(
+            f'{name_apart(found.subset, lookup.table, _EXCLUDE)} shares only "{columns}" with {lookup.table.name}, '
+            "which does not identify rows. To exclude every row that has one of its values, pass ",
+            Option("key", columns),
+            *for_benchmarks,
+        )
     if found.subset and 2 * len(found.unmatched) > found.subset.row_count:
         raise CoresetError(
             f"{_describe_unmatched(found, lookup)}, so ",
             _EXCLUDE,
             " cannot exclude them. Name a column that identifies rows with ",
             Option("key"),
-            f", or give {_row_numbers(given)}. For rows that need not be there, use ",
-            Option("exclude_like"),
-            ".",
+            f", or give {_row_numbers(given)}",
+            *for_benchmarks,
         )
     if len(found.unmatched):
         log.warning("%s, so %s skips them.", _describe_unmatched(found, lookup), _EXCLUDE)

@@ -94,8 +94,9 @@ def test_a_repeated_value_excludes_all_its_rows_but_a_shared_label_excludes_none
     table = ORDERS.assign(customer=np.arange(200) // 10)
     held_out = table[:100:2]
     assert pick(table, 50, exclude_rows=held_out[["customer"]]).removed["row"].tolist() == list(range(100))
-    with refused("could not be found.*--key"):
-        pick(table, 50, exclude_rows=held_out[["customer"]].assign(note="seen"))
+    for customers in (held_out[["customer"]], held_out[["customer"]].drop_duplicates()):
+        with refused('shares only "customer".*--key customer'):
+            pick(table, 50, exclude_rows=customers.assign(note="seen"))
 
 
 def test_an_empty_frame_keeps_and_excludes_nothing():

@@ -102,6 +102,38 @@ def test_rows_are_found_after_a_spreadsheet_has_lost_something(cells, resave, tm
     assert kept_rows(pick(table, 50, keep_rows=tmp_path / "done.csv")) == list(range(5, 400, 10))
 
 
+def as_excel_displays(number):
+    if not 1e-4 <= abs(number) < 1e11:
+        return f"{number:.5E}"
+    return f"{number:.9f}" if abs(number) < 1 else f"{number:.10g}"
+
+
+@pytest.mark.parametrize("display", [as_excel_displays, "{:.8g}".format, "{:.10f}".format, "{:.6f}".format])
+def test_rows_are_found_after_their_numbers_were_rounded(display, tmp_path):
+    table = pd.DataFrame(POINTS * [1e-5, 1e-2, 1, 1e2, 1e4], columns=list("abcde"))
+    if display is as_excel_displays:
+        table["id"] = 2**60 + np.arange(400)
+    subset = table[5::10].map(display).assign(flag=["WAHR", "FALSCH"] * 20)
+    subset.to_csv(path := tmp_path / "done.csv", index=False)
+    assert kept_rows(pick(table.assign(flag=np.arange(400) % 20 < 10), 50, keep_rows=path)) == list(range(5, 400, 10))
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        (POINTS[:, :1] * 1e6).astype(int) + np.arange(400)[:, None],
+        (POINTS[:, :2] * 1e6).astype(int),
+        pd.DataFrame({"digest": [number.tobytes() for number in POINTS[:, 0] + np.arange(400)], "x": POINTS[:, 1]}),
+    ],
+    ids=["one column", "two columns", "bytes"],
+)
+def test_the_rows_that_we_wrote_are_found(data, extension, tmp_path):
+    first = pick(data, 20)
+    first.write(path := tmp_path / f"first.{extension}")
+    assert kept_rows(pick(data, 30, keep_rows=path)) == first.indices.tolist()
+
+
 @pytest.mark.parametrize("option", ["keep_rows", "exclude_rows"])
 @pytest.mark.parametrize("key", [(), "id"])
 def test_a_row_that_fits_several_after_losing_digits_is_refused(option, key):

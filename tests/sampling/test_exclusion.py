@@ -33,9 +33,10 @@ def test_near_duplicates_of_excluded_rows_stay_out(given):
     assert pick(POOL, len(REMAINING), exclude_rows=given).indices.tolist() == REMAINING
 
 
-def test_a_benchmark_that_shares_only_its_label_hides_no_leakage():
-    benchmark = POOL[250:300].rename(columns={"text": "question"})
-    assert pick(POOL, 300, exclude_rows=benchmark).removed["row"].tolist() == np.flatnonzero(SOURCES >= 250).tolist()
+@pytest.mark.parametrize("pool", [POOL, POOL.assign(topic=SOURCES % 50), POOL.assign(subtopic=SOURCES % 12)])
+def test_a_benchmark_that_shares_only_its_labels_excludes_its_own_items_and_no_class(pool):
+    benchmark = pool[250:300].rename(columns={"text": "question"})
+    assert pick(pool, 300, exclude_rows=benchmark).removed["row"].tolist() == np.flatnonzero(SOURCES >= 250).tolist()
 
 
 def test_a_kept_row_may_not_be_a_duplicate_of_an_excluded_one():
