@@ -76,6 +76,11 @@ def frequency_ranks(counts: IntArray) -> IntArray:
     return np.argsort(np.argsort(-counts, kind="stable"))
 
 
+def sum_by_group(values: NDArray[Any], group: IntArray, group_count: int) -> Float64Array:
+    """Return the sum of each group's values. One group is the usual case, in which `bincount` is ten times slower."""
+    return np.array([values.sum()], float) if group_count == 1 else np.bincount(group, values, group_count)
+
+
 def max_by_group(values: IntArray, group: IntArray, group_count: int) -> IntArray:
     """Return the largest of each group's non-negative values, or 0 for a group that has none."""
     maxima = np.zeros(group_count, np.int64)

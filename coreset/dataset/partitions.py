@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice, repeat
-from math import inf
+from math import ceil, inf
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -60,7 +60,10 @@ class Partitions(Generic[Partition]):
         cells = max(width, count_cells_per_row(table.schema, columns))
         # Each column has a fixed cost in every partition, so a table of thousands of columns gets larger ones.
         min_rows = max(_MIN_ROWS, min(len(columns) // 2, _MAX_CELLS // cells))
-        self.rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))  # The rows in each partition but the last.
+        max_rows = max(min_rows, min(_MAX_ROWS, PARTITION_CELLS // cells))
+        count = ceil(table.row_count / max_rows)
+        # Partitions of equal size end together. Only the last one may have a few rows fewer than this.
+        self.rows = ceil(table.row_count / count) if count > 1 else max_rows
         self.starts = range(0, table.row_count, self.rows)
         self._cells, self._cell_bytes = cells, [table.row_bytes]
         self._prepared_row_bytes = prepared_row_bytes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coreset.arrays import Float64Array, IntArray, run_starts
+from coreset.arrays import Float64Array, IntArray, run_starts, sum_by_group
 
 # Fractions are added in fixed point, so that no rounding error can change a total.
 _FRACTION_BITS = 36
@@ -30,14 +30,14 @@ def allocate_proportionally(
     while True:
         remaining = totals.astype(float)
         if fixed_shares.any():
-            remaining = np.maximum(remaining - np.bincount(group, fixed_shares, group_count), 0)
-        share_per_weight = remaining / np.maximum(np.bincount(group, free_weights, group_count), 1e-200)
+            remaining = np.maximum(remaining - sum_by_group(fixed_shares, group, group_count), 0)
+        share_per_weight = remaining / np.maximum(sum_by_group(free_weights, group, group_count), 1e-200)
         shares = free_weights * share_per_weight[group] + fixed_shares
         clipped = np.clip(shares, minimum, maximum)
         excess = shares - clipped
         if not excess.any():
             return shares
-        group_excess = np.bincount(group, excess, group_count)[group]
+        group_excess = sum_by_group(excess, group, group_count)[group]
         is_binding = (excess != 0) & (excess * group_excess >= 0)
         fixed_shares = np.where(is_binding, clipped, fixed_shares)
         free_weights = np.where(is_binding, 0, free_weights)

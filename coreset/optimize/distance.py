@@ -82,13 +82,13 @@ class PointCloud:
         return float(scan_pairs(sample, np.full(count, 1 / count), count).potential.mean()) or 1.0
 
     def padded(self) -> PaddedCloud:
-        codes = pad(self.codes)
+        codes = _pad(self.codes)
         category_count = len(self.mismatch_costs)
         max_weight = 2**15 - category_count // 4  # The kernels add up the weights in 16 bits.
         weights = np.zeros(len(codes), np.uint16)
         weights[:category_count] = np.minimum(np.rint(self.mismatch_costs / 2), max_weight)
         buffer = aligned_array(codes.shape[1:], np.uint16)
-        return PaddedCloud(pad(self.coordinates, min_dimensions=UNROLL), codes, weights, buffer)
+        return PaddedCloud(_pad(self.coordinates, min_dimensions=UNROLL), codes, weights, buffer)
 
 
 def aligned_array(shape: tuple[int, ...], dtype: type[Scalar], zeroed: bool = True) -> NDArray[Scalar]:
@@ -101,11 +101,15 @@ def aligned_array(shape: tuple[int, ...], dtype: type[Scalar], zeroed: bool = Tr
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def pad(values: NDArray[Scalar], min_dimensions: int = 0) -> NDArray[Scalar]:
-    """Pad an array of shape (dimensions, rows) with zeros, so that a kernel can take both axes in whole steps."""
+def padded_zeros(dimensions: int, row_count: int, dtype: type[Scalar]) -> NDArray[Scalar]:
+    """Return zeros of at least this shape, so that a kernel can take both axes in whole steps."""
+    return aligned_array((dimensions + -dimensions % UNROLL, padded_length(row_count)), dtype)
+
+
+def _pad(values: NDArray[Scalar], min_dimensions: int = 0) -> NDArray[Scalar]:
+    """Pad an array of shape (dimensions, rows) with zeros."""
     dimensions, row_count = values.shape
-    padded_dimensions = max(min_dimensions, dimensions + -dimensions % UNROLL)
-    result = aligned_array((padded_dimensions, padded_length(row_count)), values.dtype.type)
+    result = padded_zeros(max(min_dimensions, dimensions), row_count, values.dtype.type)
     result[:dimensions, :row_count] = values
     return result
 

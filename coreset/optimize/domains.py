@@ -39,33 +39,40 @@ class DomainTargets:
         looked_up = [table[bins[indices]] for table, bins in zip(self.bin_features, self.bins, strict=True)]
         return np.column_stack([self.values[:, indices].T, *looked_up])
 
-    def count(self, indices: IntArray, mass: Float64Array | None = None) -> Float64Array:
-        """Add up the features of some rows in each domain."""
+    def count(self, mass: Float64Array) -> Float64Array:
+        """Add up the features of the rows in each domain, each counted by its mass."""
         totals = np.zeros(self.target.shape)
-        for start in range(0, len(indices), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            features = self.features(indices[chunk]).T * (1.0 if mass is None else mass[chunk])
-            for domains in self.domains[:, indices[chunk]]:
+        counted = np.flatnonzero(mass)
+        for start in range(0, len(counted), _CHUNK_ROWS):
+            indices = counted[start : start + _CHUNK_ROWS]
+            features = self.features(indices).T * mass[indices]
+            for domains in self.domains[:, indices]:
                 totals += np.column_stack([np.bincount(domains, feature, len(totals)) for feature in features])
         totals[0] = 0
         return totals
 
-    def potential(self, counts: Float64Array, indices: IntArray, spacing: float = 0) -> Float64Array:
-        """Return what adding these totals to the target adds to the potentials of some rows."""
-        return -2 * (self.features(indices) * counts[self.domains[:, indices]].sum(0)).sum(1)
+    def add_potential(self, counts: Float64Array, potential: Float64Array) -> None:
+        """Update the potentials of the candidates, which are the first rows, for these totals added to the target."""
+        indices = np.arange(len(potential))
+        potential -= 2 * (self.features(indices) * counts[self.domains[:, indices]].sum(0)).sum(1)
+
+    def for_shard(self, shard: Shard, spacing: float) -> "DomainTargets":
+        """Restrict the domains to a shard's rows."""
+        rows = shard.indices
+        return replace(self, domains=self.domains[:, rows], values=self.values[:, rows], bins=self.bins[:, rows])
 
     def add_to(self, terms: DistanceTerms, potential: Float64Array, shard: Shard) -> tuple[DistanceTerms, Float64Array]:
         """Add the squared error of the totals to a shard's objective. Two rows interact once in each shared domain."""
-        features, domains = self.features(shard.candidates), self.domains[:, shard.candidates]
+        features, domains = self.features(np.arange(len(potential))), self.domains[:, : len(potential)]
         shared_domains = np.zeros((len(features), len(features)), np.int8)
         for column in domains.astype(np.int32):
             shared_domains += column[:, None] == np.where(column > 0, column, -1)
         products = features @ (-2 * features.T)
         products *= shared_domains
         squared_norms = products.diagonal() / -2
-        potential = potential + self.potential(self.target, shard.candidates)
-        terms = terms._replace(squared_norms=terms.squared_norms + squared_norms, cross_products=products)
-        return terms, potential + len(shard.selected) * squared_norms.astype(float)
+        potential = potential + len(shard.selected) * squared_norms.astype(float)
+        self.add_potential(self.target, potential)
+        return terms._replace(squared_norms=terms.squared_norms + squared_norms, cross_products=products), potential
 
 
 def domain_targets(pool: CandidatePool, metric: Metric, cloud: PointCloud, weight: float) -> list[DomainTargets]:
@@ -94,7 +101,7 @@ def domain_targets(pool: CandidatePool, metric: Metric, cloud: PointCloud, weigh
     targets = DomainTargets(domains, values, bins, bin_features, np.zeros((domain_count, feature_count)))
     # A domain's quota was rounded, so its mean is to be matched, and not its total.
     rows, mass = (np.bincount(domains.ravel(), np.tile(counted, len(domains))) for counted in (is_chosen, pool.mass))
-    totals = targets.count(np.arange(len(pool)), pool.mass)
+    totals = targets.count(pool.mass)
     return [replace(targets, target=totals * (rows / np.maximum(mass, 1e-300))[:, None])]
 
 

@@ -27,7 +27,7 @@ from coreset.arrays import BinArray, Float32Array, Float64Array, IntArray, run_s
 from coreset.divergence import count_bins
 from coreset.optimize import tuning
 from coreset.optimize.clustering import bisect_clusters
-from coreset.optimize.distance import CODE_COUNT, UNROLL, PointCloud, UInt16Array, pad, scan_pairs
+from coreset.optimize.distance import CODE_COUNT, PointCloud, UInt16Array, padded_zeros, scan_pairs
 from coreset.optimize.pool import CandidatePool, Metric, recode_levels
 from coreset.optimize.shards import Shard
 from coreset.optimize.swaps import DistanceTerms, HistogramTerms
@@ -49,7 +49,7 @@ class HistogramTargets:
     bins: BinArray  # (axes, rows)
     target: Float64Array  # The counts to reach: (axes, bins).
     weights: Float64Array  # The largest distance that each axis can add.
-    positions: Float64Array | None = None  # If the bins are ordered, their positions from 0 to 1: (axes, bins).
+    positions: Float64Array  # The positions of ordered bins, from 0 to 1: (axes, bins). It is empty for unordered ones.
     in_spacing_units: bool = False  # Whether the weights are in units of the distance between neighbours in a shard.
 
     @classmethod
@@ -61,7 +61,7 @@ class HistogramTargets:
 
     @classmethod
     def unordered(cls, bins: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
-        return cls(bins, target, np.full(len(bins), weight, float))
+        return cls(bins, target, np.full(len(bins), weight, float), positions=np.empty((0, 0)))
 
     @classmethod
     def categorical(cls, levels: BinArray, target: Float64Array, weight: Float64Array | float) -> "HistogramTargets":
@@ -74,25 +74,25 @@ class HistogramTargets:
             pooled_target[axis] = np.bincount(level_codes, counts, CODE_COUNT)
         return cls.unordered(codes, pooled_target, weight)
 
-    def count(self, indices: IntArray, mass: Float64Array | None = None) -> Float64Array:
-        """Return the histograms of some rows: (axes, bins)."""
-        return count_bins(self.bins.take(indices, 1), self.target.shape[1], mass)
+    @property
+    def is_ordered(self) -> bool:
+        return len(self.positions) > 0
 
-    def potential(self, counts: Float64Array, indices: IntArray, spacing: float) -> Float64Array:
-        """Return what adding these counts to the target adds to the potentials of some rows."""
-        weights = self.weights[:, None] * (spacing if self.in_spacing_units else 1)
-        by_bin = -weights * counts if self.positions is None else _ordered_potential(counts, weights * self.positions)
-        potential = np.zeros(len(indices))
-        _add_bin_values(by_bin, self.bins.take(indices, 1), potential)
-        return potential
+    def count(self, mass: Float64Array) -> Float64Array:
+        """Return the histograms of the rows, each counted by its mass: (axes, bins)."""
+        return count_bins(self.bins, self.target.shape[1], mass)
+
+    def add_potential(self, counts: Float64Array, potential: Float64Array) -> None:
+        """Update the potentials of the candidates, which are the first rows, for these counts added to the target."""
+        _add_potential(counts, self.weights, self.positions, self.bins, np.empty(counts.shape[1]), potential)
 
     def reweighted(self, factor: float) -> "HistogramTargets":
         return replace(self, weights=factor * self.weights)
 
-    def for_candidates(self, indices: IntArray, spacing: float) -> "HistogramTargets":
-        """Restrict the histograms to a shard's candidates, whose neighbours are `spacing` apart."""
-        histograms = self.reweighted(spacing) if self.in_spacing_units else self
-        return replace(histograms, bins=self.bins.take(indices, 1))
+    def for_shard(self, shard: Shard, spacing: float) -> "HistogramTargets":
+        """Restrict the histograms to a shard's rows, whose candidates are `spacing` from their neighbours."""
+        weights = spacing * self.weights if self.in_spacing_units else self.weights
+        return HistogramTargets(self.bins.take(shard.indices, 1), self.target, weights, self.positions)
 
 
 def column_histograms(
@@ -139,64 +139,76 @@ def _hardness_histogram(hardness: Float32Array, mass: Float64Array, weight: floa
     return replace(by_rank, weights=weight * positions[:, -1], positions=positions / positions[:, -1:])
 
 
-def histogram_terms(histograms: Sequence[HistogramTargets]) -> tuple[HistogramTerms, Float64Array]:
-    """Turn histograms, of which some are ordered and some are not, into terms for the swap loop.
+def histogram_terms(histograms: Sequence[HistogramTargets], count: int) -> tuple[HistogramTerms, Float64Array]:
+    """Turn histograms into the swap loop's terms for their first `count` rows, which are the candidates.
 
-    Also return each row's potential: the sum of its terms to the target counts, up to a constant.
+    Also return each candidate's potential: the sum of its terms to the target counts, up to a constant.
     """
-    weights = np.concatenate([histogram.weights for histogram in histograms])
+    weights = np.concatenate([np.empty(0), *(histogram.weights for histogram in histograms)])
     span = max(weights.sum(), 2 * weights.max(initial=0))  # A difference on one axis must leave a bit for its sign.
     unit = span / max(_MAX_UNITS - len(weights) - 2, 1) or 1.0  # Rounding may add a unit on each axis.
-    potential = np.zeros(histograms[0].bins.shape[1])
-    positions, codes, mismatch_weights = [], [], []
+    ordered_count = sum(len(histogram.bins) for histogram in histograms if histogram.is_ordered)
+    positions = padded_zeros(ordered_count, count, np.uint16)
+    codes = padded_zeros(len(weights) - ordered_count, count, np.uint8)
+    mismatch_weights = np.zeros(len(codes), np.uint16)
+    potential = np.zeros(count)
+    next_ordered = next_unordered = 0
     for histogram in histograms:
-        if histogram.positions is None:
-            units = np.rint(histogram.weights / unit).astype(np.uint16)
-            codes.append(histogram.bins.astype(np.uint8))
-            mismatch_weights.append(units)
-            bin_potential = histogram.target * units[:, None] * -unit
+        # The potential must come from the rounded terms, or it would not cancel against those of the subset.
+        unit_weights, axis_count = histogram.weights / unit, len(histogram.bins)
+        if histogram.is_ordered:
+            by_bin, by_row = np.empty(histogram.positions.shape), positions[next_ordered:]
+            _round_positions(histogram.positions, unit_weights, histogram.bins, count, by_bin, by_row)
+            rounded = replace(histogram, weights=np.full(axis_count, unit), positions=by_bin)
+            next_ordered += axis_count
         else:
-            bin_positions = np.rint(histogram.positions * (histogram.weights[:, None] / unit))
-            positions.append(_look_up(bin_positions.astype(np.uint16), histogram.bins))
-            bin_potential = _ordered_potential(histogram.target, unit * bin_positions)
-        _add_bin_values(bin_potential, histogram.bins, potential)
-    padded_weights = np.concatenate([*mismatch_weights, np.zeros(UNROLL, np.uint16)])
-    return HistogramTerms(pad(np.vstack(positions)), pad(np.vstack(codes)), padded_weights, np.float32(unit)), potential
-
-
-def _ordered_potential(counts: Float64Array, positions: Float64Array) -> Float64Array:
-    """Return each bin's sum of distances to the counted rows, relative to the first bin's. All are (axes, bins)."""
-    potential = np.zeros(counts.shape)
-    _fill_ordered_potential(np.ascontiguousarray(counts), counts.sum(1), positions, potential)
-    return potential
+            axes = slice(next_unordered, next_unordered + axis_count)
+            codes[axes, :count] = histogram.bins[:, :count]
+            mismatch_weights[axes] = np.rint(unit_weights)
+            rounded = replace(histogram, weights=unit * mismatch_weights[axes])
+            next_unordered += axis_count
+        rounded.add_potential(histogram.target, potential)
+    return HistogramTerms(positions, codes, mismatch_weights, np.float32(unit)), potential
 
 
 @kernel
-def _fill_ordered_potential(
-    counts: Float64Array, totals: Float64Array, positions: Float64Array, out: Float64Array
+def _round_positions(
+    positions: Float64Array, scales: Float64Array, bins: BinArray, count: int, by_bin: Float64Array, by_row: UInt16Array
 ) -> None:
-    for axis in range(len(counts)):
-        slope = -totals[axis]  # The rows below a step, minus the rows above it.
-        potential = 0.0
-        for step in range(counts.shape[1] - 1):
-            slope += 2 * counts[axis, step]
-            potential += slope * (positions[axis, step + 1] - positions[axis, step])
-            out[axis, step + 1] = potential
+    """Scale and round each axis's positions, and note them for every bin and for the first `count` rows."""
+    for axis in range(len(bins)):
+        for index in range(by_bin.shape[1]):
+            by_bin[axis, index] = np.rint(positions[axis, index] * scales[axis])
+        for row in range(count):
+            by_row[axis, row] = np.uint16(by_bin[axis, bins[axis, row]])
 
 
 @kernel
-def _add_bin_values(values: Float64Array, bins: BinArray, totals: Float64Array) -> None:
-    """Add to each row's total the value of its bin on every axis. `values` is (axes, bins), and `bins` (axes, rows)."""
+def _add_potential(
+    counts: Float64Array,
+    weights: Float64Array,
+    positions: Float64Array,
+    bins: BinArray,
+    by_bin: Float64Array,
+    potential: Float64Array,
+) -> None:
+    """Add to each row's potential its sum of distances to the counted rows, up to a constant. `by_bin` is scratch."""
     for axis in range(len(bins)):
-        axis_values, axis_bins = values[axis], bins[axis]
-        for row in range(len(totals)):
-            totals[row] += axis_values[axis_bins[row]]
-
-
-def _look_up(values: UInt16Array, bins: BinArray) -> UInt16Array:
-    """Give each row the value of its bin: (axes, bins) and (axes, rows) in, (axes, rows) out."""
-    axis_offsets = values.shape[1] * np.arange(len(bins))[:, None]
-    return values.take(bins + axis_offsets)
+        if len(positions):
+            slope = 0.0  # The rows below a step, minus the rows above it.
+            for index in range(len(by_bin)):
+                slope -= counts[axis, index]
+            by_bin[0] = total = 0.0
+            for step in range(len(by_bin) - 1):
+                slope += 2 * counts[axis, step]
+                total += slope * (positions[axis, step + 1] - positions[axis, step])
+                by_bin[step + 1] = total
+        else:
+            for index in range(len(by_bin)):
+                by_bin[index] = -counts[axis, index]
+        weight = weights[axis]
+        for row in range(len(potential)):
+            potential[row] += weight * by_bin[bins[axis, row]]
 
 
 @dataclass(frozen=True)
@@ -219,10 +231,9 @@ class ShardObjective:
     def with_histograms(self, histograms: Sequence[HistogramTargets]) -> tuple[DistanceTerms, Float64Array]:
         """Return the whole objective as the swap loop takes it: the distance's terms, and each candidate's potential.
 
-        The histograms cover all the pool's rows, and their targets are the counts that this shard should reach.
+        The histograms cover the shard's rows, and their targets are the counts that it should reach.
         """
-        local = [histogram.for_candidates(self.shard.candidates, self.spacing) for histogram in histograms]
-        terms, potential = histogram_terms([*local, *self.hardness])
+        terms, potential = histogram_terms([*histograms, *self.hardness], len(self.cloud))
         return DistanceTerms.of(self.cloud, terms, self.tails), self.potential + potential
 
 

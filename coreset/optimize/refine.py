@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coreset.arrays import BoolArray, Float64Array, IntArray, factorize_jointly
+from coreset.arrays import BoolArray, Float64Array, factorize_jointly
 from coreset.divergence import FrequencyVectors
 from coreset.optimize import tuning
 from coreset.optimize.distance import PointCloud
@@ -79,11 +79,9 @@ class _Visit:
         # One shard that made up the whole deficit would take in many rows that are nearly equal.
         return cls(histograms, np.zeros(0), thresholds, is_rebalancing=True, is_damped=True)
 
-    def baseline(self, shard: Shard) -> tuple[IntArray, Float64Array]:
-        """Return the indices and masses of the rows whose counts the shard should reach if there is no deficit."""
-        if self.is_rebalancing:
-            return shard.selected, np.ones(len(shard.selected))
-        return shard.indices, shard.mass
+    def baseline(self, shard: Shard) -> Float64Array:
+        """Return the masses of the shard's rows, whose counts it should reach if there is no deficit."""
+        return shard.selected_mass if self.is_rebalancing else shard.mass
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,8 @@ class _ShardSearch:
 
     objective: ShardObjective
     descent: SwapDescent
-    baseline: Counts
+    histograms: Targets  # The visit's histograms, for the shard's rows.
+    baseline: Float64Array
 
 
 def refine(
@@ -114,10 +113,9 @@ def refine(
 
     def column_targets(budget: tuning.SearchBudget) -> list[HistogramTargets]:
         weight = budget.weight_factor * tuning.COLUMN_WEIGHT * cloud.typical_distance
-        return [
-            *column_histograms(pool, metric, reference.columns, weight),
-            stratification_histograms(pool, cloud.typical_distance),
-        ]
+        columns = column_histograms(pool, metric, reference.columns, weight)
+        strata = stratification_histograms(pool, cloud.typical_distance)
+        return [histogram for histogram in (*columns, strata) if len(histogram.bins)]
 
     if not goal.match_joint:
         budget = tuning.search_budget(size, goal.effort)
@@ -180,34 +178,36 @@ def _visit_shards(
 def _start_shard(objective: ShardObjective, visit: _Visit) -> _ShardSearch:
     """Run a shard's early sweeps, which aim at its baseline and so depend on no other shard."""
     shard = objective.shard
-    indices, mass = visit.baseline(shard)
-    targets = [replace(histogram, target=histogram.count(indices, mass)) for histogram in visit.histograms]
+    baseline = visit.baseline(shard)
+    histograms = [histogram.for_shard(shard, objective.spacing) for histogram in visit.histograms]
+    targets = [replace(histogram, target=histogram.count(baseline)) for histogram in histograms]
     terms, potential = objective.with_histograms([target for target in targets if isinstance(target, HistogramTargets)])
     for target in targets:
         if not isinstance(target, HistogramTargets):
             terms, potential = target.add_to(terms, potential, shard)
     descent = SwapDescent(terms, potential, shard.slots, objective.spacing)
     descent.sweep(visit.early_thresholds)
-    return _ShardSearch(objective, descent, [target.target for target in targets])
+    return _ShardSearch(objective, descent, histograms, baseline)
 
 
 def _finish_shard(visit: _Visit, deficit: Counts, search: _ShardSearch) -> Counts:
     """Let a shard make up the deficit in its late sweeps, and return how far its counts end above its baseline."""
-    shard, spacing = search.objective.shard, search.objective.spacing
-    for histogram, counts in zip(visit.histograms, deficit, strict=True):
-        if len(counts):
-            search.descent.add_potential(histogram.potential(counts, shard.candidates, spacing))
+    shard = search.objective.shard
+    potential = np.zeros(len(shard.candidates))
+    for histogram, counts in zip(search.histograms, deficit, strict=True):
+        histogram.add_potential(counts, potential)
+    search.descent.add_potential(potential)
     search.descent.sweep(visit.late_thresholds)
-    baselines = zip(visit.histograms, search.baseline, strict=True)
-    return [histogram.count(shard.selected) - counts for histogram, counts in baselines]
+    surplus = shard.selected_mass - search.baseline
+    return [histogram.count(surplus) for histogram in search.histograms]
 
 
 def _initial_deficit(shards: list[Shard], visit: _Visit, kept: BoolArray) -> Counts:
     """Return what the subset would lack if it held the kept rows and every shard reached exactly its baseline."""
-    shard_indices, shard_masses = zip(*map(visit.baseline, shards), strict=True)
-    indices = np.concatenate([np.flatnonzero(kept), *shard_indices])
-    mass = np.concatenate([np.ones(kept.sum()), *shard_masses])
-    return [histogram.target - histogram.count(indices, mass) for histogram in visit.histograms]
+    mass = kept.astype(float)
+    for shard in shards:
+        mass[shard.indices] += visit.baseline(shard)
+    return [histogram.target - histogram.count(mass) for histogram in visit.histograms]
 
 
 def _freeze_latent_bins(pool: CandidatePool, is_frozen: BoolArray) -> CandidatePool:

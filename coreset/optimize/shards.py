@@ -45,6 +45,13 @@ class Shard:
         """The indices in the pool of the rows that the slots now hold."""
         return self.indices[self.slots.selected]
 
+    @property
+    def selected_mass(self) -> Float64Array:
+        """For each of its rows, 1 if a slot now holds it, and otherwise 0."""
+        mass = np.zeros(len(self.indices))
+        mass[self.slots.selected] = 1
+        return mass
+
 
 @dataclass(frozen=True)
 class _Substrata:

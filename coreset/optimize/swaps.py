@@ -18,8 +18,8 @@ from coreset.optimize.distance import (
     UInt16Array,
     aligned_array,
     distances_from,
-    pad,
     padded_length,
+    padded_zeros,
     sum_mismatches,
 )
 from coreset.runtime.compute import kernel, kernel_step
@@ -41,8 +41,8 @@ class HistogramTerms(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> "HistogramTerms":
         """Return the terms of no histograms, for `count` candidates."""
-        no_axes = np.empty((0, count), np.uint16)
-        return cls(pad(no_axes), pad(no_axes.astype(np.uint8)), np.empty(0, np.uint16), np.float32(0))
+        positions, codes = padded_zeros(0, count, np.uint16), padded_zeros(0, count, np.uint8)
+        return cls(positions, codes, np.empty(0, np.uint16), np.float32(0))
 
 
 class DistanceTerms(NamedTuple):

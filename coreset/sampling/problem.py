@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coreset.arrays import BinArray, Float64Array, IntArray, factorize
+from coreset.arrays import BinArray, Float64Array, IntArray, factorize, sum_by_group
 from coreset.dataset.dataset import Dataset
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError, Option
@@ -107,7 +107,7 @@ class PartitionQuota:
 
 def _inclusion_probabilities(weight: Float64Array, segment: IntArray, quotas: Float64Array) -> Float64Array:
     """Share each segment's quota among its rows in proportion to their weights, with at most 1 for a row."""
-    probability = weight * (quotas / np.maximum(np.bincount(segment, weight), 1e-300))[segment]
+    probability = weight * (quotas / np.maximum(sum_by_group(weight, segment, len(quotas)), 1e-300))[segment]
     if probability.max() <= 1:
         return probability
     return allocate_proportionally(weight, segment, quotas, 0.0, (weight > 0).astype(float))

@@ -45,7 +45,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
     task = partial(_thin_partition, data.metric, trials.best, partition_factor, data.partitions.inner_jobs)
     pools = data.partitions.map("Thinning" if round_count == 1 else "Refining", task, quotas)
 
-    is_limited, spare_bytes = data.resources.memory is not None, max(0, data.partitions.spare_bytes)
+    spare_bytes = max(0, data.partitions.spare_bytes)
     affordable_rounds = 1 + int(spare_bytes // (data.candidate_bytes * round_rows))
     parallel_rounds = min(data.jobs, round_count, affordable_rounds)
     affordable_shards = (_RESERVED_SHARD_BYTES + spare_bytes / parallel_rounds) / budget.shard_bytes(problem.size)
@@ -53,10 +53,9 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
 
     def gather_rounds() -> Iterator[tuple[list[CandidatePool], PartitionQuota, int]]:
         for number, members in enumerate(np.array_split(np.arange(len(quotas)), round_count)):
-            # The last rounds get spare threads, with which the slower ones take over the cores that the others leave.
-            # That is not done under a memory limit, since each new thread keeps a heap of its own.
-            has_spare = round_count - number <= parallel_rounds and not is_limited
-            jobs = min(affordable_jobs, data.jobs, ceil(data.jobs / parallel_rounds) * (2 if has_spare else 1))
+            # Rounds start in waves, whose members share the cores. The last wave may be smaller than the others.
+            wave_size = min(parallel_rounds, round_count - number // parallel_rounds * parallel_rounds)
+            jobs = min(affordable_jobs, ceil(data.jobs / wave_size))
             yield [next(pools) for _ in members], quotas[members[0]], jobs
         next(pools, None)  # This lets the pass finish and release its threads.
 
@@ -74,7 +73,7 @@ def refine_best_trial(problem: Problem, trials: Trials, goal: RefinementGoal, re
         return recorder.record(pool)
 
     chosen = concatenate_chosen(thread_map(refine_round, gather_rounds(), parallel_rounds))
-    if is_limited:
+    if data.resources.memory is not None:
         release_memory()  # Writing the rows cannot reuse what the threads have freed.
     return chosen
 

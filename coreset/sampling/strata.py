@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from coreset.arrays import Float64Array, IntArray
+from coreset.arrays import Float64Array, IntArray, sum_by_group
 from coreset.dataset.auxiliary import AuxiliaryColumns
 from coreset.divergence import FrequencyVectors
 from coreset.errors import CoresetError
@@ -107,7 +107,8 @@ def _count_partition(
     constraints: RowConstraints,
 ) -> _PartitionCounts:
     weight, is_free, is_kept = row_status(partition, constraints)
-    sums = [np.bincount(partition.stratum, values) for values in (None, weight, weight * is_free, is_free, is_kept)]
+    summed = (np.ones(len(partition), bool), weight, weight * is_free, is_free, is_kept)
+    sums = [sum_by_group(values, partition.stratum, partition.stratum_levels.shape[1]) for values in summed]
     bins, latent = partition.features.bins, partition.latent
     return _PartitionCounts(
         frequencies=model.count(bins, latent) if needs_frequencies else None,

@@ -26,6 +26,16 @@ def test_rows_do_not_depend_on_memory_jobs_or_the_division_into_files(small_part
         assert (pick(tmp_path, 500, **options).indices == expected).all()
 
 
+@pytest.mark.parametrize("row_count", [1, 300, 301, 899, 1_000])
+def test_partitions_cover_the_table_in_nearly_equal_sizes(monkeypatch, row_count):
+    monkeypatch.setattr("coreset.dataset.partitions._MAX_ROWS", 300)
+    partitions = Partitions(open_table(TABLE[:row_count]), list(TABLE), as_read, ResourceOptions())
+    sizes = list(partitions.map("Counting", len))
+    assert sum(sizes) == row_count
+    assert len(sizes) == -(-row_count // 300)
+    assert max(sizes) - min(sizes) < len(sizes)
+
+
 def test_joblibs_preference_for_processes_changes_nothing():
     table = mixed_table(300)
     with parallel_config(prefer="processes"):

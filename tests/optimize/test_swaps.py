@@ -75,7 +75,7 @@ def test_with_histograms_and_totals_no_single_swap_lowers_the_whole_energy():
         excess = np.bincount(rows, minlength=60) - 10 / 60
         return -excess @ distances @ excess
 
-    terms, potential = histogram_terms(histograms)
+    terms, potential = histogram_terms(histograms, 60)
     slots = first_rows(10, 60)
     SwapDescent(DistanceTerms.of(cloud, terms, moments), potential + known.sum(1) * 10 / 60, slots).sweep(np.zeros(100))
     swapped = [
