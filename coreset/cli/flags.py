@@ -82,14 +82,21 @@ class StrictCommand(TyperCommand):
         for option in self.params:
             if isinstance(option, TyperOption) and not option.is_flag:
                 options |= dict.fromkeys(option.opts, option)
+        known_flags = {
+            flag for option in self.params for flag in (*option.opts, *option.secondary_opts) if flag[0] == "-"
+        }
         remaining = iter(arguments)
         for argument in remaining:
             if argument == "--":
                 break
             flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
             yield options.get(flag) if argument.startswith("-") and argument != "-" else argument
-            if argument in options:
-                next(remaining, None)  # The next argument is the value, even if it looks like a flag.
+            # typer would take the next argument as the value, even if it is another flag.
+            if argument in options and (value := next(remaining, "")).partition("=")[0] in known_flags:
+                raise CoresetError(
+                    f"{argument} needs a value, and the flag {value.partition('=')[0]} follows it. "
+                    f"Write {argument} {options[argument].metavar or 'VALUE'}."
+                )
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _hide_switch_types(self.get_params(ctx))

@@ -27,6 +27,7 @@ from coreset.dataset.hashing import (
     is_text,
     plain_array,
 )
+from coreset.errors import CoresetError
 from coreset.features.categorical import MAX_EXACT_INTEGER
 from coreset.features.table_sample import TableSample
 from coreset.io.interop import ArrowArray, from_numpy, from_strings, to_floats, to_mask, view_values
@@ -224,7 +225,11 @@ def infer_parsers(sample: TableSample, name: str, resaved: TableSample, resaved_
     cells, resaved_cells = plain_array(sample.cells[name]), plain_array(resaved.cells[resaved_name])
     if any(has_detail(cells) and has_detail(resaved_cells) for has_detail in (_has_leading_zeros, has_nanoseconds)):
         return (CellParser(_TEXT, is_intact=True),) * 2
-    value_format = _infer_format(sample, name, _TEXT)
+    try:
+        # Resaved dates that could be in either order are then refused, since the wrong one would match other days.
+        value_format = _infer_format(sample, name, replace(_TEXT, date_order=""))
+    except CoresetError:  # These dates could be in either order themselves, so they follow the resaved ones.
+        value_format = _infer_format(sample, name, _infer_format(resaved, resaved_name, _TEXT))
     resaved_format = _infer_format(resaved, resaved_name, value_format)
     # A few rows may look like text only because most of them are odd ones.
     if resaved_format.value_type == "text":

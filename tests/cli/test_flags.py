@@ -1,5 +1,7 @@
 """The flags that the commands get from the option groups."""
 
+from itertools import pairwise
+
 import pytest
 import typer
 from hypothesis import given, settings
@@ -19,6 +21,22 @@ def test_a_flag_that_takes_one_value_is_refused_two(cli, command):
     for flags in single:
         status, _, error = cli(command, "a.csv", f"{flags[0]}=1", flags[-1], "2")
         assert (status, error) == (2, f"coreset: {flags[0]} takes one value, and is given 2 times. Give it once.\n")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_flag_without_its_value_does_not_swallow_the_next_flag(cli, command):
+    options = [option for option in COMMANDS[command].params if option.opts[0].startswith("-")]
+    for option, following in pairwise(options):
+        flag, next_flag = option.opts[-1], following.opts[-1]
+        if not option.is_flag:
+            status, _, error = cli(command, "a.csv", flag, next_flag, "b.csv")
+            assert status == 2 and error.startswith(f"coreset: {flag} needs a value, and the flag {next_flag} follows")
+
+
+@pytest.mark.parametrize("arguments", [("--label", "-x"), ("--label=--json",)])
+def test_a_value_may_start_with_a_dash(cli, tmp_path, arguments):
+    (tmp_path / "a.csv").write_text("-x,--json\n1,2\n4,5\n7,1\n")
+    assert cli("inspect", "a.csv", *arguments)[0] == 0
 
 
 def test_a_flag_that_takes_many_values_may_be_repeated(cli, tmp_path):

@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from coreset.dataset.matching import find_equal_rows
+from coreset.options import ResourceOptions
+from coreset.sources import open_table
 from tests.helpers import mixed_table, pick
 from tests.refusals import refused
 
@@ -100,6 +103,27 @@ def test_rows_are_found_after_a_spreadsheet_has_lost_something(cells, resave, tm
     subset = table[5::10].assign(cell=lambda rows: resave(rows["cell"]), note=lambda rows: rows["note"] + " ")
     subset.assign(flag=subset["flag"].astype(str).str.upper()).to_csv(tmp_path / "done.csv", index=False)
     assert kept_rows(pick(table, 50, keep_rows=tmp_path / "done.csv")) == list(range(5, 400, 10))
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize(("order", "pattern"), [("month-first", "%m/%d/%Y"), ("day-first", "%d/%m/%Y")])
+def test_dates_that_could_be_in_either_order_do_not_exclude_other_days(as_text, order, pattern, tmp_path):
+    days = pd.Series(pd.date_range("2024-01-01", periods=366))
+    table = pd.DataFrame({"day": days.astype(str) if as_text else days, "value": POINTS[:366, 0]})
+    days[1:12].dt.strftime(pattern).to_frame("day").to_csv(path := tmp_path / "done.csv", index=False)
+    with refused("may start with the day or the month. Pass --dates"):
+        pick(table, 355, exclude_rows=path)
+    assert pick(table, 355, exclude_rows=path, dates=order).indices.tolist() == [0, *range(12, 366)]
+
+
+@pytest.mark.parametrize("pattern", ["%m/%d/%Y", "%d/%m/%Y"])
+def test_either_table_may_show_the_order_of_day_and_month(pattern):
+    days = pd.Series(pd.date_range("2024-01-01", periods=366))
+    year = open_table(days.dt.strftime(pattern).to_frame("day"))
+    start = open_table(days[:12].dt.strftime(pattern.replace("%Y", "%y")).to_frame("day"))
+    for table, sought in [(year, start), (start, year)]:
+        equal = find_equal_rows(table, sought, {"day": "day"}, ResourceOptions())
+        assert equal.first_matches.tolist() == np.flatnonzero(equal.is_found).tolist() == list(range(12))
 
 
 def as_excel_displays(number):
