@@ -108,6 +108,7 @@ CASES = {
     "photographs": "select photographs --size 2 --embed pixels",
     "split-texts": "split texts.parquet",
     "fit-texts": "fit texts.parquet",
+    "compare-texts": "compare texts.parquet texts.parquet",
 }
 
 

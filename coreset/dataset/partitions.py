@@ -12,7 +12,7 @@ import pyarrow as pa
 from coreset.features.table_sample import count_cells_per_row, working_row_bytes
 from coreset.io.table import Table
 from coreset.options import ResourceOptions
-from coreset.runtime.compute import job_count, memory_error, release_memory, serial_blas, spare_bytes, thread_map
+from coreset.runtime.compute import job_count, make_room, memory_error, serial_blas, spare_bytes, thread_map
 from coreset.runtime.progress import report_progress
 
 Partition = TypeVar("Partition")
@@ -134,6 +134,7 @@ class Partitions(Generic[Partition]):
 
         def run_on_batch(item: tuple[list[pa.Table], int, tuple[Any, ...]]) -> tuple[Loader[Partition] | None, Result]:
             holder, start, extra = item
+            make_room(jobs * self._working_bytes)
             partition = self.prepare(holder.pop(), start)  # Popping the batch frees it as soon as it is prepared.
             return store(partition) if store else None, task(partition, *extra)
 
@@ -162,8 +163,7 @@ class Partitions(Generic[Partition]):
         measurement would count as used what the next pass can in fact reuse.
         """
         limit, is_single = self.resources.memory, len(self.starts) == 1
-        if limit is not None:
-            release_memory()
+        make_room()
         reserved = self._result_bytes + self.table.buffer_bytes
         spare = self._working_bytes if is_single and limit is None else spare_bytes(limit) - reserved
         if limit is not None and spare < self._working_bytes:

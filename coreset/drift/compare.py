@@ -168,7 +168,8 @@ def _compare_table(
         alarms = check_relations(model, sample, readable, thresholds)
     columns = [column for column in columns if column.name not in thresholds.ignored]
 
-    # Add what only the reference's own rows can show.
+    # Add what only the reference's own rows can show. This takes samples of its own.
+    del sample
     duplicates, phrases = None, []
     if finder:
         duplicates, duplicate_notes = finder.count_if_cheap(lambda: _count_duplicates(finder, table, alignment), table)

@@ -76,7 +76,7 @@ def sample_terms(sample: TableSample, source: str, embedder: Embedder) -> list[T
     first_rows, _ = cluster_signatures(minhash_texts(texts), DEFAULT_SIMILARITY, jobs=1)
     is_first = first_rows == np.arange(len(texts))
     is_flood = np.bincount(first_rows)[first_rows] >= _FLOOD_SHARE * len(texts)
-    return [_extract_terms(text) for text in texts.filter(from_numpy(is_first | is_flood)).to_pylist()]
+    return [_extract_terms(text.as_py()) for text in compress(texts, is_first | is_flood)]
 
 
 def _extract_terms(text: str) -> Terms:

@@ -23,6 +23,7 @@ from coreset.duplicates.letters import (
     normalize_texts,
     utf8_buffers,
 )
+from coreset.features.text import text_chunks
 from coreset.runtime.compute import kernel
 
 SLOTS = 128  # A signature has this many slots, each of one byte.
@@ -95,6 +96,10 @@ def minhash_texts(texts: pa.LargeStringArray, keep_accents: bool = False) -> Sig
 
     Letter case, spacing, punctuation and operators are ignored.
     """
+    return Signatures.concatenate([_minhash_chunk(chunk, keep_accents) for chunk in text_chunks(texts)], axis=0)
+
+
+def _minhash_chunk(texts: pa.LargeStringArray, keep_accents: bool) -> Signatures:
     utf8, offsets = utf8_buffers(pc.utf8_lower(normalize_texts(texts, keep_accents)))
     signatures = Signatures.empty(len(texts))
     min_hashes = np.empty(SLOTS, np.uint64)

@@ -42,9 +42,7 @@ def find_boilerplate(texts: pa.LargeStringArray, share: float = 0.5) -> Boilerpl
     rows = np.random.default_rng(0).permutation(list(first_rows.values()))[: round(_SUFFICIENT_TEXTS / share)]
     sample = from_strings([_keep_ends(texts[row].as_py()) for row in rows]).cast(texts.type)
     occurrences = np.concatenate([_distinct_shingles_per_text(chunk) for chunk in text_chunks(sample)])
-    hashes, text_counts = np.unique(occurrences, return_counts=True)
-    is_common = text_counts > min(_SUFFICIENT_TEXTS, len(sample) / 2)
-    return hashes[is_common & (text_counts >= _MIN_TEXTS)]
+    return _frequent_hashes(occurrences, max(_MIN_TEXTS, min(_SUFFICIENT_TEXTS, len(sample) // 2) + 1))
 
 
 def remove_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | None) -> pa.LargeStringArray:
@@ -52,6 +50,13 @@ def remove_boilerplate(texts: pa.LargeStringArray, boilerplate: Boilerplate | No
     if boilerplate is None or not len(boilerplate):
         return texts
     return pa.concat_arrays([_remove_from_chunk(chunk, boilerplate) for chunk in text_chunks(texts)])
+
+
+def _frequent_hashes(occurrences: HashArray, min_count: int) -> HashArray:
+    """Return the hashes that occur so often. This sorts in place, to spare the copies that counting takes."""
+    occurrences.sort()
+    run_ends = occurrences[min_count - 1 :]
+    return np.unique(run_ends[run_ends == occurrences[: len(run_ends)]])
 
 
 def _keep_ends(text: str) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from coreset.arrays import Float32Array, IntArray
 from coreset.features.text import text_chunks
+from coreset.io.interop import view_values
 from coreset.runtime.compute import kernel
 
 if TYPE_CHECKING:
@@ -49,25 +50,23 @@ def tfidf_matrix(texts: pa.LargeStringArray, idf: Float32Array) -> "csr_array":
 
 def _vectorize(texts: pa.LargeStringArray, idf: Float32Array) -> tuple[_CsrArrays, IntArray]:
     """Return the arrays of the TF-IDF matrix, and for each bucket the number of texts that have an n-gram in it."""
-    lower_case, sizes = bytearray(), [np.zeros(1, np.int64)]
-    for chunk in map(pc.utf8_lower, text_chunks(texts)):
-        _, offset_buffer, text_buffer = chunk.buffers()
-        chunk_offsets = np.frombuffer(offset_buffer, np.int64, len(chunk) + 1)
-        sizes.append(np.diff(chunk_offsets))
-        lower_case += text_buffer[: chunk_offsets[-1]].to_pybytes().translate(_PUNCTUATION_TO_SPACE)
-    offsets = np.cumsum(np.concatenate(sizes))
-    utf8 = np.frombuffer(lower_case, np.uint8)
-
-    max_ngrams = _NGRAMS_PER_CHARACTER * (np.diff(offsets) + 1)
+    max_ngrams = _NGRAMS_PER_CHARACTER * (view_values(pc.binary_length(texts), np.int64) + 1)
     capacity = int(np.minimum(max_ngrams, _MAX_BUCKETS_PER_TEXT).sum())
     data = np.empty(capacity, np.float32)
     indices = np.empty(capacity, np.int32)
-    indptr = np.zeros(len(offsets), np.int32)
+    indptr = np.zeros(len(texts) + 1, np.int32)
     document_counts = np.zeros(BUCKET_COUNT, np.int64)
     counts = np.zeros(BUCKET_COUNT, np.float32)
     buckets = np.empty(BUCKET_COUNT + 1, np.int32)
     weights = np.empty(BUCKET_COUNT, np.float32)
-    _fill_matrix(utf8, offsets, np.array(idf), document_counts, (counts, buckets, weights), (data, indices, indptr))
+    start = 0
+    for chunk in map(pc.utf8_lower, text_chunks(texts)):
+        _, offset_buffer, text_buffer = chunk.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64, len(chunk) + 1)
+        utf8 = np.frombuffer(text_buffer[: offsets[-1]].to_pybytes().translate(_PUNCTUATION_TO_SPACE), np.uint8)
+        matrix = data, indices, indptr[start:]
+        _fill_matrix(utf8, offsets, np.array(idf), document_counts, (counts, buckets, weights), matrix)
+        start += len(chunk)
     entry_count = indptr[-1]
     return (data[:entry_count], indices[:entry_count], indptr), document_counts
 
@@ -81,10 +80,10 @@ def _fill_matrix(
     scratch: tuple[Float32Array, _Int32Array, Float32Array],
     matrix: _CsrArrays,
 ) -> None:
-    """Fill the matrix with a row for each text, and add 1 to `document_counts` for each bucket that a text uses."""
+    """Append a row to the matrix for each text, and add 1 to `document_counts` for each bucket that a text uses."""
     counts, buckets, weights = scratch
     data, indices, indptr = matrix
-    entry_count = 0
+    entry_count = indptr[0]
     for row in range(len(offsets) - 1):
         bucket_count = _count_ngrams(utf8, offsets[row], offsets[row + 1], counts, buckets)
         for i in range(bucket_count):

@@ -11,6 +11,7 @@ from coreset.features.categorical import count_values
 from coreset.io.interop import take_rows
 from coreset.io.table import SPARSE_WIDTH_KEY, Table
 from coreset.io.value_formats import ValueFormat, infer_format, parse_numbers
+from coreset.runtime.compute import make_room
 
 _MAX_ROWS = 16_384
 _MIN_ROWS = 2_048  # However wide the rows are, the limits on cells and bytes leave this many.
@@ -36,6 +37,7 @@ class TableSample:
     ):
         self.table = table
         self.rows = stratified_rows(table.row_count, sample_size(table, names, max_rows, max_cells))
+        make_room()
         self.cells = table.take(self.rows, names or table.schema.names[:1])
         self.is_held_out = _held_out_mask(len(self.rows))
         self._numbers: dict[tuple[str, ValueFormat], Float64Array] = {}

@@ -26,7 +26,7 @@ from coreset.model.fitted import FittedModel, reconstruction_errors
 from coreset.model.store import FORMAT_VERSION, to_bytes
 from coreset.model.training_process import expect_training, train_autoencoder
 from coreset.options import ModelOptions, Options
-from coreset.runtime.compute import check_memory, current_limits, release_memory, torch_import_bytes
+from coreset.runtime.compute import check_memory, current_limits, make_room, torch_import_bytes
 from coreset.runtime.context import EmbeddingRuntime, embedding_runtime
 from coreset.runtime.progress import report_progress
 from coreset.runtime.storage import Cache
@@ -103,8 +103,7 @@ def fit_model(table: Table, spec: ColumnSpec, options: ModelOptions, runtime: Em
     if options.encoder == "pca" or not matrix.shape[1]:
         encoding, decoding = fit_pca_layers(matrix, options.latent_dim)
     else:
-        if is_limited:
-            release_memory()
+        make_room()
         _check_memory_to_train(matrix, options)
         encoding, decoding = train_autoencoder(matrix, options)
     encoder = Encoder(inputs, encoding, decoding, options.original)

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
+from math import inf
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -287,6 +288,13 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
     with suppress(AttributeError, OSError, TypeError):  # Only glibc has this function.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def make_room(needed: float = inf) -> None:
+    """Release what earlier steps have freed, if a step that needs so many bytes could otherwise pass a given limit."""
+    limit = current_limits().memory
+    if limit is not None and needed > spare_bytes(limit):
+        release_memory()
 
 
 def torch_import_bytes() -> int:

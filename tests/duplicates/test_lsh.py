@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -55,3 +57,14 @@ def test_an_index_gives_the_nearest_of_all(seed):
     indexed, queries = signatures_of(texts[:120]), signatures_of(texts[120:])
     exact, nearest = pairwise_similarity(queries, indexed), LshIndex(indexed).nearest(queries)
     assert nearest.similarity.tolist() == exact.max(axis=1).tolist() == exact[np.arange(100), nearest.rows].tolist()
+
+
+def test_hashing_many_texts_makes_no_copy_of_them_all(seed):
+    texts = pa.array([f"{seed} {row} " + "a long text " * 1_000 for row in range(2_000)], pa.large_string())
+    minhash_texts(texts[:1])  # This loads the kernel.
+    tracemalloc.start()
+    signatures = minhash_texts(texts)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < texts.nbytes / 4
+    assert np.array_equal(signatures.slots[-1], minhash_texts(texts[-1:]).slots[0])

@@ -1,4 +1,5 @@
 import pyarrow as pa
+import pytest
 
 from coreset.features.boilerplate import find_boilerplate, remove_boilerplate
 from tests.duplicates.making import sentences
@@ -31,3 +32,9 @@ def test_duplicates_of_one_text_and_repeats_within_one_make_no_boilerplate():
 
 def test_there_is_none_in_empty_texts():
     assert without_boilerplate(["", ""]) == ["", ""]
+
+
+@pytest.mark.parametrize("total, sharing, is_found", [(12, 9, False), (12, 10, True), (41, 20, False), (41, 21, True)])
+def test_boilerplate_is_in_more_than_half_of_the_texts_and_in_at_least_ten(total, sharing, is_found):
+    texts = [f"{PROMPT}\n{text}" for text in QUESTIONS[:sharing]] + QUESTIONS[sharing:total]
+    assert without_boilerplate(texts) == (QUESTIONS[:total] if is_found else texts)

@@ -115,3 +115,10 @@ def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(r
     stratified = train.groupby("category").sample(frac=0.077, random_state=seed)
     selection = coreset.select(train, len(stratified), label="category", purpose="training", encoder="pca", seed=seed)
     assert score(selection.rows) > score(stratified) + 0.03
+
+
+def test_the_matrix_is_the_same_when_the_texts_are_read_in_chunks(monkeypatch):
+    texts = [*on_topics(range(20), 400, 0), "", "ȺȾ İs ẞ", *on_topics(range(20), 6, 1, "ΑΒΓΔΕ")]
+    whole = cosines(texts)
+    monkeypatch.setattr("coreset.features.text.CHUNK_BYTES", 100)
+    assert np.array_equal(cosines(texts), whole)

@@ -11,7 +11,7 @@ from PIL import Image
 import coreset
 from coreset import CoresetError
 from coreset.features.image import open_image
-from coreset.runtime.compute import current_limits, limited, thread_map
+from coreset.runtime.compute import current_limits, limited, make_room, thread_map
 from coreset.sources import open_table
 from tests.refusals import refused
 
@@ -56,3 +56,12 @@ def test_a_long_pipe_is_read_through_a_temporary_file(monkeypatch, tmp_path, suf
     piped = open_table("-")
     assert not piped.paths
     assert next(piped.batches(200)).equals(next(open_table(path).batches(200)))
+
+
+@pytest.mark.parametrize("limit, needed, releases", [(None, 10**12, 0), ("500MB", 10**8, 0), ("500MB", 3 * 10**8, 1)])
+def test_freed_memory_is_released_only_when_a_step_could_pass_the_limit(monkeypatch, limit, needed, releases):
+    calls = []
+    monkeypatch.setattr("coreset.runtime.compute.release_memory", lambda: calls.append(None))
+    with limited(None, limit):
+        make_room(needed)
+    assert len(calls) == releases
