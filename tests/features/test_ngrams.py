@@ -101,9 +101,8 @@ def test_texts_that_are_all_alike_are_no_error():
     assert len(coreset.select(pa.table({"t": ["one text"] * 30}), 3, encoder="pca", kinds={"t": "text"})) == 3
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data, seed):
-    train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
+def accuracy_gain(train, test, seed):
+    """Return how much better a model is when trained on chosen questions than on the average stratified sample."""
     categories = np.random.default_rng(seed).choice(np.unique(train.category), 15, replace=False)  # All 77 take long.
     train, test = train[train.category.isin(categories)], test[test.category.isin(categories)]
     words = TfidfVectorizer(min_df=10).fit(train.text)
@@ -112,9 +111,16 @@ def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(r
         model = LogisticRegression(C=30).fit(words.transform(rows.text), rows.category)
         return model.score(words.transform(test.text), test.category)
 
-    stratified = train.groupby("category").sample(frac=0.077, random_state=seed)
-    selection = coreset.select(train, len(stratified), label="category", purpose="training", encoder="pca", seed=seed)
-    assert score(selection.rows) > score(stratified) + 0.03
+    samples = [train.groupby("category").sample(frac=0.077, random_state=draw) for draw in range(3)]
+    selection = coreset.select(train, len(samples[0]), label="category", purpose="training", encoder="pca", seed=seed)
+    return score(selection.rows) - np.mean([score(sample) for sample in samples])
+
+
+def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data):
+    train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
+    gains = [accuracy_gain(train, test, seed) for seed in range(5)]
+    assert min(gains) > 0
+    assert np.mean(gains) > 0.04
 
 
 def test_the_matrix_is_the_same_when_the_texts_are_read_in_chunks(monkeypatch):

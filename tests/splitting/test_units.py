@@ -52,18 +52,15 @@ def distance_ratios():
         return pd.Series({column["name"]: column["gap"] for column in test_facts["worst_columns"]})
 
     ratios = []
-    for seed in range(4):
+    for seed in range(12):  # One seed's ratio has a standard deviation of 0.2.
         table, _ = questions(1_900, 100, seed)
         ratios.append(distances(table, seed=seed) / distances(table, seed=seed, find_copies=False))
     return pd.DataFrame(ratios)
 
 
-def test_a_few_duplicates_cost_no_balance_in_a_column_of_numbers(distance_ratios):
-    assert distance_ratios["height"].mean() < 1.5
-
-
-def test_a_few_duplicates_cost_no_balance_in_a_column_of_text(distance_ratios):
-    assert distance_ratios["text"].max() < 1.5
+@pytest.mark.parametrize("column", ["height", "text"])
+def test_a_few_duplicates_cost_little_balance(distance_ratios, column):
+    assert distance_ratios[column].mean() < 1.3
 
 
 @pytest.mark.parametrize("seed", range(3))
