@@ -55,12 +55,15 @@ def embeddings(_):
 
 
 def jobs(_):
-    """Take 20% of a million rows with the default encoder. Each time is the least of two."""
+    """Take 20% of a million rows with the default encoder. Each time is the median of five alternating runs."""
     table = pa.table({f"x{index}": values for index, values in enumerate(np.vstack(list(scale.generate(10**6))).T)})
     coreset.select(table[:5_000], 100, cache=False)  # Import torch before anything is timed.
-    for count in (1, 2):
-        runs = [timed(lambda count=count: coreset.select(table, "20%", jobs=count, cache=False)) for _ in range(2)]
-        yield {"jobs": count, "seconds": min(seconds for _, seconds in runs)}
+    runs = {1: [], 2: []}
+    for count in list(runs) * 5:
+        _, seconds = timed(lambda count=count: coreset.select(table, "20%", jobs=count, cache=False))
+        runs[count].append(seconds)
+    for count, times in runs.items():
+        yield {"jobs": count, "seconds": np.median(times), "speed-up": np.median(runs[1]) / np.median(times)}
 
 
 PARTS = {"effort": effort, "embeddings": embeddings, "jobs": jobs}
