@@ -32,9 +32,9 @@ from coreset.io.extra_rows import (
 )
 from coreset.io.files import InputFile
 from coreset.io.interop import from_strings
-from coreset.io.layout import Body, Layout, Row, find_layout
+from coreset.io.layout import Body, Layout, Row, find_layout, is_quoted_header
 from coreset.io.table import ExtraColumns, unique_names
-from coreset.io.value_formats import infer_conventions, is_quoted_header, looks_like_value
+from coreset.io.value_formats import infer_conventions, looks_like_value
 from coreset.options import ReadOptions
 from coreset.runtime.compute import check_memory, current_limits
 

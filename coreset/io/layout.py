@@ -11,22 +11,10 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 
 from coreset.errors import CoresetError, Option, quote_row
-from coreset.io.value_formats import (
-    are_markup,
-    are_questions,
-    are_strictly_monotonic,
-    are_years,
-    cell_type,
-    is_common_name,
-    is_heading,
-    is_missing,
-    is_sentence,
-    is_unit,
-    looks_like_value,
-    mask_digits,
-)
+from coreset.io.value_formats import cell_type, is_missing, looks_like_value
 from coreset.options import ReadOptions
 
 Row = Sequence[str]  # A row's cells, as trimmed text.
@@ -60,7 +48,7 @@ class _BodyColumn:
 
     @cached_property
     def patterns(self) -> Counter[str]:
-        return Counter(map(mask_digits, self.counts.elements()))
+        return Counter(map(_mask_digits, self.counts.elements()))
 
     @cached_property
     def sentence_share(self) -> float:
@@ -71,13 +59,13 @@ class _BodyColumn:
 
         `own_count` is how often the word's own row is among the column's rows.
         """
-        pattern = mask_digits(cell)
+        pattern = _mask_digits(cell)
         shares_pattern = "0" in pattern and 2 * self.patterns[pattern] > self.counts.total() + own_count
         return self.counts[cell] > own_count or shares_pattern
 
     def is_named_by(self, cell: str) -> bool:
         """Test whether a word is a common name for a column, in a column whose values are not such words."""
-        return is_common_name(cell) and sum(map(is_common_name, self.counts.elements())) <= 2
+        return _is_common_name(cell) and sum(map(_is_common_name, self.counts.elements())) <= 2
 
     def is_rare(self, cell: str, trait: Callable[[str], object]) -> bool:
         alike = sum(trait(other) == trait(cell) for other in self.counts.elements())
@@ -97,7 +85,7 @@ class _BodyColumn:
         size = self.counts.total()
         is_category = 4 * (len(self.counts) - own_count - ("" in self.counts)) <= size
         is_code = sum(count for pattern, count in self.patterns.items() if "0" in pattern) > 0.75 * size
-        lacks_digits = "0" not in mask_digits(cell)
+        lacks_digits = "0" not in _mask_digits(cell)
         return is_category or (is_code and lacks_digits) or (self.sentence_share > 0.9 and len(cell.split()) < 3)
 
 
@@ -183,19 +171,19 @@ class Body:
         if len(row) != self.width or self.count_odd_cells(row) or self.classify(row) == RowType.NAMES:
             return False
         pairs = [(cell, column) for cell, column in self.pair(row) if column.value_type]
-        return self.width > 2 or all(column.patterns[mask_digits(cell)] for cell, column in pairs)
+        return self.width > 2 or all(column.patterns[_mask_digits(cell)] for cell, column in pairs)
 
     def has_unparsed_words(self) -> bool:
         return any(column.value_type and column.types["word"] for column in self.columns.values())
 
     def is_annotation(self, row: Row) -> bool:
         """Test whether a row has a unit, a dash or nothing above each column of values, or only markup."""
-        if are_markup(row):
+        if _are_markup(row):
             return self.width > 1 and self._rows[tuple(row)] <= 1
         if len(row) != self.width:
-            return 2 * sum(map(is_unit, row)) > len(row)
+            return 2 * sum(map(_is_unit, row)) > len(row)
         cells = [cell for cell, column in self.pair(row) if column.value_type and cell != "1"]
-        return bool(cells) and all(map(is_unit, cells)) and self.classify(row) != RowType.DATA
+        return bool(cells) and all(map(_is_unit, cells)) and self.classify(row) != RowType.DATA
 
     def pair(self, row: Row) -> list[tuple[str, _BodyColumn]]:
         """Return the cells that are not missing, each with its column."""
@@ -211,16 +199,16 @@ class Body:
         positions = [at for at, column in self.columns.items() if at < len(row) and column.value_type == "number"]
         positions = [position for position in positions if cell_type(row[position]) == "number"]
         others = [[other[position] for position in positions] for other in self._sample if other is not row]
-        if not others or not are_strictly_monotonic(labels := [row[position] for position in positions]):
+        if not others or not _are_strictly_monotonic(labels := [row[position] for position in positions]):
             return False
-        if are_years(labels):
-            return 2 * sum(map(are_years, others)) < len(others)
+        if _are_years(labels):
+            return 2 * sum(map(_are_years, others)) < len(others)
         counts_from = ["0"] if len(positions) == len(row) else ["0", "1"]
         if labels[0] in counts_from and labels == [str(int(labels[0]) + at - positions[0]) for at in positions]:
             # pandas numbers unnamed columns, and leaves the name of its index empty.
-            is_long = row[0] == "0" and len(labels) >= 5 and not any(map(are_strictly_monotonic, others))
+            is_long = row[0] == "0" and len(labels) >= 5 and not any(map(_are_strictly_monotonic, others))
             return is_long or not row[0] or all("." in cell or is_missing(cell) for other in others for cell in other)
-        return len(labels) >= 10 and not any(map(are_strictly_monotonic, others))
+        return len(labels) >= 10 and not any(map(_are_strictly_monotonic, others))
 
 
 def _find_longest_run(rows: Sequence[Row], types: dict[int, list[str]]) -> list[int]:
@@ -333,7 +321,7 @@ class _FirstLines:
         """Test whether a line is the header, and those from `top` to it are metadata. None means that it may be."""
         body, row = self.body, self.rows[index]
         row_type = body.classify(row)
-        if row_type == RowType.DATA or are_markup(row) or row in self.rows[top:index]:
+        if row_type == RowType.DATA or _are_markup(row) or row in self.rows[top:index]:
             return False
         first, *between = [self.rows[other] for other in self.filled if top <= other < index]
         between = [other for other in between if not COMMENT_MARK.match(other[0]) or body.is_typical(other)]
@@ -351,7 +339,7 @@ class _FirstLines:
         is_fuller = _count_filled(row) > max(map(_count_filled, (first, *between)))
         has_values_between = any(looks_like_value(cell) for other in between for cell in other)
         may_continue_header = body.classify(first) != RowType.DATA and not (has_values_between or is_set_apart)
-        if may_continue_header and (body.is_annotation(row) or are_questions(row)):
+        if may_continue_header and (body.is_annotation(row) or _are_questions(row)):
             return False
         if not has_names and (body.width == 1 or not self._may_be_metadata(top)):
             return False
@@ -370,11 +358,11 @@ class _FirstLines:
         """Test for a title above the names of one or two columns of words, where no change of type marks the header."""
         body, first, row = self.body, self.rows[top], self.rows[index]
         are_unsure = body.width <= 2 and body.classify(first) == body.classify(row) == RowType.UNSURE
-        if not are_unsure or all(map(is_common_name, first)) or any(map(looks_like_value, row)):
+        if not are_unsure or all(map(_is_common_name, first)) or any(map(looks_like_value, row)):
             return False
         if index > top + 1 and all(map(any, self.rows[index : self.filled[-1]])):  # The only blank line parts them.
             return True
-        is_prose = is_heading(first[0]) if body.width == 1 else top in self.phrases and index not in self.phrases
+        is_prose = _is_heading(first[0]) if body.width == 1 else top in self.phrases and index not in self.phrases
         is_odd = any(column.stands_out(cell) or column.is_named_by(cell) for cell, column in body.pair(row))
         return (is_prose or is_odd) and (body.width == 1 or any(" " in cell for cell in first))
 
@@ -411,7 +399,7 @@ class _FirstLines:
                 end += 1
             elif any(map(looks_like_value, row)) or not any(row):
                 return end
-            elif are_markup(row) and _count_filled(row) > 1 and body.is_annotation(row) and len(row[-1]) > 2:
+            elif _are_markup(row) and _count_filled(row) > 1 and body.is_annotation(row) and len(row[-1]) > 2:
                 return index + 1  # Markup closes the header, so any rows of words above it belong to the header too.
         return end if end <= top + _MAX_HEADER_ROWS else top + 1  # So many rows of words are data.
 
@@ -427,7 +415,7 @@ class _FirstLines:
             return not any(map(looks_like_value, row))
         if body.classify(row) != RowType.NAMES or (row[0] and any(map(looks_like_value, row))):
             return False
-        return body.count_odd_cells(row) + body.count_odd_missing(row) >= 2 or are_questions(row) or not row[0]
+        return body.count_odd_cells(row) + body.count_odd_missing(row) >= 2 or _are_questions(row) or not row[0]
 
     def _two_headers_error(self, upper: int, lower: int) -> CoresetError:
         return CoresetError(
@@ -448,3 +436,69 @@ def _is_remark(row: Row) -> bool:
 
 def _count_filled(row: Row) -> int:
     return sum(map(bool, row))
+
+
+# What names, titles and units look like
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
+    r"|[KCFth]|USD|EUR|GBP"
+    r"|(?i:deg\w*|pp[mbt]|percent|pct|rpm|mph|lbs?|oz|ft|mi|ha|sec|min|hrs?|yrs?|utc"
+    r"|[ymdhs]{2,4}(?:[-/:. ][ymdhs]{2,4})+"
+    r"|(?:second|minute|hour|day|year|met(?:er|re)|gram|thousand|million)s)"
+)
+_COMMON_NAME = (
+    r"(?i)(?:\w+_|(?:first|last|full|user) ?)?(?:name|id|text|label|class|category|type|status|title|description|tag"
+    r"|comment|question|answer|word|sentence|city|town|country|state|region|address|e-?mail|url|path|product)s?"
+)
+_MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
+
+
+def is_sentence(cell: str) -> bool:
+    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
+
+
+def _is_heading(cell: str) -> bool:
+    """Test whether a cell ends in a colon or a year, or has five words that are no question."""
+    return bool(re.search(r"(:| (19|20)\d\d)$", cell)) or (len(cell.split()) > 4 and not cell.endswith("?"))
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
+def _is_common_name(cell: str) -> bool:
+    """Test whether a word often names a column. Above a column of arbitrary words, nothing else marks the header."""
+    return bool(re.fullmatch(_COMMON_NAME, cell))
+
+
+def is_quoted_header(names: Sequence[str], is_text: Sequence[bool], is_text_below: Sequence[bool]) -> bool:
+    """Test whether a row is all stored as text, and has a whole number such as "0" above a cell that is not."""
+    pairs = zip(names, is_text_below, strict=False)
+    return all(is_text) and any(re.fullmatch(r"0|[1-9]\d*", name) and not is_below for name, is_below in pairs)
+
+
+def _are_years(cells: Sequence[str]) -> bool:
+    return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
+
+
+def _are_questions(cells: Sequence[str]) -> bool:
+    return 2 * sum(cell.endswith("?") and " " in cell for cell in cells) >= len(cells)
+
+
+def _are_strictly_monotonic(cells: Sequence[str]) -> bool:
+    """Test whether the cells are numbers that only rise or only fall."""
+    try:
+        rises = {after > before for before, after in pairwise(float(cell.replace(",", ".")) for cell in cells)}
+    except ValueError:
+        return False
+    return len(set(cells)) == len(cells) and len(rises) == 1
+
+
+def _are_markup(cells: Sequence[str]) -> bool:
+    """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
+    return all(_MARKUP.fullmatch(cell) for cell in cells if cell)
+
+
+def _mask_digits(cell: str) -> str:
+    return re.sub(r"[-+]?\d+", "0", cell)

@@ -17,12 +17,12 @@ import numpy as np
 from coreset.arrays import IntArray
 from coreset.errors import CoresetError, Option
 from coreset.io.extra_rows import describe_layout, find_repeatable_rows, has_total_label
-from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, find_layout
+from coreset.io.layout import COMMENT_MARK, Body, Layout, Row, RowType, find_layout, is_quoted_header, is_sentence
 from coreset.io.paths import split_suffix
 from coreset.io.records import Dialect, Records, line_ending, strip_line_ending
 from coreset.io.table import MAX_RECORD_BYTES, check_width
 from coreset.io.text_files import TextFile
-from coreset.io.value_formats import cell_type, infer_conventions, is_quoted_header, is_sentence, looks_like_value
+from coreset.io.value_formats import cell_type, infer_conventions, looks_like_value
 from coreset.options import ReadOptions
 
 _PREVIEW_BYTES = 256 << 10  # The guesses are made from about this much of the file.

@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -37,18 +36,6 @@ TRUE_OR_FALSE = "words"  # The numbers 1 and 0 as true and false, likewise.
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 YES_OR_NO = _BOOLEANS | {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.{0,8}[%‰°µμ²³$€£/^].{0,8}|[kMGcdhmnu]?(?:g|m|s|l|L|Wh?|Hz|V|A|Pa|J|N|B|bar|mol)[23]?"
-    r"|[KCFth]|USD|EUR|GBP"
-    r"|(?i:deg\w*|pp[mbt]|percent|pct|rpm|mph|lbs?|oz|ft|mi|ha|sec|min|hrs?|yrs?|utc"
-    r"|[ymdhs]{2,4}(?:[-/:. ][ymdhs]{2,4})+"
-    r"|(?:second|minute|hour|day|year|met(?:er|re)|gram|thousand|million)s)"
-)
-_COMMON_NAME = (
-    r"(?i)(?:\w+_|(?:first|last|full|user) ?)?(?:name|id|text|label|class|category|type|status|title|description|tag"
-    r"|comment|question|answer|word|sentence|city|town|country|state|region|address|e-?mail|url|path|product)s?"
-)
-_MARKUP = re.compile(r':?[-=_]{2,}:?|-|\{".*\}')
 _PROBE_CELLS = 48  # This many cells are looked at one by one, to choose which parser to try on the whole sample.
 _MIN_PROBE_CELLS = 12  # This many are enough to rule out numbers.
 _MAX_UNPARSED_SHARE = 0.05  # A column keeps its type if no more than this share of its cells cannot be parsed.
@@ -76,7 +63,7 @@ def identity_format(value_format: ValueFormat) -> ValueFormat:
     return _TEXT if value_format.notation == SUFFIXED else replace(value_format, sentinel=None)
 
 
-# What the cells of a line look like
+# What one cell looks like
 
 
 def is_missing(cell: str) -> bool:
@@ -99,56 +86,6 @@ def cell_type(cell: str) -> str:
 
 def looks_like_value(cell: str) -> bool:
     return cell_type(cell) not in ("missing", "word")
-
-
-def is_sentence(cell: str) -> bool:
-    return len(cell.split()) > 3 or (" " in cell and cell.endswith((".", "?", "!")))
-
-
-def is_heading(cell: str) -> bool:
-    """Test whether a cell ends in a colon or a year, or has five words that are no question."""
-    return bool(re.search(r"(:| (19|20)\d\d)$", cell)) or (len(cell.split()) > 4 and not cell.endswith("?"))
-
-
-def is_unit(cell: str) -> bool:
-    return bool(_UNIT.fullmatch(cell))
-
-
-def is_common_name(cell: str) -> bool:
-    """Test whether a word often names a column. Above a column of arbitrary words, nothing else marks the header."""
-    return bool(re.fullmatch(_COMMON_NAME, cell))
-
-
-def is_quoted_header(names: Sequence[str], is_text: Sequence[bool], is_text_below: Sequence[bool]) -> bool:
-    """Test whether a row is all stored as text, and has a whole number such as "0" above a cell that is not."""
-    pairs = zip(names, is_text_below, strict=False)
-    return all(is_text) and any(re.fullmatch(r"0|[1-9]\d*", name) and not is_below for name, is_below in pairs)
-
-
-def are_years(cells: Sequence[str]) -> bool:
-    return any(cells) and all(re.fullmatch(r"(1[89]|2[01])\d\d", cell) for cell in cells if cell)
-
-
-def are_questions(cells: Sequence[str]) -> bool:
-    return 2 * sum(cell.endswith("?") and " " in cell for cell in cells) >= len(cells)
-
-
-def are_strictly_monotonic(cells: Sequence[str]) -> bool:
-    """Test whether the cells are numbers that only rise or only fall."""
-    try:
-        rises = {after > before for before, after in pairwise(float(cell.replace(",", ".")) for cell in cells)}
-    except ValueError:
-        return False
-    return len(set(cells)) == len(cells) and len(rises) == 1
-
-
-def are_markup(cells: Sequence[str]) -> bool:
-    """Test whether each cell is empty, dashes, or a JSON object such as surveys put below the names."""
-    return all(_MARKUP.fullmatch(cell) for cell in cells if cell)
-
-
-def mask_digits(cell: str) -> str:
-    return re.sub(r"[-+]?\d+", "0", cell)
 
 
 def _normalize(cell: str) -> str:
