@@ -102,11 +102,10 @@ def main():
     arguments.add_argument("--clock", choices=("wall", "cpu"), default="wall", help="cpu suits a busy machine")
     given = arguments.parse_args()
     model = given.model or MODELS[given.kind]
-    model = str(Path(model).resolve()) if Path(model).exists() else model
 
-    def seconds(command, folder=None):
+    def seconds(command):
         start = read_clock(given.clock)
-        subprocess.run(list(map(str, command)), cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
         return read_clock(given.clock) - start
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -119,8 +118,8 @@ def main():
         coreset.select(np.random.default_rng(0).random((2_000, 300)), 100, encoder="pca", cache=False)  # It compiles.
         batch_size = int(subprocess.check_output(library(None)))
         options = "--size", "5%", "--embed", model, "--device", given.device, "--jobs", given.jobs, "--no-cache"
-        ours = seconds(coreset_command("select", path, *options), scratch)  # The subset is written where it runs.
-        theirs = seconds(library(batch_size))
+        options += "--output", Path(scratch) / f"subset{path.suffix}"
+        ours, theirs = seconds(coreset_command("select", path, *options)), seconds(library(batch_size))
     print_table([{"best batch size": batch_size, "library": theirs, "coreset select": ours, "ratio": ours / theirs}])
 
 
