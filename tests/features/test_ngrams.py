@@ -119,7 +119,7 @@ def accuracy_gain(train, test, seed):
 def test_real_questions_chosen_with_no_model_train_better_than_stratified_ones(real_data):
     train, test = (pd.read_csv(real_data / f"banking77_{part}.csv.gz") for part in ("train", "test"))
     gains = [accuracy_gain(train, test, seed) for seed in range(5)]
-    assert min(gains) > 0
+    assert min(gains) > 0.03
     assert np.mean(gains) > 0.04
 
 
